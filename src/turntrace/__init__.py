@@ -1,0 +1,60 @@
+"""One trace per user prompt for any Python agent, with no code change."""
+
+# The interpreter imports this module as it starts, so it imports nothing that is not loaded already.
+import os
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from turntrace.api import context, flush, record_usage, score, status, trace_id
+    from turntrace.capturing import capture
+    from turntrace.instrumentor import TurntraceInstrumentor
+    from turntrace.startup import instrument, uninstrument
+    from turntrace.view.notebook import show
+
+_HOMES = {
+    "TurntraceInstrumentor": "instrumentor",
+    "capture": "capturing",
+    "context": "api",
+    "flush": "api",
+    "instrument": "startup",
+    "record_usage": "api",
+    "score": "api",
+    "show": "view.notebook",
+    "status": "api",
+    "trace_id": "api",
+    "uninstrument": "startup",
+}
+
+__all__ = [
+    "TurntraceInstrumentor",
+    "capture",
+    "context",
+    "flush",
+    "instrument",
+    "record_usage",
+    "score",
+    "show",
+    "status",
+    "trace_id",
+    "uninstrument",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'turntrace' has no attribute {name!r}")
+    from importlib import import_module
+
+    globals()[name] = value = getattr(import_module(f"turntrace.{_HOMES[name]}"), name)
+    return value
+
+
+def autostart() -> None:
+    """What `turntrace.pth` and `turntrace.start` call."""
+    if os.environ.get("TURNTRACE_ENABLED"):
+        from turntrace.settings.switch import asked_for
+
+        if asked_for():
+            import turntrace.auto  # noqa: F401

@@ -1,0 +1,1 @@
+"""One small file for each agent SDK: its runs, tools and sessions."""

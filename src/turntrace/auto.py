@@ -1,0 +1,5 @@
+"""Importing this module starts tracing, for use in a `sitecustomize.py`."""
+
+from turntrace.startup import instrument
+
+instrument()

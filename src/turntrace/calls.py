@@ -1,0 +1,71 @@
+"""What a model call asked for and got back, in no provider's terms."""
+
+from msgspec import Struct
+
+from turntrace.messages import Message, Prompt
+
+AttributeValue = str | bool | int | float | list[str]
+
+
+class Usage(Struct, kw_only=True):
+    """`input`, `cache_read`, `cache_write` and `output` are disjoint, and add up to the call's total."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    cache_write_1h: int = 0  # Part of cache_write.
+    reasoning: int = 0  # Part of output.
+    input_audio: int = 0  # Part of input.
+    cache_read_audio: int = 0  # Part of cache_read.
+    output_audio: int = 0  # Part of output.
+    output_image: int = 0  # Part of output.
+    # Server-side tool uses that carry a fee, by genai-prices' unit name, such as `web_searches`.
+    server_tools: dict[str, int] | None = None
+
+
+class Iteration(Struct, kw_only=True):
+    """One model pass inside a call. Each falls in a long-context price tier of its own."""
+
+    usage: Usage
+    model: str | None = None  # Set where another model ran it, as an advisor does.
+    in_totals: bool = True  # Whether the reply's usage includes it.
+
+
+class Request(Struct, kw_only=True):
+    model: str | None = None
+    operation: str = "chat"  # Or `embeddings`.
+    stream: bool = False
+    # Content-free settings by their GenAI names, which follow `gen_ai.request.`.
+    parameters: dict[str, AttributeValue] = {}
+    offers_tools: bool = False
+    asks_for_usage: bool = True  # False for a chat stream without `include_usage`.
+    previous_response_id: str | None = None
+    prompt: Prompt | None = None
+
+
+class RequestedTool(Struct):
+    """A tool call that the client is to run."""
+
+    name: str
+    id: str | None = None
+
+
+class Reply(Struct, kw_only=True):
+    model: str | None = None
+    id: str | None = None
+    finish_reasons: list[str] = []
+    complete: bool = False  # The protocol's last event, or a whole body, was seen.
+    usage: Usage | None = None
+    iterations: list[Iteration] = []  # Empty for a single pass.
+    service_tier: str | None = None  # As served: flex, priority, batch, fast…
+    cost: float | None = None  # USD, as the provider or the host states it.
+    cost_by_bucket: dict[str, float] | None = None  # By the names of Usage's four buckets.
+    first_chunk_ns: int = 0
+    first_content_ns: int = 0
+    tool_calls: list[RequestedTool] = []
+    error_type: str | None = None
+    error_text: str | None = None
+    # Filled only when content is captured: a message for each choice, and the provider's own JSON.
+    choices: list[Message] = []
+    raw: bytes | None = None

@@ -1,0 +1,47 @@
+"""Warnings, each said once, and the one guard that keeps our errors from the app."""
+
+import logging
+import os
+from types import TracebackType
+
+logger = logging.getLogger("turntrace")
+
+_MOST_WARNINGS = 256
+_said: set[str] = set()
+
+
+def warn_once(message: str, key: str | None = None) -> None:
+    """Log `message` unless one with the same `key` (by default the message itself) was logged."""
+    key = key or message
+    if key not in _said and len(_said) < _MOST_WARNINGS:
+        _said.add(key)
+        logger.warning("turntrace: %s", message)
+
+
+def report(error: Exception, doing: str) -> None:
+    """Say where a fault of ours happened. The error's own text may quote content, so it stays out."""
+    place, frame = "", error.__traceback__
+    while frame is not None:
+        place = f" at {os.path.basename(frame.tb_frame.f_code.co_filename)}:{frame.tb_lineno}"
+        frame = frame.tb_next
+    warn_once(f"internal error while {doing}: {type(error).__name__}{place}; the app is not affected")
+    if os.environ.get("TURNTRACE_DEBUG"):
+        logger.warning("turntrace: traceback", exc_info=error)
+
+
+class guard:
+    """Swallows and reports an `Exception`. Cancellation, Ctrl-C and exit pass through."""
+
+    __slots__ = ("doing",)
+
+    def __init__(self, doing: str) -> None:
+        self.doing = doing
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if error is None or not isinstance(error, Exception):
+            return False
+        report(error, self.doing)
+        return True

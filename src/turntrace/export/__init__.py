@@ -1,0 +1,1 @@
+"""Destinations: where finished spans go, and how they get there."""

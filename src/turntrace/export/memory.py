@@ -1,0 +1,44 @@
+"""Destinations that deliver on the spot."""
+
+from turntrace.finished import Delivery, FinishedLog, FinishedSpan, Score
+from turntrace.settings.model import DestinationSettings
+
+
+class ImmediateDestination:
+    """Counts spans as sent when it is given them."""
+
+    def __init__(self, settings: DestinationSettings) -> None:
+        self.settings = settings
+        self._sent = 0
+
+    def add(self, span: FinishedSpan) -> None:
+        self._sent += 1
+
+    def add_log(self, log: FinishedLog) -> None:
+        return None
+
+    def add_score(self, score: Score) -> None:
+        return None
+
+    def seal(self, hurry: bool) -> None:
+        return None
+
+    def wait(self, timeout: float, exiting: bool) -> Delivery:
+        return self.status()
+
+    def status(self) -> Delivery:
+        return Delivery(sent=self._sent)
+
+
+class MemoryDestination(ImmediateDestination):
+    """Appends everything to the list that is its `target`, for `turntrace.capture`."""
+
+    def add(self, span: FinishedSpan) -> None:
+        super().add(span)
+        self.settings.target.append(span)
+
+    def add_log(self, log: FinishedLog) -> None:
+        self.settings.target.append(log)
+
+    def add_score(self, score: Score) -> None:
+        self.settings.target.append(score)

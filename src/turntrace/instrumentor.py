@@ -1,0 +1,31 @@
+"""The entry point that `opentelemetry-instrument` loads."""
+
+from collections.abc import Collection
+from typing import Any
+
+from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
+
+from turntrace import startup
+
+
+class TurntraceInstrumentor(BaseInstrumentor):
+    """Takes the same arguments as `turntrace.instrument`."""
+
+    def instrumentation_dependencies(self) -> Collection[str]:
+        return ()
+
+    # The base class keeps a flag of its own and refuses a second call, which has to apply its settings.
+    @property
+    def is_instrumented_by_opentelemetry(self) -> bool:
+        return startup.is_started()
+
+    def instrument(self, **kwargs: Any) -> None:
+        kwargs.pop("skip_dep_check", None)
+        kwargs.pop("raise_exception_on_conflict", None)
+        startup.instrument(**kwargs)
+
+    def uninstrument(self, **kwargs: Any) -> None:
+        self._uninstrument()
+
+    def _uninstrument(self, **kwargs: Any) -> None:
+        startup.uninstrument()

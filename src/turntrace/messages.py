@@ -1,0 +1,87 @@
+"""The neutral message model that every wire parser and agent adapter fills."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+
+class Text(Struct, tag="text"):
+    text: str
+
+
+class Thinking(Struct, tag="thinking"):
+    text: str
+
+
+class Media(Struct, tag="media"):
+    modality: str  # image, audio, video or file
+    mime_type: str | None = None
+    base64: str | None = None
+    uri: str | None = None  # A URL or the provider's file id.
+
+
+class ToolCall(Struct, tag="tool_call"):
+    name: str
+    id: str | None = None
+    arguments: Any = None  # JSON text as the model wrote it, or a decoded value.
+    server_side: bool = False
+
+
+class ToolResult(Struct, tag="tool_result"):
+    id: str | None = None
+    result: Any = None  # Text or a JSON value.
+    media: list[Media] = []
+    is_error: bool = False
+    server_side: bool = False
+
+
+class Summary(Struct, tag="summary"):
+    """Text that retells a conversation, such as a compaction, and so may hold every kind of content."""
+
+    text: str
+
+
+Part = Text | Thinking | Media | ToolCall | ToolResult | Summary
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Message(Struct):
+    role: Role
+    parts: list[Part]
+    finish_reason: str | None = None
+
+
+class ToolDefinition(Struct):
+    name: str
+    description: str | None = None
+    parameters: Any = None
+
+
+_read_messages = msgspec.json.Decoder(list[Message]).decode
+_read_tools = msgspec.json.Decoder(list[ToolDefinition]).decode
+
+
+class Prompt(Struct, kw_only=True):
+    """A request's content, still as JSON, with the functions that decode it.
+
+    An agent resends its history with every call. Keeping each entry as bytes lets the privacy gate
+    know one that it has already masked without decoding it, so the readers must be pure, long-lived
+    functions: they are part of its cache key.
+    """
+
+    history: Sequence[Raw] = ()
+    read_entry: Callable[[Raw], list[Message]] = _read_messages
+    system: Raw | None = None
+    read_system: Callable[[Raw], list[Message]] = _read_messages
+    tools: Raw | None = None
+    read_tools: Callable[[Raw], list[ToolDefinition]] = _read_tools
+
+    @classmethod
+    def of(cls, messages: Sequence[Message], tools: Sequence[ToolDefinition] = ()) -> "Prompt":
+        """For an adapter that has the messages already, system messages included."""
+        return cls(
+            history=[Raw(msgspec.json.encode([message])) for message in messages],
+            tools=Raw(msgspec.json.encode(tools)) if tools else None,
+        )

@@ -1,0 +1,1 @@
+"""Applies adapters' patches on import, and follows each patched call to its end."""

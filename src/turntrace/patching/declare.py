@@ -1,0 +1,87 @@
+"""What an adapter declares: where to patch, and how to read a call."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from turntrace.records import Span
+
+_positions: dict[object, dict[str, int]] = {}
+
+
+class Call:
+    """One call of a patched function. `instance` is `self`, or None for a plain function."""
+
+    __slots__ = ("args", "function", "instance", "kwargs")
+
+    def __init__(
+        self, function: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self.function, self.instance, self.args, self.kwargs = function, instance, args, kwargs
+
+    def arg(self, name: str, default: Any = None) -> Any:
+        """The argument `name`, whether it was passed by position or by keyword."""
+        if name in self.kwargs:
+            return self.kwargs[name]
+        position = self._position(name)
+        return default if position is None else self.args[position]
+
+    def replace(self, name: str, value: Any) -> None:
+        """Pass the original function `value` for the argument `name`."""
+        position = self._position(name)
+        if position is None:
+            self.kwargs = {**self.kwargs, name: value}
+        else:
+            self.args = (*self.args[:position], value, *self.args[position + 1 :])
+
+    def _position(self, name: str) -> int | None:
+        if not self.args:
+            return None
+        # Bound methods are made anew for each call, and must not keep their instance alive.
+        key = (self.function.__module__, self.function.__qualname__)
+        if key not in _positions:
+            parameters = inspect.signature(self.function).parameters.values()
+            _positions[key] = {
+                each.name: index for index, each in enumerate(parameters) if each.kind < each.VAR_POSITIONAL
+            }
+        position = _positions[key].get(name)
+        return position if position is not None and position < len(self.args) else None
+
+
+class Patch(Struct, frozen=True):
+    """Records a span around a function, coroutine, generator or context manager, sync or async.
+
+    `target` is `module:Class.method`, or several such where versions differ, of which one must exist.
+    Each reader is guarded, and the original is called exactly once whatever they do.
+    """
+
+    target: str | tuple[str, ...]
+    # Returns the record to open, or None to let the call pass untraced.
+    start: Callable[[Call], Span | None]
+    # Gets the result: a return value, or what a context manager gave, just before it exits.
+    finish: Callable[[Any, Any], None] | None = None
+    # Gets each item of a generator, or what a context manager gave, as it is entered.
+    each: Callable[[Any, Any], None] | None = None
+    # Gets an exception before the core judges it, and may set the outcome.
+    raised: Callable[[Any, BaseException], None] | None = None
+    # What a plain function returns is a value, even if it is a generator or a context manager.
+    opaque: bool = False
+    optional: bool = False  # Only some supported versions have the target.
+
+
+class Wrap(Struct, frozen=True):
+    """A bare wrapt wrapper, for transports and for carrying context. It does its own guarding."""
+
+    target: str | tuple[str, ...]
+    wrapper: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+    optional: bool = False
+
+
+class Adapter(Struct, frozen=True, kw_only=True):
+    # Distributions, as `name>=oldest supported`. With none of them installed, a package that only
+    # shares the import name is left alone in silence.
+    requires: Sequence[str]
+    patches: Sequence[Patch | Wrap]
+    pauses: Sequence[str] = ()  # Class names of the exceptions by which the SDK waits for a human.

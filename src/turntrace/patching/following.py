@@ -1,0 +1,221 @@
+"""Follows a patched call to its end, whichever kind of callable it is."""
+
+import contextlib
+import inspect
+import sys
+import weakref
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any
+
+from turntrace.diagnostics import guard
+from turntrace.patching.declare import Call, Patch
+from turntrace.records import Span
+from turntrace.tracing import spans
+from turntrace.tracing.activation import Activation
+
+
+def wrapper_for(patch: Patch, original: Any, adapter: str, pauses: Sequence[str]) -> Callable[..., Any]:
+    doing = f"reading a call for the {adapter} adapter"
+
+    def begin(call: Call) -> Following | None:
+        with guard(doing):
+            if spans.recording(adapter) and (span := patch.start(call)) is not None:
+                return Following(spans.start(span), patch, pauses, doing)
+        return None
+
+    def around_function(function: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        call = Call(function, instance, args, kwargs)
+        following = begin(call)
+        if following is None:
+            return function(*call.args, **call.kwargs)
+        return following.call(call)
+
+    # A coroutine's span starts when it first runs, in the task that runs it.
+    async def around_coroutine(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        call = Call(function, instance, args, kwargs)
+        following = begin(call)
+        if following is None:
+            return await function(*call.args, **call.kwargs)
+        return await following.awaited(lambda: function(*call.args, **call.kwargs))
+
+    is_coroutine = inspect.iscoroutinefunction(getattr(original, "__func__", original))
+    return around_coroutine if is_coroutine else around_function
+
+
+class Following:
+    """An open span, and the readers that watch the call that it stands for."""
+
+    __slots__ = ("doing", "inside", "patch", "pauses", "span", "stepped")
+
+    def __init__(self, span: Span, patch: Patch, pauses: Sequence[str], doing: str) -> None:
+        self.span, self.patch, self.pauses, self.doing = span, patch, pauses, doing
+        self.inside = Activation(span)
+        self.stepped = False
+
+    def call(self, call: Call) -> Any:
+        try:
+            with self.inside:
+                result = call.function(*call.args, **call.kwargs)
+        except BaseException as error:
+            self.raised(error)
+            raise
+        return self.returned(result) if self.patch.opaque else self.follow(result)
+
+    def follow(self, result: Any) -> Any:
+        """`result`, or if its work is still to come, an object of the same kind that does that work."""
+        kind = type(result)
+        followed: Any
+        if kind is CoroutineType:
+            followed = self.awaited(lambda: result)
+        elif kind is GeneratorType:
+            followed = self.generator(result)
+        elif kind is AsyncGeneratorType:
+            followed = self.async_generator(result)
+        elif kind is contextlib._GeneratorContextManager:
+            followed = contextlib.contextmanager(self.manager)(result)
+        elif kind is contextlib._AsyncGeneratorContextManager:
+            followed = contextlib.asynccontextmanager(self.async_manager)(result)
+        else:
+            return self.returned(result)
+        weakref.finalize(followed, self.dropped, result if kind is CoroutineType else None).atexit = False
+        return followed
+
+    def dropped(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
+        """Work that the app never began leaves no span, and no warning about an inner coroutine."""
+        if not self.stepped:
+            spans.discard(self.span)
+            if coroutine is not None:
+                coroutine.close()
+
+    def returned(self, result: Any) -> Any:
+        self.read(self.patch.finish, result)
+        if not self.span.held:
+            spans.end(self.span)
+        return result
+
+    def raised(self, error: BaseException) -> None:
+        with guard(self.doing):
+            if any(kind.__name__ in self.pauses for kind in type(error).__mro__):
+                self.span.outcome = "paused"
+        self.read(self.patch.raised, error)
+        spans.end(self.span, error)
+
+    def read(self, reader: Callable[[Any, Any], None] | None, value: Any) -> None:
+        if reader is not None and not self.span.ended:
+            with guard(self.doing):
+                reader(self.span, value)
+
+    async def awaited(self, begin: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        self.stepped = True
+        try:
+            with self.inside:
+                result = await begin()
+        except BaseException as error:
+            self.raised(error)
+            raise
+        return self.returned(result)
+
+    # The span is current only during a step, never across a yield, so any task may take the next one.
+    def generator(self, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        self.stepped = True
+        step: Callable[[Any], Any] = inner.send
+        argument = None
+        try:
+            while True:
+                try:
+                    with self.inside:
+                        item = step(argument)
+                except StopIteration as stop:
+                    return self.returned(stop.value)
+                self.read(self.patch.each, item)
+                try:
+                    step, argument = inner.send, (yield item)
+                except GeneratorExit:
+                    with self.inside:
+                        inner.close()
+                    raise
+                except BaseException as thrown:
+                    step, argument = inner.throw, thrown
+        except BaseException as error:
+            self.raised(error)
+            raise
+
+    async def async_generator(self, inner: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
+        self.stepped = True
+        step = _first_step(inner)
+        try:
+            while True:
+                try:
+                    with self.inside:
+                        item = await step
+                except StopAsyncIteration:
+                    break
+                self.read(self.patch.each, item)
+                try:
+                    step = inner.asend((yield item))
+                except GeneratorExit:
+                    with self.inside:
+                        await inner.aclose()
+                    raise
+                except BaseException as thrown:
+                    step = inner.athrow(thrown)
+        except BaseException as error:
+            self.raised(error)
+            raise
+        self.returned(None)
+
+    def manager(self, inner: contextlib.AbstractContextManager[Any]) -> Generator[Any, None, None]:
+        self.stepped = True
+        try:
+            with self.inside, inner as value:
+                self.read(self.patch.each, value)
+                yield value
+                self.read(self.patch.finish, value)
+        except BaseException as error:
+            self.raised(error)
+            raise
+        spans.end(self.span)
+
+    async def async_manager(self, inner: Any) -> AsyncGenerator[Any, None]:
+        self.stepped = True
+        try:
+            with self.inside:
+                async with inner as value:
+                    self.read(self.patch.each, value)
+                    yield value
+                    self.read(self.patch.finish, value)
+        except BaseException as error:
+            self.raised(error)
+            raise
+        spans.end(self.span)
+
+
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
+    """Start `inner` unknown to the event loop, which would otherwise close it while our wrapper does."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda generator: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def follow(
+    span: Span,
+    work: Any,
+    finish: Callable[[Any, Any], None] | None = None,
+    each: Callable[[Any, Any], None] | None = None,
+) -> Any:
+    """For work that outlives the patched call: run `work` inside `span`, and end the span with it.
+
+    Call it from a `finish` reader, and put what it returns in the place of `work`.
+    """
+    span.held = True
+
+    def release(span: Span, result: Any) -> None:
+        span.held = False
+        if finish is not None:
+            finish(span, result)
+
+    return Following(span, Patch("", lambda call: span, release, each), (), "following a result").follow(work)

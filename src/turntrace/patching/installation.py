@@ -1,0 +1,106 @@
+"""One adapter's patches in this process: applying them, stepping aside, and taking them off."""
+
+import re
+import sys
+from functools import partial
+from importlib import metadata
+from importlib.machinery import PathFinder
+from types import ModuleType
+from typing import Any
+
+from wrapt import FunctionWrapper, register_post_import_hook, resolve_path
+
+from turntrace.diagnostics import guard, warn_once
+from turntrace.patching.declare import Adapter, Patch, Wrap
+from turntrace.patching.following import wrapper_for
+
+_INHERITED = object()
+
+
+class Installation:
+    def __init__(self, name: str, adapter: Adapter) -> None:
+        self.name = name
+        self.adapter = adapter
+        self.problem: str | None = None
+        self._packages: set[str] = set()
+        self._applied: dict[tuple[int, str], tuple[Any, Any, Any]] = {}
+        # wrapt tests this list at each call, so emptying it also mutes wrappers that others still hold.
+        self._enabled = [True]
+
+    @property
+    def active(self) -> bool:
+        return bool(self._applied)
+
+    def apply(self, package: str, module: ModuleType) -> None:
+        """Apply the patches inside `package`, which has just been imported."""
+        if package in self._packages:
+            return
+        self._packages.add(package)
+        for patch in self.adapter.patches:
+            targets = (patch.target,) if isinstance(patch.target, str) else patch.target
+            candidates = {each for each in targets if each.startswith((f"{package}.", f"{package}:"))}
+            for target in sorted(candidates):
+                home = target.partition(":")[0]
+                if _exists(home, package, module):
+                    register_post_import_hook(partial(self._patch, patch, target, candidates), home)
+                else:
+                    self._missing(patch, target, candidates)
+
+    def remove(self) -> None:
+        self._enabled.clear()
+        while self._applied:
+            (_, attribute), (owner, original, wrapper) = self._applied.popitem()
+            # If someone has wrapped ours since, it stays in their chain, muted.
+            if vars(owner).get(attribute) is not wrapper:
+                continue
+            if original is _INHERITED:
+                delattr(owner, attribute)
+            else:
+                setattr(owner, attribute, original)
+
+    def versions(self) -> dict[str, str]:
+        """The installed version of each distribution that the adapter serves."""
+        names = (re.split(r"[^\w.-]", requirement)[0] for requirement in self.adapter.requires)
+        return {name: found.version for name in names for found in metadata.distributions(name=name)}
+
+    def _patch(self, patch: Patch | Wrap, target: str, candidates: set[str], module: ModuleType) -> None:
+        if not self._enabled:
+            return
+        with guard(f"patching {target}"):
+            try:
+                owner, attribute, original = resolve_path(module, target.partition(":")[2])
+            except AttributeError:
+                self._missing(patch, target, candidates)
+                return
+            if (id(owner), attribute) in self._applied:
+                return
+            if isinstance(patch, Wrap):
+                around = patch.wrapper
+            else:
+                around = wrapper_for(patch, original, self.name, self.adapter.pauses)
+            wrapper = FunctionWrapper(original, around, enabled=self._enabled)  # type: ignore[arg-type]
+            self._applied[id(owner), attribute] = (owner, vars(owner).get(attribute, _INHERITED), wrapper)
+            setattr(owner, attribute, wrapper)
+
+    def _missing(self, patch: Patch | Wrap, target: str, candidates: set[str]) -> None:
+        candidates.discard(target)
+        if candidates or patch.optional or not self._enabled:
+            return
+        self.remove()
+        installed = ", ".join(f"{name} {version}" for name, version in self.versions().items())
+        if installed:
+            self.problem = f"{target} was not found in {installed}"
+            warn_once(f"the {self.name} adapter is off, as {self.problem}; everything else is still traced")
+
+
+def _exists(name: str, package: str, module: ModuleType) -> bool:
+    """Whether the module `name` inside `package` could be imported, found without importing it."""
+    if name in sys.modules:
+        return True
+    locations = getattr(module, "__path__", None)
+    for part in name.removeprefix(package).split(".")[1:]:
+        spec = PathFinder.find_spec(part, list(locations)) if locations else None
+        if spec is None:
+            return False
+        locations = spec.submodule_search_locations
+    return True

@@ -1,0 +1,76 @@
+"""Which session, user, tags, metadata and name a span has, and its prompt's number."""
+
+from collections import OrderedDict
+from functools import lru_cache
+
+from turntrace.records import Identity, Run, Span
+from turntrace.settings.model import Settings
+
+_MOST_SESSIONS = 20_000
+
+
+def identity_of(span: Span, settle: bool = True) -> Identity:
+    """The first of: `turntrace.context`, an enclosing run, the SDK's own ids, baggage, the setting.
+
+    A run's is worked out once, unless `settle` is off because its SDK may yet supply ids.
+    """
+    run = span if isinstance(span, Run) else span.run
+    if run is None:
+        found = _outermost(span.trace.inherited, span.pipeline.settings)
+    elif run.identity is not None:
+        found = run.identity
+    else:
+        found = _of_run(run, settle)
+        if settle:
+            run.identity = found
+    if span.context is None or (run is not None and span.context is run.context):
+        return found
+    return span.context.over(found)
+
+
+def _of_run(run: Run, settle: bool) -> Identity:
+    settings = run.pipeline.settings
+    found = _outermost(run.trace.inherited, settings)
+    if run.run is not None:
+        found = identity_of(run.run, settle).over(run.ids)
+    elif run.ids is not None:
+        # Baggage that we sent ourselves stands for an enclosing run in another process.
+        inherited = run.trace.inherited if run.trace.parent_is_ours else None
+        found = inherited.over(run.ids.over(found)) if inherited else run.ids.over(found)
+    if run.context is not None:
+        found = run.context.over(found)
+    return found if found.name else found.over(Identity(name=agent_name(run)))
+
+
+def agent_name(run: Run) -> str:
+    settings = run.pipeline.settings
+    return str((run.run is None and settings.agent_name) or run.name or settings.service_name)
+
+
+def _outermost(inherited: Identity | None, settings: Settings) -> Identity:
+    return _configured(settings) if inherited is None else inherited.over(_configured(settings))
+
+
+@lru_cache(maxsize=4)
+def _configured(settings: Settings) -> Identity:
+    return Identity(session_id=settings.session_id, user_id=settings.user_id, tags=settings.tags)
+
+
+class PromptNumbers:
+    """Counts each session's prompts, as this process has seen them."""
+
+    def __init__(self) -> None:
+        self._counts: OrderedDict[str | None, int] = OrderedDict()
+
+    def assign(self, run: Run) -> None:
+        if run.prompt_number is not None:
+            return
+        if run.run is not None:
+            self.assign(run.run)
+            run.prompt_number = run.run.prompt_number
+            return
+        session = identity_of(run).session_id
+        count = self._counts.pop(session, 0)
+        run.prompt_number = self._counts[session] = max(1, count + (not run.resumed))
+        if len(self._counts) > _MOST_SESSIONS:
+            self._counts.popitem(last=False)

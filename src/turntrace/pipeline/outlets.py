@@ -1,0 +1,131 @@
+"""Describes each record once, and gives every destination what it may see of it."""
+
+from time import monotonic
+from typing import Literal
+
+from turntrace.accounting import Accountant
+from turntrace.attributes.spans import Describer
+from turntrace.diagnostics import guard
+from turntrace.export.app import AppDestination
+from turntrace.export.opening import open_destination
+from turntrace.export.sampling import sampled
+from turntrace.finished import Delivery, Destination, FinishedLog, Score
+from turntrace.pipeline import scores
+from turntrace.pipeline.identity import PromptNumbers, agent_name, identity_of
+from turntrace.privacy.gate import Gate
+from turntrace.records import Event, Generation, Identity, Run, Span
+from turntrace.settings.model import Settings
+
+
+class Outlets:
+    def __init__(self, settings: Settings, app: AppDestination | None) -> None:
+        self.settings = settings
+        self.unsealed = 0
+        self._app = app
+        self._gate = Gate(settings)
+        self._accountant = Accountant(settings)
+        self._describer = Describer(settings, self._gate.label)
+        self._prompt_numbers = PromptNumbers()
+        self.destinations: list[Destination] = []
+        for each in settings.destinations:
+            with guard(f"opening the {each.name} destination"):
+                self.destinations.append(
+                    app if app and each.kind == "app" else open_destination(each, settings)
+                )
+        self._metrics = None
+        if settings.metrics is not None:
+            with guard("starting metrics"):
+                from turntrace.export.metrics import Metrics
+
+                self._metrics = Metrics(settings, self.status)
+
+    def span(self, record: Span) -> None:
+        if self._app is not None and record.live is None:
+            self._app.begin(record)
+        identity = identity_of(record)
+        run = record if isinstance(record, Run) else record.run
+        if run is not None:
+            self._prompt_numbers.assign(run)
+        if isinstance(record, Run):
+            record.name = agent_name(record)
+        span = self._describer.describe(record, identity)
+        if isinstance(record, Generation):
+            with guard("pricing a model call"):
+                span.attributes |= self._accountant.attributes(record)
+        scored: dict[str, bool | float] = {}
+        if self.settings.scores:
+            scores.count(record)
+            scored = scores.values(record)
+            span.attributes.update((f"turntrace.score.{name}", value) for name, value in scored.items())
+        if self._metrics is not None:
+            with guard("recording metrics"):
+                self._metrics.record(span)
+
+        self.unsealed += 1
+        for destination in self.destinations:
+            if not sampled(record.trace, destination.settings):
+                continue
+            with guard(f"exporting to {destination.settings.name}"):
+                released = self._gate.release(span, record, identity, destination.settings)
+                if released is None:
+                    continue
+                if destination is self._app:
+                    self._app.finish(record, released)
+                destination.add(released)
+                for name, value in scored.items():
+                    destination.add_score(scores.score_of(record, name, value))
+        record.input = record.output = record.error_text = None
+
+    def log(
+        self,
+        event: Event,
+        severity: Literal["debug", "info", "warn", "error"],
+        span: Span | None,
+        session_id: str | None,
+        context: Identity | None,
+    ) -> None:
+        if span is not None:
+            identity = identity_of(span, settle=False)
+        else:
+            own = Identity(session_id=session_id or self.settings.session_id, user_id=self.settings.user_id)
+            identity = context.over(own) if context else own
+        log = FinishedLog(
+            name=event.name,
+            time_ns=event.time_ns,
+            severity=severity,
+            attributes=self._describer.shared(identity) | event.attributes,
+            trace_id=span.trace.id if span else 0,
+            span_id=span.span_id if span else 0,
+        )
+        self.unsealed += 1
+        for destination in self.destinations:
+            if span is None or sampled(span.trace, destination.settings):
+                released = self._gate.release_log(log, event, identity, destination.settings)
+                if released is not None:
+                    destination.add_log(released)
+
+    def score(self, score: Score, span: Span | None) -> None:
+        self.unsealed += 1
+        for destination in self.destinations:
+            if span is None or sampled(span.trace, destination.settings):
+                identity = identity_of(span, settle=False) if span else Identity()
+                destination.add_score(self._gate.release_score(score, identity, destination.settings))
+
+    def seal(self, hurry: bool) -> None:
+        self.unsealed = 0
+        for destination in self.destinations:
+            with guard(f"exporting to {destination.settings.name}"):
+                destination.seal(hurry)
+
+    def wait(self, deadline: float, exiting: bool) -> dict[str, Delivery]:
+        results = {}
+        for destination in self.destinations:
+            with guard(f"flushing {destination.settings.name}"):
+                results[destination.settings.name] = destination.wait(max(0, deadline - monotonic()), exiting)
+        if self._metrics is not None:
+            with guard("flushing metrics"):
+                self._metrics.flush(max(0, deadline - monotonic()), exiting)
+        return results
+
+    def status(self) -> dict[str, Delivery]:
+        return {destination.settings.name: destination.status() for destination in self.destinations}

@@ -1,0 +1,95 @@
+"""The stages between a finished record and the destinations, for one set of settings."""
+
+from time import monotonic
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from turntrace.diagnostics import guard
+from turntrace.finished import Delivery, Score
+from turntrace.records import Event, Identity, Piece, Span, Tool
+from turntrace.settings.model import Settings
+
+if TYPE_CHECKING:
+    from turntrace.export.app import AppDestination
+    from turntrace.pipeline.stages import Stages
+
+
+class Log(Struct):
+    event: Event
+    severity: Literal["debug", "info", "warn", "error"]
+    span: Span | None
+    session_id: str | None
+    context: Identity | None
+
+
+class UserScore(Struct):
+    score: Score
+    span: Span | None
+
+
+Item = Span | Piece | Log | UserScore
+
+
+class Pipeline:
+    """Cheap to build: the stages and their imports wait until the worker first needs them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.app: AppDestination | None = None
+        self._stages: Stages | None = None
+        self._sealed_at = monotonic()
+        for destination in settings.destinations:
+            if destination.kind == "app":
+                from turntrace.export import app
+
+                self.app = app.AppDestination(destination)
+
+    @property
+    def stages(self) -> "Stages":
+        if self._stages is None:
+            from turntrace.pipeline.stages import Stages
+
+            self._stages = Stages(self.settings, self.app)
+        return self._stages
+
+    def process(self, item: Item) -> None:
+        if isinstance(item, Span):
+            self.stages.take_span(item)
+        elif isinstance(item, Piece):
+            self.stages.take_piece(item)
+        elif isinstance(item, Log):
+            self.stages.outlets.log(item.event, item.severity, item.span, item.session_id, item.context)
+        else:
+            self.stages.outlets.score(item.score, item.span)
+
+    def begin_live(self, span: Span) -> None:
+        """Give `span` its twin in the app's provider. A twin cannot move, so a tool is placed now."""
+        if self.app is not None:
+            if isinstance(span, Tool) and span.run is not None:
+                span.parent = span.run.asked.get(span.call_id or "", span.parent)
+            self.app.begin(span)
+
+    def seal_if_due(self) -> None:
+        due = monotonic() - self._sealed_at >= self.settings.flush_interval * 0.9
+        if due or self.stages.outlets.unsealed >= self.settings.flush_at:
+            self.seal(hurry=False, exiting=False)
+
+    def seal(self, hurry: bool, exiting: bool) -> None:
+        self._sealed_at = monotonic()
+        with guard("handing spans to their destinations"):
+            self.stages.seal(hurry, exiting)
+
+    def wait(self, deadline: float, exiting: bool) -> dict[str, Delivery]:
+        return {} if self._stages is None else self._stages.outlets.wait(deadline, exiting)
+
+    def status(self) -> dict[str, Delivery]:
+        if self._stages is None:
+            return {destination.name: Delivery() for destination in self.settings.destinations}
+        return self._stages.outlets.status()
+
+    def has_work(self) -> bool:
+        return self._stages is not None and self._stages.has_work()
+
+    def reset_in_child(self) -> None:
+        self._stages = None

@@ -1,0 +1,41 @@
+"""Puts each tool under the model call that asked for it."""
+
+from collections.abc import Callable
+
+from turntrace.records import Generation, Run, Span, Tool
+
+
+class ToolPlacement:
+    def __init__(self, export: Callable[[Span], None]) -> None:
+        self._export = export
+        self._waiting: dict[Run, list[Tool]] = {}
+
+    def place(self, tool: Tool, may_wait: bool = True) -> None:
+        run = tool.run
+        if run is not None and tool.call_id and tool.live is None:
+            asker = run.asked.get(tool.call_id)
+            since = asker.start_ns if asker else 0
+            # A tool can finish before the stream that asked for it does, and ids can repeat.
+            if may_wait and any(since < call.start_ns < tool.start_ns for call in list(run.unread)):
+                self._waiting.setdefault(run, []).append(tool)
+                return
+            tool.parent = asker or tool.parent
+        self._export(tool)
+
+    def learn(self, generation: Generation) -> None:
+        run = generation.run
+        if run is None:
+            return
+        run.unread.pop(generation, None)
+        if generation.reply is not None and not generation.silent:
+            run.asked.update((call.id, generation) for call in generation.reply.tool_calls if call.id)
+        for tool in self._waiting.pop(run, ()):
+            self.place(tool)
+
+    def release(self, run: Run) -> None:
+        for tool in self._waiting.pop(run, ()):
+            self.place(tool, may_wait=False)
+
+    def release_all(self) -> None:
+        for run in list(self._waiting):
+            self.release(run)

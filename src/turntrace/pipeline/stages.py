@@ -1,0 +1,47 @@
+"""What happens to each finished record, in order."""
+
+from turntrace.export.app import AppDestination
+from turntrace.pipeline import generations
+from turntrace.pipeline.outlets import Outlets
+from turntrace.pipeline.placement import ToolPlacement
+from turntrace.records import Generation, Piece, Run, Span, Tool
+from turntrace.settings.model import Settings
+
+
+class Stages:
+    def __init__(self, settings: Settings, app: AppDestination | None) -> None:
+        self.settings = settings
+        self.outlets = Outlets(settings, app)
+        self._tools = ToolPlacement(self.outlets.span)
+
+    def take_piece(self, piece: Piece) -> None:
+        generations.feed(piece.generation, piece.chunks, piece.times, self.settings)
+
+    def take_span(self, span: Span) -> None:
+        if isinstance(span, Generation):
+            self._take_generation(span)
+        elif span.silent:
+            return
+        elif isinstance(span, Tool):
+            self._tools.place(span)
+        else:
+            if isinstance(span, Run):
+                self._tools.release(span)
+            self.outlets.span(span)
+
+    def _take_generation(self, generation: Generation) -> None:
+        try:
+            generations.finish(generation, self.settings)
+            if not generation.silent:
+                self.outlets.span(generation)
+        finally:
+            self._tools.learn(generation)
+            generations.let_go(generation)
+
+    def seal(self, hurry: bool, exiting: bool) -> None:
+        if hurry:
+            self._tools.release_all()
+        self.outlets.seal(hurry)
+
+    def has_work(self) -> bool:
+        return bool(self.outlets.unsealed) or not all(each.ok for each in self.outlets.status().values())

@@ -1,0 +1,188 @@
+"""Plain records of what the app did. Adapters fill them on the caller's thread; the worker reads them."""
+
+from collections.abc import Mapping
+from time import time_ns
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from turntrace.calls import AttributeValue, Reply, Request
+
+Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
+Purpose = Literal["compaction", "branch_summary", "tool"]
+
+
+class Identity(Struct, kw_only=True, frozen=True):
+    """Whose work a span is, and how much of it may be kept."""
+
+    session_id: str | None = None
+    user_id: str | None = None
+    tags: tuple[str, ...] = ()
+    metadata: Mapping[str, Any] = {}
+    name: str | None = None
+    privacy: frozenset[str] | None = None  # The most content that may be captured, if narrowed.
+    enabled: bool = True
+
+    def over(self, weaker: "Identity | None") -> "Identity":
+        """This identity, with its gaps filled from `weaker`. Privacy is the narrower of the two."""
+        if weaker is None:
+            return self
+        limits = [kinds for kinds in (self.privacy, weaker.privacy) if kinds is not None]
+        return Identity(
+            session_id=self.session_id or weaker.session_id,
+            user_id=self.user_id or weaker.user_id,
+            tags=self.tags or weaker.tags,
+            metadata={**weaker.metadata, **self.metadata},
+            name=self.name or weaker.name,
+            privacy=frozenset.intersection(*limits) if limits else None,
+            enabled=self.enabled,
+        )
+
+
+class Trace(Struct, kw_only=True, eq=False):
+    """What the spans under one root of this process share."""
+
+    id: int = 0
+    parent_id: int = 0  # The span above the root, which is the app's or another process's.
+    parent_sampled: bool = True
+    parent_is_ours: bool = False
+    inherited: Identity | None = None  # From baggage or Langfuse's propagated attributes.
+    otel_context: Any = None
+
+
+class Event(Struct):
+    name: str
+    time_ns: int
+    attributes: dict[str, AttributeValue]  # Never content.
+    # Content by its kind (`inputs`, `errors`…), then by attribute name. The privacy gate decides on it.
+    content: dict[str, dict[str, str]] | None = None
+
+
+class Span(Struct, kw_only=True, eq=False):
+    name: str = ""
+    outcome: Outcome | None = None  # None while undecided, and `ok` if it ends so.
+    error_type: str | None = None
+    error_text: str | None = None
+    terminated_by: Literal["shutdown", "superseded"] | None = None
+    attributes: dict[str, AttributeValue] | None = None  # Further facts. Never content.
+    events: list[Event] | None = None
+    start_ns: int = 0
+    end_ns: int = 0
+    # The app's own values. The core copies them, within the limits, only if they will be captured.
+    input: Any = None
+    output: Any = None
+    state: Any = None  # The adapter's own notes, dropped when the span ends.
+    held: bool = False  # The adapter will end it, not the patched call's return.
+    silent: bool = False  # Never exported: its children belong to its parent.
+
+    # Set by the core.
+    span_id: int = 0
+    parent: "Span | None" = None
+    run: "Run | None" = None  # The nearest enclosing run.
+    trace: Trace = None  # type: ignore[assignment]
+    context: Identity | None = None  # From `turntrace.context`.
+    pipeline: Any = None
+    live: Any = None  # Its twin in the app's tracer provider, with the `app` destination.
+    under_tool: bool = False
+    ended: bool = False
+
+    def fail(self, error_type: str, text: str | None = None) -> None:
+        self.outcome, self.error_type, self.error_text = "error", error_type, text
+
+    def note(self, key: str, value: AttributeValue) -> None:
+        if self.attributes is None:
+            self.attributes = {}
+        self.attributes[key] = value
+
+    def add_event(
+        self,
+        name: str,
+        attributes: dict[str, AttributeValue] | None = None,
+        content: dict[str, dict[str, str]] | None = None,
+    ) -> None:
+        if self.events is None:
+            self.events = []
+        self.events.append(Event(name, time_ns(), attributes or {}, content))
+
+
+class Tally(Struct):
+    turns: int = 0
+    tool_calls: int = 0
+    tool_errors: int = 0
+    errors: int = 0
+
+
+class Run(Span, kw_only=True, eq=False):
+    """An agent's work on one prompt.
+
+    `name` is the agent's. `input` is only what the user wrote for this prompt, never history, and
+    `output` the final text or structured result.
+    """
+
+    ids: Identity | None = None  # The SDK's own. Set it before the first child ends.
+    prompt_number: int | None = None  # Counted for the session if the SDK does not know it.
+    resumed: bool = False  # Goes on with an earlier prompt, as after an approval.
+    active_agent: str | None = None  # After a handoff, who makes the calls.
+    # The SDK sends other content, such as tool results, as user text: only `input` is the user's.
+    mixed_roles: bool = False
+
+    # Set by the core.
+    open: dict[Span, None] = {}
+    unread: "dict[Generation, None]" = {}  # Model calls that the worker has not finished with.
+    asked: "dict[str, Generation]" = {}  # By tool call id.
+    identity: Identity | None = None
+    tally: Tally | None = None
+
+
+class Step(Span, kw_only=True, eq=False):
+    """One of the user's own graph nodes, or a retriever call."""
+
+    kind: Literal["chain", "retriever"] = "chain"
+
+
+class Tool(Span, kw_only=True, eq=False):
+    """One tool call: `input` is its arguments and `output` its result."""
+
+    call_id: str | None = None
+
+
+class Scope(Span, kw_only=True, eq=False):
+    """A stretch of work with no span of its own, which may say what its model calls are for."""
+
+    silent: bool = True
+    purpose: Purpose | None = None
+
+
+class Generation(Span, kw_only=True, eq=False):
+    """One model call. A transport gives its bytes; an adapter that sees no wire gives request and reply."""
+
+    api: str = ""  # The wire format, such as `openai.chat`.
+    provider: str | None = None  # Derived from the host when not given.
+    purpose: Purpose | None = None
+    agent: str | None = None
+    fallback: bool = False  # Recorded only if no transport sees a call inside it.
+    request: Request | None = None
+    reply: Reply | None = None
+
+    scheme: str = ""
+    host: str = ""
+    port: int | None = None
+    path: str = ""
+    request_body: bytes | None = None
+    status_code: int = 0
+    content_type: str = ""
+    # The reply's bytes that are not yet handed to the worker, and when each was read (0 if unknown).
+    chunks: list[bytes] = []
+    times: list[int] = []
+    decompress: Any = None  # Turns all (chunks, times) of a compressed reply into plain ones.
+    last_read_ns: int = 0
+    idle: bool = False  # The reply is a stream that nobody is waiting on right now.
+    reader: Any = None
+
+
+class Piece(Struct):
+    """Part of a long reply, handed on so that it is never held whole."""
+
+    generation: Generation
+    chunks: list[bytes]
+    times: list[int]

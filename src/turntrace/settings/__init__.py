@@ -1,0 +1,1 @@
+"""Settings: their model, where they come from and how they are read."""

@@ -1,0 +1,87 @@
+"""The settings, after every source has been read and checked."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+# A capture policy is a set of these. The last four are in no preset.
+CONTENT_KINDS = (
+    *("inputs", "outputs", "thinking", "tool_io", "system_prompt", "cwd", "errors"),
+    *("paths", "source_metadata", "media", "raw"),
+)
+PRESETS: Mapping[str, frozenset[str]] = {
+    "metadata-only": frozenset(),
+    "prompts-only": frozenset(CONTENT_KINDS[:1]),
+    "conversations": frozenset(CONTENT_KINDS[:3]),
+    "full-debug": frozenset(CONTENT_KINDS[:7]),
+}
+
+DestinationKind = Literal["langfuse", "otlp", "telemetry-dev", "local", "app", "exporter", "memory"]
+
+
+class Limits(Struct, kw_only=True, frozen=True):
+    """None lifts a limit."""
+
+    string_length: int | None = 12_000
+    tool_payload_length: int | None = 24_000
+    depth: int | None = 6
+    array_items: int | None = 50
+    object_keys: int | None = 80
+    payload_nodes: int | None = 2_000
+    conversation_bytes: int | None = 500_000
+
+
+class Endpoint(Struct, kw_only=True, frozen=True):
+    url: str
+    headers: Mapping[str, str] = {}  # Credentials included.
+    timeout: float = 15.0
+    compression: Literal["none", "gzip", "deflate"] = "none"
+    certificate: str | None = None
+    client_certificate: str | None = None
+    client_key: str | None = None
+    url_setting: str = ""  # The settings to name when the URL or the credentials are refused.
+    credentials_setting: str = ""
+
+
+class DestinationSettings(Struct, kw_only=True, frozen=True, eq=False):
+    name: str  # The key in `flush()` and `status()`: the kind, numbered if there are several exporters.
+    kind: DestinationKind
+    capture: frozenset[str] = frozenset()
+    sample_rate: float = 1.0
+    follows_parent: bool = False  # A `parentbased_*` sampler.
+    traces: Endpoint | None = None
+    logs: Endpoint | None = None
+    base_url: str | None = None  # Langfuse's, without a trailing slash, for its other routes.
+    public_key: str | None = None
+    target: Any = None  # The `SpanExporter` of an exporter, or the tracer provider given for `app`.
+    implicit: bool = False  # `local`, chosen only because nothing is configured.
+
+
+class Settings(Struct, kw_only=True, frozen=True, eq=False):
+    directory: Path
+    enabled: bool = True
+    destinations: tuple[DestinationSettings, ...] = ()
+    capture: frozenset[str] = frozenset()  # The overall policy, before a destination's own.
+    captured: frozenset[str] = frozenset()  # What at least one destination captures.
+    metrics: Endpoint | None = None
+    service_name: str = "python"
+    environment: str | None = None
+    release: str | None = None
+    session_id: str | None = None
+    user_id: str | None = None
+    tags: tuple[str, ...] = ()
+    agent_name: str | None = None
+    task_run_id: str | None = None
+    disabled_adapters: frozenset[str] = frozenset()
+    limits: Limits = Limits()
+    redact: str | Callable[..., Any] | None = None  # `module:function`, or the function.
+    credentials: frozenset[str] = frozenset()  # Of every destination, enabled or not, for masking.
+    prices: Path | None = None
+    split_reasoning: bool | None = None  # None: only when a cost is sent.
+    stream_usage: bool = False
+    scores: bool = True
+    flush_at: int = 512
+    flush_interval: float = 1.0
+    shutdown_timeout: float = 30.0

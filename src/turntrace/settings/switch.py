@@ -1,0 +1,34 @@
+"""The on and off switches, which are read at start-up before any other setting."""
+
+import os
+
+from turntrace.diagnostics import warn_once
+
+_BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
+    ("false", "0", "no", "off"), False
+)
+
+
+def tidy(value: str) -> str:
+    """A value without the blanks, BOM and quotes that env files leave around it."""
+    return value.strip(" \t\r\n\ufeff\xa0").strip("\"'").strip()
+
+
+def boolean(value: str) -> bool | None:
+    return _BOOLEANS.get(tidy(value).lower())
+
+
+def asked_for() -> bool:
+    value = os.environ.get("TURNTRACE_ENABLED", "")
+    if tidy(value) and boolean(value) is None:
+        warn_once("TURNTRACE_ENABLED must be true or false, so it is ignored")
+    return boolean(value) is True
+
+
+def switched_off() -> bool:
+    disabled = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").lower().split(",")
+    return (
+        boolean(os.environ.get("TURNTRACE_ENABLED", "")) is False
+        or boolean(os.environ.get("OTEL_SDK_DISABLED", "")) is True
+        or not {"turntrace", "*"}.isdisjoint(map(tidy, disabled))
+    )

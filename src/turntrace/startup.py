@@ -1,0 +1,36 @@
+"""Turning tracing on and off. Starting only sets import hooks: no SDK, thread or connection."""
+
+from typing import Any
+
+from turntrace import state
+from turntrace.diagnostics import guard
+from turntrace.patching import hooks
+from turntrace.settings.switch import switched_off
+
+
+def instrument(**settings: Any) -> None:
+    """Start tracing.
+
+    Settings have their environment names, in lower case and without `TURNTRACE_`, and win over the
+    environment. `tracer_provider=`, `exporters=` and `redact=` take objects. A later call with
+    settings replaces the earlier ones; a call without any keeps them.
+    """
+    with guard("starting"):
+        if switched_off():
+            return
+        if settings:
+            state.configure(settings)
+        state.started = True
+        hooks.install()
+
+
+def uninstrument() -> None:
+    """Remove every patch and forget the settings. Finished spans are still delivered."""
+    with guard("stopping"):
+        state.started = False
+        hooks.remove()
+        state.configure({})
+
+
+def is_started() -> bool:
+    return state.started

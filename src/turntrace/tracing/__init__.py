@@ -1,0 +1,1 @@
+"""The caller's side: opening and ending records, and knowing which one is current."""

@@ -1,0 +1,96 @@
+"""Where a new root belongs, and how a span is handed to another process."""
+
+import os
+import random
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry import context as otel
+
+from turntrace.pipeline.identity import identity_of
+from turntrace.records import Identity, Span, Trace
+from turntrace.settings.model import CONTENT_KINDS
+
+# Our own generator: the app may seed the shared one, and must get the same numbers as without us.
+ids = random.Random()
+
+CARRIER_KEYS = ("traceparent", "tracestate", "baggage")
+
+
+def new_trace() -> Trace:
+    """A trace under the app's current span, else under `TRACEPARENT`, else of its own."""
+    context = otel.get_current()
+    trace = _trace_in(context) if context else Trace()
+    if not trace.parent_id and ("TRACEPARENT" in os.environ or "BAGGAGE" in os.environ):
+        own = trace.inherited
+        trace = trace_from({key: os.environ.get(key.upper(), "").strip() for key in CARRIER_KEYS})
+        trace.inherited = own.over(trace.inherited) if own else trace.inherited
+    trace.id = trace.id or ids.getrandbits(128)
+    return trace
+
+
+def trace_from(carrier: Mapping[str, str]) -> Trace:
+    """The trace that W3C headers describe. Its id is 0 if they name no parent."""
+    from opentelemetry.baggage.propagation import W3CBaggagePropagator
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    context = TraceContextTextMapPropagator().extract(carrier, otel.Context())
+    return _trace_in(W3CBaggagePropagator().extract(carrier, context))
+
+
+def carrier_of(span: Span) -> dict[str, str]:
+    """W3C headers by which work elsewhere joins `span`, with its session, user and privacy."""
+    from opentelemetry import baggage
+    from opentelemetry.baggage.propagation import W3CBaggagePropagator
+
+    while span.silent and span.parent is not None:
+        span = span.parent
+    identity = identity_of(span, settle=False)
+    entries = {
+        "session.id": identity.session_id,
+        "user.id": identity.user_id,
+        "langfuse.trace.name": identity.name,
+        "turntrace.tags": ",".join(identity.tags),
+        "turntrace.capture": None if identity.privacy is None else ",".join(identity.privacy) or "nothing",
+    }
+    context = span.trace.otel_context or otel.Context()
+    for key, value in entries.items():
+        if value:
+            context = baggage.set_baggage(key, value, context)
+    span_id = span.trace.parent_id if span.silent else span.span_id
+    carrier = {
+        "traceparent": f"00-{span.trace.id:032x}-{span_id:016x}-{span.trace.parent_sampled:02x}",
+        "tracestate": f"turntrace={span_id:016x}",
+    }
+    W3CBaggagePropagator().inject(carrier, context)
+    return carrier
+
+
+def _trace_in(context: otel.Context) -> Trace:
+    from opentelemetry import baggage, trace
+
+    found = Trace(inherited=_identity_in(context, baggage.get_all(context)), otel_context=context)
+    parent = trace.get_current_span(context).get_span_context()
+    if parent.is_valid:
+        found.id, found.parent_id = parent.trace_id, parent.span_id
+        found.parent_sampled = parent.trace_flags.sampled
+        found.parent_is_ours = parent.trace_state.get("turntrace") == f"{parent.span_id:016x}"
+    return found
+
+
+def _identity_in(context: otel.Context, baggage: Mapping[str, Any]) -> Identity:
+    def find(langfuse_name: str, *keys: str) -> Any:
+        keys = (*keys, f"langfuse_{langfuse_name}")
+        carried = next((baggage[key] for key in keys if baggage.get(key)), None)
+        return carried or context.get(f"langfuse.propagated.{langfuse_name}")
+
+    tags = find("tags", "turntrace.tags") or ()
+    capture = baggage.get("turntrace.capture")
+    return Identity(
+        session_id=find("session_id", "session.id", "langfuse.session.id", "gen_ai.conversation.id"),
+        user_id=find("user_id", "user.id", "langfuse.user.id"),
+        name=find("trace_name", "langfuse.trace.name"),
+        tags=tuple(tags.split(",") if isinstance(tags, str) else tags),
+        metadata=context.get("langfuse.propagated.metadata") or {},  # type: ignore[arg-type]
+        privacy=None if capture is None else frozenset(CONTENT_KINDS).intersection(str(capture).split(",")),
+    )

@@ -1,0 +1,34 @@
+"""The pipeline in force and the spans that are open. The first traced call builds the pipeline."""
+
+import threading
+
+from turntrace import state
+from turntrace.pipeline.pipeline import Pipeline
+from turntrace.pipeline.worker import worker
+from turntrace.records import Span
+
+open_spans: dict[Span, None] = {}
+_building = threading.RLock()
+
+
+def pipeline() -> Pipeline:
+    found: Pipeline | None = state.pipeline
+    if found is not None:
+        return found
+    from turntrace.settings.load import load_settings
+    from turntrace.tracing import lifecycle
+
+    with _building:
+        if state.pipeline is None:
+            state.pipeline = Pipeline(load_settings(state.overrides))
+            if state.pipeline.settings.enabled:
+                lifecycle.watch()
+                worker.serve(state.pipeline)
+        built: Pipeline = state.pipeline
+        return built
+
+
+def reset_in_child() -> None:
+    global _building
+    _building = threading.RLock()
+    open_spans.clear()

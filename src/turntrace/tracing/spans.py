@@ -1,0 +1,153 @@
+"""Opening and ending records on the caller's thread: an id, clock readings and a place in the tree."""
+
+from time import time_ns
+from typing import Any, TypeVar
+
+from opentelemetry import context as otel
+
+from turntrace.diagnostics import guard
+from turntrace.pipeline.worker import worker
+from turntrace.privacy import snapshot
+from turntrace.records import Generation, Piece, Run, Scope, Span, Tool, Trace
+from turntrace.tracing import origin, runtime
+from turntrace.tracing.activation import CONTEXT, current
+
+Kind = TypeVar("Kind", bound=Span)
+
+_INHERIT: Any = object()
+_CHUNKS_IN_A_PIECE = 1024
+_SUPPRESS_KEYS = (otel._SUPPRESS_INSTRUMENTATION_KEY, "suppress_instrumentation")
+
+
+def recording(adapter: str) -> bool:
+    """Whether `adapter` should record what is happening here. The first call reads the settings."""
+    context = CONTEXT.get()
+    if context is not None and not context.enabled:
+        return False
+    if (values := otel.get_current()) and any(map(values.get, _SUPPRESS_KEYS)):
+        return False
+    settings = runtime.pipeline().settings
+    return settings.enabled and adapter not in settings.disabled_adapters
+
+
+def capturing() -> bool:
+    """Whether any content is captured, for an adapter to whom reading it costs something."""
+    return bool(runtime.pipeline().settings.captured)
+
+
+def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None) -> Kind:
+    """Open `span` under `parent`, by default the current span. A root may be given its `trace`."""
+    if parent is _INHERIT:
+        parent, span.context = current(), CONTEXT.get()
+    else:
+        span.context = span.context or (CONTEXT.get() if parent is None else parent.context)
+    is_call = isinstance(span, Generation)
+    if is_call and isinstance(parent, Generation) and parent.fallback:
+        parent.silent = True
+    purpose = None
+    while parent is not None and parent.silent:
+        if isinstance(parent, Scope | Generation):
+            purpose = purpose or parent.purpose
+        if parent.parent is None and parent.trace.parent_id:
+            trace = trace or parent.trace
+        parent = parent.parent
+
+    span.span_id = origin.ids.getrandbits(64)
+    span.start_ns = span.start_ns or time_ns()
+    if parent is None:
+        span.trace, span.pipeline = trace or origin.new_trace(), runtime.pipeline()
+    else:
+        span.parent, span.trace, span.pipeline = parent, parent.trace, parent.pipeline
+        span.run = parent if isinstance(parent, Run) else parent.run
+        span.under_tool = parent.under_tool or isinstance(parent, Tool)
+    run = span.run
+    if isinstance(span, Generation | Scope):
+        span.purpose = span.purpose or purpose
+    if isinstance(span, Generation):
+        span.purpose = span.purpose or ("tool" if isinstance(parent, Tool) else None)
+        if run is not None:
+            span.agent = span.agent or run.active_agent or run.name
+            run.unread[span] = None
+    if span.input is not None:
+        span.input = snapshot.of_input(span) if span.pipeline.settings.captured else None
+
+    runtime.open_spans[span] = None
+    if run is not None:
+        run.open[span] = None
+    worker.make_room()
+    if span.pipeline.app is not None and not (is_call or span.silent):
+        span.pipeline.begin_live(span)
+    return span
+
+
+def end(span: Span, error: BaseException | None = None) -> None:
+    """End `span`, once. It only queues the record, as the garbage collector may be the caller."""
+    if runtime.open_spans.pop(span, True):
+        return  # Ended already, or inherited through a fork and so the parent's to end.
+    with guard("ending a span"):
+        try:
+            span.ended, span.state = True, None
+            span.end_ns = span.end_ns or time_ns()
+            if span.run is not None:
+                span.run.open.pop(span, None)
+            if error is not None:
+                _judge(span, error)
+            if isinstance(span, Run) and span.open:
+                _end_leftovers(span)
+            if span.output is not None:
+                output, span.output = span.output, None
+                if span.pipeline.settings.captured:
+                    span.output = snapshot.of_output(span, output)
+        finally:
+            worker.submit(span.pipeline, span)
+
+
+def discard(span: Span) -> None:
+    """Close `span` without exporting it."""
+    span.silent = True
+    end(span)
+
+
+def receive(generation: Generation, chunk: bytes) -> None:
+    """Note a chunk of a reply that the app has just read."""
+    if generation.ended or generation.silent:
+        return
+    chunks = generation.chunks
+    generation.last_read_ns = now = time_ns()
+    generation.times.append(now)
+    chunks.append(chunk)
+    if (len(chunks) >= _CHUNKS_IN_A_PIECE or len(chunk) >= 16384) and generation.decompress is None:
+        piece = Piece(generation, chunks, generation.times)
+        generation.chunks, generation.times = [], []
+        worker.submit(generation.pipeline, piece)
+
+
+def abandon(generation: Generation) -> None:
+    """End a stream that the app has closed or dropped, at the last chunk that it read."""
+    if not generation.ended:
+        generation.outcome = generation.outcome or "cancelled"
+        generation.end_ns = generation.last_read_ns if generation.idle else 0
+        end(generation)
+
+
+def _judge(span: Span, error: BaseException) -> None:
+    if not isinstance(error, Exception) or type(error).__name__ == "CancelledError":
+        span.outcome = span.outcome or "cancelled"
+    elif span.outcome in (None, "ok"):
+        span.fail(type(error).__name__)
+        if "errors" in span.pipeline.settings.captured:
+            span.error_text = str(error)
+
+
+def _end_leftovers(run: Run) -> None:
+    """Work that is still going on in the background of a finished run is left to end by itself."""
+    stopped = run.outcome in ("cancelled", "error", "incomplete")
+    for span in reversed(list(run.open)):
+        if isinstance(span, Generation) and span.idle and run.terminated_by is None:
+            abandon(span)
+        elif run.terminated_by is not None:
+            span.outcome, span.terminated_by = "incomplete", run.terminated_by
+            end(span)
+        elif stopped and not isinstance(span, Generation):
+            span.outcome = span.outcome or "cancelled"
+            end(span)

@@ -1,0 +1,1 @@
+"""Where model calls are read: at the wire, once."""
