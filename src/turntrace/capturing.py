@@ -6,9 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace import state
+from turntrace import startup, state
 from turntrace.finished import FinishedLog, FinishedSpan, Score
-from turntrace.patching import hooks
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.worker import worker
 from turntrace.settings.load import load_settings
@@ -64,12 +63,12 @@ def capture(**settings: Any) -> Iterator[Captured]:
         replace(loaded, enabled=True, destinations=(memory,), captured=loaded.capture, metrics=None)
     )
     captured = Captured(pipeline, items)
-    state.started, state.pipeline = True, pipeline
-    hooks.install()
+    state.pipeline = pipeline
+    startup.start()
     try:
         yield captured
     finally:
         captured._read(closing=True)
         state.started, state.overrides, state.pipeline = before
         if not state.started:
-            hooks.remove()
+            startup.stop()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turntrace import state
+from turntrace import agents, state, transports
 from turntrace.diagnostics import guard
 from turntrace.patching import hooks
 from turntrace.settings.switch import switched_off
@@ -20,17 +20,25 @@ def instrument(**settings: Any) -> None:
             return
         if settings:
             state.configure(settings)
-        state.started = True
-        hooks.install()
+        start()
 
 
 def uninstrument() -> None:
     """Remove every patch and forget the settings. Finished spans are still delivered."""
     with guard("stopping"):
-        state.started = False
-        hooks.remove()
+        stop()
         state.configure({})
 
 
 def is_started() -> bool:
     return state.started
+
+
+def start() -> None:
+    state.started = True
+    hooks.install(transports.ADAPTERS | agents.ADAPTERS)
+
+
+def stop() -> None:
+    state.started = False
+    hooks.remove()

@@ -1,6 +1,7 @@
 """Import hooks: load an adapter when its SDK is imported."""
 
 import sys
+from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -10,7 +11,6 @@ from wrapt import register_post_import_hook
 
 from turntrace import state
 from turntrace.diagnostics import guard
-from turntrace.patching.registry import ADAPTERS
 
 if TYPE_CHECKING:
     from turntrace.patching.installation import Installation
@@ -20,12 +20,12 @@ installations: dict[str, "Installation"] = {}
 _waiting: set[tuple[str, str]] = set()
 
 
-def install() -> None:
-    for name, (_, packages) in ADAPTERS.items():
+def install(adapters: Mapping[str, tuple[str, tuple[str, ...]]]) -> None:
+    for name, (home, packages) in adapters.items():
         for package in packages:
             if (name, package) not in _waiting:
                 _waiting.add((name, package))
-                register_post_import_hook(partial(_imported, name, package), package)
+                register_post_import_hook(partial(_imported, name, home, package), package)
 
 
 def remove() -> None:
@@ -33,7 +33,7 @@ def remove() -> None:
         installations.popitem()[1].remove()
 
 
-def _imported(name: str, package: str, module: ModuleType) -> None:
+def _imported(name: str, home: str, package: str, module: ModuleType) -> None:
     _waiting.discard((name, package))
     if not state.started or sys.is_finalizing():
         return
@@ -41,6 +41,6 @@ def _imported(name: str, package: str, module: ModuleType) -> None:
         from turntrace.patching.installation import Installation
 
         if name not in installations:
-            adapter = import_module(f"turntrace.{ADAPTERS[name][0]}").ADAPTER
+            adapter = import_module(f"turntrace.{home}").ADAPTER
             installations.setdefault(name, Installation(name, adapter))
         installations[name].apply(package, module)
