@@ -1,0 +1,1 @@
+"""The one gate that all text passes through: what may leave, masked, then cut."""

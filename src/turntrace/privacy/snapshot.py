@@ -1,0 +1,199 @@
+"""Plain, bounded copies of the app's values, taken on its own thread before it can change them.
+
+Copying runs none of the app's properties, `repr`s or iterators. Nothing is masked here, so a long
+string keeps a margin past its limit: the worker needs it to recognise a secret that straddles the cut.
+"""
+
+import math
+import numbers
+import sys
+from collections import deque
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from enum import Enum
+from itertools import islice
+from pathlib import PurePath
+from types import ModuleType
+from typing import Any
+
+from msgspec import Struct
+
+from turntrace.messages import Media, Message, Summary, Text, Thinking, ToolCall, ToolResult
+from turntrace.privacy import policy
+from turntrace.records import Span, Tool
+from turntrace.settings.model import Limits
+
+MARGIN = 4096
+MOST_MEDIA_BYTES = 600_000
+# What each string keeps once a payload's length is spent, so that one long field does not hide the rest.
+SHORTEST_CUT = 100
+UNLIMITED = sys.maxsize
+
+_DEEPEST = 64  # Even with the limit lifted, far from the interpreter's own.
+_SEQUENCES = (list, tuple, set, frozenset, deque, KeysView, ValuesView, ItemsView)
+_PARTS = (Text, Thinking, Summary, Media, ToolCall, ToolResult)
+# Their classes say all there is to say in a short `str`.
+_PRINTABLE_MODULES = frozenset(
+    ("datetime", "decimal", "fractions", "uuid", "ipaddress", "pydantic.networks", "pydantic.types")
+)
+
+
+class Head(str):
+    """The start of a string that had `length` characters."""
+
+    length: int
+
+
+def of_input(span: Span) -> Any:
+    return _capture(span, span.input, policy.needed_for_input(span))
+
+
+def of_output(span: Span, value: Any) -> Any:
+    return _capture(span, value, policy.needed_for_output(span))
+
+
+def _capture(span: Span, value: Any, needed: policy.Kinds) -> Any:
+    settings = span.pipeline.settings
+    ceiling = span.context.privacy if span.context else None
+    if not needed <= settings.captured or (ceiling is not None and not needed <= ceiling):
+        return None
+    limits = settings.limits
+    length = limits.tool_payload_length if isinstance(span, Tool) else limits.string_length
+    return copy(value, limits, length, "media" in settings.captured)
+
+
+def copy(value: Any, limits: Limits, length: int | None, with_media: bool = False) -> Any:
+    """`value` as JSON's own types and neutral messages, with strings of about `length` at most."""
+    return _Copier(limits, length, with_media).copy(value, 0)
+
+
+def media_marker(mime_type: str | None, size: int) -> str:
+    return f"[{mime_type or 'binary data'}, {size} bytes]"
+
+
+class _Copier:
+    def __init__(self, limits: Limits, length: int | None, with_media: bool) -> None:
+        self._limits = limits
+        self._length = length or UNLIMITED
+        self._with_media = with_media
+        self._depth = min(limits.depth or _DEEPEST, _DEEPEST)
+        self._nodes = limits.payload_nodes or UNLIMITED
+        self._characters = max(limits.conversation_bytes or UNLIMITED, self._length)
+        self._above: set[int] = set()
+
+    def copy(self, value: Any, depth: int) -> Any:
+        self._nodes -= 1
+        kind = type(value)  # Not `isinstance`, which a lazy proxy answers by loading its target.
+        if value is None or kind is bool:
+            return value
+        if kind is str:
+            return self._string(value)
+        try:
+            return self._other(value, kind, depth)
+        except Exception:  # The app's object misbehaved, or another thread is changing it.
+            return f"<{kind.__name__}>"
+
+    def _string(self, text: str) -> str:
+        room = max(SHORTEST_CUT, min(self._length, self._characters)) + MARGIN
+        self._characters -= min(len(text), room)
+        if len(text) <= room:
+            return text
+        if self._with_media and text.startswith("data:image/") and len(text) <= 2 * MOST_MEDIA_BYTES:
+            return text
+        head = Head(text[:room])
+        head.length = len(text)
+        return head
+
+    def _other(self, value: Any, kind: type, depth: int) -> Any:
+        if kind is dict or kind is list:
+            return self._container(value, kind, depth)
+        if issubclass(kind, Enum):
+            return self.copy(value.value, depth)
+        if issubclass(kind, str):
+            return self._string(str.__str__(value))
+        if issubclass(kind, numbers.Integral):
+            whole = int(value)
+            return whole if whole.bit_length() < 4096 else f"<integer of {whole.bit_length()} bits>"
+        if issubclass(kind, PurePath | range | complex) or kind.__module__ in _PRINTABLE_MODULES:
+            return self._string(str(value))
+        if issubclass(kind, numbers.Real):
+            return float(value) if math.isfinite(value) else str(float(value))
+        if issubclass(kind, bytes | bytearray | memoryview):
+            return media_marker(None, len(value))
+        if issubclass(kind, BaseException):
+            return self._string(f"{kind.__name__}: {value}")
+        if kind is Message:
+            parts = [self._part(part) for part in value.parts]
+            return Message(value.role, parts, value.finish_reason)
+        if kind in _PARTS:
+            return self._part(value)
+        if issubclass(kind, Iterator | type | ModuleType):
+            return f"<{kind.__name__}>"
+        return self._container(value, kind, depth)
+
+    def _part(self, part: Any) -> Any:
+        if isinstance(part, ToolCall):
+            return ToolCall(part.name, part.id, self.copy(part.arguments, 0), part.server_side)
+        if isinstance(part, ToolResult):
+            media = [self._part(each) for each in part.media]
+            return ToolResult(part.id, self.copy(part.result, 0), media, part.is_error, part.server_side)
+        if isinstance(part, Media):
+            return part
+        return type(part)(self._string(str.__str__(part.text)))
+
+    def _container(self, value: Any, kind: type, depth: int) -> Any:
+        if id(value) in self._above:
+            return "[circular]"
+        if depth >= self._depth:
+            return "[truncated: nested too deeply]"
+        self._above.add(id(value))
+        try:
+            if issubclass(kind, Mapping):
+                return self._object(value.items(), len(value), depth)
+            if issubclass(kind, _SEQUENCES) and not hasattr(kind, "_fields"):
+                return self._array(value, depth)
+            fields = _fields(value, kind)
+            return self._object(fields, len(fields), depth) if fields else f"<{kind.__name__}>"
+        finally:
+            self._above.discard(id(value))
+
+    def _array(self, items: Any, depth: int) -> list[Any]:
+        copied = []
+        for item in islice(items, self._limits.array_items):
+            if self._nodes <= 0:
+                break
+            copied.append(self.copy(item, depth + 1))
+        if len(items) > len(copied):
+            copied.append(f"[truncated: {len(items) - len(copied)} more items]")
+        return copied
+
+    def _object(self, items: Iterable[tuple[Any, Any]], count: int, depth: int) -> dict[str, Any]:
+        copied = {}
+        for key, item in islice(items, self._limits.object_keys):
+            if self._nodes <= 0:
+                break
+            name = self._string(key) if type(key) is str else self.copy(key, depth + 1)
+            copied[name if isinstance(name, str) else str(name)] = self.copy(item, depth + 1)
+            count -= 1
+        if count > 0:
+            copied["[truncated]"] = f"{count} more keys"
+        return copied
+
+
+def _fields(value: Any, kind: type) -> list[tuple[str, Any]]:
+    """An object's public data, without the fields that its class keeps out of `repr` or of dumps."""
+    read: Callable[[Any, str], Any] = object.__getattribute__
+    if issubclass(kind, Struct):
+        return [(name, read(value, name)) for name in kind.__struct_fields__]
+    if issubclass(kind, tuple):
+        return list(zip(value._fields, value, strict=True))
+    if declared := getattr(kind, "__dataclass_fields__", None):
+        from dataclasses import fields
+
+        names = [field.name for field in fields(kind) if field.repr]
+        return [(name, read(value, name)) for name in names if not name.startswith("_")]
+    found = read(value, "__dict__")
+    if declared := getattr(kind, "__pydantic_fields__", None):
+        hidden = {name for name, field in declared.items() if field.exclude or not field.repr}
+        found = {**found, **(read(value, "__pydantic_extra__") or {})}
+        return [(name, item) for name, item in found.items() if name not in hidden]
+    return [(name, item) for name, item in found.items() if not name.startswith("_")]
