@@ -1,0 +1,167 @@
+"""Spans and logs as OTLP batches, and back.
+
+`TracesData` and `LogsData` have the same bytes as the export requests, and two batches joined are one batch.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
+
+from turntrace import __version__
+from turntrace.calls import AttributeValue
+from turntrace.diagnostics import guard
+from turntrace.export.resource import SCOPE_NAME, resource_attributes
+from turntrace.finished import Attributes, FinishedEvent, FinishedLog, FinishedSpan
+from turntrace.settings.model import Settings
+
+_SAMPLED, _KNOWS_IF_REMOTE, _PARENT_IS_REMOTE = 0x1, 0x100, 0x200
+_SEVERITIES = {"debug": 5, "info": 9, "warn": 13, "error": 17}
+
+
+def encode_spans(spans: Iterable[FinishedSpan], settings: Settings) -> bytes:
+    """One OTLP batch. A value that OTLP cannot hold is sent as text."""
+    batch = TracesData()
+    group = batch.resource_spans.add()
+    _fill(group.resource.attributes, resource_attributes(settings))
+    encoded = group.scope_spans.add(scope={"name": SCOPE_NAME, "version": __version__}).spans
+    for span in spans:
+        with guard("encoding a span"):
+            _add_span(encoded, span)
+    return batch.SerializeToString()
+
+
+def decode_spans(data: bytes) -> list[FinishedSpan]:
+    """Raises `google.protobuf.message.DecodeError` if `data` is no OTLP batch."""
+    return [
+        FinishedSpan(
+            name=span.name,
+            trace_id=int.from_bytes(span.trace_id),
+            span_id=int.from_bytes(span.span_id),
+            parent_id=int.from_bytes(span.parent_span_id),
+            start_ns=span.start_time_unix_nano,
+            end_ns=span.end_time_unix_nano,
+            attributes=_read(span.attributes),
+            kind="client" if span.kind == Span.SPAN_KIND_CLIENT else "internal",
+            events=[FinishedEvent(e.name, e.time_unix_nano, _read(e.attributes)) for e in span.events],
+            failed=span.status.code == Status.STATUS_CODE_ERROR,
+            status_message=span.status.message,
+            is_local_root=not span.parent_span_id or bool(span.flags & _PARENT_IS_REMOTE),
+        )
+        for group in TracesData.FromString(data).resource_spans
+        for scope in group.scope_spans
+        for span in scope.spans
+    ]
+
+
+def decode_resource(data: bytes) -> Attributes:
+    """The resource of a batch's first span."""
+    groups = TracesData.FromString(data).resource_spans
+    return _read(groups[0].resource.attributes) if groups else {}
+
+
+def encode_logs(logs: Iterable[FinishedLog], settings: Settings) -> bytes:
+    from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+
+    batch = LogsData()
+    group = batch.resource_logs.add()
+    _fill(group.resource.attributes, resource_attributes(settings))
+    encoded = group.scope_logs.add(scope={"name": SCOPE_NAME, "version": __version__}).log_records
+    for log in logs:
+        with guard("encoding a log"):
+            name = well_formed(log.name)
+            record = encoded.add(
+                time_unix_nano=_time(log.time_ns),
+                observed_time_unix_nano=_time(log.time_ns),
+                severity_number=_SEVERITIES[log.severity],
+                severity_text=log.severity.upper(),
+                event_name=name,
+                body={"string_value": name},
+                trace_id=log.trace_id.to_bytes(16) if log.trace_id else b"",
+                span_id=log.span_id.to_bytes(8) if log.span_id else b"",
+            )
+            _fill(record.attributes, log.attributes)
+    return batch.SerializeToString()
+
+
+def well_formed(text: str) -> str:
+    """`text` without lone surrogates, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _add_span(spans: Any, span: FinishedSpan) -> None:
+    remote = _PARENT_IS_REMOTE if span.is_local_root and span.parent_id else 0
+    encoded = spans.add(
+        trace_id=span.trace_id.to_bytes(16),
+        span_id=span.span_id.to_bytes(8),
+        parent_span_id=span.parent_id.to_bytes(8) if span.parent_id else b"",
+        flags=_SAMPLED | _KNOWS_IF_REMOTE | remote,
+        name=well_formed(span.name),
+        kind=3 if span.kind == "client" else 1,
+        start_time_unix_nano=_time(span.start_ns),
+        end_time_unix_nano=_time(span.end_ns),
+    )
+    _fill(encoded.attributes, span.attributes)
+    for event in span.events:
+        added = encoded.events.add(name=well_formed(event.name), time_unix_nano=_time(event.time_ns))
+        _fill(added.attributes, event.attributes)
+    if span.failed:
+        encoded.status.code = Status.STATUS_CODE_ERROR
+        encoded.status.message = well_formed(span.status_message)
+
+
+def _time(time_ns: int) -> int:
+    return min(max(0, int(time_ns)), (1 << 64) - 1)
+
+
+def _fill(pairs: Any, attributes: Mapping[str, Any]) -> None:
+    for key, value in attributes.items():
+        pair = pairs.add()
+        try:
+            pair.key = key
+            if type(value) is str:
+                pair.value.string_value = value
+            else:
+                _set(pair.value, value)
+        except (ValueError, TypeError, OverflowError):
+            pair.key = well_formed(str(key))
+            _set_as_text(pair.value, value)
+
+
+def _set(target: Any, value: Any) -> None:
+    if isinstance(value, bool):
+        target.bool_value = value
+    elif isinstance(value, int):
+        target.int_value = value
+    elif isinstance(value, float):
+        # A backend that stores attributes as JSON refuses the batch over a NaN.
+        if value - value:
+            raise ValueError("not a finite number")
+        target.double_value = value
+    elif isinstance(value, list | tuple):
+        target.array_value.SetInParent()
+        for item in value:
+            _set_as_text(target.array_value.values.add(), item)
+    else:
+        target.string_value = value
+
+
+def _set_as_text(target: Any, value: Any) -> None:
+    """Like `_set`, but what does not fit its own type goes as text."""
+    try:
+        _set(target, value)
+    except (ValueError, TypeError, OverflowError):
+        huge = isinstance(value, int) and value.bit_length() > 2000  # Python refuses to write its digits.
+        target.string_value = hex(value) if huge else well_formed(str(value))
+
+
+def _read(pairs: Any) -> Attributes:
+    return {pair.key: _value(pair.value) for pair in pairs}
+
+
+def _value(value: Any) -> AttributeValue:
+    field = value.WhichOneof("value")
+    if field == "array_value":
+        return [str(_value(item)) for item in value.array_value.values]
+    plain = getattr(value, field) if field else ""
+    return plain if isinstance(plain, str | int | float) else ""
