@@ -1,0 +1,1 @@
+"""Programs that run with no key, against a scripted model."""

@@ -1,0 +1,3 @@
+import loopback_only
+
+loopback_only.install()
