@@ -57,6 +57,7 @@ class DestinationSettings(Struct, kw_only=True, frozen=True, eq=False):
     public_key: str | None = None
     target: Any = None  # The `SpanExporter` of an exporter, or the tracer provider given for `app`.
     implicit: bool = False  # `local`, chosen only because nothing is configured.
+    prints: bool = False  # `local` draws the last trace as the process exits.
 
 
 class Settings(Struct, kw_only=True, frozen=True, eq=False):
@@ -67,6 +68,7 @@ class Settings(Struct, kw_only=True, frozen=True, eq=False):
     captured: frozenset[str] = frozenset()  # What at least one destination captures.
     metrics: Endpoint | None = None
     service_name: str = "python"
+    resource_attributes: Mapping[str, str] = {}
     environment: str | None = None
     release: str | None = None
     session_id: str | None = None

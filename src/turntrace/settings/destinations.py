@@ -1,0 +1,142 @@
+"""Which destinations are on, and what each samples and captures."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from turntrace.settings import endpoints, names, values
+from turntrace.settings.model import DestinationSettings, Endpoint
+from turntrace.settings.policy import capture_policy
+from turntrace.settings.sources import CODE, Sources
+
+_NEEDS = {
+    "langfuse": ("langfuse_public_key", "langfuse_secret_key"),
+    "otlp": ("otlp_endpoint", "otlp_traces_endpoint"),
+    "telemetry-dev": ("telemetry_dev_api_key",),
+}
+_SAMPLERS = ("always_on", "always_off", "traceidratio")
+
+
+def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSettings, ...]:
+    named = _named(sources)
+    chosen: dict[str, DestinationSettings] = {}
+    for kind in _NEEDS if named is None else named:
+        made = _make(sources, kind, named is not None)
+        if made is not None:
+            chosen.setdefault(made.name, made)
+    langfuse, otlp = (chosen[kind].traces if kind in chosen else None for kind in ("langfuse", "otlp"))
+    if langfuse and otlp and endpoints.is_same_project(otlp, langfuse):
+        del chosen["otlp"]
+
+    provider = objects.get("tracer_provider")
+    if provider is not None and ("app" in chosen or sources.find("destinations", rank=CODE) is None):
+        chosen["app"] = DestinationSettings(name="app", kind="app", target=provider)
+    exporters = _exporters(sources, objects.get("exporters"))
+    for number, exporter in enumerate(exporters, 1):
+        name = "exporter" if len(exporters) == 1 else f"exporter-{number}"
+        chosen[name] = DestinationSettings(name=name, kind="exporter", target=exporter)
+
+    if named == ("local",) and not exporters and provider is None:
+        chosen["local"] = replace(chosen["local"], prints=True)
+    elif not chosen and named != ():
+        # After a faulty setting its one warning is enough, and the traces are still kept.
+        untouched = named is None and not any(sources.find(*keys) for keys in _NEEDS.values())
+        chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True, prints=untouched)
+    return tuple(_completed(sources, each) for each in chosen.values())
+
+
+def metrics(sources: Sources, chosen: tuple[DestinationSettings, ...]) -> Endpoint | None:
+    exporters = sources.get("metrics_exporter", values.words, ())
+    named = _named(sources)
+    if "none" in exporters or (named is not None and "otlp" not in named) or _is_grpc(sources):
+        return None
+    if sources.find("otlp_metrics_endpoint") or (
+        "otlp" in exporters and any(d.kind == "otlp" for d in chosen)
+    ):
+        return endpoints.otlp(sources, "metrics")
+    return None
+
+
+def _named(sources: Sources) -> tuple[str, ...] | None:
+    """None when the user names no destination, and empty for `none`."""
+    given = sources.find("destinations")
+    if given is None:
+        return None
+    words = tuple(each.replace(".", "-") for each in sources.read(given, values.words, ("?",)))
+    known = tuple(each for each in words if each in names.DESTINATIONS)
+    if "none" in words or not words:
+        return ()
+    if known != words:
+        choices = ", ".join((*names.DESTINATIONS, "none"))
+        sources.complain(f"{given} must be any of {choices}, so the rest is ignored")
+    return known or ("?",)
+
+
+def _make(sources: Sources, kind: str, by_name: bool) -> DestinationSettings | None:
+    if kind == "local":
+        return DestinationSettings(name="local", kind="local")
+    if kind == "app" or (kind == "otlp" and _is_grpc(sources)):
+        return DestinationSettings(name="app", kind="app")
+    if kind not in _NEEDS:
+        return None
+    if sources.find(*_NEEDS[kind]) is None:
+        if by_name:
+            needed = names.VARIABLES[_NEEDS[kind][0]][0]
+            sources.complain(f"{sources.find('destinations')} names {kind}, but {needed} is not set")
+        return None
+    if kind == "langfuse":
+        return (
+            endpoints.langfuse(sources)
+            if sources.get("langfuse_tracing_enabled", values.boolean, True)
+            else None
+        )
+    made = endpoints.telemetry_dev(sources) if kind == "telemetry-dev" else _otlp(sources)
+    if made is not None and "none" in sources.get("logs_exporter", values.words, ()):
+        return replace(made, logs=None)
+    return made
+
+
+def _otlp(sources: Sources) -> DestinationSettings | None:
+    address = endpoints.otlp_option(sources, "traces", "endpoint")
+    traces = endpoints.otlp(sources, "traces")
+    if address is None or traces is None:
+        return None
+    logs = endpoints.otlp(sources, "logs", address.rank)
+    return DestinationSettings(name="otlp", kind="otlp", traces=traces, logs=logs)
+
+
+def _is_grpc(sources: Sources) -> bool:
+    address = endpoints.otlp_option(sources, "traces", "endpoint")
+    if address is None:
+        return False
+    if endpoints.otlp_option(sources, "traces", "protocol") is not None:
+        return endpoints.speaks_grpc(sources)
+    # Under the distro, gRPC's own port means that the user relies on the distro's default.
+    return "opentelemetry.distro" in sys.modules and str(address.value).strip().rstrip("/").endswith(":4317")
+
+
+def _exporters(sources: Sources, given: Any) -> list[Any]:
+    listed = [] if given is None else list(given) if isinstance(given, list | tuple | set) else [given]
+    usable = [each for each in listed if callable(getattr(each, "export", None))]
+    if len(usable) != len(listed):
+        sources.complain("instrument(exporters=) must be a list of SpanExporters, so the rest is ignored")
+    return usable
+
+
+def _completed(sources: Sources, destination: DestinationSettings) -> DestinationSettings:
+    kind = destination.kind
+    rate, follows_parent = 1.0, False
+    if kind != "local" and sources.find("sample_rate"):
+        rate = sources.get("sample_rate", values.rate, 1.0)
+    elif kind in ("otlp", "app"):
+        samplers = values.one_of(*_SAMPLERS, *(f"parentbased_{each}" for each in _SAMPLERS))
+        sampler = sources.get("traces_sampler", samplers, "always_on")
+        follows_parent = sampler.startswith("parentbased_")
+        if sampler.endswith("traceidratio"):
+            rate = sources.get("traces_sampler_arg", values.rate, 1.0)
+        elif sampler.endswith("always_off"):
+            rate = 0.0
+    capture = capture_policy(sources, None if kind == "exporter" else kind)
+    return replace(destination, capture=capture, sample_rate=rate, follows_parent=follows_parent)

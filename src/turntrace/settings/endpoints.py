@@ -1,0 +1,190 @@
+"""Where each remote destination is, and how to sign in. Both always come from one source."""
+
+import re
+from binascii import b2a_base64
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+
+from turntrace.settings import names, values
+from turntrace.settings.model import DestinationSettings, Endpoint
+from turntrace.settings.sources import Given, Sources
+
+LANGFUSE_CLOUD = "https://cloud.langfuse.com"
+TELEMETRY_DEV = "https://api.telemetry.dev"
+_LANGFUSE_KEYS = ("langfuse_public_key", "langfuse_secret_key")
+_LANGFUSE_ROUTE = "/api/public/otel"
+
+
+def langfuse(sources: Sources) -> DestinationSettings | None:
+    account = _account(sources, "Langfuse", _LANGFUSE_KEYS, "langfuse_base_url", LANGFUSE_CLOUD)
+    if account is None:
+        return None
+    (public, secret), url, url_setting, keys_setting = account
+    if public.startswith("sk-lf-") and not secret.startswith("sk-lf-"):
+        sources.complain(f"{keys_setting} are the wrong way round, so nothing is sent to Langfuse")
+        return None
+    # People paste the address of the OTLP route, or of a project's page.
+    path = re.sub(r"(/api/public|/project/).*", "", url.path).rstrip("/")
+    base = _without_login(url)._replace(path=path, query="").geturl()
+    traces = Endpoint(
+        url=f"{base}{_LANGFUSE_ROUTE}/v1/traces",
+        headers={"authorization": basic(public, secret), "x-langfuse-ingestion-version": "4"},
+        timeout=sources.get("langfuse_timeout", values.interval, 15.0),
+        url_setting=url_setting,
+        credentials_setting=keys_setting,
+    )
+    return DestinationSettings(
+        name="langfuse", kind="langfuse", traces=traces, base_url=base, public_key=public
+    )
+
+
+def telemetry_dev(sources: Sources) -> DestinationSettings | None:
+    account = _account(
+        sources, "telemetry.dev", ("telemetry_dev_api_key",), "telemetry_dev_base_url", TELEMETRY_DEV
+    )
+    if account is None:
+        return None
+    (key,), url, url_setting, key_setting = account
+    traces, logs = (
+        Endpoint(
+            url=_for_signal(_without_login(url), signal).geturl(),
+            headers={"authorization": f"Bearer {key}"},
+            url_setting=url_setting,
+            credentials_setting=key_setting,
+        )
+        for signal in ("traces", "logs")
+    )
+    return DestinationSettings(name="telemetry-dev", kind="telemetry-dev", traces=traces, logs=logs)
+
+
+def _account(
+    sources: Sources, title: str, keys: tuple[str, ...], url_key: str, default_url: str
+) -> tuple[list[str], SplitResult, str, str] | None:
+    """A vendor's keys and URL, and the names of the settings that gave them."""
+    first = sources.find(*keys)
+    if first is None:
+        return None
+    so = f"nothing is sent to {title}"
+    given = [sources.find(key, rank=first.rank) for key in keys]
+    for key, each in zip(keys, given, strict=True):
+        if each is None:
+            missing = names.VARIABLES[key][0] if first.name.isupper() else key
+            sources.complain(f"{first} is set without {missing}, so {so}")
+            return None
+    own_url = sources.find(url_key, rank=first.rank)
+    for rank, layer in enumerate(sources.layers):
+        stray = layer.get(url_key)
+        if stray is None or sources.find(*keys, rank=rank) is not None:
+            continue
+        rule = f"{stray} is set apart from {first}, and a URL must come from the same place as its key"
+        if own_url is None:
+            # The default host is a public cloud, which is plainly not where this user wants the data.
+            sources.complain(f"{rule}, so {so}")
+            return None
+        if rank < first.rank and stray.value != own_url.value:
+            sources.complain(f"{rule}, so it is ignored")
+    url = sources.read(own_url, values.url, None, so) if own_url else urlsplit(default_url)
+    secrets = [sources.read(each, values.key, "", so) for each in given]
+    if url is None or not all(secrets):
+        return None
+    return secrets, url, str(own_url or names.VARIABLES[url_key][0]), " and ".join(map(str, given))
+
+
+def otlp_option(sources: Sources, signal: str, option: str, rank: int | None = None) -> Given | None:
+    return sources.find(f"otlp_{signal}_{option}", f"otlp_{option}", rank=rank)
+
+
+def otlp(sources: Sources, signal: str, rank: int | None = None) -> Endpoint | None:
+    address = otlp_option(sources, signal, "endpoint", rank)
+    so = "nothing is sent to it"
+    url = sources.read(address, values.url, None, so)
+    if address is None or url is None:
+        return None
+    given_headers = otlp_option(sources, signal, "headers", address.rank)
+    headers = sources.read(given_headers, values.headers, None, "nothing is sent over OTLP")
+    if given_headers is not None and headers is None:
+        return None
+    stray = otlp_option(sources, signal, "headers")
+    if stray and not given_headers and not otlp_option(sources, signal, "endpoint", stray.rank):
+        sources.complain(f"{stray} is ignored: headers must come from the same place as {address}")
+    headers = headers or {}
+    if url.username:
+        headers.setdefault("authorization", basic(unquote(url.username), unquote(url.password or "")))
+    if address.key == "otlp_endpoint":
+        url = _for_signal(url, signal)
+
+    def file(option: str) -> str | None:
+        path = sources.path(otlp_option(sources, signal, option, address.rank))
+        return None if path is None else str(path)
+
+    compression = otlp_option(sources, signal, "compression")
+    return Endpoint(
+        url=_without_login(url).geturl(),
+        headers=headers,
+        timeout=sources.read(otlp_option(sources, signal, "timeout"), values.otlp_timeout, 15.0),
+        compression=sources.read(compression, values.one_of("none", "gzip", "deflate"), "none"),  # type: ignore[arg-type]
+        certificate=file("certificate"),
+        client_certificate=file("client_certificate"),
+        client_key=file("client_key"),
+        url_setting=str(address),
+        credentials_setting=str(given_headers or names.VARIABLES["otlp_headers"][0]),
+    )
+
+
+def speaks_grpc(sources: Sources) -> bool:
+    protocols = values.one_of("http/protobuf", "http/json", "http", "grpc")
+    return sources.read(otlp_option(sources, "traces", "protocol"), protocols, None) == "grpc"
+
+
+def is_same_project(otlp_traces: Endpoint, langfuse_traces: Endpoint) -> bool:
+    """Whether an OTLP endpoint is the configured Langfuse. With other keys it is another project."""
+    route = langfuse_traces.url.removesuffix("/v1/traces")
+    login = langfuse_traces.headers["authorization"]
+    return otlp_traces.url.startswith(route) and otlp_traces.headers.get("authorization", login) == login
+
+
+def basic(user: str, password: str) -> str:
+    return "Basic " + b2a_base64(f"{user}:{password}".encode(errors="replace"), newline=False).decode()
+
+
+def shown(url: str) -> str:
+    """A URL without the parts that can hold a secret."""
+    return _without_login(urlsplit(url))._replace(query="", fragment="").geturl()
+
+
+def credentials(sources: Sources) -> frozenset[str]:
+    """Every secret in any source, in use or not."""
+    found: set[str] = set()
+    for layer in sources.layers:
+        for given in layer.values():
+            with suppress(values.Invalid):
+                found.update(_secrets_in(given))
+        if all(key in layer for key in _LANGFUSE_KEYS):
+            with suppress(values.Invalid):
+                found.add(basic(*(values.text(layer[key].value) for key in _LANGFUSE_KEYS)).split()[1])
+    return frozenset(filter(None, found))
+
+
+def _secrets_in(given: Given) -> Iterator[str]:
+    if given.key.endswith("_headers"):
+        for name, value in values.pairs(given.value).items():
+            # Headers also carry routing, such as a project's name, which must stay readable in traces.
+            if re.search("auth|key|token|secret|pass|cookie|sign|credential", name, re.IGNORECASE) or (
+                len(value) >= 16 and not re.search("project|dataset|name|agent|type", name, re.IGNORECASE)
+            ):
+                yield value.strip().rpartition(" ")[2]
+    elif names.is_secret(given.key):
+        yield values.text(given.value)
+    elif given.key.endswith(("_endpoint", "_base_url")):
+        url = values.url(given.value)
+        yield unquote(url.password or url.username or "")
+        yield from (value for _, value in parse_qsl(url.query) if len(value) >= 12)
+
+
+def _for_signal(url: SplitResult, signal: str) -> SplitResult:
+    return url._replace(path=f"{url.path.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}")
+
+
+def _without_login(url: SplitResult) -> SplitResult:
+    return url._replace(netloc=url.netloc.rpartition("@")[2])

@@ -1,0 +1,72 @@
+"""The user's settings file, a project's, and the record of which project files are trusted."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+FILE_NAME = "turntrace.toml"
+MOST_BYTES = 1 << 20
+
+
+class Unreadable(Exception):
+    """Says why a settings file cannot be used, without quoting it."""
+
+
+def user_file() -> Path:
+    return platformdirs.user_config_path("turntrace", appauthor=False) / FILE_NAME
+
+
+def default_directory() -> Path:
+    return platformdirs.user_state_path("turntrace", appauthor=False)
+
+
+def project_file() -> Path | None:
+    """The nearest one, from the working directory upwards."""
+    try:
+        here = Path.cwd()
+    except OSError:
+        return None
+    found = next((f for folder in (here, *here.parents) if os.path.isfile(f := folder / FILE_NAME)), None)
+    return None if found is None or found == user_file().resolve() else found
+
+
+def read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise Unreadable(f"cannot be read ({error.strerror})") from None
+    if len(content) > MOST_BYTES:
+        raise Unreadable("is larger than 1 MB")
+    return content
+
+
+def parse(content: bytes) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Unreadable("is not saved as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        place = str(error).rpartition(" (at ")[2].rstrip(")")
+        raise Unreadable(f"is not valid TOML at {place} (text needs quotes)") from None
+
+
+def trust_record(path: Path) -> Path:
+    return user_file().parent / "trusted" / fingerprint(os.fsencode(path))
+
+
+def fingerprint(content: bytes) -> str:
+    from hashlib import sha256
+
+    return sha256(content).hexdigest()
+
+
+def is_trusted(path: Path, content: bytes) -> bool:
+    try:
+        return trust_record(path).read_bytes() == fingerprint(content).encode()
+    except OSError:
+        return False

@@ -1,0 +1,102 @@
+"""Reads every source into one `Settings`."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from turntrace import agents, transports
+from turntrace.diagnostics import guard, warn_once
+from turntrace.settings import destinations, endpoints, files, names, values
+from turntrace.settings.model import Limits, Settings
+from turntrace.settings.policy import capture_policy
+from turntrace.settings.sources import Sources
+from turntrace.settings.switch import switched_off
+
+
+def load_settings(overrides: Mapping[str, Any]) -> Settings:
+    """Never raises. Each bad value gets one warning, and its safe default."""
+    with guard("reading the settings"):
+        sources = Sources(overrides)
+        settings = resolve(sources, overrides)
+        if settings.enabled:
+            for problem in sources.problems:
+                warn_once(problem)
+        return settings
+    return Settings(directory=Path(), enabled=False)
+
+
+def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
+    """The settings in force. What is wrong with them is left in `sources.problems`."""
+    get, text = sources.get, values.text
+    chosen = destinations.choose(sources, objects)
+    capture = capture_policy(sources)
+    redact = sources.read(sources.find("redact"), values.hook, None, "no content is captured")
+    if redact is None and sources.find("redact"):
+        capture, chosen = frozenset(), tuple(replace(each, capture=frozenset()) for each in chosen)
+    resource: dict[str, str] = get("resource_attributes", values.pairs, {})
+    usual = Limits()
+    return Settings(
+        directory=sources.path(sources.find("dir")) or files.default_directory(),
+        enabled=not switched_off()
+        and sources.read(sources.find("enabled"), values.boolean, True, "it is ignored"),
+        destinations=chosen,
+        capture=capture,
+        captured=frozenset().union(*(each.capture for each in chosen)),
+        metrics=destinations.metrics(sources, chosen),
+        service_name=get("service_name", text, None) or resource.get("service.name") or _program_name(),
+        resource_attributes=resource,
+        environment=_environment(sources),
+        release=get("release", text, None),
+        session_id=get("session_id", text, None),
+        user_id=get("user_id", text, None),
+        tags=get("tags", values.items, ()),
+        agent_name=get("agent_name", text, None),
+        task_run_id=get("task_run_id", text, None),
+        disabled_adapters=_disabled_adapters(sources),
+        limits=Limits(**{n: get(f"max_{n}", values.limit, getattr(usual, n)) for n in names.LIMITS}),
+        redact=redact,
+        credentials=endpoints.credentials(sources),
+        prices=sources.path(sources.find("prices")),
+        split_reasoning=get("split_reasoning", values.boolean, None),
+        stream_usage=get("stream_usage", values.boolean, False),
+        scores=get("scores", values.boolean, True),
+        flush_at=get("flush_at", values.count, 512),
+        flush_interval=get("flush_interval", values.interval, 1.0),
+        shutdown_timeout=get("shutdown_timeout", values.seconds, 30.0),
+    )
+
+
+def _program_name() -> str:
+    module = getattr(getattr(sys.modules.get("__main__"), "__spec__", None), "name", "")
+    name = module.removesuffix("__main__").rstrip(".")
+    if not name and getattr(sys, "argv", None):
+        script = os.path.normpath(sys.argv[0]).removesuffix(f"{os.sep}__main__.py")
+        name = re.sub(r"\.(pyw?|exe)$", "", os.path.basename(script))
+    return "python" if name in ("", ".", "-", "-c", "-m") else name
+
+
+def _environment(sources: Sources) -> str | None:
+    """Langfuse files a name that breaks its rule under `default`, so the name is made to fit."""
+    name = sources.get("environment", values.text, "").lower()
+    fitted = re.sub(r"[^a-z0-9_-]+", "-", re.sub(r"^(langfuse[-_]*)+", "", name))[:40]
+    if fitted != name:
+        sources.complain(
+            f"{sources.find('environment')} must be at most 40 letters, digits, - or _ and not start with "
+            f"langfuse, so {fitted or 'no environment'} is used"
+        )
+    return fitted or None
+
+
+def _disabled_adapters(sources: Sources) -> frozenset[str]:
+    disabled = frozenset(sources.get("disable", values.words, ()))
+    known = {*agents.ADAPTERS, *transports.ADAPTERS}
+    if not disabled <= known:
+        sources.complain(
+            f"{sources.find('disable')} must be any of {', '.join(sorted(known))}, so the rest is ignored"
+        )
+    return disabled

@@ -1,0 +1,95 @@
+"""Every setting: its key in code and files, and its names in the environment."""
+
+from turntrace.settings.model import CONTENT_KINDS
+
+LIMITS = (
+    *("string_length", "tool_payload_length", "depth"),
+    *("array_items", "object_keys", "payload_nodes", "conversation_bytes"),
+)
+DESTINATIONS = ("langfuse", "otlp", "telemetry-dev", "local", "app")
+SIGNALS = ("traces", "logs", "metrics")
+OTLP_OPTIONS = (
+    *("endpoint", "headers", "timeout", "compression", "protocol"),
+    *("certificate", "client_certificate", "client_key"),
+)
+# Keyword arguments of `instrument` that only code can give.
+OBJECTS = ("tracer_provider", "exporters")
+
+_OWN = (
+    *("enabled", "destinations", "sample_rate", "environment", "release", "disable", "dir"),
+    *("session_id", "user_id", "tags", "agent_name", "task_run_id"),
+    *("privacy", "redact", "prices", "split_reasoning", "stream_usage", "scores"),
+    *("flush_at", "flush_interval", "shutdown_timeout"),
+    *(f"{kind.replace('-', '_')}_privacy" for kind in DESTINATIONS),
+    *(f"capture_{kind}" for kind in CONTENT_KINDS),
+    *(f"max_{limit}" for limit in LIMITS),
+)
+_VENDORS = (
+    *("langfuse_public_key", "langfuse_secret_key", "langfuse_base_url", "langfuse_timeout"),
+    *("langfuse_tracing_enabled", "langfuse_privacy_preset"),
+    *(f"langfuse_capture_{kind}" for kind in CONTENT_KINDS),
+    *("telemetry_dev_api_key", "telemetry_dev_base_url"),
+)
+_OPENTELEMETRY = (
+    *("service_name", "resource_attributes", "metrics_exporter", "logs_exporter"),
+    *("traces_sampler", "traces_sampler_arg", "instrumentation_genai_capture_message_content"),
+)
+_OTLP = [
+    f"otlp_{signal}{option}" for signal in ("", *(f"{each}_" for each in SIGNALS)) for option in OTLP_OPTIONS
+]
+_ALSO = {
+    "langfuse_base_url": ("LANGFUSE_HOST",),
+    "sample_rate": ("LANGFUSE_SAMPLE_RATE",),
+    "environment": ("LANGFUSE_TRACING_ENVIRONMENT", "TELEMETRY_DEV_ENVIRONMENT"),
+    "release": ("LANGFUSE_RELEASE",),
+    "task_run_id": ("PI_TELEMETRY_TASK_RUN_ID",),
+    "split_reasoning": ("PI_LANGFUSE_SPLIT_REASONING_TOKENS",),
+    **{f"max_{limit}": (f"PI_LANGFUSE_MAX_{limit.upper()}",) for limit in LIMITS[:-1]},
+}
+
+# The first name is the usual one, and wins over the others.
+VARIABLES: dict[str, tuple[str, ...]] = {
+    key: (prefix + key.upper(), *_ALSO.get(key, ()))
+    for prefix, keys in (
+        ("TURNTRACE_", _OWN),
+        ("", _VENDORS),
+        ("OTEL_", _OPENTELEMETRY),
+        ("OTEL_EXPORTER_", _OTLP),
+    )
+    for key in keys
+}
+
+# In code and files, a variable's own name in lower case works as well as its key.
+KEYS: dict[str, str] = {
+    spelling.lower(): key for key, names in VARIABLES.items() for spelling in (key, *names)
+}
+
+
+def is_secret(key: str) -> bool:
+    return key.endswith(("_secret_key", "_public_key", "_api_key", "_headers"))
+
+
+def suggestion(unknown: str) -> str | None:
+    """The key that was probably meant."""
+    from difflib import get_close_matches
+
+    spellings = [spelling for spelling in KEYS if not spelling.startswith("turntrace_")]
+    close = get_close_matches(unknown.lower().removeprefix("turntrace_"), spellings, n=1, cutoff=0.8)
+    if close:
+        return KEYS[close[0]]
+    # A destination's key, written outside its table.
+    return next((key for key in VARIABLES if key.endswith(f"_{unknown.lower()}")), None)
+
+
+def near_variable(unknown: str) -> str | None:
+    """The variable that was probably meant."""
+    name = unknown.upper().replace("TURN_TRACE_", "TURNTRACE_")
+    if name == "TURNTRACE_DEBUG":
+        return None
+    key = suggestion(name)
+    if key is None:
+        return None
+    meant = VARIABLES[key][0]
+    # Langfuse has many variables of its own, so only those without which nothing is sent are checked.
+    needed = key in ("langfuse_public_key", "langfuse_secret_key", "langfuse_base_url")
+    return meant if needed or name.startswith("TURNTRACE_") else None

@@ -1,0 +1,179 @@
+"""The places that settings come from, in order of precedence, and reading a value from them."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from turntrace.settings import files, names, values
+from turntrace.settings.switch import tidy
+
+T = TypeVar("T")
+D = TypeVar("D")
+
+CODE, ENVIRONMENT, PROJECT, USER = range(4)
+
+_REFERENCE = re.compile(r"\$\{(\w+)\}")
+
+# What `opentelemetry-distro` adds to the environment when the user has not, in this order.
+_DISTRO_DEFAULTS = {
+    "OTEL_TRACES_EXPORTER": "otlp",
+    "OTEL_METRICS_EXPORTER": "otlp",
+    "OTEL_LOGS_EXPORTER": "otlp",
+    "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+}
+
+
+class Given(Struct, frozen=True):
+    """One setting as it was written."""
+
+    key: str
+    name: str
+    value: Any
+    rank: int  # The source. A lower one wins.
+    file: Path | None = None
+
+    def __str__(self) -> str:
+        if self.file is not None:
+            return f"{self.name} in {self.file}"
+        return f"instrument({self.name}=)" if self.rank == CODE else self.name
+
+
+class Sources:
+    def __init__(self, overrides: Mapping[str, Any]) -> None:
+        self.problems: list[str] = []
+        self.layers: list[dict[str, Given]] = [{}, {}, {}, {}]
+        self.add({k: v for k, v in overrides.items() if k not in names.OBJECTS}, CODE)
+        self._add_environment()
+        self._add_file(files.project_file(), PROJECT)
+        self._add_file(files.user_file(), USER)
+
+    def find(self, *keys: str, rank: int | None = None) -> Given | None:
+        """The first of `keys` in the highest source that has one, or in the source `rank` alone."""
+        for layer in self.layers if rank is None else [self.layers[rank]]:
+            for key in keys:
+                if key in layer:
+                    return layer[key]
+        return None
+
+    def get(self, key: str, reader: Callable[[Any], T], default: D) -> T | D:
+        return self.read(self.find(key), reader, default)
+
+    def read(
+        self, given: Given | None, reader: Callable[[Any], T], default: D, so: str = "the default is used"
+    ) -> T | D:
+        if given is None:
+            return default
+        try:
+            return reader(given.value)
+        except values.Invalid as wanted:
+            self.complain(f"{given} must be {wanted}, so {so}")
+            return default
+
+    def path(self, given: Given | None) -> Path | None:
+        """A path in a file is relative to that file."""
+        found = self.read(given, values.path, None)
+        if given is None or found is None:
+            return None
+        return Path(os.path.abspath(given.file.parent / found if given.file else found))
+
+    def complain(self, problem: str) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+    def add(self, table: Mapping[str, Any], rank: int, file: Path | None = None) -> None:
+        for name, value in flattened(table):
+            key = key_of(name)
+            given = Given(key or "", name, value, rank, file)
+            if key is None:
+                meant = names.suggestion(_spelling(name))
+                self.complain(f"{given} is not a setting" + (f"; did you mean {meant}?" if meant else ""))
+            elif not _is_blank(value):
+                self.layers[rank].setdefault(key, given)
+
+    def _add_environment(self) -> None:
+        environment = dict(os.environ)
+        for name in _written_by_distro(environment):
+            del environment[name]
+        for key, variables in names.VARIABLES.items():
+            for name in variables:
+                if name in environment and not _is_blank(environment[name]):
+                    self.layers[ENVIRONMENT][key] = Given(key, name, environment[name], ENVIRONMENT)
+                    break
+        for name in environment:
+            if not name.upper().startswith(("TURNTRACE_", "TURN_TRACE_", "LANGFUSE_")):
+                continue
+            if name.isupper() and name.lower() in names.KEYS:
+                continue
+            # Other programs have variables with these prefixes too, so only a near miss is reported.
+            meant = names.near_variable(name)
+            if meant is not None and meant not in environment:
+                self.complain(f"{name} is not a setting; did you mean {meant}?")
+
+    def _add_file(self, path: Path | None, rank: int) -> None:
+        if path is None or not os.path.isfile(path):
+            return
+        try:
+            content = files.read(path)
+            if rank == PROJECT and not files.is_trusted(path, content):
+                self.complain(f"{path} is new or changed, so it is ignored until you run `turntrace trust`")
+                return
+            table = files.parse(content)
+        except files.Unreadable as reason:
+            self.complain(f"{path} {reason}, so it is ignored")
+            return
+        self.add(_expanded(table) if rank == USER else table, rank, path)
+
+
+def _expanded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _expanded(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_expanded(each) for each in value]
+    if not isinstance(value, str):
+        return value
+
+    for name in _REFERENCE.findall(value):
+        if name not in os.environ:
+            # Not blank, since a blank URL would mean the vendor's own host.
+            return values.Unset(name)
+    return _REFERENCE.sub(lambda match: os.environ[match[1]], value)
+
+
+def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """`[otlp] endpoint` as `otlp.endpoint`. A setting whose value is a table stays whole."""
+    for name, value in table.items():
+        name = f"{prefix}{name}"
+        if isinstance(value, Mapping) and key_of(name) is None:
+            yield from flattened(value, f"{name}.")
+        else:
+            yield name, value
+
+
+def key_of(name: str) -> str | None:
+    return names.KEYS.get(_spelling(name))
+
+
+def _spelling(name: str) -> str:
+    return name.strip().lower().replace("-", "_").replace(".", "_")
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not tidy(value))
+
+
+def _written_by_distro(environment: Mapping[str, str]) -> list[str]:
+    """The environment keeps its order, and the distro appends to it after the launcher has set PYTHONPATH."""
+    if "opentelemetry.distro" not in sys.modules:
+        return []
+    position = {name: index for index, name in enumerate(environment)}
+    written, last = [], position.get("PYTHONPATH", -1)
+    for name, default in _DISTRO_DEFAULTS.items():
+        if environment.get(name) == default and position[name] > last:
+            written.append(name)
+        last = max(last, position.get(name, -1))
+    return written

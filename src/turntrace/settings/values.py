@@ -1,0 +1,170 @@
+"""Readers for values as people type them. Each raises `Invalid`, saying what the value must be."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from turntrace.settings import switch
+from turntrace.settings.model import PRESETS
+
+
+class Invalid(Exception):
+    """Its text completes "NAME must be ...", and never quotes the value, which may be a secret."""
+
+
+class Unset:
+    """Stands for a value that refers to a `${VARIABLE}` which the environment lacks."""
+
+    def __init__(self, variable: str) -> None:
+        self.variable = variable
+
+    def __str__(self) -> str:
+        return f"${{{self.variable}}}"
+
+
+def text(value: Any) -> str:
+    if isinstance(value, Unset):
+        raise Invalid(f"complete, but the variable {value.variable} is not set")
+    if isinstance(value, bytes | list | tuple | set | Mapping):
+        raise Invalid("text")
+    return switch.tidy(str(value))
+
+
+def word(value: Any) -> str:
+    return text(value).lower().replace("_", "-").replace(" ", "-")
+
+
+def boolean(value: Any) -> bool:
+    found = switch.boolean(str(value))
+    if found is None:
+        raise Invalid("true or false")
+    return found
+
+
+def one_of(*choices: str) -> Callable[[Any], str]:
+    by_word = {word(choice): choice for choice in choices}
+
+    def read(value: Any) -> str:
+        if word(value) not in by_word:
+            raise Invalid(f"one of {', '.join(choices)}")
+        return by_word[word(value)]
+
+    return read
+
+
+def preset(value: Any) -> frozenset[str]:
+    return PRESETS[one_of(*PRESETS)(value)]
+
+
+def _number(value: Any, least: float, most: float, meaning: str) -> float:
+    try:
+        number = float(text(value))
+    except (ValueError, Invalid):
+        number = math.nan
+    if not least <= number <= most:
+        raise Invalid(meaning)
+    return number
+
+
+def rate(value: Any) -> float:
+    return _number(value, 0, 1, "a number from 0 to 1")
+
+
+def seconds(value: Any) -> float:
+    return _number(str(value).lower().removesuffix("s"), 0, 86_400, "a number of seconds from 0 to 86400")
+
+
+def interval(value: Any) -> float:
+    return max(0.01, seconds(value))
+
+
+def otlp_timeout(value: Any) -> float:
+    # OpenTelemetry's specification counts milliseconds here, and its Python exporter seconds.
+    number = _number(value, 0.001, 86_400_000, "a positive number of seconds or milliseconds")
+    return number / 1000 if number >= 100 else number
+
+
+def count(value: Any, meaning: str = "a whole number above 0") -> int:
+    number = _number(value, 1, 2**53, meaning)
+    if not number.is_integer():
+        raise Invalid(meaning)
+    return int(number)
+
+
+def limit(value: Any) -> int | None:
+    if word(value) in ("0", "off", "none", "unlimited", "false"):
+        return None
+    return count(value, "a whole number, or off")
+
+
+def items(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        value = text(value).removeprefix("[").removesuffix("]").split(",")
+    return tuple(dict.fromkeys(filter(None, map(text, value))))
+
+
+def words(value: Any) -> tuple[str, ...]:
+    return tuple(word(each) for item in items(value) for each in item.replace(";", " ").split())
+
+
+def pairs(value: Any) -> dict[str, str]:
+    """OpenTelemetry's `name=value,name=value`, percent-encoded; or a table."""
+    if isinstance(value, Mapping):
+        return {text(name): text(each) for name, each in value.items()}
+    parts = [item.partition("=") for item in items(value)]
+    if not all(name.strip() and equals for name, equals, _ in parts):
+        raise Invalid("name=value pairs with commas between them")
+    return {unquote(text(name)): unquote(text(each)) for name, _, each in parts}
+
+
+def headers(value: Any) -> dict[str, str]:
+    found = {name.lower(): each.strip() for name, each in pairs(value).items()}
+    for name, each in found.items():
+        if not (re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) and _fits_a_header(each)):
+            raise Invalid("HTTP headers, in ASCII and with no line break")
+    return found
+
+
+def key(value: Any) -> str:
+    found = text(value)
+    if not _fits_a_header(found) or " " in found:
+        raise Invalid("ASCII with no blank or line break")
+    return found
+
+
+def _fits_a_header(value: str) -> bool:
+    return value.isascii() and value.isprintable()
+
+
+def url(value: Any) -> SplitResult:
+    found = text(value)
+    try:
+        parts = urlsplit(found)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in found:
+            return parts._replace(netloc=_lower_host(parts.netloc), fragment="")
+    except ValueError:
+        pass
+    raise Invalid("a URL that starts with http:// or https://")
+
+
+def _lower_host(netloc: str) -> str:
+    login, at, host = netloc.rpartition("@")
+    return login + at + host.lower()
+
+
+def path(value: Any) -> str:
+    if "\0" in text(value):
+        raise Invalid("a path")
+    return os.path.expanduser(text(value))
+
+
+def hook(value: Any) -> str | Callable[..., Any]:
+    if callable(value):
+        function: Callable[..., Any] = value
+        return function
+    if not re.fullmatch(r"[\w.]+:[\w.]+", text(value)):
+        raise Invalid("module:function")
+    return text(value)
