@@ -149,7 +149,7 @@ def score(
             warn_once("a score must be a finite number, a boolean or a string, so it is ignored")
             return
         span = current() if trace_id is None else None
-        pipeline = runtime.pipeline() if span is None else span.pipeline
+        pipeline = (span and span.pipeline) or runtime.pipeline()
         made = Score(id=uuid.uuid4().hex, time_ns=time_ns(), name=name, value=value, comment=comment)
         if span is not None:
             made.trace_id = span.trace.id
@@ -165,4 +165,4 @@ def score(
             if made.session_id is None:
                 warn_once("score() was called outside a run with no trace_id= or session, so it is ignored")
                 return
-        worker.submit(pipeline, UserScore(made, span))
+        worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None))

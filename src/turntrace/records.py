@@ -1,5 +1,6 @@
 """Plain records of what the app did. Adapters fill them on the caller's thread; the worker reads them."""
 
+import random
 from collections.abc import Mapping
 from time import time_ns
 from typing import Any, Literal
@@ -10,6 +11,9 @@ from turntrace.calls import AttributeValue, Reply, Request
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
 Purpose = Literal["compaction", "branch_summary", "tool"]
+
+# Our own generator: the app may seed the shared one, and must get the same numbers as without us.
+ids = random.Random()
 
 
 class Identity(Struct, kw_only=True, frozen=True):
@@ -46,6 +50,7 @@ class Trace(Struct, kw_only=True, eq=False):
     parent_id: int = 0  # The span above the root, which is the app's or another process's.
     parent_sampled: bool = True
     parent_is_ours: bool = False
+    under_tool: bool = False  # That parent is a tool of ours, or inside one.
     inherited: Identity | None = None  # From baggage or Langfuse's propagated attributes.
     otel_context: Any = None
 
@@ -84,6 +89,7 @@ class Span(Struct, kw_only=True, eq=False):
     pipeline: Any = None
     live: Any = None  # Its twin in the app's tracer provider, with the `app` destination.
     under_tool: bool = False
+    interrupted: bool = False  # Cancelled by what may turn out to be the end of the process.
     ended: bool = False
 
     def fail(self, error_type: str, text: str | None = None) -> None:

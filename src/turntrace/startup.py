@@ -1,8 +1,9 @@
 """Turning tracing on and off. Starting only sets import hooks: no SDK, thread or connection."""
 
+import sys
 from typing import Any
 
-from turntrace import agents, state, transports
+from turntrace import agents, process, state, transports
 from turntrace.diagnostics import guard
 from turntrace.patching import hooks
 from turntrace.settings.switch import switched_off
@@ -36,9 +37,22 @@ def is_started() -> bool:
 
 def start() -> None:
     state.started = True
-    hooks.install(transports.ADAPTERS | agents.ADAPTERS)
+    hooks.install(transports.ADAPTERS | agents.ADAPTERS | process.adapters(), then=_look_after_the_process)
 
 
 def stop() -> None:
     state.started = False
     hooks.remove()
+    if sigterm := sys.modules.get("turntrace.process.sigterm"):
+        sigterm.remove()
+
+
+def _look_after_the_process() -> None:
+    """Only a program that imports an SDK pays for this, or has its signals and pools touched."""
+    if "exit" not in hooks.installations:
+        from turntrace.process import sigterm
+        from turntrace.tracing import lifecycle
+
+        lifecycle.watch()
+        sigterm.install()
+        hooks.install(process.WITH_AN_SDK)

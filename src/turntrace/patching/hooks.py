@@ -1,7 +1,7 @@
 """Import hooks: load an adapter when its SDK is imported."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -20,12 +20,15 @@ installations: dict[str, "Installation"] = {}
 _waiting: set[tuple[str, str]] = set()
 
 
-def install(adapters: Mapping[str, tuple[str, tuple[str, ...]]]) -> None:
+def install(
+    adapters: Mapping[str, tuple[str, tuple[str, ...]]], then: Callable[[], None] | None = None
+) -> None:
+    """`then` is called whenever one of them has been applied."""
     for name, (home, packages) in adapters.items():
         for package in packages:
             if (name, package) not in _waiting:
                 _waiting.add((name, package))
-                register_post_import_hook(partial(_imported, name, home, package), package)
+                register_post_import_hook(partial(_imported, name, home, package, then), package)
 
 
 def remove() -> None:
@@ -33,7 +36,9 @@ def remove() -> None:
         installations.popitem()[1].remove()
 
 
-def _imported(name: str, home: str, package: str, module: ModuleType) -> None:
+def _imported(
+    name: str, home: str, package: str, then: Callable[[], None] | None, module: ModuleType
+) -> None:
     _waiting.discard((name, package))
     if not state.started or sys.is_finalizing():
         return
@@ -44,3 +49,5 @@ def _imported(name: str, home: str, package: str, module: ModuleType) -> None:
             adapter = import_module(f"turntrace.{home}").ADAPTER
             installations.setdefault(name, Installation(name, adapter))
         installations[name].apply(package, module)
+        if then is not None:
+            then()

@@ -2,6 +2,7 @@
 
 from turntrace.export.app import AppDestination
 from turntrace.pipeline import generations
+from turntrace.pipeline.loops import Loops
 from turntrace.pipeline.outlets import Outlets
 from turntrace.pipeline.placement import ToolPlacement
 from turntrace.records import Generation, Piece, Run, Span, Tool
@@ -13,6 +14,7 @@ class Stages:
         self.settings = settings
         self.outlets = Outlets(settings, app)
         self._tools = ToolPlacement(self.outlets.span)
+        self._loops = Loops(self.outlets.span)
 
     def take_piece(self, piece: Piece) -> None:
         generations.feed(piece.generation, piece.chunks, piece.times, self.settings)
@@ -32,7 +34,11 @@ class Stages:
     def _take_generation(self, generation: Generation) -> None:
         try:
             generations.finish(generation, self.settings)
-            if not generation.silent:
+            if generation.silent:
+                return
+            if generation.parent is None:
+                self._loops.take(generation)
+            else:
                 self.outlets.span(generation)
         finally:
             self._tools.learn(generation)
@@ -41,7 +47,9 @@ class Stages:
     def seal(self, hurry: bool, exiting: bool) -> None:
         if hurry:
             self._tools.release_all()
+        self._loops.expire(everything=exiting)
         self.outlets.seal(hurry)
 
     def has_work(self) -> bool:
-        return bool(self.outlets.unsealed) or not all(each.ok for each in self.outlets.status().values())
+        undelivered = not all(each.ok for each in self.outlets.status().values())
+        return bool(self.outlets.unsealed or self._loops or undelivered)

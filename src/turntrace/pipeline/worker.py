@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
-from time import monotonic
+from time import monotonic, sleep
 
 from turntrace.diagnostics import guard
 from turntrace.finished import Delivery
@@ -17,6 +17,8 @@ _WAKE_AT_BYTES = 1 << 20
 _MOST_BYTES = 32 << 20
 _RECORD_BYTES = 1024
 _LONGEST_FORK_WAIT = 10.0
+# Long enough for Ctrl-C to unwind the program, so that the exit hook can still tell that it died of it.
+_UNWINDING = 0.25
 
 
 class Worker:
@@ -27,6 +29,9 @@ class Worker:
     def _reset(self) -> None:
         self._queue: deque[tuple[Pipeline, Item]] = deque()
         self._bytes = 0
+        self.used = False  # Since the last exit flush.
+        self.unflushed = False
+        self._unwinding = False
         # Unlike an Event, a SimpleQueue may be used from a finalizer or a signal handler.
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._woken = False
@@ -43,6 +48,9 @@ class Worker:
     def submit(self, pipeline: Pipeline, item: Item) -> None:
         self._queue.append((pipeline, item))
         self._bytes += _size(item)
+        self.used = self.unflushed = True
+        if isinstance(item, Span) and item.interrupted:
+            self._unwinding = True
         if pipeline.app is not None and isinstance(item, Span) and item.outcome != "cancelled":
             # The app may flush its own provider as soon as the call returns. A cancelled span may be
             # ending inside a finalizer, where no lock can be taken, so that one is left to the thread.
@@ -52,8 +60,15 @@ class Worker:
             or len(self._queue) >= pipeline.settings.flush_at
             or pipeline.app is not None
         ):
-            self._woken = True
-            self._wake.put(None)
+            self.wake()
+
+    def wake(self) -> None:
+        self._woken = True
+        self._wake.put(None)
+
+    def interrupted(self) -> list[Span]:
+        """The queued spans that Ctrl-C may have cancelled."""
+        return [item for _, item in list(self._queue) if isinstance(item, Span) and item.interrupted]
 
     def make_room(self) -> None:
         """Called as a span opens. An app that outruns the thread does its share, so nothing is dropped."""
@@ -76,6 +91,7 @@ class Worker:
         if timeout is None:
             timeout = max((each.settings.shutdown_timeout for each in self._pipelines), default=0.0)
         deadline = monotonic() + timeout
+        self.unflushed, self.used = False, self.used and not exiting
         with self.turn(timeout) as mine:
             if mine:
                 self._process()
@@ -84,6 +100,7 @@ class Worker:
         results: dict[str, Delivery] = {}
         for pipeline in list(self._pipelines):
             results |= pipeline.wait(deadline, exiting)
+        self.unflushed = self.unflushed or not all(result.ok for result in results.values())
         if not mine:
             for result in results.values():
                 result.error = result.error or "timed out before every span was processed"
@@ -119,6 +136,9 @@ class Worker:
     def _run(self) -> None:
         wake = self._wake
         while wake is self._wake:
+            if self._unwinding:
+                self._unwinding = False
+                sleep(_UNWINDING)
             with self.turn(), guard("processing spans"):
                 self._woken = False
                 self._process()

@@ -1,18 +1,15 @@
 """Where a new root belongs, and how a span is handed to another process."""
 
 import os
-import random
 from collections.abc import Mapping
 from typing import Any
 
 from opentelemetry import context as otel
 
 from turntrace.pipeline.identity import identity_of
-from turntrace.records import Identity, Span, Trace
+from turntrace.records import Identity, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import CONTENT_KINDS
-
-# Our own generator: the app may seed the shared one, and must get the same numbers as without us.
-ids = random.Random()
+from turntrace.tracing.activation import CURRENT
 
 CARRIER_KEYS = ("traceparent", "tracestate", "baggage")
 
@@ -38,6 +35,22 @@ def trace_from(carrier: Mapping[str, str]) -> Trace:
     return _trace_in(W3CBaggagePropagator().extract(carrier, context))
 
 
+def scope_from(carrier: Mapping[str, str]) -> Scope | None:
+    """What to make current so that new spans go under the parent that W3C headers name."""
+    trace = trace_from(carrier)
+    return Scope(trace=trace) if trace.parent_id else None
+
+
+def join_process(carrier: Mapping[str, str]) -> None:
+    """Put all that this process does, on any thread, under the parent that W3C headers name."""
+    os.environ.update(as_environment(carrier))
+    CURRENT.set(scope_from(carrier))
+
+
+def as_environment(carrier: Mapping[str, str]) -> dict[str, str]:
+    return {key.upper(): carrier.get(key, "") for key in CARRIER_KEYS}
+
+
 def carrier_of(span: Span) -> dict[str, str]:
     """W3C headers by which work elsewhere joins `span`, with its session, user and privacy."""
     from opentelemetry import baggage
@@ -45,12 +58,17 @@ def carrier_of(span: Span) -> dict[str, str]:
 
     while span.silent and span.parent is not None:
         span = span.parent
-    identity = identity_of(span, settle=False)
+    if span.pipeline is None:  # A scope that only stands for another process's span.
+        identity = span.trace.inherited or Identity()
+    else:
+        identity = identity_of(span, settle=False)
+    under_tool = isinstance(span, Tool) or span.under_tool or span.trace.under_tool
     entries = {
         "session.id": identity.session_id,
         "user.id": identity.user_id,
         "langfuse.trace.name": identity.name,
         "turntrace.tags": ",".join(identity.tags),
+        "turntrace.under_tool": "true" if under_tool else None,
         "turntrace.capture": None if identity.privacy is None else ",".join(identity.privacy) or "nothing",
     }
     context = span.trace.otel_context or otel.Context()
@@ -75,6 +93,7 @@ def _trace_in(context: otel.Context) -> Trace:
         found.id, found.parent_id = parent.trace_id, parent.span_id
         found.parent_sampled = parent.trace_flags.sampled
         found.parent_is_ours = parent.trace_state.get("turntrace") == f"{parent.span_id:016x}"
+        found.under_tool = bool(baggage.get_baggage("turntrace.under_tool", context))
     return found
 
 

@@ -23,6 +23,8 @@ def pipeline() -> Pipeline:
             state.pipeline = Pipeline(load_settings(state.overrides))
             if state.pipeline.settings.enabled:
                 lifecycle.watch()
+                if any(each.kind in ("app", "exporter") for each in state.pipeline.settings.destinations):
+                    lifecycle.watch_before_the_app()
                 worker.serve(state.pipeline)
         built: Pipeline = state.pipeline
         return built

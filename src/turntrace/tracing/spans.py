@@ -1,14 +1,16 @@
 """Opening and ending records on the caller's thread: an id, clock readings and a place in the tree."""
 
+import sys
 from time import time_ns
 from typing import Any, TypeVar
 
 from opentelemetry import context as otel
 
+from turntrace import state
 from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
-from turntrace.records import Generation, Piece, Run, Scope, Span, Tool, Trace
+from turntrace.records import Generation, Piece, Run, Scope, Span, Tool, Trace, ids
 from turntrace.tracing import origin, runtime
 from turntrace.tracing.activation import CONTEXT, current
 
@@ -28,6 +30,11 @@ def recording(adapter: str) -> bool:
         return False
     settings = runtime.pipeline().settings
     return settings.enabled and adapter not in settings.disabled_adapters
+
+
+def switched_on(adapter: str) -> bool:
+    """For an adapter that only carries context. It must not be what makes the settings be read."""
+    return state.pipeline is None or adapter not in state.pipeline.settings.disabled_adapters
 
 
 def capturing() -> bool:
@@ -52,10 +59,11 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
             trace = trace or parent.trace
         parent = parent.parent
 
-    span.span_id = origin.ids.getrandbits(64)
+    span.span_id = ids.getrandbits(64)
     span.start_ns = span.start_ns or time_ns()
     if parent is None:
         span.trace, span.pipeline = trace or origin.new_trace(), runtime.pipeline()
+        span.under_tool = span.trace.under_tool
     else:
         span.parent, span.trace, span.pipeline = parent, parent.trace, parent.pipeline
         span.run = parent if isinstance(parent, Run) else parent.run
@@ -64,7 +72,8 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     if isinstance(span, Generation | Scope):
         span.purpose = span.purpose or purpose
     if isinstance(span, Generation):
-        span.purpose = span.purpose or ("tool" if isinstance(parent, Tool) else None)
+        by_tool = span.under_tool if parent is None else isinstance(parent, Tool)
+        span.purpose = span.purpose or ("tool" if by_tool else None)
         if run is not None:
             span.agent = span.agent or run.active_agent or run.name
             run.unread[span] = None
@@ -125,18 +134,29 @@ def receive(generation: Generation, chunk: bytes) -> None:
 def abandon(generation: Generation) -> None:
     """End a stream that the app has closed or dropped, at the last chunk that it read."""
     if not generation.ended:
-        generation.outcome = generation.outcome or "cancelled"
+        _cancel(generation, sys.exception())
         generation.end_ns = generation.last_read_ns if generation.idle else 0
         end(generation)
 
 
 def _judge(span: Span, error: BaseException) -> None:
     if not isinstance(error, Exception) or type(error).__name__ == "CancelledError":
-        span.outcome = span.outcome or "cancelled"
+        _cancel(span, error)
     elif span.outcome in (None, "ok"):
         span.fail(type(error).__name__)
         if "errors" in span.pipeline.settings.captured:
             span.error_text = str(error)
+
+
+def _cancel(span: Span, cause: BaseException | None) -> None:
+    if span.outcome is not None:
+        return
+    # asyncio cancels its tasks while it handles the exception that is ending the program.
+    if isinstance(cause, SystemExit) or isinstance(getattr(cause, "__context__", None), SystemExit):
+        span.outcome, span.terminated_by = "incomplete", "shutdown"
+    else:
+        span.outcome = "cancelled"
+        span.interrupted = cause is not None and not isinstance(cause, Exception | GeneratorExit)
 
 
 def _end_leftovers(run: Run) -> None:
@@ -149,5 +169,5 @@ def _end_leftovers(run: Run) -> None:
             span.outcome, span.terminated_by = "incomplete", run.terminated_by
             end(span)
         elif stopped and not isinstance(span, Generation):
-            span.outcome = span.outcome or "cancelled"
+            span.outcome, span.interrupted = span.outcome or "cancelled", run.interrupted
             end(span)

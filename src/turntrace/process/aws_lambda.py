@@ -1,0 +1,42 @@
+"""AWS Lambda freezes the process between requests, so each one ends with a flush."""
+
+import sys
+from typing import Any
+
+from turntrace.adapter import Adapter, Wrap
+from turntrace.diagnostics import guard
+from turntrace.pipeline.worker import worker
+from turntrace.process import lambda_handler
+
+_LONGEST_FLUSH = 2.0
+
+
+def _flush() -> None:
+    with guard("flushing after a request"):
+        if worker.unflushed:
+            worker.flush(_LONGEST_FLUSH)
+
+
+def _wait_for_request(wait: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The answer has been sent by now, so the function's caller does not wait for us."""
+    _flush()
+    return wait(*args, **kwargs)
+
+
+def _handler(handle: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        return handle(*args, **kwargs)
+    finally:
+        if "awslambdaric.bootstrap" not in sys.modules:  # A custom runtime has no better moment.
+            _flush()
+
+
+ADAPTER = Adapter(
+    requires=["awslambdaric>=2"],
+    patches=[
+        Wrap(
+            "awslambdaric.lambda_runtime_client:LambdaRuntimeClient.wait_next_invocation", _wait_for_request
+        ),
+        Wrap(":".join(lambda_handler()), _handler, optional=True),
+    ],
+)
