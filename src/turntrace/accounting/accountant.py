@@ -1,0 +1,99 @@
+"""A model call's provider, usage and cost attributes."""
+
+from msgspec.json import encode
+
+from turntrace.accounting.costs import Cost, reported
+from turntrace.accounting.pricing import Pricer
+from turntrace.accounting.providers import provider_name
+from turntrace.calls import Iteration, Reply, Request, Usage
+from turntrace.diagnostics import guard
+from turntrace.finished import Attributes
+from turntrace.records import Generation
+from turntrace.settings.model import Settings
+
+
+class Accountant:
+    def __init__(self, settings: Settings) -> None:
+        self._pricer = Pricer(settings)
+        self._split_reasoning = settings.split_reasoning
+
+    def attributes(self, generation: Generation) -> Attributes:
+        request, reply = generation.request or Request(), generation.reply or Reply()
+        usage = reply.usage
+        cost, source = reported(reply), "provided"
+        if cost is None and usage is not None:
+            source = "model-pricing"
+            with guard("pricing a model call"):  # The tokens are worth having without a cost.
+                cost = self._pricer.price(generation, request, reply, usage)
+        attributes: Attributes = {
+            "gen_ai.provider.name": provider_name(generation.provider, generation.host, generation.api),
+            "turntrace.cost.source": "unknown" if cost is None else source,
+        }
+        if reply.service_tier:
+            attributes["turntrace.service_tier"] = reply.service_tier[:64]
+
+        split_off = 0
+        if usage is not None:
+            reasoning = min(usage.reasoning, usage.output)
+            # Left to price the call itself, Langfuse charges nothing for many models' reasoning bucket.
+            if cost is not None if self._split_reasoning is None else self._split_reasoning:
+                split_off = reasoning
+            _describe_usage(attributes, usage, reasoning, split_off)
+            if reply.iterations:
+                _describe_advisor(attributes, reply.iterations)
+        if cost is not None:
+            _describe_cost(attributes, cost, split_off / usage.output if usage and split_off else 0.0)
+        return attributes
+
+
+def _describe_usage(attributes: Attributes, usage: Usage, reasoning: int, split_off: int) -> None:
+    attributes["gen_ai.usage.input_tokens"] = usage.input + usage.cache_read + usage.cache_write
+    attributes["gen_ai.usage.output_tokens"] = usage.output
+    details = {"input": usage.input, "output": usage.output - split_off}
+    if usage.cache_read:
+        attributes["gen_ai.usage.cache_read.input_tokens"] = details["input_cached_tokens"] = usage.cache_read
+    if usage.cache_write:
+        # The conventions renamed this count, and backends know one name or the other.
+        attributes["gen_ai.usage.cache_write.input_tokens"] = usage.cache_write
+        attributes["gen_ai.usage.cache_creation.input_tokens"] = usage.cache_write
+        details["input_cache_creation"] = usage.cache_write
+        if usage.cache_write_1h:
+            attributes["turntrace.usage.cache_write_1h"] = min(usage.cache_write_1h, usage.cache_write)
+    if reasoning:
+        attributes["gen_ai.usage.reasoning.output_tokens"] = reasoning
+    if split_off:
+        details["output_reasoning_tokens"] = split_off
+    attributes["langfuse.observation.usage_details"] = encode(details).decode()
+
+
+def _describe_advisor(attributes: Attributes, iterations: list[Iteration]) -> None:
+    if apart := [each.usage for each in iterations if not each.in_totals]:
+        read = sum(usage.input + usage.cache_read + usage.cache_write for usage in apart)
+        attributes["turntrace.usage.advisor.input_tokens"] = read
+        attributes["turntrace.usage.advisor.output_tokens"] = sum(usage.output for usage in apart)
+
+
+def _describe_cost(attributes: Attributes, cost: Cost, reasoning_share: float) -> None:
+    details = {}
+    if cost.itemised:
+        details = {"input": cost.input, "output": cost.output}
+        if reasoning_share:
+            exact = cost.reasoning is not None
+            reasoning = cost.output * reasoning_share if cost.reasoning is None else cost.reasoning
+            details["output"], details["output_reasoning_tokens"] = cost.output - reasoning, reasoning
+            attributes["turntrace.cost.reasoning_source"] = "rate" if exact else "proportional-output-cost"
+        for bucket, amount in (
+            ("input_cached_tokens", cost.cache_read),
+            ("input_cache_creation", cost.cache_write),
+            ("advisor", cost.advisor),
+            ("server_tools", cost.server_tools),
+            ("other", cost.other),
+        ):
+            if amount:
+                details[bucket] = amount
+    attributes["gen_ai.usage.cost"] = details["total"] = cost.total
+    attributes["langfuse.observation.cost_details"] = encode(details).decode()
+    if cost.cache_saving is not None:
+        attributes["turntrace.usage.cache_saving"] = cost.cache_saving
+    if cost.excludes:
+        attributes["turntrace.cost.excludes"] = list(cost.excludes)

@@ -1,0 +1,63 @@
+"""List prices that some process has looked up already, so that the next need not import genai-prices."""
+
+import os
+import zlib
+from contextlib import suppress
+from hashlib import blake2b
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import msgspec
+
+from turntrace import __version__
+from turntrace.accounting.tariffs import Tariff
+
+_MOST_ENTRIES = 256
+_MOST_BYTES = 1_000_000
+
+Entries = dict[str, Tariff | None]
+
+
+class ListPrices:
+    """The file is only a short cut: one that cannot be read, written or trusted costs time and nothing else."""
+
+    def __init__(self, directory: Path) -> None:
+        self._path = directory / "prices.cache"
+        self._entries = self._read()
+        try:
+            self._edition: str | None = f"{__version__} {version('genai-prices')}"
+        except PackageNotFoundError:  # A frozen app may have the package without its metadata.
+            self._edition = None
+
+    def find(self, seller: str, model: str) -> Tariff | None:
+        # A digest, because host and deployment names are the user's own.
+        key = blake2b(ascii((self._edition, seller, model)).encode(), digest_size=16).hexdigest()
+        if key in self._entries:
+            return self._entries[key]
+        from turntrace.accounting.catalog import list_prices
+
+        tariff = list_prices(seller, model)
+        if self._edition is not None:
+            newest = [*(self._read() | {key: tariff}).items()][-_MOST_ENTRIES:]
+            self._entries = dict(newest)
+            self._write()
+        return tariff
+
+    def _read(self) -> Entries:
+        try:
+            with self._path.open("rb") as file:
+                # zlib is here for its checksum: a damaged digit would otherwise pass for a price.
+                return msgspec.json.decode(zlib.decompress(file.read(_MOST_BYTES)), type=Entries)
+        except (OSError, zlib.error, msgspec.DecodeError):
+            return {}
+
+    def _write(self) -> None:
+        draft = self._path.with_suffix(f".{os.urandom(6).hex()}.tmp")
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft.touch(mode=0o600, exist_ok=False)
+            draft.write_bytes(zlib.compress(msgspec.json.encode(self._entries), 1))
+            draft.replace(self._path)
+        except OSError:
+            with suppress(OSError):
+                draft.unlink()

@@ -1,0 +1,81 @@
+"""Reads a model's list prices out of the data bundled with genai-prices. Importing this module is slow."""
+
+import re
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+from genai_prices import types
+
+# Not its snapshot, which the app may replace with downloaded prices.
+from genai_prices.data import providers
+
+from turntrace.accounting.providers import maker
+from turntrace.accounting.tariffs import STANDARD, TOKEN_UNITS, Offer, Price, Tariff
+
+_TOKEN_UNITS = {f"{unit}_mtok": unit for unit in TOKEN_UNITS} | {
+    "output_reasoning_mtok": "reasoning",
+    "cache_audio_read_mtok": "cache_read_audio",
+}
+_TIER_CONDITIONS = ("service_tier", "processing", "speed")
+
+
+def list_prices(seller: str, model: str) -> Tariff | None:
+    provider = _provider(seller) or _provider(maker(model) or "")
+    if provider is None:
+        return None
+    # Gateways and Google put a route before the name, and Bedrock an ARN.
+    for name in (model, model.rpartition("/")[2]):
+        if found := provider.find_model(name, all_providers=providers):
+            return _tariff(found, resold=not any(found is own for own in provider.models))
+    return None
+
+
+def _provider(seller: str) -> types.Provider | None:
+    if "://" in seller:
+        return next((each for each in providers if re.match(each.api_pattern, seller)), None)
+    return next((each for each in providers if each.id == seller), None)
+
+
+def _tariff(model: types.ModelInfo, resold: bool) -> Tariff | None:
+    entries: list[tuple[str, types.ModelPrice, Any]]
+    if isinstance(model.prices, list):
+        entries = [(STANDARD, each.prices, each.constraint) for each in reversed(model.prices)]
+        entries += [(STANDARD, each.prices, None) for each in model.prices[:1]]
+    else:
+        entries = [(STANDARD, model.prices, None)]
+    # A reseller's service tiers are its own affair.
+    for variant in () if resold else model.price_variants or ():
+        (condition, tier), *others = variant.when.items()
+        if condition in _TIER_CONDITIONS and tier != STANDARD and not others:
+            entries.append((tier, variant.prices, variant.constraint))
+
+    offers = []
+    for tier, prices, constraint in entries:
+        offer = Offer(tier=tier, prices=_prices(prices))
+        if isinstance(constraint, types.StartDateConstraint):
+            offer.since = _seconds(constraint.start_date, time())
+        elif isinstance(constraint, types.TimeOfDateConstraint):
+            day = date(1970, 1, 2)
+            offer.daily = _seconds(day, constraint.start_time), _seconds(day, constraint.end_time)
+        elif constraint is not None:
+            return None
+        offers.append(offer)
+    return Tariff(offers)
+
+
+def _seconds(day: date, clock: time) -> int:
+    return int(datetime.combine(day, clock, clock.tzinfo or UTC).timestamp())
+
+
+def _prices(prices: types.ModelPrice) -> dict[str, Price]:
+    return {
+        _TOKEN_UNITS.get(key) or key.removesuffix("_kcount"): _price(value)
+        for key, value in vars(prices).items()
+        if value is not None and (key in _TOKEN_UNITS or key.endswith("_kcount"))
+    }
+
+
+def _price(value: Any) -> Price:
+    if isinstance(value, types.TieredPrices):
+        return [(-1, float(value.base)), *((tier.start, float(tier.price)) for tier in value.tiers)]
+    return [(-1, float(value))]

@@ -1,0 +1,111 @@
+"""What a call cost: as someone reported it, or as its tokens come to at some rates."""
+
+from math import inf, isclose
+
+from msgspec import Struct
+
+from turntrace.accounting.tariffs import Rates
+from turntrace.calls import Reply, Usage
+
+_BUCKETS = ("input", "cache_read", "cache_write", "output")
+
+
+class Cost(Struct):
+    """USD. The amounts from `input` to `other` add up to `total`, if it is itemised."""
+
+    total: float = 0.0
+    itemised: bool = True
+    input: float = 0.0
+    cache_read: float = 0.0
+    cache_write: float = 0.0
+    output: float = 0.0
+    advisor: float = 0.0  # Passes whose tokens are not in the call's usage.
+    server_tools: float = 0.0
+    other: float = 0.0
+    reasoning: float | None = None  # Part of output. Set only where output tokens differ in price.
+    cache_saving: float | None = None
+    excludes: tuple[str, ...] = ()  # Server tools that were used and have no price.
+
+
+class Unpriced(Exception):
+    """Some tokens have no rate."""
+
+
+def reported(reply: Reply) -> Cost | None:
+    total, amounts = reply.cost, reply.cost_by_bucket
+    if amounts and not all(0 <= amount < inf for amount in amounts.values()):
+        amounts = None
+    if not amounts:
+        return Cost(float(total), itemised=False) if total is not None and 0 <= total < inf else None
+    fresh, read, written, output = (float(amounts.get(bucket, 0)) for bucket in _BUCKETS)
+    listed = fresh + read + written + output
+    total = listed if total is None else float(total)
+    # An SDK fills every bucket with zero for a model that it has no price for.
+    if not 0 < total < inf and not (total == 0 and listed):
+        return None
+    rest = 0.0 if isclose(total, listed, rel_tol=1e-9) else total - listed
+    if rest < 0 or not listed:
+        return Cost(total, itemised=False)
+    cost = Cost(total, input=fresh, cache_read=read, cache_write=written, output=output, other=rest)
+    usage = reply.usage
+    if usage is not None and usage.cache_read and usage.input and fresh:
+        cost.cache_saving = max(0.0, usage.cache_read * fresh / usage.input - read)
+    return cost
+
+
+def rates_for(usage: Usage, by_length: list[Rates]) -> Rates:
+    """The whole of a pass is charged at the rates that its input length selects."""
+    length = usage.input + usage.cache_read + usage.cache_write
+    for rates in by_length:
+        if length > rates.above:
+            return rates
+    raise Unpriced
+
+
+def add_tokens(cost: Cost, usage: Usage, rates: Rates) -> None:
+    fresh = _charge(usage.input, rates.input, usage.input_audio, rates.input_audio)
+    read = written = 0.0
+    if usage.cache_read:
+        read = _charge(usage.cache_read, rates.cache_read, usage.cache_read_audio, rates.cache_read_audio)
+        if rates.input is not None:
+            uncached = _charge(usage.cache_read, rates.input, usage.cache_read_audio, rates.input_audio)
+            cost.cache_saving = (cost.cache_saving or 0.0) + max(0.0, uncached - read)
+    if usage.cache_write:
+        written = _charge(usage.cache_write, rates.cache_write, usage.cache_write_1h, rates.cache_write_1h)
+
+    if usage.output_audio or usage.output_image or rates.reasoning != rates.output:
+        media = min(usage.output, usage.output_audio + usage.output_image)
+        thought = min(usage.reasoning, usage.output - media)
+        reasoning = _charge(thought, rates.reasoning)
+        cost.reasoning = (cost.reasoning or 0.0) + reasoning
+        output = reasoning + _charge(usage.output - media - thought, rates.output)
+        output += _charge(media, rates.output_image, usage.output_audio, rates.output_audio)
+    else:
+        output = _charge(usage.output, rates.output)
+
+    cost.input += fresh
+    cost.cache_read += read
+    cost.cache_write += written
+    cost.output += output
+    cost.total += fresh + read + written + output
+
+
+def add_fees(cost: Cost, usage: Usage, rates: Rates) -> None:
+    cost.other = rates.fees.get("requests", 0.0)
+    if usage.server_tools:
+        uses = {tool: count for tool, count in usage.server_tools.items() if count > 0}
+        cost.server_tools = sum(count * rates.fees.get(tool, 0.0) for tool, count in uses.items())
+        cost.excludes = tuple(tool for tool in uses if tool not in rates.fees)
+    cost.total += cost.other + cost.server_tools
+
+
+def _charge(tokens: int, rate: float | None, special: int = 0, special_rate: float | None = None) -> float:
+    """`special` of the tokens have a rate of their own."""
+    if special > 0:
+        special = min(special, tokens)
+        return _charge(tokens - special, rate) + _charge(special, special_rate)
+    if tokens <= 0:
+        return 0.0
+    if rate is None:
+        raise Unpriced
+    return tokens * rate

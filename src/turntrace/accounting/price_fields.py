@@ -1,0 +1,108 @@
+"""One model's entry in a prices file, under the field names that people use."""
+
+import re
+from difflib import get_close_matches
+from math import inf
+from typing import Any
+
+from turntrace.accounting.tariffs import STANDARD, TOKEN_UNITS, Offer, Price, Tariff
+
+_FEE_UNITS = ("web_searches", "storage_searches", "social_searches", "code_executions", "requests")
+_UNITS = {unit: unit for unit in (*TOKEN_UNITS, *_FEE_UNITS)} | {
+    **dict.fromkeys(("prompt", "in"), "input"),
+    **dict.fromkeys(("completion", "out"), "output"),
+    **dict.fromkeys(("cached", "cached_input", "input_cached", "cache_read_input"), "cache_read"),
+    **dict.fromkeys(("cache_creation", "cache_creation_input", "input_cache_creation"), "cache_write"),
+    "input_cache_read": "cache_read",
+    "input_cache_write": "cache_write",
+    "cache_write_5m": "cache_write",
+    "output_reasoning": "reasoning",
+    "cache_audio_read": "cache_read_audio",
+    "web_search": "web_searches",
+}
+# How many tokens or uses a price is for, when its name says so, as `input_cost_per_1k_tokens` does.
+_QUANTITIES = (
+    (r"_(per_)?(mtok|1?_?m|1?_?million)(_tokens)?$", 1e6),
+    (r"_(per_)?(kcount|1?_?k|thousand|1000)(_tokens)?$", 1e3),
+    (r"_(per_token|token_cost)$", 1.0),
+)
+_TIERS = ("batch", "flex", "priority", "fast", "ultrafast", "scale", "reserved", "provisioned_throughput")
+_GROUPS = ("cost", "costs", "price", "prices", "pricing", STANDARD)
+_REMARKS = ("model", "id", "name", "provider", "comment", "description", "note", "notes", "source")
+_LONG_CONTEXT = r"above_?(\d{1,9})(k?)(_tokens)?"
+
+
+class BadField(Exception):
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(problem)
+        self.keys = [key]
+
+
+def is_entry(key: str, value: Any) -> bool:
+    """Whether this belongs to a model's entry, and is not a further model below it."""
+    name = _plain(key)
+    return (
+        not isinstance(value, dict) or name in (*_TIERS, *_GROUPS) or bool(re.fullmatch(_LONG_CONTEXT, name))
+    )
+
+
+def read_entry(table: dict[str, Any]) -> Tariff:
+    tiers: dict[str, dict[str, Price]] = {STANDARD: {}}
+    _collect(table, tiers, STANDARD, -1)
+    for tier, prices in tiers.items():
+        for price in prices.values():
+            price.sort()
+        if "input" not in prices or prices["input"][0][0] != -1:
+            raise BadField("" if tier == STANDARD else tier, "the `input` price is missing")
+    return Tariff([Offer(tier=tier, prices=prices) for tier, prices in tiers.items()])
+
+
+def _collect(table: dict[str, Any], tiers: dict[str, dict[str, Price]], tier: str, above: int) -> None:
+    for key, value in table.items():
+        name = _plain(key)
+        if name in _REMARKS or value is None or (name == "currency" and str(value).upper() == "USD"):
+            continue
+        if not isinstance(value, dict):
+            unit, amount = _price(key, value)
+            tiers.setdefault(tier, {}).setdefault(unit, []).append((above, amount))
+            continue
+        length = re.fullmatch(_LONG_CONTEXT, name)
+        if not (length or name in _TIERS or name in _GROUPS):
+            raise BadField(key, f"{key[:60]!r} is neither a service tier nor like `above_200k`")
+        try:
+            start = int(length[1]) * (1000 if length[2] else 1) if length else above
+            _collect(value, tiers, name if name in _TIERS else tier, start)
+        except BadField as error:
+            error.keys.insert(0, key)
+            raise
+
+
+def _price(key: str, value: Any) -> tuple[str, float]:
+    name, quantity = _plain(key), None
+    if name == "currency":
+        raise BadField(key, "prices must be in USD")
+    for pattern, count in _QUANTITIES:
+        if found := re.search(pattern, name):
+            name, quantity = name[: found.start()], count
+            break
+    name = "_".join(
+        word for word in name.split("_") if word not in ("cost", "price", "usd", "token", "tokens")
+    )
+    unit = _UNITS.get(name)
+    if unit is None:
+        hint = "".join(f" (did you mean `{_UNITS[near]}`?)" for near in get_close_matches(name, _UNITS, 1))
+        raise BadField(key, f"{key[:60]!r} is not a known price{hint}")
+    try:
+        amount = float(str(value).strip().removeprefix("$"))
+    except ValueError:
+        amount = -1.0
+    if not 0 <= amount < inf:
+        raise BadField(key, f"{key[:60]!r} must be a number of US dollars, 0 or more, such as 2.50")
+    usual = 1e6 if unit in TOKEN_UNITS else 1e3
+    return unit, amount * (usual / (quantity or usual))
+
+
+def _plain(key: str) -> str:
+    """`cacheRead`, `Cache-Read` and `cache read` are all `cache_read`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", key.strip()).lower()
+    return re.sub(r"[\s_-]+", "_", words)

@@ -1,0 +1,133 @@
+"""The user's own prices, from a TOML or JSON file."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from turntrace.accounting.price_fields import BadField, is_entry, read_entry
+from turntrace.accounting.tariffs import Tariff
+from turntrace.diagnostics import warn_once
+
+_MOST_BYTES = 5_000_000
+_MOST_COMPLAINTS = 5
+_WRAPPERS = ("models", "model", "prices", "pricing")
+_NAME_FIELDS = ("model", "id", "name")
+_SNAPSHOT = r"[-@](\d{4}-\d\d-\d\d|\d{8})$"
+
+
+class OwnPrices:
+    def __init__(self, tariffs: dict[str, Tariff]) -> None:
+        self._tariffs = tariffs
+        self._patterns = sorted((name for name in tariffs if "*" in name), key=len, reverse=True)
+
+    def find(self, models: list[str], sellers: list[str]) -> Tariff | None:
+        """The most exact entry: with the seller before without, a name before a pattern."""
+        names = [*models, *(model.rpartition("/")[2] for model in models)]
+        names += [re.sub(_SNAPSHOT, "", name) for name in names]
+        sold = [
+            f"{seller.lower()}{mark}{name}" for name in names for seller in sellers if seller for mark in "/."
+        ]
+        for name in (*sold, *names):
+            if name in self._tariffs:
+                return self._tariffs[name]
+        for pattern in self._patterns:
+            candidates = [*names, *sold] if "/" in pattern else names
+            if any(fnmatchcase(name, pattern) for name in candidates):
+                return self._tariffs[pattern]
+        return None
+
+
+def read_prices(path: Path) -> OwnPrices | None:
+    try:
+        text = _read(path)
+        # A TOML file may start with a bracket too, but never with one before a brace.
+        document = json.loads(text) if re.match(r"\s*(\[\s*)?\{", text) else tomllib.loads(text)
+        entries = list(_entries(document, ()))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = f"line {line} is not UTF-8 text; save the file as UTF-8"
+    except OSError as error:
+        problem = error.strerror or "it cannot be read"
+    except tomllib.TOMLDecodeError as error:
+        last_line = text.rstrip().count("\n") + 1
+        problem = "not valid TOML: " + str(error).replace("end of document", f"line {last_line}")
+    except json.JSONDecodeError as error:
+        problem = f"not valid JSON: {error.msg} (at line {error.lineno}, column {error.colno})"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except ValueError as error:
+        problem = str(error)
+    else:
+        if entries:
+            return OwnPrices(_tariffs(entries, path, text))
+        problem = "it lists no model"
+    warn_once(f"TURNTRACE_PRICES: {path}: {problem}. The file is ignored.")
+    return None
+
+
+def _read(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise ValueError(f"it is larger than {_MOST_BYTES // 1_000_000} MB")
+    return data.decode("utf-8-sig")
+
+
+def _entries(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each model's table, with the keys that lead to it. TOML reads `[gpt-4.1]` as two keys."""
+    if isinstance(node, list):
+        for item in node:
+            fields = {key.lower(): value for key, value in item.items()} if isinstance(item, dict) else {}
+            name = next((str(fields[key]) for key in _NAME_FIELDS if key in fields), "")
+            yield (*keys, name) if name else (), item
+    elif not isinstance(node, dict):
+        yield keys, node
+    else:
+        own = {key: value for key, value in node.items() if is_entry(key, value)} if keys else {}
+        if own:
+            yield keys, own
+        for key, value in node.items():
+            if key in own or (not keys and _is_remark(key, value)):
+                continue
+            wraps = not keys and key.lower() in _WRAPPERS and isinstance(value, dict | list)
+            yield from _entries(value, keys if wraps else (*keys, key))
+
+
+def _is_remark(key: str, value: Any) -> bool:
+    if key.lower() == "currency":
+        return str(value).upper() == "USD"
+    return key.startswith(("$", "_")) or key.lower() in ("comment", "description", "version")
+
+
+def _tariffs(entries: list[tuple[tuple[str, ...], Any]], path: Path, text: str) -> dict[str, Tariff]:
+    tariffs, complaints = {}, 0
+    for keys, table in entries:
+        name = ".".join(keys).strip().lower()
+        try:
+            if not name or not isinstance(table, dict):
+                raise BadField("", "expected a model's name with a table of its prices in USD")
+            tariffs[name] = read_entry(table)
+        except BadField as error:
+            complaints += 1
+            if complaints <= _MOST_COMPLAINTS:
+                line = _line(text, [*keys, *error.keys] if name else [*map(str, _first_key(table))])
+                warn_once(f"TURNTRACE_PRICES: {path}: line {line}: {error}. That entry is ignored.")
+    return tariffs
+
+
+def _first_key(table: Any) -> list[Any]:
+    return [*table][:1] if isinstance(table, dict) else [table]
+
+
+def _line(text: str, keys: list[str]) -> int:
+    """Neither parser keeps positions, so follow the keys through the text, passing over comments."""
+    text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    start = end = 0
+    for key in filter(None, keys):
+        if found := re.compile(rf"(?<![\w-]){re.escape(key)}(?![\w-])").search(text, end):
+            start, end = found.span()
+    return text.count("\n", 0, start) + 1

@@ -1,0 +1,113 @@
+"""Finds the rates for each pass of a call: the user's own first, else the list prices."""
+
+import re
+from typing import TYPE_CHECKING
+
+from turntrace.accounting import providers
+from turntrace.accounting.costs import Cost, Unpriced, add_fees, add_tokens, rates_for
+from turntrace.accounting.tariffs import STANDARD, Rates, Tariff
+from turntrace.calls import Iteration, Reply, Request, Usage
+from turntrace.records import Generation
+from turntrace.settings.model import Settings
+
+if TYPE_CHECKING:
+    from turntrace.accounting.cache import ListPrices
+
+_MOST_MODELS = 1024
+_LONGEST_NAME = 2048  # Bedrock's limit for an ARN.
+_PLAIN_TIERS = frozenset({"", "auto", "default", "on_demand", "standard_only", "unspecified"})
+
+
+class Pricer:
+    def __init__(self, settings: Settings) -> None:
+        self._directory = settings.directory
+        self._list_prices: ListPrices | None = None
+        self._own = None
+        if settings.prices is not None:
+            from turntrace.accounting.price_file import read_prices
+
+            self._own = read_prices(settings.prices)
+        self._known: dict[tuple[str | None, ...], tuple[int, Tariff | None, list[Rates]]] = {}
+
+    def price(self, generation: Generation, request: Request, reply: Reply, usage: Usage) -> Cost | None:
+        tier = _tier(request, reply)
+        cost = Cost()
+        try:
+            own_rates = self._rates(generation, reply.model, request.model, tier)
+            for each in _passes(usage, reply.iterations) if reply.iterations else (Iteration(usage=usage),):
+                same = each.model in (None, reply.model, request.model)
+                by_length = own_rates if same else self._rates(generation, each.model, None, tier)
+                into = cost if each.in_totals else Cost()
+                add_tokens(into, each.usage, rates_for(each.usage, by_length))
+                if into is not cost:
+                    cost.advisor += into.total
+                    cost.total += into.total
+            if own_rates:
+                add_fees(cost, usage, own_rates[-1])
+        except Unpriced:
+            return None
+        return cost
+
+    def _rates(self, generation: Generation, served: str | None, asked: str | None, tier: str) -> list[Rates]:
+        route = providers.route(generation.host, generation.path)
+        key = (served, asked, tier, generation.host, route, generation.provider, generation.api)
+        # Prices change on the minute at the finest.
+        minute = generation.start_ns // 60_000_000_000
+        known = self._known.get(key)
+        if known is not None and known[0] == minute:
+            return known[2]
+        if len(served or "") > _LONGEST_NAME or len(asked or "") > _LONGEST_NAME:
+            return []
+        tariff = known[1] if known else self._tariff(generation, route, served, asked, tier)
+        rates = tariff.rates(tier, minute * 60) if tariff else []
+        if len(self._known) >= _MOST_MODELS:
+            self._known.clear()
+        self._known[key] = (minute, tariff, rates)
+        return rates
+
+    def _tariff(
+        self, generation: Generation, route: str, served: str | None, asked: str | None, tier: str
+    ) -> Tariff | None:
+        names = [name.strip().lower() for name in (served, asked) if name]
+        if not names:
+            return None
+        seller = providers.seller(generation.provider, generation.host, route, generation.api)
+        if self._own is not None:
+            name = providers.provider_name(generation.provider, generation.host, generation.api)
+            own = self._own.find(names, [generation.host, name, seller or ""])
+            if own is not None and any(offer.tier == tier for offer in own.offers):
+                return own
+        if seller is None:
+            return None
+        # Only the name in a Bedrock request has the region, which sets the price. Elsewhere the name
+        # that was asked for may be any alias, so it counts only when the reply gives none.
+        on_bedrock = seller == "aws" or re.search(r"anthropic\.claude-", names[-1])
+        for model in reversed(names) if on_bedrock else names[:1]:
+            if (seller or providers.maker(model)) and (tariff := self._listed(seller, model)):
+                return tariff
+        return None
+
+    def _listed(self, seller: str, model: str) -> Tariff | None:
+        if self._list_prices is None:
+            from turntrace.accounting.cache import ListPrices
+
+            self._list_prices = ListPrices(self._directory)
+        return self._list_prices.find(seller, model)
+
+
+def _tier(request: Request, reply: Reply) -> str:
+    tier = reply.service_tier
+    if tier is None:
+        # A gateway may leave the tier out of the reply; what was asked for is then the best evidence.
+        tier = str(request.parameters.get("speed") or request.parameters.get("service_tier") or "")
+    tier = tier.lower().removeprefix("on_demand_")
+    return STANDARD if tier in _PLAIN_TIERS else tier
+
+
+def _passes(usage: Usage, iterations: list[Iteration]) -> list[Iteration]:
+    """The iterations, unless they fail to account for the call's tokens."""
+    counted = [each.usage for each in iterations if each.in_totals]
+    buckets = ("input", "cache_read", "cache_write", "cache_write_1h", "output")
+    if all(sum(getattr(each, name) for each in counted) == getattr(usage, name) for name in buckets):
+        return iterations
+    return [Iteration(usage=usage), *(each for each in iterations if not each.in_totals)]
