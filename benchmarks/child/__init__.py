@@ -1,0 +1,1 @@
+"""What runs inside a measured process, in the venv of its subject."""

@@ -1,0 +1,1 @@
+"""What sets up, drives and checks the measured processes."""

@@ -1,0 +1,121 @@
+"""One loopback server that plays the model and every destination.
+
+A process's URLs start with `/<its number>/<model, or a destination's name>`. Telemetry is only stored
+here, and read once the measuring is over.
+"""
+
+import gzip
+import json
+import re
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from benchmarks.child.script import RESULT_MARK
+from benchmarks.rig import replies
+
+
+@dataclass(frozen=True)
+class Script:
+    """The model asks for `tools` calls, `at_once` a reply, and then answers in `words` chunks."""
+
+    words: int = 20
+    tools: int = 0
+    at_once: int = 1
+    pause: float = 0.0  # Seconds between a stream's chunks.
+
+    @property
+    def calls(self):
+        return self.tools // self.at_once + 1
+
+
+@dataclass
+class Ledger:
+    """What one process sent."""
+
+    url: str
+    script: Script
+    model_calls: list = field(default_factory=list)
+    posts: dict = field(default_factory=lambda: defaultdict(list))  # Bodies, by path.
+
+
+@cache
+def _reply(api, script, results, streamed):
+    """A reply's body: in one piece, or one HTTP chunk for each event, as providers send them."""
+    if results < script.tools:
+        whole, events = api([], [f"call_{results + n}" for n in range(script.at_once)])
+    else:
+        whole, events = api(replies.words(script.words), [])
+    if not streamed:
+        return [json.dumps(whole).encode()]
+    chunks = [b"%x\r\n%s\r\n" % (len(data), data) for data in map(replies.server_sent, events)]
+    chunks[-1] += b"0\r\n\r\n"
+    return chunks if script.pause else [b"".join(chunks)]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = 1 << 16
+
+    def do_POST(self):
+        _, number, path = self.path.split("/", 2)
+        ledger = self.server.ledgers[int(number)]
+        body = self.rfile.read(int(self.headers["content-length"]))
+        if path.startswith("model/"):
+            self._play_model(ledger, path, body)
+            return
+        ledger.posts[path].append(
+            gzip.decompress(body) if self.headers["content-encoding"] == "gzip" else body
+        )
+        if "json" in self.headers["content-type"]:
+            self._send("application/json", [b"{}"])
+        else:
+            self._send("application/x-protobuf", [b""])
+
+    def _play_model(self, ledger, path, body):
+        api = next((api for route, api in replies.ROUTES.items() if route in path), None)
+        if api is None or "count" in path:
+            self.send_error(404)
+            return
+        ledger.model_calls.append(path)
+        streamed = "streamGenerate" in path or bool(re.search(rb'"stream": ?true', body))
+        pieces = _reply(api, ledger.script, body.count(RESULT_MARK.encode()), streamed)
+        self._send("text/event-stream" if streamed else "application/json", pieces, ledger.script.pause)
+
+    def _send(self, content_type, pieces, pause=0.0):
+        self.send_response(200)
+        self.send_header("content-type", content_type)
+        if content_type == "text/event-stream":
+            self.send_header("transfer-encoding", "chunked")
+        else:
+            self.send_header("content-length", str(len(pieces[0])))
+        self.end_headers()
+        for piece in pieces:
+            self.wfile.write(piece)
+            self.wfile.flush()
+            time.sleep(pause)
+
+    def log_message(self, *args):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 4096
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.ledgers = []
+        thread = threading.Thread(target=self.serve_forever, daemon=True)
+        thread.start()
+        self.thread_id = thread.native_id
+
+    def open_ledger(self, script):
+        self.ledgers.append(Ledger(f"http://127.0.0.1:{self.server_port}/{len(self.ledgers)}", script))
+        return self.ledgers[-1]
+
+    def handle_error(self, request, client_address):
+        """Clients drop idle connections as they exit. A call that fails shows in that client's result."""
