@@ -1,0 +1,1 @@
+"""What every agent adapter must do. See README.md for how to join."""

@@ -1,0 +1,39 @@
+"""Exactly the allowed markers are in the raw bytes of each destination, log and file."""
+
+from .checks import on
+from .markers import DESTINATIONS, MARKERS, ROUNDS, markers_of
+
+
+@on("default_privacy", *ROUNDS)
+def test_exactly_the_allowed_content_leaves(played):
+    sdk, markers = played.sdk, markers_of(played.name)
+    wrong = []
+    for destination in DESTINATIONS:
+        allowed = ROUNDS[played.name].allowed[destination] if played.name in ROUNDS else frozenset()
+        for name, marker in MARKERS.items():
+            found = markers[name].encode() in played.launch.raw[destination]
+            if not marker.needs <= allowed:
+                if found and allowed.isdisjoint(marker.may_show_with.split()):
+                    wrong.append(f"{name} leaked to {destination}")
+            elif not found and sdk.has(*marker.features) and name not in sdk.unseen_content:
+                wrong.append(f"{name} is missing from {destination}")
+    assert wrong == []
+    assert not [line for line in played.launch.warnings if any(each in line for each in markers.values())]
+
+
+@on("default_privacy")
+def test_the_markers_were_really_planted(played):
+    markers = markers_of(played.name)
+    bodies = [request["body"] for request in played.requests]
+
+    def sent_together(*names):
+        return any(all(markers[name] in body for name in names) for body in bodies)
+
+    assert sent_together("prompt", "instructions", "tool_description", "tool_result", "tool_error")
+    assert played.launch.raw["local"], "nothing was stored"
+    if played.sdk.has("history"):
+        assert sent_together("answer", "later_prompt")
+    if played.sdk.has("subagents"):
+        assert sent_together("helper_task", "helper_instructions") and sent_together("helper_answer")
+    if played.sdk.has("compaction"):
+        assert sent_together("summary", "instructions")
