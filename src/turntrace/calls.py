@@ -41,6 +41,7 @@ class Request(Struct, kw_only=True):
     offers_tools: bool = False
     asks_for_usage: bool = True  # False for a chat stream without `include_usage`.
     previous_response_id: str | None = None
+    background: bool = False  # The provider answers at once, and the result is fetched later.
     prompt: Prompt | None = None
 
 

@@ -1,0 +1,171 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Raw
+
+from turntrace.calls import Request, RequestedTool
+from turntrace.messages import Message, Prompt
+from turntrace.wire.anthropic.blocks import Block, parts_of, read_entry, read_system, read_tools
+from turntrace.wire.anthropic.usage import Counts, note_usage
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw, present
+from turntrace.wire.errors import Problem, note_problem
+from turntrace.wire.neutral import parameters
+from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.routes import model_in
+
+
+class _Effort(Shape):
+    budget_tokens: Count = None
+    effort: Word = None
+
+
+class _Request(Shape):
+    model: str | None = None
+    anthropic_version: str | None = None  # On Bedrock and Vertex, where the path names the model.
+    messages: list[Raw] | None = None
+    system: Raw = ABSENT
+    tools: Raw = ABSENT
+    stream: bool | None = None
+    max_tokens: Count = None
+    temperature: Number = None
+    top_p: Number = None
+    top_k: Whole = None
+    thinking: _Effort | None = None
+    output_config: _Effort | None = None
+    service_tier: Word = None
+
+
+_read_request = Decoder(_Request)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    if body is None or body.messages is None or not (body.model or body.anthropic_version):
+        return None
+    return Request(
+        model=body.model or model_in(path),
+        stream=bool(body.stream) or path.endswith("-stream"),
+        parameters=parameters(
+            {
+                "max_tokens": body.max_tokens,
+                "temperature": body.temperature,
+                "top_p": body.top_p,
+                "top_k": body.top_k,
+                "reasoning.budget_tokens": body.thinking.budget_tokens if body.thinking else None,
+                "reasoning.level": body.output_config.effort if body.output_config else None,
+                "service_tier": body.service_tier,
+            }
+        ),
+        offers_tools=present(body.tools) is not None,
+        prompt=Prompt(
+            history=body.messages,
+            read_entry=read_entry,
+            system=present(body.system),
+            read_system=read_system,
+            tools=present(body.tools),
+            read_tools=read_tools,
+        ),
+    )
+
+
+class _Message(Shape):
+    id: str | None = None
+    model: str | None = None
+    content: list[Block] | None = None
+    stop_reason: Word = None
+    usage: Counts | None = None
+    error: Problem | str | None = None
+
+
+class _Delta(Shape):
+    text: str | None = None
+    thinking: str | None = None
+    partial_json: str | None = None
+    content: str | None = None  # A compaction's
+    stop_reason: Word = None
+
+
+class _Event(Shape):
+    type: str | None = None
+    index: Whole = None
+    delta: _Delta | None = None
+    content_block: Block | None = None
+    message: _Message | None = None
+    usage: Counts | None = None
+    error: Problem | str | None = None
+
+
+_read_message = Decoder(_Message)
+_read_value: Decoder[object] = Decoder(object)
+
+
+class Reader(ReplyReader[_Event]):
+    decode = Decoder(_Event)
+    marks = marks_of(rb'message_(?:start|delta|stop)"', rb'use"', rb'rror":')
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content)
+        self._whole = _Message()
+        self._blocks: dict[int | None, Block] = {}
+        self._deltas: dict[int | None, list[str]] = {}
+
+    def read_body(self, data: bytes) -> bool:
+        message = _read_message(data)
+        self._whole = message or self._whole
+        return message is not None
+
+    def has_content(self, event: _Event) -> bool:
+        if block := event.content_block:
+            return bool(block.is_call() or block.text or block.thinking)
+        return bool(event.delta and (event.delta.text or event.delta.thinking or event.delta.partial_json))
+
+    def read_events(self, events: Iterable[_Event]) -> None:
+        deltas = self._deltas
+        for event in events:
+            if event.type != "content_block_delta":
+                self._read_milestone(event)
+            elif self.content and (delta := event.delta):
+                text = delta.text or delta.thinking or delta.partial_json or delta.content or ""
+                (deltas.get(event.index) or deltas.setdefault(event.index, [])).append(text)
+
+    def _read_milestone(self, event: _Event) -> None:
+        whole = self._whole = event.message or self._whole
+        if event.content_block and (self.content or event.content_block.type == "tool_use"):
+            self._blocks[event.index] = event.content_block
+        if event.usage:
+            whole.usage = whole.usage.updated(event.usage) if whole.usage else event.usage
+        if event.delta:
+            whole.stop_reason = event.delta.stop_reason or whole.stop_reason
+        whole.error = event.error or whole.error
+        if event.type == "message_stop" or (event.delta and event.delta.stop_reason):
+            self.reply.complete = True
+
+    def conclude(self) -> None:
+        reply, whole = self.reply, self._whole
+        reply.id, reply.model = whole.id or None, whole.model or None
+        reply.finish_reasons = [whole.stop_reason] if whole.stop_reason else []
+        if whole.usage:
+            note_usage(reply, whole.usage)
+        note_problem(reply, whole.error)
+        for index, texts in self._deltas.items():
+            _fill(self._blocks.setdefault(index, Block(type="text")), "".join(texts))
+        blocks = whole.content = [*(whole.content or ()), *self._blocks.values()]
+        reply.tool_calls = [
+            RequestedTool(each.name or "", each.id) for each in blocks if each.type == "tool_use"
+        ]
+        if self.content and blocks:
+            reply.choices = [Message("assistant", parts_of(blocks), whole.stop_reason)]
+            reply.raw = msgspec.json.encode(whole) if self._blocks else None
+
+
+def _fill(block: Block, text: str) -> None:
+    if block.is_call():
+        block.input = (_read_value(text.encode()) or text) if text.strip("{} ") else block.input
+    elif block.type == "thinking":
+        block.thinking = (block.thinking or "") + text
+    elif block.type == "compaction":
+        block.content = as_raw(text)
+    else:
+        block.text = (block.text or "") + text

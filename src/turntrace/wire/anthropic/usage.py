@@ -1,0 +1,66 @@
+"""Anthropic's usage: disjoint counts, with some passes of the model left out of the top level."""
+
+from msgspec.structs import asdict, replace
+
+from turntrace.calls import Iteration, Reply, Usage
+from turntrace.wire.decoding import Count, Dollars, Shape, Word
+from turntrace.wire.neutral import server_tools, settled, tier_of
+
+_SUMMED = ("input", "cache_read", "cache_write", "output", "cache_write_1h", "reasoning")
+
+
+class _Details(Shape):
+    ephemeral_1h_input_tokens: Count = None
+    thinking_tokens: Count = None
+    web_search_requests: Count = None
+
+
+class Counts(Shape):
+    input_tokens: Count = None
+    output_tokens: Count = None
+    cache_read_input_tokens: Count = None
+    cache_creation_input_tokens: Count = None
+    cache_creation: _Details | None = None
+    output_tokens_details: _Details | None = None
+    server_tool_use: _Details | None = None
+    service_tier: Word = None
+    speed: Word = None
+    cost: Dollars = None  # OpenRouter
+    iterations: "list[Counts] | None" = None
+    type: Word = None  # Of an iteration
+    model: str | None = None
+
+    def updated(self, newer: "Counts") -> "Counts":
+        """A stream's later counts replace the earlier ones. Gateways send 0 for those they do not repeat."""
+        return replace(self, **{name: value for name, value in asdict(newer).items() if value})
+
+
+_NO_DETAILS = _Details()
+
+
+def note_usage(reply: Reply, counts: Counts) -> None:
+    total = _usage(counts)
+    passes = counts.iterations or []
+    for each in passes:
+        usage = _usage(each)
+        if each.type == "compaction":
+            for name in _SUMMED:
+                setattr(total, name, getattr(total, name) + getattr(usage, name))
+        if len(passes) > 1 or each.type != "message":
+            other = each.model if each.model != reply.model else None
+            counted = each.type != "advisor_message"
+            reply.iterations.append(Iteration(usage=settled(usage) or usage, model=other, in_totals=counted))
+    reply.usage, reply.cost = settled(total), counts.cost
+    reply.service_tier = tier_of(counts.speed) or tier_of(counts.service_tier)
+
+
+def _usage(counts: Counts) -> Usage:
+    return Usage(
+        input=counts.input_tokens or 0,
+        cache_read=counts.cache_read_input_tokens or 0,
+        cache_write=counts.cache_creation_input_tokens or 0,
+        output=counts.output_tokens or 0,
+        cache_write_1h=(counts.cache_creation or _NO_DETAILS).ephemeral_1h_input_tokens or 0,
+        reasoning=(counts.output_tokens_details or _NO_DETAILS).thinking_tokens or 0,
+        server_tools=server_tools(web_searches=(counts.server_tool_use or _NO_DETAILS).web_search_requests),
+    )

@@ -1,0 +1,1 @@
+"""Amazon Bedrock's formats and its binary stream."""

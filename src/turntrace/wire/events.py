@@ -1,0 +1,89 @@
+"""Cuts a text stream into its events: server-sent events, or a JSON document on each line."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+_DATA = re.compile(rb"\ndata:([^\n]*)")
+
+
+class Batch:
+    """The events that some chunks completed. They are found on demand, so skipping one costs nothing."""
+
+    __slots__ = ("_carried", "_chunks", "_separator", "_times", "text")
+
+    def __init__(
+        self, text: bytes, separator: bytes, carried: int, chunks: Sequence[bytes], times: Sequence[int]
+    ) -> None:
+        self.text, self._separator = text, separator  # The text begins and ends with the separator.
+        self._carried, self._chunks, self._times = carried, chunks, times
+
+    def walk(self) -> Iterator[tuple[bytes, int]]:
+        """Each event's data, and the offset at which the event ends."""
+        text, separator, start = self.text, self._separator, 0
+        while (end := text.find(separator, start + len(separator))) >= 0:
+            if data := _data(text[start:end]):
+                yield data, end
+            start = end
+
+    def after(self, start: int) -> list[bytes]:
+        """The data of every event past `start`."""
+        text = self.text
+        found = _DATA.findall(text, start)
+        if len(found) == text.count(self._separator, start) - 1 and text.find(b"\n{", start) < 0:
+            return found  # One data line to an event, as nearly every server sends.
+        return [data for event in text[start:].split(self._separator) if (data := _data(b"\n" + event))]
+
+    def marked(self, start: int, marks: Sequence[re.Pattern[bytes]]) -> list[bytes]:
+        """The data of the events past `start` in which any of `marks` is found."""
+        text, separator = self.text, self._separator
+        spans: dict[int, int] = {}
+        for mark in marks:
+            end = start
+            while found := mark.search(text, end):
+                end = text.find(separator, found.start())
+                spans[text.rfind(separator, 0, found.start())] = end
+        return [data for begin in sorted(spans) if (data := _data(text[begin : spans[begin]]))]
+
+    def time_of(self, end: int) -> int:
+        """When the chunk that completed the event ending at `end` was read."""
+        needed = end + len(self._separator) - self._carried
+        index = bisect_left(list(accumulate(map(len, self._chunks))), needed)
+        return self._times[min(index, len(self._times) - 1)]
+
+
+class Splitter:
+    """Holds only the event that is still arriving."""
+
+    def __init__(self, separator: bytes) -> None:
+        self._separator = separator
+        self._rest = bytearray(separator)
+        self._last_time = 0
+
+    def split(self, chunks: Sequence[bytes], times: Sequence[int]) -> Batch | None:
+        separator, rest = self._separator, self._rest
+        data = b"".join(chunks)
+        if b"\r" in data:  # JSON has none inside its strings.
+            chunks = [chunk.replace(b"\r", b"") for chunk in chunks]
+            data = b"".join(chunks)
+        carried, self._last_time = len(rest), times[-1]
+        rest += data
+        cut = rest.rfind(separator, max(len(separator), carried - len(separator) + 1))
+        if cut < 0:
+            return None
+        self._rest = rest[cut:]
+        del rest[cut + len(separator) :]
+        return Batch(bytes(rest), separator, carried, chunks, times)
+
+    def flush(self) -> Batch | None:
+        """A last event that the server did not close."""
+        if len(self._rest) == len(self._separator):
+            return None
+        return self.split([self._separator], [self._last_time])
+
+
+def _data(event: bytes) -> bytes:
+    """Gemini ends a failed stream with bare JSON, which is also what an event is in a stream of lines."""
+    bare = event.lstrip()
+    return bare if bare.startswith(b"{") else b"\n".join(_DATA.findall(event))

@@ -1,0 +1,1 @@
+"""The formats of the Gemini API and Vertex AI."""

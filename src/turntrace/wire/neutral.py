@@ -1,0 +1,77 @@
+"""Small steps from a provider's terms to ours that several formats take."""
+
+from itertools import groupby
+
+from turntrace.calls import AttributeValue, Usage
+from turntrace.messages import Media, Message, Part, Role, Text, ToolResult
+
+_ROLES: dict[str | None, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    None: "user",
+    "assistant": "assistant",
+    "model": "assistant",
+}
+_STANDARD_TIERS = ("", "default", "standard", "auto", "on_demand", "unspecified")
+
+
+def role_of(name: str | None) -> Role:
+    """A role that we do not know may hold anything, so it gets the one that is guarded most."""
+    return _ROLES.get(name.lower() if name else None, "tool")
+
+
+def by_speaker(role: Role, parts: list[Part]) -> list[Message]:
+    """Formats that send tool results in the user's turn get a `tool` message for them."""
+    runs = groupby(parts, lambda part: isinstance(part, ToolResult) and not part.server_side)
+    return [Message("tool" if is_result else role, list(run)) for is_result, run in runs]
+
+
+def parameters(named: dict[str, AttributeValue | None]) -> dict[str, AttributeValue]:
+    return {name: value for name, value in named.items() if value is not None}
+
+
+def tier_of(name: str | None) -> str | None:
+    """None for the standard tier, under any of its names."""
+    name = (name or "").lower()
+    return None if name in _STANDARD_TIERS else name.removeprefix("on_demand_")
+
+
+def media_at(location: str | None, modality: str | None = None, mime_type: str | None = None) -> Media:
+    """Media given by a data URL, an ordinary URL or a file id."""
+    if location and location.startswith("data:"):
+        header, _, data = location.partition(",")
+        return inline_media(data, modality, header[5:].partition(";")[0] or mime_type)
+    return Media(modality or _modality(mime_type), mime_type, uri=location)
+
+
+def inline_media(base64: str | None, modality: str | None = None, mime_type: str | None = None) -> Media:
+    return Media(modality or _modality(mime_type), mime_type, base64=base64)
+
+
+def tool_result(call_id: str | None, parts: list[Part], is_error: bool = False) -> ToolResult:
+    """A result that came as message parts: its texts become one, and its media stands beside them."""
+    text = "\n".join(part.text for part in parts if isinstance(part, Text))
+    return ToolResult(call_id, text, [part for part in parts if isinstance(part, Media)], is_error)
+
+
+def server_tools(**counts: int | None) -> dict[str, int] | None:
+    return {unit: count for unit, count in counts.items() if count} or None
+
+
+def settled(usage: Usage) -> Usage | None:
+    """`usage` with each part cut to its whole. A server that counted nothing has reported nothing."""
+    if not (usage.input or usage.cache_read or usage.cache_write or usage.output):
+        return None
+    usage.cache_write_1h = min(usage.cache_write_1h, usage.cache_write)
+    usage.input_audio = min(usage.input_audio, usage.input)
+    usage.cache_read_audio = min(usage.cache_read_audio, usage.cache_read)
+    usage.reasoning = min(usage.reasoning, usage.output)
+    usage.output_audio = min(usage.output_audio, usage.output - usage.reasoning)
+    usage.output_image = min(usage.output_image, usage.output - usage.reasoning - usage.output_audio)
+    return usage
+
+
+def _modality(mime_type: str | None) -> str:
+    kind = (mime_type or "").partition("/")[0]
+    return kind if kind in ("image", "audio", "video") else "file"

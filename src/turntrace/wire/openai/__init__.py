@@ -1,0 +1,1 @@
+"""OpenAI's formats, and the dialects of the servers that copy them."""

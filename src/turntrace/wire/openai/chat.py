@@ -1,0 +1,208 @@
+"""Chat Completions."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Raw
+
+from turntrace.calls import Request, RequestedTool
+from turntrace.messages import Message, Prompt, Text, Thinking
+from turntrace.wire.decoding import ABSENT, Decoder, Shape, Whole, Word, present
+from turntrace.wire.errors import Problem, note_problem
+from turntrace.wire.neutral import tier_of
+from turntrace.wire.openai.content import Attachment, Piece, parts_of, read_tools
+from turntrace.wire.openai.options import Options
+from turntrace.wire.openai.turns import Call, Function, Turn, read_entry
+from turntrace.wire.openai.usage import Counts, note_usage
+from turntrace.wire.reader import ReplyReader, marks_of
+
+
+class _Request(Options):
+    messages: list[Raw] | None = None
+    tools: Raw = ABSENT
+    functions: Raw = ABSENT
+
+
+_read_request = Decoder(_Request)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    if body is None or body.messages is None:
+        return None
+    tools = present(body.tools) or present(body.functions)
+    return Request(
+        model=body.model_at(path),
+        stream=bool(body.stream),
+        parameters=body.parameters(),
+        offers_tools=tools is not None,
+        asks_for_usage=body.asks_for_usage(),
+        prompt=Prompt(history=body.messages, read_entry=read_entry, tools=tools, read_tools=read_tools),
+    )
+
+
+class _Choice(Shape):
+    index: Whole = None
+    delta: Turn | None = None
+    message: Turn | None = None
+    text: str | None = None  # The older Completions
+    finish_reason: Word = None
+    usage: Counts | None = None  # Moonshot
+    error: Problem | str | None = None
+
+
+class _Groq(Shape):
+    usage: Counts | None = None
+    error: str | None = None
+
+
+class _Completion(Shape):
+    id: str | None = None
+    model: str | None = None
+    choices: list[_Choice] | None = None
+    service_tier: Word = None
+    usage: Counts | None = None
+    x_groq: _Groq | None = None
+    error: Problem | str | None = None
+
+
+class _Draft:
+    """One choice, as its deltas arrive."""
+
+    def __init__(self, content: bool) -> None:
+        self.finish_reason: str | None = None
+        self.text: list[str] = []
+        self._content = content
+        self._thought: list[str] = []
+        self._media: list[Piece | str] = []
+        self._audio: list[str] = []
+        self._calls: list[tuple[Call, Function, list[str]]] = []
+        self._newest: dict[int | None, int] = {}
+
+    def add(self, delta: Turn) -> None:
+        if delta.tool_calls or delta.function_call:
+            for call in delta.calls():
+                self._add_call(call)
+        if not self._content:
+            return
+        if isinstance(delta.content, str):
+            self.text.append(delta.content)
+        elif delta.content:
+            for part in parts_of(delta.content):
+                if isinstance(part, Text | Thinking):
+                    (self.text if isinstance(part, Text) else self._thought).append(part.text)
+            self._media += (piece for piece in delta.content if isinstance(piece, Piece) and piece.image_url)
+        if delta.reasoning_content or delta.reasoning or delta.reasoning_details or delta.reasoning_text:
+            self._thought.append(delta.thought())
+        if delta.refusal:
+            self.text.append(delta.refusal)
+        if delta.images:
+            self._media += delta.images
+        if delta.audio:
+            self.text.append(delta.audio.transcript or "")
+            self._audio.append(delta.audio.data or "")
+
+    def turn(self) -> Turn:
+        for _, function, arguments in self._calls:
+            function.arguments = "".join(arguments) or function.arguments
+        audio = [*filter(None, self._audio)]
+        return Turn(
+            role="assistant",
+            content="".join(self.text) or None,
+            reasoning="".join(self._thought) or None,
+            images=self._media or None,
+            # Each delta is base64 of its own, so several do not join into one clip.
+            audio=Attachment(data=audio[0] if len(audio) == 1 else None) if audio else None,
+            tool_calls=[call for call, _, _ in self._calls] or None,
+        )
+
+    def _add_call(self, delta: Call) -> None:
+        place = self._newest.get(delta.index)
+        piece = delta.function or delta.custom or Function()
+        # Some servers number every call 0, or none at all: a new id with a name begins another.
+        if place is None or (piece.name and delta.id and self._calls[place][0].id not in (None, delta.id)):
+            place = self._newest[delta.index] = len(self._calls)
+            begun = Function()
+            self._calls.append((Call(function=begun), begun, []))
+        call, function, arguments = self._calls[place]
+        call.id, function.name = call.id or delta.id or None, function.name or piece.name
+        if self._content:
+            if isinstance(text := piece.input or piece.arguments, str):
+                arguments.append(text)
+            elif text is not None:
+                function.arguments = text
+
+
+class Reader(ReplyReader[_Completion]):
+    decode = Decoder(_Completion)
+    marks = marks_of(
+        rb'_(?:reason":"[^"]|calls?":\[?\s*\{(?:\s*"index":\d+,)?\s*"(?:id":"[^"]|type"))',
+        rb'ge":\{|ame":"[^"]|rror":[{"]|\[DONE\]',
+    )
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content)
+        self._whole = _Completion()
+        self._drafts: dict[int, _Draft] = {}
+        self._messages: dict[int, Turn] = {}
+
+    def has_content(self, event: _Completion) -> bool:
+        for choice in event.choices or ():
+            delta = choice.delta or Turn()
+            functions = [call.function or call.custom for call in delta.calls()]
+            if choice.text or delta.thought() or delta.refusal or parts_of(delta.content) or delta.images:
+                return True
+            if delta.audio or any(each and (each.name or each.arguments or each.input) for each in functions):
+                return True
+        return False
+
+    def read_events(self, events: Iterable[_Completion]) -> None:
+        whole, drafts = self._whole, self._drafts
+        for event in events:
+            if not (whole.id and whole.model and whole.service_tier):  # Azure opens with empty ones.
+                whole.id, whole.model = whole.id or event.id, whole.model or event.model
+                whole.service_tier = whole.service_tier or event.service_tier
+            if event.usage or event.error or event.x_groq:
+                groq = event.x_groq or _Groq()
+                whole.service_tier = event.service_tier or whole.service_tier
+                self._note(event.usage or groq.usage, event.error or groq.error)
+            for position, choice in enumerate(event.choices or ()):
+                index = position if choice.index is None else choice.index
+                draft = drafts.get(index) or drafts.setdefault(index, _Draft(self.content))
+                if choice.delta:
+                    draft.add(choice.delta)
+                elif choice.message:
+                    self._messages[index] = choice.message
+                elif choice.text and self.content:
+                    draft.text.append(choice.text)
+                if choice.finish_reason or choice.usage or choice.error:
+                    draft.finish_reason = choice.finish_reason or draft.finish_reason
+                    self._note(None if event.usage else choice.usage, choice.error)
+
+    def conclude(self) -> None:
+        reply, whole = self.reply, self._whole
+        reply.id, reply.model = whole.id or None, whole.model or None
+        reply.service_tier = tier_of(whole.service_tier)
+        note_usage(reply, whole.usage)
+        note_problem(reply, whole.error)
+        whole.choices = []
+        for index, draft in sorted(self._drafts.items()):
+            turn = self._messages.get(index) or draft.turn()
+            whole.choices.append(_Choice(index=index, message=turn, finish_reason=draft.finish_reason))
+            for call in turn.calls():
+                function = call.function or call.custom or Function()
+                reply.tool_calls.append(RequestedTool(function.name or "", call.id or None))
+            if draft.finish_reason:
+                reply.finish_reasons.append(draft.finish_reason)
+            if self.content:
+                reply.choices.append(Message("assistant", turn.parts(), draft.finish_reason))
+        reply.complete = reply.complete or 0 < len(self._drafts) == len(reply.finish_reasons)
+        if self.content and self._drafts and not self._messages:
+            reply.raw = msgspec.json.encode(whole)
+
+    def _note(self, usage: Counts | None, problem: Problem | str | None) -> None:
+        if usage and (
+            usage.prompt_tokens or usage.total_tokens or usage.input_tokens or not self._whole.usage
+        ):
+            self._whole.usage = usage
+        self._whole.error = problem or self._whole.error

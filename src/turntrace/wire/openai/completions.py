@@ -1,0 +1,39 @@
+"""The older Completions, which local servers still offer. Its replies are read as chat replies are."""
+
+from msgspec import Raw
+
+from turntrace.calls import Request
+from turntrace.messages import Message, Prompt, Summary
+from turntrace.wire.decoding import ABSENT, Decoder
+from turntrace.wire.openai.chat import Reader
+from turntrace.wire.openai.options import Options
+
+__all__ = ["Reader", "read_request"]
+
+
+class _Request(Options):
+    prompt: Raw = ABSENT
+
+
+_read_request = Decoder(_Request)
+_read_texts: Decoder[str | list[str]] = Decoder(str | list[str])
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    if body is None or not body.prompt or not body.model_at(path):
+        return None
+    return Request(
+        model=body.model_at(path),
+        operation="text_completion",
+        stream=bool(body.stream),
+        parameters=body.parameters(),
+        asks_for_usage=body.asks_for_usage(),
+        prompt=Prompt(history=[body.prompt], read_entry=read_rendered),
+    )
+
+
+def read_rendered(raw: Raw) -> list[Message]:
+    """A rendered prompt has no roles, and may hold instructions, answers and tool results alike."""
+    texts = _read_texts(raw) or []
+    return [Message("user", [Summary(text)]) for text in ([texts] if isinstance(texts, str) else texts)]

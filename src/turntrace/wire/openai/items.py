@@ -1,0 +1,112 @@
+"""The items that make up the input and the output of Responses, and their neutral form."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from turntrace.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
+from turntrace.wire.decoding import Decoder, Shape, Word, as_raw
+from turntrace.wire.neutral import inline_media, role_of, tool_result
+from turntrace.wire.openai.content import Content, parts_of, text_of
+
+_CLIENT_CALLS = (
+    *("function_call", "custom_tool_call", "computer_call"),
+    *("local_shell_call", "shell_call", "apply_patch_call"),
+)
+
+
+class _Environment(Shape):
+    type: str | None = None
+
+
+class Heading(Shape):
+    """What is needed of an item with content off."""
+
+    type: str | None = None
+    id: str | None = None
+    call_id: str | None = None
+    name: str | None = None
+    status: Word = None
+    execution: str | None = None
+    environment: _Environment | None = None
+    action: Any = None
+
+    def is_call(self) -> bool:
+        return (self.type or "").endswith(("_call", "_approval_request"))
+
+    def is_for_client(self) -> bool:
+        hosted = self.environment is not None and self.environment.type != "local"
+        return self.execution == "client" or (self.type in _CLIENT_CALLS and not hosted)
+
+    def tool_name(self) -> str:
+        return self.name or (self.type or "").removesuffix("_call")
+
+
+class Item(Heading):
+    role: str | None = None
+    content: Content = None
+    summary: Content = None
+    arguments: Any = None
+    input: Any = None
+    operation: Any = None
+    queries: Any = None
+    code: Any = None
+    output: Any = None
+    outputs: Any = None
+    results: Any = None
+    result: Any = None
+    tools: Any = None
+    error: Any = None
+    output_format: str | None = None
+
+
+_read_item: Decoder[Item | str] = Decoder(Item | str)
+_read_content: Decoder[Content] = Decoder(Content)
+
+
+def read_entry(raw: Raw) -> list[Message]:
+    item = _read_item(raw)
+    if isinstance(item, str):
+        return [Message("user", [Text(item)])]
+    if item is None or not (parts := item_parts(item)):
+        return []
+    if item.type in (None, "message"):
+        return [Message(role_of(item.role), parts)]
+    is_answer = isinstance(parts[0], ToolResult) and not parts[0].server_side
+    return [Message("tool" if is_answer else "assistant", parts)]
+
+
+def read_instructions(raw: Raw) -> list[Message]:
+    parts = parts_of(_read_content(raw))
+    return [Message("system", parts)] if parts else []
+
+
+def item_parts(item: Item) -> list[Part]:
+    kind, call_id = item.type or "message", item.call_id or item.id
+    if kind == "message":
+        return parts_of(item.content)
+    if kind == "reasoning":
+        thought = text_of(item.content, "\n\n") or text_of(item.summary, "\n\n")
+        return [Thinking(thought)] if thought else []
+    if kind.startswith("compaction"):
+        return [Summary(text_of(item.content) or text_of(item.summary) or "[encrypted]")]
+    if kind.endswith("_output"):
+        return [_result(item, call_id)]
+    if not item.is_call():
+        return []
+    given = (item.arguments, item.input, item.action, item.operation, item.queries, item.code)
+    server_side = not item.is_for_client()
+    parts: list[Part] = [ToolCall(item.tool_name(), call_id, next(filter(None, given), None), server_side)]
+    if kind == "image_generation_call" and isinstance(item.result, str):
+        parts.append(inline_media(item.result, "image", f"image/{item.output_format or 'png'}"))
+    elif result := item.error or item.output or item.outputs or item.results or item.result:
+        parts.append(ToolResult(call_id, result, is_error=bool(item.error), server_side=True))
+    return parts
+
+
+def _result(item: Item, call_id: str | None) -> ToolResult:
+    if not isinstance(item.output, str):
+        pieces = item.output if isinstance(item.output, list) else [item.output]
+        if parts := parts_of(_read_content(as_raw(pieces))):
+            return tool_result(call_id, parts)
+    return ToolResult(call_id, item.tools or item.output, server_side=item.execution == "server")

@@ -1,0 +1,55 @@
+"""The request settings that OpenAI's formats have in common."""
+
+from turntrace.calls import AttributeValue
+from turntrace.wire.decoding import Count, Number, Shape, Whole, Word
+from turntrace.wire.neutral import parameters
+
+
+class _Reasoning(Shape):
+    effort: Word = None
+
+
+class _StreamOptions(Shape):
+    include_usage: bool | None = None
+
+
+class Options(Shape):
+    model: str | None = None
+    stream: bool | None = None
+    stream_options: _StreamOptions | None = None
+    temperature: Number = None
+    top_p: Number = None
+    top_k: Whole = None
+    frequency_penalty: Number = None
+    presence_penalty: Number = None
+    max_tokens: Count = None
+    max_completion_tokens: Count = None
+    max_output_tokens: Count = None
+    seed: Whole = None
+    n: Count = None
+    reasoning: _Reasoning | None = None
+    reasoning_effort: Word = None
+    service_tier: Word = None
+
+    def model_at(self, path: str) -> str | None:
+        """Azure may name the deployment in the path alone."""
+        return self.model or path.partition("/deployments/")[2].partition("/")[0] or None
+
+    def asks_for_usage(self) -> bool:
+        return not self.stream or bool(self.stream_options and self.stream_options.include_usage)
+
+    def parameters(self) -> dict[str, AttributeValue]:
+        return parameters(
+            {
+                "temperature": self.temperature,
+                "top_p": self.top_p,
+                "top_k": self.top_k,
+                "frequency_penalty": self.frequency_penalty,
+                "presence_penalty": self.presence_penalty,
+                "max_tokens": self.max_completion_tokens or self.max_output_tokens or self.max_tokens,
+                "seed": self.seed,
+                "choice.count": None if self.n == 1 else self.n,
+                "reasoning.level": self.reasoning.effort if self.reasoning else self.reasoning_effort,
+                "service_tier": self.service_tier,
+            }
+        )

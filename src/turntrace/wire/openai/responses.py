@@ -1,0 +1,188 @@
+"""Responses, over HTTP or a WebSocket, with its compact and background forms."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Raw
+
+from turntrace.calls import Request, RequestedTool
+from turntrace.messages import Message, Prompt
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw, present
+from turntrace.wire.errors import Problem, note_problem
+from turntrace.wire.neutral import server_tools, tier_of
+from turntrace.wire.openai.content import read_tools
+from turntrace.wire.openai.items import Heading, Item, item_parts, read_entry, read_instructions
+from turntrace.wire.openai.options import Options
+from turntrace.wire.openai.usage import Counts, note_usage
+from turntrace.wire.reader import ReplyReader, marks_of
+
+LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
+
+
+class _Template(Shape):
+    id: str | None = None
+
+
+class _Request(Options):
+    input: list[Raw] | str | None = None
+    instructions: Raw = ABSENT
+    tools: Raw = ABSENT
+    prompt: _Template | None = None
+    conversation: Raw = ABSENT
+    previous_response_id: str | None = None
+    background: bool | None = None
+
+
+_read_request = Decoder(_Request)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    if body is None:
+        return None
+    model, stored = body.model_at(path), body.prompt and body.prompt.id
+    asks = body.input is not None or body.previous_response_id or body.conversation or body.instructions
+    if not (stored or (model and asks) or (body.input and "/v1/responses" in path)):
+        return None
+    return Request(
+        model=model,
+        stream=bool(body.stream),
+        parameters=body.parameters(),
+        offers_tools=present(body.tools) is not None,
+        previous_response_id=body.previous_response_id,
+        background=bool(body.background),
+        prompt=Prompt(
+            history=[as_raw(body.input)] if isinstance(body.input, str) else body.input or (),
+            read_entry=read_entry,
+            system=present(body.instructions),
+            read_system=read_instructions,
+            tools=present(body.tools),
+            read_tools=read_tools,
+        ),
+    )
+
+
+class _Incomplete(Shape):
+    reason: Word = None
+
+
+class _Searches(Shape):
+    num_requests: Count = None
+
+
+class _ToolUsage(Shape):
+    web_search: _Searches | None = None
+
+
+class _Response(Shape):
+    id: str | None = None
+    model: str | None = None
+    status: Word = None
+    incomplete_details: _Incomplete | None = None
+    service_tier: Word = None
+    output: list[Raw] | None = None
+    usage: Counts | None = None
+    tool_usage: _ToolUsage | None = None
+    error: Problem | str | None = None
+
+
+class _Event(Shape):
+    type: str | None = None
+    delta: str | None = None
+    output_index: Whole = None
+    item: Raw = ABSENT
+    response: Raw = ABSENT
+    error: Problem | str | None = None
+    code: Word = None
+    message: str | None = None
+
+
+_read_response, _read_heading, _read_item = Decoder(_Response), Decoder(Heading), Decoder(Item)
+
+
+class Reader(ReplyReader[_Event]):
+    decode = Decoder(_Event)
+    marks = marks_of(rb'\.(?:output_item\.|(?:completed|incomplete|failed|cancelled|done)")', rb'rror"')
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content)
+        self._whole = _Response()
+        # For a stream that stops short, or whose last event does not repeat the output.
+        self._items: dict[int | None, Heading] = {}
+        self._deltas: dict[int | None, list[str]] = {}
+
+    def read_body(self, data: bytes) -> bool:
+        return self._take_response(data)
+
+    def has_content(self, event: _Event) -> bool:
+        if event.type == "response.output_item.added":
+            return (_read_heading(event.item) or Heading()).is_call()
+        return bool(event.delta)
+
+    def read_events(self, events: Iterable[_Event]) -> None:
+        for event in events:
+            if event.delta is not None:
+                if self.content:
+                    self._deltas.setdefault(event.output_index, []).append(event.delta)
+            elif event.item:
+                self._items[event.output_index] = self._item(event.item)
+                self._deltas.pop(event.output_index, None)
+            elif event.response:
+                self._take_response(event.response)
+                if event.type in LAST_EVENTS or event.type == "response.done":
+                    self.reply.complete = True
+                    self.reply.raw = bytes(event.response) if self.content else None
+            elif event.error or event.type in ("error", "response.error"):
+                note_problem(self.reply, event.error or Problem(event.code, None, "error", event.message))
+
+    def conclude(self) -> None:
+        reply, whole = self.reply, self._whole
+        reply.service_tier = tier_of(whole.service_tier)
+        note_usage(reply, whole.usage)
+        note_problem(reply, whole.error or (Problem(type="failed") if whole.status == "failed" else None))
+        reason = (whole.incomplete_details and whole.incomplete_details.reason) or whole.status
+        if reason and reason not in ("queued", "in_progress"):
+            reply.finish_reasons = [reason]
+        items = [*map(self._item, whole.output)] if whole.output else self._items_so_far()
+        reply.tool_calls = [
+            RequestedTool(item.tool_name(), item.call_id or item.id) for item in items if item.is_for_client()
+        ]
+        if reply.usage is not None:
+            reply.usage.server_tools = reply.usage.server_tools or _fees(whole, items)
+        if self.content and items:
+            parts = [part for item in items if isinstance(item, Item) for part in item_parts(item)]
+            reply.choices = [Message("assistant", parts, next(iter(reply.finish_reasons), None))]
+            reply.raw = reply.raw or msgspec.json.encode({"id": reply.id, "output": items})
+
+    def _take_response(self, data: bytes | Raw) -> bool:
+        response = _read_response(data)
+        if response is not None:
+            self._whole, reply = response, self.reply
+            reply.id, reply.model = reply.id or response.id or None, response.model or reply.model
+        return response is not None
+
+    def _item(self, raw: Raw) -> Heading:
+        return (_read_item(raw) if self.content else _read_heading(raw)) or Heading()
+
+    def _items_so_far(self) -> list[Heading]:
+        for index, deltas in self._deltas.items():
+            item = self._items.setdefault(index, Item(type="message"))
+            if isinstance(item, Item) and item.is_call():
+                item.arguments = "".join(deltas)
+            elif isinstance(item, Item):
+                item.content = "".join(deltas)
+        return list(self._items.values())
+
+
+def _fees(whole: _Response, items: list[Heading]) -> dict[str, int] | None:
+    """Opening a page or finding in one is a `web_search_call` too, but only a search carries the fee."""
+    kinds = Counter(
+        item.type
+        for item in items
+        if item.status != "failed"
+        and not (isinstance(item.action, dict) and item.action.get("type", "search") != "search")
+    )
+    stated = whole.tool_usage.web_search if whole.tool_usage else None
+    searches = stated.num_requests if stated and stated.num_requests else kinds["web_search_call"]
+    return server_tools(web_searches=searches, storage_searches=kinds["file_search_call"])

@@ -1,0 +1,73 @@
+"""A Chat Completions message, whole or as a delta, and its neutral form."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from turntrace.messages import Message, Part, Text, Thinking, ToolCall
+from turntrace.wire.decoding import Decoder, Shape, Whole
+from turntrace.wire.neutral import role_of, tool_result
+from turntrace.wire.openai.content import Attachment, Content, Piece, audio_of, parts_of
+
+
+class Function(Shape):
+    name: str | None = None
+    arguments: Any = None
+    input: str | None = None  # A custom tool's
+
+
+class Call(Shape):
+    index: Whole = None
+    id: str | None = None
+    function: Function | None = None
+    custom: Function | None = None
+
+
+class _Thought(Shape):
+    text: str | None = None
+    summary: str | None = None
+
+
+class Turn(Shape):
+    role: str | None = None
+    content: Content = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_text: str | None = None  # GitHub Copilot
+    reasoning_details: list[_Thought] | None = None  # OpenRouter
+    refusal: str | None = None
+    tool_calls: list[Call] | None = None
+    function_call: Function | None = None
+    tool_call_id: str | None = None
+    audio: Attachment | None = None
+    images: list[Piece | str] | None = None  # OpenRouter
+
+    def thought(self) -> str:
+        plain = self.reasoning_content or self.reasoning or self.reasoning_text
+        return plain or "".join(each.text or each.summary or "" for each in self.reasoning_details or ())
+
+    def calls(self) -> list[Call]:
+        return self.tool_calls or ([Call(function=self.function_call)] if self.function_call else [])
+
+    def parts(self) -> list[Part]:
+        parts: list[Part] = [Thinking(thought)] if (thought := self.thought()) else []
+        parts += parts_of(self.content) + parts_of(self.refusal) + parts_of(self.images)
+        if self.audio and self.audio.transcript:
+            parts.append(Text(self.audio.transcript))
+        if self.audio and self.audio.data:
+            parts.append(audio_of(self.audio))
+        for call in self.calls():
+            function = call.function or call.custom or Function()
+            parts.append(ToolCall(function.name or "", call.id or None, function.input or function.arguments))
+        return parts
+
+
+_read_turn = Decoder(Turn)
+
+
+def read_entry(raw: Raw) -> list[Message]:
+    turn = _read_turn(raw)
+    if turn is None:
+        return []
+    role = role_of(turn.role)
+    return [Message(role, [tool_result(turn.tool_call_id, turn.parts())] if role == "tool" else turn.parts())]
