@@ -1,0 +1,114 @@
+"""Writes spans to the store, and draws the last trace at exit when they go nowhere else."""
+
+import os
+import sys
+import time
+
+from turntrace.diagnostics import warn_once
+from turntrace.export.encoding import encode_spans
+from turntrace.export.local import files, index
+from turntrace.finished import Delivery, FinishedLog, FinishedSpan, Score
+from turntrace.settings.model import DestinationSettings, Settings
+
+
+class LocalDestination:
+    def __init__(self, destination: DestinationSettings, settings: Settings) -> None:
+        self.settings = destination
+        self.last_trace_id = 0
+        self._all = settings
+        self._spans: list[FinishedSpan] = []
+        self._delivery = Delivery()
+        self._segment: str | None = None
+        self._opened_ns = time.time_ns()
+        self._drawn_trace_id = 0
+        # Pruning lists the whole folder. With a random first distance, many short processes share that work.
+        self._until_pruning = int.from_bytes(os.urandom(4)) % files.SEGMENT_BYTES
+
+    def add(self, span: FinishedSpan) -> None:
+        self._spans.append(span)
+        if span.is_local_root or not self.last_trace_id:
+            self.last_trace_id = span.trace_id
+
+    def add_log(self, log: FinishedLog) -> None:
+        """Not kept: within a trace, each log is also an event on its span."""
+
+    def add_score(self, score: Score) -> None:
+        """Not kept: each score is also an attribute of its span."""
+
+    def seal(self, hurry: bool) -> None:
+        spans, self._spans = self._spans, []
+        if not spans:
+            return
+        delivery = self._delivery
+        try:
+            self._write(spans)
+        except OSError as error:
+            self._segment = None  # It may end in half a batch.
+            delivery.dropped += len(spans)
+            delivery.failures += 1
+            delivery.error = f"cannot write to {self._all.directory} ({error.strerror})"
+            warn_once(
+                f"local traces are lost: {delivery.error}; set TURNTRACE_DIR to another folder", "local"
+            )
+        else:
+            delivery.sent += len(spans)
+            delivery.error = None
+
+    def wait(self, timeout: float, exiting: bool) -> Delivery:
+        if exiting and self.settings.prints and self.last_trace_id != self._drawn_trace_id and _is_top():
+            self._drawn_trace_id = self.last_trace_id
+            from turntrace.view.farewell import draw_at_exit
+
+            draw_at_exit(self._all.directory, self.last_trace_id, self._opened_ns, self.settings.implicit)
+        return self.status()
+
+    def status(self) -> Delivery:
+        done = self._delivery
+        return Delivery(
+            sent=done.sent,
+            pending=len(self._spans),
+            dropped=done.dropped,
+            failures=done.failures,
+            error=done.error,
+        )
+
+    def _write(self, spans: list[FinishedSpan]) -> None:
+        data = encode_spans(spans, self._all)
+        if self._segment is None or not os.path.exists(self._segment):
+            folder = self._all.directory / files.FOLDER
+            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            self._segment = str(folder / f"{time.time_ns():x}-{os.urandom(4).hex()}.otlp")
+            self._until_pruning -= files.SEGMENT_OVERHEAD
+        offset = files.append(self._segment, data)
+        files.append(
+            files.index_path(self._segment), index.line_of(index.summarise(spans, offset, len(data)))
+        )
+        if offset + len(data) >= files.SEGMENT_BYTES:
+            self._segment = None
+        self._until_pruning -= len(data)
+        if self._until_pruning <= 0:
+            self._until_pruning = files.SEGMENT_BYTES
+            self._prune()
+
+    def _prune(self) -> None:
+        doomed = files.over_the_cap(self._all.directory)
+        if not doomed:
+            return
+        from turntrace.export.local.store import Store
+
+        count = sum(len(rows) for _, rows in Store(self._all.directory).rows(doomed))
+        for segment in doomed:
+            files.remove(segment)
+        warn_once(
+            f"the local store passed {files.MOST_BYTES // 10**6} MB, so its oldest {count} spans are removed",
+            "local cap",
+        )
+
+
+def _is_top() -> bool:
+    """False in a worker, and in a process that a traced one started."""
+    workers = sys.modules.get("multiprocessing.process")
+    if workers is not None and workers.parent_process() is not None:
+        return False
+    return "turntrace=" not in os.environ.get("TRACESTATE", "")

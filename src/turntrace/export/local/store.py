@@ -1,0 +1,136 @@
+"""Reads the store. A damaged index is rebuilt, and damaged spans are skipped and counted."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from turntrace.export.local import files
+from turntrace.export.local.files import Segment
+from turntrace.export.local.index import Batch, Row, line_of, summarise
+from turntrace.finished import FinishedSpan
+
+_read_batch = msgspec.json.Decoder(Batch).decode
+_read_rows = msgspec.json.Decoder(list[Row]).decode
+# File times are coarse, and a network drive has a clock of its own.
+_CLOCK_SLACK_NS = 5 * 10**9
+_NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError)
+
+
+class Store:
+    def __init__(self, directory: Path, since_ns: int = 0) -> None:
+        """With `since_ns`, files that were last written before that time are left out."""
+        self.directory = directory
+        self.damaged: set[str] = set()
+        self._since_ns = since_ns - _CLOCK_SLACK_NS
+        self._segments: list[Segment] | None = None
+
+    @property
+    def segments(self) -> list[Segment]:
+        """The least recently written first."""
+        if self._segments is None:
+            self._segments = [s for s in files.segments(self.directory) if s.modified_ns >= self._since_ns]
+        return self._segments
+
+    def rows(self, segments: Iterable[Segment]) -> Iterator[tuple[Batch, list[Row]]]:
+        for segment in segments:
+            for batch in self.batches(segment):
+                yield batch, self.rows_of(segment, batch)
+
+    def trace(self, trace_id: str) -> list[FinishedSpan]:
+        wanted = int(trace_id, 16)
+        spans = {
+            span.span_id: span
+            for segment, batch in self._holding(lambda traces: trace_id in traces)
+            for span in self._decode(segment, batch.offset, batch.length)
+            if span.trace_id == wanted
+        }
+        return list(spans.values())
+
+    def ids_starting(self, prefix: str) -> set[str]:
+        found: set[str] = set()
+        for segment in self.segments:
+            for batch in self.batches(segment):
+                found.update(each for each in batch.traces if each.startswith(prefix))
+        return found
+
+    def latest_ids(self, count: int, keep: Callable[[Row], bool] | None = None) -> list[str]:
+        """The traces that ended last, newest first, among those with a span that `keep` accepts."""
+        ends: dict[str, int] = {}
+        for segment in reversed(self.segments):
+            if len(ends) >= count:
+                ends = dict(sorted(ends.items(), key=lambda item: -item[1])[:count])
+                if segment.modified_ns + _CLOCK_SLACK_NS < min(ends.values()):
+                    break
+            for batch, rows in self.rows([segment]):
+                for row in rows if keep is None else filter(keep, rows):
+                    trace_id = batch.traces[row.trace]
+                    if row.end_ns > ends.get(trace_id, -1):
+                        ends[trace_id] = row.end_ns
+        return sorted(ends, key=lambda trace_id: -ends[trace_id])[:count]
+
+    def trace_rows(self, trace_ids: list[str]) -> dict[str, list[Row]]:
+        found: dict[str, list[Row]] = {trace_id: [] for trace_id in trace_ids}
+        for segment, batch in self._holding(lambda traces: not found.keys().isdisjoint(traces)):
+            for row in self.rows_of(segment, batch):
+                if (rows := found.get(batch.traces[row.trace])) is not None:
+                    rows.append(row)
+        return found
+
+    def batches(self, segment: Segment) -> list[Batch]:
+        """In the order of writing. The parts of the file that its index misses are summarised anew."""
+        known: dict[int, Batch] = {}
+        with suppress(OSError), open(segment.index, "rb") as file:
+            for line in file.read().split(b"\n")[1:]:
+                try:
+                    batch = _read_batch(line)
+                except _NOT_JSON:
+                    continue
+                if batch.length > 0:
+                    known.setdefault(batch.offset, batch)
+        found, position = [], 0
+        while position < segment.size:
+            if position in known and position + known[position].length <= segment.size:
+                found.append(known[position])
+                position += known[position].length
+                continue
+            end = min((at for at in known if position < at < segment.size), default=segment.size)
+            if spans := self._decode(segment, position, end - position):
+                found.append(summarise(spans, position, end - position))
+                if segment.path not in self.damaged:
+                    with suppress(OSError):
+                        files.append(segment.index, line_of(found[-1]))
+            position = end
+        return found
+
+    def rows_of(self, segment: Segment, batch: Batch) -> list[Row]:
+        with suppress(*_NOT_JSON):
+            rows = _read_rows(batch.rows)
+            count = len(batch.traces)
+            if all(0 <= row.trace < count for row in rows):
+                return rows
+        rebuilt = summarise(self._decode(segment, batch.offset, batch.length), batch.offset, batch.length)
+        batch.traces, batch.rows = rebuilt.traces, rebuilt.rows
+        return _read_rows(batch.rows)
+
+    def _holding(self, wanted: Callable[[list[str]], bool]) -> Iterator[tuple[Segment, Batch]]:
+        for segment in self.segments:
+            yield from ((segment, batch) for batch in self.batches(segment) if wanted(batch.traces))
+
+    def _decode(self, segment: Segment, offset: int, length: int) -> list[FinishedSpan]:
+        from google.protobuf.message import DecodeError
+
+        from turntrace.export.encoding import decode_spans
+
+        try:
+            with open(segment.path, "rb") as file:
+                file.seek(offset)
+                if spans := decode_spans(file.read(length)):
+                    return spans
+        except FileNotFoundError:
+            return []  # Pruned since it was listed.
+        except (OSError, DecodeError, UnicodeDecodeError):
+            pass
+        self.damaged.add(segment.path)
+        return []

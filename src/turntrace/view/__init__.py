@@ -1,0 +1,1 @@
+"""Draws traces, in a terminal or a notebook."""

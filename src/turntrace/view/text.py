@@ -1,0 +1,90 @@
+"""Figures and users' text as they are shown. Nothing here is ever read as markup."""
+
+import re
+from datetime import datetime
+from typing import IO, NamedTuple
+
+from rich.console import Console
+from rich.text import Text
+
+# Control codes, lone surrogates, and the marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Glyphs(NamedTuple):
+    branch: str
+    last: str
+    stem: str
+    solid: str
+    waiting: str
+    rule: str
+    dot: str
+    more: str
+
+
+_UNICODE = Glyphs("├ ", "└ ", "│ ", "█", "░", "─", " · ", "…")
+_ASCII = Glyphs("+ ", "` ", "| ", "#", ".", "-", " - ", "~")
+
+
+def glyphs(console: Console) -> Glyphs:
+    return _ASCII if console.options.ascii_only else _UNICODE
+
+
+def new_console(file: IO[str] | None = None) -> Console:
+    return Console(file=file, markup=False, emoji=False, highlight=False)
+
+
+def safe(value: object) -> str:
+    """One line in which each control code is spelt out instead of being obeyed."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def fitted(text: Text, width: int, marks: Glyphs) -> Text:
+    """`text`, cut or padded to `width` cells."""
+    if text.cell_len > width:
+        text.truncate(width - 1, overflow="crop")
+        text.append(marks.more)
+    text.pad_right(width - text.cell_len)
+    return text
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms" if seconds >= 0.0005 or not seconds else "<1ms"
+    if seconds < 59.95:
+        return f"{seconds:.2f}s" if seconds < 9.995 else f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def money(amount: float | None) -> str:
+    """A cost that is not zero never looks like zero."""
+    if amount is None:
+        return "?"
+    sign, amount = "-" if amount < 0 else "", abs(amount)
+    if 0 < amount < 0.000005:
+        return f"{sign}<$.00001"
+    return f"{sign}${amount:,.{2 if amount >= 10 or not amount else 4 if amount >= 0.01 else 5}f}"
+
+
+def compact(number: int | None) -> str:
+    if number is None:
+        return "-"
+    for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if number >= size * 9.9995 or (size > 1000 and number >= size * 0.9995):
+            return f"{number / size:.{0 if number >= size * 99.95 else 1}f}{suffix}"
+    return str(number)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(time_ns: int, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """In the local time zone."""
+    try:
+        return datetime.fromtimestamp(time_ns // 10**9).strftime(pattern)
+    except (OverflowError, OSError, ValueError):
+        return "unknown"
