@@ -10,6 +10,7 @@ TestOpenAIAgents = contract(
         model="gpt-5-mini",
         api="openai.responses",
         entry_points=("run_sync", "run_with_items"),
+        unseen_content={"summary": "OpenAI encrypts a compaction"},
         lacks={
             "users": "a run takes no user id",
             "steps": "the SDK has no graphs or retrievers",
