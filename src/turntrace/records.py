@@ -184,6 +184,7 @@ class Generation(Span, kw_only=True, eq=False):
     last_read_ns: int = 0
     idle: bool = False  # The reply is a stream that nobody is waiting on right now.
     reader: Any = None
+    sightings: tuple[Any, ...] = ()  # Other tracers' spans that were open as it began.
 
 
 class Piece(Struct):

@@ -8,11 +8,12 @@ from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
-from wrapt import FunctionWrapper, register_post_import_hook, resolve_path
+from wrapt import register_post_import_hook, resolve_path
 
 from turntrace.diagnostics import guard, warn_once
 from turntrace.patching.declare import Adapter, Patch, Wrap
 from turntrace.patching.following import wrapper_for
+from turntrace.patching.wrappers import Wrapper
 
 _INHERITED = object()
 
@@ -78,7 +79,8 @@ class Installation:
                 around = patch.wrapper
             else:
                 around = wrapper_for(patch, original, self.name, self.adapter.pauses)
-            wrapper = FunctionWrapper(original, around, enabled=self._enabled)  # type: ignore[arg-type]
+            wrapper = Wrapper(original, around, enabled=self._enabled)  # type: ignore[arg-type]
+            wrapper._self_target = target
             self._applied[id(owner), attribute] = (owner, vars(owner).get(attribute, _INHERITED), wrapper)
             setattr(owner, attribute, wrapper)
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from turntrace.accounting import Accountant
 from turntrace.attributes.spans import Describer
+from turntrace.coexistence.rivals import counted_once, rivals_of
 from turntrace.diagnostics import guard
 from turntrace.export.app import AppDestination
 from turntrace.export.opening import open_destination
@@ -61,6 +62,11 @@ class Outlets:
             with guard("recording metrics"):
                 self._metrics.record(span)
 
+        rivals = []
+        if isinstance(record, Generation) and record.sightings:
+            with guard("looking for other tracers"):
+                rivals, record.sightings = rivals_of(record), ()
+
         self.unsealed += 1
         for destination in self.destinations:
             if not sampled(record.trace, destination.settings):
@@ -69,6 +75,9 @@ class Outlets:
                 released = self._gate.release(span, record, identity, destination.settings)
                 if released is None:
                     continue
+                if rivals and isinstance(record, Generation):
+                    with guard("looking for other tracers"):
+                        released = counted_once(released, record, rivals, destination.settings)
                 if destination is self._app:
                     self._app.finish(record, released)
                 destination.add(released)

@@ -1,4 +1,4 @@
-"""Carries context to other threads and processes, and delivers before this one ends."""
+"""The rest of the process: its pools, children, other tracers and ways of ending."""
 
 import os
 
@@ -10,6 +10,7 @@ WITH_AN_SDK: _Table = {
     "pools": ("process.pools", ("concurrent.futures", "multiprocessing")),
     "children": ("process.children", ("subprocess", "multiprocessing")),
     "exit": ("process.exits", ("os", "uvicorn")),
+    "other-tracers": ("process.tracers", ("opentelemetry.sdk.trace",)),
 }
 
 

@@ -28,7 +28,8 @@ def pack() -> str | None:
     with guard("handing a task its context"):
         if context is not None:
             context = replace(context, metadata=dict(context.metadata))
-        return msgspec.json.encode(Handover(span and origin.carrier_of(span), context), enc_hook=str).decode()
+        carrier = None if span is None else origin.carrier_of(span)
+        return msgspec.json.encode(Handover(carrier, context), enc_hook=str).decode()
     return None
 
 

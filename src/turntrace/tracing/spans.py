@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from opentelemetry import context as otel
 
 from turntrace import state
+from turntrace.coexistence import sightings
 from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
@@ -72,6 +73,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     if isinstance(span, Generation | Scope):
         span.purpose = span.purpose or purpose
     if isinstance(span, Generation):
+        span.sightings = sightings.open_now()
         by_tool = span.under_tool if parent is None else isinstance(parent, Tool)
         span.purpose = span.purpose or ("tool" if by_tool else None)
         if run is not None:

@@ -1,0 +1,36 @@
+"""wrapt's function wrappers refuse to be pickled or copied. These allow it, as the originals did."""
+
+import pkgutil
+from copy import deepcopy
+from typing import Any
+
+from wrapt import BoundFunctionWrapper, FunctionWrapper
+
+
+class _Bound(BoundFunctionWrapper):  # type: ignore[type-arg]
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        parent: Any = self._self_parent
+        if self._self_instance is None:
+            return parent.__reduce_ex__(protocol)
+        return getattr, (self._self_instance, parent._self_target.rpartition(".")[2])
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        rebuild, arguments = self.__reduce_ex__(0)
+        return rebuild(*deepcopy(arguments, memo))
+
+
+class Wrapper(FunctionWrapper):  # type: ignore[type-arg]
+    __bound_function_wrapper__ = _Bound
+    _self_target: str  # As `module:Class.method`.
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return pkgutil.resolve_name, (self._self_target,)
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self
