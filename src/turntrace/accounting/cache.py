@@ -19,7 +19,7 @@ Entries = dict[str, Tariff | None]
 
 
 class ListPrices:
-    """The file is only a short cut: one that cannot be read, written or trusted costs time and nothing else."""
+    """The file is only a short cut: if it cannot be read, written or trusted, only time is lost."""
 
     def __init__(self, directory: Path) -> None:
         self._path = directory / "prices.cache"

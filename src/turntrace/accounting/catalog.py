@@ -32,7 +32,12 @@ def list_prices(seller: str, model: str) -> Tariff | None:
 
 def _provider(seller: str) -> types.Provider | None:
     if "://" in seller:
-        return next((each for each in providers if re.match(each.api_pattern, seller)), None)
+        origin = "/".join(seller.split("/")[:3])
+        for each in providers:
+            # Some patterns are open-ended, and would match any host that begins like the provider's.
+            if (found := re.match(each.api_pattern, seller)) and found.end() >= len(origin):
+                return each
+        return None
     return next((each for each in providers if each.id == seller), None)
 
 

@@ -22,13 +22,17 @@ _UNITS = {unit: unit for unit in (*TOKEN_UNITS, *_FEE_UNITS)} | {
 }
 # How many tokens or uses a price is for, when its name says so, as `input_cost_per_1k_tokens` does.
 _QUANTITIES = (
-    (r"_(per_)?(mtok|1?_?m|1?_?million)(_tokens)?$", 1e6),
+    (r"_(per_)?(m_?tok|1?_?m|1?_?million)(_tokens)?$", 1e6),
     (r"_(per_)?(kcount|1?_?k|thousand|1000)(_tokens)?$", 1e3),
     (r"_(per_token|token_cost)$", 1.0),
 )
 _TIERS = ("batch", "flex", "priority", "fast", "ultrafast", "scale", "reserved", "provisioned_throughput")
 _GROUPS = ("cost", "costs", "price", "prices", "pricing", STANDARD)
-_REMARKS = ("model", "id", "name", "provider", "comment", "description", "note", "notes", "source")
+# Fields that describe a model, as in the price lists of LiteLLM and Pi.
+_REMARKS = (
+    r"model|id|name|(litellm_)?provider|comment|description|notes?|source"
+    r"|mode|context_window|(max|supports)_.*"
+)
 _LONG_CONTEXT = r"above_?(\d{1,9})(k?)(_tokens)?"
 
 
@@ -60,11 +64,18 @@ def read_entry(table: dict[str, Any]) -> Tariff:
 def _collect(table: dict[str, Any], tiers: dict[str, dict[str, Price]], tier: str, above: int) -> None:
     for key, value in table.items():
         name = _plain(key)
-        if name in _REMARKS or value is None or (name == "currency" and str(value).upper() == "USD"):
+        if (
+            re.fullmatch(_REMARKS, name)
+            or value is None
+            or (name == "currency" and str(value).upper() == "USD")
+        ):
             continue
         if not isinstance(value, dict):
             unit, amount = _price(key, value)
-            tiers.setdefault(tier, {}).setdefault(unit, []).append((above, amount))
+            price = tiers.setdefault(tier, {}).setdefault(unit, [])
+            if above in dict(price):
+                raise BadField(key, f"{key[:60]!r} is given twice, under different names")
+            price.append((above, amount))
             continue
         length = re.fullmatch(_LONG_CONTEXT, name)
         if not (length or name in _TIERS or name in _GROUPS):

@@ -28,15 +28,14 @@ class OwnPrices:
         """The most exact entry: with the seller before without, a name before a pattern."""
         names = [*models, *(model.rpartition("/")[2] for model in models)]
         names += [re.sub(_SNAPSHOT, "", name) for name in names]
-        sold = [
-            f"{seller.lower()}{mark}{name}" for name in names for seller in sellers if seller for mark in "/."
-        ]
-        for name in (*sold, *names):
-            if name in self._tariffs:
-                return self._tariffs[name]
+        # `[azure.gpt-4o]` in TOML, and nested objects in JSON, join the two with a dot.
+        prefixes = [f"{seller.lower()}{mark}" for seller in sellers if seller for mark in "/."]
+        candidates = [prefix + name for name in names for prefix in (*prefixes, "")]
+        for candidate in candidates:
+            if candidate in self._tariffs:
+                return self._tariffs[candidate]
         for pattern in self._patterns:
-            candidates = [*names, *sold] if "/" in pattern else names
-            if any(fnmatchcase(name, pattern) for name in candidates):
+            if any(fnmatchcase(name, pattern) for name in (candidates if "/" in pattern else names)):
                 return self._tariffs[pattern]
         return None
 
@@ -46,6 +45,9 @@ def read_prices(path: Path) -> OwnPrices | None:
         text = _read(path)
         # A TOML file may start with a bracket too, but never with one before a brace.
         document = json.loads(text) if re.match(r"\s*(\[\s*)?\{", text) else tomllib.loads(text)
+        for key, value in document.items() if isinstance(document, dict) else ():
+            if key.lower() == "currency" and str(value).upper() != "USD":
+                raise ValueError(f"line {_line(text, [key])}: prices must be in USD")
         entries = list(_entries(document, ()))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -88,19 +90,17 @@ def _entries(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
         yield keys, node
     else:
         own = {key: value for key, value in node.items() if is_entry(key, value)} if keys else {}
-        if own:
+        if own or (keys and not node):
             yield keys, own
         for key, value in node.items():
-            if key in own or (not keys and _is_remark(key, value)):
+            if key in own or (not keys and _is_remark(key)):
                 continue
             wraps = not keys and key.lower() in _WRAPPERS and isinstance(value, dict | list)
             yield from _entries(value, keys if wraps else (*keys, key))
 
 
-def _is_remark(key: str, value: Any) -> bool:
-    if key.lower() == "currency":
-        return str(value).upper() == "USD"
-    return key.startswith(("$", "_")) or key.lower() in ("comment", "description", "version")
+def _is_remark(key: str) -> bool:
+    return key.startswith(("$", "_")) or key.lower() in ("comment", "currency", "description", "version")
 
 
 def _tariffs(entries: list[tuple[tuple[str, ...], Any]], path: Path, text: str) -> dict[str, Tariff]:

@@ -46,7 +46,7 @@ class Rates(Struct, kw_only=True):
 
 
 class Tariff(Struct, omit_defaults=True):
-    """Within a tier, the first offer that holds wins. Another tier's prices are laid over the standard ones."""
+    """Within a tier, the first offer that holds wins. A tier's prices are laid over the standard ones."""
 
     offers: list[Offer]
 

@@ -1,0 +1,5 @@
+"""The GenAI metrics, over OTLP."""
+
+from turntrace.export.metrics.instruments import Metrics
+
+__all__ = ["Metrics"]
