@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from uuid import uuid4
 
 import agents
 import pytest
@@ -195,7 +196,7 @@ def test_a_resumed_run_shows_what_became_of_the_tool(traced, model, otlp, run_ag
 
 
 def test_a_subagent_that_waits_for_approval_pauses_all_above_it(traced, model, run_agent):
-    model.script = [calling("helper", input="Erase."), calling("erase")]
+    model.script = [calling("helper", input=f"Erase {uuid4()}."), calling("erase")]  # Old SDKs cache by call.
     helper = agent_with(erase, name="helper").as_tool("helper", "Helps.")
     (root,) = traced(lambda: run_agent(agent_with(helper)))
     assert [span.outcome for span in root.walk() if span.type != "generation"] == ["paused"] * 4

@@ -1,6 +1,8 @@
 """Launches the app, and sorts what arrived by scenario."""
 
+import contextlib
 import json
+import os
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -21,6 +23,21 @@ SETTINGS = {
 }
 
 
+class SpoolWatcher(OtlpReceiver):
+    """Reads the spool while a batch is on its way, as it is deleted once accepted."""
+
+    def __init__(self, folder):
+        self.folder, self.seen = folder, set()
+        super().__init__()
+
+    def respond(self, request):
+        for parent, _, names in os.walk(self.folder):
+            for name in names:
+                with contextlib.suppress(OSError):
+                    self.seen.add(Path(parent, name).read_bytes())
+        return super().respond(request)
+
+
 class Launch:
     def __init__(self, sdk, scenarios, folder, how):
         plan = {
@@ -37,11 +54,17 @@ class Launch:
             **SETTINGS,
             **sdk.env,
         }
-        with OtlpReceiver() as self.otlp, Langfuse() as self.langfuse, Launcher(folder) as launch:
+        self.otlp = SpoolWatcher(folder / "turntrace/spool")
+        with self.otlp, Langfuse() as self.langfuse, Launcher(folder) as launch:
             program = ["-m", "tests.contract.play", json.dumps(plan)]
             self.process = launch(program, self.otlp, self.langfuse, how=how, env=env, timeout=280)
         self.results = json.loads(Path(plan["results"]).read_text())
-        self.raw = {"otlp": self.otlp.raw, "langfuse": self.langfuse.raw, "local": launch.stored()}
+        self.raw = {
+            "otlp": self.otlp.raw,
+            "langfuse": self.langfuse.raw,
+            "local": launch.stored(),
+            "spool": b"\n".join(self.otlp.seen),
+        }
         self.warnings = [line for line in self.process.stderr.splitlines() if "turntrace: " in line]
 
 

@@ -7,17 +7,20 @@ from .markers import DESTINATIONS, MARKERS, ROUNDS, markers_of
 @on("default_privacy", *ROUNDS)
 def test_exactly_the_allowed_content_leaves(played):
     sdk, markers = played.sdk, markers_of(played.name)
+    policy = (
+        ROUNDS[played.name].allowed if played.name in ROUNDS else dict.fromkeys(DESTINATIONS, frozenset())
+    )
     wrong = []
-    for destination in DESTINATIONS:
-        allowed = ROUNDS[played.name].allowed[destination] if played.name in ROUNDS else frozenset()
+    for place, allowed in (policy | {"spool": policy["otlp"] | policy["langfuse"]}).items():
         for name, marker in MARKERS.items():
-            found = markers[name].encode() in played.launch.raw[destination]
+            found = markers[name].encode() in played.launch.raw[place]
+            due = place != "spool" and sdk.has(*marker.features) and name not in sdk.unseen_content
             if not marker.needs <= allowed:
                 if found and allowed.isdisjoint(marker.may_show_with.split()):
-                    wrong.append(f"{name} leaked to {destination}")
-            elif not found and sdk.has(*marker.features) and name not in sdk.unseen_content:
-                wrong.append(f"{name} is missing from {destination}")
-    assert wrong == []
+                    wrong.append(f"{name} leaked to {place}")
+            elif due and not found:
+                wrong.append(f"{name} is missing from {place}")
+    assert not wrong, ", ".join(wrong)
     assert not [line for line in played.launch.warnings if any(each in line for each in markers.values())]
 
 
@@ -30,7 +33,7 @@ def test_the_markers_were_really_planted(played):
         return any(all(markers[name] in body for name in names) for body in bodies)
 
     assert sent_together("prompt", "instructions", "tool_description", "tool_result", "tool_error")
-    assert played.launch.raw["local"], "nothing was stored"
+    assert played.launch.raw["local"] and played.launch.raw["spool"], "no file was read"
     if played.sdk.has("history"):
         assert sent_together("answer", "later_prompt")
     if played.sdk.has("subagents"):
