@@ -10,7 +10,7 @@ from msgspec import Struct
 from turntrace.calls import AttributeValue, Reply, Request
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
-Purpose = Literal["compaction", "branch_summary", "tool"]
+Purpose = Literal["compaction", "branch_summary", "title", "tool"]
 
 # Our own generator: the app may seed the shared one, and must get the same numbers as without us.
 ids = random.Random()

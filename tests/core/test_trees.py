@@ -72,21 +72,20 @@ def test_a_fallback_generation_is_kept_only_if_nothing_crossed_the_wire(captured
     assert not any("usage" in key for key in captured.spans[2].attributes)
 
 
-@pytest.mark.parametrize("strongest", range(5))
+@pytest.mark.parametrize("strongest", range(4))
 def test_the_session_comes_from_the_strongest_source(ask, strongest):
-    sources = ["context", "outer run", "sdk", "baggage", "setting"]
+    sources = ["context", "sdk", "baggage", "setting"]
     given = [None] * strongest + sources[strongest:]
-    token = otel.attach(baggage.set_baggage("session.id", given[3] or ""))
+    token = otel.attach(baggage.set_baggage("session.id", given[2] or ""))
     with (
-        turntrace.capture(session_id=given[4]) as captured,
+        turntrace.capture(session_id=given[3]) as captured,
         turntrace.context(session_id=given[0]),
         inside(Run(name="outer", ids=Identity(session_id=given[1]))),
-        inside(Run(name="inner", ids=Identity(session_id=given[2]))),
+        inside(Run(name="inner", ids=Identity(session_id="made up"))),
     ):
         ask()
     otel.detach(token)
-    expected = "baggage" if strongest == 3 else sources[strongest]
-    assert values(captured.spans, "session.id")[1:] == [expected] * 2
+    assert values(captured.spans, "session.id") == [sources[strongest]] * 3
 
 
 def test_context_labels_every_span_and_nothing_after_it(captured, ask):

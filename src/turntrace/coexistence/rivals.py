@@ -36,7 +36,10 @@ def rivals_of(generation: Generation) -> list[Any]:
     rivals = [
         span
         for span in generation.sightings
-        if span.start_time >= inside and span not in _matched and _records_a_call(span)
+        if span.start_time >= inside
+        and span not in _matched
+        and _records_a_call(span)
+        and not _other_model(span, generation)
     ]
     # Several tracers may record one call, but each only once, and the innermost span is the one.
     rivals = list({span.instrumentation_scope.name: span for span in rivals}.values())
@@ -53,9 +56,10 @@ def counted_once(
         return span
     scope = rival.instrumentation_scope.name
     peer = peer_of(scope)
+    name, off_switch = (peer.name, peer.off_switch) if peer else (repr(scope), "switch it off")
     warn_once(
-        f"{peer.name if peer else repr(scope)} sends the same model calls to {to.name}, so our usage and cost "
-        f"are under turntrace.* there; to have ours counted, {peer.off_switch if peer else 'switch it off'}"
+        f"{name} sends the same model calls to {to.name}, so our usage and cost are under turntrace.* "
+        f"there; to have ours counted, {off_switch}"
     )
     attributes = {_aside(key): value for key, value in span.attributes.items()}
     if "langfuse.observation.input" in attributes or "langfuse.observation.output" in attributes:
@@ -82,6 +86,13 @@ def _records_a_call(span: Any) -> bool:
         unfilled = span.instrumentation_scope.name.startswith("openinference.") and "Chat" in span.name
         is_call = unfilled or any(key in attributes for key in _MODEL_KEYS)
     return is_call and (span.end_time is None or any(key.startswith(_USAGE_KEYS) for key in attributes))
+
+
+def _other_model(span: Any, generation: Generation) -> bool:
+    """Langfuse's spans may come from another task, so they are checked against the call."""
+    theirs = span.attributes.get("langfuse.observation.model.name")
+    ours = [each.model for each in (generation.request, generation.reply) if each and each.model]
+    return bool(theirs and ours) and not any(model in theirs or theirs in model for model in ours)
 
 
 def _reaches(rival: Any, record: Generation, to: DestinationSettings) -> bool:

@@ -9,6 +9,7 @@ from opentelemetry import context as otel
 from turntrace.pipeline.identity import identity_of
 from turntrace.records import Identity, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import CONTENT_KINDS
+from turntrace.tracing import parent_file
 from turntrace.tracing.activation import CURRENT
 
 CARRIER_KEYS = ("traceparent", "tracestate", "baggage")
@@ -18,12 +19,20 @@ def new_trace() -> Trace:
     """A trace under the app's current span, else under `TRACEPARENT`, else of its own."""
     context = otel.get_current()
     trace = _trace_in(context) if context else Trace()
-    if not trace.parent_id and ("TRACEPARENT" in os.environ or "BAGGAGE" in os.environ):
+    if not trace.parent_id and (carrier := _process_carrier()):
         own = trace.inherited
-        trace = trace_from({key: os.environ.get(key.upper(), "").strip() for key in CARRIER_KEYS})
+        trace = trace_from(carrier)
         trace.inherited = own.over(trace.inherited) if own else trace.inherited
     trace.id = trace.id or ids.getrandbits(128)
     return trace
+
+
+def _process_carrier() -> Mapping[str, str] | None:
+    if offered := parent_file.carrier_on_offer():
+        return offered
+    if "TRACEPARENT" in os.environ or "BAGGAGE" in os.environ:
+        return {key: os.environ.get(key.upper(), "").strip() for key in CARRIER_KEYS}
+    return None
 
 
 def trace_from(carrier: Mapping[str, str]) -> Trace:

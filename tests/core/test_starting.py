@@ -1,0 +1,81 @@
+"""Every way of starting and of switching off, in a process of its own."""
+
+import json
+
+import pytest
+
+ONE_CALL = """
+import openai
+openai.OpenAI().chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "Hi"}])
+print("answered")
+"""
+WHAT_RUNS = """
+import json, sys, threading
+print(json.dumps({"modules": list(sys.modules), "threads": threading.active_count()}))
+"""
+
+
+@pytest.mark.parametrize(
+    ("how", "first_lines"),
+    [
+        ("instrument", ""),
+        ("enabled", ""),
+        ("untraced", "import turntrace.auto"),
+        ("untraced", "import openai, turntrace; turntrace.TurntraceInstrumentor().instrument()"),
+        ("instrument", "import turntrace.auto, openai; turntrace.instrument()"),
+    ],
+)
+def test_each_way_of_starting_gives_one_span_and_says_nothing(launch, model, otlp, how, first_lines):
+    done = launch(first_lines + ONE_CALL, model, otlp, how=how)
+    assert (done.stdout, done.stderr) == ("answered\n", "")
+    assert otlp.one().name == "chat gpt-4o"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("TURNTRACE_ENABLED", " False\r"),
+        ("OTEL_SDK_DISABLED", "TRUE"),
+        ("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "flask, turntrace"),
+    ],
+)
+def test_each_switch_turns_everything_off(launch, name, value):
+    program = "import turntrace, httpx; turntrace.instrument(); print(type(httpx.Client.send).__name__)"
+    assert launch(program, env={name: value}).stdout == "function\n"
+
+
+@pytest.mark.parametrize("how", ["instrument", "enabled"])
+def test_starting_imports_no_sdk_and_starts_no_thread(launch, otlp, how):
+    seen = json.loads(launch(WHAT_RUNS, otlp, how=how).stdout)
+    assert "turntrace.startup" in seen["modules"]
+    heavy = {"openai", "httpx", "httpx2", "urllib3", "requests", "msgspec", "google.protobuf", "pydantic"}
+    assert heavy.isdisjoint(seen["modules"])
+    assert seen["threads"] == 1
+
+
+def test_when_not_asked_for_nothing_is_imported(launch):
+    assert "turntrace.startup" not in json.loads(launch(WHAT_RUNS, how="untraced").stdout)["modules"]
+
+
+def test_the_user_s_sitecustomize_still_runs(launch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('mine')")
+    program = "import turntrace; print(turntrace.status().enabled)"
+    assert launch(program, how="enabled", env={"PYTHONPATH": tmp_path}).stdout == "mine\nTrue\n"
+
+
+def test_keys_that_the_app_loads_from_a_dotenv_file_count(launch, model, langfuse):
+    (launch.cwd / ".env").write_text("".join(f"{name}={value}\r\n" for name, value in langfuse.env.items()))
+    launch("import openai, dotenv; dotenv.load_dotenv()" + ONE_CALL, model)
+    assert langfuse.one().name == "chat gpt-4o"
+
+
+def test_gevent_s_patches_take_effect_with_no_warning(launch, model, otlp):
+    program = "from gevent import monkey; monkey.patch_all()" + ONE_CALL
+    done = launch(program, model, otlp, how="enabled")
+    assert (done.stdout, done.stderr) == ("answered\n", "")
+    assert otlp.one().name == "chat gpt-4o"
+
+
+def test_a_call_in_the_app_s_own_exit_hook_arrives(launch, model, otlp):
+    launch(f"import atexit, openai; atexit.register(exec, {ONE_CALL!r}, {{}})", model, otlp)
+    assert otlp.one().outcome == "ok"

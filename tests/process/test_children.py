@@ -1,0 +1,101 @@
+"""One trace across forks, pools and child programs."""
+
+import pytest
+
+from tests.process.programs import lineage, program, under_tool
+
+METHODS = ["fork", "spawn"]
+WARM = "import turntrace; ask('warm'); turntrace.flush()"
+
+
+def test_a_forked_child_sends_its_own_spans_and_none_of_its_parent_s(launch, model, otlp):
+    forks = """
+        ask("before")
+        with in_tool():
+            for number in range(3):
+                if (child := os.fork()) == 0:
+                    ask(f"child{number}")
+                    os._exit(0)
+                os.waitpid(child, 0)
+    """
+    launch(program(forks), model, otlp)
+    assert len(otlp.spans) == len({span.span_id for span in otlp.spans}) == 6
+    assert lineage(otlp.one("chat child2")) == under_tool("child2")
+    assert otlp.one("invoke_agent").outcome == "ok"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_pools_carry_each_task_s_context_and_a_process_its_tool_s(launch, model, otlp, method):
+    works = f"""
+        import multiprocessing, concurrent.futures
+        if __name__ == "__main__":
+            {WARM}
+            context = multiprocessing.get_context("{method}")
+            with in_tool("first"):
+                pool = context.Pool(1)
+                executor = concurrent.futures.ProcessPoolExecutor(1, context)
+                pool.map(ask, ["pool-first"])
+                executor.submit(ask, "executor-first").result()
+                process = context.Process(target=ask, args=["process-first"])
+                process.start()
+                process.join()
+            with in_tool("second"):
+                pool.apply(func=ask, args=["pool-second"])
+                executor.submit(ask, "executor-second").result()
+            list(pool.imap(ask, ["pool-none"]))
+            executor.submit(ask, "executor-none").result()
+            pool.close(); pool.join(); executor.shutdown()
+    """
+    launch(program(works), model, otlp)
+    calls = {span.name.removeprefix("chat "): span for span in otlp.named("chat") if "-" in span.name}
+    assert len(calls) == 7
+    for name, span in calls.items():
+        user = name.partition("-")[2]
+        if user == "none":
+            assert (span.parent_id or None, span.get("user.id")) == (None, None)
+        else:
+            assert lineage(span) == under_tool(name, user)
+            assert (span["user.id"], span["session.id"], span["turntrace.purpose"]) == (user, "s", "tool")
+
+
+def test_a_pool_that_is_terminated_on_leaving_its_block_loses_nothing(launch, model, otlp):
+    works = (
+        "import multiprocessing\nwith multiprocessing.get_context('fork').Pool(2) as p: p.map(ask, 'abcd')"
+    )
+    launch(program(WARM, works), model, otlp)
+    assert len(otlp.spans) == 5
+
+
+def test_a_tool_s_subprocess_joins_its_trace_unless_it_is_given_an_environment(launch, model, otlp, langfuse):
+    child = launch.cwd / "child.py"
+    child.write_text(
+        program("with inside(Run(name='child', ids=Identity(session_id='own'))): ask(sys.argv[1])")
+    )
+    spawns = """
+        import subprocess
+        with in_tool():
+            subprocess.run([sys.executable, "child.py", "joined"])
+            subprocess.run([sys.executable, "child.py", "apart"], env=dict(os.environ))
+        assert "TRACEPARENT" not in os.environ
+    """
+    launch(program(spawns), model, otlp, langfuse)
+    joined = otlp.one("chat joined")
+    assert lineage(joined) == ["chat joined", "invoke_agent child", *under_tool("")[1:]]
+    assert (joined["session.id"], joined["user.id"], joined["langfuse.trace.name"]) == ("s", "u", "u")
+    assert "langfuse.internal.is_app_root" not in joined.parent
+    assert lineage(otlp.one("chat apart")) == ["chat apart", "invoke_agent child"]
+    assert [score["name"] for score in langfuse.scores].count("turn_count") == 2
+
+
+@pytest.mark.parametrize("narrowed", ["turntrace.context(privacy='metadata-only')", "in_tool()"])
+def test_what_may_not_be_captured_here_is_not_captured_in_a_child(launch, model, otlp, narrowed):
+    works = f"""
+        import concurrent.futures, multiprocessing, turntrace
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            pool.submit(ask, "open").result()
+            with {narrowed}:
+                pool.submit(ask, "narrowed").result()
+    """
+    launch(program(WARM, works), model, otlp, env={"TURNTRACE_PRIVACY": "conversations"})
+    assert "Hello there" in otlp.one("chat open")["gen_ai.output.messages"]
+    assert "Hello there" not in str(otlp.one("chat narrowed").attributes)

@@ -1,0 +1,107 @@
+"""However a process ends, what it finished arrives, and it ends as it would have."""
+
+import signal
+
+import pytest
+
+from tests.process.programs import program
+from tests.support import Reply
+
+WAITS = 'with in_tool():\n    ask("done")\n    ask("hung")'
+WAITS_IN_A_LOOP = """
+async def main():
+    with in_tool():
+        ask("done")
+        body = {"model": "hung", "messages": [{"role": "user", "content": "Hi"}]}
+        async with httpx.AsyncClient(timeout=120, verify=False) as client:
+            await client.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+asyncio.run(main())
+"""
+# The stages are loaded first, since on a busy machine their imports alone could use up the two seconds.
+WARM = "import turntrace; ask('warm'); turntrace.flush()"
+EXITS = "signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))"
+INTERRUPTIBLE = "signal.signal(signal.SIGINT, signal.default_int_handler)"
+
+
+def signalled(launch, model, otlp, source, number, **options):
+    model.script = lambda request: Reply("Hi", hang=request.model == "hung")
+    process = launch.start(source, model, otlp, **options)
+    model.wait_for(lambda: any(request.model == "hung" for request in model.requests))
+    process.send_signal(number)
+    return process
+
+
+def ends(backend):
+    return {
+        s.name: (s.outcome, s.get("turntrace.terminated_by")) for s in backend.spans if "warm" not in s.name
+    }
+
+
+@pytest.mark.parametrize(
+    ("setup", "body", "number", "status"),
+    [
+        ("", WAITS, signal.SIGTERM, -signal.SIGTERM),
+        (EXITS, WAITS, signal.SIGTERM, 3),
+        (EXITS, WAITS_IN_A_LOOP, signal.SIGTERM, 3),
+        (INTERRUPTIBLE, WAITS, signal.SIGINT, -signal.SIGINT),
+        (INTERRUPTIBLE, WAITS_IN_A_LOOP, signal.SIGINT, -signal.SIGINT),
+    ],
+    ids=["default", "exit", "exit-asyncio", "ctrl-c", "ctrl-c-asyncio"],
+)
+def test_dying_of_a_signal_leaves_open_spans_incomplete(launch, model, otlp, setup, body, number, status):
+    launch.finish(signalled(launch, model, otlp, program(WARM, setup, body), number), status)
+    cut_short = dict.fromkeys(["invoke_agent u", "execute_tool t", "chat hung"], ("incomplete", "shutdown"))
+    assert ends(otlp) == {"chat done": ("ok", None), **cut_short}
+
+
+def test_sigterm_under_gevent_delivers_too(launch, model, otlp):
+    source = "from gevent import monkey; monkey.patch_all()" + program(WARM, WAITS)
+    launch.finish(signalled(launch, model, otlp, source, signal.SIGTERM, how="enabled"), -signal.SIGTERM)
+    assert ends(otlp)["invoke_agent u"] == ("incomplete", "shutdown")
+
+
+def test_an_app_that_drains_finishes_its_run_even_if_it_passes_the_signal_down(launch, model, otlp):
+    drains = """
+        def drain(*signalled):
+            if callable(before):
+                before(*signalled)
+            print("draining", flush=True)
+        before = signal.signal(signal.SIGTERM, drain)
+    """
+    process = signalled(launch, model, otlp, program(drains, WAITS), signal.SIGTERM)
+    assert process.stdout.readline() == "draining\n"
+    model.release()
+    launch.finish(process)
+    assert list(ends(otlp).values()) == [("ok", None)] * 4
+
+
+def test_ctrl_c_that_the_app_survives_is_a_cancellation(launch, model, otlp):
+    survives = 'try:\n    with in_tool(): ask("hung")\nexcept KeyboardInterrupt: pass'
+    launch.finish(signalled(launch, model, otlp, program(INTERRUPTIBLE, survives), signal.SIGINT))
+    assert list(ends(otlp).values()) == [("cancelled", None)] * 3
+
+
+def test_sigterm_kills_even_if_the_backend_hangs_and_the_spool_has_the_spans(launch, model, otlp):
+    hangs_later = WARM + "; print(flush=True); input()"
+    process = launch.start(
+        program(hangs_later, "ask('last'); os.kill(os.getpid(), 15); time.sleep(600)"), model, otlp
+    )
+    process.stdout.readline()
+    otlp.fail(hang=True, times=None)
+    launch.finish(process, -signal.SIGTERM, input="\n")
+    assert b"chat last" in launch.stored()
+
+
+@pytest.mark.parametrize(("ending", "status"), [("raise ValueError", 1), ("os._exit(4)", 4)])
+def test_a_crash_or_a_hard_exit_delivers(launch, model, otlp, ending, status):
+    launch(program(WARM, f"with in_tool():\n    ask()\n    {ending}"), model, otlp, status=status)
+    assert ends(otlp)["chat gpt-4o"] == ("ok", None)
+    assert ends(otlp)["invoke_agent u"][0] == ("error" if status == 1 else "incomplete")
+
+
+def test_a_lambda_handler_is_flushed_before_the_sandbox_freezes(launch, model, otlp):
+    (launch.cwd / "function.py").write_text(program(WARM, "def handle(event, context): ask('served')"))
+    runtime = "import function, os; function.handle({}, None); os.kill(os.getpid(), 9)"
+    env = {"AWS_LAMBDA_FUNCTION_NAME": "f", "_HANDLER": "function.handle"}
+    launch(runtime, model, otlp, env=env, status=-9)
+    assert ends(otlp) == {"chat served": ("ok", None)}
