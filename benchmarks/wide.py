@@ -12,6 +12,7 @@ from benchmarks.rig.workloads import WORKLOADS, Workload
 _CALL, _AGENT = WORKLOADS["call"], WORKLOADS["agent-openai-agents"]
 _TO_LANGFUSE = LANGFUSE | {"TURNTRACE_DESTINATIONS": "langfuse"}
 _SCORES = "langfuse/api/public/(scores|ingestion)"
+_BOTO3 = {"requirements": ("boto3==1.45.11",), "environment": {"AWS_EC2_METADATA_DISABLED": "true"}}
 _METRICS = {"OTEL_METRICS_EXPORTER": "otlp"}
 _TO_ALL = LANGFUSE | {
     "TURNTRACE_DESTINATIONS": "langfuse,otlp,telemetry-dev,local,app",
@@ -28,11 +29,21 @@ def _heavy(app, **fields):
 
 def _wire(api, streamed, messages, words, turn):
     def at(size):
-        options = {"api": api, "messages": messages * size, "streamed": streamed}
-        workload = Workload("", "wire", options, Script(words * size), peers={}, turn=turn, rounds=7)
+        options = {"messages": messages * size, "streamed": streamed}
+        workload = Workload(
+            "", "wire", options | {"api": api}, Script(words * size), peers={}, turn=turn, rounds=7
+        )
+        if api == "bedrock":
+            workload = replace(workload, app="bedrock", options=options, **_BOTO3)
         return f"{messages * size} KB, {words * size} {'chunks' if streamed else 'words'}", workload
 
     return at
+
+
+def _embeddings(size):
+    options = {"api": "embeddings", "messages": 10 * size, "streamed": False}
+    workload = Workload("", "wire", options, Script(10 * size), generates=False, peers={}, turn=5, rounds=7)
+    return f"{10 * size} vectors", workload
 
 
 def _agent(settings, *expects):
@@ -84,9 +95,10 @@ def _memory(size):
 CASES = {
     **{
         f"{api}-{name}": _wire(api, *shape)
-        for api in ("chat", "responses", "anthropic", "gemini")
+        for api in ("chat", "responses", "completions", "anthropic", "gemini", "bedrock")
         for name, shape in (("small", (False, 2, 20, 30)), ("large", (True, 100, 500, 2)))
     },
+    "embeddings": _embeddings,
     "unseen-content": _unseen,
     "huge-prompt": _huge_prompt,
     "long-stream": _long_stream,

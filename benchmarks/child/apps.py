@@ -1,4 +1,4 @@
-"""The apps. Each takes the model's URL and returns one operation, which returns the model's answer."""
+"""The apps. Each takes the model's URL and returns one operation."""
 
 import random
 import time
@@ -140,7 +140,13 @@ def wire(url, api, messages, streamed):
         for each in turns
     ]
     method = "streamGenerateContent?alt=sse" if streamed else "generateContent"
+    texts = [each["content"] for each in turns]
     path, body = {
+        "completions": (
+            "/v1/completions",
+            {"model": OPENAI_MODEL, "prompt": "".join(reversed(texts)), "stream": streamed},
+        ),
+        "embeddings": ("/v1/embeddings", {"model": "text-embedding-3-small", "input": texts}),
         "chat": ("/v1/chat/completions", {"model": OPENAI_MODEL, "messages": turns, "stream": streamed}),
         "responses": ("/v1/responses", {"model": OPENAI_MODEL, "input": turns, "stream": streamed}),
         "anthropic": ("/v1/messages", {"model": ANTHROPIC_MODEL, "messages": turns, "stream": streamed}),
@@ -153,6 +159,21 @@ def wire(url, api, messages, streamed):
             return b"".join(response.iter_bytes()).decode()
 
     return ask
+
+
+def bedrock(url, messages, streamed):
+    import boto3
+
+    keys = {"aws_access_key_id": "unused", "aws_secret_access_key": "unused"}
+    client = boto3.client("bedrock-runtime", region_name="us-east-1", endpoint_url=url, **keys)
+    turns = [*_conversation(messages, 1000), _QUESTION]
+    request = {
+        "modelId": "amazon.nova-lite-v1:0",
+        "messages": [{"role": each["role"], "content": [{"text": each["content"]}]} for each in turns],
+    }
+    if streamed:
+        return lambda: list(client.converse_stream(**request)["stream"])
+    return lambda: client.converse(**request)
 
 
 def other_request(url):

@@ -18,8 +18,8 @@ def profile(repeat, times, flush):
         flusher = threading.Thread(target=flush)
         flusher.start()
         flusher.join()
-    caller = [each for each in yappi.get_func_stats({"tag": 1}) if "/turntrace/" in each.module]
-    background = list(yappi.get_func_stats({"tag": 2}))
+    caller = [each for each in yappi.get_func_stats(tag=1) if "/turntrace/" in each.module]
+    background = list(yappi.get_func_stats(tag=2))
     return "\n\n".join(
         [
             _table("The caller's thread, by own time", caller, "tsub", times),

@@ -23,12 +23,12 @@ def problem(ledger, workload, operations, content):
         if not any(re.search(expected, path) for path in ledger.posts):
             return f"nothing arrived at {expected}"
     for bodies in traces.values():
-        if found := _span_problem(bodies, calls, answers, content):
+        if found := _span_problem(bodies, calls, answers, content, workload.generates):
             return found
     return None
 
 
-def _span_problem(bodies, calls, answers, content):
+def _span_problem(bodies, calls, answers, content, generates):
     spans = {
         span.span_id: span
         for body in bodies
@@ -36,23 +36,23 @@ def _span_problem(bodies, calls, answers, content):
         for scope in resource.scope_spans
         for span in scope.spans
     }.values()
-    if (counted := sum(map(_has_usage, spans))) < calls:
+    if (counted := sum(_has_usage(span, generates) for span in spans)) < calls:
         return f"{counted} of {calls} calls arrived with usage"
     encoded = [span.SerializeToString() for span in spans]
     for name, mark in (("prompts", PROMPT_MARK), ("answers", ANSWER_MARK)):
         found = sum(mark.encode() in span for span in encoded)
-        if content == "on" and found < answers:
+        if content == "on" and generates and found < answers:
             return f"{found} of {answers} {name} arrived"
         if content == "off" and found:
             return f"{name} arrived with content off"
     return None
 
 
-def _has_usage(span):
+def _has_usage(span, generates):
     """Any naming convention will do. The input count has to be the model's, and the output above zero."""
     usage = " ".join(
         f"{each.key}={each.value.string_value or each.value.int_value}"
         for each in span.attributes
         if _USAGE_KEY.search(each.key)
     )
-    return bool(re.search(rf"\b{INPUT_TOKENS}\b", usage) and _OUTPUT.search(usage))
+    return bool(re.search(rf"\b{INPUT_TOKENS}\b", usage) and (_OUTPUT.search(usage) or not generates))

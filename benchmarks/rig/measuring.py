@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import fmean, median, stdev
 
-from benchmarks.rig.processes import CORES, Process
+from benchmarks.rig.processes import CORES, Process, prime
 from benchmarks.rig.subjects import BARE, SECOND_BARE, TURNTRACE, TURNTRACE_ENABLED
 from benchmarks.rig.venvs import site_packages, venv_for
 
@@ -41,8 +41,8 @@ class Result:
 def measure(server, workload, subjects, contents, repeats):
     """A result for each subject and content mode: the median of `repeats` sets of processes."""
     entries = [(BARE, "off"), (SECOND_BARE, "off"), *_entries(workload, subjects, contents)]
-    for subject, _ in entries:
-        venv_for(subject, workload)
+    for subject, content in entries:
+        prime(server, subject, workload, content)
     print(f"measuring {workload.name}", file=sys.stderr)
     # The server keeps off the measuring core. The threads that it starts from now on inherit this.
     os.sched_setaffinity(server.thread_id, CORES[:-1] or CORES)
@@ -104,11 +104,6 @@ def _whole_processes(server, workload, entries):
         process = Process(server, entry[0], workload, entry[1])
         return process, process.end() * 1000
 
-    for entry in entries:
-        # Libraries get their bytecode at their first import, which is not to be measured.
-        if not (primed := venv_for(entry[0], workload) / f"primed-{workload.name}").exists():
-            run(entry)
-            primed.touch()
     results, added, running = {}, defaultdict(list), entries
     for number in range(workload.rounds):
         spent = {}

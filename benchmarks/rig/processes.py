@@ -51,7 +51,7 @@ class Process:
 
     def _command(self):
         launcher = [self.venv / "bin/opentelemetry-instrument"] if self.subject.launcher else []
-        python, app, url = [self.venv / "bin/python", "-m"], self.workload.app, f"{self._ledger.url}/model"
+        python, app, url = [self.venv / "bin/python", "-m"], self.workload.app, f"{self._ledger.url}/llm"
         if self.workload.whole_process:
             return [*launcher, *python, "benchmarks.child.once", app, url]
         app = app if ":" in app else f"benchmarks.child.apps:{app}"
@@ -106,3 +106,19 @@ class Process:
         self._ledger.posts.clear()
         self._home.cleanup()
         return usage.ru_utime + usage.ru_stime
+
+
+def prime(server, subject, workload, content):
+    """Run the app once in a new venv, so that no measured process has to compile a library."""
+    primed = (
+        venv_for(subject, workload)
+        / "primed"
+        / f"{workload.app}-{content if subject.role == 'ours' else 'any'}"
+    )
+    if not primed.exists():
+        process = Process(server, subject, workload, content)
+        if not workload.whole_process:
+            process.ask("warm", 1)
+        process.end()
+        primed.parent.mkdir(exist_ok=True)
+        primed.touch()

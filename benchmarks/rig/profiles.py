@@ -2,7 +2,7 @@
 
 import re
 
-from benchmarks.rig.processes import Process
+from benchmarks.rig.processes import Process, prime
 from benchmarks.rig.subjects import BARE, TURNTRACE, TURNTRACE_ENABLED
 
 
@@ -30,8 +30,8 @@ def _added_imports(server, workload, content):
 
 
 def _imports(server, subject, workload, content):
-    for _ in range(2):  # The first run may compile bytecode.
-        process = Process(server, subject, workload, content, PYTHONPROFILEIMPORTTIME="1")
-        process.end()
+    prime(server, subject, workload, content)
+    process = Process(server, subject, workload, content, PYTHONPROFILEIMPORTTIME="1")
+    process.end()
     found = re.findall(r"import time: +(-?\d+) \| +(\d+) \| +(\S+)", process.stderr)
     return {name: (int(own) / 1000, int(total) / 1000) for own, total, name in found}

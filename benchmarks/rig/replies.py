@@ -1,6 +1,8 @@
 """The scripted model's replies. A format returns the whole reply, and the events that stream it."""
 
 import json
+import struct
+import zlib
 
 from benchmarks.child.script import ANSWER_MARK, ANTHROPIC_MODEL, INPUT_TOKENS, OPENAI_MODEL
 
@@ -116,7 +118,63 @@ def gemini(texts, call_ids):
     ]
 
 
-ROUTES = {"/chat/completions": chat, "/responses": responses, "/messages": anthropic, "/models/": gemini}
+def converse(texts, call_ids):
+    usage = {
+        "inputTokens": INPUT_TOKENS,
+        "outputTokens": len(texts),
+        "totalTokens": INPUT_TOKENS + len(texts),
+    }
+    totals = {"usage": usage, "metrics": {"latencyMs": 1}}
+    message = {"role": "assistant", "content": [{"text": "".join(texts)}]}
+    return {"output": {"message": message}, "stopReason": "end_turn", **totals}, [
+        ("messageStart", {"role": "assistant"}),
+        *(("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": text}}) for text in texts),
+        ("contentBlockStop", {"contentBlockIndex": 0}),
+        ("messageStop", {"stopReason": "end_turn"}),
+        ("metadata", totals),
+    ]
+
+
+def completions(texts, call_ids):
+    whole, _ = chat(texts, call_ids)
+
+    def reply(text, finish=None):
+        choice = {"index": 0, "text": text, "finish_reason": finish}
+        return whole | {"object": "text_completion", "choices": [choice], "usage": finish and whole["usage"]}
+
+    return reply("".join(texts), "stop"), [*map(reply, texts), reply("", "stop"), "[DONE]"]
+
+
+def embeddings(texts, call_ids):
+    vector = [n / 7919 for n in range(1536)]
+    data = [{"object": "embedding", "index": n, "embedding": vector} for n in range(len(texts))]
+    usage = {"prompt_tokens": INPUT_TOKENS, "total_tokens": INPUT_TOKENS}
+    return {"object": "list", "data": data, "model": "text-embedding-3-small", "usage": usage}, []
+
+
+# The first that the path holds.
+ROUTES = {
+    "/chat/completions": chat,
+    "/completions": completions,
+    "/embeddings": embeddings,
+    "/responses": responses,
+    "/messages": anthropic,
+    "/models/": gemini,
+    "/converse": converse,
+}
+
+
+def amazon_frame(event):
+    """One message of an AWS event stream, which botocore can read but not write."""
+    fields = {":event-type": event[0], ":content-type": "application/json", ":message-type": "event"}
+    headers = b"".join(
+        struct.pack(f">B{len(name)}sBH", len(name), name.encode(), 7, len(value)) + value.encode()
+        for name, value in fields.items()
+    )
+    payload = json.dumps(event[1]).encode()
+    lengths = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame = lengths + struct.pack(">I", zlib.crc32(lengths)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
 
 
 def server_sent(event):

@@ -1,6 +1,6 @@
 """One loopback server that plays the model and every destination.
 
-A process's URLs start with `/<its number>/<model, or a destination's name>`. Telemetry is only stored
+A process's URLs start with `/<its number>/<llm, or a destination's name>`. Telemetry is only stored
 here, and read once the measuring is over.
 """
 
@@ -51,7 +51,8 @@ def _reply(api, script, results, streamed):
         whole, events = api(replies.words(script.words), [])
     if not streamed:
         return [json.dumps(whole).encode()]
-    chunks = [b"%x\r\n%s\r\n" % (len(data), data) for data in map(replies.server_sent, events)]
+    frame = replies.amazon_frame if api is replies.converse else replies.server_sent
+    chunks = [b"%x\r\n%s\r\n" % (len(data), data) for data in map(frame, events)]
     chunks[-1] += b"0\r\n\r\n"
     return chunks if script.pause else [b"".join(chunks)]
 
@@ -65,7 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
         _, number, path = self.path.split("/", 2)
         ledger = self.server.ledgers[int(number)]
         body = self.rfile.read(int(self.headers["content-length"]))
-        if path.startswith("model/"):
+        if path.startswith("llm/"):
             self._play_model(ledger, path, body)
             return
         ledger.posts[path].append(
@@ -82,14 +83,15 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         ledger.model_calls.append(path)
-        streamed = "streamGenerate" in path or bool(re.search(rb'"stream": ?true', body))
+        streamed = "stream" in path or bool(re.search(rb'"stream": ?true', body))
         pieces = _reply(api, ledger.script, body.count(RESULT_MARK.encode()), streamed)
-        self._send("text/event-stream" if streamed else "application/json", pieces, ledger.script.pause)
+        events = "application/vnd.amazon.eventstream" if api is replies.converse else "text/event-stream"
+        self._send(events if streamed else "application/json", pieces, ledger.script.pause)
 
     def _send(self, content_type, pieces, pause=0.0):
         self.send_response(200)
         self.send_header("content-type", content_type)
-        if content_type == "text/event-stream":
+        if content_type.endswith("stream"):
             self.send_header("transfer-encoding", "chunked")
         else:
             self.send_header("content-length", str(len(pieces[0])))

@@ -38,7 +38,8 @@ def _venv(label, sdks, packages):
         if label == "turntrace" and (venv / "ready").read_text() != (checkout := _checkout_digest()):
             _uv(*install, "--reinstall-package", "turntrace", ROOT)
             package = site_packages(venv) / "turntrace"
-            subprocess.run([sys.executable, "-m", "compileall", "-q", package], check=True)
+            subprocess.run([sys.executable, "-m", "compileall", "-q", package], check=False)
+            shutil.rmtree(venv / "primed", ignore_errors=True)
             (venv / "ready").write_text(checkout)
     return venv
 

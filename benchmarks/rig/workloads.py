@@ -39,6 +39,7 @@ class Workload:
     options: Mapping[str, object] = field(default_factory=dict)
     script: Script = field(default_factory=Script)
     answers: int = 1  # Final answers in one operation.
+    generates: bool = True  # Embeddings have no output tokens, and no conversation to capture.
     requirements: tuple[str, ...] = _CLIENTS
     # The peers that cover it, each with the parts that it needs for that.
     peers: Mapping[str, list[str]] = field(default_factory=lambda: OPENAI_PEERS)
@@ -70,7 +71,7 @@ WORKLOADS = {
         Workload("call", "call", turn=12, warm_up=20),
         Workload("history", "history", turn=3),
         Workload("stream", "stream", script=Script(words=500)),
-        Workload("anthropic", "anthropic_stream", script=Script(words=500), peers=_ANTHROPIC_PEERS, turn=3),
+        Workload("anthropic", "anthropic_stream", script=Script(words=500), peers=_ANTHROPIC_PEERS, turn=2),
         *_agent_workloads(),
         Workload("startup", "call", whole_process=True, rounds=5),
         Workload("idle", "nothing", answers=0, peers=_ALL_PARTS, whole_process=True, rounds=5),
