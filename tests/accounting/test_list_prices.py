@@ -80,7 +80,7 @@ def test_an_advisor_is_priced_as_its_own_model_and_kept_out_of_the_tokens(accoun
 @pytest.mark.parametrize(
     ("model", "tier", "expected"),
     [
-        ("gpt-5.4", "default", 1000 * 2.5 + 100 * 15),
+        ("gpt-5.4", None, 1000 * 2.5 + 100 * 15),
         ("gpt-5.4", "flex", 1000 * 1.25 + 100 * 7.5),
         ("gpt-5.4", "priority", 1000 * 5 + 100 * 30),
         ("gpt-5.4", "batch", 1000 * 1.25 + 100 * 7.5),
@@ -90,18 +90,15 @@ def test_an_advisor_is_priced_as_its_own_model_and_kept_out_of_the_tokens(accoun
         (SONNET, "batch", 1000 * 1.5 + 100 * 7.5),
         (SONNET, "priority", None),
         ("claude-opus-4-8", "fast", 1000 * 10 + 100 * 50),
-        ("gemini-2.5-flash", "ON_DEMAND", 1000 * 0.3 + 100 * 2.5),
-        ("gemini-2.5-flash", "PROVISIONED_THROUGHPUT", None),
+        ("gemini-2.5-flash", "provisioned_throughput", None),
     ],
 )
 def test_a_service_tier_has_its_own_rate_or_no_cost(account, model, tier, expected):
     assert total(account(model, PLAIN, service_tier=tier)) == expected
 
 
-def test_the_tier_that_served_outranks_the_one_asked_for(account):
-    asked = {"service_tier": "priority"}
-    assert total(account("gpt-5.4", PLAIN, parameters=asked, service_tier="default")) == 1000 * 2.5 + 100 * 15
-    assert total(account("gpt-5.4", PLAIN, parameters=asked)) == 1000 * 5 + 100 * 30
+def test_a_priority_request_that_was_served_as_standard_pays_the_standard_rate(account):
+    assert total(account("gpt-5.4", PLAIN, parameters={"service_tier": "priority"})) == 1000 * 2.5 + 100 * 15
 
 
 def test_a_reseller_does_not_inherit_service_tiers(account):

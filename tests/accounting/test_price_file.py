@@ -29,7 +29,7 @@ def priced(books, tmp_path):
         '["acme-*"]\ninput = 2\ncache_read = 0.5\noutput = 8\n["*"]\ninput = 99',
         '["openai/acme-1.5"]\ninput = 2\ncache_read = 0.5\noutput = 8\n["acme-1.5"]\ninput = 99',
         '{"acme-1.5": {"input": 2, "cacheRead": 0.5, "output": 8, "cacheWrite": null}}',
-        '{"acme-1.5": {"inputPerMTok": 2, "cacheReadPerMTok": 0.5, "outputPer1M": 8}}',
+        '// ours\r{"acme-1.5":\xa0{"inputPerMTok": 2, "cacheReadPerMTok": 0.5, "outputPer1M": 8}}',
         '{"models": [{"id": "acme-1.5", "cost": {"input": 2, "cacheRead": 0.5, "output": 8}}]}',
         '[\n {"Model": "acme-1.5", "input_tokens": 2, "input_cached_tokens": 0.5, "output_tokens": 8}]',
         '{"acme-1.5": {"input_cost_per_token": 2e-6, "output_cost_per_token": 8e-6,\n'

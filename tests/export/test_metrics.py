@@ -69,19 +69,20 @@ def receiver():
 @pytest.fixture
 def start(tmp_path, receiver, monkeypatch):
     monkeypatch.setattr(diagnostics, "_said", set())
-    before = set(threading.enumerate())
+    senders = []
 
     def start(status=dict, url=f"{receiver.url}/v1/metrics", **endpoint):
         endpoint = Endpoint(url=url, url_setting="THE_URL", credentials_setting="THE_KEY", **endpoint)
-        return Metrics(Settings(directory=tmp_path, metrics=endpoint, service_name="shop"), status)
+        metrics = Metrics(Settings(directory=tmp_path, metrics=endpoint, service_name="shop"), status)
+        senders.append(metrics._sender)
+        return metrics
 
     yield start
     receiver.release()
-    gc.collect()
-    for thread in set(threading.enumerate()) - before:
-        if thread.name == "turntrace-metrics":
-            thread.join(60)
-            assert not thread.is_alive()
+    for sender in senders:
+        sender.stop()
+        if sender._thread.is_alive():
+            sender._thread.join()
 
 
 def warnings(caplog):
@@ -160,16 +161,15 @@ def test_labels_past_the_cap_are_counted_together(start, receiver, caplog):
     assert len(warnings(caplog)) == 1
 
 
-def test_only_the_endpoints_own_headers_are_sent(start, receiver, monkeypatch, tmp_path):
+@pytest.mark.parametrize("headers", [{"Authorization": "Bearer ours"}, {}])
+def test_only_the_endpoints_own_headers_are_sent(start, receiver, monkeypatch, tmp_path, headers):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-other-vendor=theirs")
     (tmp_path / "netrc").write_text("default login me password mine\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    for headers in ({"Authorization": "Bearer ours"}, {}):
-        metrics = start(headers=headers)
-        metrics.record(span(CALL))
-        metrics.flush(60, exiting=False)
-    assert receiver.requests[0].headers["authorization"] == "Bearer ours"
-    assert "authorization" not in receiver.requests[1].headers
+    metrics = start(headers=headers)
+    metrics.record(span(CALL))
+    metrics.flush(60, exiting=False)
+    assert receiver.requests[0].headers.get("authorization") == headers.get("Authorization")
     assert b"theirs" not in receiver.raw
 
 

@@ -44,7 +44,8 @@ def read_prices(path: Path) -> OwnPrices | None:
     try:
         text = _read(path)
         # A TOML file may start with a bracket too, but never with one before a brace.
-        document = json.loads(text) if re.match(r"\s*(\[\s*)?\{", text) else tomllib.loads(text)
+        is_json = path.suffix.lower() == ".json" or re.match(r"\s*(\[\s*)?\{", text)
+        document = json.loads(text) if is_json else tomllib.loads(text)
         for key, value in document.items() if isinstance(document, dict) else ():
             if key.lower() == "currency" and str(value).upper() != "USD":
                 raise ValueError(f"line {_line(text, [key])}: prices must be in USD")
@@ -76,7 +77,9 @@ def _read(path: Path) -> str:
         data = file.read(_MOST_BYTES + 1)
     if len(data) > _MOST_BYTES:
         raise ValueError(f"it is larger than {_MOST_BYTES // 1_000_000} MB")
-    return data.decode("utf-8-sig")
+    # Prices are pasted from web pages, no-break spaces and all, and annotated even in JSON.
+    lines = data.decode("utf-8-sig").replace("\xa0", " ").splitlines()
+    return "\n".join("" if line.lstrip().startswith(("#", "//")) else line for line in lines)
 
 
 def _entries(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -124,8 +127,7 @@ def _first_key(table: Any) -> list[Any]:
 
 
 def _line(text: str, keys: list[str]) -> int:
-    """Neither parser keeps positions, so follow the keys through the text, passing over comments."""
-    text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    """Neither parser keeps positions, so follow the keys through the text."""
     start = end = 0
     for key in filter(None, keys):
         if found := re.compile(rf"(?<![\w-]){re.escape(key)}(?![\w-])").search(text, end):

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 _MOST_MODELS = 1024
 _LONGEST_NAME = 2048  # Bedrock's limit for an ARN.
-_PLAIN_TIERS = frozenset({"", "auto", "default", "on_demand", "standard_only", "unspecified"})
 
 
 class Pricer:
@@ -30,7 +29,7 @@ class Pricer:
         self._known: dict[tuple[str | None, ...], tuple[int, Tariff | None, list[Rates]]] = {}
 
     def price(self, generation: Generation, request: Request, reply: Reply, usage: Usage) -> Cost | None:
-        tier = _tier(request, reply)
+        tier = reply.service_tier or STANDARD
         cost = Cost()
         try:
             own_rates = self._rates(generation, reply.model, request.model, tier)
@@ -93,15 +92,6 @@ class Pricer:
 
             self._list_prices = ListPrices(self._directory)
         return self._list_prices.find(seller, model)
-
-
-def _tier(request: Request, reply: Reply) -> str:
-    tier = reply.service_tier
-    if tier is None:
-        # A gateway may leave the tier out of the reply; what was asked for is then the best evidence.
-        tier = str(request.parameters.get("speed") or request.parameters.get("service_tier") or "")
-    tier = tier.lower().removeprefix("on_demand_")
-    return STANDARD if tier in _PLAIN_TIERS else tier
 
 
 def _passes(usage: Usage, iterations: list[Iteration]) -> list[Iteration]:
