@@ -42,6 +42,8 @@ class Request(Struct, kw_only=True):
     asks_for_usage: bool = True  # False for a chat stream without `include_usage`.
     previous_response_id: str | None = None
     background: bool = False  # The provider answers at once, and the result is fetched later.
+    fetches: bool = False  # It only asks after an earlier call, which may be a background one.
+    api: str | None = None  # Set where the body tells the format and the path does not.
     prompt: Prompt | None = None
 
 
@@ -67,6 +69,7 @@ class Reply(Struct, kw_only=True):
     tool_calls: list[RequestedTool] = []
     error_type: str | None = None
     error_text: str | None = None
+    foreign: bool = False  # Another service answered, with nothing of this format.
     # Filled only when content is captured: a message for each choice, and the provider's own JSON.
     choices: list[Message] = []
     raw: bytes | None = None

@@ -2,17 +2,19 @@
 
 from turntrace import wire
 from turntrace.calls import Reply, Request
+from turntrace.diagnostics import warn_once
+from turntrace.pipeline import background
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
 
 
 def feed(generation: Generation, chunks: list[bytes], times: list[int], settings: Settings) -> None:
     if generation.request is None and generation.request_body is not None and not generation.silent:
-        generation.request = wire.read_request(generation.api, generation.path, generation.request_body)
-        # Other services have these paths too. Silencing the record also stops the tap from buffering.
-        generation.silent = generation.request is None
+        _read_request(generation, generation.request_body)
     if generation.silent or not chunks:
         return
+    if generation.decompress is not None:
+        chunks, times = generation.decompress(chunks, times)
     if generation.reader is None:
         generation.reader = wire.reply_reader(
             generation.api, generation.content_type, generation.status_code, bool(settings.captured)
@@ -21,21 +23,58 @@ def feed(generation: Generation, chunks: list[bytes], times: list[int], settings
 
 
 def finish(generation: Generation, settings: Settings) -> None:
-    chunks, times = generation.chunks, generation.times
-    if generation.decompress is not None:
-        chunks, times = generation.decompress(chunks, times)
-    feed(generation, chunks, times, settings)
+    feed(generation, generation.chunks, generation.times, settings)
+    request = generation.request = generation.request or Request()
+    reply = generation.reply or Reply()
     if generation.reader is not None and not generation.silent:
-        generation.reply = generation.reader.finish()
-    generation.request = generation.request or Request()
-    generation.reply = reply = generation.reply or Reply()
+        from_headers, reply = reply.usage, generation.reader.finish()
+        reply.usage = reply.usage or from_headers
+    generation.reply = reply
+    if reply.foreign and generation.outcome is None and generation.status_code < 300:
+        generation.silent = True
     _judge(generation, reply)
+    if request.fetches:
+        background.fetched(generation, reply)
+    elif request.background:
+        background.started(generation, request, reply)
+    if reply.usage is None and generation.request_body and not generation.silent:
+        _explain_missing_usage(generation, request, reply, settings)
 
 
 def let_go(generation: Generation) -> None:
     """Its run keeps the record as a parent for tools, so it must not keep the payloads."""
     generation.request = generation.reply = generation.request_body = generation.reader = None
-    generation.chunks, generation.times = [], []
+    generation.chunks, generation.times, generation.decompress = [], [], None
+
+
+def _read_request(generation: Generation, body: bytes) -> None:
+    request = generation.request = wire.read_request(generation.api, generation.path, body)
+    if request is None:
+        # Other services have these paths too. Silencing the record also stops the tap from buffering.
+        generation.silent = True
+    else:
+        generation.api = request.api or generation.api
+        request.stream = request.stream or generation.scheme in ("ws", "wss")
+
+
+def _explain_missing_usage(
+    generation: Generation, request: Request, reply: Reply, settings: Settings
+) -> None:
+    if generation.outcome == "error":
+        return
+    if request.background:
+        reason = "background"
+    elif not reply.complete:
+        reason = "stopped_early"
+    elif request.asks_for_usage or settings.stream_usage:
+        reason = "not_reported"
+    else:
+        reason = "not_requested"
+        warn_once(
+            "a chat stream did not ask for its usage, so its tokens and cost are unknown; set "
+            'TURNTRACE_STREAM_USAGE=true, or pass stream_options={"include_usage": True}'
+        )
+    generation.note("turntrace.usage.missing", reason)
 
 
 def _judge(generation: Generation, reply: Reply) -> None:

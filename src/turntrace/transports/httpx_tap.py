@@ -3,90 +3,60 @@
 from functools import partial
 from typing import Any
 
-from turntrace.adapter import Adapter, Wrap, current, end, recording, start
+from turntrace.adapter import Adapter, Call, Wrap
 from turntrace.diagnostics import guard
-from turntrace.records import Generation
 from turntrace.transports import httpx_streams
-from turntrace.transports.retries import ATTEMPTS
-from turntrace.wire.routes import api_for
+from turntrace.transports.sending import Send, api_of, begin, received_whole
+from turntrace.transports.stream_usage import UsageRequest, usage_request
 
 
 def _send(package: str, send: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    generation = _begin(args, kwargs)
-    if generation is None:
+    call, asking = _begin(package, send, args, kwargs)
+    if call is None:
         return send(*args, **kwargs)
-    try:
-        response = send(*args, **kwargs)
-    except BaseException as error:
-        _failed(generation, error)
-        raise
-    _answered(generation, response, package, is_async=False)
+    with call:
+        response = asking.send() if asking else send(*args, **kwargs)
+        if asking and asking.was_refused(response):
+            response.close()
+            response = send(*args, **kwargs)
+    _answered(call, asking, response, package, is_async=False)
     return response
 
 
 async def _async_send(package: str, send: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    generation = _begin(args, kwargs)
-    if generation is None:
+    call, asking = _begin(package, send, args, kwargs)
+    if call is None:
         return await send(*args, **kwargs)
-    try:
-        response = await send(*args, **kwargs)
-    except BaseException as error:
-        _failed(generation, error)
-        raise
-    _answered(generation, response, package, is_async=True)
+    with call:
+        response = await (asking.send() if asking else send(*args, **kwargs))
+        if asking and asking.was_refused(response):
+            await response.aclose()
+            response = await send(*args, **kwargs)
+    _answered(call, asking, response, package, is_async=True)
     return response
 
 
-def _begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Generation | None:
+def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send | None, UsageRequest | None]:
+    call = asking = None
     with guard("reading a request"):
         request = args[0] if args else kwargs.get("request")
-        if request is None or request.method != "POST":
-            return None
-        url = request.url
-        path = url.path
-        api = api_for(path)
-        # A streamed upload has no `_content`, and reading it would take it from the server.
-        if api is None or not hasattr(request, "_content") or not recording("httpx"):
-            return None
-        above = current()
-        if isinstance(above, Generation) and not above.fallback:
-            return None  # A transport above httpx is recording this call.
-        attempts = ATTEMPTS.get()
-        if attempts is not None and (retried := attempts.retried()) is not None:
-            return retried
-        return start(
-            Generation(
-                api=api,
-                scheme=url.scheme,
-                host=url.host,
-                port=url.port,
-                path=path,
-                request_body=request.content,
-            )
-        )
-    return None
+        if request is not None and (api := api_of(request.method, request.url.path)):
+            url, body = request.url, getattr(request, "_content", None)  # A streamed upload has none.
+            call = begin("httpx", api, url.scheme, url.host, url.port, url.path, body)
+            if call and call.generation.pipeline.settings.stream_usage:
+                asking = usage_request(call.generation, package, Call(send, None, args, kwargs))
+    return call, asking
 
 
-def _failed(generation: Generation, error: BaseException) -> None:
-    attempts = ATTEMPTS.get()
-    if attempts is None:
-        end(generation, error)
-    else:
-        attempts.hold(generation, None, error)
-
-
-def _answered(generation: Generation, response: Any, package: str, is_async: bool) -> None:
+def _answered(call: Send, asking: UsageRequest | None, response: Any, package: str, is_async: bool) -> None:
     with guard("reading a response"):
-        if response.status_code >= 400 and (attempts := ATTEMPTS.get()) is not None:
-            attempts.hold(generation, response, None)
-            return
-        generation.status_code = response.status_code
-        generation.content_type = response.headers.get("content-type", "")
-        if not hasattr(response, "_content"):
+        generation = call.answered(response.status_code, response.headers)
+        if hasattr(response, "_content"):
+            received_whole(generation, response.content)
+        else:
             httpx_streams.watch(response, generation, package, is_async)
-            return
-        generation.chunks, generation.times = [response.content], [0]
-    end(generation)
+        if asking:
+            asking.hide_from(response, is_async)
 
 
 ADAPTER = Adapter(

@@ -4,48 +4,59 @@ from contextvars import ContextVar
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap, end, log_event
-from turntrace.diagnostics import guard
 from turntrace.records import Generation
 
 
 class Attempts:
-    """The sends inside one `request` of a client. A failed one waits here in case another follows."""
+    """The sends inside one request of a client. A failed one waits here in case another follows."""
 
-    __slots__ = ("_error", "_failed", "_response", "_retries", "_token")
+    __slots__ = ("_failed", "_open", "_refusal", "_retries", "_token")
 
     def __enter__(self) -> None:
         self._failed: Generation | None = None
-        self._retries = 0
+        self._open, self._retries = True, 0
         self._token = ATTEMPTS.set(self)
 
-    def hold(self, generation: Generation, response: Any, error: BaseException | None) -> None:
-        self._failed, self._response, self._error = generation, response, type(error).__name__
+    def hold(self, generation: Generation, error: BaseException | None) -> Generation | None:
+        """Keep the call open. The record returned takes this attempt's reply, and is never exported."""
+        if not self._open:
+            return None  # A task that was started inside the request has outlived it.
+        self._give_up(None)
+        self._failed = generation
+        self._refusal = Generation(api=generation.api, pipeline=generation.pipeline)
+        self._refusal.error_type = None if error is None else type(error).__name__
+        return self._refusal
 
-    def retried(self) -> Generation | None:
-        """The call that this send is another attempt at, if it is one."""
-        generation, self._failed = self._failed, None
-        if generation is not None:
-            self._retries += 1
-            cause = self._error if self._response is None else str(self._response.status_code)
-            log_event(
-                "retry", {"attempt": self._retries, "error.type": cause}, span=generation, severity="warn"
-            )
+    def retried(self, attempt: Generation) -> Generation | None:
+        """The call that `attempt` is another try at, if it is one."""
+        generation = self._failed
+        if generation is None or generation.path != attempt.path:
+            return None
+        self._failed = None
+        self._retries += 1
+        cause = self._refusal.error_type or str(self._refusal.status_code)
+        log_event("retry", {"attempt": self._retries, "error.type": cause}, span=generation, severity="warn")
         return generation
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        generation, response = self._failed, getattr(self, "_response", None)
-        with guard("ending a model call"):
-            if generation is not None and response is not None:
-                generation.status_code = response.status_code
-                generation.content_type = response.headers.get("content-type", "")
-                if hasattr(response, "_content"):  # Only if the client has read it: we never do.
-                    generation.chunks, generation.times = [response.content], [0]
-        if generation is not None:
-            end(generation, error)
+        self._open = False
+        self._give_up(error)
         try:
             ATTEMPTS.reset(self._token)
         except ValueError:
             return  # The garbage collector is closing a coroutine, outside its task.
+
+    def _give_up(self, error: BaseException | None) -> None:
+        generation, self._failed = self._failed, None
+        if generation is None:
+            return
+        last = self._refusal
+        generation.status_code, generation.content_type = last.status_code, last.content_type
+        generation.chunks, generation.times = last.chunks.copy(), last.times.copy()
+        generation.decompress, last.ended = last.decompress, True
+        if error is None and last.error_type:
+            generation.fail(last.error_type)
+        end(generation, error)
 
 
 ATTEMPTS: ContextVar[Attempts | None] = ContextVar("turntrace.attempts", default=None)
@@ -61,11 +72,24 @@ async def _async_request(request: Any, client: Any, args: tuple[Any, ...], kwarg
         return await request(*args, **kwargs)
 
 
+_STAINLESS = ("openai", "anthropic", "groq", "cerebras.cloud.sdk")
+_GOOGLE = "google.genai._api_client:BaseApiClient"
+
+# All are optional: a client that has moved its loop loses the grouping, and the others keep theirs.
 ADAPTER = Adapter(
-    requires=["openai>=1.109", "anthropic>=0.69", "groq", "cerebras-cloud-sdk"],
+    requires=[
+        *("openai>=1.109", "anthropic>=0.69", "groq", "cerebras-cloud-sdk"),
+        *("google-genai>=1.40", "botocore", "aiobotocore"),
+    ],
     patches=[
-        Wrap(f"{package}._base_client:{client}.request", wrapper)
-        for package in ("openai", "anthropic", "groq", "cerebras.cloud.sdk")
-        for client, wrapper in (("SyncAPIClient", _request), ("AsyncAPIClient", _async_request))
+        Wrap(target, wrapper, optional=True)
+        for target, wrapper in (
+            *((f"{package}._base_client:SyncAPIClient.request", _request) for package in _STAINLESS),
+            *((f"{package}._base_client:AsyncAPIClient.request", _async_request) for package in _STAINLESS),
+            (f"{_GOOGLE}._request", _request),
+            (f"{_GOOGLE}._async_request", _async_request),
+            ("botocore.client:BaseClient._make_api_call", _request),
+            ("aiobotocore.client:AioBaseClient._make_api_call", _async_request),
+        )
     ],
 )

@@ -15,6 +15,13 @@ FORMATS = {
     "openai.responses": "openai.responses",
     "openai.embeddings": "openai.embeddings",
     "anthropic.messages": "anthropic.messages",
+    "gemini.generate": "gemini.generate",
+    "gemini.embed": "gemini.embed",
+    "bedrock.converse": "bedrock.converse",
+    "bedrock.invoke": "bedrock.invoke",
+    "ollama.chat": "ollama",
+    "ollama.generate": "ollama",
+    "ollama.embed": "ollama",
 }
 
 

@@ -63,6 +63,9 @@ class Decoder(Generic[Kind]):
             return None
 
 
+read_value: Decoder[object] = Decoder(object)
+
+
 def present(raw: Raw) -> Raw | None:
     return None if len(raw) <= 4 and bytes(raw) in _EMPTY else raw
 

@@ -2,8 +2,11 @@
 
 from itertools import groupby
 
+from msgspec import Raw
+
 from turntrace.calls import AttributeValue, Usage
-from turntrace.messages import Media, Message, Part, Role, Text, ToolResult
+from turntrace.messages import Media, Message, Part, Role, Summary, Text, ToolResult
+from turntrace.wire.decoding import read_value
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -59,10 +62,8 @@ def server_tools(**counts: int | None) -> dict[str, int] | None:
     return {unit: count for unit, count in counts.items() if count} or None
 
 
-def settled(usage: Usage) -> Usage | None:
-    """`usage` with each part cut to its whole. A server that counted nothing has reported nothing."""
-    if not (usage.input or usage.cache_read or usage.cache_write or usage.output):
-        return None
+def settled(usage: Usage) -> Usage:
+    """`usage` with each part cut to its whole, as providers contradict themselves."""
     usage.cache_write_1h = min(usage.cache_write_1h, usage.cache_write)
     usage.input_audio = min(usage.input_audio, usage.input)
     usage.cache_read_audio = min(usage.cache_read_audio, usage.cache_read)
@@ -70,6 +71,28 @@ def settled(usage: Usage) -> Usage | None:
     usage.output_audio = min(usage.output_audio, usage.output - usage.reasoning)
     usage.output_image = min(usage.output_image, usage.output - usage.reasoning - usage.output_audio)
     return usage
+
+
+def arguments_from(text: str) -> object:
+    """A tool call's streamed arguments as a value, or as they are if the stream stopped inside them."""
+    value = read_value(text.encode() or b"{}")
+    return text if value is None else value
+
+
+def read_texts(raw: Raw) -> list[Message]:
+    """A text or a list of them, from the user. Token numbers are left out."""
+    texts = _texts(raw)
+    return [Message("user", [*map(Text, texts)])] if texts else []
+
+
+def read_rendered(raw: Raw) -> list[Message]:
+    """A rendered prompt has no roles, and may hold instructions, answers and tool results alike."""
+    return [Message("user", [Summary(text)]) for text in _texts(raw)]
+
+
+def _texts(raw: Raw) -> list[str]:
+    value = read_value(raw)
+    return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
 
 
 def _modality(mime_type: str | None) -> str:

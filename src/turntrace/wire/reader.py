@@ -2,12 +2,13 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Raw
 
 from turntrace.calls import Reply
+from turntrace.wire.bedrock.frames import FrameReader
 from turntrace.wire.decoding import Decoder
 from turntrace.wire.errors import note_refusal
 from turntrace.wire.events import Batch, Splitter
@@ -29,12 +30,12 @@ class ReplyReader(Generic[Event]):
     def __init__(self, content_type: str, status: int, content: bool) -> None:
         self.reply = Reply()
         self.content = content
-        self._content_type = content_type.lower()
+        self.content_type = content_type.partition(";")[0].strip().lower()
         self._refused = status >= 300
-        self._begun = False  # Some content has arrived.
+        self._opened = self._begun = False  # Whether any event has arrived, and any content.
         self._body: list[bytes] = []
-        self._take: Callable[[Sequence[bytes], Sequence[int]], None] = self._sniff
         self._splitter: Splitter | None = None
+        self._frames: FrameReader | None = None
 
     def read_body(self, data: bytes) -> bool:
         """Take a whole reply. False if it could not be read."""
@@ -55,8 +56,14 @@ class ReplyReader(Generic[Event]):
 
     def feed(self, chunks: Sequence[bytes], times: Sequence[int]) -> None:
         """Take the next chunks, with the time at which each was read, or 0 if that is unknown."""
-        if chunks:
-            self._take(chunks, times)
+        if not self._body and self._splitter is None:
+            chunks, times = self._sniff(chunks, times)
+        if self._frames is not None:
+            chunks, times = self._frames.as_events(chunks, times)
+        if self._splitter is None:
+            self._body += chunks
+        elif chunks:
+            self._read_batch(self._splitter.split(chunks, times))
 
     def finish(self) -> Reply:
         reply, data = self.reply, b"".join(self._body)
@@ -75,58 +82,45 @@ class ReplyReader(Generic[Event]):
             reply.raw = data
         return reply
 
-    def _sniff(self, chunks: Sequence[bytes], times: Sequence[int]) -> None:
-        """Servers mislabel their replies, so the first byte that is not blank decides."""
-        if "amazon.eventstream" in self._content_type and not self._refused:
-            from turntrace.wire.bedrock.frames import FrameReader
-
-            self._take = FrameReader(self).feed
-            self._take(chunks, times)
-            return
+    def _sniff(self, chunks: Sequence[bytes], times: Sequence[int]) -> tuple[Sequence[bytes], Sequence[int]]:
+        """Servers mislabel their replies, so the first byte that is not blank decides. Blanks are dropped."""
         for index, chunk in enumerate(chunks):
             if chunk := chunk.lstrip(BOM_UTF8 + b" \t\r\n"):
-                if self._refused or (chunk[:1] in b"{[<" and self.separator != b"\n"):
-                    self._take = lambda chunks, times: self._body.extend(chunks)
-                else:
-                    self._splitter, self._take = Splitter(self.separator), self._split
-                self._take([chunk, *chunks[index + 1 :]], times[index:])
-                return
-
-    def _split(self, chunks: Sequence[bytes], times: Sequence[int]) -> None:
-        assert self._splitter is not None
-        self._read_batch(self._splitter.split(chunks, times))
+                if not self._refused and (chunk[:1] not in b"{[<" or self.separator == b"\n"):
+                    self._splitter = Splitter(self.separator)
+                    if self.content_type == "application/vnd.amazon.eventstream":
+                        self._frames = FrameReader(self.reply)
+                return [chunk, *chunks[index + 1 :]], times[index:]
+        return (), ()
 
     def _read_batch(self, batch: Batch | None) -> None:
         if batch is None:
             return
-        end = 0
-        if not self._begun:
-            for data, end in batch.walk():
-                if self.read_timed(data, lambda end=end: batch.time_of(end)):  # type: ignore[misc]
-                    break
-            else:
-                return
-        skipping = self.marks is not None and not self.content
-        self.read_untimed(batch.marked(end, self.marks or ()) if skipping else batch.after(end))
+        start = 0 if self._begun else self._read_to_first_token(batch)
+        if start is not None:
+            rest = (
+                batch.after(start) if self.content or self.marks is None else batch.marked(start, self.marks)
+            )
+            self.read_events(self._decoded(rest))
 
-    def read_timed(self, data: bytes, time: Callable[[], int]) -> bool:
-        """Read an event from before the first token. True once that has come."""
-        reply = self.reply
-        reply.first_chunk_ns = reply.first_chunk_ns or time()
-        events = self.decode.each(self._without_end([data]))
-        if any(map(self.has_content, events)):
-            self._begun, reply.first_content_ns = True, time()
-        self.read_events(events)
-        return self._begun
+    def _read_to_first_token(self, batch: Batch) -> int | None:
+        """Where the event with the first token ends, if it is in this batch."""
+        for data, end in batch.walk():
+            if not self._opened:
+                self._opened, self.reply.first_chunk_ns = True, batch.time_of(end)
+            events = self._decoded([data])
+            self._begun = any(map(self.has_content, events))
+            self.read_events(events)
+            if self._begun:
+                self.reply.first_content_ns = batch.time_of(end)
+                return end
+        return None
 
-    def read_untimed(self, documents: list[bytes]) -> None:
-        self.read_events(self.decode.each(self._without_end(documents)))
-
-    def _without_end(self, documents: list[bytes]) -> list[bytes]:
+    def _decoded(self, documents: list[bytes]) -> list[Event]:
         if documents and documents[-1][:10].strip() == b"[DONE]":
             self.reply.complete = True
-            return documents[:-1]
-        return documents
+            documents.pop()
+        return self.decode.each(documents)
 
 
 def marks_of(*patterns: bytes) -> list[re.Pattern[bytes]]:

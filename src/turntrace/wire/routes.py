@@ -9,6 +9,18 @@ _ENDINGS = {
     "messages": ("anthropic.messages", ""),
     "rawPredict": ("anthropic.messages", "/anthropic/"),
     "streamRawPredict": ("anthropic.messages", "/anthropic/"),
+    "generateContent": ("gemini.generate", ":"),
+    "streamGenerateContent": ("gemini.generate", ":"),
+    "embedContent": ("gemini.embed", ":"),
+    "batchEmbedContents": ("gemini.embed", ":"),
+    "predict": ("gemini.embed", "embedding"),
+    "converse": ("bedrock.converse", "/model/"),
+    "converse-stream": ("bedrock.converse", "/model/"),
+    "invoke": ("bedrock.invoke", "/model/"),
+    "invoke-with-response-stream": ("bedrock.invoke", "/model/"),
+    "chat": ("ollama.chat", "/api/chat"),
+    "generate": ("ollama.generate", "/api/generate"),
+    "embed": ("ollama.embed", "/api/embed"),
 }
 
 
@@ -19,6 +31,14 @@ def api_for(path: str) -> str | None:
     if found is None or found[1] not in path:
         return None
     return "openai.chat" if path.endswith("/chat/completions") else found[0]
+
+
+def response_id_in(path: str) -> str | None:
+    """The response that a request fetches or cancels, which may be a background one that has ended."""
+    if "/responses/resp" not in path:
+        return None
+    response_id, _, rest = path.rpartition("/responses/")[2].partition("/")
+    return response_id if rest in ("", "cancel") else None
 
 
 def model_in(path: str) -> str | None:

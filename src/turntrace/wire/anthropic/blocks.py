@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw
 
 from turntrace.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolDefinition, ToolResult
-from turntrace.wire.decoding import ABSENT, Decoder, Shape
+from turntrace.wire.decoding import ABSENT, Decoder, Shape, read_value
 from turntrace.wire.neutral import by_speaker, inline_media, media_at, role_of, tool_result
 
 
@@ -52,7 +52,6 @@ class _Tool(Shape):
 
 _read_turn, _read_tools = Decoder(_Turn), Decoder(list[_Tool])
 _read_content: Decoder[Content] = Decoder(Content)
-_read_value: Decoder[object] = Decoder(object)
 
 
 def read_entry(raw: Raw) -> list[Message]:
@@ -85,7 +84,7 @@ def _parts(block: Block) -> list[Part]:
     if kind == "tool_result":
         return [tool_result(block.tool_use_id, _inside(block.content), bool(block.is_error))]
     if kind.endswith("tool_result"):
-        result = _read_value(block.content) if block.content else None
+        result = read_value(block.content) if block.content else None
         return [ToolResult(block.tool_use_id, result, is_error=bool(block.is_error), server_side=True)]
     if kind == "compaction":
         return [Summary(part.text) for part in _inside(block.content) if isinstance(part, Text)]

@@ -11,7 +11,7 @@ from turntrace.wire.anthropic.blocks import Block, parts_of, read_entry, read_sy
 from turntrace.wire.anthropic.usage import Counts, note_usage
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw, present
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.neutral import parameters
+from turntrace.wire.neutral import arguments_from, parameters
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.routes import model_in
 
@@ -98,7 +98,6 @@ class _Event(Shape):
 
 
 _read_message = Decoder(_Message)
-_read_value: Decoder[object] = Decoder(object)
 
 
 class Reader(ReplyReader[_Event]):
@@ -119,7 +118,8 @@ class Reader(ReplyReader[_Event]):
     def has_content(self, event: _Event) -> bool:
         if block := event.content_block:
             return bool(block.is_call() or block.text or block.thinking)
-        return bool(event.delta and (event.delta.text or event.delta.thinking or event.delta.partial_json))
+        delta = event.delta or _Delta()
+        return bool(delta.text or delta.thinking or delta.partial_json or delta.content)
 
     def read_events(self, events: Iterable[_Event]) -> None:
         deltas = self._deltas
@@ -162,7 +162,7 @@ class Reader(ReplyReader[_Event]):
 
 def _fill(block: Block, text: str) -> None:
     if block.is_call():
-        block.input = (_read_value(text.encode()) or text) if text.strip("{} ") else block.input
+        block.input = arguments_from(text) if text else block.input
     elif block.type == "thinking":
         block.thinking = (block.thinking or "") + text
     elif block.type == "compaction":

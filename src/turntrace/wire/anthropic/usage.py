@@ -31,14 +31,20 @@ class Counts(Shape):
     model: str | None = None
 
     def updated(self, newer: "Counts") -> "Counts":
-        """A stream's later counts replace the earlier ones. Gateways send 0 for those they do not repeat."""
-        return replace(self, **{name: value for name, value in asdict(newer).items() if value})
+        """A stream's later counts replace the earlier ones."""
+        stated = {name: value for name, value in asdict(newer).items() if value is not None}
+        if not (newer.input_tokens or newer.cache_read_input_tokens or newer.cache_creation_input_tokens):
+            # No call has no input at all: this is a gateway that writes 0 for what it does not repeat.
+            stated = {name: value for name, value in stated.items() if value or getattr(self, name) is None}
+        return replace(self, **stated)
 
 
 _NO_DETAILS = _Details()
 
 
 def note_usage(reply: Reply, counts: Counts) -> None:
+    if counts.input_tokens is counts.output_tokens is None:
+        return
     total = _usage(counts)
     passes = counts.iterations or []
     for each in passes:
@@ -49,7 +55,7 @@ def note_usage(reply: Reply, counts: Counts) -> None:
         if len(passes) > 1 or each.type != "message":
             other = each.model if each.model != reply.model else None
             counted = each.type != "advisor_message"
-            reply.iterations.append(Iteration(usage=settled(usage) or usage, model=other, in_totals=counted))
+            reply.iterations.append(Iteration(usage=settled(usage), model=other, in_totals=counted))
     reply.usage, reply.cost = settled(total), counts.cost
     reply.service_tier = tier_of(counts.speed) or tier_of(counts.service_tier)
 

@@ -3,8 +3,9 @@
 from msgspec import Raw
 
 from turntrace.calls import Request
-from turntrace.messages import Message, Prompt, Summary
+from turntrace.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Decoder
+from turntrace.wire.neutral import read_rendered
 from turntrace.wire.openai.chat import Reader
 from turntrace.wire.openai.options import Options
 
@@ -16,7 +17,6 @@ class _Request(Options):
 
 
 _read_request = Decoder(_Request)
-_read_texts: Decoder[str | list[str]] = Decoder(str | list[str])
 
 
 def read_request(path: str, data: bytes) -> Request | None:
@@ -31,9 +31,3 @@ def read_request(path: str, data: bytes) -> Request | None:
         asks_for_usage=body.asks_for_usage(),
         prompt=Prompt(history=[body.prompt], read_entry=read_rendered),
     )
-
-
-def read_rendered(raw: Raw) -> list[Message]:
-    """A rendered prompt has no roles, and may hold instructions, answers and tool results alike."""
-    texts = _read_texts(raw) or []
-    return [Message("user", [Summary(text)]) for text in ([texts] if isinstance(texts, str) else texts)]

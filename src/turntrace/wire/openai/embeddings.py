@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec import Raw
 
 from turntrace.calls import Request
-from turntrace.messages import Message, Prompt, Text
+from turntrace.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.neutral import parameters
+from turntrace.wire.neutral import parameters, read_texts
 from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.reader import ReplyReader
@@ -16,6 +16,7 @@ from turntrace.wire.reader import ReplyReader
 
 class _Request(Options):
     input: Raw = ABSENT
+    prompt: Raw = ABSENT  # Ollama's older route
     dimensions: Count = None
     encoding_format: Word = None
 
@@ -28,27 +29,19 @@ class _Embeddings(Shape):
 
 
 _read_request = Decoder(_Request)
-_read_inputs: Decoder[str | list[object]] = Decoder(str | list[object])
 
 
 def read_request(path: str, data: bytes) -> Request | None:
     body = _read_request(data)
-    if body is None or not body.input or not body.model_at(path):
+    if body is None or not (body.input or body.prompt) or not body.model_at(path):
         return None
     formats = [body.encoding_format] if body.encoding_format else None
     return Request(
         model=body.model_at(path),
         operation="embeddings",
         parameters=parameters({"encoding_formats": formats, "dimensions": body.dimensions}),
-        prompt=Prompt(history=[body.input], read_entry=read_texts),
+        prompt=Prompt(history=[body.input or body.prompt], read_entry=read_texts),
     )
-
-
-def read_texts(raw: Raw) -> list[Message]:
-    """Inputs that are token numbers are left out."""
-    inputs = _read_inputs(raw) or []
-    texts = [inputs] if isinstance(inputs, str) else [each for each in inputs if isinstance(each, str)]
-    return [Message("user", [*map(Text, texts)])] if texts else []
 
 
 class Reader(ReplyReader[_Embeddings]):

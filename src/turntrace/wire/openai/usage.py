@@ -30,6 +30,7 @@ class _Cost(Shape):
 class _ServerTools(Shape):
     web_search_requests: Count = None
     web_search_calls: Count = None
+    x_search_calls: Count = None
 
 
 class Counts(Shape):
@@ -64,11 +65,13 @@ _NO_DETAILS = _Details()
 
 def note_usage(reply: Reply, counts: Counts | None) -> None:
     if counts is not None:
-        reply.usage, reply.cost = _usage(counts), _cost(counts)
+        reply.usage, reply.cost = _usage(counts) or reply.usage, _cost(counts)
         reply.service_tier = reply.service_tier or tier_of(counts.service_tier)
 
 
 def _usage(counts: Counts) -> Usage | None:
+    if counts.prompt_tokens is counts.input_tokens is counts.total_tokens is None:
+        return None
     sent = counts.prompt_tokens_details or counts.input_tokens_details or _NO_DETAILS
     made = counts.completion_tokens_details or counts.output_tokens_details or _NO_DETAILS
     output = counts.completion_tokens or counts.output_tokens or 0
@@ -96,11 +99,12 @@ def _usage(counts: Counts) -> Usage | None:
     elif surplus > 0:
         # xAI leaves reasoning out of the completion; Gemini shows it only in the total.
         output, reasoning = output + surplus, reasoning or surplus
-    read = min(read, prompt)
-    written = min(written, prompt - read)
+    if read + written > prompt:  # The same tokens are given as both, or more than were sent.
+        written = min(written, prompt)
+        read = 0 if read == written else min(read, prompt - written)
     lifetimes = sent.cache_creation_token_details
     tools = counts.server_tool_use or counts.server_tool_use_details or counts.server_side_tool_usage_details
-    searches = tools.web_search_requests or tools.web_search_calls if tools else None
+    tools = tools or _ServerTools()
     return settled(
         Usage(
             input=prompt - read - written,
@@ -112,7 +116,10 @@ def _usage(counts: Counts) -> Usage | None:
             input_audio=sent.audio_tokens or 0,
             output_audio=made.audio_tokens or 0,
             output_image=made.image_tokens or 0,
-            server_tools=server_tools(web_searches=searches),
+            server_tools=server_tools(
+                web_searches=tools.web_search_requests or tools.web_search_calls,
+                social_searches=tools.x_search_calls,
+            ),
         )
     )
 

@@ -1,0 +1,101 @@
+"""The tap on aiohttp's client, through which aiobotocore and google-genai's async calls send."""
+
+import json
+from functools import partial
+from time import time_ns
+from typing import Any
+
+from turntrace.adapter import Adapter, Call, Wrap, end
+from turntrace.diagnostics import guard
+from turntrace.records import Generation
+from turntrace.tracing.spans import abandon, receive
+from turntrace.transports.compression import decompressor_for
+from turntrace.transports.sending import Send, Watched, api_of, begin
+
+_watched = Watched()
+
+
+async def _request(request: Any, session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    call = _begin(Call(request, session, args, kwargs))
+    if call is None:
+        return await request(*args, **kwargs)
+    with call:
+        response = await request(*args, **kwargs)
+    with guard("reading a response"):
+        generation, reader = call.answered(response.status, response.headers), response.content
+        decodes = kwargs.get("auto_decompress")
+        if not (session.auto_decompress if decodes is None else decodes):
+            generation.decompress = decompressor_for(response.headers.get("content-encoding"))
+        if reader.at_eof():
+            end(generation)  # Every reply without a body shares one reader.
+        else:
+            _watched.add(reader, response, generation)
+            reader.on_eof(partial(_end_if_read, reader, generation))
+    return response
+
+
+def _begin(call: Call) -> Send | None:
+    with guard("reading a request"):
+        target = call.arg("str_or_url", "")
+        if api := api_of(call.arg("method", "").upper(), "/" + str(target).partition("?")[0]):
+            body, value = call.kwargs.get("data"), call.kwargs.get("json")
+            try:
+                url = call.instance._build_url(target)
+                body = body if value is None else json.dumps(value, default=str)
+            except (ValueError, TypeError):
+                return None  # aiohttp is about to refuse it too.
+            return begin("aiohttp", api, url.scheme, url.host or "", url.port, url.raw_path, body)
+    return None
+
+
+def _end_if_read(reader: Any, generation: Generation) -> None:
+    if reader.at_eof():
+        end(generation)
+
+
+def _take(take: Any, reader: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    data = take(*args, **kwargs)
+    if (generation := _watched.get(id(reader))) is not None:
+        receive(generation, data)
+        _end_if_read(reader, generation)
+    return data
+
+
+def _wait(wait: Any, reader: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    generation = _watched.get(id(reader))
+    waiting = wait(*args, **kwargs)
+    return waiting if generation is None else _watched_wait(waiting, generation)
+
+
+async def _watched_wait(waiting: Any, generation: Generation) -> None:
+    generation.idle = False
+    try:
+        await waiting
+    except Exception as error:
+        end(generation, error)
+        raise
+    finally:
+        # A cancelled read leaves the reply open, and the app may go on with it.
+        generation.idle, generation.last_read_ns = True, time_ns()
+
+
+def _release(release: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    reader = getattr(response, "content", None)
+    if (generation := _watched.get(id(reader))) is not None:
+        if error := reader.exception():  # type: ignore[union-attr]
+            end(generation, error)
+        abandon(generation)
+    return release(*args, **kwargs)
+
+
+ADAPTER = Adapter(
+    requires=["aiohttp>=3.9"],
+    patches=[
+        Wrap("aiohttp.client:ClientSession._request", _request),
+        # Private, but every way of reading a reply goes through these two.
+        Wrap("aiohttp.streams:StreamReader._read_nowait_chunk", _take),
+        Wrap("aiohttp.streams:StreamReader._wait", _wait),
+        Wrap("aiohttp.client_reqrep:ClientResponse.release", _release),
+        Wrap("aiohttp.client_reqrep:ClientResponse.close", _release),
+    ],
+)

@@ -1,0 +1,132 @@
+"""What every HTTP transport does around a send: opening the model call, once, and noting its answer."""
+
+import weakref
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from time import time_ns
+from typing import Any
+from urllib.parse import unquote
+
+from turntrace.adapter import current, discard, end, recording, start
+from turntrace.calls import Reply, Request, Usage
+from turntrace.records import Generation
+from turntrace.tracing.spans import abandon, receive
+from turntrace.transports.retries import ATTEMPTS
+from turntrace.wire.routes import api_for, response_id_in
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_BEDROCK_TOKENS = {
+    "input": "x-amzn-bedrock-input-token-count",
+    "output": "x-amzn-bedrock-output-token-count",
+    "cache_read": "x-amzn-bedrock-cache-read-input-token-count",
+    "cache_write": "x-amzn-bedrock-cache-write-input-token-count",
+}
+
+
+def api_of(method: str, path: str) -> str | None:
+    if method == "POST" and (api := api_for(path)):
+        return api
+    return "openai.responses" if method in ("GET", "POST") and response_id_in(path) else None
+
+
+class Send:
+    """One send of a model call. Enter it around the send, so that the transports below stay out."""
+
+    __slots__ = ("_attempts", "_sending", "_token", "generation")
+
+    def __init__(self, generation: Generation) -> None:
+        self._attempts = attempts = ATTEMPTS.get()
+        self.generation = (attempts and attempts.retried(generation)) or start(generation)
+
+    def __enter__(self) -> None:
+        self._sending, self._token = True, _SEND.set(self)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._sending = False  # A task that was started meanwhile keeps a copy of the variable.
+        if error is not None and not (self._attempts and self._attempts.hold(self.generation, error)):
+            end(self.generation, error)
+        try:
+            _SEND.reset(self._token)
+        except ValueError:
+            return  # The garbage collector is closing a coroutine, outside its task.
+
+    def is_carried_by(self, inner: Generation) -> bool:
+        outer = self.generation
+        same_url = (outer.host, outer.path) == (inner.host, inner.path)
+        return self._sending and (same_url or outer.request_body == inner.request_body)
+
+    def answered(self, status: int, headers: Mapping[str, str]) -> Generation:
+        """The record that is to receive the reply's bytes, and to be ended when they stop."""
+        generation = self.generation
+        if status in _REDIRECTS and "location" in headers:
+            discard(generation)  # If it is followed, that request is the call.
+        elif status >= 400 and self._attempts and (refusal := self._attempts.hold(generation, None)):
+            generation = refusal
+        generation.status_code, generation.content_type = status, headers.get("content-type", "")
+        generation.idle, generation.last_read_ns = True, time_ns()
+        if generation.api == "bedrock.invoke":
+            stated = {bucket: headers.get(name, "") for bucket, name in _BEDROCK_TOKENS.items()}
+            if counts := {bucket: int(text) for bucket, text in stated.items() if text.isdecimal()}:
+                generation.reply = Reply(usage=Usage(**counts, server_tools=None))
+        return generation
+
+
+_SEND: ContextVar[Send | None] = ContextVar("turntrace.send", default=None)
+
+
+def begin(
+    adapter: str, api: str, scheme: str, host: str, port: int | None, path: str, body: object
+) -> Send | None:
+    """Open the call, unless it is recorded already or its body is a stream that we must not read."""
+    generation = Generation(api=api, scheme=scheme, host=host, port=port, path=unquote(path))
+    if response_id_in(path):
+        generation.request = Request(fetches=True)
+    elif isinstance(body, str | bytes | bytearray):
+        generation.request_body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
+    else:
+        return None
+    outer, above = _SEND.get(), current()
+    if (outer and outer.is_carried_by(generation)) or (isinstance(above, Generation) and not above.fallback):
+        return None
+    return Send(generation) if recording(adapter) else None
+
+
+def received_whole(generation: Generation, body: bytes) -> None:
+    """End a call whose reply the client has read already, at times that are unknown."""
+    generation.chunks, generation.times = [body], [0]
+    end(generation)
+
+
+def stopped(generation: Generation, error: BaseException) -> None:
+    if isinstance(error, GeneratorExit):
+        abandon(generation)
+    else:
+        end(generation, error)
+
+
+def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterator[bytes]:
+    """`owner` abandons the call when it is dropped, so it is kept for as long as this is read."""
+    generation.idle = False
+    try:
+        for chunk in chunks:
+            receive(generation, chunk)
+            generation.idle = True
+            yield chunk
+            generation.idle = False
+    except BaseException as error:
+        stopped(generation, error)
+        raise
+    end(generation)
+
+
+class Watched(dict[int, Generation]):
+    """The calls whose replies are being read, by the id of the library's object that reads them."""
+
+    def add(self, reader: object, response: object, generation: Generation) -> None:
+        """`response` must keep `reader` alive. Dropping it abandons the call."""
+        self[id(reader)] = generation
+        weakref.finalize(response, self._drop, id(reader)).atexit = False
+
+    def _drop(self, key: int) -> None:
+        if (generation := self.pop(key, None)) is not None:
+            abandon(generation)

@@ -1,0 +1,123 @@
+"""TURNTRACE_STREAM_USAGE: asks a chat stream for its usage, and keeps the answer from the app."""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from turntrace.adapter import Call
+from turntrace.records import Generation
+from turntrace.transports.compression import Decompressor
+from turntrace.transports.httpx_streams import stream_class
+
+_EVENT_END = re.compile(rb"\n\r?\n")
+_NULL_USAGE = re.compile(rb',\s*"usage":\s*null')
+_USAGE = re.compile(rb'"usage":\s*\{')
+# A choice that tells the app nothing, as gateways put beside the usage, is no reason to keep its event.
+_NEWS = re.compile(
+    rb'"(?:content|reasoning\w*|refusal|text|finish_reason|arguments)":\s*"[^"]|"error":\s*[{"]'
+)
+_refusing: set[tuple[str, int | None, bytes]] = set()
+
+
+def usage_request(generation: Generation, package: str, call: Call) -> "UsageRequest | None":
+    """The request with `include_usage`, if it is a chat stream that lacks it and may be altered."""
+    request = call.arg("request")
+    is_signed = request.headers.get("authorization", "").startswith("AWS4")
+    if generation.api not in ("openai.chat", "openai.completions") or is_signed:
+        return None
+    try:
+        body = msgspec.json.decode(request.content, type=dict[str, Raw])
+        options = msgspec.json.decode(body.get("stream_options", b"null"), type=dict[str, Any] | None) or {}
+    except msgspec.DecodeError:
+        return None
+    server = (generation.host, generation.port, bytes(body.get("model", b"")))
+    if bytes(body.get("stream", b"")) != b"true" or options.get("include_usage") or server in _refusing:
+        return None
+    headers = request.headers.copy()
+    headers.pop("content-length", None)
+    content = msgspec.json.encode({**body, "stream_options": {**options, "include_usage": True}})
+    altered = type(request)(request.method, request.url, headers=headers, content=content)
+    altered.extensions = request.extensions
+    call.replace("request", altered)
+    return UsageRequest(call, request, package, server)
+
+
+class UsageRequest:
+    def __init__(
+        self, call: Call, original: Any, package: str, server: tuple[str, int | None, bytes]
+    ) -> None:
+        self._call, self._original, self._package, self._server = call, original, package, server
+        self._refused = False
+
+    def send(self) -> Any:
+        return self._call.function(*self._call.args, **self._call.kwargs)
+
+    def was_refused(self, response: Any) -> bool:
+        """Some servers reject the option. The request is then sent again as the app made it."""
+        self._refused = response.status_code in (400, 422)
+        return self._refused
+
+    def hide_from(self, response: Any, is_async: bool) -> None:
+        response.request = self._original
+        if not response.is_success:
+            return
+        if self._refused:
+            _refusing.add(self._server)
+        elif hasattr(response, "_content"):
+            response._content = _Sieve().sift(response.content, last=True)
+        else:
+            sifted = stream_class(_AsyncSifted if is_async else _SyncSifted, self._package, is_async)
+            response.stream = sifted(response.stream, response.headers.pop("content-encoding", ""))
+
+
+class _Sieve:
+    """Passes on each event as soon as it is whole, but for the one that only carries usage."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+
+    def sift(self, chunk: bytes, last: bool = False) -> bytes:
+        rest, start, kept = self._rest, 0, []
+        searched = max(0, len(rest) - 2)
+        rest += chunk
+        for end in [found.end() for found in _EVENT_END.finditer(rest, searched)] + [len(rest)] * last:
+            event, start = bytes(rest[start:end]), end
+            if not (event.lstrip().startswith(b"data:") and _USAGE.search(event)) or _NEWS.search(event):
+                kept.append(_NULL_USAGE.sub(b"", event))
+        del rest[:start]
+        return b"".join(kept)
+
+
+class _Sifted:
+    def __init__(self, stream: Any, content_encoding: str) -> None:
+        self._stream, self._sieve, self._decompress = stream, _Sieve(), Decompressor(content_encoding)
+
+    def _sift(self, chunk: bytes) -> bytes:
+        return self._sieve.sift(b"".join(self._decompress([chunk], [0])[0]))
+
+
+class _SyncSifted(_Sifted):
+    def __iter__(self) -> Iterator[bytes]:
+        yield from filter(None, map(self._sift, self._stream))
+        if rest := self._sieve.sift(b"", last=True):
+            yield rest
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+class _AsyncSifted(_Sifted):
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async with aclosing(self._stream.__aiter__()) as chunks:
+            async for chunk in chunks:
+                if kept := self._sift(chunk):
+                    yield kept
+        if rest := self._sieve.sift(b"", last=True):
+            yield rest
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

@@ -1,0 +1,170 @@
+"""Responses over WebSocket. It taps `websockets`, which openai and the Agents SDK each use directly."""
+
+import weakref
+from collections import deque
+from contextlib import suppress
+from time import time_ns
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from turntrace.adapter import Adapter, Wrap, end, recording, start
+from turntrace.diagnostics import guard
+from turntrace.records import Generation
+from turntrace.tracing.spans import abandon, receive
+
+_LAST_EVENTS = frozenset(
+    ("error", *(f"response.{how}" for how in ("completed", "incomplete", "failed", "cancelled", "done")))
+)
+
+
+class _Envelope(msgspec.Struct):
+    type: Any = None
+    stream_id: str | None = None
+
+
+_read_envelope = msgspec.json.Decoder(_Envelope).decode
+
+
+class _Lanes:
+    """One connection's open calls. Those with the same `stream_id` are answered in order."""
+
+    def __init__(self) -> None:
+        self._calls: dict[str | None, deque[Generation]] = {}
+
+    def add(self, stream_id: str | None, generation: Generation) -> None:
+        self._calls.setdefault(stream_id, deque()).append(generation)
+
+    def receive(self, message: str | bytes) -> None:
+        with guard("reading a WebSocket message"):
+            data, envelope = _opened(message)
+            if lane := self._calls.get(envelope.stream_id):
+                receive(lane[0], b"data:%b\n\n" % data.replace(b"\n", b" "))
+                if isinstance(envelope.type, str) and envelope.type in _LAST_EVENTS:
+                    end(lane.popleft())
+                    if not lane:
+                        del self._calls[envelope.stream_id]
+
+    def interrupted(self, error: BaseException) -> None:
+        """A read that is cancelled or times out leaves the connection open, and its calls with it."""
+        closed = any(kind.__name__ == "ConnectionClosed" for kind in type(error).__mro__)
+        for generation in self._open():
+            generation.last_read_ns = time_ns()
+            if closed:
+                end(generation, error)
+
+    def close(self) -> None:
+        for generation in self._open():
+            abandon(generation)
+        self._calls.clear()
+
+    def _open(self) -> list[Generation]:
+        return [generation for lane in list(self._calls.values()) for generation in lane]
+
+
+_connections: "weakref.WeakKeyDictionary[Any, _Lanes]" = weakref.WeakKeyDictionary()
+
+
+def _opened(message: str | bytes) -> tuple[bytes, _Envelope]:
+    data = message.encode(errors="replace") if isinstance(message, str) else bytes(message)
+    with suppress(ValueError, msgspec.DecodeError, RecursionError):
+        return data, _read_envelope(data)
+    return data, _Envelope()
+
+
+def _begin(connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    with guard("reading a WebSocket message"):
+        request, message = connection.request, args[0] if args else kwargs.get("message")
+        path = request.path.partition("?")[0].rstrip("/") if request else ""
+        if not path.endswith("/responses") or not isinstance(message, str | bytes):
+            return
+        data, envelope = _opened(message)
+        if envelope.type != "response.create" or not recording("websockets"):
+            return
+        if (lanes := _connections.get(connection)) is None:
+            lanes = _connections[connection] = _Lanes()
+            weakref.finalize(connection, lanes.close).atexit = False
+        server = urlsplit(f"//{request.headers.get('host', '')}")
+        socket = getattr(connection, "socket", None) or connection.transport.get_extra_info("ssl_object")
+        generation = Generation(
+            api="openai.responses",
+            scheme="wss" if hasattr(socket, "cipher") else "ws",
+            host=server.hostname or "",
+            port=server.port,
+            path=path,
+            request_body=data,
+            status_code=101,
+            idle=True,
+            last_read_ns=time_ns(),
+        )
+        lanes.add(envelope.stream_id, start(generation))
+
+
+def _send(send: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    _begin(connection, args, kwargs)
+    try:
+        return send(*args, **kwargs)
+    except BaseException as error:
+        _interrupted(connection, error)
+        raise
+
+
+async def _async_send(send: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    _begin(connection, args, kwargs)
+    try:
+        return await send(*args, **kwargs)
+    except BaseException as error:
+        _interrupted(connection, error)
+        raise
+
+
+def _recv(recv: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        message = recv(*args, **kwargs)
+    except BaseException as error:
+        _interrupted(connection, error)
+        raise
+    return _received(connection, message)
+
+
+async def _async_recv(recv: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        message = await recv(*args, **kwargs)
+    except BaseException as error:
+        _interrupted(connection, error)
+        raise
+    return _received(connection, message)
+
+
+def _received(connection: Any, message: Any) -> Any:
+    if lanes := _connections.get(connection):
+        lanes.receive(message)
+    return message
+
+
+def _interrupted(connection: Any, error: BaseException) -> None:
+    if lanes := _connections.get(connection):
+        lanes.interrupted(error)
+
+
+def _close(close: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if lanes := _connections.get(connection):
+        lanes.close()
+    return close(*args, **kwargs)
+
+
+ADAPTER = Adapter(
+    requires=["websockets>=13"],
+    patches=[
+        Wrap(f"websockets.{flavour}.client:ClientConnection.{method}", wrapper, optional=True)
+        for flavour, method, wrapper in (
+            *(("sync", "send", _send), ("sync", "recv", _recv), ("sync", "close", _close)),
+            *(
+                ("asyncio", "send", _async_send),
+                ("asyncio", "recv", _async_recv),
+                ("asyncio", "close", _close),
+            ),
+        )
+    ],
+)

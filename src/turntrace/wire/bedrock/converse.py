@@ -1,0 +1,194 @@
+"""Converse, which is also how Nova speaks through InvokeModel. Its replies name no model and have no id."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Raw
+
+from turntrace.calls import Request, RequestedTool, Usage
+from turntrace.messages import Message, Prompt
+from turntrace.wire.bedrock.blocks import (
+    Block,
+    Reasoning,
+    Turn,
+    parts_of,
+    read_entry,
+    read_system,
+    read_tools,
+)
+from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Whole, Word, present
+from turntrace.wire.neutral import arguments_from, parameters, settled, tier_of
+from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.routes import model_in
+
+
+class _Inference(CamelShape):
+    max_tokens: Count = None
+    temperature: Number = None
+    top_p: Number = None
+    top_k: Whole = None
+
+
+class _ToolConfig(CamelShape):
+    tools: Raw = ABSENT
+
+
+class _Tier(CamelShape):
+    type: Word = None
+
+
+class _Request(CamelShape):
+    messages: list[Raw] | None = None
+    system: Raw = ABSENT
+    tool_config: _ToolConfig | None = None
+    inference_config: _Inference | None = None
+    prompt_variables: Raw = ABSENT  # A stored prompt needs no messages.
+
+
+_read_request = Decoder(_Request)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    if body is None or (body.messages is None and not body.prompt_variables):
+        return None
+    config = body.inference_config or _Inference()
+    tools = present(body.tool_config.tools) if body.tool_config else None
+    return Request(
+        model=model_in(path),
+        stream=path.endswith("-stream"),
+        parameters=parameters(msgspec.structs.asdict(config)),
+        offers_tools=tools is not None,
+        prompt=Prompt(
+            history=body.messages or (),
+            read_entry=read_entry,
+            system=present(body.system),
+            read_system=read_system,
+            tools=tools,
+            read_tools=read_tools,
+        ),
+    )
+
+
+class _CacheDetail(CamelShape):
+    ttl: str | None = None
+    input_tokens: Count = None
+
+
+class _Counts(CamelShape):
+    input_tokens: Count = None
+    output_tokens: Count = None
+    cache_read_input_tokens: Count = None
+    cache_read_input_token_count: Count = None
+    cache_write_input_tokens: Count = None
+    cache_write_input_token_count: Count = None
+    cache_details: list[_CacheDetail] | None = None
+
+
+class _Output(CamelShape):
+    message: Turn | None = None
+
+
+class _Change(CamelShape):
+    content_block_index: Whole = None
+    start: Block | None = None
+    delta: Block | None = None
+
+
+class _Event(CamelShape):
+    """A whole reply, or one event of a stream."""
+
+    output: _Output | None = None
+    stop_reason: Word = None
+    usage: _Counts | None = None
+    service_tier: _Tier | None = None
+    content_block_start: _Change | None = None
+    content_block_delta: _Change | None = None
+    message_stop: "_Event | None" = None
+    metadata: "_Event | None" = None
+
+
+class Reader(ReplyReader[_Event]):
+    decode = Decoder(_Event)
+    marks = marks_of(rb'Start":', rb'messageStop":', rb'metadata":')
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content)
+        self._whole = _Event()
+        self._blocks: dict[int | None, Block] = {}
+        self._deltas: dict[int | None, list[str]] = {}
+
+    def has_content(self, event: _Event) -> bool:
+        change = event.content_block_start or event.content_block_delta or _Change()
+        return bool(change.start and change.start.tool_use) or bool(change.delta and _text(change.delta))
+
+    def read_events(self, events: Iterable[_Event]) -> None:
+        whole = self._whole
+        for event in events:
+            if change := event.content_block_delta or event.content_block_start:
+                self._change(change)
+                continue
+            event = event.message_stop or event.metadata or event
+            whole.output, whole.usage = event.output or whole.output, event.usage or whole.usage
+            whole.stop_reason = event.stop_reason or whole.stop_reason
+            whole.service_tier = event.service_tier or whole.service_tier
+
+    def conclude(self) -> None:
+        reply, whole = self.reply, self._whole
+        if whole.stop_reason:
+            reply.finish_reasons, reply.complete = [whole.stop_reason], True
+        reply.usage = _usage(whole.usage) or reply.usage
+        reply.service_tier = tier_of(whole.service_tier.type) if whole.service_tier else None
+        for index, texts in self._deltas.items():
+            _fill(self._blocks[index], "".join(texts))
+        turn = (whole.output and whole.output.message) or Turn("assistant", list(self._blocks.values()))
+        uses = [block.tool_use for block in turn.content or () if block.tool_use]
+        reply.tool_calls = [
+            RequestedTool(use.name or "", use.tool_use_id) for use in uses if use.type != "server_tool_use"
+        ]
+        if self.content and turn.content:
+            reply.choices = [Message("assistant", parts_of(turn.content), whole.stop_reason)]
+            whole.output = _Output(turn)
+            reply.raw = msgspec.json.encode(whole) if self._blocks else None
+
+    def _change(self, change: _Change) -> None:
+        index = change.content_block_index
+        if change.start:
+            self._blocks[index] = change.start
+        elif change.delta and self.content:
+            block = self._blocks.setdefault(index, change.delta)
+            if isinstance(change.delta.tool_result, list):
+                if block.tool_result is not None and not isinstance(block.tool_result, list):
+                    block.tool_result.content = (block.tool_result.content or []) + change.delta.tool_result
+            else:
+                self._deltas.setdefault(index, []).append(_text(change.delta))
+
+
+def _text(delta: Block) -> str:
+    thought = delta.reasoning_content and delta.reasoning_content.text
+    text = delta.text or thought or (delta.tool_use and delta.tool_use.input)
+    return text if isinstance(text, str) else ""
+
+
+def _fill(block: Block, text: str) -> None:
+    if block.tool_use:
+        block.tool_use.input = arguments_from(text)
+    elif block.reasoning_content:
+        block.reasoning_content = Reasoning(reasoning_text=Reasoning(text))
+    else:
+        block.text = text
+
+
+def _usage(counts: _Counts | None) -> Usage | None:
+    if counts is None or counts.input_tokens is counts.output_tokens is None:
+        return None
+    for_an_hour = (each.input_tokens or 0 for each in counts.cache_details or () if each.ttl == "1h")
+    return settled(
+        Usage(
+            input=counts.input_tokens or 0,
+            cache_read=counts.cache_read_input_tokens or counts.cache_read_input_token_count or 0,
+            cache_write=counts.cache_write_input_tokens or counts.cache_write_input_token_count or 0,
+            output=counts.output_tokens or 0,
+            cache_write_1h=sum(for_an_hour),
+        )
+    )

@@ -1,0 +1,80 @@
+"""Amazon's binary event stream, turned into the server-sent events that every reader takes."""
+
+import re
+import struct
+from collections.abc import Sequence
+
+from msgspec import field
+
+from turntrace.calls import Reply, Usage
+from turntrace.wire.decoding import CamelShape, Count, Decoder
+from turntrace.wire.errors import note_refusal
+
+_lengths = struct.Struct(">II").unpack_from
+_PRELUDE, _CHECKSUM = 12, 4
+# A header's name, the type byte of a string and its length. The next header begins with a control byte.
+_KIND = re.compile(rb":(event-type|exception-type|error-code)\x07..(\w+)", re.DOTALL)
+_METRICS = "amazon-bedrock-invocationMetrics"
+
+
+class _Metrics(CamelShape):
+    input_token_count: Count = None
+    output_token_count: Count = None
+    cache_read_input_token_count: Count = None
+    cache_write_input_token_count: Count = None
+
+
+class _Chunk(CamelShape):
+    data: bytes | None = field(default=None, name="bytes")
+    metrics: _Metrics | None = field(default=None, name=_METRICS)
+
+
+_read_chunk = Decoder(_Chunk)
+
+
+class FrameReader:
+    """It notes in `reply` what Bedrock itself adds to a model's events: failures, and token counts."""
+
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+        self._rest = bytearray()
+        self._broken = False
+
+    def as_events(self, chunks: Sequence[bytes], times: Sequence[int]) -> tuple[list[bytes], list[int]]:
+        events: list[bytes] = []
+        event_times: list[int] = []
+        rest = self._rest
+        for chunk, time in zip(chunks, times, strict=True):
+            if self._broken:
+                break
+            rest += chunk
+            while len(rest) >= _PRELUDE:
+                length, header_length = _lengths(rest)
+                start = _PRELUDE + header_length
+                self._broken = length < start + _CHECKSUM
+                if self._broken or len(rest) < length:
+                    break
+                kind = _KIND.search(bytes(rest[_PRELUDE:start]))
+                if kind and (data := self._data(kind[1], kind[2], bytes(rest[start : length - _CHECKSUM]))):
+                    events.append(b"data:%b\n\n" % data.replace(b"\n", b" "))
+                    event_times.append(time)
+                del rest[:length]
+        return events, event_times
+
+    def _data(self, header: bytes, name: bytes, payload: bytes) -> bytes | None:
+        if header != b"event-type":
+            note_refusal(self._reply, payload)
+            self._reply.error_type = name.decode()[:80]
+            return None
+        if name != b"chunk":
+            return b'{"%b":%b}' % (name, payload)  # Converse's events, in the shape that Nova gives its own.
+        data = (_read_chunk(payload) or _Chunk()).data
+        if data and _METRICS.encode() in data and (counts := (_read_chunk(data) or _Chunk()).metrics):
+            self._reply.complete = True
+            self._reply.usage = Usage(
+                input=counts.input_token_count or 0,
+                cache_read=counts.cache_read_input_token_count or 0,
+                cache_write=counts.cache_write_input_token_count or 0,
+                output=counts.output_token_count or 0,
+            )
+        return data

@@ -1,0 +1,111 @@
+"""InvokeModel, whose body is in the model maker's own format.
+
+Claude, Nova and the models that copy OpenAI are handed to their own parsers. This one reads the rest,
+which take a rendered prompt or a text to embed. Bedrock counts their tokens outside the body.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Raw, field
+
+from turntrace import wire
+from turntrace.calls import Request
+from turntrace.messages import Message, Prompt, Text
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Word
+from turntrace.wire.neutral import parameters, read_rendered, read_texts
+from turntrace.wire.reader import ReplyReader
+from turntrace.wire.routes import model_in
+
+
+class _Request(Shape):
+    anthropic_version: Raw = ABSENT
+    messages: Raw = ABSENT
+    schema_version: Raw = field(default=ABSENT, name="schemaVersion")
+    inference_config: Raw = field(default=ABSENT, name="inferenceConfig")
+    prompt: Raw = ABSENT
+    message: Raw = ABSENT
+    texts: Raw = ABSENT
+    input_text: Raw = field(default=ABSENT, name="inputText")
+    temperature: Number = None
+    top_p: Number = None
+    max_tokens: Count = None
+    max_gen_len: Count = None
+
+
+class _Event(Shape):
+    """A reply, an event, or one of the outputs inside either."""
+
+    generation: str | None = None  # Llama
+    completion: str | None = None
+    text: str | None = None  # Mistral, Cohere, DeepSeek
+    output_text: str | None = field(default=None, name="outputText")  # Titan
+    stop_reason: Word = None
+    finish_reason: Word = None
+    completion_reason: Word = field(default=None, name="completionReason")
+    outputs: "list[_Event] | None" = None
+    results: "list[_Event] | None" = None
+    generations: "list[_Event] | None" = None
+    choices: "list[_Event] | None" = None
+
+    def first(self) -> "_Event":
+        return (self.outputs or self.results or self.generations or self.choices or [self])[0]
+
+    def words(self) -> str:
+        return self.generation or self.completion or self.text or self.output_text or ""
+
+
+_read_request = Decoder(_Request)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body, model, stream = _read_request(data), model_in(path), path.endswith("-stream")
+    if body is None or model is None:
+        return None
+    if body.messages:
+        is_nova = body.schema_version or body.inference_config or "amazon.nova" in model
+        api = (
+            "anthropic.messages"
+            if body.anthropic_version
+            else "bedrock.converse"
+            if is_nova
+            else "openai.chat"
+        )
+        if request := wire.read_request(api, path, data):
+            request.api, request.model, request.stream, request.asks_for_usage = api, model, stream, True
+        return request
+    text, embeds = body.prompt or body.input_text or body.message or body.texts, "embed" in model
+    # Other servers have a `/model/…/invoke` too. Bedrock's ids begin with a maker, or are ARNs.
+    if not text or not ("." in model or model.startswith("arn:")):
+        return None
+    most = body.max_tokens or body.max_gen_len
+    return Request(
+        model=model,
+        operation="embeddings" if embeds else "text_completion",
+        stream=stream,
+        parameters=parameters({"temperature": body.temperature, "top_p": body.top_p, "max_tokens": most}),
+        prompt=Prompt(history=[text], read_entry=read_texts if embeds else read_rendered),
+    )
+
+
+class Reader(ReplyReader[_Event]):
+    decode = Decoder(_Event)
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content)
+        self._texts: list[str] = []
+
+    def has_content(self, event: _Event) -> bool:
+        return bool(event.first().words())
+
+    def read_events(self, events: Iterable[_Event]) -> None:
+        for output in map(_Event.first, events):
+            if self.content:
+                self._texts.append(output.words())
+            if reason := output.stop_reason or output.finish_reason or output.completion_reason:
+                self.reply.finish_reasons, self.reply.complete = [reason], True
+
+    def conclude(self) -> None:
+        if text := "".join(self._texts):
+            self.reply.choices = [Message("assistant", [Text(text)], *self.reply.finish_reasons)]
+        else:
+            self.content = False  # Vectors are not worth keeping as the raw reply.

@@ -1,0 +1,65 @@
+"""Embeddings of the Gemini API, and of Vertex AI through `predict`."""
+
+from collections.abc import Iterable
+
+from msgspec import Raw
+
+from turntrace.calls import Request, Usage
+from turntrace.messages import Prompt
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape
+from turntrace.wire.gemini.contents import read_entry
+from turntrace.wire.gemini.usage import Counts
+from turntrace.wire.reader import ReplyReader
+from turntrace.wire.routes import model_in
+
+
+class _Request(Shape):
+    content: Raw = ABSENT
+    requests: "list[_Request] | None" = None
+    instances: "list[_Request] | None" = None
+
+
+class _Statistics(Shape):
+    token_count: Count = None
+
+
+class _Embedding(Shape):
+    statistics: _Statistics | None = None
+
+
+class _Prediction(Shape):
+    embeddings: _Embedding | None = None
+
+
+class _Embeddings(Shape):
+    usageMetadata: Counts | None = None
+    predictions: list[_Prediction] | None = None
+
+
+_read_request = Decoder(_Request)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    contents = (
+        [each.content for each in body.requests or body.instances or [body] if each.content] if body else []
+    )
+    if not contents:
+        return None
+    prompt = Prompt(history=contents, read_entry=read_entry)
+    return Request(model=model_in(path), operation="embeddings", prompt=prompt)
+
+
+class Reader(ReplyReader[_Embeddings]):
+    decode = Decoder(_Embeddings)
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content=False)
+
+    def read_events(self, events: Iterable[_Embeddings]) -> None:
+        for body in events:
+            embeddings = [each.embeddings for each in body.predictions or () if each.embeddings]
+            if tokens := sum(each.statistics.token_count or 0 for each in embeddings if each.statistics):
+                self.reply.usage = Usage(input=tokens)
+            elif body.usageMetadata and body.usageMetadata.has_counts():
+                self.reply.usage = body.usageMetadata.usage()

@@ -1,0 +1,196 @@
+"""generateContent. Each event of its stream has the shape of a whole reply."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+import msgspec
+from msgspec import Raw
+
+from turntrace.calls import Request, RequestedTool
+from turntrace.messages import Message, Prompt
+from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Shape, Whole, Word, present
+from turntrace.wire.errors import Problem, note_problem
+from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
+from turntrace.wire.gemini.usage import Counts
+from turntrace.wire.neutral import parameters, server_tools, tier_of
+from turntrace.wire.reader import ReplyReader
+from turntrace.wire.routes import model_in
+
+
+class _Thinking(Shape):
+    thinkingBudget: Whole = None
+    thinking_budget: Whole = None
+    thinkingLevel: Word = None
+    thinking_level: Word = None
+
+
+class _Config(Shape):
+    temperature: Number = None
+    topP: Number = None
+    top_p: Number = None
+    topK: Number = None
+    top_k: Number = None
+    maxOutputTokens: Count = None
+    max_output_tokens: Count = None
+    candidateCount: Count = None
+    presencePenalty: Number = None
+    frequencyPenalty: Number = None
+    seed: Whole = None
+    thinkingConfig: _Thinking | None = None
+
+
+class _Request(Shape):
+    contents: Raw = ABSENT
+    systemInstruction: Raw = ABSENT
+    system_instruction: Raw = ABSENT
+    tools: Raw = ABSENT
+    generationConfig: _Config | None = None
+    generation_config: _Config | None = None
+
+
+_read_request, _read_list = Decoder(_Request), Decoder(list[Raw])
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    if body is None or not body.contents:
+        return None
+    config = body.generationConfig or body.generation_config or _Config()
+    thinking = config.thinkingConfig or _Thinking()
+    history = _read_list(body.contents)
+    return Request(
+        model=model_in(path),
+        stream=":stream" in path,
+        parameters=parameters(
+            {
+                "temperature": config.temperature,
+                "top_p": config.topP or config.top_p,
+                "top_k": config.topK or config.top_k,
+                "max_tokens": config.maxOutputTokens or config.max_output_tokens,
+                "choice.count": None if config.candidateCount == 1 else config.candidateCount,
+                "presence_penalty": config.presencePenalty,
+                "frequency_penalty": config.frequencyPenalty,
+                "seed": config.seed,
+                "reasoning.budget_tokens": thinking.thinkingBudget or thinking.thinking_budget,
+                "reasoning.level": thinking.thinkingLevel or thinking.thinking_level,
+            }
+        ),
+        offers_tools=present(body.tools) is not None,
+        prompt=Prompt(
+            history=[body.contents] if history is None else history,
+            read_entry=read_entry,
+            system=present(body.systemInstruction or body.system_instruction),
+            read_system=read_system,
+            tools=present(body.tools),
+            read_tools=read_tools,
+        ),
+    )
+
+
+class _Grounding(CamelShape):
+    web_search_queries: list[str] | None = None
+
+
+class _Candidate(CamelShape):
+    index: Whole = None
+    content: Content | None = None
+    finish_reason: Word = None
+    grounding_metadata: _Grounding | None = None
+
+
+class _Feedback(CamelShape):
+    block_reason: Word = None
+
+
+class _Event(CamelShape):
+    response_id: str | None = None
+    model_version: str | None = None
+    candidates: list[_Candidate] | None = None
+    prompt_feedback: _Feedback | None = None
+    usage_metadata: Counts | None = None
+    error: Problem | str | None = None
+
+
+class Reader(ReplyReader[_Event]):
+    decode = Decoder(_Event)
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content)
+        self._whole = _Event()
+        self._pieces: dict[int, list[Piece]] = {}
+        self._reasons: dict[int, str] = {}
+        self._queries: set[str] = set()
+
+    def has_content(self, event: _Event) -> bool:
+        return any(each.content and parts_of(each.content.pieces()) for each in event.candidates or ())
+
+    def read_events(self, events: Iterable[_Event]) -> None:
+        whole = self._whole
+        for event in events:
+            whole.response_id = whole.response_id or event.response_id
+            whole.model_version = whole.model_version or event.model_version
+            whole.error = event.error or whole.error
+            if event.prompt_feedback and event.prompt_feedback.block_reason:
+                whole.prompt_feedback = event.prompt_feedback
+                self._reasons[0] = event.prompt_feedback.block_reason
+            if event.usage_metadata and event.usage_metadata.has_counts():
+                whole.usage_metadata = event.usage_metadata
+            for position, candidate in enumerate(event.candidates or ()):
+                self._add(position if candidate.index is None else candidate.index, candidate)
+
+    def conclude(self) -> None:
+        reply, whole = self.reply, self._whole
+        reply.id, reply.model = whole.response_id or None, whole.model_version or None
+        reply.finish_reasons = [reason for _, reason in sorted(self._reasons.items())]
+        reply.complete = reply.complete or (
+            bool(self._reasons) and self._pieces.keys() <= self._reasons.keys()
+        )
+        note_problem(reply, whole.error)
+        if counts := whole.usage_metadata:
+            reply.usage, reply.service_tier = (
+                counts.usage(),
+                tier_of(counts.service_tier or counts.traffic_type),
+            )
+            # Before Gemini 3 the fee is for a grounded prompt, however many queries it ran.
+            by_prompt = (reply.model or "").removeprefix("models/").startswith(("gemini-1", "gemini-2"))
+            searches = min(1, len(self._queries)) if by_prompt else len(self._queries)
+            reply.usage.server_tools = server_tools(web_searches=searches)
+        whole.candidates = []
+        for index, pieces in sorted(self._pieces.items()):
+            calls = [piece.functionCall for piece in pieces if piece.functionCall]
+            reply.tool_calls += [RequestedTool(call.name, call.id) for call in calls if call.name]
+            if self.content:
+                joined, reason = _joined(pieces), self._reasons.get(index)
+                reply.choices.append(Message("assistant", parts_of(joined), reason))
+                whole.candidates.append(_Candidate(index, Content("model", joined), reason))
+        if whole.candidates:
+            reply.raw = msgspec.json.encode(whole)
+
+    def _add(self, index: int, candidate: _Candidate) -> None:
+        kept = self._pieces.setdefault(index, [])
+        if candidate.content:
+            kept += (piece for piece in candidate.content.pieces() if self.content or piece.functionCall)
+        if candidate.finish_reason and candidate.finish_reason != "FINISH_REASON_UNSPECIFIED":
+            self._reasons[index] = candidate.finish_reason
+        if candidate.grounding_metadata:
+            self._queries.update(filter(None, candidate.grounding_metadata.web_search_queries or ()))
+
+
+def _joined(pieces: list[Piece]) -> list[Piece]:
+    """Neighbouring texts as one. Vertex can also stream a call's arguments, in parts that have no name."""
+    joined: list[Piece] = []
+    for (is_text, thought), run in groupby(
+        pieces, lambda each: (each.text is not None, each.thought or None)
+    ):
+        if is_text:
+            joined.append(Piece("".join(piece.text or "" for piece in run), thought))
+            continue
+        for piece in run:
+            call, earlier = piece.functionCall, joined[-1].functionCall if joined else None
+            if call is None or call.name or earlier is None:
+                joined.append(piece)
+            elif isinstance(call.partialArgs, list):
+                if not isinstance(earlier.partialArgs, list):
+                    earlier.partialArgs = []
+                earlier.partialArgs += call.partialArgs
+    return joined

@@ -1,0 +1,161 @@
+"""Ollama's own API: chat, generate and embed. A stream has a JSON document on each line."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from turntrace.calls import Request, RequestedTool, Usage
+from turntrace.messages import Message, Part, Prompt, Text, Thinking, ToolCall
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, present
+from turntrace.wire.errors import note_problem
+from turntrace.wire.neutral import inline_media, parameters, read_rendered, read_texts, role_of, tool_result
+from turntrace.wire.openai.content import read_tools
+from turntrace.wire.openai.items import read_instructions
+from turntrace.wire.reader import ReplyReader, marks_of
+
+
+class _Function(Shape):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Call(Shape):
+    id: str | None = None
+    function: _Function | None = None
+
+
+class _Turn(Shape):
+    role: str | None = None
+    content: str | None = None
+    thinking: str | None = None
+    images: list[str] | None = None
+    tool_calls: list[_Call] | None = None
+    tool_call_id: str | None = None
+
+    def parts(self) -> list[Part]:
+        parts: list[Part] = [Thinking(self.thinking)] if self.thinking else []
+        parts += [Text(self.content)] if self.content else []
+        parts += [inline_media(image, "image") for image in self.images or ()]
+        calls = [(call.id, call.function) for call in self.tool_calls or () if call.function]
+        return parts + [
+            ToolCall(function.name or "", call_id, function.arguments) for call_id, function in calls
+        ]
+
+
+class _Options(Shape):
+    temperature: Number = None
+    top_p: Number = None
+    top_k: Whole = None
+    seed: Whole = None
+    max_tokens: Count = msgspec.field(default=None, name="num_predict")
+
+
+class _Request(Shape):
+    model: str | None = None
+    messages: list[Raw] | None = None
+    prompt: Raw = ABSENT
+    input: Raw = ABSENT
+    system: Raw = ABSENT
+    tools: Raw = ABSENT
+    raw: bool | None = None
+    stream: bool | None = None
+    options: _Options | None = None
+
+
+class _Event(Shape):
+    model: str | None = None
+    message: _Turn | None = None
+    response: str | None = None
+    thinking: str | None = None
+    done: bool | None = None
+    done_reason: Word = None
+    prompt_eval_count: Count = None
+    prompt_eval_cached_count: Count = None
+    eval_count: Count = None
+    error: str | None = None
+
+    def turn(self) -> _Turn:
+        return self.message or _Turn(content=self.response, thinking=self.thinking)
+
+
+_read_request, _read_turn = Decoder(_Request), Decoder(_Turn)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    """With no messages or prompt, a request only loads or unloads the model."""
+    body = _read_request(data)
+    if body is None or not body.model:
+        return None
+    if body.messages:
+        operation, prompt = "chat", Prompt(history=body.messages, read_entry=read_entry)
+    elif present(body.prompt):
+        read = read_rendered if body.raw else read_texts
+        operation, prompt = "text_completion", Prompt(history=[body.prompt], read_entry=read)
+    elif present(body.input):
+        operation, prompt = "embeddings", Prompt(history=[body.input], read_entry=read_texts)
+    else:
+        return None
+    prompt.system, prompt.read_system = present(body.system), read_instructions
+    prompt.tools, prompt.read_tools = present(body.tools), read_tools
+    return Request(
+        model=body.model,
+        operation=operation,
+        stream=body.stream is not False and operation != "embeddings",
+        parameters=parameters(msgspec.structs.asdict(body.options or _Options())),
+        offers_tools=prompt.tools is not None,
+        prompt=prompt,
+    )
+
+
+def read_entry(raw: Raw) -> list[Message]:
+    turn = _read_turn(raw)
+    if turn is None:
+        return []
+    role = role_of(turn.role)
+    return [Message(role, [tool_result(turn.tool_call_id, turn.parts())] if role == "tool" else turn.parts())]
+
+
+class Reader(ReplyReader[_Event]):
+    decode = Decoder(_Event)
+    marks = marks_of(rb'done":true', rb'_calls":\[', rb'rror":')
+    separator = b"\n"
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content)
+        self._last = _Event()
+        self._turns: list[_Turn] = []
+
+    def has_content(self, event: _Event) -> bool:
+        return bool(event.turn().parts())
+
+    def read_events(self, events: Iterable[_Event]) -> None:
+        for event in events:
+            self.reply.model = self.reply.model or event.model
+            note_problem(self.reply, event.error)
+            if self.content or event.turn().tool_calls:
+                self._turns.append(event.turn())
+            if event.done or (event.done is None and event.model):  # Embeddings do not say `done`.
+                self._last, self.reply.complete = event, True
+
+    def conclude(self) -> None:
+        reply, last, turns = self.reply, self._last, self._turns
+        # Many apps have an `/api/chat` of their own that takes a model and messages.
+        reply.foreign = not (reply.model or reply.error_type or self.content_type.endswith("ndjson"))
+        reply.finish_reasons = [last.done_reason] if last.done_reason else []
+        if last.prompt_eval_count is not None or last.eval_count is not None:
+            prompt = last.prompt_eval_count or 0
+            read = min(last.prompt_eval_cached_count or 0, prompt)
+            reply.usage = Usage(input=prompt - read, cache_read=read, output=last.eval_count or 0)
+        last.response = last.thinking = None
+        last.message = _Turn(
+            content="".join(turn.content or "" for turn in turns),
+            thinking="".join(turn.thinking or "" for turn in turns) or None,
+            tool_calls=[call for turn in turns for call in turn.tool_calls or ()] or None,
+        )
+        parts = last.message.parts()
+        reply.tool_calls = [RequestedTool(part.name, part.id) for part in parts if isinstance(part, ToolCall)]
+        if self.content and parts:
+            reply.choices = [Message("assistant", parts, last.done_reason)]
+            reply.raw = msgspec.json.encode(last)
