@@ -10,6 +10,7 @@ from urllib.request import urlopen
 import pytest
 
 from examples.scripted_model.loopback import LoopbackServer
+from integration.servers import free_port, wait_for_port
 from tests.process.programs import lineage, program, under_tool
 from tests.support import Reply
 
@@ -30,19 +31,24 @@ def app(environ, start_response):
 """
 
 
+@pytest.fixture
+def port():
+    return free_port()
+
+
 def get(port):
     with urlopen(f"http://127.0.0.1:{port}/", timeout=120) as response:
         return response.read()
 
 
 @pytest.mark.parametrize("how", ["instrument", "untraced"])
-def test_uvicorn_drains_its_run_and_dies_as_usual(launch, model, otlp, port, listening, how):
+def test_uvicorn_drains_its_run_and_dies_as_usual(launch, model, otlp, port, how):
     starts = "import turntrace; turntrace.instrument()\n" if how == "untraced" else ""
     (launch.cwd / "web.py").write_text(starts + program(WARM, ASGI))
     model.script = lambda request: Reply("Hi", hang=request.model != "warm")
     command = ["-m", "uvicorn", "web:app", "--port", port, "--lifespan", "off"]
     server = launch.start(command, model, otlp, how=how)
-    listening()
+    wait_for_port(port)
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(get, port)
         model.wait_for(lambda: len(model.requests) == 2)
@@ -56,15 +62,13 @@ def test_uvicorn_drains_its_run_and_dies_as_usual(launch, model, otlp, port, lis
 
 
 @pytest.mark.parametrize("worker", ["sync", "gevent"])
-def test_gunicorn_workers_forked_from_a_preloaded_app_send_each_span_once(
-    launch, model, otlp, port, listening, worker
-):
+def test_gunicorn_workers_forked_from_a_preloaded_app_send_each_span_once(launch, model, otlp, port, worker):
     patches = "from gevent import monkey; monkey.patch_all()" if worker == "gevent" else ""
     (launch.cwd / "web.py").write_text(patches + program("ask('preload')", WSGI))
     command = ["-m", "gunicorn", "--preload", "-w", "2", "-k", worker, "-b", f"127.0.0.1:{port}", "web:app"]
     server = launch.start(command, model, otlp, how="enabled")
     try:
-        listening()
+        wait_for_port(port)
         assert [get(port) for _ in range(6)] == [b"served"] * 6
     finally:
         server.send_signal(signal.SIGTERM)
@@ -86,11 +90,11 @@ def test_a_container_s_first_process_ignores_sigterm_as_it_would_have(launch, mo
 
 
 @pytest.fixture
-def redis(port, listening):
+def redis(port):
     assert shutil.which("redis-server"), "run scripts/install-redis"
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        listening()
+        wait_for_port(port)
         yield f"redis://127.0.0.1:{port}"
         server.terminate()
 

@@ -165,4 +165,4 @@ def score(
             if made.session_id is None:
                 warn_once("score() was called outside a run with no trace_id= or session, so it is ignored")
                 return
-        worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None))
+        worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None, CONTEXT.get()))

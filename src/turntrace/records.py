@@ -180,7 +180,7 @@ class Generation(Span, kw_only=True, eq=False):
     # The reply's bytes that are not yet handed to the worker, and when each was read (0 if unknown).
     chunks: list[bytes] = []
     times: list[int] = []
-    decompress: Any = None  # Turns all (chunks, times) of a compressed reply into plain ones.
+    decompress: Any = None  # Turns the next (chunks, times) of a compressed reply into plain ones.
     last_read_ns: int = 0
     idle: bool = False  # The reply is a stream that nobody is waiting on right now.
     reader: Any = None

@@ -109,16 +109,18 @@ class Outlets:
         self.unsealed += 1
         for destination in self.destinations:
             if span is None or sampled(span.trace, destination.settings):
-                released = self._gate.release_log(log, event, identity, destination.settings)
+                released = self._gate.release_log(log, event, identity, destination.settings, span)
                 if released is not None:
                     destination.add_log(released)
 
-    def score(self, score: Score, span: Span | None) -> None:
+    def score(self, score: Score, span: Span | None, context: Identity | None) -> None:
+        identity = (context or Identity()).over(identity_of(span, settle=False) if span else None)
         self.unsealed += 1
         for destination in self.destinations:
             if span is None or sampled(span.trace, destination.settings):
-                identity = identity_of(span, settle=False) if span else Identity()
-                destination.add_score(self._gate.release_score(score, identity, destination.settings))
+                released = self._gate.release_score(score, identity, destination.settings)
+                if released is not None:
+                    destination.add_score(released)
 
     def seal(self, hurry: bool) -> None:
         self.unsealed = 0

@@ -26,6 +26,7 @@ class Log(Struct):
 class UserScore(Struct):
     score: Score
     span: Span | None
+    context: Identity | None
 
 
 Item = Span | Piece | Log | UserScore
@@ -61,7 +62,7 @@ class Pipeline:
         elif isinstance(item, Log):
             self.stages.outlets.log(item.event, item.severity, item.span, item.session_id, item.context)
         else:
-            self.stages.outlets.score(item.score, item.span)
+            self.stages.outlets.score(item.score, item.span, item.context)
 
     def begin_live(self, span: Span) -> None:
         """Give `span` its twin in the app's provider. A twin cannot move, so a tool is placed now."""

@@ -19,6 +19,7 @@ Kind = TypeVar("Kind", bound=Span)
 
 _INHERIT: Any = object()
 _CHUNKS_IN_A_PIECE = 1024
+_LARGE_CHUNK = 16_384
 _SUPPRESS_KEYS = (otel._SUPPRESS_INSTRUMENTATION_KEY, "suppress_instrumentation")
 
 
@@ -127,7 +128,7 @@ def receive(generation: Generation, chunk: bytes) -> None:
     generation.last_read_ns = now = time_ns()
     generation.times.append(now)
     chunks.append(chunk)
-    if (len(chunks) >= _CHUNKS_IN_A_PIECE or len(chunk) >= 16384) and generation.decompress is None:
+    if len(chunks) >= _CHUNKS_IN_A_PIECE or len(chunk) >= _LARGE_CHUNK:
         piece = Piece(generation, chunks, generation.times)
         generation.chunks, generation.times = [], []
         worker.submit(generation.pipeline, piece)
