@@ -44,6 +44,8 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         # After a faulty setting its one warning is enough, and the traces are still kept.
         untouched = named is None and not any(sources.find(*keys) for keys in _NEEDS.values())
         chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True, prints=untouched)
+    elif named is None and sources.get("keep_local", values.boolean, False):
+        chosen["local"] = DestinationSettings(name="local", kind="local")
     return tuple(_completed(sources, each) for each in chosen.values())
 
 
@@ -81,19 +83,21 @@ def _make(sources: Sources, kind: str, by_name: bool) -> DestinationSettings | N
         return DestinationSettings(name="app", kind="app")
     if kind not in _NEEDS:
         return None
-    if sources.find(*_NEEDS[kind]) is None:
-        if by_name:
-            needed = names.VARIABLES[_NEEDS[kind][0]][0]
-            sources.complain(f"{sources.find('destinations')} names {kind}, but {needed} is not set")
+    if kind == "langfuse" and not sources.get("langfuse_tracing_enabled", values.boolean, True):
         return None
-    if kind == "langfuse":
-        return (
-            endpoints.langfuse(sources)
-            if sources.get("langfuse_tracing_enabled", values.boolean, True)
-            else None
-        )
-    made = endpoints.telemetry_dev(sources) if kind == "telemetry-dev" else _otlp(sources)
-    if made is not None and "none" in sources.get("logs_exporter", values.words, ()):
+    made = None
+    if sources.find(*_NEEDS[kind]) is not None:
+        made = {"langfuse": endpoints.langfuse, "telemetry-dev": endpoints.telemetry_dev, "otlp": _otlp}[
+            kind
+        ](sources)
+    elif by_name:
+        needed = names.VARIABLES[_NEEDS[kind][0]][0]
+        sources.complain(f"{sources.find('destinations')} names {kind}, but {needed} is not set")
+    else:
+        return None
+    if made is None:
+        sources.refused.add(kind)
+    elif "none" in sources.get("logs_exporter", values.words, ()):
         return replace(made, logs=None)
     return made
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace import agents, transports
 from turntrace.diagnostics import guard, warn_once
 from turntrace.settings import destinations, endpoints, files, names, values
 from turntrace.settings.model import Limits, Settings
@@ -94,7 +93,7 @@ def _environment(sources: Sources) -> str | None:
 
 def _disabled_adapters(sources: Sources) -> frozenset[str]:
     disabled = frozenset(sources.get("disable", values.words, ()))
-    known = {*agents.ADAPTERS, *transports.ADAPTERS}
+    known = set(names.adapters())
     if not disabled <= known:
         sources.complain(
             f"{sources.find('disable')} must be any of {', '.join(sorted(known))}, so the rest is ignored"

@@ -1,5 +1,6 @@
 """Every setting: its key in code and files, and its names in the environment."""
 
+from turntrace import agents, process, transports
 from turntrace.settings.model import CONTENT_KINDS
 
 LIMITS = (
@@ -16,7 +17,7 @@ OTLP_OPTIONS = (
 OBJECTS = ("tracer_provider", "exporters")
 
 _OWN = (
-    *("enabled", "destinations", "sample_rate", "environment", "release", "disable", "dir"),
+    *("enabled", "destinations", "keep_local", "sample_rate", "environment", "release", "disable", "dir"),
     *("session_id", "user_id", "tags", "agent_name", "task_run_id"),
     *("privacy", "redact", "prices", "split_reasoning", "stream_usage", "scores"),
     *("flush_at", "flush_interval", "shutdown_timeout"),
@@ -63,6 +64,12 @@ VARIABLES: dict[str, tuple[str, ...]] = {
 KEYS: dict[str, str] = {
     spelling.lower(): key for key, names in VARIABLES.items() for spelling in (key, *names)
 }
+
+
+def adapters() -> dict[str, str]:
+    """Each adapter's module, by the name that `TURNTRACE_DISABLE` takes."""
+    tables = agents.ADAPTERS | transports.ADAPTERS | process.adapters() | process.WITH_AN_SDK
+    return {name: f"turntrace.{module}" for name, (module, _) in tables.items()}
 
 
 def is_secret(key: str) -> bool:

@@ -44,13 +44,16 @@ class Given(Struct, frozen=True):
 
 
 class Sources:
-    def __init__(self, overrides: Mapping[str, Any]) -> None:
+    def __init__(self, overrides: Mapping[str, Any], alone: bool = False) -> None:
+        """With `alone`, the environment and the files are left out."""
         self.problems: list[str] = []
+        self.refused: set[str] = set()  # Destinations that are asked for, but whose settings are faulty.
         self.layers: list[dict[str, Given]] = [{}, {}, {}, {}]
         self.add({k: v for k, v in overrides.items() if k not in names.OBJECTS}, CODE)
-        self._add_environment()
-        self._add_file(files.project_file(), PROJECT)
-        self._add_file(files.user_file(), USER)
+        if not alone:
+            self._add_environment()
+            self._add_file(files.project_file(), PROJECT)
+            self._add_file(files.user_file(), USER)
 
     def find(self, *keys: str, rank: int | None = None) -> Given | None:
         """The first of `keys` in the highest source that has one, or in the source `rank` alone."""
@@ -126,14 +129,14 @@ class Sources:
         except files.Unreadable as reason:
             self.complain(f"{path} {reason}, so it is ignored")
             return
-        self.add(_expanded(table) if rank == USER else table, rank, path)
+        self.add(expanded(table) if rank == USER else table, rank, path)
 
 
-def _expanded(value: Any) -> Any:
+def expanded(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _expanded(each) for name, each in value.items()}
+        return {name: expanded(each) for name, each in value.items()}
     if isinstance(value, list):
-        return [_expanded(each) for each in value]
+        return [expanded(each) for each in value]
     if not isinstance(value, str):
         return value
 

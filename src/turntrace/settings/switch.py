@@ -26,9 +26,16 @@ def asked_for() -> bool:
 
 
 def switched_off() -> bool:
-    disabled = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").lower().split(",")
+    return switch_that_is_off() is not None
+
+
+def switch_that_is_off() -> str | None:
+    for name, off in (("TURNTRACE_ENABLED", False), ("OTEL_SDK_DISABLED", True)):
+        if boolean(os.environ.get(name, "")) is off:
+            return name
+    name = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
     return (
-        boolean(os.environ.get("TURNTRACE_ENABLED", "")) is False
-        or boolean(os.environ.get("OTEL_SDK_DISABLED", "")) is True
-        or not {"turntrace", "*"}.isdisjoint(map(tidy, disabled))
+        None
+        if {"turntrace", "*"}.isdisjoint(map(tidy, os.environ.get(name, "").lower().split(",")))
+        else name
     )

@@ -1,10 +1,12 @@
 """Adds up model calls. A figure that no call reported stays unknown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from msgspec import Struct
 
 from turntrace.export.local.index import Row
+from turntrace.view.text import money
 
 
 class Totals(Struct, gc=False):
@@ -49,6 +51,24 @@ class Totals(Struct, gc=False):
         for field in self.__struct_fields__:
             setattr(self, field, getattr(self, field) + getattr(other, field))
 
+    def figures(self) -> dict[str, int | float | None]:
+        """As `--json` gives them. Input includes the cached tokens, and output the reasoning ones."""
+        tokens = {
+            "input_tokens": self.input,
+            "output_tokens": self.output,
+            "cache_read_tokens": self.cache_read,
+            "cache_write_tokens": self.cache_write,
+            "reasoning_tokens": self.reasoning,
+        }
+        return {
+            **(tokens if self.with_usage else dict.fromkeys(tokens)),
+            "cache_hit_rate": self.cache_read / self.input if self.input else None,
+            "cache_saving": round(self.cache_saving, 10) if self.with_cost else None,
+            "cost": round(self.known_cost, 10) if self.with_cost else None,
+            "unknown_cost_calls": self.calls - self.with_cost,
+            "unknown_usage_calls": self.calls - self.with_usage,
+        }
+
     def buckets(self) -> list[str]:
         """The tokens in words, each counted once."""
         if not self.with_usage:
@@ -62,3 +82,10 @@ class Totals(Struct, gc=False):
             *parts,
             f"{self.output:,} out" + (f" ({self.reasoning:,} thinking)" if self.reasoning else ""),
         ]
+
+
+def cost_cell(figures: Mapping[str, Any]) -> str:
+    """A plus marks a sum that leaves out calls of unknown cost."""
+    if figures["cost"] is None:
+        return "?" if figures["unknown_cost_calls"] else "-"
+    return money(figures["cost"]) + ("+" if figures["unknown_cost_calls"] else "")

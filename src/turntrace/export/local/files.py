@@ -20,10 +20,6 @@ class Segment(NamedTuple):
     path: str
     size: int
 
-    @property
-    def index(self) -> str:
-        return index_path(self.path)
-
 
 def index_path(segment_path: str) -> str:
     return segment_path.removesuffix(".otlp") + ".index"
@@ -71,6 +67,6 @@ def over_the_cap(directory: Path) -> list[Segment]:
 
 
 def remove(segment: Segment) -> None:
-    for path in (segment.index, segment.path):
+    for path in (index_path(segment.path), segment.path):
         with suppress(OSError):
             os.remove(path)

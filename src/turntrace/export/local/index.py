@@ -25,7 +25,7 @@ class Row(Struct, array_like=True, gc=False):
     trace: int  # A position in its batch's `traces`.
     span_id: int
     parent_id: int
-    is_root: bool
+    is_root: bool  # Of the whole trace, so not a child process's first span.
     kind: Kind
     subject: str | None  # The agent, model or tool.
     agent: str | None
@@ -60,7 +60,7 @@ def row_of(span: FinishedSpan, trace: int = 0) -> Row:
         trace,
         span.span_id,
         span.parent_id,
-        span.is_local_root,
+        not span.parent_id or get("langfuse.internal.is_app_root") is True,
         kind,
         _text(subject),
         _text(get("gen_ai.agent.name")),

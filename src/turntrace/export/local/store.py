@@ -81,7 +81,7 @@ class Store:
     def batches(self, segment: Segment) -> list[Batch]:
         """In the order of writing. The parts of the file that its index misses are summarised anew."""
         known: dict[int, Batch] = {}
-        with suppress(OSError), open(segment.index, "rb") as file:
+        with suppress(OSError), open(files.index_path(segment.path), "rb") as file:
             for line in file.read().split(b"\n")[1:]:
                 try:
                     batch = _read_batch(line)
@@ -100,7 +100,7 @@ class Store:
                 found.append(summarise(spans, position, end - position))
                 if segment.path not in self.damaged:
                     with suppress(OSError):
-                        files.append(segment.index, line_of(found[-1]))
+                        files.append(files.index_path(segment.path), line_of(found[-1]))
             position = end
         return found
 

@@ -1,0 +1,3 @@
+from turntrace.cli import main
+
+main()

@@ -1,0 +1,221 @@
+"""Every command and its options. Each imports its work only when it runs, which keeps `--help` quick."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from turntrace import __version__
+from turntrace.cli.moments import Moment
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_whole = click.option("--all", "whole", is_flag=True, help="Leave out no span and cut no message.")
+_since = click.option("--since", type=Moment(), help="An age such as 30m, 24h or 7d, or a date.")
+_session = click.option("--session", metavar="ID", help="Only traces of this session.")
+_errors = click.option("--errors", "--error", is_flag=True, help="Only traces with an error.")
+_limit = click.option(
+    "-n", "--limit", type=click.IntRange(1), default=20, metavar="N", help="How many traces. [default: 20]"
+)
+
+
+def _timeout(default: float) -> Callable[[Callable[..., int]], Callable[..., int]]:
+    seconds = click.FloatRange(0, 86_400, min_open=True)
+    words = f"The time limit. [default: {default:g}]"
+    return click.option("--timeout", type=seconds, default=default, metavar="SECONDS", help=words)
+
+
+def _trace_ids(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from turntrace.cli import traces
+
+    return traces.completions(start)
+
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "-V", "--version", message="turntrace %(version)s")
+@click.pass_context
+def turntrace(context: click.Context) -> None:
+    """See what your agent did, what it cost, and why nothing arrived.
+
+    \b
+      turntrace run python agent.py
+      turntrace show
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+@turntrace.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(command: tuple[str, ...]) -> int:
+    """Run a Python program, pi or omp, traced."""
+    from turntrace.cli import running
+
+    return running.run(list(command))
+
+
+@turntrace.command()
+@click.argument("trace", required=False, shell_complete=_trace_ids)
+@click.option("-f", "--follow", is_flag=True, help="Keep drawing traces as they finish.")
+@_whole
+@_json
+def show(trace: str | None, follow: bool, **options: Any) -> None:
+    """Draw a stored trace, by default the latest.
+
+    TRACE is its id, or the start of it.
+    """
+    from turntrace.cli import traces
+
+    if follow and trace:
+        raise click.UsageError("--follow takes no TRACE.")
+    if follow:
+        traces.follow_drawing(**options)
+    else:
+        traces.show(trace, **options)
+
+
+@turntrace.command("list")
+@_limit
+@_since
+@_session
+@_errors
+@click.option("-f", "--follow", is_flag=True, help="Keep listing traces as they finish.")
+@_json
+def list_traces(**options: Any) -> None:
+    """List the latest stored traces."""
+    from turntrace.cli import traces
+
+    traces.list_traces(**options)
+
+
+@turntrace.command()
+@click.option(
+    "--by",
+    type=click.Choice(["model", "session", "agent", "tool", "day"], case_sensitive=False),
+    default="model",
+    help="What a row stands for. [default: model]",
+)
+@_since
+@click.option("--all", "whole", is_flag=True, help="Draw every row, not only the first 30.")
+@_json
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+def usage(**options: Any) -> None:
+    """Add up tokens, cost and latency."""
+    from turntrace.cli import usage
+
+    if options["as_json"] and options["as_csv"]:
+        raise click.UsageError("Give --json or --csv, not both.")
+    usage.report(**options)
+
+
+@turntrace.command()
+@_json
+def status(as_json: bool) -> None:
+    """Show the settings, and why nothing arrives."""
+    from turntrace.cli import status
+
+    status.report(as_json)
+
+
+@turntrace.command()
+@_timeout(20)
+def test(timeout: float) -> int:
+    """Send a small trace to each destination."""
+    from turntrace.cli import probe
+
+    return probe.report(timeout)
+
+
+@turntrace.command()
+@_timeout(60)
+@click.option("--adopt", metavar="ID", help="Send stranded data to today's destination of its kind.")
+@click.option("--discard", metavar="ID", help="Delete stranded data.")
+def flush(**options: Any) -> int:
+    """Send what is waiting in the spool."""
+    from turntrace.cli import flushing
+
+    return flushing.flush(**options)
+
+
+@turntrace.command()
+@click.argument("program", required=False, type=click.Choice(["pi", "omp"], case_sensitive=False))
+@click.option("--public-key", metavar="KEY", help="Langfuse's public key.")
+@click.option(
+    "--secret-key", metavar="KEY", help="Langfuse's secret key. Safer left out, to be read from stdin."
+)
+@click.option(
+    "--base-url", "--host", metavar="URL", help="Langfuse's URL, or a cloud region: eu, us, jp, hipaa."
+)
+@click.option("--otlp-endpoint", metavar="URL", help="An OTLP/HTTP backend.")
+@click.option("--otlp-headers", metavar="PAIRS", help="Its headers, as name=value,name=value.")
+@click.option("--privacy", metavar="PRESET", help="metadata-only, prompts-only, conversations or full-debug.")
+@click.option("--local/--no-local", default=None, help="Keep traces on this machine too. [default: local]")
+@click.option(
+    "--import", "importing", is_flag=True, help="Take over pi-langfuse's or pi-telemetry's settings."
+)
+@click.option("--import-capture", is_flag=True, help="Also take over their wider capture of content.")
+@click.option(
+    "--check/--no-check", default=True, help="Check Langfuse's keys before saving. [default: check]"
+)
+@click.option("--project", is_flag=True, help="With pi or omp: install for this project only.")
+@click.option("--remove", is_flag=True, help="With pi or omp: uninstall.")
+def setup(program: str | None, project: bool, remove: bool, **options: Any) -> None:
+    """Save a destination, or install into pi or omp.
+
+    In a terminal it asks for what the options leave out. Otherwise it reads the
+    missing keys from stdin: one to a line, or as lines of an env file.
+    """
+    from turntrace.cli import setup
+
+    if program is None and (project or remove):
+        raise click.UsageError("--project and --remove go with `setup pi` or `setup omp`.")
+    if program is None:
+        setup.save_destination(setup.Choices(**options))
+    elif setup.Choices(**options) != setup.Choices():
+        raise click.UsageError(f"`setup {program}` takes only --project and --remove.")
+    else:
+        setup.install_into(program, project, remove)
+
+
+@turntrace.command()
+@click.option("--revoke", is_flag=True, help="Stop trusting it.")
+def trust(revoke: bool) -> None:
+    """Let this project's turntrace.toml count."""
+    from turntrace.cli import trusting
+
+    trusting.trust(revoke)
+
+
+@turntrace.command()
+@click.argument("trace", required=False)
+@_session
+@click.option("--user", metavar="ID", help="Only traces of this user.")
+@_since
+@click.option("--until", type=Moment(), help="Only traces before this age or date.")
+@_errors
+@_limit
+@click.option("--show", "drawn", is_flag=True, help="Draw each trace instead of listing it.")
+@_whole
+@_json
+def query(**options: Any) -> None:
+    """Read traces back from Langfuse.
+
+    With TRACE, a whole id, it draws that trace.
+    """
+    from turntrace.cli import query
+
+    query.report(**options)
+
+
+@turntrace.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+def completion(shell: str) -> None:
+    """Print a shell's completion script.
+
+    \b
+      eval "$(turntrace completion bash)"
+    """
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer is not None
+    click.echo(completer(turntrace, {}, "turntrace", "_TURNTRACE_COMPLETE").source())

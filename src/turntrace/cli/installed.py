@@ -1,0 +1,75 @@
+"""What is installed in this Python: the SDKs that adapters serve, and other tracers."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module, metadata
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from turntrace.coexistence.peers import PEERS
+from turntrace.settings import names, values
+
+_CONTRIB = "opentelemetry-instrumentation-"
+# What the name of an instrumentor for models or agents holds, as against one for HTTP or databases.
+_MODEL_WORDS = (
+    *("openai", "anthropic", "claude", "genai", "generativeai", "vertexai", "bedrock", "groq", "mistral"),
+    *("langchain", "llamaindex", "llama-index", "crewai", "agno", "litellm", "ollama", "cohere", "mcp"),
+)
+
+
+class Sdk(NamedTuple):
+    adapter: str
+    distribution: str
+    version: str | None  # None if it is not installed.
+    wanted: str
+    supported: bool
+
+
+@cache
+def versions() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for distribution in metadata.distributions():
+        about = distribution.metadata
+        if about and "Name" in about and "Version" in about:
+            found.setdefault(canonicalize_name(about["Name"]), about["Version"])
+    return found
+
+
+def sdks() -> Iterator[Sdk]:
+    for adapter, module in names.adapters().items():
+        for requirement in map(Requirement, import_module(module).ADAPTER.requires):
+            version = versions().get(canonicalize_name(requirement.name))
+            yield Sdk(adapter, requirement.name, version, str(requirement), _meets(version, requirement))
+
+
+def self_starting_tracers() -> Iterator[tuple[str, str]]:
+    """Other tracers of models that `opentelemetry-instrument` would load: distribution and entry point."""
+    disabled = values.items(os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", ""))
+    for entry in metadata.entry_points(group="opentelemetry_instrumentor"):
+        name = canonicalize_name(entry.dist.name) if entry.dist else ""
+        known = name.startswith(tuple(peer.distribution for peer in PEERS))
+        if entry.name not in disabled and (
+            known or (name.startswith(_CONTRIB) and any(word in name for word in _MODEL_WORDS))
+        ):
+            yield name, entry.name
+
+
+def other_tracers() -> Iterator[str]:
+    for peer in PEERS:
+        is_prefix = peer.distribution.endswith("-")
+        if any(
+            name.startswith(peer.distribution) if is_prefix else name == peer.distribution
+            for name in versions()
+        ):
+            yield f"{peer.name} can also trace {peer.traces}; if calls arrive twice, {peer.off_switch}"
+
+
+def _meets(version: str | None, requirement: Requirement) -> bool:
+    try:
+        return version is None or requirement.specifier.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return True

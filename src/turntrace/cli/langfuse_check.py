@@ -1,0 +1,91 @@
+"""Checks a Langfuse URL and its keys, and tells the ways in which they can be wrong apart."""
+
+from time import monotonic
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from turntrace.export.client import RequestFailed, Response, request
+from turntrace.export.outcomes import failure_of
+from turntrace.settings.endpoints import LANGFUSE_CLOUD
+from turntrace.settings.model import DestinationSettings
+
+REGIONS = {
+    "eu": LANGFUSE_CLOUD,
+    "us": "https://us.cloud.langfuse.com",
+    "jp": "https://jp.cloud.langfuse.com",
+    "hipaa": "https://hipaa.cloud.langfuse.com",
+}
+
+
+class Fault(Exception):
+    """The kind of fault, then what happened and what to do."""
+
+
+class Project(NamedTuple):
+    id: str
+    name: str
+
+
+def unreachable(failure: RequestFailed, url_setting: str) -> Fault:
+    reason = str(failure)
+    if "certificate" in reason:
+        return Fault(
+            f"TLS fault: {reason}; if its authority is your own, name that file in REQUESTS_CA_BUNDLE"
+        )
+    if any(word in reason for word in ("SSL", "TLS", "WRONG_VERSION", "RECORD_LAYER", "UNEXPECTED_EOF")):
+        return Fault(f"TLS fault: {reason}; check whether {url_setting} should start with http://")
+    if "in time" in reason:
+        return Fault(f"no answer: {reason}; check {url_setting} and any firewall")
+    return Fault(f"wrong host: {reason}; check {url_setting}")
+
+
+def get(destination: DestinationSettings, route: str, deadline: float, base: str | None = None) -> Response:
+    assert destination.traces is not None
+    endpoint = replace(destination.traces, timeout=max(0.1, deadline - monotonic()))
+    try:
+        return request(endpoint, "GET", f"{base or destination.base_url}/api/public{route}")
+    except RequestFailed as failure:
+        raise unreachable(failure, endpoint.url_setting) from None
+
+
+def project_of(destination: DestinationSettings, deadline: float) -> Project:
+    """The project that the keys belong to. Raises `Fault`."""
+    endpoint, base = destination.traces, destination.base_url
+    assert endpoint is not None
+    answer = get(destination, "/projects", deadline)
+    if project := _project_in(answer):
+        return project
+    if answer.status in (401, 403) and "version" in get(destination, "/health", deadline).json():
+        keys = endpoint.credentials_setting
+        if answer.status == 403:
+            raise Fault(f"wrong key: {keys} must be a project's keys, not an organisation's (403)")
+        if region := _other_region(destination, deadline):
+            raise Fault(f"wrong region: the keys belong to {region}, so set {endpoint.url_setting} to that")
+        raise Fault(f"wrong key: {base} refused {keys} (401)")
+    if answer.status in (408, 429) or answer.status >= 500:
+        failure = failure_of(answer, endpoint)
+        raise Fault(f"server fault: {failure.reason if failure else answer.status}; try again later")
+    raise Fault(
+        f"wrong host: {base} answered {answer.status}, but not as Langfuse does; check {endpoint.url_setting}"
+    )
+
+
+def _other_region(destination: DestinationSettings, deadline: float) -> str | None:
+    """Keys that one region of Langfuse Cloud refused are shown to its others, and to nobody else."""
+    if destination.base_url not in REGIONS.values():
+        return None
+    for base in REGIONS.values():
+        try:
+            if base != destination.base_url and _project_in(get(destination, "/projects", deadline, base)):
+                return base
+        except Fault:
+            continue
+    return None
+
+
+def _project_in(answer: Response) -> Project | None:
+    match answer.status, answer.json():
+        case 200, {"data": [{"id": str(project_id), "name": str(name)}, *_]}:
+            return Project(project_id, name)
+    return None

@@ -1,0 +1,58 @@
+"""What every command writes: notes on stderr, JSON, and a progress bar."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from turntrace.view.text import new_console, safe
+
+T = TypeVar("T")
+
+_PATIENCE = 0.5
+
+
+def note(message: str) -> None:
+    from turntrace.cli.secrecy import without_secrets
+
+    print(f"turntrace: {safe(without_secrets(message))}", file=sys.stderr, flush=True)
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """One item to a line, written as they come. It is ASCII, so no terminal obeys any of it."""
+    before = "["
+    for item in items:
+        sys.stdout.write(f"{before}\n{json.dumps(item)}")
+        before = ","
+    sys.stdout.write("[]\n" if before == "[" else "\n]\n")
+
+
+def with_progress(items: Sequence[T], doing: str) -> Iterator[T]:
+    """`items`, with a bar on a terminal's stderr once the work proves slow."""
+    began, done = time.monotonic(), 0
+    while done < len(items) and (time.monotonic() - began < _PATIENCE or not sys.stderr.isatty()):
+        yield items[done]
+        done += 1
+    if done < len(items):
+        with progress_bar() as bar:
+            task = bar.add_task(doing, total=len(items), completed=done)
+            for item in items[done:]:
+                yield item
+                bar.advance(task)
+
+
+def progress_bar() -> Any:
+    from rich.progress import Progress
+
+    console = new_console(sys.stderr)
+    return Progress(console=console, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty())
+
+
+@contextmanager
+def waiting(doing: str) -> Iterator[None]:
+    """A moving bar on a terminal's stderr, for work of unknown length."""
+    with progress_bar() as bar:
+        bar.add_task(doing, total=None)
+        yield

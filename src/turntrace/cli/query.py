@@ -1,0 +1,156 @@
+"""`turntrace query`: traces from Langfuse, through the API client of the `langfuse` package."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib import import_module
+from itertools import islice
+from time import monotonic
+from typing import Any
+
+import click
+
+from turntrace.cli import langfuse_check
+from turntrace.cli.observations import span_of
+from turntrace.cli.output import note, print_json_list, waiting
+from turntrace.cli.traces import described
+from turntrace.export.local.index import row_of
+from turntrace.finished import FinishedSpan
+from turntrace.settings import endpoints
+from turntrace.settings.model import DestinationSettings
+from turntrace.settings.sources import Sources
+from turntrace.view.listing import draw_list, summary
+from turntrace.view.text import new_console
+from turntrace.view.trace import draw
+
+_PAGE = 500
+_TRACES_AT_ONCE = 40
+_FIGURES = "core,basic,time,model,usage,metadata"
+
+
+def report(
+    trace: str | None,
+    session: str | None,
+    user: str | None,
+    since: int | None,
+    until: int | None,
+    errors: bool,
+    limit: int,
+    drawn: bool,
+    whole: bool,
+    as_json: bool,
+) -> None:
+    reader = _Reader(_destination())
+    drawn = drawn or trace is not None
+    with waiting("Reading from Langfuse"):
+        if trace is not None:
+            ids = [trace.strip().partition("?")[0].rstrip("/").rpartition("/")[2]]
+        else:
+            filters = {
+                "session_id": session,
+                "user_id": user,
+                "from_start_time": _time(since),
+                "to_start_time": _time(until),
+                **({"level": "ERROR"} if errors else {"is_root_observation": True}),
+            }
+            ids = list(islice(reader.trace_ids(filters, limit), limit))
+        traces = reader.traces(ids, with_content=drawn)
+    if trace is not None and not traces:
+        raise click.ClickException("Langfuse has no trace with that id, which must be whole")
+
+    console = new_console()
+    if drawn and as_json:
+        print_json_list(span for spans in traces.values() for span in described(spans))
+    elif drawn:
+        for number, spans in enumerate(traces.values()):
+            console.print("\n" * bool(number), end="")
+            draw(console, spans, whole=whole, stored_by="langfuse")
+    else:
+        summaries = [summary(trace_id, list(map(row_of, spans))) for trace_id, spans in traces.items()]
+        if as_json:
+            print_json_list(summaries)
+        elif summaries:
+            draw_list(console, summaries, whole_ids=True)
+    if not traces:
+        note("no trace in Langfuse matches")
+
+
+def _destination() -> DestinationSettings:
+    """Whether or not tracing to it is on."""
+    sources = Sources({})
+    destination = endpoints.langfuse(sources)
+    if destination is None:
+        missing = "set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, or run `turntrace setup`"
+        raise click.ClickException(
+            sources.problems[-1] if sources.problems else f"query needs keys: {missing}"
+        )
+    return destination
+
+
+def _time(time_ns: int | None) -> datetime | None:
+    return None if time_ns is None else datetime.fromtimestamp(time_ns / 1e9, UTC)
+
+
+class _Reader:
+    def __init__(self, destination: DestinationSettings) -> None:
+        assert destination.traces is not None
+        try:
+            api = import_module("langfuse.api")
+            self._observations = api.LangfuseAPI(
+                base_url=destination.base_url,
+                headers={"Authorization": destination.traces.headers["authorization"]},
+                timeout=destination.traces.timeout,
+                follow_redirects=False,
+            ).observations
+        except (ImportError, AttributeError):
+            raise click.ClickException(
+                "query needs an extra: run `pip install 'turntrace[langfuse]'`"
+            ) from None
+        self._destination = destination
+
+    def trace_ids(self, filters: dict[str, Any], wanted: int) -> Iterator[str]:
+        """Newest first, each once."""
+        seen = set()
+        for observation in self._pages(fields="core", limit=min(_PAGE, max(wanted, 50)), **filters):
+            if observation.trace_id and observation.trace_id not in seen:
+                seen.add(observation.trace_id)
+                yield observation.trace_id
+
+    def traces(self, ids: list[str], with_content: bool) -> dict[str, list[FinishedSpan]]:
+        """Many to a request, since Langfuse Cloud's free plan allows 30 requests a minute."""
+        found: dict[str, list[FinishedSpan]] = {trace_id: [] for trace_id in ids}
+        fields = f"{_FIGURES},io" if with_content else _FIGURES
+        for start in range(0, len(ids), _TRACES_AT_ONCE):
+            some = ids[start : start + _TRACES_AT_ONCE]
+            among = [{"type": "stringOptions", "column": "traceId", "operator": "any of", "value": some}]
+            which = {"trace_id": some[0]} if len(some) == 1 else {"filter": json.dumps(among)}
+            for observation in self._pages(fields=fields, limit=_PAGE, **which):
+                if observation.trace_id in some:
+                    found[observation.trace_id].append(span_of(observation))
+        return {trace_id: spans for trace_id, spans in found.items() if spans}
+
+    def _pages(self, **query: Any) -> Iterator[Any]:
+        cursors: list[str | None] = [None]
+        while True:
+            try:
+                page = self._observations.get_many(cursor=cursors[-1], **query)
+            except Exception as error:  # The client's own, httpx's and pydantic's, whose text quotes headers.
+                raise click.ClickException(self._explained(error)) from None
+            yield from page.data
+            if not page.meta.cursor or page.meta.cursor in cursors:
+                return
+            cursors.append(page.meta.cursor)
+
+    def _explained(self, error: Exception) -> str:
+        try:
+            langfuse_check.project_of(self._destination, monotonic() + 10)
+        except langfuse_check.Fault as fault:
+            return str(fault)
+        status = getattr(error, "status_code", None)
+        if status == 404:
+            return (
+                "this server has no v2 observations route; query needs Langfuse 4, not in legacy write mode"
+            )
+        if status == 429:
+            return "Langfuse's rate limit is used up; try again in a minute"
+        return f"Langfuse did not answer the query ({status or type(error).__name__})"

@@ -1,0 +1,200 @@
+"""`turntrace setup`."""
+
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from turntrace.cli import langfuse_check, user_file
+from turntrace.cli.importing import earlier_settings
+from turntrace.cli.output import note, waiting
+from turntrace.settings import endpoints, files, values
+from turntrace.settings.load import resolve
+from turntrace.settings.model import DestinationSettings
+from turntrace.settings.sources import ENVIRONMENT, USER, Sources, expanded, key_of
+from turntrace.settings.switch import tidy
+from turntrace.view.text import safe
+
+SKILL = Path(__file__).with_name("SKILL.md")
+
+_PUBLIC, _SECRET, _URL = "langfuse_public_key", "langfuse_secret_key", "langfuse_base_url"
+_CHECK_SECONDS = 15
+_MOST_INPUT = 100_000
+
+
+@dataclass
+class Choices:
+    public_key: str | None = None
+    secret_key: str | None = None
+    base_url: str | None = None
+    otlp_endpoint: str | None = None
+    otlp_headers: str | None = None
+    privacy: str | None = None
+    local: bool | None = None
+    importing: bool = False
+    import_capture: bool = False
+    check: bool = True
+
+
+def install_into(program: str, project: bool, remove: bool) -> None:
+    from turntrace.agents.pi import launch
+
+    for line in launch.setup(program, project, remove, SKILL):
+        click.echo(safe(line))
+
+
+def save_destination(choices: Choices) -> None:
+    saved, asking = user_file.saved(), sys.stdin.isatty()
+    given = {
+        _PUBLIC: choices.public_key,
+        _SECRET: choices.secret_key,
+        _URL: choices.base_url,
+        "otlp_endpoint": choices.otlp_endpoint,
+        "otlp_headers": choices.otlp_headers,
+        "privacy": choices.privacy,
+    }
+    changes: dict[str, Any] = {
+        key: tidy(value) for key, value in given.items() if value and tidy(value) != "-"
+    }
+    changes = _imported(choices, asking and not changes) | changes
+    if {_PUBLIC, _SECRET, _URL} & changes.keys() or not (changes or choices.local is not None):
+        (_ask if asking else _read_stdin)(changes, _likely_url(saved))
+    if "otlp_headers" in changes and "otlp_endpoint" not in changes:
+        raise click.UsageError("--otlp-headers needs --otlp-endpoint.")
+    if _URL in changes:
+        changes[_URL] = langfuse_check.REGIONS.get(str(changes[_URL]).lower(), changes[_URL])
+
+    remote = [each for each in _validated(changes) if each.traces is not None]
+    for destination in remote:
+        if destination.kind == "langfuse" and choices.check:
+            _check(destination)
+    local = choices.local
+    if local is None and remote:
+        question = "Keep traces on this machine too, for `turntrace show` and `usage`?"
+        local = click.confirm(question, default=True) if asking else saved.get("keep_local", True)
+    user_file.save(_with_consequences(changes, remote, local, saved))
+    click.echo(safe(f"Saved in {files.user_file()}"))
+    _say_what_wins(changes)
+    if remote:
+        click.echo("Next: `turntrace test`, then `turntrace run python agent.py`")
+
+
+def _imported(choices: Choices, asking: bool) -> dict[str, Any]:
+    importing = choices.importing or choices.import_capture
+    for earlier in earlier_settings() if importing or asking else ():
+        source = safe(f"{earlier.extension}'s settings from {earlier.path}")
+        if not earlier.settings or not (importing or click.confirm(f"Import {source}?", default=True)):
+            continue
+        click.echo(f"Importing {source}")
+        wider = safe(", ".join(f"{key} = {str(value).lower()}" for key, value in earlier.wider.items()))
+        question = f"It also captures content ({wider}).{earlier.caveat}"
+        if not wider or choices.import_capture:
+            return earlier.settings | earlier.wider
+        if not sys.stdin.isatty():
+            click.echo(f"{question} That is left out; --import-capture carries it over.")
+        elif click.confirm(f"{question} Carry that over?", default=False):
+            return earlier.settings | earlier.wider
+        return earlier.settings
+    if importing:
+        raise click.ClickException("found no settings of pi-langfuse or pi-telemetry to import")
+    return {}
+
+
+def _likely_url(saved: dict[str, Any]) -> str:
+    """Keys go to Langfuse Cloud unasked only if nothing points to another server."""
+    exported = Sources({}).find(_URL, rank=ENVIRONMENT)
+    return tidy(str(exported.value if exported else saved.get(_URL) or endpoints.LANGFUSE_CLOUD))
+
+
+def _ask(changes: dict[str, Any], likely_url: str) -> None:
+    def hidden(question: str, optional: bool = False) -> str:
+        return tidy(click.prompt(question, "" if optional else None, hide_input=True, show_default=False))
+
+    if not changes:
+        click.echo("Keys are not shown as you type. For another OTLP backend, just press Enter.")
+    if _PUBLIC not in changes:
+        changes[_PUBLIC] = hidden("Langfuse public key", optional=not changes)
+    if not changes[_PUBLIC]:
+        del changes[_PUBLIC]
+        changes["otlp_endpoint"] = tidy(click.prompt("OTLP/HTTP endpoint"))
+        changes["otlp_headers"] = hidden("Its headers, as name=value,name=value, if any", optional=True)
+        return
+    if _SECRET not in changes:
+        changes[_SECRET] = hidden("Langfuse secret key")
+    if _URL not in changes:
+        question = (
+            f"Langfuse URL, or a region ({', '.join(langfuse_check.REGIONS)}) [{endpoints.shown(likely_url)}]"
+        )
+        changes[_URL] = tidy(click.prompt(safe(question), likely_url, show_default=False))
+
+
+def _read_stdin(changes: dict[str, Any], likely_url: str) -> None:
+    complete = _PUBLIC in changes and _SECRET in changes
+    text = "" if complete else sys.stdin.buffer.read(_MOST_INPUT).decode("utf-8-sig", "replace")
+    bare = []
+    for line in map(tidy, text.splitlines()):
+        name, equals, value = line.removeprefix("export ").partition("=")
+        if equals and name.strip().isidentifier():
+            if (key := key_of(name)) in (_PUBLIC, _SECRET, _URL):
+                changes.setdefault(key, tidy(value.partition(" #")[0]))
+        elif "://" in line or line.lower() in langfuse_check.REGIONS:
+            changes.setdefault(_URL, line)
+        elif line and not line.startswith("#"):
+            bare.append(line)
+    bare.sort(key=lambda line: line.startswith("sk-"))
+    missing = [key for key in (_PUBLIC, _SECRET) if not changes.get(key)]
+    if len(bare) != len(missing):
+        wanted = " and ".join(key.upper() for key in missing) or "nothing more"
+        raise click.ClickException(f"stdin must give {wanted}, one to a line; see `turntrace setup --help`")
+    changes.update(zip(missing, bare, strict=True))
+    changes.setdefault(_URL, likely_url)
+
+
+def _validated(changes: dict[str, Any]) -> tuple[DestinationSettings, ...]:
+    sources = Sources({}, alone=True)
+    sources.add(expanded(changes), USER)
+    settings = resolve(sources, {})
+    if sources.problems:
+        raise click.ClickException(f"{sources.problems[0].partition(', so ')[0]}; nothing was saved")
+    return settings.destinations
+
+
+def _check(destination: DestinationSettings) -> None:
+    try:
+        with waiting("Checking the keys"):
+            project = langfuse_check.project_of(destination, time.monotonic() + _CHECK_SECONDS)
+    except langfuse_check.Fault as fault:
+        raise click.ClickException(
+            f"{fault}; nothing was saved (--no-check saves without checking)"
+        ) from None
+    click.echo(safe(f"The keys belong to the project {project.name} at {destination.base_url}"))
+
+
+def _with_consequences(
+    changes: dict[str, Any], remote: list[DestinationSettings], local: bool | None, saved: dict[str, Any]
+) -> dict[str, Any]:
+    result = dict(changes)
+    if "otlp_endpoint" in changes:
+        # An earlier backend's key must not reach the new one.
+        earlier = [
+            key for key in saved if key.startswith("otlp_") and key.endswith(("_headers", "_endpoint"))
+        ]
+        result = dict.fromkeys(earlier) | result | {"otlp_headers": changes.get("otlp_headers") or None}
+    if local is not None:
+        result["keep_local"] = local
+    if isinstance(saved.get("destinations"), str | list) and (remote or local is not None):
+        kept = [name for name in values.words(saved["destinations"]) if name not in ("none", "local")]
+        result["destinations"] = [
+            *dict.fromkeys((*kept, *(each.name for each in remote))),
+            *["local"] * bool(local),
+        ]
+    return result
+
+
+def _say_what_wins(changes: dict[str, Any]) -> None:
+    sources = Sources({})
+    if winner := next((g for key in changes if (g := sources.find(key)) and g.rank < USER), None):
+        note(f"{winner} is also set, and wins over the saved value")

@@ -1,0 +1,27 @@
+"""What the commands that read the store share."""
+
+from turntrace.cli.output import note
+from turntrace.export.local.store import Store
+from turntrace.settings.load import resolve
+from turntrace.settings.model import Settings
+from turntrace.settings.sources import Sources
+from turntrace.view.absence import local_is_off
+from turntrace.view.text import counted
+
+
+def current_settings() -> Settings:
+    """Without warnings: faulty settings are for `turntrace status` to explain."""
+    return resolve(Sources({}), {})
+
+
+def damage(store: Store) -> str:
+    return (
+        f"spans were skipped in {counted(len(store.damaged), 'damaged file')}, such as {min(store.damaged)}"
+    )
+
+
+def say_what_is_missing(store: Store, settings: Settings) -> None:
+    if store.damaged:
+        note(damage(store))
+    if reason := local_is_off(settings):
+        note(reason)

@@ -1,0 +1,76 @@
+"""Changes settings in the user's file, and leaves the rest of it as it was written."""
+
+import os
+import tempfile
+from collections.abc import Mapping, MutableMapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from turntrace.settings import files
+from turntrace.settings.sources import flattened, key_of
+
+_TABLES = ("langfuse", "otlp")
+
+
+def saved() -> dict[str, Any]:
+    """The file's settings by key."""
+    return {key: value for name, value in flattened(_read()[1]) if (key := key_of(name))}
+
+
+def save(changes: Mapping[str, Any]) -> None:
+    """A value of None removes its setting."""
+    import tomlkit
+
+    document: Any = tomlkit.parse(_read()[0])
+    _remove(document, changes)
+    for key, value in changes.items():
+        if value is None:
+            continue
+        table, _, name = key.partition("_")
+        if table in _TABLES:
+            if not isinstance(document.get(table), Mapping):
+                document[table] = tomlkit.table()
+            document[table][name] = value
+        else:
+            document[key] = value
+    write_private(files.user_file(), tomlkit.dumps(document))
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in the user's settings folder, all at once and readable by nobody else."""
+    folder = files.user_file().parent
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    path = path.resolve()  # A link into a dotfiles repository stays a link.
+    handle, temporary = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(handle, "w", encoding="utf-8", newline="") as file:
+            file.write(text)
+        os.replace(temporary, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(temporary)
+
+
+def _read() -> tuple[str, dict[str, Any]]:
+    path = files.user_file()
+    try:
+        content = files.read(path) if path.exists() else b""
+        table = files.parse(content)
+    except files.Unreadable as reason:
+        raise click.ClickException(f"{path} {reason}; mend or remove it first") from None
+    return content.decode("utf-8-sig"), table
+
+
+def _remove(table: MutableMapping[str, Any], keys: Mapping[str, Any], prefix: str = "") -> None:
+    """Under whichever of its names each setting was written."""
+    for name, value in list(table.items()):
+        key = key_of(prefix + name)
+        if key in keys:
+            del table[name]
+        elif key is None and isinstance(value, MutableMapping):
+            _remove(value, keys, f"{prefix}{name}.")

@@ -1,0 +1,70 @@
+"""Traces one to a line."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from turntrace.export.local.index import Row
+from turntrace.view.columns import Column, table
+from turntrace.view.text import compact, duration, moment, safe
+from turntrace.view.totals import Totals, cost_cell
+
+
+def summary(trace_id: str, rows: list[Row]) -> dict[str, Any]:
+    ids = {row.span_id for row in rows}
+    root = min(rows, key=lambda row: (row.parent_id in ids, not row.is_root, row.start_ns))
+    start, totals = min(row.start_ns for row in rows), Totals.of(rows)
+    return {
+        "trace_id": trace_id,
+        "started": datetime.fromtimestamp(start / 1e9, UTC).isoformat(timespec="milliseconds"),
+        "name": root.subject,
+        "session": root.session,
+        "outcome": root.outcome if root.is_root else "open",
+        "duration": (max(row.end_ns for row in rows) - start) / 1e9,
+        "calls": totals.calls,
+        "tool_calls": sum(row.kind == "tool" for row in rows),
+        "errors": sum(row.outcome == "error" for row in rows),
+        **totals.figures(),
+    }
+
+
+def draw_list(console: Console, summaries: list[dict[str, Any]], whole_ids: bool = False) -> None:
+    columns = [
+        Column("trace", left=True),
+        Column("started", left=True, spare=2),
+        Column("name", left=True, shrinks=True),
+        Column("session", left=True, shrinks=True, spare=4),
+        *(
+            Column("time"),
+            Column("calls"),
+            Column("tools", spare=3),
+            Column("tokens", spare=1),
+            Column("cost"),
+        ),
+        Column("outcome", left=True),
+    ]
+    console.print(
+        table(console, columns, [_cells(each, 64 if whole_ids else 8) for each in summaries]), soft_wrap=True
+    )
+
+
+def _cells(trace: dict[str, Any], id_length: int) -> list[str | Text]:
+    started = int(datetime.fromisoformat(trace["started"]).timestamp()) * 10**9
+    tokens = None if trace["input_tokens"] is None else trace["input_tokens"] + trace["output_tokens"]
+    outcome = Text(safe(trace["outcome"]), {"ok": "green", "error": "red"}.get(trace["outcome"], "yellow"))
+    if trace["errors"] and trace["outcome"] != "error":
+        outcome.append(f" {trace['errors']} err", "red")
+    return [
+        Text(safe(trace["trace_id"][:id_length]), "cyan"),
+        moment(started, "%m-%d %H:%M"),
+        trace["name"] or "-",
+        trace["session"] or "-",
+        duration(trace["duration"]),
+        str(trace["calls"]),
+        str(trace["tool_calls"]),
+        compact(tokens),
+        cost_cell(trace),
+        outcome,
+    ]
