@@ -63,6 +63,18 @@ _read_messages = msgspec.json.Decoder(list[Message]).decode
 _read_tools = msgspec.json.Decoder(list[ToolDefinition]).decode
 
 
+def _as_json(value: Any) -> Raw:
+    """A tool's values may be any object, and text may hold half an emoji."""
+    try:
+        return Raw(msgspec.json.encode(value, enc_hook=str))
+    except UnicodeEncodeError:
+        import json
+
+        return Raw(
+            json.dumps(msgspec.to_builtins(value, enc_hook=str), ensure_ascii=False).encode(errors="replace")
+        )
+
+
 class Prompt(Struct, kw_only=True):
     """A request's content, still as JSON, with the functions that decode it.
 
@@ -82,6 +94,6 @@ class Prompt(Struct, kw_only=True):
     def of(cls, messages: Sequence[Message], tools: Sequence[ToolDefinition] = ()) -> "Prompt":
         """For an adapter that has the messages already, system messages included."""
         return cls(
-            history=[Raw(msgspec.json.encode([message])) for message in messages],
-            tools=Raw(msgspec.json.encode(tools)) if tools else None,
+            history=[_as_json([message]) for message in messages],
+            tools=_as_json(tools) if tools else None,
         )

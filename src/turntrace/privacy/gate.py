@@ -1,26 +1,203 @@
 """Decides what each destination sees of a span, log or score."""
 
-from turntrace.finished import FinishedLog, FinishedSpan, Score
+import os
+import threading
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from turntrace.diagnostics import guard
+from turntrace.finished import Attributes, FinishedLog, FinishedSpan, Score
+from turntrace.privacy import assignments, paths, policy
+from turntrace.privacy.masking import Masker, environment_secrets
+from turntrace.privacy.patterns import REDACTED, digest
 from turntrace.records import Event, Identity, Span
 from turntrace.settings.model import DestinationSettings, Settings
+
+if TYPE_CHECKING:
+    from turntrace.privacy.content import Content, Contents
+
+LABEL_LENGTH = 200
+_LONGEST_REMEMBERED = 400
+_METADATA = "langfuse.trace.metadata."
+_REDACTED = REDACTED.decode()
 
 
 class Gate:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._labels_keep_paths = all("paths" in each.capture for each in settings.destinations)
+        self._remembered = lru_cache(maxsize=2048)(self._label)
+        self._masker = Masker(settings.credentials | environment_secrets())
+        self._variables = len(os.environ)
+        self._record: Span | None = None
+        self._made: dict[policy.Kinds, Content] = {}
+        self._hook = self._source = None
+        if settings.redact is not None:
+            from turntrace.privacy.hook import Hook
+
+            self._hook = Hook(settings.redact)
+        if "source_metadata" in settings.captured:
+            from turntrace.privacy.source import Source
+
+            self._source = Source()
 
     def label(self, text: str) -> str:
-        return text.encode(errors="replace").decode()[:200]
+        """Make a name or id safe to send. Different ones stay different, even when cut."""
+        return self._remembered(text) if len(text) <= _LONGEST_REMEMBERED else self._label(text)
 
     def release(
         self, span: FinishedSpan, record: Span, identity: Identity, destination: DestinationSettings
     ) -> FinishedSpan | None:
-        return span
+        allowed = policy.narrowed(destination.capture, identity.privacy)
+        if identity.metadata or span.is_local_root:
+            extra = self._hidden_metadata(identity)
+            if span.is_local_root:
+                extra |= self._source_metadata(allowed, destination)
+            span = replace(span, attributes=span.attributes | extra)
+        released = span
+        if not allowed.isdisjoint(policy.EVERY_KIND):
+            with guard("masking content"):
+                released = self._with_content(span, record, identity, destination, allowed)
+        return self._hook.apply(released, span, destination.name) if self._hook else released
 
     def release_log(
-        self, log: FinishedLog, event: Event, identity: Identity, destination: DestinationSettings
+        self,
+        log: FinishedLog,
+        event: Event,
+        identity: Identity,
+        destination: DestinationSettings,
+        span: Span | None = None,
     ) -> FinishedLog | None:
-        return log
+        own: Attributes = {
+            key: self.label(value) if isinstance(value, str) else [*map(self.label, value)]
+            for key, value in event.attributes.items()
+            if isinstance(value, str | list)
+        }
+        released = log = replace(log, attributes=log.attributes | own | self._hidden_metadata(identity))
+        allowed = policy.narrowed(destination.capture, identity.privacy)
+        with guard("masking content"):
+            content = self._event_content(event, policy.allowed_in(span, allowed) if span else allowed)
+            released = replace(log, attributes=log.attributes | content)
+        return self._hook.apply(released, log, destination.name) if self._hook else released
 
-    def release_score(self, score: Score, identity: Identity, destination: DestinationSettings) -> Score:
-        return score
+    def release_score(
+        self, score: Score, identity: Identity, destination: DestinationSettings
+    ) -> Score | None:
+        released = bare = replace(
+            score,
+            name=self.label(str(score.name)),
+            value=self.label(score.value) if isinstance(score.value, str) else score.value,
+            session_id=score.session_id and self.label(score.session_id),
+            comment=None,
+        )
+        allowed = policy.narrowed(destination.capture, identity.privacy)
+        # A judge's comment is apt to quote the question and the answer.
+        if score.comment and allowed >= policy.INPUTS | policy.OUTPUTS:
+            with guard("masking content"):
+                released = replace(bare, comment=self._text(score.comment, allowed))
+        return self._hook.apply(released, bare, destination.name) if self._hook else released
+
+    @cached_property
+    def _contents(self) -> "Contents":
+        from turntrace.privacy.content import Contents
+
+        return Contents(self._masker, self._settings.limits)
+
+    def _label(self, text: str) -> str:
+        masked = self._masker.mask(text, _LONGEST_REMEMBERED * 10, self._labels_keep_paths)
+        if masked == _REDACTED and len(text) >= 32:
+            # A session may go by its token. Only a secret too long to guess gets a fingerprint.
+            return f"[REDACTED:{digest(text.encode(errors='replace'))}]"
+        if len(masked) <= LABEL_LENGTH:
+            return masked
+        whole = masked + text[_LONGEST_REMEMBERED * 10 :]
+        return f"{masked[: LABEL_LENGTH - 15]}...{digest(whole.encode(errors='replace'))}"
+
+    def _text(self, text: str, allowed: policy.Kinds) -> str:
+        return self._contents.cleaner(allowed).text(str(text), self._settings.limits.string_length)
+
+    def _with_content(
+        self,
+        span: FinishedSpan,
+        record: Span,
+        identity: Identity,
+        destination: DestinationSettings,
+        allowed: policy.Kinds,
+    ) -> FinishedSpan:
+        if record is not self._record:
+            self._record, self._made = record, {}
+            self._notice_new_secrets()
+            self._contents.provenance.note(record, identity.session_id)
+        if allowed not in self._made:
+            shapes = {
+                _shape_of(each)
+                for each in (destination, *self._settings.destinations)
+                if policy.narrowed(each.capture, identity.privacy) == allowed
+            }
+            self._made[allowed] = self._contents.of(record, allowed, tuple(sorted(shapes)))
+        content = self._made[allowed]
+        span = replace(span, attributes=span.attributes | content.attributes[_shape_of(destination)])
+        if destination.kind == "langfuse":
+            span.media = content.uploads
+
+        allowed = policy.allowed_in(record, allowed)
+        if span.failed and record.error_text and "errors" in allowed:
+            span.status_message = f"{span.status_message}: {self._text(record.error_text, allowed)}"
+        if record.events:
+            span.events = [
+                replace(done, attributes=done.attributes | self._event_content(event, allowed))
+                for done, event in zip(span.events, record.events, strict=False)
+            ]
+        if span.is_local_root and "cwd" in allowed:
+            with suppress(OSError):  # The folder may have been deleted.
+                span.attributes.setdefault(f"{_METADATA}cwd", self._directory(os.getcwd(), allowed))
+        return span
+
+    def _event_content(self, event: Event, allowed: policy.Kinds) -> Attributes:
+        return {
+            key: self._directory(text, allowed) if kind == "cwd" else self._text(text, allowed)
+            for kind, texts in (event.content or {}).items()
+            if policy.needed_for_event(event.name, kind) <= allowed
+            for key, text in texts.items()
+            if text
+        }
+
+    def _directory(self, path: str, allowed: policy.Kinds) -> str:
+        return self._text(path, allowed) if "paths" in allowed else paths.hashed_text(path)
+
+    def _hidden_metadata(self, identity: Identity) -> Attributes:
+        """A label cannot see that its value stands under a name such as `api_key`."""
+        return {
+            _METADATA + self.label(str(key)): _REDACTED
+            for key, value in identity.metadata.items()
+            if (kind := assignments.kind_of_key(str(key)))
+            and not isinstance(value, bool | None)
+            and assignments.is_secret(kind, str(value)[:200].encode(errors="replace"))
+        }
+
+    def _source_metadata(self, allowed: policy.Kinds, destination: DestinationSettings) -> Attributes:
+        if self._source is None or "source_metadata" not in allowed:
+            return {"source_type": "disabled"}
+        # With the `app` destination, the app's own threads bring records here, and they must not wait.
+        is_apps_thread = threading.current_thread().name != "turntrace-worker" and any(
+            each.kind == "app" for each in self._settings.destinations
+        )
+        facts = self._source.facts(wait=not is_apps_thread)
+        if destination.kind == "langfuse":
+            return facts | {_METADATA + key: value for key, value in facts.items()}
+        return facts
+
+    def _notice_new_secrets(self) -> None:
+        """An app may put a key into its environment after its first model call."""
+        if len(os.environ) != self._variables:
+            self._variables = len(os.environ)
+            if self._masker.learn(environment_secrets()):
+                self._remembered.cache_clear()
+                self._contents.forget()
+
+
+def _shape_of(destination: DestinationSettings) -> str:
+    return "langfuse" if destination.kind == "langfuse" else "genai"

@@ -1,6 +1,8 @@
 """Which kinds of content a destination must allow before it sees a given value."""
 
+from turntrace.messages import Part, Role, Summary, Thinking, ToolCall, ToolResult
 from turntrace.records import Run, Span, Tool
+from turntrace.settings.model import CONTENT_KINDS, PRESETS
 
 Kinds = frozenset[str]
 
@@ -9,24 +11,52 @@ OUTPUTS = frozenset({"outputs"})
 THINKING = frozenset({"thinking"})
 TOOL_IO = frozenset({"tool_io"})
 SYSTEM_PROMPT = frozenset({"system_prompt"})
-ERRORS = frozenset({"errors"})
-# For text of unknown or mixed origin, which may quote any part of a conversation.
-EVERY_KIND = INPUTS | OUTPUTS | THINKING | TOOL_IO | SYSTEM_PROMPT
+# For text of unknown origin, which may quote any part of a conversation.
+CONVERSATION = INPUTS | OUTPUTS | THINKING | TOOL_IO | SYSTEM_PROMPT
+EVERY_KIND = PRESETS["full-debug"]
+
+_BY_ROLE = {"system": SYSTEM_PROMPT, "user": INPUTS, "assistant": OUTPUTS, "tool": TOOL_IO}
 
 
-def under_tool(span: Span) -> bool:
-    """Whether a tool caused this work. One of our processes hands its trace to another from a tool."""
-    return span.under_tool or span.trace.parent_is_ours
+def narrowed(allowed: Kinds, ceiling: Kinds | None) -> Kinds:
+    return allowed if ceiling is None else allowed & ceiling
+
+
+def under_tool(allowed: Kinds) -> Kinds:
+    """What may be seen of work that a tool does: its prompts and answers are that tool's I/O."""
+    return allowed | INPUTS | OUTPUTS if allowed >= TOOL_IO else allowed - EVERY_KIND
+
+
+def allowed_in(span: Span, allowed: Kinds) -> Kinds:
+    return under_tool(allowed) if span.under_tool else allowed
+
+
+def needed_for_part(role: Role, part: Part) -> Kinds:
+    if isinstance(part, ToolCall | ToolResult):
+        return TOOL_IO
+    if isinstance(part, Thinking):
+        return THINKING
+    return EVERY_KIND if isinstance(part, Summary) else _BY_ROLE.get(role, CONVERSATION)
 
 
 def needed_for_input(span: Span) -> Kinds:
-    if isinstance(span, Tool) or (isinstance(span, Run) and under_tool(span)):
+    if isinstance(span, Tool):
         return TOOL_IO
-    # A nested run is handed whatever its caller has gathered, and graph state holds all of it.
-    return INPUTS if isinstance(span, Run) and span.run is None else EVERY_KIND
+    # A run inside another is handed whatever its caller has gathered, and graph state holds all of it.
+    return INPUTS if isinstance(span, Run) and not is_delegated(span) else CONVERSATION
 
 
 def needed_for_output(span: Span) -> Kinds:
-    if isinstance(span, Tool) or (isinstance(span, Run) and under_tool(span)):
+    if isinstance(span, Tool):
         return TOOL_IO
-    return OUTPUTS if isinstance(span, Run) else EVERY_KIND
+    return OUTPUTS if isinstance(span, Run) else CONVERSATION
+
+
+def needed_for_event(name: str, kind: str) -> Kinds:
+    retells = kind not in ("errors", "cwd") and any(word in name for word in ("compact", "branch", "summar"))
+    return EVERY_KIND if retells or kind not in CONTENT_KINDS[:7] else frozenset({kind})
+
+
+def is_delegated(run: Run) -> bool:
+    """Whether another run started this one directly, so that its prompt may not be the user's."""
+    return run.run is not None and not run.under_tool

@@ -15,22 +15,21 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct, json
 
 from turntrace.messages import Media, Message, Summary, Text, Thinking, ToolCall, ToolResult
-from turntrace.privacy import policy
+from turntrace.privacy import media, policy
 from turntrace.records import Span, Tool
 from turntrace.settings.model import Limits
 
 MARGIN = 4096
-MOST_MEDIA_BYTES = 600_000
 # What each string keeps once a payload's length is spent, so that one long field does not hide the rest.
 SHORTEST_CUT = 100
 UNLIMITED = sys.maxsize
 
 _DEEPEST = 64  # Even with the limit lifted, far from the interpreter's own.
 _SEQUENCES = (list, tuple, set, frozenset, deque, KeysView, ValuesView, ItemsView)
-_PARTS = (Text, Thinking, Summary, Media, ToolCall, ToolResult)
+PARTS = (Text, Thinking, Summary, Media, ToolCall, ToolResult)
 # Their classes say all there is to say in a short `str`.
 _PRINTABLE_MODULES = frozenset(
     ("datetime", "decimal", "fractions", "uuid", "ipaddress", "pydantic.networks", "pydantic.types")
@@ -53,12 +52,12 @@ def of_output(span: Span, value: Any) -> Any:
 
 def _capture(span: Span, value: Any, needed: policy.Kinds) -> Any:
     settings = span.pipeline.settings
-    ceiling = span.context.privacy if span.context else None
-    if not needed <= settings.captured or (ceiling is not None and not needed <= ceiling):
+    allowed = policy.narrowed(settings.captured, span.context.privacy if span.context else None)
+    if not needed <= policy.allowed_in(span, allowed):
         return None
     limits = settings.limits
     length = limits.tool_payload_length if isinstance(span, Tool) else limits.string_length
-    return copy(value, limits, length, "media" in settings.captured)
+    return copy(value, limits, length, "media" in allowed)
 
 
 def copy(value: Any, limits: Limits, length: int | None, with_media: bool = False) -> Any:
@@ -66,8 +65,9 @@ def copy(value: Any, limits: Limits, length: int | None, with_media: bool = Fals
     return _Copier(limits, length, with_media).copy(value, 0)
 
 
-def media_marker(mime_type: str | None, size: int) -> str:
-    return f"[{mime_type or 'binary data'}, {size} bytes]"
+def is_conversation(value: Any) -> bool:
+    """Whether `value` is a list of neutral messages or parts."""
+    return type(value) is list and bool(value) and type(value[0]) in (Message, *PARTS)
 
 
 class _Copier:
@@ -97,7 +97,12 @@ class _Copier:
         self._characters -= min(len(text), room)
         if len(text) <= room:
             return text
-        if self._with_media and text.startswith("data:image/") and len(text) <= 2 * MOST_MEDIA_BYTES:
+        if encoded := media.as_encoded(text):
+            size = media.decoded_size(encoded[1])
+            if self._with_media and size <= media.MOST_VALUE_BYTES:
+                return text
+            return media.marker(encoded[0], size)
+        if ";base64," in text[:room] and len(text := media.without_data_uris(text)) <= room:
             return text
         head = Head(text[:room])
         head.length = len(text)
@@ -108,6 +113,8 @@ class _Copier:
             return self._container(value, kind, depth)
         if issubclass(kind, Enum):
             return self.copy(value.value, depth)
+        if kind is Head:
+            return value
         if issubclass(kind, str):
             return self._string(str.__str__(value))
         if issubclass(kind, numbers.Integral):
@@ -118,14 +125,16 @@ class _Copier:
         if issubclass(kind, numbers.Real):
             return float(value) if math.isfinite(value) else str(float(value))
         if issubclass(kind, bytes | bytearray | memoryview):
-            return media_marker(None, len(value))
+            return media.marker(None, len(value))
         if issubclass(kind, BaseException):
             return self._string(f"{kind.__name__}: {value}")
         if kind is Message:
             parts = [self._part(part) for part in value.parts]
             return Message(value.role, parts, value.finish_reason)
-        if kind in _PARTS:
+        if kind in PARTS:
             return self._part(value)
+        if issubclass(kind, Raw):
+            return self.copy(json.decode(value), depth)
         if issubclass(kind, Iterator | type | ModuleType):
             return f"<{kind.__name__}>"
         return self._container(value, kind, depth)
@@ -134,8 +143,8 @@ class _Copier:
         if isinstance(part, ToolCall):
             return ToolCall(part.name, part.id, self.copy(part.arguments, 0), part.server_side)
         if isinstance(part, ToolResult):
-            media = [self._part(each) for each in part.media]
-            return ToolResult(part.id, self.copy(part.result, 0), media, part.is_error, part.server_side)
+            result = self.copy(part.result, 0)
+            return ToolResult(part.id, result, list(part.media), part.is_error, part.server_side)
         if isinstance(part, Media):
             return part
         return type(part)(self._string(str.__str__(part.text)))
@@ -158,7 +167,7 @@ class _Copier:
 
     def _array(self, items: Any, depth: int) -> list[Any]:
         copied = []
-        for item in islice(items, self._limits.array_items):
+        for item in islice(items, None if is_conversation(items) else self._limits.array_items):
             if self._nodes <= 0:
                 break
             copied.append(self.copy(item, depth + 1))
@@ -186,10 +195,10 @@ def _fields(value: Any, kind: type) -> list[tuple[str, Any]]:
         return [(name, read(value, name)) for name in kind.__struct_fields__]
     if issubclass(kind, tuple):
         return list(zip(value._fields, value, strict=True))
-    if declared := getattr(kind, "__dataclass_fields__", None):
+    if hasattr(kind, "__dataclass_fields__"):
         from dataclasses import fields
 
-        names = [field.name for field in fields(kind) if field.repr]
+        names = [field.name for field in fields(value) if field.repr]
         return [(name, read(value, name)) for name in names if not name.startswith("_")]
     found = read(value, "__dict__")
     if declared := getattr(kind, "__pydantic_fields__", None):

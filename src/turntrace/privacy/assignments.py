@@ -1,0 +1,161 @@
+"""Secrets that are known by the name they are given: in JSON, headers, config files, URLs and code."""
+
+from enum import IntEnum
+from functools import lru_cache
+from itertools import islice
+
+from turntrace.privacy.patterns import REDACTED, Findings, compiled
+
+
+class Name(IntEnum):
+    ORDINARY = 0
+    DOUBTFUL = 1  # Such as `token`: only a value that looks like a credential is one.
+    SECRET = 2
+
+
+_SECRET_NAME = (
+    rb"(?:pass(?:words?|wd|phrase)|secrets?|authorization|cookies?"
+    rb"|(?:api|secret|access|private|account|subscription|signing|encryption|master|auth|admin)_?keys?"
+    rb"|(?:access|auth|refresh|session|api|bearer|bot|security|private|id)_?token)$"
+)
+_DOUBTFUL_NAME = (
+    rb"(?:(?<!page)(?<!page_)(?<!next)(?<!next_)token|credentials?|(?<![a-z])(?:auth|pass|pwd)"
+    rb"|[?&](?:key|sig)|amz_signature|goog_signature)$"
+)
+_SECRET_VARIABLE = rb"[A-Z0-9](?<!EOS)(?<!BOS)(?<!PAD)_(?:TOKEN|PASS|PWD)$"
+_DOUBTFUL_VARIABLE = rb"^(?!.*PUBLI).*_(?:KEY|PAT)$"
+
+# A name can stand at any distance before its separator, which a pattern cannot look back for. So
+# the text is searched in reverse, from each separator, with `=` and `>` folded into `:`.
+_FOLD = bytes.maketrans(b"=>-'", b'::_"')
+_ENDINGS = b"password passwd passphrase secret token authorization cookie credential auth pass pwd _pat"
+_NAME_IN_REVERSE = rb":(?=[^:])[ \t\"\\\]*]{0,24}+((?:s?(?:%s|yek(?=[\w?&]))|gis[?&]|erutangis_)%s)" % (
+    b"|".join(ending[::-1] for ending in _ENDINGS.split()),
+    rb"[\w.]{0,60}+[?&<]?",
+)
+
+_SEPARATOR = rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=)|:(?![:/])|>)(?:\*\*(?= ))?[ \t]{0,40}+"
+_OPENING_QUOTE = rb"(?:\[\s{0,20}+|(?:Secret(?:Str)?\())?[bfru]?(\\*+)(\"\"\"|[\"'`])"
+_BARE = rb"(?:[^\s\"'`,;&\\<]++|[,;&](?![\w.-]{1,40}+=|[\s\"']|$)|\\(?![nrt\"'\\])|<(?!/))++"
+_REST_OF_LINE = rb"(?:[^\r\n\"'\\]++|(?<==)\"[^\"\s]*+\")++"
+_SCHEME = rb"(?i:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm) +"
+_LISTED_SCHEME = rb"(?:Digest|OAuth|AWS4-[\w-]+) +"
+_PLACEHOLDER = rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|\[(?:REDACTED|PATH_HASH).*)$"
+_CODE = (
+    rb"[({\[]|<[a-zA-Z_-]+$|\$[{(]|[&*!]?[A-Za-z_][\w.:?]*[(\[]|[A-Z]\w*<|[&*]?[a-zA-Z_]+(?:\??\.[a-zA-Z_]+)+[)}\]!]*$"
+    rb"|(?i:none|null|nil|undefined|true|false|yes|no|await|pass|pwd|new|lambda|not|str|string|bytes|bool|boolean"
+    rb"|int|number|any|text|required|optional|incorrect|invalid|[|>-]+)[)}\]:.]*$|[A-Z][a-z]+Str\b"
+)
+_SPOKEN = (
+    rb"password (?:is|was):? +(?:[\"'`]([^\"'`\n]{1,200}+)[\"'`]"
+    rb"|(?=[a-z]{0,40}+[\d!@#$_])((?:[^\s\"\\]|\\(?![nrt\"\\])){4,}+))"
+)
+_OPTION = rb"--(?:[a-z]{1,20}+-)?(?:password|token|secret|api-key) +[\"']?(?![-$<{])([^\s\"'\\]{4,}+)"
+_LOOK_AHEAD = 96
+
+
+@lru_cache(maxsize=1024)
+def kind_of(name: bytes) -> Name:
+    lowered = name.lower().translate(_FOLD)
+    if compiled(_SECRET_NAME).search(lowered) or compiled(_SECRET_VARIABLE).search(name):
+        return Name.SECRET
+    if compiled(_DOUBTFUL_NAME).search(lowered) or compiled(_DOUBTFUL_VARIABLE).match(name):
+        return Name.DOUBTFUL
+    return Name.ORDINARY
+
+
+def kind_of_key(key: str) -> Name:
+    return kind_of(key[-64:].strip().encode(errors="replace"))
+
+
+def is_secret(kind: Name, value: bytes) -> bool:
+    """Whether a whole value, or the start of a long one, is a secret under a name of this kind."""
+    if not kind or compiled(_PLACEHOLDER).match(value):
+        return False
+    if kind is Name.SECRET:
+        return True
+    if len(value) < 6 or b" " in value or value.isdigit() or value.startswith(b"/"):
+        return False
+    return len(value) >= 12 or compiled(rb"\d").search(value) is not None
+
+
+def find(data: bytes, lowered: bytes, most: int) -> Findings:
+    if b"password " in lowered:
+        for match in compiled(_SPOKEN).finditer(lowered):
+            yield *match.span(match.lastindex or 0), REDACTED
+    if b"-" in data and b"--" in data:
+        for match in compiled(_OPTION).finditer(data):
+            yield (*match.span(1), REDACTED) if is_secret(Name.DOUBTFUL, match[1][:_LOOK_AHEAD]) else None
+    if not (b":" in data or b"=" in data or b">" in data):
+        return
+    size, done = len(data), 0
+    names = list(islice(compiled(_NAME_IN_REVERSE).finditer(lowered.translate(_FOLD)[::-1]), most))
+    for match in reversed(names):
+        separator, span = size - match.start() - 1, None
+        if separator >= done:
+            name = data[size - match.end(1) : size - match.start(1)]
+            if (kind := kind_of(name)) and (data[separator] != ord(">") or name.startswith(b"<")):
+                span = _value_after(data, separator, name, kind)
+                done = span[1] if span else done
+        yield span and (*span, REDACTED)
+
+
+def _value_after(data: bytes, separator: int, name: bytes, kind: Name) -> tuple[int, int] | None:
+    """Only a value that is masked is read to its end, so no stretch is read again and again."""
+    between = compiled(_SEPARATOR).match(data, separator)
+    if between is None or data.endswith(b"/etc/passwd", 0, separator):
+        return None
+    start = between.end()
+    if quote := compiled(_OPENING_QUOTE).match(data, start, start + _LOOK_AHEAD):
+        # In `"Password: "` the quote closes a prompt.
+        closes = compiled(rb"[)\r\n]|, | [+%] ").match(data, quote.end())
+        if closes and data[separator - 1] not in b"\"'":
+            return None
+        start, pattern = quote.end(), _quoted(min(len(quote[1]), 15), quote[2])
+        value = compiled(pattern).match(data, start, start + _LOOK_AHEAD)
+        if value is None or not is_secret(kind, compiled(_SCHEME).sub(b"", value[0], 1)):
+            return None
+    elif name.lower().endswith(b"cookie") and compiled(rb"[\w.-]{1,80}+=").match(data, start):
+        pattern = _REST_OF_LINE
+    elif compiled(_LISTED_SCHEME).match(data, start, start + _LOOK_AHEAD):
+        pattern = rb"[^\r\n]++"
+    else:
+        if scheme := compiled(_SCHEME).match(data, start, start + _LOOK_AHEAD):
+            start = scheme.end()
+        pattern = _BARE
+        value = compiled(pattern).match(data, start, start + _LOOK_AHEAD)
+        if value is None or not is_secret(kind, value[0]) or compiled(_CODE).match(value[0]):
+            return None
+        if not scheme and _is_word_or_variable(value[0], name, between[0], data, value.end()):
+            return None
+    whole = compiled(pattern).match(data, start)
+    return whole and (start, start + len(whole[0].rstrip(b")}]") if pattern is _BARE else whole[0]))
+
+
+def _quoted(escapes: int, quote: bytes) -> bytes:
+    """What stands before the closing quote, in text that was escaped so that it has these backslashes."""
+    if quote == b'"""':
+        return rb'(?:[^"]++|"(?!""))++'
+    # Each round of escaping turns n backslashes before a quote into 2n + 1.
+    backslash = escapes + 1
+    return rb"(?:[^\\%s\r\n]++|\\{%d}|\\{%d}%s|\\++(?!%s))++" % (
+        (quote, 2 * backslash, backslash + escapes, quote, quote)
+    )
+
+
+def _is_word_or_variable(value: bytes, name: bytes, between: bytes, data: bytes, end: int) -> bool:
+    """Tells `password=password)` and `The secret: be kind` from `password: swordfish`."""
+    word = value.rstrip(b")}].:?!")
+    if not word.replace(b"_", b"").isalpha():
+        return False
+    ending = name.lower().rpartition(b".")[2].lstrip(b"_?&")
+    after = data[end : end + 2]
+    if word.lower().lstrip(b"_") == ending and not name.isupper():
+        return True
+    if between == b"=":
+        return not name.isupper() and (value.endswith(b")") or after.startswith(b","))
+    if b"=" in between:
+        return b"." in name or b"_" in word or ending in word.lower() or after.startswith((b";", b","))
+    if after.startswith(b" ") and after[1:].isalpha():
+        return len(word) < 8 or (b"pass" not in ending and word.islower())
+    return after.startswith((b",", b";")) and (b"_" in word or word[:1].isupper() or not word.islower())

@@ -1,0 +1,187 @@
+"""Turns messages and free-form values into what may be sent: allowed, masked and cut."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from turntrace.messages import (
+    Media,
+    Message,
+    Part,
+    Role,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+)
+from turntrace.privacy import assignments, media, policy, snapshot
+from turntrace.privacy.assignments import Name
+from turntrace.privacy.masking import Masker
+from turntrace.privacy.media import Images
+from turntrace.privacy.patterns import REDACTED
+from turntrace.settings.model import Limits
+
+_SHORT = 64
+_WHOLE = Limits(depth=None, array_items=None, object_keys=None, payload_nodes=None)
+_INLINE_THINKING = r"(?s)\s*<(think|thinking)>(.*?)(?:</\1>\s*|$)"
+
+
+class View(Struct, frozen=True):
+    """All that decides how a message looks to a destination."""
+
+    allowed: policy.Kinds
+    shapes: tuple[str, ...]
+    foreign_user_text: bool = False  # User messages may hold any kind of content.
+    tools_in_answers: bool = False  # The assistant's earlier messages may hold tool I/O as text.
+
+
+class Cleaner:
+    """Cleans for one set of allowed kinds. An image is kept only where `images` is given and admits it."""
+
+    def __init__(
+        self, masker: Masker, limits: Limits, allowed: policy.Kinds, is_summary: Callable[[str], bool]
+    ) -> None:
+        self._masker, self._limits, self._allowed = masker, limits, allowed
+        self._is_summary = is_summary
+        self._keep_paths = "paths" in allowed
+        self._short = lru_cache(maxsize=2048)(lambda text: masker.mask(text, None, self._keep_paths))
+        lengths = (limits.string_length, limits.conversation_bytes)
+        self._text_length = min(filter(None, lengths), default=None)
+
+    def text(self, text: str, limit: int | None) -> str:
+        if len(text) <= _SHORT <= (limit or _SHORT):
+            return self._short(text)
+        if not isinstance(text, snapshot.Head):
+            text = media.without_data_uris(text)
+        return self._masker.mask(text, limit, self._keep_paths)
+
+    def name(self, text: Any) -> Any:
+        return self.text(str(text), 200) if text else text
+
+    def value(self, value: Any, limit: int | None, images: Images | None, under: Name = Name.ORDINARY) -> Any:
+        """Clean a snapshot. `under` says how secret the name is that it stands under."""
+        if isinstance(value, str):
+            return self._string(value, limit, images, under)
+        if isinstance(value, dict):
+            # A schema describes a password and holds none.
+            inherited = Name.ORDINARY if "type" in value else under
+            label = value.get("name", value.get("key"))
+            cleaned = {}
+            for key, item in value.items():
+                kind = assignments.kind_of_key(label if key == "value" and isinstance(label, str) else key)
+                cleaned[self.text(key, limit)] = self.value(item, limit, images, max(kind, inherited))
+            return cleaned
+        if isinstance(value, list):
+            if len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], str):
+                kinds = (under, max(under, assignments.kind_of_key(value[0])))
+                return [
+                    self._string(item, limit, images, kind) for item, kind in zip(value, kinds, strict=True)
+                ]
+            return [self.value(item, limit, images, under) for item in value]
+        if isinstance(value, Struct):
+            return self.value(msgspec.to_builtins(value, builtin_types=(bytes,)), limit, images, under)
+        return REDACTED.decode() if under is Name.SECRET and type(value) is int else value
+
+    def _string(self, text: str, limit: int | None, images: Images | None, under: Name) -> Any:
+        if under and assignments.is_secret(under, text[:200].encode(errors="replace")):
+            return REDACTED.decode()
+        if encoded := None if isinstance(text, snapshot.Head) else media.as_encoded(text):
+            image = images.admit(encoded[1]) if images else None
+            return image or media.marker(self.name(encoded[0]), media.decoded_size(encoded[1]))
+        return self.text(text, limit)
+
+    def payload(self, value: Any, images: Images | None, decode: bool = False) -> Any:
+        """A tool's arguments or result. JSON text is cleaned as a value, so that it stays valid."""
+        limit = self._limits.tool_payload_length
+        if isinstance(value, str):
+            is_json = value.lstrip()[:1] in ("{", "[")
+            if not (is_json and decode):
+                cleaned = self._string(value, limit, images, Name.ORDINARY)
+                if not is_json or (cleaned == value and '"value"' not in value and "iVBOR" not in value):
+                    return cleaned
+            try:
+                value = msgspec.json.decode(value)
+            except (ValueError, RecursionError):
+                return self._string(value, limit, images, Name.ORDINARY)
+        return self.value(snapshot.copy(value, self._limits, limit, images is not None), limit, images)
+
+    def messages(self, messages: Iterable[Message], view: View, images: Images | None) -> list[Message]:
+        cleaned = []
+        for message in messages:
+            parts = [
+                each
+                for part in _with_thinking_apart(message)
+                for each in self._part(message.role, part, view, images)
+            ]
+            if parts:
+                cleaned.append(Message(message.role, parts, self.name(message.finish_reason)))
+        return cleaned
+
+    def tools(self, tools: Iterable[ToolDefinition]) -> list[ToolDefinition]:
+        limit = self._text_length
+        return [
+            ToolDefinition(
+                self.name(tool.name),
+                tool.description and self.text(tool.description, limit),
+                self.value(snapshot.copy(tool.parameters, _WHOLE, limit), limit, None),
+            )
+            for tool in tools
+        ]
+
+    def allows(self, role: Role, part: Part, view: View) -> bool:
+        allowed, needed = self._allowed, policy.needed_for_part(role, part)
+        if allowed >= policy.EVERY_KIND:
+            return True
+        if view.foreign_user_text and needed is policy.INPUTS:
+            needed = policy.CONVERSATION
+        elif view.tools_in_answers and needed is policy.OUTPUTS:
+            needed = policy.OUTPUTS | policy.TOOL_IO
+        return needed <= allowed and not (isinstance(part, Text) and self._is_summary(part.text))
+
+    def _part(self, role: Role, part: Part, view: View, images: Images | None) -> list[Any]:
+        if not self.allows(role, part, view):
+            if isinstance(part, ToolCall) and self._allowed >= policy.OUTPUTS:
+                # That a tool was called is metadata, and the answer makes no sense without it.
+                return [ToolCall(self.name(part.name), self.name(part.id), None, part.server_side)]
+            return []
+        if isinstance(part, ToolCall):
+            arguments = self.payload(part.arguments, None, decode=True)
+            return [ToolCall(self.name(part.name), self.name(part.id), arguments, part.server_side)]
+        if isinstance(part, ToolResult):
+            result = self.payload(part.result, images)
+            attached = [self._media(each, images) for each in part.media]
+            return [ToolResult(self.name(part.id), result, attached, part.is_error, part.server_side)]
+        if isinstance(part, Media):
+            return [self._media(part, images)]
+        return [type(part)(self.text(part.text, self._text_length))] if part.text else []
+
+    def _media(self, part: Media, images: Images | None) -> Any:
+        mime_type, base64 = part.mime_type, part.base64
+        if part.uri and part.uri.startswith("data:"):
+            mime_type, base64 = media.as_encoded(part.uri) or (mime_type, None)
+        elif part.uri and images and not base64:
+            return Media(self.name(part.modality), self.name(mime_type), uri=self.text(part.uri, 2000))
+        if base64 and images and (image := images.admit(base64)):
+            return image
+        size = media.decoded_size(base64) if base64 else None
+        return Text(media.marker(self.name(mime_type or part.modality), size))
+
+
+def _with_thinking_apart(message: Message) -> list[Part]:
+    """Many open models write their thinking into the answer, between tags."""
+    parts = message.parts
+    if message.role != "assistant" or not parts:
+        return parts
+    first = parts[0]
+    if not isinstance(first, Text) or "<think" not in first.text[:20]:
+        return parts
+    # A snapshot's head must stay whole, as its margin is what hides a secret at the cut.
+    if isinstance(first.text, snapshot.Head):
+        return [Thinking(first.text), *parts[1:]]
+    found = re.match(_INLINE_THINKING, first.text)
+    return [Thinking(found[2]), Text(first.text[found.end() :]), *parts[1:]] if found else parts

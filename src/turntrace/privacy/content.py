@@ -1,0 +1,187 @@
+"""The content attributes of one record, for the destinations that allow the same kinds."""
+
+from contextlib import suppress
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from turntrace.finished import Attributes, MediaUpload
+from turntrace.messages import Message, Role, Summary, Text
+from turntrace.privacy import policy, snapshot
+from turntrace.privacy.cleaning import Cleaner, View
+from turntrace.privacy.history import Cache, Histories
+from turntrace.privacy.masking import Masker
+from turntrace.privacy.media import Images
+from turntrace.privacy.provenance import Provenance
+from turntrace.privacy.shapes import SHAPES
+from turntrace.records import Generation, Run, Span, Tool
+from turntrace.settings.model import Limits
+
+Field = Literal["input", "output"]
+
+
+class Content(Struct):
+    attributes: dict[str, Attributes]  # By shape.
+    uploads: list[MediaUpload] = []
+
+
+class Contents:
+    def __init__(self, masker: Masker, limits: Limits) -> None:
+        self._masker, self._limits = masker, limits
+        self.provenance = Provenance()
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop all that was masked so far."""
+        self._cache = Cache()
+        self._cleaners: dict[policy.Kinds, Cleaner] = {}
+        self._histories: dict[View, Histories] = {}
+
+    def cleaner(self, allowed: policy.Kinds) -> Cleaner:
+        if allowed not in self._cleaners:
+            is_summary = self.provenance.is_summary
+            self._cleaners[allowed] = Cleaner(self._masker, self._limits, allowed, is_summary)
+        return self._cleaners[allowed]
+
+    def of(self, record: Span, allowed: policy.Kinds, shapes: tuple[str, ...]) -> Content:
+        content = Content({shape: {} for shape in shapes})
+        images = Images() if "media" in allowed else None
+        view = View(policy.allowed_in(record, allowed), shapes)
+        if isinstance(record, Generation):
+            everything = allowed >= policy.EVERY_KIND
+            if everything or record.purpose in (None, "tool"):  # The others are sent a whole transcript.
+                self._generation(record, view, images, content)
+            if everything and "raw" in allowed:
+                self._raw(record, view, content)
+        else:
+            self._side(record, "input", record.input, view, images, content)
+            self._side(record, "output", record.output, view, images, content)
+        content.uploads = images.uploads if images else []
+        return content
+
+    def _generation(self, record: Generation, view: View, images: Images | None, content: Content) -> None:
+        cleaner = self.cleaner(view.allowed)
+        if record.request is not None and record.request.prompt is not None:
+            own, asking = [], view
+            run = record.run
+            is_unclear = run is not None and (run.mixed_roles or policy.is_delegated(run))
+            if (
+                run is not None
+                and is_unclear
+                and not (record.under_tool or view.allowed >= policy.CONVERSATION)
+            ):
+                asking = View(view.allowed, view.shapes, True, run.mixed_roles)
+                while run.run is not None:
+                    run = run.run
+                prompt = [Text(run.input)] if isinstance(run.input, str) else run.input
+                if snapshot.is_conversation(prompt):
+                    own = cleaner.messages(_as_messages(prompt, "user"), view, None)
+            if asking not in self._histories:
+                self._histories[asking] = Histories(
+                    asking, cleaner, self._cache, self._limits.conversation_bytes
+                )
+            encoded = self._histories[asking].encode(record.request.prompt, own, images)
+            content.attributes.update(zip(view.shapes, encoded, strict=True))
+        if images is not None:
+            images.field = "output"
+        if record.reply is not None and (choices := cleaner.messages(record.reply.choices, view, images)):
+            for shape, attributes in content.attributes.items():
+                attributes |= SHAPES[shape].reply(choices)
+
+    def _raw(self, record: Generation, view: View, content: Content) -> None:
+        limit = self._limits.string_length
+        for index, body in enumerate((record.request_body, record.reply and record.reply.raw)):
+            # What is not one JSON value may hold a secret in pieces, so it is left out.
+            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+                copied = snapshot.copy(msgspec.json.decode(body or b""), self._limits, limit)
+                cleaned = self.cleaner(view.allowed).value(copied, limit, None)
+                for shape, attributes in content.attributes.items():
+                    attributes[SHAPES[shape].raw_keys[index]] = SHAPES[shape].text_of(cleaned)
+
+    def _side(
+        self, record: Span, field: Field, value: Any, view: View, images: Images | None, content: Content
+    ) -> None:
+        if value is None or not self._needed(record, field, value) <= view.allowed:
+            return
+        if images is not None:
+            images.field = field
+        cleaner = self.cleaner(view.allowed)
+        role: Role = "user" if field == "input" else "assistant"
+        if isinstance(value, Struct) and not isinstance(record, Tool):
+            value = [value]
+        if isinstance(record, Tool):
+            cleaned = cleaner.payload(value, images) if isinstance(value, str) else None
+            if cleaned is None:
+                cleaned = cleaner.value(value, self._limits.tool_payload_length, images)
+            for shape, attributes in content.attributes.items():
+                attributes[SHAPES[shape].tool_keys[field == "output"]] = SHAPES[shape].text_of(cleaned)
+        elif snapshot.is_conversation(value) or (isinstance(value, str) and isinstance(record, Run)):
+            parts = [Text(value)] if isinstance(value, str) else value
+            if messages := cleaner.messages(_as_messages(parts, role), view, images):
+                for shape, attributes in content.attributes.items():
+                    attributes |= SHAPES[shape].conversation(field, messages)
+        else:
+            cleaned = cleaner.value(value, self._limits.string_length, images)
+            for shape, attributes in content.attributes.items():
+                as_text = [Message(role, [Text(SHAPES[shape].text_of(cleaned))])]
+                attributes |= SHAPES[shape].side(field, cleaned, as_text if isinstance(record, Run) else None)
+
+    def _needed(self, record: Span, field: Field, value: Any) -> policy.Kinds:
+        needed = policy.needed_for_input(record) if field == "input" else policy.needed_for_output(record)
+        if isinstance(record, Tool):
+            return needed
+        if _holds(value, Summary):
+            return policy.EVERY_KIND if not snapshot.is_conversation(value) else needed
+        if (
+            isinstance(record, Run)
+            and not snapshot.is_conversation(value)
+            and _holds_transcript(value, field)
+        ):
+            return policy.CONVERSATION
+        if field == "output" and isinstance(record, Run) and self.provenance.ends_with_tool(record, value):
+            return needed | policy.TOOL_IO
+        return needed
+
+
+def _as_messages(items: list[Any], role: Role) -> list[Message]:
+    messages = [item for item in items if isinstance(item, Message)]
+    parts: list[Any] = [Text(item) if isinstance(item, str) else item for item in items]
+    parts = [part for part in parts if isinstance(part, snapshot.PARTS)]
+    return [*messages, Message(role, parts)] if parts else messages
+
+
+def _holds(value: Any, kind: type) -> bool:
+    if isinstance(value, dict | list):
+        return any(_holds(item, kind) for item in (value.values() if isinstance(value, dict) else value))
+    return isinstance(value, kind) or (isinstance(value, Message) and _holds(value.parts, kind))
+
+
+def _holds_transcript(value: Any, field: Field) -> bool:
+    """Whether a run's own value, such as a graph's state, has messages of another speaker in it."""
+    if isinstance(value, list):
+        return any(_holds_transcript(item, field) for item in value)
+    if not isinstance(value, dict):
+        return False
+    speaker = value.get("role", value.get("type"))
+    others = _OTHER_SPEAKERS[field]
+    if isinstance(speaker, str) and speaker in others and not value.keys().isdisjoint(_MESSAGE_KEYS):
+        return True
+    return any(isinstance(item, Struct) or _holds_transcript(item, field) for item in value.values())
+
+
+_MESSAGE_KEYS = ("content", "parts", "output", "arguments", "input", "thinking", "summary")
+_NEITHER = frozenset(
+    [
+        "system",
+        "developer",
+        "tool",
+        "function_call",
+        "function_call_output",
+        "tool_use",
+        "tool_result",
+        "thinking",
+        "reasoning",
+    ]
+)
+_OTHER_SPEAKERS = {"input": _NEITHER | {"assistant", "ai", "model"}, "output": _NEITHER | {"user", "human"}}

@@ -1,0 +1,134 @@
+"""Secrets that are known by their shape.
+
+Each pattern opens with a literal, which `re` skips to quickly, and no pattern reads the same long
+stretch twice.
+"""
+
+import binascii
+
+from turntrace.privacy.patterns import REDACTED, Findings, compiled
+from turntrace.privacy.snapshot import MARGIN
+
+
+class _Prefixes:
+    """Formats whose prefixes end in the same rare character, so that one pass finds them all."""
+
+    def __init__(self, anchor: bytes, guard: bytes, *formats: tuple[bytes, bytes]) -> None:
+        self.anchor = anchor
+        self._lengths = [len(prefix) - 1 for prefix, _ in formats]
+        self._guard = anchor + guard
+        self._pattern = b"%s(?:%s)" % (self._guard, b"|".join(b"(?<=%s)(%s)" % each for each in formats))
+
+    def find(self, data: bytes) -> Findings:
+        if first := compiled(self._guard).search(data):
+            for match in compiled(self._pattern).finditer(data, first.start()):
+                yield match.start() - self._lengths[(match.lastindex or 0) - 1], match.end(), REDACTED
+
+
+_PREFIXES = (
+    _Prefixes(
+        b"-",
+        rb"(?<=[sp]k-|x[a-z]-|a[it]-|[plP][pxyiX]-)(?!.k-)(?=[\w-]{10})",
+        # After a vowel, `sk-` is the end of a word such as `task`, so more proof is needed.
+        (
+            b"sk-",
+            rb"(?:(?<![aeiou]sk-)(?:lf-|ant-|(?=[\w-]{16})(?:[a-z]{1,8}+-)?(?:[a-z]{20}|[a-z]*+[A-Z0-9]))"
+            rb"|ant-[a-z]{3,5}\d|lf-[0-9a-f]{8}-|(?:proj|svcacct|admin|or-v1)-(?:\w{20}|[\w-]{40})"
+            rb"|(?=[a-z0-9]{0,31}+[A-Z])[a-zA-Z0-9]{32})[\w-]*+",
+        ),
+        (b"pk-", rb"lf-[\w-]++"),
+        (b"xox.-", rb"[\w-]++"),
+        (b"xapp-", rb"\d-[\w-]++"),
+        (b"glpat-", rb"[\w-]{16,}+"),
+        (b"GOCSPX-", rb"[\w-]++"),
+        (b"pypi-", rb"AgE[\w-]++"),
+        (b"nvapi-", rb"[\w-]{32,}+"),
+        (b"tvly-", rb"(?:dev-|prod-)?\w{24,}+"),
+        (b"xai-", rb"[a-zA-Z0-9]{32,}+"),
+        (b"pplx-", rb"[a-zA-Z0-9]{32,}+"),
+    ),
+    _Prefixes(
+        b"_",
+        rb"(?<=[hpasvre][pousrtmfkec8]_)(?=[a-zA-Z0-9]{16}|[A-Z0-9])",
+        (b"gh._", rb"[a-zA-Z0-9]{20,}+"),
+        (b"github_pat_", rb"\w{20,}+"),
+        (b"npm_", rb"[a-zA-Z0-9]{24,}+"),
+        (b"hf_", rb"[a-zA-Z0-9]{24,}+"),
+        (b"gsk_", rb"[a-zA-Z0-9]{32,}+"),
+        (b"r8_", rb"[a-zA-Z0-9]{32,}+"),
+        (b".k_live_", rb"[a-zA-Z0-9]{16,}+"),
+        (b".k_test_", rb"[a-zA-Z0-9]{16,}+"),
+        (b"whsec_", rb"[a-zA-Z0-9+/=]{24,}+"),
+        (b"lsv2_.._", rb"\w{24,}+"),
+    ),
+    _Prefixes(
+        b"I",
+        rb"(?<=[AKS]I)(?=[Az])",
+        (b"AKI", rb"A[A-Z0-9]{16,}+"),
+        (b"ASI", rb"A[A-Z0-9]{16}(?![A-Z0-9])"),
+        (b"AI", rb"za[\w-]{30,}+"),
+    ),
+)
+
+# A needle that must be present, and a pattern whose last matched group is the secret.
+_GROUPS = (
+    (b"ya29.", rb"(ya29\.[\w.-]{20,}+)"),
+    (b"hooks.slack.com/", rb"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{16,}+)"),
+    (
+        b"@",
+        rb"://(?:[^\s/:\"']{0,256}+:(?!\d{1,5}+[/?#\"',]|\$?[{<])(?:([^\s/\"]+)@|([^\s@:\"]{1,128}+)@)"
+        rb"|([\w-]{20,256}+)@)",
+    ),
+    (b"curl ", rb" (?:-u|--user)[ =]['\"]?[^\s:]{1,128}+:(?![${<])([^\s'\"]++)"),
+)
+
+_JWT = rb"J(?<=eyJ)[\w-]{8,}+(\.[\w-]*+(?:\.[\w-]++){0,3})?"
+_KEY_START = rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+_KEY_END = rb"-----END [A-Z0-9 ]{0,40}+-----"
+_KEY_TEXT = rb"[a-zA-Z0-9+/=]{20}"
+_BEARER = rb"bearer(?:[ \t]{1,8}+|%20)(?![a-z-]{1,19}+\.?(?![\w.~+/=-]))([\w~+/=-][\w.~+/=-]{5,}+)"
+_BASIC = rb"basic (?![a-z]{1,11}+[ .,])([a-z0-9+/]{4,}+={0,2})"
+
+
+def find(data: bytes, lowered: bytes) -> Findings:
+    for prefixes in _PREFIXES:
+        if prefixes.anchor in data:
+            yield from prefixes.find(data)
+    for needle, pattern in _GROUPS:
+        if needle in data:
+            for match in compiled(pattern).finditer(data):
+                yield *match.span(match.lastindex or 0), REDACTED
+    if b"J" in data and b"eyJ" in data:
+        for match in compiled(_JWT).finditer(data):
+            # The dot after a very long header may lie beyond the text that is looked at.
+            is_token = len(match[1] or b"") > 1 or match.end() - match.start() >= MARGIN - 2
+            yield (match.start() - 2, match.end(), REDACTED) if is_token else None
+    if b"V" in data and b"PRIVATE KEY" in data:
+        yield from _private_keys(data)
+    if b"bearer" in lowered:
+        for match in compiled(_BEARER).finditer(lowered):
+            yield *match.span(1), REDACTED
+    if b"basic " in lowered:
+        for match in compiled(_BASIC).finditer(lowered):
+            yield (*match.span(1), REDACTED) if _is_login(data[match.start(1) : match.end()]) else None
+
+
+def _private_keys(data: bytes) -> Findings:
+    """A key whose end is missing is masked up to the next armour line, or to the end of the text."""
+    for start in compiled(_KEY_START).finditer(data):
+        stop = data.find(b"-----", start.end())
+        stop = len(data) if stop < 0 else stop
+        if end := compiled(_KEY_END).match(data, stop):
+            yield start.start(), end.end(), REDACTED
+        elif compiled(_KEY_TEXT).search(data, start.end(), start.end() + 200):
+            yield start.start(), stop, REDACTED
+        else:
+            yield None
+
+
+def _is_login(encoded: bytes) -> bool:
+    try:
+        decoded = binascii.a2b_base64(encoded[:1024].rstrip(b"=") + b"==").decode()
+    except ValueError:
+        return False
+    return ":" in decoded and decoded.isprintable()

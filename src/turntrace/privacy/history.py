@@ -1,0 +1,157 @@
+"""A request's messages, each cleaned and encoded once however often an agent resends it."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import DecodeError, Raw, Struct
+
+from turntrace.finished import Attributes
+from turntrace.messages import Media, Message, Prompt, Text, ToolResult
+from turntrace.privacy import policy
+from turntrace.privacy.cleaning import Cleaner, View
+from turntrace.privacy.media import Images
+from turntrace.privacy.shapes import SHAPES
+from turntrace.privacy.snapshot import UNLIMITED
+
+CACHE_BYTES = 16_000_000
+_ENTRY_OVERHEAD = 500  # The key's and the entry's own objects.
+_LONGEST_KEY = 32_000
+_LONE_SURROGATE = rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f].."
+
+
+class Entry(Struct, gc=False):
+    """One entry of a history, encoded in each of a view's shapes."""
+
+    pieces: tuple[bytes, ...]
+    size: int
+    is_system: bool = False
+    is_answer: bool = False
+    has_media: bool = False
+
+
+class Cache:
+    """Keeps what was used lately, in two halves: when the newer is full, the older is let go."""
+
+    def __init__(self) -> None:
+        self.newer: dict[Any, Entry] = {}
+        self._older: dict[Any, Entry] = {}
+        self._bytes = 0
+
+    def recall(self, key: tuple[Any, ...], make: Callable[[], Entry]) -> Entry:
+        entry = self._older.pop(key, None) or make()
+        cost = _ENTRY_OVERHEAD + len(key[0]) + sum(map(len, entry.pieces))
+        if cost <= CACHE_BYTES // 2:
+            if self._bytes + cost > CACHE_BYTES // 2:
+                self._older, self.newer, self._bytes = self.newer, {}, 0
+            self.newer[key] = entry
+            self._bytes += cost
+        return entry
+
+
+class Histories:
+    """Encodes prompts as one view sees them."""
+
+    def __init__(self, view: View, cleaner: Cleaner, cache: Cache, most_bytes: int | None) -> None:
+        self._view, self._cleaner, self._cache = view, cleaner, cache
+        self._most_bytes = most_bytes or UNLIMITED
+        self._shapes = [SHAPES[name] for name in view.shapes]
+
+    def encode(self, prompt: Prompt, own: list[Message], images: Images | None) -> list[Attributes]:
+        """The attributes for each shape. `own` is the user's prompt, cleaned, if the history hides it."""
+        history, read = prompt.history, prompt.read_entry
+        system = []
+        if prompt.system is not None and self._view.allowed >= policy.SYSTEM_PROMPT:
+            system.append(self._entry(prompt.system, prompt.read_system, self._instructions))
+        first = 0
+        while first < len(history):
+            entry = self._entry(history[first], read, self._instructions)
+            if not entry.is_system:
+                break
+            system.append(entry)
+            first += 1
+        room = self._most_bytes - sum(entry.size for entry in system)
+
+        kept: list[Entry] = []
+        make = self._messages
+        for index in range(len(history) - 1, first - 1, -1):
+            entry = self._entry(history[index], read, make)
+            room -= entry.size
+            if room < 0 and any(each.size for each in kept):
+                note = Message("system", [Text(f"[truncated: {index + 1 - first} earlier messages]")])
+                kept.append(self._encoded([note]))
+                break
+            if entry.is_answer:
+                images = None  # What the model has answered is history, which keeps its markers.
+            elif images is not None and entry.has_media:
+                entry = make(_decoded(history[index], read), images)
+            kept.append(entry)
+        if own:
+            kept.append(self._encoded(own))
+        kept.reverse()
+
+        tools = None
+        if prompt.tools is not None and self._view.allowed >= policy.SYSTEM_PROMPT:
+            tools = self._entry(prompt.tools, prompt.read_tools, self._tools)
+        return [
+            shape.request(_pieces(system, index), _pieces(kept, index), tools.pieces[index] if tools else b"")
+            for index, shape in enumerate(self._shapes)
+        ]
+
+    def _entry(self, raw: Raw, read: Callable[[Raw], Any], make: Callable[[Any], Entry]) -> Entry:
+        key = (bytes(raw) if len(raw) <= _LONGEST_KEY else hashlib.sha256(raw).digest(), read, make)
+        return self._cache.newer.get(key) or self._cache.recall(key, lambda: make(_decoded(raw, read)))
+
+    def _instructions(self, messages: list[Message]) -> Entry:
+        if not messages or any(message.role != "system" for message in messages):
+            return Entry((b"",) * len(self._shapes), 0)
+        cleaned = self._cleaner.messages(messages, self._view, None)
+        pieces = tuple(shape.instructions(cleaned) for shape in self._shapes)
+        return Entry(pieces, max(map(len, pieces)), is_system=True)
+
+    def _messages(self, messages: list[Message], images: Images | None = None) -> Entry:
+        cleaned = self._cleaner.messages(messages, self._view, images)
+        entry = self._encoded(cleaned)
+        if entry.size > self._most_bytes and images is None:
+            entry = self._newest_parts(cleaned)
+        for message in messages:
+            entry.is_answer |= message.role == "assistant"
+            if "media" in self._view.allowed:
+                entry.has_media |= any(isinstance(part, Media | ToolResult) for part in message.parts)
+        return entry
+
+    def _newest_parts(self, messages: list[Message]) -> Entry:
+        """Cuts one entry that is by itself over the limit."""
+        singles = [Message(message.role, [part]) for message in messages for part in message.parts]
+        room, start = self._most_bytes - self._encoded(singles[-1:]).size, len(singles) - 1
+        while start and (room := room - self._encoded([singles[start - 1]]).size - 1) >= 0:
+            start -= 1
+        note = [Message("system", [Text(f"[truncated: {start} earlier parts]")])] if start else []
+        return self._encoded(note + singles[start:])
+
+    def _tools(self, tools: list[Any]) -> Entry:
+        cleaned = self._cleaner.tools(tools)
+        pieces = tuple(shape.tools(cleaned) for shape in self._shapes)
+        if len(pieces[0]) > self._most_bytes:
+            for tool in cleaned:
+                tool.description, tool.parameters = "[truncated: too many tools to describe]", None
+            pieces = tuple(shape.tools(cleaned) for shape in self._shapes)
+        return Entry(pieces, 0)
+
+    def _encoded(self, messages: list[Message]) -> Entry:
+        pieces = tuple([shape.messages(messages) for shape in self._shapes])
+        size = max(map(len, pieces))
+        return Entry(pieces, size and size + 1)
+
+
+def _pieces(entries: list[Entry], index: int) -> list[bytes]:
+    return [entry.pieces[index] for entry in entries if entry.size]
+
+
+def _decoded(raw: Raw, read: Callable[[Raw], Any]) -> Any:
+    try:
+        return read(raw)
+    except DecodeError:
+        # Half an emoji is valid JSON to a provider, but not to a strict reader.
+        return read(Raw(re.sub(_LONE_SURROGATE, lambda found: found[1] or b"?", bytes(raw))))

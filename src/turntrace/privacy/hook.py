@@ -1,0 +1,67 @@
+"""The user's own redaction function, which sees each record last."""
+
+import pkgutil
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from turntrace.diagnostics import warn_once
+from turntrace.finished import FinishedLog, FinishedSpan, Score
+from turntrace.privacy.shapes import media_token
+from turntrace.records import Identity
+from turntrace.tracing.activation import CONTEXT
+
+Item = TypeVar("Item", FinishedSpan, FinishedLog, Score)
+
+_SHOWN: dict[type, tuple[str, tuple[str, ...]]] = {
+    FinishedSpan: ("span", ("name", "attributes", "events", "status_message")),
+    FinishedLog: ("log", ("name", "attributes")),
+    Score: ("score", ("name", "value", "comment")),
+}
+
+
+class Hook:
+    def __init__(self, function: str | Callable[..., Any]) -> None:
+        self._function = function
+
+    def apply(self, item: Item, bare: Item, destination: str) -> Item | None:
+        """What the function makes of `item`. If it fails, `bare`, which is the same without content."""
+        kind, fields = _SHOWN[type(item)]
+        record = {name: msgspec.to_builtins(getattr(item, name)) for name in fields}
+        # Tracing a model call that the function makes would call it again, for ever.
+        token = CONTEXT.set(Identity(enabled=False))
+        try:
+            if isinstance(self._function, str):
+                self._function = pkgutil.resolve_name(self._function)
+            assert callable(self._function)
+            edited = self._function({"type": kind, "destination": destination, **record})
+            return None if edited is None else _checked(item, {name: edited[name] for name in fields})
+        except (Exception, SystemExit) as error:
+            doing = "be imported" if isinstance(self._function, str) else "process a record"
+            # The error's own text may quote content.
+            warn_once(
+                f"the TURNTRACE_REDACT function could not {doing} ({type(error).__name__}), "
+                "so content is dropped",
+                key="redact",
+            )
+            return bare
+        finally:
+            CONTEXT.reset(token)
+
+
+def _checked(item: Item, edits: dict[str, Any]) -> Item:
+    """Through JSON and back, which refuses whatever a destination could not encode."""
+    if "attributes" in edits:
+        edits["attributes"] = {key: value for key, value in edits["attributes"].items() if value is not None}
+    types = {field.name: field.type for field in msgspec.structs.fields(item)}
+    edits = {
+        name: msgspec.json.decode(msgspec.json.encode(value), type=types[name])
+        for name, value in edits.items()
+    }
+    edited = replace(item, **edits)
+    if isinstance(edited, FinishedSpan) and edited.media:
+        texts = [value for value in edited.attributes.values() if isinstance(value, str)]
+        edited.media = [each for each in edited.media if any(media_token(each) in text for text in texts)]
+    return edited

@@ -1,0 +1,96 @@
+"""Notices content that comes back in another role: summaries as prompts, tool results as answers."""
+
+from collections import OrderedDict
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from turntrace.messages import Summary, Text
+from turntrace.records import Generation, Run, Span, Tool
+
+# How SDKs introduce a summary, which may have been made in another process.
+_INTRODUCTIONS = (
+    "The conversation history before this point was compacted",
+    "The following is a summary of a branch",
+    "Previous conversation summary",
+    "Here is a summary of the conversation",
+    "You are in the middle of a conversation that has been summarized",
+    "This session is being continued from a previous conversation",
+    "Another language model started to solve this problem",
+    "This is a summary of our conversation",
+    "## Conversation Summary",
+    "<summary>",
+)
+_EMBEDDED = ("<summary_of_previous_interactions>", "<CONVERSATION HISTORY>")
+_PROBE_LENGTH = 40
+_PROBES_A_SESSION = 48
+_MOST_REMEMBERED = 4096
+# Tools through which the model gives its answer, and which only hand it back.
+_ANSWER_TOOLS = frozenset({"final_answer", "final_result", "set_model_response"})
+
+Value = TypeVar("Value")
+
+
+class _Latest(Struct):
+    call_ns: int = 0
+    tool_ns: int = 0
+    text_hash: int = 0
+
+
+class Provenance:
+    def __init__(self) -> None:
+        self._probes: OrderedDict[Any, list[str]] = OrderedDict()
+        self._runs: OrderedDict[Any, _Latest] = OrderedDict()
+        self._session: str | None = None
+
+    def note(self, record: Span, session_id: str | None) -> None:
+        """Called for each record, before its content is judged."""
+        self._session = session_id
+        if isinstance(record, Generation) and record.reply is not None:
+            parts = [part for choice in record.reply.choices for part in choice.parts]
+            text = "".join(part.text for part in parts if isinstance(part, Text | Summary)).strip()
+            if record.purpose in ("compaction", "branch_summary"):
+                self._note_summary(text)
+            for latest in self._enclosing(record):
+                if record.start_ns >= latest.call_ns:
+                    latest.call_ns, latest.text_hash = record.start_ns, hash(text)
+        elif isinstance(record, Tool) and record.name not in _ANSWER_TOOLS:
+            for latest in self._enclosing(record):
+                latest.tool_ns = max(latest.tool_ns, record.start_ns)
+
+    def is_summary(self, text: str) -> bool:
+        if text[:200].lstrip().startswith(_INTRODUCTIONS) or (
+            "<" in text and any(map(text.__contains__, _EMBEDDED))
+        ):
+            return True
+        sessions = {self._session, None}
+        return any(probe in text for session in sessions for probe in self._probes.get(session, ()))
+
+    def ends_with_tool(self, run: Run, output: Any) -> bool:
+        """Whether no model spoke after the run's last tool, so that `output` may be that tool's result."""
+        latest = self._runs.get(run.span_id)
+        if latest is None or latest.tool_ns <= latest.call_ns:
+            return False
+        return not (isinstance(output, str) and hash(output.strip()) == latest.text_hash)
+
+    def _note_summary(self, text: str) -> None:
+        if len(text) >= 8:
+            # An SDK may trim either end before it uses the summary.
+            last = max(0, len(text) - _PROBE_LENGTH)
+            probes = _recent(self._probes, self._session, [])
+            probes += {text[start : start + _PROBE_LENGTH] for start in (0, last // 2, last)}
+            del probes[:-_PROBES_A_SESSION]
+
+    def _enclosing(self, record: Span) -> list[_Latest]:
+        found, run = [], None if record.under_tool or getattr(record, "purpose", None) else record.run
+        while run is not None:
+            found.append(_recent(self._runs, run.span_id, _Latest()))
+            run = run.run
+        return found
+
+
+def _recent(known: OrderedDict[Any, Value], key: Any, default: Value) -> Value:
+    value = known[key] = known.pop(key, default)
+    if len(known) > _MOST_REMEMBERED:
+        known.popitem(last=False)
+    return value

@@ -1,0 +1,143 @@
+import base64
+import hashlib
+import json
+import re
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.privacy.samples import HARMLESS, SETTINGS, TOKENS, noise
+from turntrace.privacy.masking import DENSE_LENGTH, MOST_CANDIDATES, Masker, environment_secrets
+
+CREDENTIAL = 'odd "shape" é/' + noise(12)
+mask = Masker([CREDENTIAL, "abcd"]).mask
+VALUE = noise(18)
+PLANTED = [
+    *((token, token[12:] if "\n" not in token else token.split("\n")[2]) for token in TOKENS.values()),
+    *((setting % VALUE, VALUE) for setting in SETTINGS),
+    (CREDENTIAL, CREDENTIAL[-12:]),
+]
+seeded = settings(max_examples=400, derandomize=True, deadline=None, database=None)
+
+
+def survives(secret, text):
+    return any(secret[start : start + 6] in text for start in range(len(secret) - 5))
+
+
+@pytest.mark.parametrize("name", TOKENS)
+def test_a_token_is_masked_whole_and_its_surroundings_stay(name):
+    assert mask(f"use {TOKENS[name]} now") == "use [REDACTED] now"
+
+
+@pytest.mark.parametrize("name", TOKENS)
+@pytest.mark.parametrize("before", ["x", "a", "\\n", "%3D", "\x1b[32m", "é"])
+def test_a_token_is_masked_when_glued_to_other_text(name, before):
+    assert mask(before + TOKENS[name]) == before + "[REDACTED]"
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_a_named_secret_is_masked_however_often_it_was_escaped(setting):
+    text = f"before\n{setting % VALUE}\nafter"
+    for _ in range(3):
+        masked = mask(text)
+        assert not survives(VALUE, masked)
+        assert "before" in masked and "after" in masked
+        text = json.dumps(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["password=swordfish", "password: swordfish", "password = swordfish", "my password: swordfish and more"],
+)
+def test_a_password_may_be_a_plain_word(text):
+    assert mask(text) == text.replace("swordfish", "[REDACTED]")
+
+
+def test_a_basic_header_is_masked():
+    login = base64.b64encode(b"admin:" + VALUE.encode()).decode()
+    assert mask(f"sent Basic {login} to it") == "sent Basic [REDACTED] to it"
+
+
+def test_a_private_key_without_its_end_is_masked():
+    assert mask("key:\n" + TOKENS["private key"][:150]) == "key:\n[REDACTED]"
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_prose_code_counts_and_ids_stay(text):
+    assert mask(text) == text
+
+
+def test_a_credential_is_masked_in_each_spelling():
+    for spelling in (CREDENTIAL, json.dumps(CREDENTIAL)[1:-1], quote(CREDENTIAL, safe="")):
+        assert mask(f"<{spelling}>") == "<[REDACTED]>"
+    assert mask("abcd, not abcdef") == "[REDACTED], not abcdef"
+
+
+def test_escaping_plain_characters_hides_nothing():
+    escaped = "".join(f"\\u{ord(character):04x}" for character in TOKENS["github"])
+    assert mask(f'"{escaped}"') == '"[REDACTED]"'
+    assert not survives(VALUE, mask(f'"postgres:\\/\\/app:{VALUE}@db"'))
+    assert mask('"a\\/b \\u003c"') == '"a\\/b \\u003c"'
+
+
+def test_keys_in_the_environment_are_known_but_stand_ins_are_not(monkeypatch, tmp_path):
+    kept = {"A_API_KEY": "not-needed", "B_PASSWORD": "postgres", "C_CREDENTIALS": str(tmp_path)}
+    kept |= {"D_MAX_TOKENS": "12345678", "E_PUBLIC_KEY": noise(20)}
+    secret = {"MISTRAL_API_KEY": noise(32), "AWS_SECRET_ACCESS_KEY": noise(40), "HF_TOKEN": noise(9)}
+    for name, value in (kept | secret).items():
+        monkeypatch.setenv(name, value)
+    assert environment_secrets() & {*kept.values(), *secret.values()} == set(secret.values())
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/home/jane/notes.txt",
+        "/Users/Jane Doe/Documents/tax",
+        "/var/lib/données/日本語",
+        "/elsewhere/project/main.py",
+        "/etc/passwd",
+        "C:\\Users\\jane\\notes.txt",
+        "C:\\Program Files (x86)\\App\\new.exe",
+        "d:/work/x",
+        "\\\\server\\share\\notes.txt",
+    ],
+)
+def test_an_absolute_path_has_one_hash_wherever_it_stands(path):
+    hashed = mask(path)
+    assert re.fullmatch(r"\[PATH_HASH:[0-9a-f]{12}\]", hashed)
+    for frame in ("see %s.", 'File "%s", line 3', "(%s)", "%s:12: error", "cwd=%s", "a\n%s\nb"):
+        assert mask(frame % path) == frame % hashed
+    assert mask(json.dumps({"in": "\n" + path}, ensure_ascii=False)) == json.dumps({"in": "\n" + hashed})
+    assert mask(path, keep_paths=True) == path
+
+
+def test_a_path_hash_is_the_same_in_every_process_and_in_file_urls():
+    assert mask("/home/jane") == f"[PATH_HASH:{hashlib.sha256(b'/home/jane').hexdigest()[:12]}]"
+    assert mask("file:///home/jane") == "file://" + mask("/home/jane")
+    assert mask("PATH=/usr/bin:/home/jane") == f"PATH={mask('/usr/bin')}:{mask('/home/jane')}"
+
+
+@seeded
+@given(st.sampled_from(PLANTED), st.text(max_size=40), st.text(max_size=40), st.integers(0, 2), st.data())
+def test_no_secret_survives_any_position_escaping_or_cut(planted, before, after, escapes, data):
+    text = f"{before}\n{planted[0]}\n{after}"
+    for _ in range(escapes):
+        text = json.dumps(text, ensure_ascii=False)
+    assert not survives(planted[1], mask(text, data.draw(st.integers(1, len(text)))))
+
+
+@seeded
+@given(st.text(st.characters() | st.sampled_from("\ud83d\"\\:=/-_' "), max_size=200), st.integers(1, 200))
+def test_any_text_comes_out_as_utf8_with_its_cut_marked(text, limit):
+    masked = mask(text, limit)
+    assert masked.encode().decode() == masked
+    assert masked.endswith(f"[truncated: {len(text) - limit} more characters]") == (len(text) > limit)
+
+
+def test_a_text_with_too_many_secrets_to_examine_is_visibly_cut():
+    masked = mask(f"password={VALUE}\n" * (MOST_CANDIDATES + 1))
+    assert not survives(VALUE, masked) and len(masked) < DENSE_LENGTH
+    assert masked.endswith(" more characters]")
