@@ -312,3 +312,30 @@ def test_a_handoffs_retelling_of_the_history_does_not_leak_tool_results(traced, 
     traced(lambda: run_agent(agent, run_config=RunConfig(nest_handoff_history=True)), "conversations")
     assert "424242424" in model.requests[-1].text
     assert b"Done." in otlp.raw and b"424242424" not in otlp.raw
+
+
+if hasattr(RunConfig, "input_queue"):
+
+    def test_live_input_stays_in_the_run_as_an_event(traced, model, run_agent):
+        queue = agents.RunInputQueue()
+
+        @function_tool
+        async def wait() -> str:
+            queue.steer("In French.")
+            return "Waited."
+
+        model.script = [calling("wait"), "Bonjour."]
+        (root,) = traced(lambda: run_agent(agent_with(wait), run_config=RunConfig(input_queue=queue)))
+        assert [(event.name, event.attributes) for event in root.events] == [
+            ("steering", {"input": "In French."})
+        ]
+
+
+if hasattr(RunConfig, "tool_not_found_behavior"):
+
+    def test_a_call_to_an_unknown_tool_is_a_failed_tool(traced, model, otlp, run_agent):
+        model.script = [calling("guess"), "Sorry."]
+        config = RunConfig(tool_not_found_behavior="return_error_to_model")
+        traced(lambda: run_agent(agent_with(add), run_config=config))
+        tool = otlp.one("execute_tool guess")
+        assert (tool["error.type"], tool.parent.type) == ("tool_not_found", "generation")

@@ -6,12 +6,14 @@ from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from turntrace.adapter import Adapter, Call, Patch, current, enclosing
+from turntrace.adapter import Adapter, Call, Patch, current, enclosing, log_event
 from turntrace.agents.openai_agents_models import MODEL_PATCHES
 from turntrace.records import Identity, Run, Scope, Tool
 
 # The SDK forgets the group id of `with trace(...)` when its own tracing is off.
 _group_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+# Live input comes from outside the run that takes it.
+_runs_by_queue: WeakKeyDictionary[Any, Run] = WeakKeyDictionary()
 
 
 def start_run(call: Call) -> Run:
@@ -35,12 +37,15 @@ def _run(call: Call, given: Any, resumed: Any) -> Run:
         or call.arg("conversation_id")
         or _field(resumed, "_conversation_id")
     )
-    return Run(
+    run = Run(
         name=agent.name,
         input=_prompt(given) if resumed is None else None,
         ids=Identity(session_id=session_id),
         resumed=resumed is not None,
     )
+    if (queue := _field(call.arg("run_config"), "input_queue")) is not None:
+        _runs_by_queue[queue] = run
+    return run
 
 
 def _prompt(given: Any) -> str | None:
@@ -75,6 +80,12 @@ def finish_group(scope: Scope, trace: Any) -> None:
 def finish_opening_conversation(scope: Scope, conversation_id: str) -> None:
     if scope.run is not None and scope.run.ids is not None:
         scope.run.ids = scope.run.ids.over(Identity(session_id=conversation_id))
+
+
+def note_live_input(call: Call) -> None:
+    run, text = _runs_by_queue.get(call.instance), call.arg("text")
+    if run is not None and not run.ended and isinstance(text, str):
+        log_event("steering", span=run, content={"inputs": {"input": text}})
 
 
 def finish_run(run: Run, result: Any) -> None:
@@ -187,6 +198,7 @@ ADAPTER = Adapter(
         Patch("agents.run:AgentRunner.run", start_run, finish_run),
         # The background task of run_streamed. Functions are patched where they were imported by name.
         Patch("agents.run:start_streaming", start_streamed_run, finish_streamed_run),
+        Patch("agents.run_config:RunInputQueue.add_input", note_live_input, optional=True),
         Patch("agents.tracing.provider:DefaultTraceProvider.create_trace", start_group, finish_group),
         Patch(
             "agents.memory.openai_conversations_session:OpenAIConversationsSession._get_session_id",
