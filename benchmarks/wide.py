@@ -69,9 +69,9 @@ def _long_stream(size):
 
 
 def _concurrent(size):
-    streams, script = 100 * size, Script(pause=0.05)
+    streams, script = 100 * size, Script(words=10, pause=0.05 * size)
     workload = _heavy(
-        "concurrent_streams", options={"streams": streams}, script=script, answers=streams, rounds=3
+        "concurrent_streams", options={"streams": streams}, script=script, answers=streams, rounds=2
     )
     return f"{streams} streams", workload
 
@@ -148,7 +148,7 @@ def wide_table(rows):
         ]
 
     header = ["Case", "1x → 10x", "Subject", "Content", "Added CPU, ms", "Noise", "Growth (goal ≤ 10)"]
-    header += ["Caller's thread, ms", "Peak memory, MB", "Worst event-loop lag, ms"]
+    header += ["Caller's thread, ms", "Peak memory, MB", "Added to the worst event-loop lag, ms"]
     return table(header, map(cells, rows))
 
 

@@ -111,7 +111,8 @@ def concurrent_streams(url, streams):
         for _ in range(streams)
     ]
 
-    async def read(client):
+    async def read(number, client):
+        await asyncio.sleep(number * 0.005)  # All at once, the starts alone would stall the loop.
         chunks = await client.chat.completions.create(model=OPENAI_MODEL, messages=_SHORT, **_STREAMED)
         return "".join([chunk.choices[0].delta.content or "" async for chunk in chunks if chunk.choices])
 
@@ -123,7 +124,7 @@ def concurrent_streams(url, streams):
 
     async def read_all():
         watcher = asyncio.create_task(watch())
-        answers = await asyncio.gather(*map(read, clients))
+        answers = await asyncio.gather(*map(read, range(streams), clients))
         watcher.cancel()
         return answers[-1]
 

@@ -1,7 +1,6 @@
 """The method: processes take turns on one core, and each is compared with a bare one, round by round."""
 
 import math
-import os
 import random
 import subprocess
 import sys
@@ -44,8 +43,6 @@ def measure(server, workload, subjects, contents, repeats):
     for subject, content in entries:
         prime(server, subject, workload, content)
     print(f"measuring {workload.name}", file=sys.stderr)
-    # The server keeps off the measuring core. The threads that it starts from now on inherit this.
-    os.sched_setaffinity(server.thread_id, CORES[:-1] or CORES)
     one_set = _whole_processes if workload.whole_process else _turns
     sets = [one_set(server, workload, entries) for _ in range(repeats)]
     return [_combine(results) for results in zip(*sets, strict=True)]

@@ -6,16 +6,20 @@ here, and read once the measuring is over.
 
 import gzip
 import json
+import os
 import re
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from queue import SimpleQueue
 
 from benchmarks.child.script import RESULT_MARK
 from benchmarks.rig import replies
+from benchmarks.rig.processes import CORES
 
 
 @dataclass(frozen=True)
@@ -96,10 +100,10 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.send_header("content-length", str(len(pieces[0])))
         self.end_headers()
-        for piece in pieces:
-            self.wfile.write(piece)
-            self.wfile.flush()
-            time.sleep(pause)
+        self.wfile.write(pieces[0])
+        self.wfile.flush()
+        if len(pieces) > 1:
+            self.server.paced.put((time.monotonic() + pause, pause, self.connection, pieces[1:]))
 
     def log_message(self, *args):
         pass
@@ -109,11 +113,23 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 4096
 
     def __init__(self):
+        # Its threads inherit this, and so keep off the measuring core.
+        os.sched_setaffinity(0, CORES[:-1] or CORES)
         super().__init__(("127.0.0.1", 0), _Handler)
         self.ledgers = []
-        thread = threading.Thread(target=self.serve_forever, daemon=True)
-        thread.start()
-        self.thread_id = thread.native_id
+        self.paced = SimpleQueue()
+        threading.Thread(target=self._pace, daemon=True).start()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def _pace(self):
+        """Send the rest of every slow stream. A thousand threads waking to do so would swamp a core."""
+        while True:
+            due, pause, connection, pieces = self.paced.get()
+            time.sleep(max(0.0, due - time.monotonic()))
+            with suppress(OSError):
+                connection.sendall(pieces[0])
+                if len(pieces) > 1:
+                    self.paced.put((due + pause, pause, connection, pieces[1:]))
 
     def open_ledger(self, script):
         self.ledgers.append(Ledger(f"http://127.0.0.1:{self.server_port}/{len(self.ledgers)}", script))
