@@ -19,11 +19,11 @@ QUIET = {
 READ = """
 import json, mlflow
 (trace,) = mlflow.search_traces(locations=["0"], return_type="list")
-info = trace.info
+info, calls = trace.info, trace.search_spans(span_type="CHAT_MODEL")
 print(json.dumps({
     "kinds": [span.span_type for span in trace.data.spans],
-    "usage": info.token_usage,
-    "cost": info.cost,
+    "usage": [span.get_attribute("mlflow.chat.tokenUsage") for span in calls],
+    "cost": [span.get_attribute("mlflow.llm.cost")["total_cost"] for span in calls],
     "session": info.trace_metadata.get("mlflow.trace.session"),
     "shown": [info.request_preview, info.response_preview],
 }))
@@ -40,8 +40,9 @@ def test_mlflow_has_the_spans_conversation_session_tokens_and_cost(launch, model
         env = launch.environment(MLFLOW_TRACKING_URI=url, **QUIET)
         trace = json.loads(subprocess.check_output([python, "-c", READ], env=env))
     assert Counter(trace["kinds"]) == {"AGENT": 2, "CHAT_MODEL": 5, "TOOL": 4}
-    assert trace["usage"]["input_tokens"] == example_trace.INPUT_TOKENS
-    assert trace["usage"]["output_tokens"] == example_trace.OUTPUT_TOKENS
-    assert trace["cost"]["total_cost"] == pytest.approx(example_trace.COST)
+    # Call by call: MLflow's total for a trace leaves out any call that is below another, as a subagent's is.
+    assert sum(usage["input_tokens"] for usage in trace["usage"]) == example_trace.INPUT_TOKENS
+    assert sum(usage["output_tokens"] for usage in trace["usage"]) == example_trace.OUTPUT_TOKENS
+    assert sum(trace["cost"]) == pytest.approx(example_trace.COST)
     assert trace["session"] == "weekend-trip"
     assert "Lisbon or Oslo" in trace["shown"][0] and "Go to Lisbon" in trace["shown"][1]

@@ -2,11 +2,11 @@
 
 import zlib
 from collections.abc import Callable
-from time import monotonic
 
 from msgspec import Struct
 
 from turntrace.calls import Reply, Request, RequestedTool
+from turntrace.export.clock import now
 from turntrace.messages import Message, Prompt, Text, ToolCall, ToolResult
 from turntrace.pipeline.identity import identity_of
 from turntrace.privacy import snapshot
@@ -78,7 +78,7 @@ class Loops:
 
     def expire(self, everything: bool) -> None:
         """End the runs that were never answered, as after a call for structured output."""
-        oldest_kept = monotonic() - WAIT_SECONDS
+        oldest_kept = now() - WAIT_SECONDS
         while self._waiting:
             loop = next(iter(self._waiting))
             if not everything and loop.since > oldest_kept and len(self._waiting) <= MOST_WAITING:
@@ -143,7 +143,7 @@ class Loops:
             history_length=len(digests) - 1,
             history_digest=digests[-1],
             response_id=reply.id,
-            since=monotonic(),
+            since=now(),
         )
         self._waiting[loop] = None
         for key in loop.keys:

@@ -1,6 +1,5 @@
 """Describes each record once, and gives every destination what it may see of it."""
 
-from time import monotonic
 from typing import Literal
 
 from turntrace.accounting import Accountant
@@ -8,6 +7,7 @@ from turntrace.attributes.spans import Describer
 from turntrace.coexistence.rivals import counted_once, rivals_of
 from turntrace.diagnostics import guard
 from turntrace.export.app import AppDestination
+from turntrace.export.clock import now
 from turntrace.export.opening import open_destination
 from turntrace.export.sampling import sampled
 from turntrace.finished import Delivery, Destination, FinishedLog, Score
@@ -132,10 +132,10 @@ class Outlets:
         results = {}
         for destination in self.destinations:
             with guard(f"flushing {destination.settings.name}"):
-                results[destination.settings.name] = destination.wait(max(0, deadline - monotonic()), exiting)
+                results[destination.settings.name] = destination.wait(max(0, deadline - now()), exiting)
         if self._metrics is not None:
             with guard("flushing metrics"):
-                self._metrics.flush(max(0, deadline - monotonic()), exiting)
+                self._metrics.flush(max(0, deadline - now()), exiting)
         return results
 
     def status(self) -> dict[str, Delivery]:

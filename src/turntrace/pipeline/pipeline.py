@@ -1,11 +1,11 @@
 """The stages between a finished record and the destinations, for one set of settings."""
 
-from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from turntrace.diagnostics import guard
+from turntrace.export.clock import now
 from turntrace.finished import Delivery, Score
 from turntrace.records import Event, Identity, Piece, Span, Tool
 from turntrace.settings.model import Settings
@@ -39,7 +39,7 @@ class Pipeline:
         self.settings = settings
         self.app: AppDestination | None = None
         self._stages: Stages | None = None
-        self._sealed_at = monotonic()
+        self._sealed_at = now()
         for destination in settings.destinations:
             if destination.kind == "app":
                 from turntrace.export import app
@@ -72,12 +72,12 @@ class Pipeline:
             self.app.begin(span)
 
     def seal_if_due(self) -> None:
-        due = monotonic() - self._sealed_at >= self.settings.flush_interval * 0.9
+        due = now() - self._sealed_at >= self.settings.flush_interval * 0.9
         if due or self.stages.outlets.unsealed >= self.settings.flush_at:
             self.seal(hurry=False, exiting=False)
 
     def seal(self, hurry: bool, exiting: bool) -> None:
-        self._sealed_at = monotonic()
+        self._sealed_at = now()
         with guard("handing spans to their destinations"):
             self.stages.seal(hurry, exiting)
 

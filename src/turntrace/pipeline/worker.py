@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
-from time import monotonic, sleep
+from time import sleep
 
 from turntrace.diagnostics import guard
+from turntrace.export.clock import now
 from turntrace.finished import Delivery
 from turntrace.pipeline.pipeline import Item, Pipeline
 from turntrace.records import Generation, Piece, Span
@@ -90,7 +91,7 @@ class Worker:
         """Deliver all finished spans, on the calling thread, so it works even if ours has died."""
         if timeout is None:
             timeout = max((each.settings.shutdown_timeout for each in self._pipelines), default=0.0)
-        deadline = monotonic() + timeout
+        deadline = now() + timeout
         self.unflushed, self.used = False, self.used and not exiting
         with self.turn(timeout) as mine:
             if mine:
