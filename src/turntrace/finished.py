@@ -10,6 +10,11 @@ from turntrace.settings.model import DestinationSettings
 Attributes = dict[str, AttributeValue]
 
 
+def text_size(attributes: Attributes) -> int:
+    """About how many bytes they take to send."""
+    return 40 * len(attributes) + sum([len(value) for value in attributes.values() if type(value) is str])
+
+
 class FinishedEvent(Struct):
     name: str
     time_ns: int

@@ -2,7 +2,6 @@
 
 import os
 from functools import lru_cache
-from urllib.parse import unquote
 
 from turntrace import __version__
 from turntrace.finished import Attributes
@@ -21,10 +20,7 @@ def resource_attributes(settings: Settings) -> Attributes:
     }
     if os.environ.get("OTEL_EXPERIMENTAL_RESOURCE_DETECTORS"):
         attributes |= _detected()
-    for item in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","):
-        key, equals, value = item.partition("=")
-        if equals and key.strip():
-            attributes[key.strip()] = unquote(value.strip())
+    attributes |= settings.resource_attributes
     attributes["service.name"] = settings.service_name
     if settings.environment:
         attributes["deployment.environment.name"] = settings.environment

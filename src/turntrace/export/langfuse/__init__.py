@@ -1,0 +1,1 @@
+"""Langfuse's routes: spans by OTLP or legacy ingestion, scores, and media."""
