@@ -1,0 +1,129 @@
+"""LangChain's tools, retrievers and chains, inside a graph or without one."""
+
+from typing import Any
+
+from turntrace.adapter import Call, Patch, capturing, current, enclosing, end
+from turntrace.agents.langchain_values import field, ids_of, labels_of, prompt_of, set_output, text_of
+from turntrace.records import Run, Scope, Span, Step, Tool
+
+
+def start_tool(call: Call) -> Tool | Scope | None:
+    outer, call_id = current(), call.arg("tool_call_id")
+    if outer is None:
+        return None  # A hand-written loop, whose tools the core infers.
+    if isinstance(outer, Tool) and (outer.call_id, outer.name) == (call_id, call.instance.name):
+        return Scope(state=outer)  # One attempt at a call that ToolNode is running.
+    given = call.arg("tool_input")
+    if isinstance(given, dict) and capturing():
+        given = call.instance._filter_injected_args(given)
+    return Tool(name=call.instance.name, call_id=call_id, input=given)
+
+
+def finish_tool(tool: Tool | Scope, result: Any) -> None:
+    if isinstance(tool, Scope):
+        tool.state.state = None
+        return
+    for item in result if isinstance(result, list) else [result]:
+        # A command carries the tool's message among its updates to the state.
+        messages = field(item.update, "messages") if type(item).__name__ == "Command" else item
+        for message in messages if isinstance(messages, list) else [messages]:
+            if tool.call_id and field(message, "tool_call_id") == tool.call_id:
+                tool.output = field(message, "content")
+                if field(message, "status") == "error":
+                    tool.fail(*(tool.state or ("tool_error", text_of(tool.output))))
+                return
+    tool.output = result
+
+
+def tool_raised(tool: Tool | Scope, error: BaseException) -> None:
+    """ToolNode or middleware may turn the exception into a message, which does not keep its type."""
+    if isinstance(tool, Scope):
+        tool.state.state = (type(error).__name__, str(error))
+    pass_command(tool, error)
+
+
+def pass_command(span: Span, error: BaseException) -> None:
+    """A handoff to a node of the parent graph travels there as an exception."""
+    if type(error).__name__ == "ParentCommand":
+        end(span)
+
+
+def own_step(step: Step) -> Step:
+    """The app's own code may put anything that it has gathered into a user message."""
+    if (run := enclosing(Run)) is not None and enclosing(Tool) is None:
+        run.mixed_roles = True
+    return step
+
+
+def start_retriever(call: Call) -> Step:
+    name = field(call.arg("config"), "run_name") or call.instance.get_name()
+    step = Step(name=name, kind="retriever", input=call.arg("input"))
+    if current() is None:
+        step.context = ids_of(labels_of(call))
+    return own_step(step)
+
+
+def finish_retriever(step: Step, documents: Any) -> None:
+    step.output = documents
+
+
+def start_chain(call: Call) -> Run | None:
+    """A chain is a run if it is in no other, and is not one turn of a loop that offers tools."""
+    chain = call.instance
+    if current() is not None or any("tools" in (field(step, "kwargs") or ()) for step in chain.steps):
+        return None
+    return Run(
+        name=field(call.arg("config"), "run_name") or chain.name or "",
+        input=prompt_of(call.arg("input")) if capturing() else None,
+        ids=ids_of(labels_of(call)),
+        mixed_roles=True,  # A template puts documents and earlier answers into the user's message.
+        state=[],
+    )
+
+
+def read_chunk(run: Run, chunk: Any) -> None:
+    if not capturing():
+        return
+    if isinstance(chunk, str) or field(chunk, "type") == "AIMessageChunk":
+        run.state.append(text_of(getattr(chunk, "content", chunk)))
+    elif type(chunk).__name__ == "AddableDict" and isinstance(run.output, dict):
+        run.output += chunk
+    else:
+        set_output(run, chunk)  # A parser gives all that it has so far.
+
+
+def finish_chain(run: Run, result: Any) -> None:
+    if result is not None and capturing():
+        set_output(run, result)
+    elif run.state:
+        run.output, run.output_is_state = "".join(run.state), False
+
+
+RUNNABLE_PATCHES = [
+    *(
+        Patch(
+            f"langchain_core.tools.base:BaseTool.{name}",
+            start_tool,
+            finish_tool,
+            raised=tool_raised,
+            opaque=True,
+        )
+        for name in ("run", "arun")
+    ),
+    *(
+        Patch(
+            f"langchain_core.retrievers:BaseRetriever.{name}", start_retriever, finish_retriever, opaque=True
+        )
+        for name in ("invoke", "ainvoke")
+    ),
+    *(
+        Patch(
+            f"langchain_core.runnables.base:RunnableSequence.{name}",
+            start_chain,
+            finish_chain,
+            read_chunk,
+            opaque=name.endswith("invoke"),
+        )
+        for name in ("invoke", "ainvoke", "stream", "astream")
+    ),
+]

@@ -1,0 +1,83 @@
+"""Reads LangChain's configs and messages, in each of the forms that an app may give them."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any
+
+from turntrace.adapter import Call
+from turntrace.records import Identity, Run
+
+
+def labels_of(call: Call) -> Mapping[str, Any]:
+    """A call's config as one flat mapping: what it was given, then its runnable's, then its caller's."""
+    ambient = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get()
+    configs = [each for each in (call.arg("config"), field(call.instance, "config"), ambient) if each]
+    sections = [config.get(key) or {} for config in configs for key in ("configurable", "metadata")]
+    # LangChain moves the keys that it does not know into `configurable`.
+    return ChainMap(*sections, *configs)
+
+
+def ids_of(labels: Mapping[str, Any]) -> Identity:
+    def first(*keys: str) -> str | None:
+        return next((str(value) for key in keys if (value := labels.get(key)) not in (None, "")), None)
+
+    tags = labels.get("langfuse_tags") or ()
+    return Identity(
+        session_id=first("langfuse_session_id", "thread_id", "session_id"),
+        user_id=first("langfuse_user_id", "user_id", "langgraph_auth_user_id"),
+        tags=tuple(map(str, tags if isinstance(tags, list | tuple | set) else [tags])),
+        name=first("langfuse_trace_name"),
+    )
+
+
+def prompt_of(given: Any) -> Any:
+    """What the user wrote: the last messages if they are the user's, or else an input's plain fields."""
+    messages = given if isinstance(given, list) else field(given, "messages")
+    if messages or hasattr(given, "content"):
+        messages = messages if isinstance(messages, list) else [messages or given]
+        own = takewhile(lambda each: each[0] in ("user", "human"), map(_role_and_text, reversed(messages)))
+        return "\n".join(text for _, text in reversed(list(own))) or None
+    fields = given if isinstance(given, dict) else getattr(given, "__dict__", None)
+    if fields is None:
+        return given
+    # A list may be the history, or documents.
+    plain = {key: value for key, value in fields.items() if isinstance(value, str | int | float)}
+    only, *others = plain.values() or [None]
+    return plain if others or not isinstance(only, str | None) else only
+
+
+def set_output(run: Run, result: Any) -> None:
+    """The structured result or the last answer, where `result` has one."""
+    messages = result if isinstance(result, list) else field(result, "messages")
+    last = messages[-1] if isinstance(messages, list) and messages else result
+    role, text = _role_and_text(last)
+    if (structured := field(result, "structured_response")) is not None:
+        run.output = structured
+    elif role in ("ai", "assistant", "AIMessageChunk", "tool"):
+        run.output, run.output_is_state = text or None, role == "tool"
+    else:
+        run.output, run.output_is_state = result, isinstance(result, dict | list)
+
+
+def text_of(content: Any) -> str:
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    blocks = (block if isinstance(block, dict) else {"type": "text", "text": block} for block in content)
+    return "".join(text_of(block.get("text")) for block in blocks if block.get("type") in _TEXT_BLOCKS)
+
+
+def field(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+
+
+def _role_and_text(message: Any) -> tuple[Any, str]:
+    if isinstance(message, str):
+        return "user", message
+    if isinstance(message, tuple | list) and len(message) == 2:
+        return message[0], text_of(message[1])
+    return field(message, "role") or field(message, "type"), text_of(field(message, "content"))
+
+
+_TEXT_BLOCKS = ("text", "input_text", "output_text")

@@ -1,0 +1,108 @@
+"""LangGraph, and the LangChain agents and deepagents that are built on it: runs, nodes and ToolNode."""
+
+from typing import Any
+
+from turntrace.adapter import Adapter, Call, Patch, capturing, current
+from turntrace.agents.langchain_models import MODEL_PATCHES
+from turntrace.agents.langchain_runnables import RUNNABLE_PATCHES, finish_tool, own_step, pass_command
+from turntrace.agents.langchain_values import field, ids_of, labels_of, prompt_of, set_output
+from turntrace.records import Run, Scope, Step, Tool
+
+_FRAMEWORK = ("langgraph", "langchain", "deepagents")
+_UNNAMED = "LangGraph"
+
+
+def start_run(call: Call) -> Run:
+    given, labels = call.arg("input"), labels_of(call)
+    is_command = type(given).__name__ == "Command"
+    resumed = given is None or (is_command and given.resume is not None)
+    name = field(call.arg("config"), "run_name") or field(call.instance.config, "run_name")
+    name = name or call.instance.name
+    if name == _UNNAMED and isinstance(current(), Run):
+        name = labels.get("langgraph_node", name)  # A subgraph goes by the name of the node that it is.
+    return Run(
+        name=name,
+        input=prompt_of(given.update if is_command else given) if capturing() and not resumed else None,
+        ids=ids_of(labels),
+        resumed=resumed,
+        # It sends skills, a grader's findings and what a tool has read as the user's messages.
+        mixed_roles=labels.get("ls_integration") == "deepagents",
+    )
+
+
+def start_leaving(call: Call) -> Scope | None:
+    """Which chunks a stream has is the app's choice, but the loop always knows how it ended."""
+    return Scope(state=(run, call.instance)) if isinstance(run := current(), Run) else None
+
+
+def finish_leaving(scope: Scope, swallowed_interrupt: bool | None) -> None:
+    run, loop = scope.state
+    if swallowed_interrupt:
+        run.outcome = "paused"
+    elif loop.status == "done" and capturing():
+        set_output(run, loop.output)
+        if run.output_is_state and run.state is not None and not field(loop.output, "messages"):
+            run.output, run.output_is_state = run.state, False
+
+
+def start_node(call: Call) -> Step | None:
+    task = call.arg("task")
+    work = getattr(task.proc, "steps", [task.proc])[0]
+    work = getattr(work, "func", None) or getattr(work, "afunc", None) or work
+    if str(getattr(work, "__module__", "")).partition(".")[0] in _FRAMEWORK:
+        return None
+    return own_step(Step(name=task.name, input=task.input, state=task))
+
+
+def finish_node(step: Step, _: Any) -> None:
+    written = {key: value for key, value in step.state.writes if not key.startswith(("branch:", "__"))}
+    step.output = written or dict(step.state.writes).get("__return__")
+    if step.run is not None:
+        # If the last node writes one text and nothing else, that is the graph's answer.
+        only, *others = written.values() or [None]
+        step.run.state = only if isinstance(only, str) and not others else None
+
+
+def start_tool(call: Call) -> Tool:
+    request = call.arg("call")
+    return Tool(name=request["name"], call_id=request.get("id"), input=request.get("args"))
+
+
+_SUMMARIZER = "langchain.agents.middleware.summarization:SummarizationMiddleware"
+
+ADAPTER = Adapter(
+    requires=["langgraph>=1.2.0", "langchain>=1.3.1", "langchain-core>=1.4.0"],
+    pauses=["GraphInterrupt", "GraphDrained"],
+    patches=[
+        # invoke, batch and the event streams all come here.
+        *(
+            Patch(f"langgraph.pregel.main:Pregel.{method}", start_run, raised=pass_command)
+            for method in ("stream", "astream")
+        ),
+        *(
+            Patch(f"langgraph.pregel._loop:{method}", start_leaving, finish_leaving, opaque=True)
+            for method in ("SyncPregelLoop.__exit__", "AsyncPregelLoop.__aexit__")
+        ),
+        # Nodes and the functional API's tasks. They are patched where they were imported by name.
+        *(
+            Patch(
+                f"langgraph.pregel._runner:{name}", start_node, finish_node, raised=pass_command, opaque=True
+            )
+            for name in ("run_with_retry", "arun_with_retry")
+        ),
+        # Middleware, with its retries and refusals, runs inside these.
+        *(
+            Patch(
+                f"langgraph.prebuilt.tool_node:ToolNode.{name}", start_tool, finish_tool, raised=pass_command
+            )
+            for name in ("_run_one", "_arun_one")
+        ),
+        # deepagents summarizes through these too.
+        *(
+            Patch(f"{_SUMMARIZER}.{method}", lambda call: Scope(purpose="compaction"))
+            for method in ("_create_summary", "_acreate_summary")
+        ),
+        *RUNNABLE_PATCHES,
+        *MODEL_PATCHES,
+    ],
+)
