@@ -131,6 +131,7 @@ class Run(Span, kw_only=True, eq=False):
     active_agent: str | None = None  # After a handoff, who makes the calls.
     # The SDK sends other content, such as tool results, as user text: only `input` is the user's.
     mixed_roles: bool = False
+    output_is_state: bool = False  # `output` is a graph's whole state, which may hold any kind of content.
 
     # Set by the core.
     open: dict[Span, None] = {}

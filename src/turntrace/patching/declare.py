@@ -68,6 +68,8 @@ class Patch(Struct, frozen=True):
     raised: Callable[[Any, BaseException], None] | None = None
     # What a plain function returns is a value, even if it is a generator or a context manager.
     opaque: bool = False
+    # An async context manager's body is the app's code, and may yield: the span is not current in it.
+    leaves_body: bool = False
     optional: bool = False  # Only some supported versions have the target.
 
 

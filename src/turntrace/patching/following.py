@@ -180,8 +180,8 @@ class Following:
     async def async_manager(self, inner: Any) -> AsyncGenerator[Any, None]:
         self.stepped = True
         try:
-            with self.inside:
-                async with inner as value:
+            with contextlib.nullcontext() if self.patch.leaves_body else self.inside:
+                async with _AtTheEdges(inner, self.inside) if self.patch.leaves_body else inner as value:
                     self.read(self.patch.each, value)
                     yield value
                     self.read(self.patch.finish, value)
@@ -189,6 +189,21 @@ class Following:
             self.raised(error)
             raise
         spans.end(self.span)
+
+
+class _AtTheEdges:
+    """An async context manager that enters and exits inside a span."""
+
+    def __init__(self, inner: Any, inside: Activation) -> None:
+        self.inner, self.inside = inner, inside
+
+    async def __aenter__(self) -> Any:
+        with self.inside:
+            return await self.inner.__aenter__()
+
+    async def __aexit__(self, *exception: Any) -> Any:
+        with self.inside:
+            return await self.inner.__aexit__(*exception)
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:

@@ -45,9 +45,12 @@ def capturing() -> bool:
 
 
 def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None) -> Kind:
-    """Open `span` under `parent`, by default the current span. A root may be given its `trace`."""
+    """Open `span` under `parent`, else the one it names, else the current span. A root may get a `trace`."""
+    if parent is _INHERIT and span.parent is not None:
+        parent, span.parent = span.parent, None
     if parent is _INHERIT:
-        parent, span.context = current(), CONTEXT.get()
+        given = CONTEXT.get()
+        parent, span.context = current(), given.over(span.context) if given else span.context
     else:
         span.context = span.context or (CONTEXT.get() if parent is None else parent.context)
     is_call = isinstance(span, Generation)
