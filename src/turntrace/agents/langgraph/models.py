@@ -4,7 +4,7 @@ from time import time_ns
 from typing import Any
 
 from turntrace.adapter import Call, Patch, capturing, current, discard
-from turntrace.agents.langchain_values import field, ids_of, labels_of
+from turntrace.agents.langgraph.values import field, ids_of, labels_of
 from turntrace.calls import Reply, Request, RequestedTool, Usage
 from turntrace.messages import Media, Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation, Identity

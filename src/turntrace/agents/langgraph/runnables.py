@@ -3,7 +3,7 @@
 from typing import Any
 
 from turntrace.adapter import Call, Patch, capturing, current, enclosing, end
-from turntrace.agents.langchain_values import field, ids_of, labels_of, prompt_of, set_output, text_of
+from turntrace.agents.langgraph.values import field, ids_of, labels_of, prompt_of, set_output, text_of
 from turntrace.records import Run, Scope, Span, Step, Tool
 
 
