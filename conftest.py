@@ -59,6 +59,9 @@ def _stop_tracing():
         sys.modules["turntrace.pipeline.worker"].worker.drain()
     if "turntrace.state" in sys.modules:
         importlib.import_module("turntrace").uninstrument()
+    if "turntrace.export.threads" in sys.modules:
+        # Else a sender whose backend has closed would go on retrying during later tests.
+        sys.modules["turntrace.export.threads"].pool.retire_senders()
     if "turntrace.diagnostics" in sys.modules:
         sys.modules["turntrace.diagnostics"]._said.clear()
 

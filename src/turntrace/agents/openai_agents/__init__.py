@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from turntrace.adapter import Adapter, Call, Patch, current, enclosing, log_event
-from turntrace.agents.openai_agents_models import MODEL_PATCHES
+from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.records import Identity, Run, Scope, Tool
 
 # The SDK forgets the group id of `with trace(...)` when its own tracing is off.
