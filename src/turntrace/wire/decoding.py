@@ -25,7 +25,7 @@ _EMPTY = (b"", b"null", b"[]", b"{}", b'""')
 _UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 
 
-class Shape(Struct, omit_defaults=True):
+class Shape(Struct, omit_defaults=True, gc=False):
     """Part of a provider's JSON. Every field is optional, and those not named are skipped unread."""
 
 
@@ -95,7 +95,7 @@ def _fit(value: Any, kind: Any) -> Any:
         else:
             try:
                 return msgspec.convert(value, option, strict=False)
-            except msgspec.ValidationError:
+            except (msgspec.ValidationError, UnicodeError):
                 continue
     return None
 

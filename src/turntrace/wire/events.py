@@ -35,8 +35,8 @@ class Batch:
             return found  # One data line to an event, as nearly every server sends.
         return [data for event in text[start:].split(self._separator) if (data := _data(b"\n" + event))]
 
-    def marked(self, start: int, marks: Sequence[re.Pattern[bytes]]) -> list[bytes]:
-        """The data of the events past `start` in which any of `marks` is found."""
+    def marked(self, start: int, marks: Sequence[re.Pattern[bytes]], last: bytes | None) -> list[bytes]:
+        """The data of the events past `start` in which any of `marks` is found, or the final `last`."""
         text, separator = self.text, self._separator
         spans: dict[int, int] = {}
         for mark in marks:
@@ -44,6 +44,8 @@ class Batch:
             while found := mark.search(text, end):
                 end = text.find(separator, found.start())
                 spans[text.rfind(separator, 0, found.start())] = end
+        if last and (at := text.rfind(last, start)) >= 0:
+            spans[text.rfind(separator, 0, at)] = text.find(separator, at)
         return [data for begin in sorted(spans) if (data := _data(text[begin : spans[begin]]))]
 
     def time_of(self, end: int) -> int:

@@ -36,7 +36,7 @@ def parameters(named: dict[str, AttributeValue | None]) -> dict[str, AttributeVa
 
 def tier_of(name: str | None) -> str | None:
     """None for the standard tier, under any of its names."""
-    name = (name or "").lower()
+    name = (name or "")[:40].lower()
     return None if name in _STANDARD_TIERS else name.removeprefix("on_demand_")
 
 

@@ -25,6 +25,7 @@ class ReplyReader(Generic[Event]):
     # With content off and the first token seen, only events that hold one of these are decoded. A
     # quote inside a JSON string is escaped, so the model's text cannot pass for a key. None: all are.
     marks: ClassVar[Sequence[re.Pattern[bytes]] | None] = None
+    running_total: ClassVar[bytes | None] = None  # A mark of which only the last one matters.
     separator = b"\n\n"
 
     def __init__(self, content_type: str, status: int, content: bool) -> None:
@@ -96,12 +97,15 @@ class ReplyReader(Generic[Event]):
     def _read_batch(self, batch: Batch | None) -> None:
         if batch is None:
             return
+        if batch.text[-32:].rstrip().endswith(b"[DONE]"):
+            self.reply.complete = True
         start = 0 if self._begun else self._read_to_first_token(batch)
-        if start is not None:
-            rest = (
-                batch.after(start) if self.content or self.marks is None else batch.marked(start, self.marks)
-            )
-            self.read_events(self._decoded(rest))
+        if start is None:
+            return
+        if self.content or self.marks is None:
+            self.read_events(self._decoded(batch.after(start)))
+        else:
+            self.read_events(self._decoded(batch.marked(start, self.marks, self.running_total)))
 
     def _read_to_first_token(self, batch: Batch) -> int | None:
         """Where the event with the first token ends, if it is in this batch."""
@@ -118,7 +122,6 @@ class ReplyReader(Generic[Event]):
 
     def _decoded(self, documents: list[bytes]) -> list[Event]:
         if documents and documents[-1][:10].strip() == b"[DONE]":
-            self.reply.complete = True
             documents.pop()
         return self.decode.each(documents)
 

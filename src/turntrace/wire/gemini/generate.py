@@ -8,12 +8,23 @@ from msgspec import Raw
 
 from turntrace.calls import Request, RequestedTool
 from turntrace.messages import Message, Prompt
-from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Shape, Whole, Word, present
+from turntrace.wire.decoding import (
+    ABSENT,
+    CamelShape,
+    Count,
+    Decoder,
+    Number,
+    Shape,
+    Whole,
+    Word,
+    as_raw,
+    present,
+)
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
 from turntrace.wire.neutral import parameters, server_tools, tier_of
-from turntrace.wire.reader import ReplyReader
+from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.routes import model_in
 
 
@@ -40,7 +51,7 @@ class _Config(Shape):
 
 
 class _Request(Shape):
-    contents: Raw = ABSENT
+    contents: list[Raw] | dict[str, Raw] | None = None
     systemInstruction: Raw = ABSENT
     system_instruction: Raw = ABSENT
     tools: Raw = ABSENT
@@ -48,7 +59,7 @@ class _Request(Shape):
     generation_config: _Config | None = None
 
 
-_read_request, _read_list = Decoder(_Request), Decoder(list[Raw])
+_read_request = Decoder(_Request)
 
 
 def read_request(path: str, data: bytes) -> Request | None:
@@ -57,7 +68,6 @@ def read_request(path: str, data: bytes) -> Request | None:
         return None
     config = body.generationConfig or body.generation_config or _Config()
     thinking = config.thinkingConfig or _Thinking()
-    history = _read_list(body.contents)
     return Request(
         model=model_in(path),
         stream=":stream" in path,
@@ -77,7 +87,7 @@ def read_request(path: str, data: bytes) -> Request | None:
         ),
         offers_tools=present(body.tools) is not None,
         prompt=Prompt(
-            history=[body.contents] if history is None else history,
+            history=body.contents if isinstance(body.contents, list) else [as_raw(body.contents)],
             read_entry=read_entry,
             system=present(body.systemInstruction or body.system_instruction),
             read_system=read_system,
@@ -113,6 +123,8 @@ class _Event(CamelShape):
 
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
+    marks = marks_of(rb'Reason":', rb'Call":', rb'Queries":', rb'rror":')
+    running_total = b'TokenCount"'
 
     def __init__(self, content_type: str, status: int, content: bool) -> None:
         super().__init__(content_type, status, content)
@@ -169,7 +181,12 @@ class Reader(ReplyReader[_Event]):
     def _add(self, index: int, candidate: _Candidate) -> None:
         kept = self._pieces.setdefault(index, [])
         if candidate.content:
-            kept += (piece for piece in candidate.content.pieces() if self.content or piece.functionCall)
+            pieces = candidate.content.pieces()
+            kept += (
+                pieces
+                if self.content
+                else [each for each in pieces if each.functionCall and each.functionCall.name]
+            )
         if candidate.finish_reason and candidate.finish_reason != "FINISH_REASON_UNSPECIFIED":
             self._reasons[index] = candidate.finish_reason
         if candidate.grounding_metadata:

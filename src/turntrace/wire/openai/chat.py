@@ -16,6 +16,9 @@ from turntrace.wire.openai.turns import Call, Function, Turn, read_entry
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.reader import ReplyReader, marks_of
 
+# The bulk of a streamed tool call, which says nothing that is kept with content off.
+_MORE_ARGUMENTS = rb'"index":\d+,\s*"function":\{"arguments":"(?:[^"\\\n]|\\.)*+"\}\}\]'
+
 
 class _Request(Options):
     messages: list[Raw] | None = None
@@ -60,7 +63,7 @@ class _Completion(Shape):
     id: str | None = None
     model: str | None = None
     choices: list[_Choice] | None = None
-    service_tier: Word = None
+    service_tier: str | None = None
     usage: Counts | None = None
     x_groq: _Groq | None = None
     error: Problem | str | None = None
@@ -136,8 +139,7 @@ class _Draft:
 class Reader(ReplyReader[_Completion]):
     decode = Decoder(_Completion)
     marks = marks_of(
-        rb'_(?:reason":"[^"]|calls?":\[?\s*\{(?:\s*"index":\d+,)?\s*"(?:id":"[^"]|type"))',
-        rb'ge":\{|ame":"[^"]|rror":[{"]|\[DONE\]',
+        rb'_(?:reason":"[^"]|calls?":\[?\s*\{(?!%b))' % _MORE_ARGUMENTS, rb'ge":\{', rb'rror":[{"]'
     )
 
     def __init__(self, content_type: str, status: int, content: bool) -> None:
@@ -159,15 +161,15 @@ class Reader(ReplyReader[_Completion]):
     def read_events(self, events: Iterable[_Completion]) -> None:
         whole, drafts = self._whole, self._drafts
         for event in events:
-            if not (whole.id and whole.model and whole.service_tier):  # Azure opens with empty ones.
+            if not (whole.id and whole.model):  # Azure opens with empty ones.
                 whole.id, whole.model = whole.id or event.id, whole.model or event.model
                 whole.service_tier = whole.service_tier or event.service_tier
             if event.usage or event.error or event.x_groq:
                 groq = event.x_groq or _Groq()
                 whole.service_tier = event.service_tier or whole.service_tier
                 self._note(event.usage or groq.usage, event.error or groq.error)
-            for position, choice in enumerate(event.choices or ()):
-                index = position if choice.index is None else choice.index
+            for choice in event.choices or ():
+                index = len(self._messages) if choice.index is None else choice.index
                 draft = drafts.get(index) or drafts.setdefault(index, _Draft(self.content))
                 if choice.delta:
                     draft.add(choice.delta)
