@@ -2,8 +2,6 @@
 
 import os
 
-from turntrace.diagnostics import warn_once
-
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
     ("false", "0", "no", "off"), False
 )
@@ -21,6 +19,8 @@ def boolean(value: str) -> bool | None:
 def asked_for() -> bool:
     value = os.environ.get("TURNTRACE_ENABLED", "")
     if tidy(value) and boolean(value) is None:
+        from turntrace.diagnostics import warn_once  # logging would cost every program that is off 10 ms.
+
         warn_once("TURNTRACE_ENABLED must be true or false, so it is ignored")
     return boolean(value) is True
 
