@@ -8,6 +8,7 @@ import { join } from "node:path";
 const INSTALLED = null; // `turntrace setup` puts its Python and this copy's place here.
 const TOOL_WAIT_MS = 1000;
 const EXIT_WAIT_MS = 1800;
+const ABORT_WAIT_MS = 2000;
 const COMMAND_WAIT_MS = 30000;
 const MOST_UNSENT_BYTES = 32 << 20;
 
@@ -25,6 +26,8 @@ const quietly = (work) => {
 };
 const scalars = (value) =>
   Object.fromEntries(Object.entries(value ?? {}).filter(([, each]) => typeof each !== "object"));
+// Oh My Pi gives extensions no abort signal.
+const saysAborted = (result) => /Command (aborted|cancelled)|(execution was|Operation) aborted/.test(result?.content?.[0]?.text);
 const encode = (value) => JSON.stringify(value, (_, each) => (typeof each === "bigint" ? String(each) : each));
 
 /** The Python process, which all sessions and reloads of this host share. */
@@ -42,7 +45,7 @@ class Link {
     this.copy = INSTALLED?.place;
     this.driven = Boolean(env.TURNTRACE_PI_CLIENT) && process.argv.includes("rpc");
     delete env.TURNTRACE_PI_CLIENT;
-    if (env.TURNTRACE_OMP_EXPORT_OFF) delete env.OTEL_TRACES_EXPORTER;
+    for (const name of env.TURNTRACE_OMP_EXPORT_OFF?.split(" ") ?? []) delete env[name];
     this.env = { ...env };
     delete env.TURNTRACE_OMP_EXPORT_OFF;
     if (!this.driven) this.folder = env.TURNTRACE_HANDOVER = join(tmpdir(), `turntrace-${randomUUID()}`);
@@ -150,7 +153,35 @@ class Session {
   send(event) {
     if (this.updates) this.link.write(encode(this.updates));
     this.updates = undefined;
-    if (event) this.link.write(encode({ ...event, source: this.source, at: Date.now() }));
+    if (!event) return;
+    const line = encode({ ...event, source: this.source, at: Date.now() });
+    if (this.held) this.held.push(line);
+    else this.link.write(line);
+  }
+
+  /** Keeps events back, for a host that is about to send one that belongs before them. */
+  hold(milliseconds) {
+    this.held ??= [];
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => quietly(() => this.release()), milliseconds);
+  }
+
+  release(first) {
+    const lines = this.held ?? [];
+    clearTimeout(this.timer);
+    this.held = undefined;
+    this.send(first);
+    for (const line of lines) this.link.write(line);
+  }
+
+  reorder({ type, message }, ctx) {
+    if (this.link.host === "omp") {
+      // It queues a stream's updates, and the stream's end overtakes them.
+      if (type === "message_end" && message.role === "assistant" && !this.held) this.hold(0);
+    } else if (this.held ? type === "agent_settled" : ctx.signal?.aborted) {
+      // Pi aborts the prompt before it says that it is shutting down, which it does at once after settling.
+      this.hold(type === "agent_settled" ? 0 : ABORT_WAIT_MS);
+    }
   }
 
   /** A run of like updates goes as one line, with the first one's time. */
@@ -216,6 +247,7 @@ class Session {
   handle(event, ctx) {
     const { link } = this;
     if (link.dead) return undefined;
+    if (event.type !== "message_update") this.reorder(event, ctx);
     switch (event.type) {
       case "message_update":
         return this.update(event);
@@ -227,6 +259,7 @@ class Session {
       case "context":
         return link.content && !this.hasSystem ? this.context(event.messages, ctx) : undefined;
       case "session_shutdown":
+        this.release({ type: "session_closing", reason: event.reason });
         quietly(() => this.sendNewEntries(ctx));
         this.send(scalars(event));
         link.sessions.delete(this);
@@ -246,10 +279,10 @@ class Session {
     for (const key of ["result", "compactionEntry", "summaryEntry"]) {
       if (event[key]) slim[key] = this.message(event[key]);
     }
-    if (event.type === "tool_execution_end") slim.aborted = ctx.signal?.aborted;
+    if (event.type === "tool_execution_end") slim.aborted = event.isError && (ctx.signal?.aborted ?? saysAborted(event.result));
     this.send(slim);
     // Pi starts the tool when this returns, and by then its children's variables must be set.
-    if (event.type !== "tool_execution_start" || link.host !== "pi" || link.stalled) return undefined;
+    if (event.type !== "tool_execution_start" || link.host !== "pi" || link.stalled || this.held) return undefined;
     return link.ask({ type: "sync" }, TOOL_WAIT_MS)?.then(() => {});
   }
 }
@@ -278,6 +311,8 @@ export default function turntrace(pi) {
     getArgumentCompletions: (prefix) =>
       ["status", "flush", "test"].filter((name) => name.startsWith(prefix)).map((value) => ({ value, label: value })),
     handler: async (args, ctx) => {
+      await new Promise((resolve) => setTimeout(resolve)); // Events that are on their way go first.
+      quietly(() => session.release());
       const answer = await link.ask({ type: "command", args, source: session.source }, COMMAND_WAIT_MS);
       const text = answer ?? (link.dead ? "turntrace is off" : "turntrace did not answer");
       if (ctx.hasUI) ctx.ui.notify(text, "info");

@@ -16,7 +16,7 @@ from turntrace.agents.pi.reducer import Reducer
 from turntrace.agents.pi.replies import nanoseconds
 from turntrace.agents.pi.sessions import count_prompts
 from turntrace.diagnostics import guard, warn_once
-from turntrace.records import Span, Trace
+from turntrace.records import Span
 from turntrace.settings.switch import switched_off
 from turntrace.tracing import origin
 
@@ -58,11 +58,11 @@ class Bridge:
             self._files[session] = event.get("file")
         if session is None:
             return
-        carrier, run = session.tools.carrier, session.run
+        carrier, run = self._handover.carrier, session.run
         session.feed(event, nanoseconds(event["at"]))
         # Oh My Pi would keep the first prompt's variables for good.
-        if session.tools.carrier != carrier and self._host == "pi":
-            carrier = session.tools.carrier
+        if self._handover.carrier != carrier and self._host == "pi":
+            carrier = self._handover.carrier
             self._reply({"env": origin.as_environment(carrier) if carrier else {}})
         if event.get("toolName") == "task" and event["toolCallId"] in session.tools.open:
             self._spawners[session] = session.tools.open[event["toolCallId"]]
@@ -74,7 +74,6 @@ class Bridge:
 
     def _new_session(self, event: Json) -> Reducer:
         session = Reducer(self._host, settles=self._host == "pi")
-        session.next_trace = _next_trace
         session.tools.handover = self._handover
         others = [*self._sessions.values()]
         named = [
@@ -98,10 +97,6 @@ class Bridge:
             self._reply({"status": status})
 
 
-def _next_trace() -> Trace:
-    return handover.inherited_trace() or origin.new_trace()
-
-
 def _leave_otlp_to_omp() -> None:
     """Oh My Pi starts its own export before any extension loads, unless `turntrace run` has kept it off."""
     names = [f"OTEL_EXPORTER_OTLP_{signal}ENDPOINT" for signal in ("TRACES_", "")]
@@ -110,7 +105,8 @@ def _leave_otlp_to_omp() -> None:
         "OTEL_EXPORTER_OTLP_PROTOCOL"
     )
     exporting = "otlp" in exporters and "none" not in exporters and protocol in (None, "", "http/protobuf")
-    if exporting and any(map(os.environ.get, names)) and not os.environ.get("TURNTRACE_OMP_EXPORT_OFF"):
+    kept_off = "OTEL_TRACES_EXPORTER" in os.environ.get("TURNTRACE_OMP_EXPORT_OFF", "")
+    if exporting and not kept_off and any(map(os.environ.get, names)):
         for name in names:
             os.environ.pop(name, None)
         warn_once(

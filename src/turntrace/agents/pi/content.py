@@ -22,6 +22,15 @@ from turntrace.messages import (
 Json = Mapping[str, Any]
 
 
+def is_from_user(message: Json) -> bool:
+    """Oh My Pi also speaks to the model in the user's role."""
+    return (
+        message.get("role") == "user"
+        and not message.get("synthetic")
+        and message.get("attribution") != "agent"
+    )
+
+
 def blocks_of(message: Json) -> list[Json]:
     content = message.get("content") or []
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
@@ -88,7 +97,7 @@ class Transcript:
 def _read_entry(entry: Raw) -> list[Message]:
     message = json.loads(bytes(entry))
     match message.get("role"):
-        case "user" | "assistant" as role:
+        case "user" | "assistant" as role if role == "assistant" or is_from_user(message):
             return [Message(role, parts_of(message))]
         case "system":
             return [Message("system", [Text(text) for text in _instructions(message) if text])]

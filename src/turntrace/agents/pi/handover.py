@@ -1,4 +1,4 @@
-"""A folder through which a Pi's children find the span that started them.
+"""The folder through which a Pi's children find the span that started them.
 
 Oh My Pi fixes its shell's environment when it starts, and an RPC client cannot reach into a running
 Pi's, so there `TRACEPARENT` cannot follow the prompts. The folder's name never changes.
@@ -7,14 +7,12 @@ Pi's, so there `TRACEPARENT` cannot follow the prompts. The folder's name never 
 import json
 import os
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from turntrace.records import Trace
-from turntrace.tracing import origin
+from turntrace.tracing import parent_file
 
-VARIABLE = "TURNTRACE_HANDOVER"
+_MARKS = "joined"
 
 
 class Handover:
@@ -22,24 +20,25 @@ class Handover:
 
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
+        self.carrier: dict[str, str] | None = None
+        self._offers: dict[object, dict[str, str]] = {}
         self._made = False
 
-    def offer(self, carrier: Mapping[str, str] | None) -> None:
-        with suppress(OSError):
-            if carrier is None:
-                (self.folder / "parent.json").unlink(missing_ok=True)
-                return
-            if not self._made:
-                self.folder.mkdir(mode=0o700)
-                self._made = True
-            draft = self.folder / "draft.json"
-            draft.write_text(json.dumps(carrier), encoding="utf-8")
-            draft.replace(self.folder / "parent.json")
+    def offer(self, owner: object, carrier: dict[str, str] | None) -> None:
+        """A host's subagents share its environment, and the latest offer stands."""
+        self._offers.pop(owner, None)
+        if carrier is not None:
+            self._offers[owner] = carrier
+        latest = next(reversed(self._offers.values()), None)
+        if latest != self.carrier:
+            self.carrier = latest
+            with suppress(OSError):
+                self._write()
 
     def children(self) -> int:
         """How many prompts of child processes have joined so far."""
         try:
-            return (self.folder / "joined").stat().st_size
+            return (self.folder / _MARKS).stat().st_size
         except OSError:
             return 0
 
@@ -48,13 +47,20 @@ class Handover:
             self._made = False
             shutil.rmtree(self.folder, ignore_errors=True)
 
+    def _write(self) -> None:
+        if self.carrier is None:
+            (self.folder / parent_file.NAME).unlink(missing_ok=True)
+            return
+        if not self._made:
+            self.folder.mkdir(mode=0o700)
+            self._made = True
+        draft = self.folder / "draft"
+        draft.write_text(json.dumps(self.carrier), encoding="utf-8")
+        draft.replace(self.folder / parent_file.NAME)
 
-def inherited_trace() -> Trace | None:
-    """The child's side: the trace on offer, if any. Taking it tells the parent that we count for ourselves."""
-    if folder := os.environ.get(VARIABLE):
-        with suppress(OSError, ValueError):
-            trace = origin.trace_from(json.loads(Path(folder, "parent.json").read_bytes()))
-            with Path(folder, "joined").open("ab") as marks:
-                marks.write(b".")
-            return trace
-    return None
+
+def announce_child() -> None:
+    """Tell a parent Pi that our model calls are recorded, so that it does not count its tool's total too."""
+    if folder := os.environ.get(parent_file.VARIABLE):
+        with suppress(OSError), Path(folder, _MARKS).open("ab") as marks:
+            marks.write(b".")

@@ -74,6 +74,8 @@ class ModelCalls:
         if message.get("stopReason") == "error" and status >= 400:
             generation.status_code, message = status, {**message, "errorStatus": status}
         stream.finish(message, capturing())
+        if generation.outcome == "cancelled":
+            session.mark_aborted(generation)
         self._end(generation)
         return True
 
@@ -105,9 +107,12 @@ class ModelCalls:
             if self._turn is not None:
                 generation.note("turntrace.turn_index", self._turn)
             generation.events = [
-                Event("retry", at_ns, {"attempt": attempt, "error.type": str(status)})
+                Event(
+                    "retry",
+                    at_ns,
+                    {"attempt": attempt, "error.type": str(status) if status >= 400 else "_OTHER"},
+                )
                 for attempt, (status, at_ns) in enumerate([*self._responses][:-1], 1)
-                if status >= 400
             ]
             end(generation)
         self._stream = None

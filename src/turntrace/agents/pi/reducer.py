@@ -9,15 +9,15 @@ from time import time_ns
 from typing import Any, Literal
 
 from turntrace.adapter import capturing, discard, end, log_event, start
-from turntrace.agents.pi.content import Json, Transcript, text_of, value_of
+from turntrace.agents.pi.content import Json, Transcript, is_from_user, text_of, value_of
+from turntrace.agents.pi.handover import announce_child
 from turntrace.agents.pi.model_calls import ModelCalls
 from turntrace.agents.pi.replies import error_type_of, nanoseconds
-from turntrace.agents.pi.sessions import is_from_user
 from turntrace.agents.pi.summaries import Summaries
 from turntrace.agents.pi.tools import Tools
 from turntrace.calls import AttributeValue
 from turntrace.privacy import snapshot
-from turntrace.records import Generation, Identity, Run, Span, Trace
+from turntrace.records import Generation, Identity, Run, Span
 from turntrace.tracing import origin
 
 Cause = Literal["shutdown", "superseded"]
@@ -41,17 +41,16 @@ class Reducer:
         self.model: Json = {}
         self.transcript = Transcript()
         self.now = 0
-        # Where the next root belongs: under a span of this process, or in a trace.
+        # Where the next root belongs: under a span of this process, and with whose labels.
         self.parent: Span | None = None
         self.context: Identity | None = None
-        self.next_trace: Callable[[], Trace] = origin.new_trace
         self.calls, self.tools, self.summaries = ModelCalls(self), Tools(self), Summaries(self)
         self._run: Run | None = None
         self._queued: deque[tuple[int, str]] = deque(maxlen=64)
         self._reset()
 
     def _reset(self) -> None:
-        self.aborted = False
+        self.aborted = self._closing = False
         self._answer: Json | None = None  # The prompt's latest assistant message.
         self._answered_ns = 0
         self._has_input = self._restarted = self._explained = False
@@ -83,13 +82,16 @@ class Reducer:
     def begin(self, start_ns: int) -> Run:
         run = self.new_run()
         run.start_ns, run.context = start_ns, self.context
-        return start(run, self.parent, None if self.parent else self.next_trace())
+        start(run, self.parent)
+        if run.trace.parent_is_ours:
+            announce_child()
+        return run
 
     def record(self, generation: Generation, parent: Span | None = None) -> None:
         """A call that is already over: in the running trace, or else in one of its own."""
         parent, trace = parent or self.run or self.parent, None
         if parent is None:
-            trace, own = self.next_trace(), Identity(session_id=self.session_id)
+            trace, own = origin.new_trace(), Identity(session_id=self.session_id)
             above = trace.inherited
             trace.inherited = above.over(own) if above and trace.parent_is_ours else own.over(above)
             generation.context = self.context
@@ -102,11 +104,17 @@ class Reducer:
             return
         answer = self._answer or {}
         if self.aborted or answer.get("stopReason") == "aborted":
-            run.outcome = "cancelled"
+            self.mark_aborted(run)
         elif answer.get("stopReason") == "error":
             run.fail(error_type_of(answer), answer.get("errorMessage"))
         run.output = text_of(answer) or None
         self._close(run, None)
+
+    def mark_aborted(self, span: Span) -> None:
+        """Pi shuts down by aborting, which is not the user's cancelling."""
+        span.outcome, span.terminated_by = (
+            ("incomplete", "shutdown") if self._closing else ("cancelled", None)
+        )
 
     def interrupt(self, cause: Cause) -> None:
         """End whatever is still going on."""
@@ -185,8 +193,13 @@ class Reducer:
         switched = "session_switch" if reason in ("new", "resume") else event["type"]
         self.log("session_branch" if reason == "fork" else switched, event)
 
+    def _session_closing(self, event: Json) -> None:
+        if not self._closing:
+            self._closing = True
+            self.log("session_shutdown", event)
+
     def _session_shutdown(self, event: Json) -> None:
-        self.log("session_shutdown", event)
+        self._session_closing(event)
         self.interrupt("shutdown")
 
     def _before_agent_start(self, event: Json) -> None:
@@ -228,7 +241,7 @@ class Reducer:
 
     def _message_end(self, event: Json) -> None:
         message = event["message"]
-        if is_from_user(message):
+        if is_from_user(message) or (message.get("role") == "user" and self.parent and not self._has_input):
             self._user_message(message)
         elif message.get("role") == "assistant" and (self.tapped or self.calls.finish(message)):
             self._answer, self._answered_ns = message, self.now
@@ -286,6 +299,7 @@ def _model_name(model: Json) -> str:
 
 _HANDLERS: dict[str, Callable[[Reducer, Any], object]] = {
     **dict.fromkeys(("session_start", "session_switch", "session_branch"), Reducer._session_start),
+    "session_closing": Reducer._session_closing,
     "session_shutdown": Reducer._session_shutdown,
     "model_select": lambda self, event: self.use_model(event.get("model")),
     "input": Reducer._input,

@@ -1,6 +1,7 @@
 """Fills a generation from what Pi says of a model call."""
 
 import re
+from typing import Any
 from urllib.parse import urlsplit
 
 from turntrace.agents.pi.content import Json, blocks_of, parts_of
@@ -53,7 +54,7 @@ def reply_with(usage: Json | None) -> Reply:
     reply = Reply(complete=True)
     if not usage:
         return reply
-    counts = {ours: int(usage.get(key) or 0) for ours, key in _BUCKETS.items()}
+    counts: dict[str, Any] = {ours: int(usage.get(key) or 0) for ours, key in _BUCKETS.items()}
     if any(counts.values()):
         reply.usage = Usage(
             cache_write_1h=usage.get("cacheWrite1h") or (usage.get("cttl") or {}).get("ephemeral1h") or 0,

@@ -14,6 +14,7 @@ from turntrace.agents.pi import handover, sessions
 from turntrace.agents.pi.content import Json
 from turntrace.agents.pi.reducer import Reducer
 from turntrace.diagnostics import guard
+from turntrace.tracing import parent_file
 from turntrace.tracing.activation import CONTEXT
 
 _DOING = "reading Pi's RPC events"
@@ -81,7 +82,7 @@ def _start(start: Any, transport: Any, args: Any, kwargs: Any) -> Any:
         if kwargs.get("env") is not None and recording("pi-rpc"):
             connection = _connections[transport] = Connection()
             # The first tells an installed bridge that this client records the session.
-            ours = {"TURNTRACE_PI_CLIENT": "1", handover.VARIABLE: str(connection.handover.folder)}
+            ours = {"TURNTRACE_PI_CLIENT": "1", parent_file.VARIABLE: str(connection.handover.folder)}
             kwargs = {**kwargs, "env": kwargs["env"] | ours}
     return start(*args, **kwargs)
 

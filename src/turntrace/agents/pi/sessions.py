@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from turntrace.agents.pi.content import Json
+from turntrace.agents.pi.content import Json, is_from_user
 
 
 def count_prompts(entries: Iterable[Json]) -> int:
@@ -19,10 +19,6 @@ def count_prompts(entries: Iterable[Json]) -> int:
         elif is_from_user(message) and not message.get("steering"):
             prompts += message.get("timestamp", busy_until) >= busy_until
     return prompts
-
-
-def is_from_user(message: Json) -> bool:
-    return message.get("role") == "user" and not message.get("synthetic")
 
 
 def read_entries(path: str | None) -> list[Json]:

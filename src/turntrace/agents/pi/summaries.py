@@ -35,7 +35,7 @@ class Summaries:
 
     def compaction_end(self, event: Json) -> None:
         entry = event.get("compactionEntry")
-        if not (self._is_new(entry) if entry else self.pending == "compaction"):
+        if not ((entry and self._is_new(entry)) or self.pending == "compaction"):
             return
         result = entry or event.get("result") or {}
         self._session.log("compaction_end", {**result, **event})

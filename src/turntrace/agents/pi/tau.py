@@ -48,7 +48,7 @@ def _reducer(session: Any) -> Reducer:
             for entry in session.state.entries
             if (message := getattr(entry, "message", None))
         )
-        reducer.prompts = prompts
+        reducer.prompts = prompts  # Also for a session that has no id.
         state = {"id": session.session_id, "prompts": prompts, "model": model, "cwd": str(session.cwd)}
         reducer.feed({"type": kind, **state})
     _reducers[session._harness] = reducer
@@ -65,7 +65,7 @@ def _new_run(reducer: Reducer, resumed: bool) -> Run:
 
 def _prompt(call: Call) -> Run | None:
     if call.instance.is_running:
-        return None  # It only queues the text. `_queue` has noted it by the time it is delivered.
+        return None  # It only queues the text for the prompt that is running.
     run = _new_run(_reducer(call.instance), resumed=call.function.__name__ == "continue_")
     if call.arg("custom_type") is None:
         run.input = call.arg("content")
@@ -243,6 +243,8 @@ _PROVIDERS = (
 ADAPTER = Adapter(
     requires=["tau-ai>=0.3.13"],
     patches=[
+        # Private, but every way to start the loop passes through it.
+        Patch("tau_agent.harness:AgentHarness._run", _harness_run, _settle, _event, _stopped),
         Patch("tau_coding.session:CodingSession.prompt", _prompt, _settle, _event, _stopped),
         Patch("tau_coding.session:CodingSession.continue_", _prompt, _settle, _event, _stopped),
         Patch("tau_coding.session:CodingSession.branch_to_entry", _branch),
@@ -251,8 +253,6 @@ ADAPTER = Adapter(
         _side_call("_summarize_branch_messages", "branch_summary"),
         _side_call("_generate_session_name", "title"),
         Wrap("tau_coding.extensions.runtime:ExtensionRuntime.build_command_registry", _add_command),
-        # Private, but every way to start the loop passes through it.
-        Patch("tau_agent.harness:AgentHarness._run", _harness_run, _settle, _event, _stopped),
         _tell("tau_agent.harness:AgentHarness.steer_message", _queue("steer")),
         _tell("tau_agent.harness:AgentHarness.follow_up_message", _queue("followUp")),
         _tell("tau_agent.harness:AgentHarness.cancel", _cancel),

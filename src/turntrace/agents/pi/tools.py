@@ -25,7 +25,6 @@ class Tools:
         self._ended: deque[str] = deque(maxlen=_MOST_OPEN)
         self.open: dict[str, Tool] = {}
         self.handover: Handover | None = None
-        self.carrier: dict[str, str] | None = None  # What a child process is to join.
         self.subagents = 0  # Prompts that have joined from inside the host's own process.
 
     def start(self, event: Json) -> None:
@@ -57,7 +56,7 @@ class Tools:
             # The start is announced before approval and before the tools ahead of it have run.
             tool.start_ns = max(tool.start_ns, tool.end_ns - nanoseconds(event["durationMs"]))
         if event.get("isError") and (session.aborted or event.get("aborted")):
-            tool.outcome = "cancelled"
+            session.mark_aborted(tool)
         elif event.get("isError"):
             tool.fail("ToolError", text_of(result))
         if capturing():
@@ -103,6 +102,4 @@ class Tools:
         parent = self.likely_parent() if self.open else None
         # Even under the run, what a child does is a tool's work, and as private as tool I/O.
         carrier = None if parent is None else carrier_of(replace(parent, under_tool=True))
-        if carrier != self.carrier:
-            self.carrier = carrier
-            self.handover.offer(carrier)
+        self.handover.offer(self, carrier)
