@@ -41,7 +41,12 @@ def versions() -> dict[str, str]:
 
 def sdks() -> Iterator[Sdk]:
     for adapter, module in names.adapters().items():
-        for requirement in map(Requirement, import_module(module).ADAPTER.requires):
+        try:
+            requires = import_module(module).ADAPTER.requires
+        except ImportError:
+            yield Sdk(adapter, "the adapter", "cannot be loaded", "turntrace", True)
+            continue
+        for requirement in map(Requirement, requires):
             version = versions().get(canonicalize_name(requirement.name))
             yield Sdk(adapter, requirement.name, version, str(requirement), _meets(version, requirement))
 

@@ -66,7 +66,8 @@ def report(
             console.print("\n" * bool(number), end="")
             draw(console, spans, whole=whole, stored_by="langfuse")
     else:
-        summaries = [summary(trace_id, list(map(row_of, spans))) for trace_id, spans in traces.items()]
+        unknown = {"cache_saving": None}  # Langfuse has no field for it.
+        summaries = [summary(key, list(map(row_of, spans))) | unknown for key, spans in traces.items()]
         if as_json:
             print_json_list(summaries)
         elif summaries:

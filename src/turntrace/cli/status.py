@@ -155,7 +155,7 @@ def _adapter_lines(sdks: list[dict[str, Any]]) -> Iterator[str]:
 
 def _storage_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{'folder':{_NAME}}{facts['directory']}"
-    yield f"{'local store':{_NAME}}{facts['store_bytes'] / 1e6:.1f} MB of {store_files.MOST_BYTES // 10**6} MB"
+    yield f"{'local store':{_NAME}}{facts['store_bytes'] / 1e6:.1f} of {store_files.MOST_BYTES // 10**6} MB"
     summaries = [SpoolSummary(**each) for each in facts["spool"]]
     if not any(each.items or each.damaged_files for each in summaries):
         yield f"{'spool':{_NAME}}empty"

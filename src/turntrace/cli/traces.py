@@ -11,7 +11,7 @@ import click
 from turntrace.cli.output import note, print_json_list
 from turntrace.cli.stored import current_settings, damage, say_what_is_missing
 from turntrace.export.local.index import Row
-from turntrace.export.local.store import Store
+from turntrace.export.local.store import Ambiguous, Store
 from turntrace.finished import FinishedSpan
 from turntrace.view.absence import local_is_off, why_empty
 from turntrace.view.listing import draw_list, summary
@@ -25,8 +25,11 @@ _POLL_SECONDS = 0.4
 def show(trace: str | None, whole: bool, as_json: bool) -> None:
     settings = current_settings()
     store = Store(settings.directory)
-    ids = store.latest_ids(1) if trace is None else _named(store, trace)
-    spans = store.trace(ids[0]) if ids else []
+    ids = store.latest_ids(1) if trace is None else [trace_id_in(trace)]
+    try:
+        spans = store.trace(ids[0]) if ids else []
+    except Ambiguous as reason:
+        raise click.ClickException(str(reason)) from None
     if not spans:
         if store.damaged:
             raise click.ClickException(f"the trace cannot be read: {damage(store)}")
@@ -110,13 +113,6 @@ def trace_id_in(typed: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{1,32}", digits):
         raise click.ClickException("TRACE must be a trace's id, which is hex digits")
     return digits
-
-
-def _named(store: Store, typed: str) -> list[str]:
-    ids = sorted(store.ids_starting(prefix := trace_id_in(typed)))
-    if len(ids) > 1:
-        raise click.ClickException(f"{len(ids):,} traces start with {prefix}; give more of the id")
-    return ids
 
 
 def _finishing() -> Iterator[tuple[Store, str]]:

@@ -3,7 +3,7 @@
 from turntrace import api, state
 from turntrace.diagnostics import guard
 from turntrace.export.local import LocalDestination
-from turntrace.export.local.store import Store
+from turntrace.export.local.store import Ambiguous, Store
 from turntrace.finished import FinishedSpan
 from turntrace.settings.load import load_settings
 from turntrace.settings.model import Settings
@@ -25,7 +25,7 @@ def show(trace_id: str | None = None, *, all: bool = False) -> None:
         console = new_console()
         try:
             draw(console, _find(settings, (trace_id or "").strip().lower()), whole=all)
-        except (_NotFound, OSError) as reason:
+        except (_NotFound, Ambiguous, OSError) as reason:
             console.print(safe(f"turntrace: {reason}"), soft_wrap=True)
 
 
@@ -43,15 +43,13 @@ def _find(settings: Settings, prefix: str) -> list[FinishedSpan]:
             return [each for each in spans if each.trace_id == spans[-1].trace_id]
     store = Store(settings.directory)
     if prefix:
-        ids = sorted(store.ids_starting(prefix))
-        if len(ids) != 1:
-            raise _NotFound(f"{len(ids)} stored traces have an id that starts with {prefix}")
+        ids = [prefix]
     elif reason := local_is_off(settings):
         raise _NotFound(reason)  # The store's last trace would be some other program's.
     else:
         ids = _own_last_trace() or store.latest_ids(1)
     if not (ids and (spans := store.trace(ids[0]))):
-        raise _NotFound(why_empty(settings))
+        raise _NotFound("no stored trace has that id" if prefix else why_empty(settings))
     return spans
 
 

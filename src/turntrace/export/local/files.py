@@ -25,6 +25,14 @@ def index_path(segment_path: str) -> str:
     return segment_path.removesuffix(".otlp") + ".index"
 
 
+def index_lines(segment: Segment) -> list[bytes]:
+    try:
+        with open(index_path(segment.path), "rb", buffering=0) as file:
+            return file.read().split(b"\n")[1:]
+    except OSError:
+        return []
+
+
 def segments(directory: Path) -> list[Segment]:
     """The least recently written first."""
     found = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,12 @@ _read_rows = msgspec.json.Decoder(list[Row]).decode
 # File times are coarse, and a network drive has a clock of its own.
 _CLOCK_SLACK_NS = 5 * 10**9
 _NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError)
+# From this many digits on, the start of an id is taken to name one trace without a search for a second.
+_TELLING_DIGITS = 8
+
+
+class Ambiguous(Exception):
+    pass
 
 
 class Store:
@@ -38,22 +45,19 @@ class Store:
             for batch in self.batches(segment):
                 yield batch, self.rows_of(segment, batch)
 
-    def trace(self, trace_id: str) -> list[FinishedSpan]:
-        wanted = int(trace_id, 16)
+    def trace(self, id_start: str) -> list[FinishedSpan]:
+        """The spans of the trace whose id starts so. Raises `Ambiguous` if several do."""
+        if len(id_start) < _TELLING_DIGITS:
+            batches = (batch for segment in self.segments for batch in self.batches(segment))
+            _at_most_one({each for batch in batches for each in batch.traces if each.startswith(id_start)})
         spans = {
             span.span_id: span
-            for segment, batch in self._holding(lambda traces: trace_id in traces)
+            for segment, batch, _ in self._holding((id_start,))
             for span in self._decode(segment, batch.offset, batch.length)
-            if span.trace_id == wanted
+            if f"{span.trace_id:032x}".startswith(id_start)
         }
+        _at_most_one({span.trace_id for span in spans.values()})
         return list(spans.values())
-
-    def ids_starting(self, prefix: str) -> set[str]:
-        found: set[str] = set()
-        for segment in self.segments:
-            for batch in self.batches(segment):
-                found.update(each for each in batch.traces if each.startswith(prefix))
-        return found
 
     def latest_ids(self, count: int, keep: Callable[[Row], bool] | None = None) -> list[str]:
         """The traces that ended last, newest first, among those with a span that `keep` accepts."""
@@ -72,23 +76,21 @@ class Store:
 
     def trace_rows(self, trace_ids: list[str]) -> dict[str, list[Row]]:
         found: dict[str, list[Row]] = {trace_id: [] for trace_id in trace_ids}
-        for segment, batch in self._holding(lambda traces: not found.keys().isdisjoint(traces)):
-            for row in self.rows_of(segment, batch):
-                if (rows := found.get(batch.traces[row.trace])) is not None:
-                    rows.append(row)
+        for _, batch, rows in self._holding(tuple(trace_ids)):
+            for row in rows:
+                found.setdefault(batch.traces[row.trace], []).append(row)
         return found
 
     def batches(self, segment: Segment) -> list[Batch]:
         """In the order of writing. The parts of the file that its index misses are summarised anew."""
         known: dict[int, Batch] = {}
-        with suppress(OSError), open(files.index_path(segment.path), "rb") as file:
-            for line in file.read().split(b"\n")[1:]:
-                try:
-                    batch = _read_batch(line)
-                except _NOT_JSON:
-                    continue
-                if batch.length > 0:
-                    known.setdefault(batch.offset, batch)
+        for line in files.index_lines(segment):
+            try:
+                batch = _read_batch(line)
+            except _NOT_JSON:
+                continue
+            if batch.length > 0:
+                known.setdefault(batch.offset, batch)
         found, position = [], 0
         while position < segment.size:
             if position in known and position + known[position].length <= segment.size:
@@ -114,9 +116,27 @@ class Store:
         batch.traces, batch.rows = rebuilt.traces, rebuilt.rows
         return _read_rows(batch.rows)
 
-    def _holding(self, wanted: Callable[[list[str]], bool]) -> Iterator[tuple[Segment, Batch]]:
-        for segment in self.segments:
-            yield from ((segment, batch) for batch in self.batches(segment) if wanted(batch.traces))
+    def _holding(self, id_starts: tuple[str, ...]) -> Iterator[tuple[Segment, Batch, list[Row]]]:
+        """The batches that hold these traces, and the rows of theirs in each."""
+        root_starts: dict[str, int] = {}
+        for segment in reversed(self.segments):
+            # No span of a trace is written before its root begins.
+            all_found = len(root_starts) == len(id_starts)
+            if all_found and segment.modified_ns + _CLOCK_SLACK_NS < min(root_starts.values(), default=inf):
+                return
+            for batch in self.batches(segment):
+                for trace_id in batch.traces:
+                    if trace_id.startswith(id_starts):
+                        rows = [
+                            r
+                            for r in self.rows_of(segment, batch)
+                            if batch.traces[r.trace].startswith(id_starts)
+                        ]
+                        root_starts.update(
+                            (batch.traces[r.trace], r.start_ns) for r in rows if not r.parent_id
+                        )
+                        yield segment, batch, rows
+                        break
 
     def _decode(self, segment: Segment, offset: int, length: int) -> list[FinishedSpan]:
         from google.protobuf.message import DecodeError
@@ -134,3 +154,8 @@ class Store:
             pass
         self.damaged.add(segment.path)
         return []
+
+
+def _at_most_one(traces: set[str] | set[int]) -> None:
+    if len(traces) > 1:
+        raise Ambiguous(f"{len(traces):,} traces have an id that starts so; give more of it")

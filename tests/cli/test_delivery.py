@@ -1,0 +1,220 @@
+"""`test`, `flush` and `status`."""
+
+import json
+import os
+import shutil
+import socket
+import ssl
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import Langfuse, OtlpReceiver
+from turntrace.cli import installed, langfuse_check
+from turntrace.cli.status import status_text
+from turntrace.export.encoding import encode_spans
+from turntrace.export.senders import folders_of
+from turntrace.export.spool import batch_name
+from turntrace.settings.load import load_settings
+
+from .stored import trip
+
+WRONG = "-".join(("sk", "lf", "1" * 24))
+
+
+def test_test_reaches_every_destination_and_links_to_the_trace(cli, send_to, langfuse, otlp):
+    send_to(langfuse, otlp)
+    os.environ["TURNTRACE_DESTINATIONS"] = "langfuse,otlp,local,app"
+    result = cli("test")
+    trace_id = otlp.one("invoke_agent").trace_id
+    verdicts = [line.split()[:2] for line in result.lines if not line.startswith(" ")]
+    assert verdicts == [["langfuse", "ok"], ["otlp", "ok"], ["local", "ok"], ["app", "skipped"]]
+    assert f"{langfuse.url}/project/project-1/traces/{trace_id}" in result.out
+    assert len(langfuse.spans) == 2 and trace_id in cli("show").out
+
+
+def test_test_reads_back_from_a_server_in_legacy_write_mode(cli, send_to):
+    with Langfuse(write_mode="legacy") as server:
+        send_to(server)
+        assert "read back" in cli("test").out
+
+
+def test_a_wrong_key_fails_alone_and_is_not_shown(cli, send_to, langfuse, otlp):
+    send_to(langfuse, otlp)
+    os.environ["LANGFUSE_SECRET_KEY"] = WRONG
+    first, second = cli("test", status=1).lines
+    assert first.split()[:4] == ["langfuse", "FAILED", "wrong", "key:"] and "LANGFUSE_SECRET_KEY" in first
+    assert second.split()[:2] == ["otlp", "ok"] and WRONG not in first
+
+
+def test_a_wrong_region_names_the_right_one(cli, send_to, langfuse, monkeypatch):
+    with Langfuse() as other:
+        other.secret_key = WRONG
+        monkeypatch.setattr(langfuse_check, "REGIONS", {"eu": other.url, "us": langfuse.url})
+        send_to(langfuse)
+        os.environ["LANGFUSE_BASE_URL"] = other.url
+        assert f"wrong region: the keys belong to {langfuse.url}" in cli("test", status=1).out
+        langfuse.requests.clear()
+        monkeypatch.setattr(langfuse_check, "REGIONS", {"us": langfuse.url})
+        assert "wrong key" in cli("test", status=1).out
+        assert not langfuse.requests, "a self-hosted server's keys went to the cloud"
+
+
+def test_a_wrong_host_and_a_tls_fault_are_told_apart(cli, send_to, langfuse, otlp):
+    send_to(langfuse)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        for url, fault in (
+            (otlp.url, "wrong host"),
+            (f"http://127.0.0.1:{unused.getsockname()[1]}", "wrong host"),
+            (langfuse.url.replace("http:", "https:"), "TLS fault"),
+        ):
+            os.environ["LANGFUSE_BASE_URL"] = url
+            assert fault in cli("test", status=1).out
+
+
+def test_an_untrusted_certificate_is_a_tls_fault_whose_remedy_works(cli, send_to):
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
+    command = [
+        shutil.which("openssl"),
+        *request.split(),
+        "-subj",
+        "/CN=t",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert.pem", "key.pem")
+    with Langfuse(tls=context) as server:
+        send_to(server)
+        assert "TLS fault" in (out := cli("test", status=1).out) and "REQUESTS_CA_BUNDLE" in out
+        os.environ["REQUESTS_CA_BUNDLE"] = str(Path("cert.pem").absolute())
+        cli("test")
+
+
+def test_test_gives_up_on_a_silent_server_and_on_a_trace_that_never_shows(cli, send_to, langfuse, otlp):
+    send_to(langfuse, otlp)
+    otlp.fail(hang=True, times=None)
+    langfuse.fail(200, path="/v1/traces")
+    verdicts = [line.split()[1] for line in cli("test", "--timeout", "1", status=1).lines if line[0] != " "]
+    assert verdicts == ["FAILED", "FAILED"]
+
+
+def test_half_a_key_pair_fails_test_and_flush(cli):
+    os.environ["LANGFUSE_PUBLIC_KEY"] = "pk-lf-1"
+    assert "without LANGFUSE_SECRET_KEY" in cli("test", status=1).out
+    assert "without LANGFUSE_SECRET_KEY" in cli("flush", status=1).err
+
+
+def spool_a_trace():
+    settings = load_settings({})
+    folder, data = (
+        folders_of(settings.destinations[0], settings.directory)["spans"],
+        encode_spans(trip(), settings),
+    )
+    folder.create()
+    folder.write(f"{batch_name(folder.now_ns(), 'a', 4, data)}.batch", data)
+
+
+def test_flush_says_what_is_left_and_status_keeps_the_last_error(cli, send_to, otlp):
+    send_to(otlp)
+    spool_a_trace()
+    assert "`turntrace flush` sends it" in cli("status").out
+    otlp.fail(401, times=None)
+    assert "sent 0 spans; 4 still spooled" in cli("flush", status=1).out
+    assert any("last error" in line and "401" in line for line in cli("status").lines)
+
+
+def test_stranded_data_moves_only_when_the_user_says_so(cli, send_to, otlp):
+    with OtlpReceiver() as earlier:
+        send_to(earlier)
+        spool_a_trace()
+    send_to(otlp)
+    (stranded,) = [each["id"] for each in json.loads(cli("status", "--json").out)["spool"] if each["spans"]]
+    assert f"--adopt {stranded}" in cli("flush").err and not otlp.spans
+    assert "no data is stranded" in cli("flush", "--adopt", "otlp-0", status=1).err
+    assert "sent 4 spans" in cli("flush", "--adopt", stranded).out and len(otlp.spans) == 4
+
+
+def test_status_says_where_each_setting_came_from_and_shows_no_secret(cli, send_to, langfuse):
+    send_to(langfuse)
+    Path("turntrace.toml").write_text(f'release = "r1"\n[telemetry_dev]\nbase_url = "{WRONG}x"')
+    os.environ.update(
+        OTEL_EXPORTER_OTLP_ENDPOINT="http://me:in-the-url@localhost:4318/?token=in-the-query",
+        OTEL_EXPORTER_OTLP_HEADERS="x-team=in-a-header",
+        TURNTRACE_USER_ID=WRONG,
+        TURNTRACE_OTLP_PRIVACY="conversations",
+    )
+    trusted, result, as_json = cli("trust"), cli("status"), cli("status", "--json")
+    sources = {each["name"]: each["source"] for each in json.loads(as_json.out)["settings"]}
+    assert (sources["release"], sources["LANGFUSE_SECRET_KEY"]) == (
+        os.path.abspath("turntrace.toml"),
+        "environment",
+    )
+    assert "http://localhost:4318/v1/traces (conversations)" in result.out
+    assert f"openai-agents {installed.versions()['openai-agents']}" in result.out
+    assert status_text() + "\n" == result.out
+    everything = trusted.out + result.out + as_json.out + cli("setup", WRONG, status=2).err
+    assert not [each for each in (langfuse.secret_key, WRONG, "in-the-", "in-a-header") if each in everything]
+
+
+def install(name, version, entry_point=None):
+    folder = Path("site", f"{name.replace('-', '_')}-{version}.dist-info")
+    folder.mkdir(parents=True)
+    (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    if entry_point:
+        (folder / "entry_points.txt").write_text(f"[opentelemetry_instrumentor]\n{entry_point} = x:Y\n")
+
+
+@pytest.fixture
+def problems(cli, monkeypatch):
+    def listed():
+        monkeypatch.syspath_prepend("site")
+        installed.versions.cache_clear()
+        return "\n".join(json.loads(cli("status", "--json").out)["problems"])
+
+    yield listed
+    installed.versions.cache_clear()
+
+
+def test_status_finds_each_usual_reason_for_silence_and_its_remedy_clears_it(cli, problems):
+    install("openai-agents", "0.0.1")
+    install("opentelemetry-distro", "0.60b0")
+    install("openinference-instrumentation-openai", "1.0", "openai")
+    install("opentelemetry-instrumentation-redis", "1.0", "redis")
+    Path("turntrace.toml").write_text("scores = false")
+    Path(".env").write_text("export TURNTRACE_RELEASE=1\n")
+    os.environ.update(
+        LANGFUSE_SECRET_KEY=WRONG,
+        OTEL_EXPORTER_OTLP_ENDPOINT="http://localhost:4317",
+        OTEL_SDK_DISABLED="true",
+        TURNTRACE_SAMPLE_RATE="0",
+    )
+    found = problems()
+    for reason in (
+        "openai-agents 0.0.1 is not supported; run `pip install 'openai-agents>=",
+        "LANGFUSE_SECRET_KEY is set without LANGFUSE_PUBLIC_KEY",
+        "port 4317, which is usually gRPC's",
+        "opentelemetry-distro is installed without its gRPC exporter",
+        "add openai to OTEL_PYTHON_DISABLED_INSTRUMENTATIONS",
+        "turntrace trust",
+        "switched off by OTEL_SDK_DISABLED",
+        "TURNTRACE_SAMPLE_RATE keeps no trace",
+        ".env sets TURNTRACE_RELEASE",
+    ):
+        assert reason in found
+    assert "redis" not in found
+
+    cli("trust")
+    os.environ.update(
+        dict.fromkeys(
+            ("LANGFUSE_SECRET_KEY", "OTEL_SDK_DISABLED", "TURNTRACE_SAMPLE_RATE", "TURNTRACE_RELEASE"), ""
+        ),
+        OTEL_EXPORTER_OTLP_ENDPOINT="http://localhost:4318",
+        OTEL_EXPORTER_OTLP_PROTOCOL="http/protobuf",
+        OTEL_PYTHON_DISABLED_INSTRUMENTATIONS="openai",
+        TURNTRACE_DISABLE="openai-agents",
+    )
+    assert problems() == ""
