@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace import state
+from turntrace import startup, state
 from turntrace.calls import Reply, Request, Usage
 from turntrace.diagnostics import guard, warn_once
 from turntrace.finished import Delivery, Score
@@ -98,6 +98,12 @@ def status() -> Status:
     return Status(enabled=pipeline.settings.enabled, destinations=pipeline.status(), adapters=adapters)
 
 
+def _recording() -> bool:
+    if state.started:
+        startup.look_after_the_process()
+    return state.started and spans.recording("api")
+
+
 def record_usage(
     model: str | None = None,
     *,
@@ -116,7 +122,7 @@ def record_usage(
     """
     counts = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens)
     with guard("recording usage"):
-        if not (state.started and spans.recording("api")):
+        if not _recording():
             return
         if not all(
             each is None or (isinstance(each, int | float) and 0 <= each < math.inf)
@@ -143,7 +149,7 @@ def score(
 ) -> None:
     """Score the current trace, or the one with `trace_id`; outside any, the `context`'s session."""
     with guard("recording a score"):
-        if not (state.started and spans.recording("api")):
+        if not _recording():
             return
         if not isinstance(value, str) and not math.isfinite(value):
             warn_once("a score must be a finite number, a boolean or a string, so it is ignored")

@@ -37,7 +37,7 @@ def is_started() -> bool:
 
 def start() -> None:
     state.started = True
-    hooks.install(transports.ADAPTERS | agents.ADAPTERS | process.adapters(), then=_look_after_the_process)
+    hooks.install(transports.ADAPTERS | agents.ADAPTERS | process.adapters(), then=look_after_the_process)
 
 
 def stop() -> None:
@@ -47,8 +47,8 @@ def stop() -> None:
         sigterm.remove()
 
 
-def _look_after_the_process() -> None:
-    """Only a program that imports an SDK pays for this, or has its signals and pools touched."""
+def look_after_the_process() -> None:
+    """Only a program that imports an SDK, or records by hand, pays for this, or has its signals and pools touched."""
     if "exit" not in hooks.installations:
         from turntrace.process import sigterm
         from turntrace.tracing import lifecycle
