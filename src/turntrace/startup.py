@@ -48,7 +48,7 @@ def stop() -> None:
 
 
 def look_after_the_process() -> None:
-    """Only a program that imports an SDK, or records by hand, pays for this, or has its signals and pools touched."""
+    """Only a program that imports an SDK, or records by hand, has its signals and pools touched."""
     if "exit" not in hooks.installations:
         from turntrace.process import sigterm
         from turntrace.tracing import lifecycle

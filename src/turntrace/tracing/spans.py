@@ -11,7 +11,7 @@ from turntrace.coexistence import sightings
 from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
-from turntrace.records import Generation, Piece, Run, Scope, Span, Tool, Trace, ids
+from turntrace.records import Generation, Piece, Purpose, Run, Scope, Span, Tool, Trace, ids
 from turntrace.tracing import origin, runtime
 from turntrace.tracing.activation import CONTEXT, current
 
@@ -54,20 +54,12 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     else:
         span.context = span.context or (CONTEXT.get() if parent is None else parent.context)
     is_call = isinstance(span, Generation)
-    if is_call and isinstance(parent, Generation) and parent.fallback:
-        parent.silent = True
-    purpose = None
-    while parent is not None and parent.silent:
-        if isinstance(parent, Scope | Generation):
-            purpose = purpose or parent.purpose
-        if parent.parent is None and parent.trace.parent_id:
-            trace = trace or parent.trace
-        parent = parent.parent
+    parent, purpose, elsewhere = _place(parent, is_call)
 
     span.span_id = ids.getrandbits(64)
     span.start_ns = span.start_ns or time_ns()
     if parent is None:
-        span.trace, span.pipeline = trace or origin.new_trace(), runtime.pipeline()
+        span.trace, span.pipeline = trace or elsewhere or origin.new_trace(), runtime.pipeline()
         span.under_tool = span.trace.under_tool
     else:
         span.parent, span.trace, span.pipeline = parent, parent.trace, parent.pipeline
@@ -93,6 +85,22 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     if span.pipeline.app is not None and not (is_call or span.silent):
         span.pipeline.begin_live(span)
     return span
+
+
+def _place(parent: Span | None, is_call: bool) -> tuple[Span | None, Purpose | None, Trace | None]:
+    """Past silent spans: the parent that shows, their purpose, and the trace if it is another process's."""
+    purpose = trace = None
+    while parent is not None:
+        if is_call and isinstance(parent, Generation) and parent.fallback:
+            parent.silent = True
+        if not parent.silent:
+            break
+        if isinstance(parent, Scope | Generation):
+            purpose = purpose or parent.purpose
+        if parent.parent is None and parent.trace.parent_id:
+            trace = parent.trace
+        parent = parent.parent
+    return parent, purpose, trace
 
 
 def end(span: Span, error: BaseException | None = None) -> None:
