@@ -106,6 +106,7 @@ HARMLESS = [
     "def login(user: str, password: str, token: Optional[str] = None, api_key=None):",
     "client = OpenAI(api_key=os.environ['OPENAI_API_KEY'], token=get_token(), password=password)",
     "self.password = password\nself.api_key = key\ntoken = tokens[index]\nsecret = settings.client_secret",
+    'CACHE_KEY = "_agents_tool_title"\ndef send(auth: AuthSettings | None, cookies: CookieTypes):  # no',
     "if password == confirmation and token != other: pass",
     'password = input("Password: ")\nprint("Your token: ", token, "is set")',
     "password: SecretStr\napi_key: ${API_KEY}\nsecret: <your secret>\nPASSWORD=$DB_PASSWORD",

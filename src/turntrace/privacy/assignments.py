@@ -9,8 +9,9 @@ from turntrace.privacy.patterns import REDACTED, Findings, compiled
 
 class Name(IntEnum):
     ORDINARY = 0
-    DOUBTFUL = 1  # Such as `token`: only a value that looks like a credential is one.
-    SECRET = 2
+    UNLIKELY = 1  # Such as `CACHE_KEY`: only a value that looks random is a secret.
+    DOUBTFUL = 2  # Such as `token`: a word or a number is not.
+    SECRET = 3
 
 
 _SECRET_NAME = (
@@ -23,15 +24,14 @@ _DOUBTFUL_NAME = (
     rb"|[?&](?:key|sig)|amz_signature|goog_signature)$"
 )
 _SECRET_VARIABLE = rb"[A-Z0-9](?<!EOS)(?<!BOS)(?<!PAD)_(?:TOKEN|PASS|PWD)$"
-_DOUBTFUL_VARIABLE = rb"^(?!.*PUBLI).*_(?:KEY|PAT)$"
+_UNLIKELY_VARIABLE = rb"^(?!.*PUBLI).*_(?:KEY|PAT)$"
 
 # A name can stand at any distance before its separator, which a pattern cannot look back for. So
 # the text is searched in reverse, from each separator, with `=` and `>` folded into `:`.
-_FOLD = bytes.maketrans(b"=>-'", b'::_"')
 _ENDINGS = b"password passwd passphrase secret token authorization cookie credential auth pass pwd _pat"
-_NAME_IN_REVERSE = rb":(?=[^:])[ \t\"\\\]*]{0,24}+((?:s?(?:%s|yek(?=[\w?&]))|gis[?&]|erutangis_)%s)" % (
+_NAME_IN_REVERSE = rb":(?=[^:])[ \t\"'\\\]*]{0,24}+((?:s?(?:%s|yek(?=[\w?&-]))|gis(?=[?&])|erutangis-)%s)" % (
     b"|".join(ending[::-1] for ending in _ENDINGS.split()),
-    rb"[\w.]{0,60}+[?&<]?",
+    rb"[\w.-]{0,60}+[?&<]?",
 )
 
 _SEPARATOR = rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=)|:(?![:/])|>)(?:\*\*(?= ))?[ \t]{0,40}+"
@@ -42,8 +42,8 @@ _SCHEME = rb"(?i:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm) +"
 _LISTED_SCHEME = rb"(?:Digest|OAuth|AWS4-[\w-]+) +"
 _PLACEHOLDER = rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|\[(?:REDACTED|PATH_HASH).*)$"
 _CODE = (
-    rb"[({\[]|<[a-zA-Z_-]+$|\$[{(]|[&*!]?[A-Za-z_][\w.:?]*[(\[]|[A-Z]\w*<|[&*]?[a-zA-Z_]+(?:\??\.[a-zA-Z_]+)+[)}\]!]*$"
-    rb"|(?i:none|null|nil|undefined|true|false|yes|no|await|pass|pwd|new|lambda|not|str|string|bytes|bool|boolean"
+    rb"[({\[]|<[a-zA-Z_-]+(?:$|>)|#$|\$[{(]|[&*!]?[A-Za-z_][\w.:?]*[(\[]|[A-Z]\w*<|[&*]?[a-zA-Z_]+(?:\??\.[a-zA-Z_]+)+[)}\]!]*$"
+    rb"|(?i:none|null|nil|undefined|true|false|yes|no|bearer|basic|await|pass|pwd|new|lambda|not|str|string|bytes|bool|boolean"
     rb"|int|number|any|text|required|optional|incorrect|invalid|[|>-]+)[)}\]:.]*$|[A-Z][a-z]+Str\b"
 )
 _SPOKEN = (
@@ -56,12 +56,12 @@ _LOOK_AHEAD = 96
 
 @lru_cache(maxsize=1024)
 def kind_of(name: bytes) -> Name:
-    lowered = name.lower().translate(_FOLD)
+    lowered = name.lower().replace(b"-", b"_")
     if compiled(_SECRET_NAME).search(lowered) or compiled(_SECRET_VARIABLE).search(name):
         return Name.SECRET
-    if compiled(_DOUBTFUL_NAME).search(lowered) or compiled(_DOUBTFUL_VARIABLE).match(name):
+    if compiled(_DOUBTFUL_NAME).search(lowered):
         return Name.DOUBTFUL
-    return Name.ORDINARY
+    return Name.UNLIKELY if compiled(_UNLIKELY_VARIABLE).match(name) else Name.ORDINARY
 
 
 def kind_of_key(key: str) -> Name:
@@ -74,8 +74,10 @@ def is_secret(kind: Name, value: bytes) -> bool:
         return False
     if kind is Name.SECRET:
         return True
-    if len(value) < 6 or b" " in value or value.isdigit() or value.startswith(b"/"):
+    if len(value) < 6 or b" " in value or value.replace(b".", b"").isdigit() or value.startswith(b"/"):
         return False
+    if kind is Name.UNLIKELY:
+        return compiled(rb"(?=[\w+/=.:-]{8,}$).*(?:\d|[a-zA-Z]{24})").match(value) is not None
     return len(value) >= 12 or compiled(rb"\d").search(value) is not None
 
 
@@ -89,7 +91,9 @@ def find(data: bytes, lowered: bytes, most: int) -> Findings:
     if not (b":" in data or b"=" in data or b">" in data):
         return
     size, done = len(data), 0
-    names = list(islice(compiled(_NAME_IN_REVERSE).finditer(lowered.translate(_FOLD)[::-1]), most))
+    backwards = bytearray(lowered.replace(b"=", b":").replace(b">", b":"))
+    backwards.reverse()
+    names = list(islice(compiled(_NAME_IN_REVERSE).finditer(backwards), most))
     for match in reversed(names):
         separator, span = size - match.start() - 1, None
         if separator >= done:
@@ -148,14 +152,18 @@ def _is_word_or_variable(value: bytes, name: bytes, between: bytes, data: bytes,
     word = value.rstrip(b")}].:?!")
     if not word.replace(b"_", b"").isalpha():
         return False
-    ending = name.lower().rpartition(b".")[2].lstrip(b"_?&")
+    ending = name.lower().rpartition(b".")[2].lstrip(b"_?&-")
     after = data[end : end + 2]
     if word.lower().lstrip(b"_") == ending and not name.isupper():
         return True
     if between == b"=":
         return not name.isupper() and (value.endswith(b")") or after.startswith(b","))
     if b"=" in between:
-        return b"." in name or b"_" in word or ending in word.lower() or after.startswith((b";", b","))
+        goes_on = after.startswith((b";", b",")) or bool(after[1:].strip() and after.startswith(b" "))
+        return goes_on or b"." in name or b"_" in word or ending in word.lower()
+    is_type = compiled(rb"(?:[A-Z][a-z]+){2,}T?$").match(word) is not None
+    if is_type and (b"pass" not in ending or value.endswith((b")", b":")) or after == b" |"):
+        return True
     if after.startswith(b" ") and after[1:].isalpha():
         return len(word) < 8 or (b"pass" not in ending and word.islower())
     return after.startswith((b",", b";")) and (b"_" in word or word[:1].isupper() or not word.islower())

@@ -28,6 +28,7 @@ from turntrace.settings.model import Limits
 
 _SHORT = 64
 _WHOLE = Limits(depth=None, array_items=None, object_keys=None, payload_nodes=None)
+_SCHEMA_KEYS = frozenset({"type", "anyOf", "oneOf", "$ref", "description"})
 _INLINE_THINKING = r"(?s)\s*<(think|thinking)>(.*?)(?:</\1>\s*|$)"
 
 
@@ -44,7 +45,7 @@ class Cleaner:
     """Cleans for one set of allowed kinds. An image is kept only where `images` is given and admits it."""
 
     def __init__(
-        self, masker: Masker, limits: Limits, allowed: policy.Kinds, is_summary: Callable[[str], bool]
+        self, masker: Masker, limits: Limits, allowed: policy.Kinds, is_summary: Callable[[str, Role], bool]
     ) -> None:
         self._masker, self._limits, self._allowed = masker, limits, allowed
         self._is_summary = is_summary
@@ -67,25 +68,28 @@ class Cleaner:
         """Clean a snapshot. `under` says how secret the name is that it stands under."""
         if isinstance(value, str):
             return self._string(value, limit, images, under)
+        if isinstance(value, Struct):
+            value = msgspec.structs.asdict(value)
         if isinstance(value, dict):
-            # A schema describes a password and holds none.
-            inherited = Name.ORDINARY if "type" in value else under
+            # A schema describes a password, and holds one only as its default.
+            is_schema = not _SCHEMA_KEYS.isdisjoint(value)
             label = value.get("name", value.get("key"))
             cleaned = {}
             for key, item in value.items():
                 kind = assignments.kind_of_key(label if key == "value" and isinstance(label, str) else key)
-                cleaned[self.text(key, limit)] = self.value(item, limit, images, max(kind, inherited))
+                if not is_schema or key in ("default", "const", "value"):
+                    kind = max(kind, under)
+                cleaned[self.text(key, limit)] = self.value(item, limit, images, kind)
             return cleaned
         if isinstance(value, list):
-            if len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], str):
-                kinds = (under, max(under, assignments.kind_of_key(value[0])))
-                return [
-                    self._string(item, limit, images, kind) for item, kind in zip(value, kinds, strict=True)
-                ]
-            return [self.value(item, limit, images, under) for item in value]
-        if isinstance(value, Struct):
-            return self.value(msgspec.to_builtins(value, builtin_types=(bytes,)), limit, images, under)
+            return [self._item(item, limit, images, under) for item in value]
         return REDACTED.decode() if under is Name.SECRET and type(value) is int else value
+
+    def _item(self, item: Any, limit: int | None, images: Images | None, under: Name) -> Any:
+        if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str):  # A header, perhaps.
+            kind = max(under, assignments.kind_of_key(item[0]))
+            return [self.text(item[0], limit), self.value(item[1], limit, images, kind)]
+        return self.value(item, limit, images, under)
 
     def _string(self, text: str, limit: int | None, images: Images | None, under: Name) -> Any:
         if under and assignments.is_secret(under, text[:200].encode(errors="replace")):
@@ -99,9 +103,10 @@ class Cleaner:
         """A tool's arguments or result. JSON text is cleaned as a value, so that it stays valid."""
         limit = self._limits.tool_payload_length
         if isinstance(value, str):
-            is_json = value.lstrip()[:1] in ("{", "[")
+            is_json = value[:100].lstrip()[:1] in ("{", "[") and not isinstance(value, snapshot.Head)
             if not (is_json and decode):
                 cleaned = self._string(value, limit, images, Name.ORDINARY)
+                # Text alone does not show name and value pairs, or an image inside it.
                 if not is_json or (cleaned == value and '"value"' not in value and "iVBOR" not in value):
                     return cleaned
             try:
@@ -133,7 +138,7 @@ class Cleaner:
             for tool in tools
         ]
 
-    def allows(self, role: Role, part: Part, view: View) -> bool:
+    def _allows(self, role: Role, part: Part, view: View) -> bool:
         allowed, needed = self._allowed, policy.needed_for_part(role, part)
         if allowed >= policy.EVERY_KIND:
             return True
@@ -141,10 +146,10 @@ class Cleaner:
             needed = policy.CONVERSATION
         elif view.tools_in_answers and needed is policy.OUTPUTS:
             needed = policy.OUTPUTS | policy.TOOL_IO
-        return needed <= allowed and not (isinstance(part, Text) and self._is_summary(part.text))
+        return needed <= allowed and not (isinstance(part, Text) and self._is_summary(part.text, role))
 
     def _part(self, role: Role, part: Part, view: View, images: Images | None) -> list[Any]:
-        if not self.allows(role, part, view):
+        if not self._allows(role, part, view):
             if isinstance(part, ToolCall) and self._allowed >= policy.OUTPUTS:
                 # That a tool was called is metadata, and the answer makes no sense without it.
                 return [ToolCall(self.name(part.name), self.name(part.id), None, part.server_side)]

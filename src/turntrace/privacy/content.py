@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Struct
 
 from turntrace.finished import Attributes, MediaUpload
-from turntrace.messages import Message, Role, Summary, Text
+from turntrace.messages import Message, Role, Text
 from turntrace.privacy import policy, snapshot
 from turntrace.privacy.cleaning import Cleaner, View
 from turntrace.privacy.history import Cache, Histories
 from turntrace.privacy.masking import Masker
 from turntrace.privacy.media import Images
-from turntrace.privacy.provenance import Provenance
+from turntrace.privacy.provenance import Provenance, needed_for_messages_in
 from turntrace.privacy.shapes import SHAPES
 from turntrace.records import Generation, Run, Span, Tool
 from turntrace.settings.model import Limits
@@ -111,8 +111,9 @@ class Contents:
         if isinstance(value, Struct) and not isinstance(record, Tool):
             value = [value]
         if isinstance(record, Tool):
-            cleaned = cleaner.payload(value, images) if isinstance(value, str) else None
-            if cleaned is None:
+            if isinstance(value, str):
+                cleaned = cleaner.payload(value, images)
+            else:
                 cleaned = cleaner.value(value, self._limits.tool_payload_length, images)
             for shape, attributes in content.attributes.items():
                 attributes[SHAPES[shape].tool_keys[field == "output"]] = SHAPES[shape].text_of(cleaned)
@@ -123,22 +124,18 @@ class Contents:
                     attributes |= SHAPES[shape].conversation(field, messages)
         else:
             cleaned = cleaner.value(value, self._limits.string_length, images)
+            as_message_too = isinstance(record, Run) and not (images and images.uploads)
             for shape, attributes in content.attributes.items():
                 as_text = [Message(role, [Text(SHAPES[shape].text_of(cleaned))])]
-                attributes |= SHAPES[shape].side(field, cleaned, as_text if isinstance(record, Run) else None)
+                attributes |= SHAPES[shape].side(field, cleaned, as_text if as_message_too else None)
 
     def _needed(self, record: Span, field: Field, value: Any) -> policy.Kinds:
         needed = policy.needed_for_input(record) if field == "input" else policy.needed_for_output(record)
         if isinstance(record, Tool):
             return needed
-        if _holds(value, Summary):
-            return policy.EVERY_KIND if not snapshot.is_conversation(value) else needed
-        if (
-            isinstance(record, Run)
-            and not snapshot.is_conversation(value)
-            and _holds_transcript(value, field)
-        ):
-            return policy.CONVERSATION
+        # Neutral messages are judged part by part.
+        if not (isinstance(value, Struct) or snapshot.is_conversation(value)):
+            needed |= needed_for_messages_in(value, field)
         if field == "output" and isinstance(record, Run) and self.provenance.ends_with_tool(record, value):
             return needed | policy.TOOL_IO
         return needed
@@ -149,39 +146,3 @@ def _as_messages(items: list[Any], role: Role) -> list[Message]:
     parts: list[Any] = [Text(item) if isinstance(item, str) else item for item in items]
     parts = [part for part in parts if isinstance(part, snapshot.PARTS)]
     return [*messages, Message(role, parts)] if parts else messages
-
-
-def _holds(value: Any, kind: type) -> bool:
-    if isinstance(value, dict | list):
-        return any(_holds(item, kind) for item in (value.values() if isinstance(value, dict) else value))
-    return isinstance(value, kind) or (isinstance(value, Message) and _holds(value.parts, kind))
-
-
-def _holds_transcript(value: Any, field: Field) -> bool:
-    """Whether a run's own value, such as a graph's state, has messages of another speaker in it."""
-    if isinstance(value, list):
-        return any(_holds_transcript(item, field) for item in value)
-    if not isinstance(value, dict):
-        return False
-    speaker = value.get("role", value.get("type"))
-    others = _OTHER_SPEAKERS[field]
-    if isinstance(speaker, str) and speaker in others and not value.keys().isdisjoint(_MESSAGE_KEYS):
-        return True
-    return any(isinstance(item, Struct) or _holds_transcript(item, field) for item in value.values())
-
-
-_MESSAGE_KEYS = ("content", "parts", "output", "arguments", "input", "thinking", "summary")
-_NEITHER = frozenset(
-    [
-        "system",
-        "developer",
-        "tool",
-        "function_call",
-        "function_call_output",
-        "tool_use",
-        "tool_result",
-        "thinking",
-        "reasoning",
-    ]
-)
-_OTHER_SPEAKERS = {"input": _NEITHER | {"assistant", "ai", "model"}, "output": _NEITHER | {"user", "human"}}

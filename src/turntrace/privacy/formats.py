@@ -15,20 +15,22 @@ class _Prefixes:
 
     def __init__(self, anchor: bytes, guard: bytes, *formats: tuple[bytes, bytes]) -> None:
         self.anchor = anchor
-        self._lengths = [len(prefix) - 1 for prefix, _ in formats]
+        self._lengths = [len(prefix) for prefix, _ in formats]
         self._guard = anchor + guard
-        self._pattern = b"%s(?:%s)" % (self._guard, b"|".join(b"(?<=%s)(%s)" % each for each in formats))
+        self._pattern = b"|".join(b"(?<=%s)(%s)" % each for each in formats)
 
     def find(self, data: bytes) -> Findings:
-        if first := compiled(self._guard).search(data):
-            for match in compiled(self._pattern).finditer(data, first.start()):
-                yield match.start() - self._lengths[(match.lastindex or 0) - 1], match.end(), REDACTED
+        search, position = compiled(self._guard).search, 0
+        while candidate := search(data, position):
+            match = compiled(self._pattern).match(data, candidate.end())
+            position = (match or candidate).end()
+            yield match and (match.start() - self._lengths[(match.lastindex or 0) - 1], position, REDACTED)
 
 
 _PREFIXES = (
     _Prefixes(
         b"-",
-        rb"(?<=[sp]k-|x[a-z]-|a[it]-|[plP][pxyiX]-)(?!.k-)(?=[\w-]{10})",
+        rb"(?<=[spxalP][abeikoprstxyX]-)(?=[\w-]{10})",
         # After a vowel, `sk-` is the end of a word such as `task`, so more proof is needed.
         (
             b"sk-",
@@ -70,16 +72,16 @@ _PREFIXES = (
     ),
 )
 
-# A needle that must be present, and a pattern whose last matched group is the secret.
+# A rare character that must be present, and a pattern whose last matched group is the secret.
 _GROUPS = (
-    (b"ya29.", rb"(ya29\.[\w.-]{20,}+)"),
-    (b"hooks.slack.com/", rb"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{16,}+)"),
+    (b"9", rb"(ya29\.[\w.-]{20,}+)"),
+    (b"/", rb"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{16,}+)"),
     (
         b"@",
         rb"://(?:[^\s/:\"']{0,256}+:(?!\d{1,5}+[/?#\"',]|\$?[{<])(?:([^\s/\"]+)@|([^\s@:\"]{1,128}+)@)"
         rb"|([\w-]{20,256}+)@)",
     ),
-    (b"curl ", rb" (?:-u|--user)[ =]['\"]?[^\s:]{1,128}+:(?![${<])([^\s'\"]++)"),
+    (b"-", rb"-u(?:(?<= -u)|(?<=--u)ser)[ =]['\"]?[\w.@-]{1,128}+:(?![${</]|\d+\s)([^\s'\"\\]++)"),
 )
 
 _JWT = rb"J(?<=eyJ)[\w-]{8,}+(\.[\w-]*+(?:\.[\w-]++){0,3})?"

@@ -81,6 +81,6 @@ def as_encoded(text: str) -> tuple[str | None, str] | None:
 
 
 def without_data_uris(text: str) -> str:
-    if ";base64," not in text:
+    if ";" not in text or ";base64," not in text:
         return text
     return re.sub(f"{_DATA_URI}({_BASE64}++)", lambda uri: marker(uri[1], decoded_size(uri[2])), text)

@@ -15,7 +15,7 @@ _CHARACTER = rb"[^\x00-\x20/\\\"'`<>|*?:;,=(){}\[\]]"
 _SEGMENT = rb"%s++(?:(?: (?:[A-Z0-9]%s{0,40}+|\(x86\))){1,3}+(?=[/\\]))?" % (_CHARACTER, _CHARACTER)
 _STARTS_A_WORD = rb"(?:(?<![\w.~/<)}\]$%\x80-\xbf-]/)|(?<=\\[nrt]/)|(?<= -[A-Za-z]/)|(?<=\xef\xbc\x9a/))"
 _POSIX = (
-    rb"/(?:(?<=:/)/(?:(?<=file://)(?:localhost)?(?=/)|[^\s\"'<>\\,]*+(?P<url>))"
+    rb"/(?=[\w.]|/(?<=://))(?:(?<=:/)/(?:(?<=file://)(?:localhost)?(?=/)|[^\s\"'<>\\,]*+(?P<url>))"
     rb"|%s(?=[\w.]))(?:(?(url)(?!)|/?(?:[A-Za-z]:/)?%s(?:/{1,2}%s)*+))?"
 ) % (_STARTS_A_WORD, _SEGMENT, _SEGMENT)
 _WINDOWS_REST = rb"%s(?:(?:\\++|/)%s)*+" % (_SEGMENT, _SEGMENT)
@@ -49,7 +49,7 @@ def find(data: bytes) -> Findings:
     if b"/" in data:
         for match in compiled(_POSIX).finditer(data):
             start, path = match.start(), match[0].rstrip(b".!")
-            if match["url"] is not None:
+            if match["url"] is not None or len(path) <= 3:
                 yield None
             elif path.startswith(b"//"):
                 yield start + 2, start + len(path), hashed(path[2:])

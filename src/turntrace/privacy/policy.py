@@ -49,7 +49,7 @@ def needed_for_input(span: Span) -> Kinds:
 def needed_for_output(span: Span) -> Kinds:
     if isinstance(span, Tool):
         return TOOL_IO
-    return OUTPUTS if isinstance(span, Run) else CONVERSATION
+    return OUTPUTS if isinstance(span, Run) and not span.output_is_state else CONVERSATION
 
 
 def needed_for_event(name: str, kind: str) -> Kinds:

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from turntrace.messages import Summary, Text
+from turntrace.messages import Message, Role, Summary, Text
+from turntrace.privacy import policy
 from turntrace.records import Generation, Run, Span, Tool
 
 # How SDKs introduce a summary, which may have been made in another process.
@@ -27,6 +28,11 @@ _PROBES_A_SESSION = 48
 _MOST_REMEMBERED = 4096
 # Tools through which the model gives its answer, and which only hand it back.
 _ANSWER_TOOLS = frozenset({"final_answer", "final_result", "set_model_response"})
+
+_MESSAGE_KEYS = ("content", "parts", "output", "arguments", "input", "thinking", "summary")
+_ASIDES = {"system", "developer", "tool", "thinking", "reasoning"}
+_ASIDES |= {"function_call", "function_call_output", "tool_use", "tool_result"}
+_OTHER_SPEAKERS = {"input": _ASIDES | {"assistant", "ai", "model"}, "output": _ASIDES | {"user", "human"}}
 
 Value = TypeVar("Value")
 
@@ -58,10 +64,10 @@ class Provenance:
             for latest in self._enclosing(record):
                 latest.tool_ns = max(latest.tool_ns, record.start_ns)
 
-    def is_summary(self, text: str) -> bool:
-        if text[:200].lstrip().startswith(_INTRODUCTIONS) or (
-            "<" in text and any(map(text.__contains__, _EMBEDDED))
-        ):
+    def is_summary(self, text: str, role: Role) -> bool:
+        if role != "assistant" and text[:200].lstrip().startswith(_INTRODUCTIONS):
+            return True
+        if "<" in text and any(tag in text for tag in _EMBEDDED):
             return True
         sessions = {self._session, None}
         return any(probe in text for session in sessions for probe in self._probes.get(session, ()))
@@ -87,6 +93,22 @@ class Provenance:
             found.append(_recent(self._runs, run.span_id, _Latest()))
             run = run.run
         return found
+
+
+def needed_for_messages_in(value: Any, field: str) -> policy.Kinds:
+    """A run's own input or output may be a state, with messages of other speakers somewhere in it."""
+    if isinstance(value, Struct):
+        parts = value.parts if isinstance(value, Message) else [value]
+        return policy.EVERY_KIND if any(isinstance(each, Summary) for each in parts) else policy.CONVERSATION
+    needed: policy.Kinds = frozenset()
+    if isinstance(value, dict):
+        speaker = value.get("role", value.get("type"))
+        is_message = isinstance(speaker, str) and not value.keys().isdisjoint(_MESSAGE_KEYS)
+        if is_message and speaker in _OTHER_SPEAKERS[field]:
+            needed = policy.CONVERSATION
+        value = list(value.values())
+    items = value if isinstance(value, list) else ()
+    return needed.union(*(needed_for_messages_in(item, field) for item in items))
 
 
 def _recent(known: OrderedDict[Any, Value], key: Any, default: Value) -> Value:
