@@ -45,7 +45,9 @@ class Describer:
             _classify(attributes, _STEP_OPERATIONS[record.kind], record.kind)
 
         trace, parent = record.trace, record.parent
-        if parent is None:
+        if trace.parent_is_ours and not (trace.inherited and trace.inherited.name):
+            attributes.pop("langfuse.trace.name", None)  # The trace has its name from another process.
+        elif parent is None:
             attributes.setdefault("langfuse.trace.name", name)
             if trace.parent_id and not trace.parent_is_ours:
                 attributes["langfuse.internal.is_app_root"] = True

@@ -13,7 +13,7 @@ from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
 from turntrace.records import Generation, Piece, Purpose, Run, Scope, Span, Tool, Trace, ids
 from turntrace.tracing import origin, runtime
-from turntrace.tracing.activation import CONTEXT, current
+from turntrace.tracing.activation import CONTEXT, LAST_BARE_CALL, current
 
 Kind = TypeVar("Kind", bound=Span)
 
@@ -75,6 +75,8 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
         if run is not None:
             span.agent = span.agent or run.active_agent or run.name
             run.unread[span] = None
+        elif parent is None:
+            LAST_BARE_CALL.set(span)
     if span.input is not None:
         span.input = snapshot.of_input(span) if span.pipeline.settings.captured else None
 
