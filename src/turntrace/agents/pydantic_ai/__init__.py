@@ -1,0 +1,140 @@
+"""Pydantic AI: runs and tools.
+
+The app's own code runs inside `Agent.iter`, and may yield there and never come back. So a run is not
+current in that block, and each way back into the SDK rejoins it.
+"""
+
+import sys
+import weakref
+from typing import Any
+
+from msgspec.structs import replace
+
+from turntrace.adapter import Adapter, Call, Patch, capturing, current, log_event
+from turntrace.agents.pydantic_ai.messages import mixes_roles, prompt_of, text_of
+from turntrace.agents.pydantic_ai.models import MODEL_PATCHES
+from turntrace.agents.pydantic_ai.runs import forget, parent_for, rejoin, remember, run_of
+from turntrace.pipeline.identity import identity_of
+from turntrace.records import Identity, Run, Scope, Tool
+
+
+def start_run(call: Call) -> Run | Scope:
+    agent = call.instance
+    if agent.name is None and call.arg("infer_name", True) and hasattr(agent, "_infer_name_from_generator"):
+        _let_agent_find_its_name(agent)
+    if isinstance(outer := current(), Scope) and outer.purpose == "compaction":
+        return Scope()  # An agent that writes a summary answers no prompt.
+    conversation, given = call.arg("conversation"), call.arg("conversation_id")
+    history = call.arg("message_history") or getattr(conversation, "messages", None) or ()
+    prompt = prompt_of(call.arg("user_prompt"), history)
+    return Run(
+        name=agent.name or "agent",
+        input=prompt,
+        ids=Identity(session_id=None if given == "new" else given),
+        resumed=prompt is None and bool(history),
+        mixed_roles=capturing() and any(mixes_roles(each, first=not n) for n, each in enumerate(history)),
+    )
+
+
+def _let_agent_find_its_name(agent: Any) -> None:
+    """An unnamed agent looks for its variable in the frame that enters `iter`, which is now ours."""
+    frame: Any = sys._getframe()
+    while frame.f_back.f_globals.get("__name__", "").partition(".")[0] in ("turntrace", "wrapt"):
+        frame = frame.f_back
+    agent._infer_name(frame)
+
+
+def enter_run(run: Run | Scope, agent_run: Any) -> None:
+    state = agent_run.ctx.state
+    weakref.finalize(agent_run, forget, remember(state, run), run).atexit = False
+    if isinstance(run, Run) and run.ids is not None:
+        # An id that the SDK made up still joins the turns that share a history, but any other is better.
+        made_up = None if identity_of(run, settle=False).session_id else state.conversation_id
+        user = getattr(state, "user_id", None)
+        run.ids = replace(run.ids, session_id=run.ids.session_id or made_up, user_id=user)
+
+
+def finish_run(run: Run | Scope, agent_run: Any) -> None:
+    if (result := agent_run.result) is None:
+        run.outcome = "cancelled"  # The app left the block before the answer.
+    elif type(result.output).__name__ in ("DeferredToolRequests", "PendingModelResponse"):
+        run.outcome = "paused"
+    elif isinstance(run, Run):
+        run.output = result.output
+
+
+def run_raised(run: Run | Scope, error: BaseException) -> None:
+    if any(kind.__name__ == "RunCancelled" for kind in type(error).__mro__):
+        run.outcome = "cancelled"
+
+
+def start_request(call: Call) -> Scope | None:
+    state = call.arg("ctx").state
+    if capturing() and isinstance(run := run_of(state), Run):
+        run.mixed_roles |= mixes_roles(call.instance.request, first=not state.message_history)
+    return rejoin(state)
+
+
+def note_steering(call: Call) -> None:
+    """What the app or a tool queues reaches the model as the user's words."""
+    from_app = type(call.instance).__name__ == "AgentRun"
+    if isinstance(run := run_of(call.instance), Run):
+        run.mixed_roles = True
+        if from_app:
+            log_event("steering", span=run, content={"inputs": {"input": text_of(call.args)}})
+
+
+def start_tool(call: Call) -> Tool:
+    validated = call.arg("validated")
+    asked = validated.call
+    return Tool(
+        name=asked.tool_name, call_id=asked.tool_call_id, input=asked.args, parent=parent_for(validated.ctx)
+    )
+
+
+def finish_tool(tool: Tool, result: Any) -> None:
+    tool.output = result.return_value if type(result).__name__ == "ToolReturn" else result
+
+
+def tool_raised(tool: Tool, error: BaseException) -> None:
+    """A failure that goes back to the model comes wrapped."""
+    if type(error).__name__ in ("ToolRetryError", "ToolFailedError"):
+        tool.fail(type(error.__cause__ or error).__name__, str(error))
+
+
+def start_compaction(call: Call) -> Scope:
+    return Scope(purpose="compaction")
+
+
+_GRAPH = "pydantic_ai._agent_graph"
+_TOOLS = "pydantic_ai.tool_manager:ToolManager"
+
+ADAPTER = Adapter(
+    requires=["pydantic-ai-slim>=1.97.0"],
+    pauses=["ApprovalRequired", "CallDeferred"],
+    patches=[
+        # Every way to run comes here. The outer methods read their caller's frame, so they are left alone.
+        Patch("pydantic_ai.agent:Agent.iter", start_run, finish_run, enter_run, run_raised, leaves_body=True),
+        Patch(f"{_TOOLS}.execute_tool_call", start_tool, finish_tool, raised=tool_raised),
+        Patch(f"{_GRAPH}:ModelRequestNode.run", start_request),
+        Patch(f"{_GRAPH}:ModelRequestNode.stream", start_request, leaves_body=True),
+        *(
+            Patch(f"pydantic_ai.run:AgentRun.{method}", lambda call: rejoin(call.instance))
+            for method in ("__anext__", "_run_node_with_hooks", "_advance_graph")
+        ),
+        # While the app reads a stream, these call its output functions and validators.
+        Patch(f"{_GRAPH}:CallToolsNode._handle_text_response", lambda call: rejoin(call.arg("ctx").state)),
+        Patch(f"{_TOOLS}.execute_output_tool_call", lambda call: rejoin(call.instance.ctx)),
+        Patch(
+            "pydantic_ai.result:AgentStream.validate_response_output",
+            lambda call: rejoin(call.instance._run_ctx),
+        ),
+        Patch("pydantic_ai.run:AgentRun.enqueue", note_steering, optional=True),
+        Patch("pydantic_ai._run_context:RunContext.enqueue", note_steering, optional=True),
+        # A history processor that calls a model is handed the whole transcript.
+        Patch("pydantic_ai.capabilities.process_history:_run_history_processor", start_compaction),
+        Patch("pydantic_ai.models.openai:OpenAIResponsesModel.compact_messages", start_compaction),
+        Patch(f"{_GRAPH}:ModelRequestNode._compact_attempt", start_compaction, optional=True),
+        *MODEL_PATCHES,
+    ],
+)
