@@ -76,6 +76,7 @@ class Delivery(Struct, kw_only=True):
     dropped: int = 0
     failures: int = 0
     error: str | None = None  # The last failure, cleared by a success.
+    others_dropped: int = 0  # Logs, scores and images.
 
     @property
     def ok(self) -> bool:

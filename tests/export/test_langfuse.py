@@ -64,7 +64,8 @@ def test_scores_rejected_in_a_207_are_said_and_not_resent(langfuse, caplog):
     destination = destination_for(langfuse)
     destination.add_score(score("a", 1, trace_id=1))
     destination.add_score(score("b", 1, trace_id=1))
-    assert "rejected 1 of 2 scores" in flush(destination).error
+    result = flush(destination)
+    assert "rejected 1 of 2 scores" in result.error and result.others_dropped == 1
     assert (routes(langfuse), len(caplog.messages)) == (["POST /scores"], 1)
 
 

@@ -78,3 +78,18 @@ def test_a_flush_names_the_destination_that_failed(model, otlp, langfuse, send_t
     assert b"for-otlp" not in langfuse.raw and b"authorization" not in otlp.raw
     otlp.faults.clear()
     assert turntrace.flush(60)["otlp"].ok
+
+
+def test_sender_threads_import_nothing_that_a_fork_could_interrupt(launch, otlp, langfuse):
+    program = """
+    import sys, threading, turntrace
+    def watch(event, arguments):
+        if event == "import" and threading.current_thread().name == "turntrace-sender":
+            print(arguments[0])
+    sys.addaudithook(watch)
+    turntrace.record_usage("m", cost=0)
+    turntrace.score("s", 1, trace_id="ab" * 16)
+    """
+    otlp.fail(503, headers={"retry-after": "Thu, 01 Jan 2026 00:00:00 GMT"})
+    run = launch(program, otlp, langfuse, how="enabled")
+    assert (run.stdout, len(otlp.spans), len(langfuse.scores)) == ("", 1, 1)

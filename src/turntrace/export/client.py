@@ -132,7 +132,8 @@ class Client:
             if answer.status >= 400 or len(data) >= self._most_answer_bytes:
                 self.close()
             return Response(answer.status, {n.lower(): v for n, v in answer.getheaders()}, bytes(data))
-        except (OSError, http_client().HTTPException) as error:
+        # A test suite that forbids sockets raises a RuntimeError.
+        except (OSError, RuntimeError, http_client().HTTPException) as error:
             self.close()
             if reused and isinstance(error, _hang_ups()):  # It was closed while it lay idle.
                 return self._exchange(method, url, body, headers, deadline)

@@ -1,13 +1,16 @@
 """Opens HTTP connections by the proxy and certificate settings, unseen by the app's own tools."""
 
 import base64
+import codecs
 import functools
-import importlib.util
+import http.client
 import ipaddress
 import os
 import sys
 from contextlib import suppress
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
+from urllib import request
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from turntrace.settings.model import Endpoint
@@ -31,11 +34,18 @@ def http_client() -> Any:
     Tracers and cassette libraries patch that module's classes, or libraries built on them, and many
     have no way to exempt a request.
     """
-    spec = importlib.util.find_spec("http.client")
-    assert spec is not None and spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    spec: Any = http.client.__spec__
+    module = ModuleType(spec.name)
+    # Not through the loader's `exec_module`, where such tools keep their import hooks.
+    exec(spec.loader.get_code(spec.name), vars(module))
     return module
+
+
+def prepare(endpoint: Endpoint) -> None:
+    """Import now all that connecting will. A fork does not wait for an import on a sender's thread."""
+    codecs.lookup("idna")
+    with suppress(RequestFailed, ValueError, http_client().InvalidURL):
+        open_connection(urlsplit(endpoint.url), endpoint)
 
 
 def open_connection(url: SplitResult, endpoint: Endpoint) -> tuple[Any, dict[str, str] | None]:
@@ -108,8 +118,6 @@ def _tls_context(authorities: str | None, certificate: str | None, key: str | No
 
 def _proxy_for(url: SplitResult) -> SplitResult | None:
     # The system's own proxy settings are left out: on macOS, reading them crashes a forked process.
-    from urllib import request
-
     proxies = request.getproxies_environment()
     proxy = (proxies.get(url.scheme) or proxies.get("all") or "").strip()
     host = url.hostname or ""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from turntrace.export.client import Client, Response
@@ -84,8 +85,6 @@ def _rejected(response: Response, json_field: str) -> int:
         if "json" in response.headers.get("content-type", ""):
             return max(0, int(response.json()["partialSuccess"][json_field]))
         if response.body:
-            from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-
             # The answer to logs has the same field numbers.
             return max(0, ExportTraceServiceResponse.FromString(response.body).partial_success.rejected_spans)
     return 0

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from email.utils import formatdate, parsedate_to_datetime
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -96,8 +97,6 @@ def _retry_after(response: Response) -> float:
     if re.fullmatch(r"\d+(\.\d+)?", value):
         seconds = float(value)
     elif value:
-        from email.utils import formatdate, parsedate_to_datetime
-
         with suppress(ValueError, TypeError, OverflowError):
             # By the server's own clock, which may differ from ours.
             today = parsedate_to_datetime(response.headers.get("date") or formatdate(usegmt=True))

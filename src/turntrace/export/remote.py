@@ -56,9 +56,10 @@ class RemoteDestination:
             self._grow(len(self._scores[-1]))
 
     def seal(self, hurry: bool) -> None:
-        self._spool()
+        # First, so that what earlier processes left goes ahead of the new batch.
         for sender in self._senders.values():
             sender.tick(hurry)
+        self._spool()
 
     def wait(self, timeout: float, exiting: bool) -> Delivery:
         deadline = clock.now() + timeout
@@ -88,6 +89,7 @@ class RemoteDestination:
         for sender in self._essential[1:]:
             other = sender.status()
             status.failures += other.failures
+            status.others_dropped += other.dropped
             status.error = status.error or (other.error and f"{sender.carrier.signal}: {other.error}")
         return status
 

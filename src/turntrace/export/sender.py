@@ -38,12 +38,12 @@ class Sender:
         self._noted: str | None = ""
         self._streak = self._refusals = self._successes = 0
         self._moved_at = self._retry_at = self._held_until = 0.0
-        self._joined_bytes = _MOST_JOINED_BYTES if carrier.joinable else 0
+        self._joined_bytes = _MOST_JOINED_BYTES
 
     def put(self, data: bytes, count: int) -> None:
         with self._changed:
             if not self._backlog.batches:
-                self._moved_at = clock.now()
+                self._moved_at, self._joined_bytes = clock.now(), _MOST_JOINED_BYTES
             self._backlog.add(data, count)
             self._start()
 
@@ -144,7 +144,7 @@ class Sender:
             self._changed.notify_all()
 
     def _attempt(self) -> None:
-        taken = self._backlog.take(0 if self._streak else self._joined_bytes)
+        taken = self._backlog.take(self._joined_bytes if self.carrier.joinable and not self._streak else 0)
         if not taken:  # Other processes are sending all that is left.
             self._backlog.scan(adopt=False)
             self._retry_at = clock.now() + (0.1 if self._backlog.batches else 0)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from turntrace.export import otlp, spool
-from turntrace.export.connections import origin_of
+from turntrace.export.connections import origin_of, prepare
 from turntrace.export.outcomes import Carrier
 from turntrace.export.sender import Sender
 from turntrace.export.threads import pool
@@ -29,6 +29,7 @@ def folders_of(destination: DestinationSettings, directory: Path) -> dict[str, s
 def senders_of(destination: DestinationSettings, directory: Path) -> dict[str, Sender]:
     """Spans first. A later `instrument()` call with the same URL and credentials gets the same senders."""
     assert destination.traces is not None
+    prepare(destination.traces)
     folders = folders_of(destination, directory)
     senders: dict[str, Sender] = {}
 

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from turntrace.export import clock, otlp
 from turntrace.export.encoding import decode_spans
-from turntrace.export.langfuse.api import ApiCarrier
+from turntrace.export.langfuse.api import ApiCarrier, timestamp
+from turntrace.export.langfuse.legacy import events_of
 from turntrace.export.outcomes import Accepted, Failure, Outcome, Undecided, Unwanted, failure_of
 from turntrace.export.spool import Folder
 from turntrace.settings.model import Endpoint
 
 _PATIENCE, _PATIENCE_AT_EXIT = 30.0, 3.0
+_HOUR_NS = 3600 * 10**9
 _REMEMBERED_SECONDS = {"otlp": 30 * 86_400, "legacy": 86_400}
 
 
@@ -32,7 +34,7 @@ class Route:
         self.way: str | None = "otlp" if self.is_cloud else None
         self._folder = folder
         noted = None if self.is_cloud else folder.noted("route")
-        if noted and time.time() - noted[1] < _REMEMBERED_SECONDS.get(noted[0], -1e18):
+        if noted and abs(time.time() - noted[1]) < _REMEMBERED_SECONDS.get(noted[0], 0):
             self.way = noted[0]
 
     def settle(self, way: Literal["otlp", "legacy"], remember: bool = True) -> None:
@@ -47,15 +49,14 @@ class _RoutedCarrier(ApiCarrier, otlp.SpanCarrier):
 
     def _has_legacy_api(self) -> bool | Failure:
         """An `events_only` server answers 404."""
-        response = self.call("GET", "/traces?limit=1")
+        # Some servers refuse a list with no start, and on any it is the costlier query.
+        response = self.call("GET", f"/traces?limit=1&fromTimestamp={timestamp(time.time_ns() - _HOUR_NS)}")
         failure = failure_of(response, self.client.endpoint)
         return (
             failure if failure and failure.tries > 1 and response.status > 400 else "data" in response.json()
         )
 
     def _send_legacy(self, data: bytes) -> Outcome:
-        from turntrace.export.langfuse.legacy import events_of
-
         outcome = self.ingest([event for span in decode_spans(data) for event in events_of(span)])
         # The server may have been upgraded since, and then refuses every event.
         if outcome != Accepted(0) and self._has_legacy_api() is False:
