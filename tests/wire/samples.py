@@ -79,7 +79,9 @@ class Sample:
 def _chat():
     head = {"id": "reply-1", "object": "chat.completion.chunk", "created": 1, "model": "served-model"}
     usage = {
-        "prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120,
+        "prompt_tokens": 100,
+        "completion_tokens": 20,
+        "total_tokens": 120,
         "prompt_tokens_details": {"cached_tokens": 60},
         "completion_tokens_details": {"reasoning_tokens": 5},
     }
@@ -135,7 +137,9 @@ def _responses():
         "output": [],
     }
     usage = {
-        "input_tokens": 100, "output_tokens": 20, "total_tokens": 120,
+        "input_tokens": 100,
+        "output_tokens": 20,
+        "total_tokens": 120,
         "input_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 10},
         "output_tokens_details": {"reasoning_tokens": 5},
     }
@@ -176,7 +180,9 @@ def _responses():
 def _anthropic():
     head = {"id": "reply-1", "type": "message", "role": "assistant", "model": "served-model"}
     usage = {
-        "input_tokens": 30, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 10,
+        "input_tokens": 30,
+        "cache_read_input_tokens": 60,
+        "cache_creation_input_tokens": 10,
         "cache_creation": {"ephemeral_1h_input_tokens": 4, "ephemeral_5m_input_tokens": 6},
     }
     thought = {"type": "thinking", "thinking": THOUGHT, "signature": ""}
@@ -238,6 +244,46 @@ def _gemini():
         ],
         *(1, 2, Usage(input=40, cache_read=60, output=20, reasoning=5), "STOP"),
         framing=lambda event: b"data: %b\r\n\r\n" % encoded(event),
+    )
+
+
+def _interactions():
+    head = {"id": "reply-1", "model": "served-model", "object": "interaction"}
+    usage = {"total_input_tokens": 100, "total_cached_tokens": 60, "total_output_tokens": 15}
+    end = {
+        **head,
+        "status": "requires_action",
+        "usage": usage | {"total_thought_tokens": 5, "total_tokens": 120},
+    }
+    thought = {"type": "text", "text": THOUGHT}
+    call = {"type": "function_call", "id": "call-1", "name": "weather", "arguments": ARGUMENTS}
+
+    def step(index, start, *deltas):
+        return [
+            {"event_type": "step.start", "index": index, "step": start},
+            *({"event_type": "step.delta", "index": index, "delta": delta} for delta in deltas),
+            {"event_type": "step.stop", "index": index},
+        ]
+
+    answer = {"type": "model_output", "content": [{"type": "text", "text": ANSWER}]}
+    return Sample(
+        "gemini.interactions",
+        "/v1beta/interactions",
+        {"model": "gemini-2.5-flash", "input": "Hi"},
+        {**end, "steps": [{"type": "thought", "summary": [thought]}, answer, call]},
+        [
+            {"event_type": "interaction.created", "interaction": {**head, "status": "in_progress"}},
+            *step(0, {"type": "thought"}, {"type": "thought_summary", "content": thought}),
+            *step(1, {"type": "model_output"}, *({"type": "text", "text": word} for word in WORDS)),
+            *step(
+                2,
+                call | {"arguments": {}},
+                *({"type": "arguments_delta", "arguments": half} for half in _HALVES),
+            ),
+            {"event_type": "interaction.completed", "interaction": end},
+        ],
+        *(2, 5, Usage(input=40, cache_read=60, output=20, reasoning=5), "requires_action"),
+        ending=b"event: done\ndata: [DONE]\n\n",
     )
 
 
@@ -308,7 +354,7 @@ def _ollama():
 
 
 CHAT, RESPONSES, ANTHROPIC = _chat(), _responses(), _anthropic()
-GEMINI, CONVERSE, OLLAMA = _gemini(), _converse(), _ollama()
+GEMINI, INTERACTIONS, CONVERSE, OLLAMA = _gemini(), _interactions(), _converse(), _ollama()
 ANTHROPIC_ON_BEDROCK = Sample(**vars(ANTHROPIC) | {"content_type": FRAMES, "framing": invoke_frame})
 SAMPLES = {
     "chat": CHAT,
@@ -316,6 +362,7 @@ SAMPLES = {
     "anthropic": ANTHROPIC,
     "anthropic-on-bedrock": ANTHROPIC_ON_BEDROCK,
     "gemini": GEMINI,
+    "interactions": INTERACTIONS,
     "converse": CONVERSE,
     "ollama": OLLAMA,
 }

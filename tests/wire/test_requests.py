@@ -35,7 +35,7 @@ CONVERSATIONS = {
             {"role": "user", "content": [{"text": "Ask"}, {"type": "input_image", "image_url": PNG}]},
             {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm"}]},
             {"type": "function_call", "id": "fc", "call_id": "c", "name": "look", "arguments": SCHEMA},
-            {"type": "function_call_output", "call_id": "c", "output": [{"type": "input_text", "text": "Seen"}]},
+            {"type": "function_call_output", "call_id": "c", "output": [{"text": "Seen"}]},
         ],
     },
     "/v1/messages": {
@@ -58,15 +58,28 @@ CONVERSATIONS = {
         "contents": [
             {"parts": [{"text": "Ask"}, {"inlineData": {"mime_type": "image/png", "data": "AA-_"}}]},
             {"role": "model", "parts": [
-                {"text": "Hm", "thought": True}, {"functionCall": {"id": "c", "name": "look", "args": SCHEMA}}]},
-            {"role": "user", "parts": [{"functionResponse": {"id": "c", "name": "look", "response": "Seen"}}]},
+                {"text": "Hm", "thought": True},
+                {"functionCall": {"id": "c", "name": "look", "args": SCHEMA}}]},
+            {"role": "user", "parts": [{"functionResponse": {"id": "c", "response": "Seen"}}]},
+        ],
+    },
+    "/v1beta/interactions": {
+        "model": "m", "generation_config": {"temperature": 0.5, "max_output_tokens": 9},
+        "system_instruction": "Rules", "tools": [{"type": "function", **TOOL, "parameters": SCHEMA}],
+        "input": [
+            {"type": "user_input", "content": [{"text": "Ask"}, {"mime_type": "image/png", "data": "AA+/"}]},
+            {"type": "thought", "summary": [{"type": "text", "text": "Hm"}]},
+            {"type": "function_call", "id": "c", "name": "look", "arguments": SCHEMA},
+            {"type": "function_result", "call_id": "c", "result": [{"type": "text", "text": "Seen"}]},
         ],
     },
     "/model/m/converse": {
-        "inferenceConfig": {"temperature": 0.5, "maxTokens": 9}, "system": [{"text": "Rules"}, {"cachePoint": {}}],
+        "inferenceConfig": {"temperature": 0.5, "maxTokens": 9},
+        "system": [{"text": "Rules"}, {"cachePoint": {}}],
         "toolConfig": {"tools": [{"toolSpec": {**TOOL, "inputSchema": {"json": SCHEMA}}}]},
         "messages": [
-            {"role": "user", "content": [{"text": "Ask"}, {"image": {"format": "png", "source": {"bytes": "AA+/"}}}]},
+            {"role": "user", "content": [
+                {"text": "Ask"}, {"image": {"format": "png", "source": {"bytes": "AA+/"}}}]},
             {"role": "assistant", "content": [
                 {"reasoningContent": {"reasoningText": {"text": "Hm"}}},
                 {"toolUse": {"toolUseId": "c", "name": "look", "input": SCHEMA}}]},

@@ -38,8 +38,11 @@ def test_openai_buckets_add_up_to_the_total_whatever_the_details_say(
 @given(prompt=counts, tools=counts, cached=counts, answer=counts, thoughts=counts)
 def test_gemini_buckets_add_up_to_the_total(prompt, tools, cached, answer, thoughts):
     stated = {
-        "promptTokenCount": prompt, "toolUsePromptTokenCount": tools, "cachedContentTokenCount": cached,
-        "candidatesTokenCount": answer, "thoughtsTokenCount": thoughts,
+        "promptTokenCount": prompt,
+        "toolUsePromptTokenCount": tools,
+        "cachedContentTokenCount": cached,
+        "candidatesTokenCount": answer,
+        "thoughtsTokenCount": thoughts,
         "totalTokenCount": prompt + tools + answer + thoughts,
     }
     assert total(GEMINI.read_plain({"usageMetadata": stated}).usage) == stated["totalTokenCount"]
@@ -157,7 +160,8 @@ def test_only_server_tools_with_a_fee_are_counted():
 
 def test_geminis_audio_is_told_from_its_text():
     stated = {
-        "promptTokenCount": 100, "cachedContentTokenCount": 50,
+        "promptTokenCount": 100,
+        "cachedContentTokenCount": 50,
         "promptTokensDetails": [
             {"modality": "AUDIO", "tokenCount": 70},
             {"modality": "TEXT", "tokenCount": 30},

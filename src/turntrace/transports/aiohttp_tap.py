@@ -29,8 +29,8 @@ async def _request(request: Any, session: Any, args: tuple[Any, ...], kwargs: di
         if reader.at_eof():
             end(generation)  # Every reply without a body shares one reader.
         else:
-            _watched.add(reader, response, generation)
-            reader.on_eof(partial(_end_if_read, reader, generation))
+            _watched.add(reader, response, generation, _dropped)
+            reader.on_eof(partial(_arrived, reader, generation))
     return response
 
 
@@ -51,6 +51,20 @@ def _begin(call: Call) -> Send | None:
 def _end_if_read(reader: Any, generation: Generation) -> None:
     if reader.at_eof():
         end(generation)
+
+
+def _arrived(reader: Any, generation: Generation) -> None:
+    if not generation.ended:
+        generation.state = reader  # Only now, as until its end a reader keeps the response alive.
+    _end_if_read(reader, generation)
+
+
+def _dropped(generation: Generation) -> None:
+    """An app may keep only `response.content`, and go on reading what has all arrived."""
+    with guard("ending a model call"):
+        if (reader := generation.state) is not None:
+            receive(generation, b"".join(reader._buffer)[reader._buffer_offset :])
+    abandon(generation)
 
 
 def _take(take: Any, reader: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

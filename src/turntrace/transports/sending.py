@@ -1,7 +1,7 @@
 """What every HTTP transport does around a send: opening the model call, once, and noting its answer."""
 
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from time import time_ns
 from typing import Any
@@ -12,7 +12,7 @@ from turntrace.calls import Reply, Request, Usage
 from turntrace.records import Generation
 from turntrace.tracing.spans import abandon, receive
 from turntrace.transports.retries import ATTEMPTS
-from turntrace.wire.routes import api_for, response_id_in
+from turntrace.wire.routes import api_for, fetched_api_for
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _BEDROCK_TOKENS = {
@@ -22,11 +22,13 @@ _BEDROCK_TOKENS = {
     "cache_write": "x-amzn-bedrock-cache-write-input-token-count",
 }
 
+_apis_called: set[str] = set()  # A fetch can only be of a call that this process has made.
+
 
 def api_of(method: str, path: str) -> str | None:
     if method == "POST" and (api := api_for(path)):
         return api
-    return "openai.responses" if method in ("GET", "POST") and response_id_in(path) else None
+    return fetched_api_for(path) if method in ("GET", "POST") else None
 
 
 class Send:
@@ -79,9 +81,12 @@ def begin(
 ) -> Send | None:
     """Open the call, unless it is recorded already or its body is a stream that we must not read."""
     generation = Generation(api=api, scheme=scheme, host=host, port=port, path=unquote(path))
-    if response_id_in(path):
+    if api_for(path) is None:
+        if api not in _apis_called:
+            return None
         generation.request = Request(fetches=True)
     elif isinstance(body, str | bytes | bytearray):
+        _apis_called.add(api)
         generation.request_body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
     else:
         return None
@@ -122,11 +127,17 @@ def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterat
 class Watched(dict[int, Generation]):
     """The calls whose replies are being read, by the id of the library's object that reads them."""
 
-    def add(self, reader: object, response: object, generation: Generation) -> None:
-        """`response` must keep `reader` alive. Dropping it abandons the call."""
+    def add(
+        self,
+        reader: object,
+        response: object,
+        generation: Generation,
+        dropped: Callable[[Generation], None] = abandon,
+    ) -> None:
+        """`response` must keep `reader` alive. Dropping it ends the call."""
         self[id(reader)] = generation
-        weakref.finalize(response, self._drop, id(reader)).atexit = False
+        weakref.finalize(response, self._drop, id(reader), dropped).atexit = False
 
-    def _drop(self, key: int) -> None:
+    def _drop(self, key: int, dropped: Callable[[Generation], None]) -> None:
         if (generation := self.pop(key, None)) is not None:
-            abandon(generation)
+            dropped(generation)

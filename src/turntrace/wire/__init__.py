@@ -16,6 +16,7 @@ FORMATS = {
     "openai.embeddings": "openai.embeddings",
     "anthropic.messages": "anthropic.messages",
     "gemini.generate": "gemini.generate",
+    "gemini.interactions": "gemini.interactions",
     "gemini.embed": "gemini.embed",
     "bedrock.converse": "bedrock.converse",
     "bedrock.invoke": "bedrock.invoke",

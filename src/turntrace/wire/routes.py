@@ -11,6 +11,7 @@ _ENDINGS = {
     "streamRawPredict": ("anthropic.messages", "/anthropic/"),
     "generateContent": ("gemini.generate", ":"),
     "streamGenerateContent": ("gemini.generate", ":"),
+    "interactions": ("gemini.interactions", "/v1"),
     "embedContent": ("gemini.embed", ":"),
     "batchEmbedContents": ("gemini.embed", ":"),
     "predict": ("gemini.embed", "embedding"),
@@ -33,12 +34,12 @@ def api_for(path: str) -> str | None:
     return "openai.chat" if path.endswith("/chat/completions") else found[0]
 
 
-def response_id_in(path: str) -> str | None:
-    """The response that a request fetches or cancels, which may be a background one that has ended."""
-    if "/responses/resp" not in path:
-        return None
-    response_id, _, rest = path.rpartition("/responses/")[2].partition("/")
-    return response_id if rest in ("", "cancel") else None
+def fetched_api_for(path: str) -> str | None:
+    """The format of the earlier call that `path` fetches or cancels, which may be a background one."""
+    collection, _, name = path.removesuffix("/cancel").rpartition("/")
+    if collection.endswith("/responses") and name.startswith("resp"):
+        return "openai.responses"
+    return "gemini.interactions" if collection.endswith("/interactions") else None
 
 
 def model_in(path: str) -> str | None:

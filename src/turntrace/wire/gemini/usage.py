@@ -5,7 +5,7 @@ from turntrace.wire.decoding import CamelShape, Count, Word
 from turntrace.wire.neutral import settled
 
 
-class _Share(CamelShape):
+class Share(CamelShape):
     modality: str | None = None
     token_count: Count = None
 
@@ -17,9 +17,9 @@ class Counts(CamelShape):
     candidates_token_count: Count = None
     thoughts_token_count: Count = None
     total_token_count: Count = None
-    prompt_tokens_details: list[_Share] | None = None
-    cache_tokens_details: list[_Share] | None = None
-    candidates_tokens_details: list[_Share] | None = None
+    prompt_tokens_details: list[Share] | None = None
+    cache_tokens_details: list[Share] | None = None
+    candidates_tokens_details: list[Share] | None = None
     service_tier: Word = None
     traffic_type: Word = None  # Vertex's tier
 
@@ -48,5 +48,5 @@ class Counts(CamelShape):
         )
 
 
-def _share(shares: list[_Share] | None, modality: str) -> int:
+def _share(shares: list[Share] | None, modality: str) -> int:
     return sum(share.token_count or 0 for share in shares or () if share.modality == modality)

@@ -1,0 +1,191 @@
+"""Gemini's Interactions."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Raw
+
+from turntrace.calls import Request, RequestedTool
+from turntrace.messages import Message, Prompt, Text, Thinking
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw, present
+from turntrace.wire.errors import Problem, note_problem
+from turntrace.wire.gemini.steps import Step, parts_of, read_entry
+from turntrace.wire.gemini.usage import Counts, Share
+from turntrace.wire.neutral import arguments_from, parameters, server_tools, tier_of
+from turntrace.wire.openai.content import read_tools
+from turntrace.wire.openai.items import read_instructions
+from turntrace.wire.reader import ReplyReader, marks_of
+
+
+class _Config(Shape):
+    temperature: Number = None
+    top_p: Number = None
+    seed: Whole = None
+    max_tokens: Count = msgspec.field(default=None, name="max_output_tokens")
+
+
+class _Request(Shape):
+    model: str | None = None
+    agent: str | None = None
+    input: list[Raw] | dict[str, Raw] | str | None = None
+    system_instruction: Raw = ABSENT
+    tools: Raw = ABSENT
+    generation_config: _Config | None = None
+    previous_interaction_id: str | None = None
+    stream: bool | None = None
+    background: bool | None = None
+
+
+_read_request = Decoder(_Request)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    if body is None or body.input is None or not (body.model or body.agent):
+        return None
+    return Request(
+        model=body.model or body.agent,
+        stream=bool(body.stream),
+        parameters=parameters(msgspec.structs.asdict(body.generation_config or _Config())),
+        offers_tools=present(body.tools) is not None,
+        previous_response_id=body.previous_interaction_id,
+        background=bool(body.background),
+        prompt=Prompt(
+            history=body.input if isinstance(body.input, list) else [as_raw(body.input)],
+            read_entry=read_entry,
+            system=present(body.system_instruction),
+            read_system=read_instructions,
+            tools=present(body.tools),
+            read_tools=read_tools,
+        ),
+    )
+
+
+class _Share(Shape):
+    modality: str | None = None
+    tokens: Count = None
+    type: str | None = None  # Of a grounding tool
+    count: Count = None
+
+
+class _Counts(Shape):
+    total_input_tokens: Count = None
+    total_tool_use_tokens: Count = None
+    total_cached_tokens: Count = None
+    total_output_tokens: Count = None
+    total_thought_tokens: Count = None
+    total_tokens: Count = None
+    input_tokens_by_modality: list[_Share] | None = None
+    cached_tokens_by_modality: list[_Share] | None = None
+    output_tokens_by_modality: list[_Share] | None = None
+    grounding_tool_count: list[_Share] | None = None
+
+    def as_generated(self) -> Counts:
+        """The same counts under generateContent's names."""
+        return Counts(
+            prompt_token_count=self.total_input_tokens,
+            tool_use_prompt_token_count=self.total_tool_use_tokens,
+            cached_content_token_count=self.total_cached_tokens,
+            candidates_token_count=self.total_output_tokens,
+            thoughts_token_count=self.total_thought_tokens,
+            total_token_count=self.total_tokens,
+            prompt_tokens_details=_shares(self.input_tokens_by_modality),
+            cache_tokens_details=_shares(self.cached_tokens_by_modality),
+            candidates_tokens_details=_shares(self.output_tokens_by_modality),
+        )
+
+
+class _Interaction(Shape):
+    id: str | None = None
+    model: str | None = None
+    status: Word = None
+    service_tier: Word = None
+    steps: list[Step] | None = None
+    usage: _Counts | None = None
+    errors: list[Problem] | None = None
+
+
+class _Event(Shape):
+    index: Whole = None
+    step: Step | None = None
+    delta: Step | None = None
+    interaction: _Interaction | None = None
+    error: Problem | str | None = None
+
+
+_read_interaction = Decoder(_Interaction)
+
+
+class Reader(ReplyReader[_Event]):
+    decode = Decoder(_Event)
+    marks = marks_of(rb'interaction":', rb'step":', rb'rror":')
+
+    def __init__(self, content_type: str, status: int, content: bool) -> None:
+        super().__init__(content_type, status, content)
+        self._whole = _Interaction()
+        self._steps: dict[int | None, tuple[Step, list[Step]]] = {}
+
+    def read_body(self, data: bytes) -> bool:
+        interaction = _read_interaction(data)
+        self._take(interaction)
+        return interaction is not None
+
+    def has_content(self, event: _Event) -> bool:
+        return bool(parts_of(event.step or event.delta))
+
+    def read_events(self, events: Iterable[_Event]) -> None:
+        for event in events:
+            if event.step and (self.content or event.step.type == "function_call"):
+                self._steps[event.index] = event.step, []
+            elif event.delta and self.content:
+                self._steps.setdefault(event.index, (Step("model_output"), []))[1].append(event.delta)
+            elif event.interaction or event.error:
+                self._take(event.interaction)
+                note_problem(self.reply, event.error)
+
+    def conclude(self) -> None:
+        reply, whole = self.reply, self._whole
+        reply.service_tier = tier_of(whole.service_tier)
+        if whole.status and whole.status not in ("queued", "in_progress"):
+            reply.finish_reasons, reply.complete = [whole.status], True
+        if whole.status == "failed" and not reply.error_type:
+            note_problem(reply, next(iter(whole.errors or ()), Problem(type="failed")))
+        if whole.usage and (counts := whole.usage.as_generated()).has_counts():
+            reply.usage, tools = counts.usage(), whole.usage.grounding_tool_count or ()
+            searches = sum(tool.count or 0 for tool in tools if tool.type == "google_search")
+            reply.usage.server_tools = server_tools(web_searches=searches)
+        steps = whole.steps or [_filled(*streamed) for streamed in self._steps.values()]
+        # A fetched interaction repeats what was sent to it.
+        sent = [
+            at
+            for at, step in enumerate(steps, 1)
+            if step.type in ("user_input", "system_input", "function_result")
+        ]
+        steps = whole.steps = steps[max(sent, default=0) :]
+        reply.tool_calls = [
+            RequestedTool(step.name or "", step.id) for step in steps if step.type == "function_call"
+        ]
+        if self.content and steps:
+            reply.choices = [Message("assistant", parts_of(steps), *reply.finish_reasons)]
+            reply.raw = msgspec.json.encode(whole)
+
+    def _take(self, interaction: _Interaction | None) -> None:
+        if interaction is not None:
+            self._whole, reply = interaction, self.reply
+            reply.id, reply.model = reply.id or interaction.id or None, interaction.model or reply.model
+
+
+def _filled(step: Step, deltas: list[Step]) -> Step:
+    if (step.type or "").endswith(("_call", "_result")):
+        pieces = [delta.arguments for delta in deltas if isinstance(delta.arguments, str)]
+        for delta in deltas:
+            step.arguments, step.result = delta.arguments or step.arguments, delta.result or step.result
+        step.arguments = arguments_from("".join(pieces)) if pieces else step.arguments
+        return step
+    parts = parts_of([step, *deltas])
+    text = Step("text", text="".join(part.text for part in parts if isinstance(part, Text | Thinking)))
+    return Step(step.type, content=[text, *(delta for delta in deltas if delta.data or delta.uri)])
+
+
+def _shares(shares: list[_Share] | None) -> list[Share]:
+    return [Share((share.modality or "").upper(), share.tokens) for share in shares or ()]
