@@ -136,9 +136,12 @@ class Run(Span, kw_only=True, eq=False):
     # Set by the core.
     open: dict[Span, None] = {}
     unread: "dict[Generation, None]" = {}  # Model calls that the worker has not finished with.
-    asked: "dict[str, Generation]" = {}  # By tool call id.
+    asked: "dict[str, Generation]" = {}  # By tool call id, or by the tool's name if the model gave none.
     identity: Identity | None = None
     tally: Tally | None = None
+
+    def asker_of(self, tool: "Tool") -> "Generation | None":
+        return self.asked.get(tool.call_id or "") or self.asked.get(tool.name)
 
 
 class Step(Span, kw_only=True, eq=False):

@@ -68,7 +68,7 @@ class Pipeline:
         """Give `span` its twin in the app's provider. A twin cannot move, so a tool is placed now."""
         if self.app is not None:
             if isinstance(span, Tool) and span.run is not None:
-                span.parent = span.run.asked.get(span.call_id or "", span.parent)
+                span.parent = span.run.asker_of(span) or span.parent
             self.app.begin(span)
 
     def seal_if_due(self) -> None:

@@ -12,8 +12,8 @@ class ToolPlacement:
 
     def place(self, tool: Tool, may_wait: bool = True) -> None:
         run = tool.run
-        if run is not None and tool.call_id and tool.live is None:
-            asker = run.asked.get(tool.call_id)
+        if run is not None and tool.live is None:
+            asker = run.asker_of(tool)
             since = asker.start_ns if asker else 0
             # A tool can finish before the stream that asked for it does, and ids can repeat.
             if may_wait and any(since < call.start_ns < tool.start_ns for call in list(run.unread)):
@@ -28,7 +28,7 @@ class ToolPlacement:
             return
         run.unread.pop(generation, None)
         if generation.reply is not None and not generation.silent:
-            run.asked.update((call.id, generation) for call in generation.reply.tool_calls if call.id)
+            run.asked.update((call.id or call.name, generation) for call in generation.reply.tool_calls)
         for tool in self._waiting.pop(run, ()):
             self.place(tool)
 
