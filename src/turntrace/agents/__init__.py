@@ -14,6 +14,7 @@ ADAPTERS: dict[str, tuple[str, tuple[str, ...]]] = {
         ("langgraph.pregel", "langgraph.prebuilt", "langchain", "langchain_core", "deepagents"),
     ),
     "llama-index": ("agents.llama_index", ("llama_index.core",)),
+    "mcp": ("agents.mcp", ("mcp",)),
     "openai-agents": ("agents.openai_agents", ("agents",)),
     "pi-rpc": ("agents.pi.rpc", ("pi_agent",)),
     "pydantic-ai": ("agents.pydantic_ai", ("pydantic_ai",)),

@@ -1,0 +1,114 @@
+"""The calling side: finds or opens the call's tool span, and names it in the request."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from opentelemetry import context as otel
+from opentelemetry import trace
+
+from turntrace.adapter import Activation, Call, current, end, recording, start
+from turntrace.agents.mcp import meta
+from turntrace.agents.mcp.results import CALL, METHOD_KEY, field, note_exception, note_outcome, note_result
+from turntrace.diagnostics import guard
+from turntrace.records import Span, Tool
+from turntrace.tracing import origin
+
+_DOING = "reading a call for the mcp adapter"
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+def start_call(call: Call) -> Tool | None:
+    name = call.arg("name")
+    return None if _standing_for(name) else Tool(name=name, input=call.arg("arguments"))
+
+
+def _standing_for(name: str) -> Tool | None:
+    """The tool that an agent SDK has opened for this call, perhaps with the server's name in front."""
+    tool = current()
+    while tool is not None and tool.silent:
+        tool = tool.parent
+    if not isinstance(tool, Tool) or tool.ended or not _plain(tool.name).endswith(_plain(name)):
+        return None
+    # It stands for one call only, though that may be tried again or go on with more input.
+    taken = METHOD_KEY in (tool.attributes or ()) and tool.outcome not in ("error", "paused")
+    return None if taken else tool
+
+
+def _plain(name: str) -> str:
+    return _PUNCTUATION.sub("", name).casefold()
+
+
+async def send_request(send: Any, session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    call = Call(send, session, args, kwargs)
+    with ExitStack() as stack:
+        tool = read = None
+        with guard(_DOING):
+            request = call.arg("request")
+            request = getattr(request, "root", request)  # Version 1 wraps it.
+            if request.method == CALL and recording("mcp"):
+                tool, read = _standing_for(field(request.params, "name")), note_outcome
+                if tool is None:
+                    tool, read = stack.enter_context(_own_tool(request.params)), note_result
+                _describe(tool, session)
+                stack.enter_context(_named_in_request(tool, call, request))
+        if tool is None or read is None:
+            return await send(*args, **kwargs)
+        try:
+            result = await send(*call.args, **call.kwargs)
+        except Exception as error:
+            with guard(_DOING):
+                note_exception(tool, error)
+            raise
+        with guard(_DOING):
+            read(tool, result)
+        return result
+
+
+@contextmanager
+def _own_tool(params: Any) -> Iterator[Tool]:
+    tool = start(Tool(name=field(params, "name"), input=field(params, "arguments")))
+    try:
+        with Activation(tool):
+            yield tool
+    except BaseException as error:
+        end(tool, error)
+        raise
+    end(tool)
+
+
+def _describe(tool: Span, session: Any) -> None:
+    tool.outcome = tool.error_type = tool.error_text = None  # Of an earlier attempt.
+    tool.note(METHOD_KEY, CALL)
+    # Version 1's session keeps neither.
+    if version := field(session, "protocol_version"):
+        tool.note("mcp.protocol.version", version)
+    if server := field(field(session, "server_info"), "name"):
+        tool.note("mcp.server.name", server)
+
+
+@contextmanager
+def _named_in_request(tool: Span, call: Call, request: Any) -> Iterator[None]:
+    """Sends a copy of the request, so that the app's own objects stay as they were."""
+    params = request.params
+    given = dict(field(params, "meta", "_meta") or ())
+    added = meta.additions(tool, call.instance, given)
+    if isinstance(params, dict):
+        params = params | {"_meta": given | added}
+    elif hasattr(params, "Meta"):
+        params = params.model_copy(update={"meta": (params.meta or params.Meta()).model_copy(update=added)})
+    else:
+        params = params.model_copy(update={"meta": given | added})
+    copy, outer = request.model_copy(update={"params": params}), call.arg("request")
+    call.replace("request", copy if outer is request else outer.model_copy(update={"root": copy}))
+    with ExitStack() as stack:
+        if key := added.get("tracestate"):
+            meta.calls_in_flight[key] = tool
+            stack.callback(meta.calls_in_flight.pop, key, None)
+        # With a tracer provider, version 2 replaces `traceparent` by that of a span of its own. That
+        # span must be in our trace.
+        if "traceparent" in added and trace.get_current_span().get_span_context().trace_id != tool.trace.id:
+            parent = trace.get_current_span(origin.trace_from(added).otel_context)
+            stack.callback(otel.detach, otel.attach(trace.set_span_in_context(parent)))
+        yield

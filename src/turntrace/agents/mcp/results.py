@@ -1,0 +1,41 @@
+"""How a tool call went. Version 1 spells fields as the wire does, and version 2 in snake case."""
+
+from typing import Any
+
+from turntrace.adapter import capturing
+from turntrace.records import Span
+
+METHOD_KEY = "mcp.method.name"
+CALL = "tools/call"
+
+
+def field(value: Any, *spellings: str) -> Any:
+    found = (value.get(name) if isinstance(value, dict) else getattr(value, name, None) for name in spellings)
+    return next((each for each in found if each is not None), None)
+
+
+def note_outcome(tool: Span, result: Any) -> None:
+    if field(result, "is_error", "isError"):
+        tool.fail("tool_error", _text_of(result))
+    elif field(result, "result_type", "resultType") == "input_required":
+        tool.outcome = "paused"
+
+
+def note_result(tool: Span, result: Any) -> None:
+    note_outcome(tool, result)
+    if capturing():
+        blocks = field(result, "content") or ()
+        only_text = all(field(block, "type") == "text" for block in blocks)
+        structured = field(result, "structured_content", "structuredContent")
+        tool.output = (_text_of(result) or structured) if only_text else blocks
+
+
+def note_exception(tool: Span, error: BaseException) -> None:
+    if isinstance(error, Exception):
+        tool.fail(type(error).__name__, str(error))
+    elif tool.outcome == "paused":
+        tool.outcome = None  # It was stopped while it waited for input.
+
+
+def _text_of(result: Any) -> str | None:
+    return "\n".join(filter(None, (field(block, "text") for block in field(result, "content") or ()))) or None
