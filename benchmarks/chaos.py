@@ -26,13 +26,17 @@ _SERIALS_EACH = 10**7
 # Each span carries its serial number as its input tokens, and is entered in a ledger once it has finished.
 _WORKER = """
 import os, sys, time, httpx, turntrace
-first, count, rate = map(int, sys.argv[2:])
+first, count, rate, awaits_signal, warm = map(int, sys.argv[2:])
+if warm:
+    turntrace.record_usage("warm-up", cost=0)
+    turntrace.flush(30)
 ledger = os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND)
 for serial in range(first, first + count):
     turntrace.record_usage("chaos", input_tokens=serial, cost=0)
     os.write(ledger, b"%d %f\\n" % (serial, time.time()))
     if serial % 10 == 0:
         time.sleep(10 / rate)
+time.sleep(600 * awaits_signal)
 """
 DRAIN = """
 import sys
@@ -108,9 +112,9 @@ class Worker:
 
     _numbers = itertools.count(1)
 
-    def __init__(self, launch, backend, share, rate):
+    def __init__(self, launch, backend, share, rate, warm):
         self.left, self.finished, self.exits = share, {}, []
-        self._launch, self._backend, self._rate = launch, backend, rate
+        self._launch, self._backend, self._rate, self._warm = launch, backend, rate, warm
         self.process = None
 
     def start(self, lifetime):
@@ -118,13 +122,15 @@ class Worker:
         number = next(self._numbers)
         self._ledger, self._lifetime, self._stopped_at = self._launch.cwd / f"ledger-{number}", lifetime, None
         self._ledger.touch()
-        program = ["-c", _WORKER, self._ledger, number * _SERIALS_EACH, self.left, self._rate]
+        self._doomed = lifetime < self.left
+        arguments = (number * _SERIALS_EACH, self.left, self._rate, self._doomed, self._warm)
+        program = ["-c", _WORKER, self._ledger, *map(int, arguments)]
         self.process = self._launch.start(program, self._backend, how="enabled")
 
     def step(self, stop_signal):
         if self.process.poll() is None:
             made = self._ledger.read_bytes().count(b"\n")
-            if self._stopped_at is None and self._lifetime <= made < self.left:
+            if self._doomed and self._stopped_at is None and made >= self._lifetime:
                 self._stopped_at = time.time()
                 self.process.send_signal(stop_signal)
             return
@@ -138,11 +144,16 @@ class Worker:
         self.process = None
 
 
-def run(root, spans, workers, stop_signal=signal.SIGTERM, down=False, seed=1, rate=500, lifetime=2000):
-    """`rate` is each worker's spans a second, and `lifetime` its usual number of spans before a signal."""
+def run(
+    root, spans, workers, stop_signal=signal.SIGTERM, down=False, seed=1, rate=500, lifetime=2000, warm=False
+):
+    """`rate` is each worker's spans a second, and `lifetime` its usual number of spans before a signal.
+
+    A `warm` worker first sends one span, so that on a loaded machine no signal finds it still importing.
+    """
     chance = random.Random(seed)
     with Launcher(root) as launch, FlappingBackend(seed, 503 if down else None) as backend:
-        fleet = [Worker(launch, backend, spans // workers, rate) for _ in range(workers)]
+        fleet = [Worker(launch, backend, spans // workers, rate, warm) for _ in range(workers)]
         while busy := [worker for worker in fleet if worker.left or worker.process]:
             for worker in busy:
                 if worker.process is None:

@@ -4,7 +4,7 @@ from benchmarks import chaos
 
 
 def test_every_span_arrives_through_a_flapping_backend_and_restarts(tmp_path):
-    result = chaos.run(tmp_path, spans=3000, workers=2, rate=1000, lifetime=700)
+    result = chaos.run(tmp_path, spans=3000, workers=2, rate=1000, lifetime=700, warm=True)
     assert result.finished == 3000 and result.restarts > 0
     assert (result.missing, result.unexplained_duplicates) == (0, 0)
 
