@@ -26,6 +26,7 @@ _SHARE = (
 )
 _ROUTE = rb"/(?:api|v\d\w*|static|assets|docs|\.well-known|openapi|dev)[/.]"
 _FILE_NAME = rb"\.(?!html?$|php$)[A-Za-z]\w{0,11}$"
+_URLS_A_CANDIDATE = 8  # Skipping a URL is that much less work than judging a path.
 _METHODS = (b"GET ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ", b"HEAD ", b"OPTIONS ")
 _DECORATORS = tuple(
     b".%s(%s" % (call, quote)
@@ -47,9 +48,13 @@ def hashed_text(path: str) -> str:
 
 def find(data: bytes) -> Findings:
     if b"/" in data:
-        for match in compiled(_POSIX).finditer(data):
+        for count, match in enumerate(compiled(_POSIX).finditer(data)):
+            if match.lastgroup == "url":
+                if count % _URLS_A_CANDIDATE == 0:
+                    yield None
+                continue
             start, path = match.start(), match[0].rstrip(b".!")
-            if match["url"] is not None or len(path) <= 3:
+            if len(path) <= 3:
                 yield None
             elif path.startswith(b"//"):
                 yield start + 2, start + len(path), hashed(path[2:])
