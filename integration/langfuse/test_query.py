@@ -39,7 +39,11 @@ def send(*traces):
 @pytest.fixture
 def traces(send_to, langfuse):
     send_to(langfuse)
-    old, clean, new = trip(age=7200, session="a"), [span("chat m", age=600)], trip(session="b")
+    old, clean, new = (
+        trip(age=7200, session="a"),
+        [span("chat a-long-model-name", age=600)],
+        trip(session="b"),
+    )
     new[0].attributes["langfuse.observation.usage_details"] = json.dumps(BUCKETS)
     clean[0].attributes["user.id"] = "u"
     send(old, clean, new)

@@ -2,13 +2,17 @@
 
 import json
 import os
-import shutil
 import socket
 import ssl
-import subprocess
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.support import Langfuse, OtlpReceiver
 from turntrace.cli import installed, langfuse_check
@@ -74,17 +78,20 @@ def test_a_wrong_host_and_a_tls_fault_are_told_apart(cli, send_to, langfuse, otl
             assert fault in cli("test", status=1).out
 
 
+def write_self_signed(certificate_file, key_file):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=stand-in")
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    Path(certificate_file).write_bytes(certificate.public_bytes(Encoding.PEM))
+    Path(key_file).write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+
+
 def test_an_untrusted_certificate_is_a_tls_fault_whose_remedy_works(cli, send_to):
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
-    command = [
-        shutil.which("openssl"),
-        *request.split(),
-        "-subj",
-        "/CN=t",
-        "-addext",
-        "subjectAltName=IP:127.0.0.1",
-    ]
-    subprocess.run(command, check=True, capture_output=True)
+    write_self_signed("cert.pem", "key.pem")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("cert.pem", "key.pem")
     with Langfuse(tls=context) as server:

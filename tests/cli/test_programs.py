@@ -13,7 +13,7 @@ from jupyter_client.manager import start_new_kernel
 import turntrace
 from tests.support import Reply, ToolCall
 
-from .stored import hex_id, store, trip
+from .stored import hex_id, span, store, trip
 
 # A hand-written loop on httpx, which starts far sooner than an SDK does.
 AGENT = """
@@ -37,6 +37,11 @@ if __name__ == "__main__":
     [each.start() for each in workers]
     [each.join() for each in workers]
     answer("hi")
+    if hasattr(os, "fork"):
+        if not os.fork():
+            answer("hi")
+            sys.exit()
+        os.wait()
     print(sys.argv[1:])
     sys.exit(7)
 """
@@ -52,7 +57,7 @@ def test_with_nothing_configured_only_the_top_process_draws_its_last_trace(launc
     result = launch(["turntrace", "run", "python", "agent.py", "--help"], model, how="command", status=7)
     assert result.stdout == "['--help']\n"
     assert result.stderr.count("chat gpt-5") == result.stderr.count("turntrace setup") == 1
-    assert len(json.loads(command(launch, "list", "--json").stdout)) == 3
+    assert len(json.loads(command(launch, "list", "--json").stdout)) == 3 + hasattr(os, "fork")
 
 
 def test_the_conversation_is_told_once_and_an_ascii_terminal_can_show_it(launch, model, otlp):
@@ -102,8 +107,16 @@ def test_follow_shows_new_traces_as_they_finish(launch):
     store(trip())
     following = launch.start(["turntrace", "show", "--follow", "--json"], how="command")
     assert "waiting" in following.stderr.readline()
+    listing = launch.start(["turntrace", "list", "--follow", "--errors"], how="command")
+    assert "waiting" in listing.stderr.readline()
     store((spans := trip())[:2], spans[2:])
     assert [each["trace_id"] for each in json.loads(following.stdout.readline())] == [hex_id(spans)] * 4
+    store([span("chat clean")], later := trip())
+    assert [listing.stdout.readline()[:8] for _ in range(3)] == [
+        "trace   ",
+        hex_id(spans)[:8],
+        hex_id(later)[:8],
+    ]
     following.send_signal(signal.SIGINT)
     assert launch.finish(following, status=130).stderr.strip() == ""
 

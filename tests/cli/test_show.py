@@ -135,6 +135,18 @@ def test_a_large_deep_trace_fits_80_columns_and_a_huge_one_is_visibly_cut(cli):
     assert all(max(map(cell_len, cli(command).lines)) <= 80 for command in ("list", "usage"))
 
 
+def test_captured_error_text_is_shown_whole_and_once(cli):
+    run = span("invoke_agent a", error="APIError", prompt=said("user", "Hi"))
+    call = span("chat m", run, error="APIError")
+    store([call, run])
+    assert cli("show").lines[-1] == "Error text was not captured: set TURNTRACE_LOCAL_PRIVACY=full-debug"
+    call.status_message = run.status_message = "APIError: " + "quota " * 30 + "exceeded"
+    os.environ["TURNTRACE_DIR"] += "-with-text"
+    store([call, run])
+    out = cli("show").out
+    assert (out.count("APIError"), out.count("exceeded")) == (2, 1) and "not captured" not in out
+
+
 def test_a_long_message_is_cut_unless_all_is_asked_for(cli):
     store([span("chat m", prompt=said("user", "word " * 1000 + "finis"))])
     assert "more characters" in (short := " ".join(cli("show").out.split())) and "finis" not in short

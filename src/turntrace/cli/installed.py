@@ -43,7 +43,7 @@ def sdks() -> Iterator[Sdk]:
     for adapter, module in names.adapters().items():
         try:
             requires = import_module(module).ADAPTER.requires
-        except ImportError:
+        except Exception:  # This command has to work on a damaged installation too.
             yield Sdk(adapter, "the adapter", "cannot be loaded", "turntrace", True)
             continue
         for requirement in map(Requirement, requires):

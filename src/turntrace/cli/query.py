@@ -19,7 +19,7 @@ from turntrace.finished import FinishedSpan
 from turntrace.settings import endpoints
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import Sources
-from turntrace.view.listing import draw_list, summary
+from turntrace.view.listing import listing, summary
 from turntrace.view.text import new_console
 from turntrace.view.trace import draw
 
@@ -71,7 +71,7 @@ def report(
         if as_json:
             print_json_list(summaries)
         elif summaries:
-            draw_list(console, summaries, whole_ids=True)
+            console.print(listing(console, summaries, whole_ids=True), soft_wrap=True)
     if not traces:
         note("no trace in Langfuse matches")
 

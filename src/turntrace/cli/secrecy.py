@@ -24,6 +24,8 @@ def shown_value(key: str, value: Any) -> str:
             return endpoints.shown(values.url(value).geturl())
         if isinstance(value, Mapping):
             return ",".join(f"{name}={each}" for name, each in values.pairs(value).items())
+        if isinstance(value, bool):
+            return str(value).lower()
         if callable(value):
             return "(a function)"
         return ",".join(values.items(value)) if isinstance(value, list | tuple) else values.text(value)

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
@@ -14,7 +14,7 @@ from turntrace.export.local.index import Row
 from turntrace.export.local.store import Ambiguous, Store
 from turntrace.finished import FinishedSpan
 from turntrace.view.absence import local_is_off, why_empty
-from turntrace.view.listing import draw_list, summary
+from turntrace.view.listing import listing, summary
 from turntrace.view.text import new_console
 from turntrace.view.trace import draw
 from turntrace.view.tree import ordered
@@ -62,12 +62,8 @@ def list_traces(
         return in_session and row.start_ns >= (since or 0) and (not errors or row.outcome == "error")
 
     if follow:
-        for store, trace_id in _finishing():
-            if any(map(wanted, rows := store.trace_rows([trace_id])[trace_id])):
-                if as_json:
-                    print(json.dumps(summary(trace_id, rows)), flush=True)
-                else:
-                    draw_list(new_console(), [summary(trace_id, rows)])
+        _follow_listing(wanted, as_json)
+        return
     settings = current_settings()
     store = Store(settings.directory)
     found = store.trace_rows(store.latest_ids(limit, wanted))
@@ -77,11 +73,26 @@ def list_traces(
     if as_json:
         print_json_list(summaries)
     elif summaries:
-        draw_list(new_console(), summaries)
+        console = new_console()
+        console.print(listing(console, summaries), soft_wrap=True)
     if summaries:
         say_what_is_missing(store, settings)
     else:
         note("no stored trace matches" if store.segments else why_empty(settings))
+
+
+def _follow_listing(wanted: Callable[[Row], bool], as_json: bool) -> None:
+    console, last_titles = new_console(), None
+    for store, trace_id in _finishing():
+        if not any(map(wanted, rows := store.trace_rows([trace_id])[trace_id])):
+            continue
+        if as_json:
+            print(json.dumps(summary(trace_id, rows)), flush=True)
+            continue
+        titles, line = listing(console, [summary(trace_id, rows)]).split()
+        if titles != last_titles:  # Again only when the columns have moved.
+            console.print(last_titles := titles, soft_wrap=True)
+        console.print(line, soft_wrap=True)
 
 
 def completions(start: str) -> list[str]:

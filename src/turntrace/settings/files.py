@@ -51,8 +51,9 @@ def parse(content: bytes) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise Unreadable("is not saved as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        place = str(error).rpartition(" (at ")[2].rstrip(")")
-        raise Unreadable(f"is not valid TOML at {place} (text needs quotes)") from None
+        fault, _, place = str(error).rpartition(" (at ")
+        cause = "text needs straight quotes" if fault == "Invalid value" else fault.lower()
+        raise Unreadable(f"is not valid TOML at {place.rstrip(')')} ({cause})") from None
 
 
 def trust_record(path: Path) -> Path:

@@ -30,24 +30,22 @@ def summary(trace_id: str, rows: list[Row]) -> dict[str, Any]:
     }
 
 
-def draw_list(console: Console, summaries: list[dict[str, Any]], whole_ids: bool = False) -> None:
+def listing(console: Console, summaries: list[dict[str, Any]], whole_ids: bool = False) -> Text:
     columns = [
         Column("trace", left=True),
-        Column("started", left=True, spare=2),
+        Column("started", left=True, spare=3),
         Column("name", left=True, shrinks=True),
-        Column("session", left=True, shrinks=True, spare=4),
+        Column("session", left=True, shrinks=True, spare=5),
         *(
             Column("time"),
-            Column("calls"),
-            Column("tools", spare=3),
-            Column("tokens", spare=1),
+            Column("calls", spare=1),
+            Column("tools", spare=4),
+            Column("tokens", spare=2),
             Column("cost"),
         ),
         Column("outcome", left=True),
     ]
-    console.print(
-        table(console, columns, [_cells(each, 64 if whole_ids else 8) for each in summaries]), soft_wrap=True
-    )
+    return table(console, columns, [_cells(each, 64 if whole_ids else 8) for each in summaries])
 
 
 def _cells(trace: dict[str, Any], id_length: int) -> list[str | Text]:

@@ -8,13 +8,18 @@ from rich.text import Text
 from turntrace.finished import FinishedSpan
 from turntrace.view.text import glyphs, safe
 from turntrace.view.transcript import Said, transcript
-from turntrace.view.tree import Node, ordered
+from turntrace.view.tree import ordered
 from turntrace.view.waterfall import Waterfall
 
 MOST_SPANS = 600
 _MOST_CHARACTERS, _MOST_LINES = 800, 10
 _LABEL = 10
-_STYLES = {"user": "bold", "assistant": "bold cyan", "call": "green", "result": "green"}
+_STYLES = {"user": "bold", "assistant": "bold cyan", "call": "green", "result": "green", "error": "red"}
+_WITHHELD = {
+    (True, True): "Content and error text were",
+    (True, False): "Content was",
+    (False, True): "Error text was",
+}
 
 
 def draw(
@@ -27,21 +32,13 @@ def draw(
     if conversation:
         lines += [Text(), *_conversation(console, conversation, whole)]
     setting = f"TURNTRACE_{stored_by.upper()}_PRIVACY"
-    if any(map(_lacks_error_text, nodes)) and not any(said.speaker == "system" for said in conversation):
-        withheld = "Error text was" if conversation else "Content and error text were"
-        lines += [Text(), *_note(console, f"{withheld} not captured: set {setting}=full-debug")]
-    elif not conversation:
-        lines += [Text(), *_note(console, f"Content was not captured: set {setting}=full-debug")]
+    failures = [node for node in nodes if node.row.outcome == "error"]
+    has_content = any(said.speaker != "error" for said in conversation)
+    lacks_error_text = bool(failures) and not any(node.error_text for node in failures)
+    if withheld := _WITHHELD.get((not has_content, lacks_error_text)):
+        note = Text(f"{withheld} not captured: set {setting}=full-debug", "dim")
+        lines += [Text(), *note.wrap(console, console.width)]
     console.print(Text("\n").join(lines), soft_wrap=not console.is_jupyter)
-
-
-def _lacks_error_text(node: Node) -> bool:
-    span = node.span
-    return node.row.outcome == "error" and span.status_message in ("", span.attributes.get("error.type"))
-
-
-def _note(console: Console, words: str) -> Iterator[Text]:
-    yield from Text(words, "dim").wrap(console, console.width)
 
 
 def _conversation(console: Console, conversation: list[Said], whole: bool) -> Iterator[Text]:

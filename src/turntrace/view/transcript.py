@@ -16,7 +16,7 @@ _OUTPUTS = (
 
 
 class Said(NamedTuple):
-    speaker: str  # system, user, assistant, thinking, call or result
+    speaker: str  # system, user, assistant, thinking, call, result or error
     text: str
     call_id: str | None = None
 
@@ -68,6 +68,7 @@ def _closing(node: Node) -> Iterator[tuple[Said, bool]]:
         yield Said("result", result, _call_id(node)), False
     elif node.row.kind == "run":
         yield from ((said, True) for said in _messages(result, "assistant"))
+    yield Said("error", node.error_text), True  # A run repeats the error of the call that ended it.
 
 
 def _first(node: Node, keys: tuple[str, ...]) -> str | None:

@@ -16,6 +16,12 @@ class Node(NamedTuple):
     followed: tuple[bool, ...]
     has_children: bool
 
+    @property
+    def error_text(self) -> str:
+        """What the error said, if that was captured. A span's status starts with the error's type."""
+        kind = self.span.attributes.get("error.type")
+        return "" if self.span.status_message == kind else self.span.status_message.removeprefix(f"{kind}: ")
+
 
 def ordered(spans: Iterable[FinishedSpan]) -> list[Node]:
     """Depth first, by start time. A span whose parent is missing becomes a root."""

@@ -92,8 +92,7 @@ class Waterfall:
         parts: list[tuple[str, str]] = []
         if row.outcome != "ok":
             kind, status = span.attributes.get("error.type"), span.attributes.get("http.response.status_code")
-            text = span.status_message if span.status_message != kind else None
-            facts = (kind, status and f"HTTP {status}", text, span.attributes.get("turntrace.terminated_by"))
+            facts = (kind, status and f"HTTP {status}", span.attributes.get("turntrace.terminated_by"))
             said = ": ".join(dict.fromkeys(safe(fact) for fact in (row.outcome, *facts) if fact))
             parts.append((said, _OUTCOME_COLOURS.get(row.outcome, "")))
         notes = []

@@ -9,6 +9,7 @@ from turntrace.export.encoding import encode_spans
 from turntrace.export.local import files, index
 from turntrace.finished import Delivery, FinishedLog, FinishedSpan, Score
 from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.settings.switch import STARTED_IN
 
 
 class LocalDestination:
@@ -111,4 +112,4 @@ def _is_top() -> bool:
     workers = sys.modules.get("multiprocessing.process")
     if workers is not None and workers.parent_process() is not None:
         return False
-    return "turntrace=" not in os.environ.get("TRACESTATE", "")
+    return os.getpid() == STARTED_IN and "turntrace=" not in os.environ.get("TRACESTATE", "")

@@ -1,0 +1,66 @@
+import pytest
+
+from turntrace.settings.model import PRESETS
+
+NOTHING, PROMPTS, CONVERSATIONS, FULL = PRESETS.values()
+EVERYWHERE = {
+    "LANGFUSE_PUBLIC_KEY": "public",
+    "LANGFUSE_SECRET_KEY": "secret",
+    "LANGFUSE_BASE_URL": "http://localhost:3000",
+    "OTEL_EXPORTER_OTLP_ENDPOINT": "http://localhost:4318",
+    "TURNTRACE_DESTINATIONS": "langfuse,otlp,local",
+}
+GENAI = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+
+@pytest.mark.parametrize(
+    ("given", "langfuse", "otlp", "local"),
+    [
+        (
+            {"TURNTRACE_PRIVACY": "prompts-only", "TURNTRACE_LOCAL_PRIVACY": "full-debug"},
+            PROMPTS,
+            PROMPTS,
+            FULL,
+        ),
+        ({"TURNTRACE_PRIVACY": "full-debug", "TURNTRACE_OTLP_PRIVACY": "nothing"}, FULL, NOTHING, FULL),
+        ({"LANGFUSE_PRIVACY_PRESET": "conversations", GENAI: "SPAN_ONLY"}, CONVERSATIONS, FULL, NOTHING),
+        ({GENAI: "EVENT_ONLY", "LANGFUSE_CAPTURE_INPUTS": "true"}, PROMPTS, NOTHING, NOTHING),
+        (
+            {
+                "TURNTRACE_PRIVACY": "metadata-only",
+                "LANGFUSE_PRIVACY_PRESET": "full-debug",
+                "LANGFUSE_CAPTURE_INPUTS": "true",
+                GENAI: "true",
+            },
+            *[NOTHING] * 3,
+        ),
+        (
+            {"TURNTRACE_PRIVACY": "prompts-only", "LANGFUSE_CAPTURE_INPUTS": "false"},
+            NOTHING,
+            PROMPTS,
+            PROMPTS,
+        ),
+        ({"TURNTRACE_CAPTURE_INPUTS": "false", "LANGFUSE_CAPTURE_INPUTS": "true"}, *[NOTHING] * 3),
+        (
+            {"TURNTRACE_CAPTURE_INPUTS": "1", "TURNTRACE_OTLP_PRIVACY": "metadata-only"},
+            PROMPTS,
+            NOTHING,
+            PROMPTS,
+        ),
+        ({"TURNTRACE_PRIVACY": "prompts-only", "TURNTRACE_CAPTURE_INPUTS": "flase"}, *[NOTHING] * 3),
+        ({"TURNTRACE_CAPTURE_INPUTS": "true", "privacy": "metadata-only"}, *[NOTHING] * 3),
+        ({"TURNTRACE_OTLP_PRIVACY": "full-debug", "privacy": "prompts-only"}, *[PROMPTS] * 3),
+        ({"TURNTRACE_CAPTURE_MEDIA": "on", "TURNTRACE_OTLP_PRIVACY": "metadata-only"}, *[{"media"}] * 3),
+        ({"TURNTRACE_PRIVACY": "full-debug", "TURNTRACE_REDACT": "no function"}, *[NOTHING] * 3),
+    ],
+)
+def test_what_each_destination_captures(load, given, langfuse, otlp, local):
+    settings = load(**EVERYWHERE, **given)
+    assert [each.capture for each in settings.destinations] == [langfuse, otlp, local]
+    assert settings.captured == langfuse | otlp | local
+
+
+def test_another_tools_variable_can_narrow_our_file(load, user_file):
+    user_file.write_text('privacy = "full-debug"')
+    settings = load(**EVERYWHERE, LANGFUSE_PRIVACY_PRESET="prompts-only")
+    assert [each.capture for each in settings.destinations] == [PROMPTS, FULL, FULL]
