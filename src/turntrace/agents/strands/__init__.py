@@ -1,0 +1,82 @@
+"""Strands Agents: tools, and where to patch."""
+
+from typing import Any
+
+from turntrace.adapter import Adapter, Call, Patch, current
+from turntrace.agents.strands import models, runs
+from turntrace.records import Scope, Step, Tool
+
+
+def start_tool(call: Call) -> Tool | None:
+    use = call.arg("tool_use")
+    if use["name"] == getattr(call.arg("structured_output_context"), "expected_tool_name", None):
+        return None  # The model's structured answer, which only looks like a tool call.
+    return Tool(name=use["name"], call_id=use.get("toolUseId"), input=use.get("input"))
+
+
+def read_tool_event(tool: Tool, event: Any) -> None:
+    if "tool_interrupt_event" in event:
+        tool.outcome = "paused"
+    elif "tool_cancel_event" in event:
+        tool.outcome = "cancelled"
+    elif (result := event.get("tool_result")) is not None:
+        blocks = [block.get("text", block.get("json", block)) for block in result.get("content") or ()]
+        tool.output = blocks[0] if len(blocks) == 1 else blocks
+        if result.get("status") != "error":
+            tool.outcome = tool.outcome or "ok"
+        elif (error := getattr(event, "exception", None)) is not None:
+            tool.fail(type(error).__name__, str(error))
+        elif tool.outcome is None:
+            tool.fail("tool_error")
+
+
+def start_search(call: Call) -> Step | None:
+    return Step(name="search_memory", kind="retriever", input=call.arg("query")) if current() else None
+
+
+def finish_search(step: Step, entries: Any) -> None:
+    step.output = entries
+
+
+def start_compaction(call: Call) -> Scope:
+    return Scope(purpose="compaction")
+
+
+_SUMMARIZER = "strands.agent.conversation_manager.summarizing_conversation_manager"
+
+ADAPTER = Adapter(
+    requires=["strands-agents>=1.45"],
+    patches=[
+        # Calling the agent, and invoke_async, both come here.
+        Patch("strands.agent.agent:Agent.stream_async", runs.start_agent, each=runs.read_event),
+        Patch(
+            "strands.agent.agent:Agent.structured_output_async",
+            runs.start_agent,
+            runs.finish_structured,
+            optional=True,
+        ),
+        Patch("strands.multiagent.swarm:Swarm.stream_async", runs.start_team, each=runs.read_event),
+        Patch("strands.multiagent.graph:Graph.stream_async", runs.start_team, each=runs.read_event),
+        Patch("strands.multiagent.graph:Graph._execute_node", runs.start_node, each=runs.read_node_event),
+        Patch("strands.tools.executors._executor:ToolExecutor._stream", start_tool, each=read_tool_event),
+        Patch("strands.memory.memory_manager:MemoryManager.search", start_search, finish_search),
+        Patch(f"{_SUMMARIZER}:SummarizingConversationManager._generate_summary", start_compaction),
+        # The context manager's ways to summarize.
+        *(
+            Patch(target, start_compaction, optional=True)
+            for target in (
+                "strands.models.model:Model.summarize",
+                "strands.models.anthropic:AnthropicModel.summarize",
+                "strands._context_manager.modes.agentic.agentic_context:generate_summary",
+            )
+        ),
+        Patch(
+            (
+                "strands.models._model_proxy:ModelProxy.stream",
+                "strands.event_loop.event_loop:stream_messages",
+            ),
+            models.start_call,
+            each=models.read_event,
+        ),
+    ],
+)

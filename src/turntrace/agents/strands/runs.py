@@ -1,0 +1,109 @@
+"""Strands: the runs of agents, swarms and graphs."""
+
+from itertools import takewhile
+from typing import Any
+
+from turntrace.adapter import Call, enclosing
+from turntrace.records import Identity, Run, Scope, Span, Step
+
+_OUTCOMES: dict[str, Any] = {
+    "cancelled": "cancelled",
+    "checkpoint": "paused",
+    "interrupt": "paused",
+    "interrupted": "paused",
+}
+
+
+def start_agent(call: Call) -> Run | None:
+    agent, scope = call.instance, enclosing(Scope)
+    if scope is not None and scope.purpose == "compaction":
+        return None  # An agent that only writes the summary.
+    run = _run(agent.name, call.arg("prompt"), agent, agent._session_manager)
+    # Summaries and recalled memories are sent as the user's text.
+    run.mixed_roles = bool(
+        getattr(agent.conversation_manager, "_summary_message", None)
+        or getattr(agent, "memory_manager", None)
+        or getattr(agent, "_context_manager", None)
+    )
+    return run
+
+
+def start_team(call: Call) -> Run:
+    team = call.instance
+    return _run(team.id.removeprefix("default_"), call.arg("task"), team, team.session_manager)
+
+
+def _run(name: str, given: Any, owner: Any, sessions: Any) -> Run:
+    # The SDK's own `session_id` is random without a session manager.
+    labels = owner.trace_attributes
+    session, user = getattr(sessions, "session_id", None) or labels.get("session.id"), labels.get("user.id")
+    tags = labels.get("langfuse.tags") or labels.get("langfuse.trace.tags") or ()
+    ids = Identity(
+        session_id=None if session is None else str(session),
+        user_id=None if user is None else str(user),
+        tags=tuple(map(str, tags)) if isinstance(tags, list | tuple) else (str(tags),),
+    )
+    items = [given] if isinstance(given, dict) else given if isinstance(given, list) else []
+    blocks = [item for item in items if isinstance(item, dict)]
+    return Run(
+        name=name,
+        input=given if isinstance(given, str) else _prompt(blocks),
+        ids=ids,
+        resumed=any("interruptResponse" in block or "checkpointResume" in block for block in blocks),
+    )
+
+
+def _prompt(items: list[dict[str, Any]]) -> str | None:
+    """Of a list of messages, only the user's at its end are this prompt."""
+    if items and "role" in items[-1]:
+        latest = list(takewhile(lambda message: message.get("role") == "user", reversed(items)))
+        items = [block for message in reversed(latest) for block in message.get("content") or ()]
+    return _text(items)
+
+
+def _text(blocks: list[Any]) -> str | None:
+    cited = (each for block in blocks for each in block.get("citationsContent", {}).get("content") or [block])
+    return "\n".join(block["text"] for block in cited if isinstance(block.get("text"), str)) or None
+
+
+def read_event(span: Span, event: Any) -> None:
+    """The outcome is settled by the result, as readers may stop there."""
+    if (result := event.get("result")) is None:
+        return
+    status = getattr(result, "stop_reason", None) or getattr(getattr(result, "status", None), "value", None)
+    if status is None:
+        return
+    span.outcome = _OUTCOMES.get(status, "ok")
+    if status == "failed" or status.startswith("limit_"):
+        span.fail(status)
+    elif span.outcome == "ok":
+        span.output = _answer(result)
+
+
+def _answer(result: Any) -> Any:
+    """That of a swarm or graph is the answer of the node that ran last."""
+    if hasattr(result, "message"):
+        return result.structured_output or _text(result.message.get("content") or [])
+    results = getattr(result, "results", None)
+    if not results:
+        return None
+    order = getattr(result, "node_history", None) or getattr(result, "execution_order", None)
+    last = results.get(order[-1].node_id) if order else next(reversed(results.values()))
+    return last and _answer(last.result)
+
+
+def finish_structured(run: Run, value: Any) -> None:
+    run.output = value
+
+
+def start_node(call: Call) -> Step | None:
+    """Agents, swarms and graphs have runs of their own."""
+    node = call.arg("node")
+    if any(kind.__name__ in ("Agent", "Swarm", "Graph") for kind in type(node.executor).__mro__):
+        return None
+    return Step(name=node.node_id)
+
+
+def read_node_event(step: Step, event: Any) -> None:
+    if event.get("type") == "multiagent_node_stream":
+        read_event(step, event["event"])
