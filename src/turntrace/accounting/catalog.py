@@ -48,8 +48,8 @@ def _tariff(model: types.ModelInfo, resold: bool) -> Tariff | None:
         entries += [(STANDARD, each.prices, None) for each in model.prices[:1]]
     else:
         entries = [(STANDARD, model.prices, None)]
-    # A reseller's service tiers are its own affair.
-    for variant in () if resold else model.price_variants or ():
+    # A reseller's service tiers are its own affair. Releases that older Pydantic AI needs list none.
+    for variant in () if resold else getattr(model, "price_variants", None) or ():
         (condition, tier), *others = variant.when.items()
         if condition in _TIER_CONDITIONS and tier != STANDARD and not others:
             entries.append((tier, variant.prices, variant.constraint))
