@@ -8,6 +8,7 @@ import ipaddress
 import os
 import sys
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from urllib import request
@@ -34,7 +35,8 @@ def http_client() -> Any:
     Tracers and cassette libraries patch that module's classes, or libraries built on them, and many
     have no way to exempt a request.
     """
-    spec: Any = http.client.__spec__
+    # Looked up afresh, as six overwrites the loaded module's spec. A frozen app has only that one.
+    spec: Any = PathFinder.find_spec("http.client", http.__path__) or http.client.__spec__
     module = ModuleType(spec.name)
     # Not through the loader's `exec_module`, where such tools keep their import hooks.
     exec(spec.loader.get_code(spec.name), vars(module))
