@@ -75,7 +75,7 @@ def test_telemetry_command_with_the_bridge_installed_and_launched(host, model, o
 
 
 @pi
-def test_children_get_the_trace_variables_only_during_a_tool(host, model, otlp):
+def test_children_get_the_trace_variables_only_during_a_prompt(host, model, otlp):
     host.install_bridge()
     rpc = host.rpc(traced=False, env={"BAGGAGE": "user.id=ada"})
     rpc.slash("/telemetry")  # Python is up by now, however busy the machine is.
@@ -157,7 +157,10 @@ def test_pi_carries_on_without_python(host, model, otlp, fault):
         python.chmod(0o755)
     installed = host.agent / "extensions/turntrace.js"
     installed.write_text(installed.read_text().replace(json.dumps(sys.executable), json.dumps(str(python))))
-    model.script = [bash("true"), bash("true"), "Still here."]
+    model.script = [
+        bash(*["true"] * 2),
+        Reply("Still here.", thinking="x" * 2**20),
+    ]  # More than a pipe holds.
     try:
         done = host.ask("Hello", traced=False)
     finally:

@@ -21,7 +21,7 @@ def story(request, tmp_path_factory):
         OtlpReceiver() as otlp,
         Host(tmp_path_factory.mktemp("story"), program, model, otlp) as host,
     ):
-        host.env["TURNTRACE_PRIVACY"] = "full-debug"
+        host.env |= {"TURNTRACE_PRIVACY": "full-debug", "TURNTRACE_CAPTURE_RAW": "true"}
         if way == "client":
             host.install_bridge()  # For its children and branch summaries. No prompt may be traced twice.
         connect = host.sdk if way == "client" else host.rpc
@@ -109,6 +109,12 @@ def test_content_has_the_whole_conversation(story):
         assert "bash" in [tool["name"] for tool in last.json("gen_ai.tool.definitions")]
 
 
+def test_the_bridge_can_give_the_providers_own_request(story):
+    [chat], [request] = story.root("answer").children, story.requests("answer")
+    raw = chat.json("turntrace.raw.request") if "turntrace.raw.request" in chat else {}
+    assert raw.keys() == (request.json.keys() if story.way == "bridge" else set())
+
+
 def test_input_follows_compaction_and_resuming(story):
     after = story.root("overflow").children[-1]["gen_ai.input.messages"]
     assert "Summary" in after and "Say hello" not in after
@@ -118,12 +124,14 @@ def test_input_follows_compaction_and_resuming(story):
 @pytest.mark.parametrize(("step", "name"), [("steer", "steering"), ("follow_up", "follow_up")])
 def test_queued_input_is_an_event(story, step, name):
     [event] = story.root(step).events
+    if story.way == "bridge" and story.host.version.startswith("0."):
+        name = "queued_input"
     assert (event.name, event.attributes["input"]) == (name, f"Now {step}")
 
 
 def test_recovery_is_told_in_events(story):
     assert events(story.root("retry")).count("retry") == 1
-    assert story.root("retry").children[0]["error.type"] == "503"
+    assert story.root("overflow").children[0]["error.type"] == "400"
     assert (
         events(story.root("overflow"))
         == events(story.root("threshold"))

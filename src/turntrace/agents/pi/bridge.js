@@ -27,12 +27,13 @@ const quietly = (work) => {
 const scalars = (value) =>
   Object.fromEntries(Object.entries(value ?? {}).filter(([, each]) => typeof each !== "object"));
 // Oh My Pi gives extensions no abort signal.
-const saysAborted = (result) => /Command (aborted|cancelled)|(execution was|Operation) aborted/.test(result?.content?.[0]?.text);
-const encode = (value) => JSON.stringify(value, (_, each) => (typeof each === "bigint" ? String(each) : each));
+const saysAborted = (result) =>
+  /Command (aborted|cancelled)|(execution was|Operation) aborted/.test(result?.content?.[0]?.text);
+const encode = (value) => JSON.stringify(value);
 
 /** The Python process, which all sessions and reloads of this host share. */
 class Link {
-  content = true; // Until Python says that none is captured.
+  wanted = { content: true, raw: true }; // Until Python says what is captured.
   sessions = new Set();
   waiting = new Map();
   saved = new Map();
@@ -59,8 +60,10 @@ class Link {
     this.closed = new Promise((resolve) => {
       const stopped = (status) => {
         if (status !== 0 && !this.dead && !this.ending) {
-          this.say(`turntrace: tracing has stopped, as ${python} did not run or has ended (${status?.code ?? status}). ` +
-            `If it has moved, run "turntrace setup ${this.host}" again.`);
+          this.say(
+            `turntrace: tracing has stopped, as ${python} did not run or has ended (${status?.code ?? status}). ` +
+              `If it has moved, run "turntrace setup ${this.host}" again.`,
+          );
         }
         this.dead = true;
         this.setEnvironment({});
@@ -86,7 +89,7 @@ class Link {
 
   receive(message) {
     this.stalled = false;
-    if ("content" in message) this.content = message.content;
+    if (message.wanted) this.wanted = message.wanted;
     if (message.env) this.setEnvironment(message.env);
     if (message.status) this.status = message.status;
     if (message.status) this.showStatus();
@@ -98,7 +101,9 @@ class Link {
   }
 
   say(text) {
-    const shown = quietly(() => !this.ending && this.ctx?.mode === "tui" && (this.ctx.ui.notify(text, "warning"), true));
+    const shown = quietly(
+      () => !this.ending && this.ctx?.mode === "tui" && (this.ctx.ui.notify(text, "warning"), true),
+    );
     if (!shown) quietly(() => process.stderr.write(`${text}\n`));
   }
 
@@ -116,7 +121,8 @@ class Link {
     if (this.dead || this.ending) return;
     if (!this.child) this.start();
     if (this.child.stdin.writableLength < MOST_UNSENT_BYTES) this.child.stdin.write(`${line}\n`);
-    else if (this.losses++ === 0) this.say("turntrace: its Python process is not reading, so events are being lost");
+    else if (this.losses++ === 0)
+      this.say("turntrace: its Python process is not reading, so events are being lost");
   }
 
   /** Resolves with Python's answer, or with nothing after `limit` milliseconds. */
@@ -139,6 +145,7 @@ class Link {
     let timer;
     await Promise.race([this.closed, new Promise((resolve) => (timer = setTimeout(resolve, EXIT_WAIT_MS)))]);
     clearTimeout(timer);
+    this.child.stdin.destroy(); // A write that is still waiting would keep the host alive.
   }
 }
 
@@ -160,15 +167,13 @@ class Session {
   }
 
   /** Keeps events back, for a host that is about to send one that belongs before them. */
-  hold(milliseconds) {
-    this.held ??= [];
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => quietly(() => this.release()), milliseconds);
+  hold(schedule) {
+    const held = (this.held ??= []);
+    schedule(() => this.held === held && quietly(() => this.release()));
   }
 
   release(first) {
     const lines = this.held ?? [];
-    clearTimeout(this.timer);
     this.held = undefined;
     this.send(first);
     for (const line of lines) this.link.write(line);
@@ -177,11 +182,15 @@ class Session {
   reorder({ type, message }, ctx) {
     if (this.link.host === "omp") {
       // It queues a stream's updates, and the stream's end overtakes them.
-      if (type === "message_end" && message.role === "assistant" && !this.held) this.hold(0);
-    } else if (this.held ? type === "agent_settled" : ctx.signal?.aborted) {
-      // Pi aborts the prompt before it says that it is shutting down, which it does at once after settling.
-      this.hold(type === "agent_settled" ? 0 : ABORT_WAIT_MS);
+      if (type === "message_end" && message.role === "assistant") this.hold(setImmediate);
+      return;
     }
+    // Pi aborts the prompt before it says that it is shutting down, which it does at once after settling.
+    if (!this.held && ctx.signal?.aborted) {
+      this.send({ type: "abort" });
+      this.hold((release) => setTimeout(release, ABORT_WAIT_MS).unref());
+    }
+    if (this.held && type === "agent_settled") this.hold(setImmediate);
   }
 
   /** A run of like updates goes as one line, with the first one's time. */
@@ -190,10 +199,16 @@ class Session {
     if (held?.type === type && held.delta === Boolean(delta)) return void this.updates.count++;
     this.send();
     const assistantMessageEvent = { type, delta: Boolean(delta) };
-    this.updates = { type: "message_update", assistantMessageEvent, count: 1, source: this.source, at: Date.now() };
+    this.updates = {
+      type: "message_update",
+      assistantMessageEvent,
+      count: 1,
+      source: this.source,
+      at: Date.now(),
+    };
   }
 
-  message(message, withContent = this.link.content) {
+  message(message, withContent = this.link.wanted.content) {
     const { content, usage, sections, toolsAdded, toolsRemoved } = message;
     if (withContent) return { ...scalars(message), content, usage, sections, toolsAdded, toolsRemoved };
     const calls = Array.isArray(content) ? content.filter((block) => block.type === "toolCall") : [];
@@ -204,10 +219,18 @@ class Session {
   context(messages, ctx) {
     if (messages[0]?.role !== "system") {
       const active = new Set(this.pi.getActiveTools());
-      const toolsAdded = this.pi.getAllTools().filter((tool) => active.has(tool.name))
-        .map(({ name, description, parameters }) =>
-          ({ name, description, parameters: quietly(() => JSON.parse(encode(parameters.toJsonSchema?.() ?? parameters))) }));
-      messages = [{ role: "system", content: [ctx.getSystemPrompt()].flat().join("\n\n"), toolsAdded }, ...messages];
+      const toolsAdded = this.pi
+        .getAllTools()
+        .filter((tool) => active.has(tool.name))
+        .map(({ name, description, parameters }) => ({
+          name,
+          description,
+          parameters: quietly(() => JSON.parse(encode(parameters.toJsonSchema?.() ?? parameters))),
+        }));
+      messages = [
+        { role: "system", content: [ctx.getSystemPrompt()].flat().join("\n\n"), toolsAdded },
+        ...messages,
+      ];
     }
     if (this.losses !== this.link.losses) [this.losses, this.sent] = [this.link.losses, []];
     const slim = messages.map((message) => this.message(message));
@@ -233,13 +256,21 @@ class Session {
     if (this.link.status) this.link.showStatus();
     this.link.sessions.add(this);
     const all = sessionManager.getEntries();
-    const entries = all.filter((entry) => entry.message)
-      .map(({ timestamp, message: { role, steering, synthetic, timestamp: written } }) =>
-        ({ timestamp, message: { role, steering, synthetic, timestamp: written } }));
+    const entries = all
+      .filter((entry) => entry.message)
+      .map(({ timestamp, message: { role, steering, synthetic, timestamp: written } }) => ({
+        timestamp,
+        message: { role, steering, synthetic, timestamp: written },
+      }));
     this.entries = all.length;
     this.send({
-      ...scalars(event), entries, cwd: ctx.cwd, model: scalars(ctx.model), id: sessionManager.getSessionId(),
-      file: sessionManager.getSessionFile(), parentSession: sessionManager.getHeader()?.parentSession,
+      ...scalars(event),
+      entries,
+      cwd: ctx.cwd,
+      model: scalars(ctx.model),
+      id: sessionManager.getSessionId(),
+      file: sessionManager.getSessionFile(),
+      parentSession: sessionManager.getHeader()?.parentSession,
     });
   }
 
@@ -251,38 +282,56 @@ class Session {
     switch (event.type) {
       case "message_update":
         return this.update(event);
-      case "session_start": case "session_switch": case "session_branch":
+      case "session_start":
+      case "session_switch":
+      case "session_branch":
         return this.enter(event, ctx);
       case "context_with_system":
         this.hasSystem = true;
-        return link.content ? this.context(event.messages, ctx) : undefined;
+        return link.wanted.content ? this.context(event.messages, ctx) : undefined;
       case "context":
-        return link.content && !this.hasSystem ? this.context(event.messages, ctx) : undefined;
-      case "session_shutdown":
-        this.release({ type: "session_closing", reason: event.reason });
+        return link.wanted.content && !this.hasSystem ? this.context(event.messages, ctx) : undefined;
+      case "session_shutdown": {
+        const quitting = (event.reason ?? "quit") === "quit";
+        this.release(quitting && { type: "session_closing", reason: event.reason });
         quietly(() => this.sendNewEntries(ctx));
         this.send(scalars(event));
         link.sessions.delete(this);
-        return link.sessions.size === 0 && (event.reason ?? "quit") === "quit" ? link.end() : undefined;
-      case "before_agent_start": case "agent_start": case "agent_settled": case "session_before_tree":
-      case "session.compacting": case "model_select":
+        return link.sessions.size === 0 && quitting ? link.end() : undefined;
+      }
+      case "before_agent_start":
+      case "agent_start":
+      case "agent_settled":
+      case "session_before_tree":
+      case "session.compacting":
+      case "model_select":
         if (link.sessions.has(this)) quietly(() => this.sendNewEntries(ctx));
         else this.enter({ type: "session_start" }, ctx);
         this.send({ type: "model_select", model: scalars(event.model ?? ctx.model) });
         return this.send({ type: event.type, aborted: event.aborted });
     }
     const slim = scalars(event);
-    if (event.message) slim.message = this.message(event.message, event.type === "message_end" && (link.content || event.message.role === "user"));
+    if (event.message)
+      slim.message = this.message(
+        event.message,
+        event.type === "message_end" && (link.wanted.content || event.message.role === "user"),
+      );
     if (event.messages) slim.messages = event.messages.slice(-1).map(scalars);
-    if (event.payload) slim.payload = Object.fromEntries(Object.entries(event.payload).filter(([, each]) => typeof each === "number"));
-    if (link.content) slim.args = event.args;
+    if (event.payload)
+      slim.payload = Object.fromEntries(
+        Object.entries(event.payload).filter(([, each]) => typeof each === "number"),
+      );
+    if (event.payload && link.wanted.raw) slim.body = quietly(() => encode(event.payload));
+    if (link.wanted.content) slim.args = event.args;
     for (const key of ["result", "compactionEntry", "summaryEntry"]) {
       if (event[key]) slim[key] = this.message(event[key]);
     }
-    if (event.type === "tool_execution_end") slim.aborted = event.isError && (ctx.signal?.aborted ?? saysAborted(event.result));
+    if (event.type === "tool_execution_end")
+      slim.aborted = link.host === "omp" && event.isError && saysAborted(event.result);
     this.send(slim);
     // Pi starts the tool when this returns, and by then its children's variables must be set.
-    if (event.type !== "tool_execution_start" || link.host !== "pi" || link.stalled || this.held) return undefined;
+    if (event.type !== "tool_execution_start" || link.host !== "pi" || link.stalled || this.held)
+      return undefined;
     return link.ask({ type: "sync" }, TOOL_WAIT_MS)?.then(() => {});
   }
 }
@@ -290,8 +339,13 @@ class Session {
 /** A traced RPC client records the session. It lacks only these events, and hides them from its app. */
 function relayToClient(pi) {
   for (const type of ["session_before_tree", "session_tree"]) {
-    pi.on(type, ({ summaryEntry, fromExtension }, ctx) =>
-      void quietly(() => ctx.ui.setStatus("turntrace:event", encode({ type, summaryEntry, fromExtension }))));
+    pi.on(
+      type,
+      ({ summaryEntry, fromExtension }, ctx) =>
+        void quietly(() =>
+          ctx.ui.setStatus("turntrace:event", encode({ type, summaryEntry, fromExtension })),
+        ),
+    );
   }
 }
 
@@ -303,13 +357,18 @@ export default function turntrace(pi) {
 
   const session = new Session(pi, link);
   // Oh My Pi stops compacting in the background once anyone listens for `session_before_compact`.
-  for (const type of [...EVENTS.split(/\s+/), host === "omp" ? "session.compacting" : "session_before_compact"]) {
+  for (const type of [
+    ...EVENTS.split(/\s+/),
+    host === "omp" ? "session.compacting" : "session_before_compact",
+  ]) {
     pi.on(type, (event, ctx) => quietly(() => session.handle(event, ctx))?.catch(() => {}));
   }
   pi.registerCommand("telemetry", {
     description: "Show turntrace's state, or run flush or test",
     getArgumentCompletions: (prefix) =>
-      ["status", "flush", "test"].filter((name) => name.startsWith(prefix)).map((value) => ({ value, label: value })),
+      ["status", "flush", "test"]
+        .filter((name) => name.startsWith(prefix))
+        .map((value) => ({ value, label: value })),
     handler: async (args, ctx) => {
       await new Promise((resolve) => setTimeout(resolve)); // Events that are on their way go first.
       quietly(() => session.release());

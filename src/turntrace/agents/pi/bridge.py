@@ -18,7 +18,7 @@ from turntrace.agents.pi.sessions import count_prompts
 from turntrace.diagnostics import guard, warn_once
 from turntrace.records import Span
 from turntrace.settings.switch import switched_off
-from turntrace.tracing import origin
+from turntrace.tracing import origin, runtime
 
 
 class Bridge:
@@ -33,7 +33,9 @@ class Bridge:
         self._status = ""
 
     def serve(self, lines: Iterable[bytes]) -> None:
-        self._reply({"content": capturing()})
+        self._reply(
+            {"wanted": {"content": capturing(), "raw": "raw" in runtime.pipeline().settings.captured}}
+        )
         try:
             for line in lines:
                 if line.endswith(b"\n"):  # Otherwise the host died while writing it.

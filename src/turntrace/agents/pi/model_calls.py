@@ -1,5 +1,6 @@
 """The agent loop's model calls, for a host whose requests never cross this process."""
 
+import json
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -25,14 +26,15 @@ class ModelCalls:
     def _forget(self) -> None:
         self._expected_ns = 0
         self._turn: int | None = None
+        self._body: str | None = None
         self._parameters: dict[str, AttributeValue] = {}
         self._responses: deque[tuple[int, int]] = deque(maxlen=_MOST_RESPONSES)
 
     def expect(self, turn: int | None) -> None:
         self._expected_ns, self._turn = self._session.now, turn
 
-    def sent(self, payload: Json) -> None:
-        self._parameters = replies.parameters_in(payload)
+    def sent(self, event: Json) -> None:
+        self._parameters, self._body = replies.parameters_in(event.get("payload") or {}), event.get("body")
 
     def answered(self, status: int) -> None:
         if self._expected_ns:  # Otherwise it answers a call outside the loop, such as cache warming.
@@ -70,10 +72,14 @@ class ModelCalls:
         generation.start_ns = replies.nanoseconds(message.get("timestamp") or 0) or generation.start_ns
         generation.end_ns = session.now
         self._describe(generation, message)
+        if session.aborted and message.get("stopReason") == "error":
+            message = {**message, "stopReason": "aborted"}
         status = self._responses[-1][0] if self._responses else 0
         if message.get("stopReason") == "error" and status >= 400:
             generation.status_code, message = status, {**message, "errorStatus": status}
         stream.finish(message, capturing())
+        if self._body and generation.reply and "raw" in generation.pipeline.settings.captured:
+            generation.request_body, generation.reply.raw = self._body.encode(), json.dumps(message).encode()
         if generation.outcome == "cancelled":
             session.mark_aborted(generation)
         self._end(generation)

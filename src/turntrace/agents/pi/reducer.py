@@ -85,6 +85,7 @@ class Reducer:
         start(run, self.parent)
         if run.trace.parent_is_ours:
             announce_child()
+        self.tools.offer_parent()
         return run
 
     def record(self, generation: Generation, parent: Span | None = None) -> None:
@@ -228,6 +229,10 @@ class Reducer:
         if event.get("isTerminal") or not self.settles:
             self.settle()
 
+    def _abort(self, event: Json) -> None:
+        """From the source, as some hosts report an abort as a failed call."""
+        self.aborted = self.run is not None
+
     def _agent_settled(self, event: Json) -> None:
         self.aborted = self.aborted or bool(event.get("aborted"))
         self.settle()
@@ -263,7 +268,9 @@ class Reducer:
             run = self.begin(min(written_ns or self.now, self.now))
         if self._has_input:
             self._finished_ns = 0
-            self.log(kind or ("follow_up" if stop == "stop" else "steering"), said=text)
+            # Oh My Pi marks all steering. Pi before 1.0 does not tell extensions how RPC input was queued.
+            unmarked = "steering" if stop != "stop" else "queued_input" if self.settles else "follow_up"
+            self.log(kind or unmarked, said=text)
         else:
             self._has_input = True
             if run.input is None and capturing():
@@ -307,10 +314,11 @@ _HANDLERS: dict[str, Callable[[Reducer, Any], object]] = {
     "before_agent_start": Reducer._before_agent_start,
     "agent_start": Reducer._agent_start,
     "agent_end": Reducer._agent_end,
+    "abort": Reducer._abort,
     "agent_settled": Reducer._agent_settled,
     "turn_start": Reducer._turn_start,
     "context": lambda self, event: self.transcript.replace(event["messages"], event.get("keep", 0)),
-    "before_provider_request": lambda self, event: self.calls.sent(event.get("payload") or {}),
+    "before_provider_request": lambda self, event: self.calls.sent(event),
     "after_provider_response": lambda self, event: self.calls.answered(event.get("status") or 0),
     "message_start": Reducer._message_start,
     "message_update": lambda self, event: self.calls.update(event),

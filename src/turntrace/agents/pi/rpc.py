@@ -38,8 +38,8 @@ class Connection:
         session = self.session
         if command in _STARTS_WORK and session.run is None:
             self.caller, session.parent, session.context = copy_context(), current(), CONTEXT.get()
-        elif command == "abort" and session.run is not None:
-            session.aborted = True
+        elif command == "abort":
+            session.feed({"type": "abort"})
 
     async def answered(self, command: str, data: Json) -> None:
         if command == "get_state" and data.get("sessionId") != self.session.session_id:

@@ -205,10 +205,6 @@ def _queue(behaviour: str) -> Any:
     )
 
 
-def _cancel(reducer: Reducer, call: Call) -> None:
-    reducer.aborted = True  # Tau reports an abort as a broken stream.
-
-
 def _branch(call: Call) -> None:
     _reducer(call.instance).log("session_branch", reason="tree", summarized=bool(call.arg("summarize")))
 
@@ -255,7 +251,7 @@ ADAPTER = Adapter(
         Wrap("tau_coding.extensions.runtime:ExtensionRuntime.build_command_registry", _add_command),
         _tell("tau_agent.harness:AgentHarness.steer_message", _queue("steer")),
         _tell("tau_agent.harness:AgentHarness.follow_up_message", _queue("followUp")),
-        _tell("tau_agent.harness:AgentHarness.cancel", _cancel),
+        _tell("tau_agent.harness:AgentHarness.cancel", lambda reducer, _: reducer.feed({"type": "abort"})),
         Patch("tau_agent.loop:_assistant_events", _model_call, each=_model_event),
         Wrap("tau_agent.loop:_run_tool", _run_tool),
         *(Wrap(f"tau_ai.{each}.stream_response", _stream_response, optional=True) for each in _PROVIDERS),

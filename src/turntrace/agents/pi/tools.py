@@ -41,7 +41,7 @@ class Tools:
         )
         self.open[call_id] = start(tool, self.open.get(event.get("parentToolCallId") or "", session.run))
         tool.state = self._joined()
-        self._offer()
+        self.offer_parent()
 
     def end(self, event: Json) -> None:
         session, call_id = self._session, event["toolCallId"]
@@ -64,13 +64,14 @@ class Tools:
         if result.get("usage"):
             self._report_usage(tool, result["usage"])
         end(tool)
-        self._offer()
+        self.offer_parent()
 
     def abandon(self, cause: "Cause | None") -> None:
         for call_id in reversed([*self.open]):
             self._give_up(call_id, cause)
         self._ended.clear()
-        self._offer()
+        if self.handover is not None:
+            self.handover.offer(self, None)
 
     def likely_parent(self) -> Span | None:
         """Parallel tools share one environment, so among several the run stands for them all."""
@@ -96,10 +97,11 @@ class Tools:
             tool.terminated_by, tool.end_ns = cause, self._session.now
             end(tool)
 
-    def _offer(self) -> None:
+    def offer_parent(self) -> None:
+        """Tell child processes which span to join."""
         if self.handover is None:
             return
-        parent = self.likely_parent() if self.open else None
+        parent = self.likely_parent()
         # Even under the run, what a child does is a tool's work, and as private as tool I/O.
         carrier = None if parent is None else carrier_of(replace(parent, under_tool=True))
         self.handover.offer(self, carrier)

@@ -1,0 +1,102 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from turntrace.agents.pi import launch, predecessors
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("pi", True),
+        ("/opt/bin/omp", True),
+        ("PI.CMD", True),
+        ("pip", False),
+        ("pi.py", False),
+        ("tau", False),
+    ],
+)
+def test_which_commands_are_pi(name, expected):
+    assert launch.is_pi([name, "-p"]) is expected
+
+
+@pytest.fixture
+def started(tmp_path, monkeypatch):
+    """Gives the arguments and environment with which a command would become the program."""
+    for name in ("pi", "omp"):
+        (tmp_path / name).touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def execute(path, arguments, env):
+        assert Path(path).parent == tmp_path
+        raise SystemExit((arguments[1:], env))
+
+    def start(*command):
+        with pytest.raises(SystemExit) as exited:
+            launch.run(command)
+        return exited.value.code
+
+    monkeypatch.setattr(os, "execve", execute)
+    return start
+
+
+def test_the_bridge_is_added_once_also_for_a_child(started, monkeypatch):
+    arguments, env = started("pi", "-p", "Hello")
+    assert arguments == ["--extension", str(launch.BRIDGE), "-p", "Hello"]
+    monkeypatch.setenv("PATH", env["PATH"])
+    assert started("pi", "-p", "Hello") == (arguments, env)
+
+
+def test_subcommands_and_switched_off_runs_are_left_alone(started, monkeypatch):
+    assert started("pi", "install", "npm:thing") == (["install", "npm:thing"], dict(os.environ))
+    monkeypatch.setenv("TURNTRACE_ENABLED", "false")
+    assert started("omp", "-p", "Hello") == (["-p", "Hello"], dict(os.environ))
+
+
+def test_an_export_that_the_user_asked_of_oh_my_pi_stays_on(started, monkeypatch):
+    monkeypatch.setenv("OTEL_LOGS_EXPORTER", "otlp")
+    env = started("omp")[1]
+    assert (env["OTEL_TRACES_EXPORTER"], env["OTEL_LOGS_EXPORTER"]) == ("none", "otlp")
+
+
+def test_a_missing_program_is_named(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert launch.run(["pi"]) == 127
+    assert "pi was not found" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("program", ["pi", "omp"])
+@pytest.mark.parametrize("project", [False, True])
+def test_setup_and_its_removal(program, project, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    skill = tmp_path / "SKILL.md"
+    skill.write_text("How to read traces")
+    folder = tmp_path / f".{program}" if project else Path.home() / f".{program}/agent"
+    for _ in range(2):
+        launch.setup(program, project, False, skill)
+    assert json.dumps(sys.executable) in (folder / "extensions/turntrace.js").read_text()
+    assert (folder / "skills/turntrace/SKILL.md").read_text() == "How to read traces"
+    assert len(launch.setup(program, project, True, skill)) == 2
+    assert not [path for path in folder.rglob("*") if path.is_file()]
+    assert "not installed" in launch.setup(program, project, True, skill)[0]
+
+
+@pytest.mark.parametrize(
+    ("program", "file", "content", "cure"),
+    [
+        ("pi", "~/.pi/agent/settings.json", ["npm:pi-langfuse@1.4.4"], "`pi remove npm:pi-langfuse`"),
+        ("pi", ".pi/settings.json", [{"source": "npm:@amaster.ai/pi-telemetry"}], "pi-telemetry -l`"),
+        ("pi", "~/.pi/agent/extensions/pi-langfuse/package.json", {}, "delete "),
+        ("omp", "~/.omp/plugins/package.json", {"@telemetry-dev/omp": "1"}, "uninstall @telemetry-dev/omp`"),
+    ],
+)
+def test_an_old_extension_is_named_with_its_removal(program, file, content, cure, tmp_path):
+    path = tmp_path / Path(file).expanduser()
+    path.parent.mkdir(parents=True)
+    path.write_text("\ufeff" + json.dumps({"packages": content, "other": "npm:pi-langfuse-theme"}))
+    [line] = predecessors.advice(program, tmp_path)
+    assert cure in line
