@@ -152,6 +152,12 @@ def test_a_chain_is_one_run_and_its_documents_are_no_prompt(traced, model, otlp,
     assert b"dry in May" not in otlp.raw
 
 
+def test_of_a_templates_variables_only_the_question_is_the_prompt(traced, otlp):
+    chain = ChatPromptTemplate.from_template("{context} {question}") | chat()
+    (root,) = traced(lambda: chain.invoke({"context": "zqdocument", "question": "Why?"}), "prompts-only")
+    assert root["input.value"] == "Why?" and b"zqdocument" not in otlp.raw
+
+
 def test_a_hand_written_loop_is_one_inferred_run_with_each_tool_once(traced, model):
     def main():
         messages, step = [HumanMessage("Go.")], RunnablePassthrough() | chat().bind_tools([add])

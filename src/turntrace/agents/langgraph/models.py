@@ -51,9 +51,11 @@ def finish_call(generation: Generation, result: Any) -> None:
         return
     reply.complete = not isinstance(result, BaseException)
     model, given, chunks = generation.state
-    if capturing() and generation.request is not None:
+    request = generation.request
+    # A stream that gave nothing may have refused its input.
+    if capturing() and request is not None and (chunks or not request.stream):
         messages = model._convert_input(given).to_messages()
-        generation.request.prompt = Prompt.of([_message(each) for each in messages])
+        request.prompt = Prompt.of([_message(each) for each in messages])
     if chunks:
         answers = [chunks[0] + chunks[1:] if chunks[1:] else chunks[0]]
     else:

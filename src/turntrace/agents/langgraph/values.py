@@ -13,7 +13,8 @@ from turntrace.records import Identity, Run
 def labels_of(call: Call) -> Mapping[str, Any]:
     """A call's config as one flat mapping: what it was given, then its runnable's, then its caller's."""
     ambient = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get()
-    configs = [each for each in (call.arg("config"), field(call.instance, "config"), ambient) if each]
+    given = (call.arg("config"), field(call.instance, "config"), ambient)
+    configs = [each for each in given if isinstance(each, dict)]
     sections = [config.get(key) or {} for config in configs for key in ("configurable", "metadata")]
     # LangChain moves the keys that it does not know into `configurable`.
     return ChainMap(*sections, *configs)
@@ -44,6 +45,8 @@ def prompt_of(given: Any) -> Any:
         return given
     # A list may be the history, or documents.
     plain = {key: value for key, value in fields.items() if isinstance(value, str | int | float)}
+    if named := next(filter(None, map(plain.get, _PROMPT_KEYS)), None):
+        return named  # The other fields are then apt to be its context.
     only, *others = plain.values() or [None]
     return plain if others or not isinstance(only, str | None) else only
 
@@ -80,4 +83,5 @@ def _role_and_text(message: Any) -> tuple[Any, str]:
     return field(message, "role") or field(message, "type"), text_of(field(message, "content"))
 
 
+_PROMPT_KEYS = ("question", "input", "user_input", "query", "prompt", "message")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")

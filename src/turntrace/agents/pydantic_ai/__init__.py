@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from turntrace.adapter import Adapter, Call, Patch, capturing, current, log_event
 from turntrace.agents.pydantic_ai.messages import mixes_roles, prompt_of, text_of
 from turntrace.agents.pydantic_ai.models import MODEL_PATCHES
-from turntrace.agents.pydantic_ai.runs import forget, parent_for, rejoin, remember, run_of
+from turntrace.agents.pydantic_ai.runs import forget, parent_for, rejoin, rejoining, remember, run_of
 from turntrace.pipeline.identity import identity_of
 from turntrace.records import Identity, Run, Scope, Tool
 
@@ -107,6 +107,7 @@ def start_compaction(call: Call) -> Scope:
 
 
 _GRAPH = "pydantic_ai._agent_graph"
+_STREAM = "pydantic_ai.result:AgentStream"
 _TOOLS = "pydantic_ai.tool_manager:ToolManager"
 
 ADAPTER = Adapter(
@@ -119,16 +120,13 @@ ADAPTER = Adapter(
         Patch(f"{_GRAPH}:ModelRequestNode.run", start_request),
         Patch(f"{_GRAPH}:ModelRequestNode.stream", start_request, leaves_body=True),
         *(
-            Patch(f"pydantic_ai.run:AgentRun.{method}", lambda call: rejoin(call.instance))
+            rejoining(f"pydantic_ai.run:AgentRun.{method}", lambda call: call.instance)
             for method in ("__anext__", "_run_node_with_hooks", "_advance_graph")
         ),
         # While the app reads a stream, these call its output functions and validators.
-        Patch(f"{_GRAPH}:CallToolsNode._handle_text_response", lambda call: rejoin(call.arg("ctx").state)),
-        Patch(f"{_TOOLS}.execute_output_tool_call", lambda call: rejoin(call.instance.ctx)),
-        Patch(
-            "pydantic_ai.result:AgentStream.validate_response_output",
-            lambda call: rejoin(call.instance._run_ctx),
-        ),
+        rejoining(f"{_GRAPH}:CallToolsNode._handle_text_response", lambda call: call.arg("ctx").state),
+        rejoining(f"{_TOOLS}.execute_output_tool_call", lambda call: call.instance.ctx),
+        rejoining(f"{_STREAM}.validate_response_output", lambda call: call.instance._run_ctx),
         Patch("pydantic_ai.run:AgentRun.enqueue", note_steering, optional=True),
         Patch("pydantic_ai._run_context:RunContext.enqueue", note_steering, optional=True),
         # A history processor that calls a model is handed the whole transcript.

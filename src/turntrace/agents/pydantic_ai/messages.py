@@ -39,8 +39,8 @@ def mixes_roles(message: Any, first: bool) -> bool:
 
 def neutral(message: Any) -> list[Message]:
     if message.kind == "response":
-        return [Message("assistant", [each for part in message.parts if (each := _answer_part(part))])]
-    return [each for part in message.parts if (each := _request_part(part))]
+        return [Message("assistant", [*filter(None, map(_answer_part, message.parts))])]
+    return [*filter(None, map(_request_part, message.parts))]
 
 
 def _request_part(part: Any) -> Message | None:

@@ -1,8 +1,10 @@
 """Pydantic AI: finds an open run again from any of the SDK's objects that has its ids."""
 
+from collections.abc import Callable
 from typing import Any
 
-from turntrace.adapter import current
+from turntrace.adapter import Activation, Call, Wrap, current
+from turntrace.diagnostics import guard
 from turntrace.records import Scope, Span
 
 Key = tuple[str, str]
@@ -36,3 +38,20 @@ def parent_for(holder: Any) -> Span | None:
 
 def rejoin(holder: Any) -> Scope | None:
     return None if (run := parent_for(holder)) is None else Scope(parent=run)
+
+
+def rejoining(target: str, holder_of: Callable[[Call], Any]) -> Wrap:
+    """Runs a coroutine function inside its run. A run has dozens of these calls, so they make no record."""
+
+    def wrapper(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        run = None
+        with guard("finding a Pydantic AI run"):
+            run = parent_for(holder_of(Call(function, instance, args, kwargs)))
+        return function(*args, **kwargs) if run is None else _inside(run, function, args, kwargs)
+
+    return Wrap(target, wrapper)
+
+
+async def _inside(run: Span, function: Any, args: Any, kwargs: Any) -> Any:
+    with Activation(run):
+        return await function(*args, **kwargs)
