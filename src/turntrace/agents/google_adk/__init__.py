@@ -1,0 +1,106 @@
+"""Google's Agent Development Kit: tools, workflow nodes, and where to patch."""
+
+from typing import Any
+
+from turntrace.adapter import Adapter, Call, Patch, current, enclosing
+from turntrace.agents.google_adk import models, runs
+from turntrace.records import Run, Scope, Span, Step, Tool
+
+
+def start_tool(call: Call) -> Tool | None:
+    prepared = call.arg("prepared_call")
+    request = prepared.function_call if prepared else call.arg("function_call")
+    if isinstance(tool := current(), Tool) and tool.state is request:
+        return None  # Live mode imported the function after we had patched it.
+    tool = Tool(name=request.name, call_id=request.id, input=request.args, state=request)
+    decision = prepared.tool_context.tool_confirmation if prepared else call.arg("tool_confirmation")
+    if decision is not None and not decision.confirmed:
+        tool.outcome = "cancelled"
+    return tool
+
+
+def finish_tool(tool: Tool, event: Any) -> None:
+    # A long-running tool gives nothing yet.
+    if event is None or event.actions.requested_tool_confirmations or event.actions.requested_auth_configs:
+        tool.outcome = "paused"
+        return
+    tool.output = result = next((each.response for each in event.get_function_responses()), None)
+    if result and tool.outcome is None and any(map(result.get, ("error", "isError", "is_error"))):
+        tool.fail("tool_error")
+
+
+def note_failure(call: Call) -> None:
+    """A callback may turn a tool's exception into a result."""
+    if isinstance(tool := current(), Tool):
+        error = call.arg("error")
+        tool.fail(type(error).__name__, str(error))
+
+
+def start_node(call: Call) -> Span | None:
+    node, context, given, run = call.instance._node, call.arg("ctx"), call.arg("node_input"), enclosing(Run)
+    kind = type(node).__name__
+    is_agent = hasattr(node, "sub_agents")
+    if run is None or is_agent or kind in ("JoinNode", "_ParallelWorker") or node.name == run.name:
+        return None
+    if kind == "_ToolNode":
+        return Tool(name=node.tool.name, input=given, state=context)
+    return Step(name=node.name, input=given, state=context)
+
+
+def finish_node(span: Span, _: None) -> None:
+    context = span.state
+    span.output = context.output
+    if context.error is not None:
+        span.fail(type(context.error).__name__, str(context.error))
+    elif context.interrupt_ids:
+        span.outcome = "paused"
+
+
+def start_search(call: Call) -> Step | None:
+    return Step(name="search_memory", kind="retriever", input=call.arg("query")) if current() else None
+
+
+def finish_search(step: Step, found: Any) -> None:
+    step.output = found.memories
+
+
+_FLOWS = "google.adk.flows.llm_flows"
+_TOOL_POINTS = (
+    f"{_FLOWS}.functions:_execute_single_function_call_async",
+    f"{_FLOWS}.functions:_execute_single_function_call_live",
+    f"{_FLOWS}._tool_caller:_execute_single_prepared_call",
+    f"{_FLOWS}.tools._caller:_execute_single_prepared_call",
+    f"{_FLOWS}.tools._live_caller:_execute_single_prepared_call",
+)
+
+ADAPTER = Adapter(
+    requires=["google-adk>=2.3"],
+    patches=[
+        # Runner.run and run_debug both come to run_async.
+        *(
+            Patch(f"google.adk.{owner}.{method}", start, each=runs.read_event, raised=runs.note_stop)
+            for owner, start in (
+                ("runners:Runner", runs.start_run),
+                ("agents.base_agent:BaseAgent", runs.start_agent),
+            )
+            for method in ("run_async", "run_live")
+        ),
+        Patch("google.adk.runners:create_thread", runs.carry_into_thread, optional=True),
+        Patch(_TOOL_POINTS, start_tool, finish_tool),
+        Patch("google.adk.plugins.plugin_manager:PluginManager.run_on_tool_error_callback", note_failure),
+        Patch("google.adk.workflow._node_runner:NodeRunner._execute_node", start_node, finish_node),
+        Patch("google.adk.agents.context:Context.search_memory", start_search, finish_search),
+        # Around whichever summarizer the app has chosen.
+        Patch(
+            "google.adk.apps.compaction:_summarize_events_with_trace",
+            lambda call: Scope(purpose="compaction"),
+        ),
+        Patch(
+            f"{_FLOWS}.base_llm_flow:BaseLlmFlow._run_and_handle_error",
+            models.start_call,
+            each=models.read_response,
+            raised=models.read_request,
+        ),
+    ],
+    pauses=["NodeInterruptedError"],
+)

@@ -1,0 +1,94 @@
+"""Google ADK: runs, and the agents inside them."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from turntrace.adapter import Call, current, enclosing
+from turntrace.process.handover import for_thread
+from turntrace.records import Identity, Run
+
+
+class _Progress(Struct):
+    agent: Any
+    answered: bool = False  # The latest event was its answer, or gave control away.
+
+
+def start_run(call: Call) -> Run:
+    root, message, session = call.instance.agent, call.arg("new_message"), call.arg("session")
+    ids = Identity(
+        session_id=call.arg("session_id") or (session and session.id),
+        user_id=call.arg("user_id") or (session and session.user_id),
+    )
+    answers_a_request = any(part.function_response for part in _parts(message))
+    return Run(
+        name=root.name,
+        input=_text(message),
+        # AgentTool makes up a session for its own runner.
+        ids=None if enclosing(Run) else ids,
+        resumed=answers_a_request or (message is None and bool(call.arg("invocation_id"))),
+        state=_Progress(root),
+    )
+
+
+def start_agent(call: Call) -> Run | None:
+    """An agent that is given a part of the work has a run. One that takes over the conversation has not."""
+    agent, run = call.instance, current()
+    while run is not None and run.silent:
+        run = run.parent
+    if isinstance(run, Run) and isinstance(run.state, _Progress):
+        owner = run.state.agent
+        if agent.name == owner.name or (_converses(owner) and _takes_over(agent)):
+            run.active_agent = agent.name
+            return None
+    return Run(name=agent.name, state=_Progress(agent))
+
+
+def _takes_over(agent: Any) -> bool:
+    has_a_task = getattr(agent, "mode", None) in ("task", "single_turn")
+    return not has_a_task and (agent.parent_agent is None or _converses(agent.parent_agent))
+
+
+def _converses(agent: Any) -> bool:
+    """Whether it is an LlmAgent, and not a sequence, loop or graph of others."""
+    return hasattr(agent, "disallow_transfer_to_peers")
+
+
+def read_event(run: Run, event: Any) -> None:
+    actions = event.actions
+    run.state.answered = run.run is not None and bool(actions.transfer_to_agent or actions.escalate)
+    if event.partial or event.author == "user":
+        return
+    if event.error_code == "INVOCATION_ABORTED":
+        run.outcome = "cancelled"
+    elif event.long_running_tool_ids:
+        run.outcome, run.state.answered = "paused", True
+    elif event.is_final_response() and (output := _text(event.content) or event.output) is not None:
+        run.output, run.state.answered = output, True
+        # A retry has made up for a failure, or the model has spoken without waiting for a slow tool.
+        run.outcome = run.error_type = run.error_text = None
+    elif event.error_code:
+        run.fail(str(getattr(event.error_code, "value", event.error_code)), event.error_message)
+
+
+def note_stop(run: Run, error: BaseException) -> None:
+    """Apps leave the loop at the final response, and ADK closes an agent that has handed over."""
+    if isinstance(error, GeneratorExit):
+        if run.state.answered:
+            run.outcome = run.outcome or "ok"
+    else:
+        run.outcome = run.error_type = run.error_text = None
+
+
+def carry_into_thread(call: Call) -> None:
+    """Older releases start the thread of `Runner.run` with an empty context."""
+    if "target" in call.kwargs:
+        call.replace("target", for_thread(call.arg("target")))
+
+
+def _parts(content: Any) -> Any:
+    return getattr(content, "parts", None) or ()
+
+
+def _text(content: Any) -> str | None:
+    return "".join(part.text for part in _parts(content) if part.text and not part.thought) or None
