@@ -26,6 +26,12 @@ def note(span: Any) -> None:
 def open_now() -> tuple[Any, ...]:
     """Innermost last. The worker decides which of them record the same call."""
     here = _here.get()
+    if "opentelemetry.sdk.trace" in sys.modules:
+        # A span may be started in one task, and made current in another.
+        span = sys.modules["opentelemetry.trace"].get_current_span()
+        scope = getattr(span, "instrumentation_scope", None)
+        if scope is not None and scope.name != "turntrace" and span not in here:
+            here = (*here, span)
     if _off_loop and _in_event_loop():
         return (*_still_open(tuple(_off_loop))[-_MOST:], *_still_open(here))
     return here and _still_open(here)
