@@ -43,8 +43,6 @@ def test_litellm_gives_one_generation(server, captured, model, sample, call, str
     litellm.in_memory_llm_clients_cache.flush_cache()
     server.will(streamed(sample) if stream else plain(sample.body))
     asyncio.run(ask())
-    if not captured.spans:
-        gc.collect()  # Older versions stop reading at the last event, and leave the stream open.
     assert_whole(the_call(captured), sample, stream)
 
 

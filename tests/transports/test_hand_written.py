@@ -82,6 +82,22 @@ def test_requests_closed_dropped_cut_and_refused(server, captured):
     assert [span.attributes["error.type"] for span in spans[2:]] == ["ProtocolError", "refused"]
 
 
+@pytest.mark.parametrize("sample", [CHAT, ANTHROPIC], ids=lambda sample: sample.api)
+def test_the_last_event_ends_a_stream_that_is_kept_open(server, captured, sample):
+    server.will(Answer([*sample.chunks(), STALL], sample.content_type))
+    with httpx.stream("POST", server.url + sample.path, json=sample.request | {"stream": True}) as response:
+        lines = response.iter_lines()
+        next(line for line in lines if "[DONE]" in line or "message_stop" in line)
+        assert_whole(the_call(captured), sample, streamed=True)
+
+
+def test_compacting_a_conversation_is_marked_as_that(server, captured):
+    server.will(plain({"id": "resp_1", "output": [], "usage": {"input_tokens": 900, "output_tokens": 40}}))
+    requests.post(f"{server.url}/v1/responses/compact", json={"model": "gpt-4o", "input": "Hi"})
+    span = the_call(captured)
+    assert (span.attributes["turntrace.purpose"], tokens(span)) == ("compaction", (900, 0, 0, 40))
+
+
 def test_a_redirect_and_urllib3s_own_retries_are_one_call_each(server, captured):
     server.will(Answer([], status=307, headers={"location": "/v2/chat/completions"}), plain(CHAT.body))
     requests.post(server.url + CHAT.path, json=CHAT.request)

@@ -100,6 +100,13 @@ def test_groq_puts_a_streams_usage_in_its_own_field():
     assert CHAT.read(CHAT.chunks([*CHAT.events[:-1], last])).usage == CHAT.usage
 
 
+def test_the_zeros_of_an_unfinished_stream_are_not_usage():
+    zeros = {"usage": {"prompt_tokens": 0, "completion_tokens": 0}}
+    events = [event | zeros for event in CHAT.events[:-1]]
+    assert CHAT.read(CHAT.chunks(events)[:3]).usage is None
+    assert CHAT.read(CHAT.chunks([*events, CHAT.events[-1]])).usage == CHAT.usage
+
+
 def test_compaction_is_added_and_an_advisor_stands_apart():
     passes = [
         {"type": "compaction", "input_tokens": 5000, "output_tokens": 100},

@@ -54,6 +54,8 @@ def _read_request(generation: Generation, body: bytes) -> None:
         generation.silent = True
     else:
         generation.api = request.api or generation.api
+        if generation.path.endswith("/compact"):
+            generation.purpose = "compaction"
         request.stream = request.stream or generation.scheme in ("ws", "wss")
 
 

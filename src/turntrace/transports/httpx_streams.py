@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from turntrace.records import Generation
-from turntrace.tracing.spans import abandon, end, receive
+from turntrace.tracing.spans import abandon, end
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import stopped, watched_chunks
+from turntrace.transports.sending import passing, stopped, watched_chunks
 
 
 def watch(response: Any, generation: Generation, package: str, is_async: bool) -> None:
@@ -71,8 +71,7 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
         except BaseException as error:
             stopped(generation, error)
             raise
-        receive(generation, chunk)
-        generation.idle = True
+        passing(generation, chunk)
         return chunk
 
     def asend(self, value: None) -> Any:

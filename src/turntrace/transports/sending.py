@@ -102,6 +102,14 @@ def received_whole(generation: Generation, body: bytes) -> None:
     end(generation)
 
 
+def passing(generation: Generation, chunk: bytes) -> None:
+    """Note a chunk on its way to the app. Some clients stop at the last event and never close the stream."""
+    receive(generation, chunk)
+    generation.idle = True
+    if chunk.endswith(b"data: [DONE]\n\n") or b"event: message_stop\n" in chunk:
+        end(generation)
+
+
 def stopped(generation: Generation, error: BaseException) -> None:
     if isinstance(error, GeneratorExit):
         abandon(generation)
@@ -114,8 +122,7 @@ def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterat
     generation.idle = False
     try:
         for chunk in chunks:
-            receive(generation, chunk)
-            generation.idle = True
+            passing(generation, chunk)
             yield chunk
             generation.idle = False
     except BaseException as error:
