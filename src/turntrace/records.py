@@ -1,6 +1,7 @@
 """Plain records of what the app did. Adapters fill them on the caller's thread; the worker reads them."""
 
 import random
+import re
 from collections.abc import Mapping
 from time import time_ns
 from typing import Any, Literal
@@ -131,6 +132,8 @@ class Run(Span, kw_only=True, eq=False):
     active_agent: str | None = None  # After a handoff, who makes the calls.
     # The SDK sends other content, such as tool results, as user text: only `input` is the user's.
     mixed_roles: bool = False
+    # Found in a reply that calls a tool by writing, as with ReAct or code. Such text is tool I/O too.
+    written_calls: re.Pattern[str] | None = None
     output_is_state: bool = False  # `output` is a graph's whole state, which may hold any kind of content.
 
     # Set by the core.

@@ -33,14 +33,14 @@ def summary(trace_id: str, rows: list[Row]) -> dict[str, Any]:
 def listing(console: Console, summaries: list[dict[str, Any]], whole_ids: bool = False) -> Text:
     columns = [
         Column("trace", left=True),
-        Column("started", left=True, spare=3),
+        Column("started", left=True, spare=4),
         Column("name", left=True, shrinks=True),
-        Column("session", left=True, shrinks=True, spare=5),
+        Column("session", left=True, shrinks=True, spare=6),
         *(
-            Column("time"),
-            Column("calls", spare=1),
-            Column("tools", spare=4),
-            Column("tokens", spare=2),
+            Column("time", spare=1),
+            Column("calls", spare=2),
+            Column("tools", spare=5),
+            Column("tokens", spare=3),
             Column("cost"),
         ),
         Column("outcome", left=True),
