@@ -12,11 +12,22 @@ def start_tool(call: Call) -> Tool | None:
     request = prepared.function_call if prepared else call.arg("function_call")
     if isinstance(tool := current(), Tool) and tool.state is request:
         return None  # Live mode imported the function after we had patched it.
-    tool = Tool(name=request.name, call_id=request.id, input=request.args, state=request)
+    callee = prepared.tool if prepared else call.arg("tools_dict").get(request.name)
+    if type(callee).__name__ == "_TaskAgentTool":
+        return None  # It does nothing: the task is dispatched later.
+    tool = _tool(request)
     decision = prepared.tool_context.tool_confirmation if prepared else call.arg("tool_confirmation")
     if decision is not None and not decision.confirmed:
         tool.outcome = "cancelled"
     return tool
+
+
+def _tool(request: Any) -> Tool:
+    return Tool(name=request.name, call_id=request.id, input=request.args, state=request)
+
+
+def finish_task(tool: Tool, output: Any) -> None:
+    tool.output = output
 
 
 def finish_tool(tool: Tool, event: Any) -> None:
@@ -87,6 +98,12 @@ ADAPTER = Adapter(
         ),
         Patch("google.adk.runners:create_thread", runs.carry_into_thread, optional=True),
         Patch(_TOOL_POINTS, start_tool, finish_tool),
+        Patch(
+            "google.adk.workflow._llm_agent_wrapper:_dispatch_task_fc",
+            lambda call: _tool(call.arg("fc")),
+            finish_task,
+            optional=True,
+        ),
         Patch("google.adk.plugins.plugin_manager:PluginManager.run_on_tool_error_callback", note_failure),
         Patch("google.adk.workflow._node_runner:NodeRunner._execute_node", start_node, finish_node),
         Patch("google.adk.agents.context:Context.search_memory", start_search, finish_search),

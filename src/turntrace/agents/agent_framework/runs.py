@@ -1,0 +1,128 @@
+"""Agent Framework: the runs of agents and workflows, and a workflow's steps."""
+
+from itertools import takewhile
+from operator import attrgetter
+from typing import Any
+
+from turntrace.adapter import Call, current, enclosing
+from turntrace.records import Identity, Run, Scope, Span, Step
+
+_RESUMING = ("function_approval_response", "function_result")
+_PACKAGES = ("agent_framework", "agent_framework_orchestrations")
+# Marks the turn of an agent that the conversation was handed to.
+_TAKES_OVER = object()
+
+
+def start_agent(call: Call) -> Run | None:
+    agent, above = call.instance, current()
+    if above is not None and above.state is agent:
+        return None  # Agent.run has come down to RawAgent.run.
+    name = agent.name or type(agent).__name__
+    if above is not None and above.state is _TAKES_OVER and above.run is not None:
+        above.run.active_agent = name
+        above.run.mixed_roles = above.run.mixed_roles or _mixes_roles(call)
+        return None
+    given = _listed(call.arg("messages"))
+    contents = (content for item in given for content in getattr(item, "contents", [item]))
+    # Workflows and `as_tool` make up sessions for their agents.
+    session = None if enclosing(Run) else call.arg("session")
+    return Run(
+        name=name,
+        input=_prompt(given),
+        ids=Identity(session_id=getattr(session, "session_id", None)),
+        resumed=any(getattr(each, "type", None) in _RESUMING for each in contents),
+        mixed_roles=_mixes_roles(call),
+        state=agent,
+    )
+
+
+def _mixes_roles(call: Call) -> bool:
+    """Compaction retells tool results as the assistant's text, and providers add memories as the user's."""
+    owners = (call.instance, getattr(call.instance, "client", None))
+    providers = getattr(call.instance, "context_providers", None) or ()
+    return bool(
+        call.arg("compaction_strategy")
+        or any(getattr(owner, "compaction_strategy", None) for owner in owners)
+        or any(not hasattr(provider, "get_messages") for provider in providers)
+    )
+
+
+def finish_agent(run: Run, response: Any) -> None:
+    if getattr(response, "user_input_requests", None):
+        run.outcome = "paused"
+    else:
+        run.output = _answer(response)
+
+
+def start_workflow(call: Call) -> Run | None:
+    workflow, above = call.instance, current()
+    if above is not None and getattr(above.state, "workflow", None) is workflow:
+        return None  # It runs as an agent, or as a step of another workflow.
+    given, responses = call.arg("message"), call.arg("responses") or {}
+    # In a handoff workflow, the user's next prompt comes as the response to a request.
+    replies = [each for value in responses.values() if isinstance(value, list) for each in value]
+    prompt = _prompt([each for each in replies if hasattr(each, "role")] or _listed(given))
+    is_chat = any(hasattr(each, "role") for each in _listed(given))
+    name = workflow.name or "WorkflowBuilder-"
+    return Run(
+        name="workflow" if name.startswith("WorkflowBuilder-") else name,
+        input=prompt if is_chat or given is None or isinstance(given, str) else given,
+        resumed=given is None and prompt is None,
+    )
+
+
+def finish_workflow(run: Run, result: Any) -> None:
+    waits_for = {type(event.data).__name__ for event in result.get_request_info_events()}
+    if waits_for - {"HandoffAgentUserRequest"}:
+        run.outcome = "paused"
+    elif outputs := result.get_outputs():
+        run.output = _last_streamed(outputs) if _is_update(outputs[-1]) else _answer(outputs[-1])
+
+
+def _is_update(output: Any) -> bool:
+    return type(output).__name__ == "AgentResponseUpdate"
+
+
+def _last_streamed(outputs: list[Any]) -> str | None:
+    """A streamed workflow's outputs are the pieces of all its agents' messages."""
+    pieces = [each for each in outputs if _is_update(each) and each.text and each.role != "tool"]
+    message = attrgetter("author_name", "message_id")
+    return "".join(each.text for each in pieces if message(each) == message(pieces[-1])) or None
+
+
+def start_executor(call: Call) -> Span | None:
+    executor, given = call.instance, call.arg("message")
+    kind = type(executor)
+    if kind.__name__ == "HandoffAgentExecutor":
+        return Scope(state=_TAKES_OVER)
+    is_the_frameworks = kind.__module__.partition(".")[0] in _PACKAGES
+    if is_the_frameworks and kind.__name__ not in ("FunctionExecutor", "WorkflowExecutor"):
+        return None
+    return Step(name=executor.id, input=getattr(given, "data", given), state=executor)
+
+
+def start_step(call: Call) -> Step | None:
+    return Step(name=call.instance.name, input=call.args or call.kwargs) if enclosing(Run) else None
+
+
+def finish_step(step: Step, result: Any) -> None:
+    step.output = result
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _prompt(items: list[Any]) -> str | None:
+    """Of a list of messages, only the user's at its end are this prompt."""
+    latest = list(takewhile(lambda item: getattr(item, "role", "user") == "user", reversed(items)))
+    texts = (item if isinstance(item, str) else getattr(item, "text", None) for item in reversed(latest))
+    return "\n".join(text for text in texts if text and isinstance(text, str)) or None
+
+
+def _answer(value: Any) -> Any:
+    """Of a response or a conversation, only the assistant's last text."""
+    messages = _listed(getattr(value, "messages", value))
+    if not all(hasattr(each, "contents") for each in messages):
+        return value
+    return next((each.text for each in reversed(messages) if each.role == "assistant" and each.text), None)

@@ -1,0 +1,78 @@
+"""Agent Framework: follows a `ResponseStream` through its own hooks, so that the app gets the very object."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from turntrace.adapter import Activation, discard, end
+from turntrace.diagnostics import guard
+from turntrace.records import Span
+
+Reader = Callable[[Any, Any], None]
+
+
+def now_or_streamed(finish: Reader, each: Reader | None = None) -> Reader:
+    """A `finish` reader for a call that gives either its result or a stream that ends in it."""
+
+    def read(span: Span, result: Any) -> None:
+        if not hasattr(result, "with_pull_context_manager"):
+            finish(span, result)
+            return
+        watch = _Watch(span, finish, each)
+        result.with_pull_context_manager(lambda: watch)
+        result.with_result_hook(watch.finished).with_cleanup_hook(watch.cleaned_up)
+        if each is not None:
+            result.with_transform_hook(watch.updated)
+        # No hook fires for a stream that the app drops.
+        weakref.finalize(result, watch.dropped).atexit = False
+        span.held = True
+
+    return read
+
+
+class _Watch:
+    """Entered around each pull. It holds no reference to the stream."""
+
+    def __init__(self, span: Span, finish: Reader, each: Reader | None) -> None:
+        self._span, self._finish, self._each = span, finish, each
+        self._inside = Activation(span)
+        self._depth = 0
+        self._pulled = self._exhausted = False
+
+    def __enter__(self) -> None:
+        self._pulled = True
+        self._depth += 1
+        if self._depth == 1:
+            self._inside.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self._inside.__exit__()
+        if isinstance(error, StopAsyncIteration):
+            self._exhausted = True
+        elif error is not None:
+            end(self._span, error)
+
+    def updated(self, update: Any) -> None:
+        self._read(self._each, update)
+
+    def finished(self, result: Any) -> None:
+        if self._exhausted:
+            self._read(self._finish, result)
+        self.dropped()
+
+    def cleaned_up(self) -> None:
+        if not self._exhausted:
+            self.dropped()
+
+    def dropped(self) -> None:
+        if self._pulled:
+            end(self._span, None if self._exhausted else GeneratorExit())
+        elif not self._span.ended:
+            discard(self._span)
+
+    def _read(self, reader: Reader | None, value: Any) -> None:
+        if reader is not None and not self._span.ended:
+            with guard("reading a stream for the agent-framework adapter"):
+                reader(self._span, value)
