@@ -252,6 +252,14 @@ def test_a_wrapped_model_on_the_wire_is_counted_once(traced):
     assert {root.children[0]["turntrace.api"] for root in roots} == {"openai.responses"}
 
 
+def test_its_own_spans_to_the_same_place_leave_each_call_counted_once(launch, model, otlp):
+    done = launch(WITH_OWN_SPANS, model, otlp)
+    calls = [span for span in otlp.spans if span.get("gen_ai.operation.name") == "chat"]
+    assert len(calls) == 4
+    assert sum(span.get("gen_ai.usage.output_tokens", 0) for span in calls) == 40
+    assert done.stderr.count("turntrace:") == 1 and "instrument setting" in done.stderr
+
+
 if IS_RECENT:
 
     def test_a_model_of_the_apps_own_keeps_the_usage_that_it_reports(traced):
@@ -284,11 +292,3 @@ if IS_RECENT:
                         run.cancel()
 
         assert [root.outcome for root in traced(main)] == ["cancelled"]
-
-    # Beside a recent genai-prices, the spans of older releases have no usage to count twice.
-    def test_its_own_spans_to_the_same_place_leave_each_call_counted_once(launch, model, otlp):
-        done = launch(WITH_OWN_SPANS, model, otlp)
-        calls = [span for span in otlp.spans if span.get("gen_ai.operation.name") == "chat"]
-        assert len(calls) == 4
-        assert sum(span.get("gen_ai.usage.output_tokens", 0) for span in calls) == 40
-        assert done.stderr.count("turntrace:") == 1 and "instrument setting" in done.stderr
