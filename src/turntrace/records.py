@@ -132,6 +132,7 @@ class Run(Span, kw_only=True, eq=False):
     active_agent: str | None = None  # After a handoff, who makes the calls.
     # The SDK sends other content, such as tool results, as user text: only `input` is the user's.
     mixed_roles: bool = False
+    mixed_system: bool = False  # The SDK puts retrieved text or history in the system prompt.
     # Found in a reply that calls a tool by writing, as with ReAct or code. Such text is tool I/O too.
     written_calls: re.Pattern[str] | None = None
     output_is_state: bool = False  # `output` is a graph's whole state, which may hold any kind of content.

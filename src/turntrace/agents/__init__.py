@@ -13,7 +13,7 @@ ADAPTERS: dict[str, tuple[str, tuple[str, ...]]] = {
         "agents.langgraph",
         ("langgraph.pregel", "langgraph.prebuilt", "langchain", "langchain_core", "deepagents"),
     ),
-    "llama-index": ("agents.llama_index", ("llama_index.core",)),
+    "llama-index": ("agents.llama_index", ("llama_index.core", "workflows")),
     "mcp": ("agents.mcp", ("mcp",)),
     "openai-agents": ("agents.openai_agents", ("agents",)),
     "pi-rpc": ("agents.pi.rpc", ("pi_agent",)),
