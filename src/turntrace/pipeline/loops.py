@@ -116,7 +116,7 @@ class Loops:
         for index, asked in enumerate(loop.calls):
             in_order = results[index] if index < len(results) else None
             result = by_id.get(asked.id) if asked.id and distinct else in_order
-            if result is None:
+            if result is None or index not in loop.asker.state:
                 continue
             tool = Tool(name=asked.name, call_id=asked.id, run=loop.run, parent=loop.asker)
             _infer(tool, loop.asker, loop.asker.end_ns, end_ns)
@@ -145,6 +145,8 @@ class Loops:
             response_id=reply.id,
             since=now(),
         )
+        # The calls that have no span yet. An adapter that sees one being made takes it from here.
+        call.state = dict(enumerate(reply.tool_calls))
         self._waiting[loop] = None
         for key in loop.keys:
             self._by_key.setdefault(key, {})[loop] = None
@@ -152,6 +154,7 @@ class Loops:
 
     def _forget(self, loop: _Loop) -> None:
         del self._waiting[loop]
+        loop.asker.state = None
         for key in loop.keys:
             del self._by_key[key][loop]
             if not self._by_key[key]:

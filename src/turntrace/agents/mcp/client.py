@@ -14,6 +14,7 @@ from turntrace.agents.mcp.results import CALL, METHOD_KEY, field, note_exception
 from turntrace.diagnostics import guard
 from turntrace.records import Span, Tool
 from turntrace.tracing import origin
+from turntrace.tracing.requested import join_loop
 
 _DOING = "reading a call for the mcp adapter"
 _PUNCTUATION = re.compile(r"[\W_]+")
@@ -21,23 +22,30 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 
 def start_call(call: Call) -> Tool | None:
     name = call.arg("name")
-    return None if _standing_for(name) else Tool(name=name, input=call.arg("arguments"))
+    return None if _standing_for(name) else _new_tool(name, call.arg("arguments"))
+
+
+def _new_tool(name: str, arguments: Any) -> Tool:
+    tool = Tool(name=name, input=arguments)
+    join_loop(tool, lambda asked: _is_named(asked, name))
+    return tool
 
 
 def _standing_for(name: str) -> Tool | None:
-    """The tool that an agent SDK has opened for this call, perhaps with the server's name in front."""
+    """The tool that an agent SDK has opened for this call."""
     tool = current()
     while tool is not None and tool.silent:
         tool = tool.parent
-    if not isinstance(tool, Tool) or tool.ended or not _plain(tool.name).endswith(_plain(name)):
+    if not isinstance(tool, Tool) or tool.ended or not _is_named(tool.name, name):
         return None
     # It stands for one call only, though that may be tried again or go on with more input.
     taken = METHOD_KEY in (tool.attributes or ()) and tool.outcome not in ("error", "paused")
     return None if taken else tool
 
 
-def _plain(name: str) -> str:
-    return _PUNCTUATION.sub("", name).casefold()
+def _is_named(offered: str, name: str) -> bool:
+    """Apps put the server's name in front of a tool's, and replace what a model's API forbids in it."""
+    return _PUNCTUATION.sub("", offered).casefold().endswith(_PUNCTUATION.sub("", name).casefold())
 
 
 async def send_request(send: Any, session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -68,7 +76,7 @@ async def send_request(send: Any, session: Any, args: tuple[Any, ...], kwargs: d
 
 @contextmanager
 def _own_tool(params: Any) -> Iterator[Tool]:
-    tool = start(Tool(name=field(params, "name"), input=field(params, "arguments")))
+    tool = start(_new_tool(field(params, "name"), field(params, "arguments")))
     try:
         with Activation(tool):
             yield tool
