@@ -1,0 +1,234 @@
+"""One agent's model calls and tools, whether told by live frames or by its transcript."""
+
+import json
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from turntrace.adapter import end, start
+from turntrace.agents.mcp.meta import calls_in_flight
+from turntrace.calls import Reply, Request, RequestedTool, Usage
+from turntrace.messages import Message, Prompt
+from turntrace.records import Generation, Purpose, Run, Tool
+from turntrace.wire.anthropic.blocks import read_entry, read_system
+from turntrace.wire.anthropic.usage import Counts, note_usage
+
+Frame = dict[str, Any]
+
+
+class Launch(Struct, kw_only=True):
+    """How the CLI was started."""
+
+    provider: str
+    model: str | None
+    instructions: str | None
+    folder: str
+    resumes: bool
+    hides_events: bool  # We asked for stream events, and the app did not.
+
+
+class ModelCall(Struct, eq=False):
+    """Keeps what the totals need, as the worker takes the generation's reply once it has ended."""
+
+    span: Generation
+    reply: Reply
+    model: str
+    counts: Counts | None = None
+    usage: Usage | None = None  # Its output is a placeholder until the reply is complete.
+    blocks: list[Frame] = []
+
+    def count(self, usage: Frame | None, stop_reason: str | None) -> None:
+        """The true output count comes with the reason for stopping."""
+        if self.reply.complete or not usage:
+            return
+        newer, counted = msgspec.convert(usage, Counts), Reply(model=self.reply.model)
+        self.counts = self.counts.updated(newer) if self.counts else newer
+        if stop_reason:
+            counted = self.reply
+            counted.complete, counted.finish_reasons = True, [stop_reason]
+        note_usage(counted, self.counts)
+        self.usage = counted.usage
+
+    def end(self, missing: str = "stopped_early") -> None:
+        if self.span.ended:
+            return
+        if self.blocks:
+            parts = [part for each in read_entry(_entry("assistant", self.blocks)) for part in each.parts]
+            self.reply.choices = [Message("assistant", parts, next(iter(self.reply.finish_reasons), None))]
+        if self.reply.usage is None and self.span.outcome != "error":
+            self.span.note("turntrace.usage.missing", missing)
+        end(self.span)
+
+
+class Agent:
+    def __init__(self, run: Run, launch: Launch, prompt: Any, task_id: str | None = None) -> None:
+        self.run, self.launch, self.task_id = run, launch, task_id
+        self.model = None if task_id else launch.model
+        self.calls: list[ModelCall] = []
+        self.tools: dict[str, Tool] = {}
+        self.stopped_calls: set[str | None] = set()  # The tools that were running at an interrupt.
+        self.latest_ns = run.start_ns
+        self.results_ns = 0  # When it last got a tool's result.
+        self.streaming: ModelCall | None = None
+        self.report: Frame | None = None  # A subagent's result, as its caller got it.
+        self._by_id: dict[str, ModelCall] = {}
+        self._captures = bool(run.pipeline.settings.captured)
+        self._history: list[tuple[int, str, Any]] = [(0, "user", prompt)] if prompt and self._captures else []
+        self._encoded: dict[int, Raw] = {}
+
+    def open_call(self, at: int, purpose: Purpose | None = None, model: str | None = None) -> ModelCall:
+        reply, model = Reply(), model or self.model
+        span = Generation(
+            api="anthropic.messages",
+            provider=self.launch.provider,
+            purpose=purpose,
+            request=Request(model=model, stream=True, prompt=None if purpose else self._prompt(at)),
+            reply=reply,
+            start_ns=at,
+        )
+        self.calls.append(ModelCall(start(span, self.run), reply, model or ""))
+        return self.calls[-1]
+
+    def requesting(self, at: int) -> None:
+        if self.streaming is not None and self.streaming.reply.id:
+            self._break_off()
+        self.streaming = self.streaming or self.open_call(at)
+
+    def event(self, event: Frame, at: int) -> None:
+        kind, call = event.get("type"), self.streaming
+        if kind == "message_start":
+            self._by_id.pop(event["message"]["id"], None)  # Some gateways give every reply the same id.
+            self._call_for(event["message"], at).reply.first_chunk_ns = at
+        elif call is None:
+            return
+        elif kind == "message_delta":
+            call.count(event.get("usage"), event["delta"].get("stop_reason"))
+        elif kind == "message_stop":
+            call.span.outcome = None if call.reply.complete else "cancelled"
+            self.streaming = None
+            call.end()
+        elif not call.reply.first_content_ns and _has_content(event):
+            call.reply.first_content_ns = at
+
+    def said(self, frame: Frame, at: int) -> None:
+        """An `assistant` frame, which has one block of a reply."""
+        message = frame["message"]
+        if message.get("model") == "<synthetic>":  # The CLI's own words.
+            if frame.get("error") and self.streaming is not None:
+                self.streaming.span.fail(
+                    frame.get("api_error_type") or frame["error"], text_of(message["content"])
+                )
+                self.streaming.end()
+                self.streaming = None
+            return
+        call = self._call_for(message, at)
+        for block in message["content"]:
+            if block["type"] == "tool_use" and all(each.id != block["id"] for each in call.reply.tool_calls):
+                call.reply.tool_calls.append(RequestedTool(block["name"], block["id"]))
+                self.tool(block["id"], block["name"], block.get("input"), at)
+            if self._captures and block not in call.blocks:
+                call.blocks.append(block)
+                self._history.append((at, "assistant", [block]))
+        if self.task_id is not None:
+            call.span.end_ns = call.span.end_ns or at
+        elif call is self.streaming and call.reply.complete and not call.reply.first_chunk_ns:
+            self.streaming = None  # The CLI fell back to a request without a stream.
+            call.end()
+
+    def heard(self, frame: Frame, at: int) -> None:
+        """A `user` frame, of which only tool results count."""
+        content = frame["message"].get("content")
+        notes = {each.get("id"): each for each in frame.get("tool_result_meta") or ()}
+        for block in content if isinstance(content, list) else ():
+            tool = self.tools.get(block.get("tool_use_id"))
+            if tool is None:
+                continue
+            self.latest_ns = self.results_ns = at
+            if tool.ended:
+                continue
+            decision = (notes.get(tool.call_id) or {}).get("permission_decision") or {}
+            stopped = tool.call_id in self.stopped_calls or decision.get("decision", "accept") != "accept"
+            if block.get("is_error") and stopped:
+                tool.outcome = "cancelled"
+            elif block.get("is_error") and tool.outcome is None:
+                tool.fail("tool_error", text_of(block.get("content")))
+            if self._captures:
+                result = block.get("content")
+                is_text = isinstance(result, list) and all(each.get("type") == "text" for each in result)
+                tool.output = text_of(result) if is_text else result
+                self._history.append((at, "user", [block]))
+            self._end_tool(tool, at)
+
+    def tool(self, call_id: str, name: str, arguments: Any, at: int) -> Tool:
+        if call_id not in self.tools:
+            tool = Tool(name=name, call_id=call_id, input=arguments, start_ns=at)
+            self.tools[call_id] = calls_in_flight[call_id] = start(tool, self.run)
+        return self.tools[call_id]
+
+    def finish(self) -> None:
+        """End the run and all that is still open in it."""
+        stopped = self.run.outcome is not None
+        for call in self.calls:
+            if not call.span.ended and not call.span.end_ns:
+                call.span.outcome, call.span.end_ns = "cancelled", self.run.end_ns
+            call.end("stopped_early" if call.span.outcome else "in_total")
+        for tool in self.tools.values():
+            if not tool.ended:
+                tool.outcome = "cancelled" if stopped else "incomplete"
+                self._end_tool(tool, self.run.end_ns)
+        end(self.run)
+
+    def _end_tool(self, tool: Tool, at: int) -> None:
+        calls_in_flight.pop(tool.call_id or "", None)
+        tool.end_ns = at
+        end(tool)
+
+    def _call_for(self, message: Frame, at: int) -> ModelCall:
+        call = self._by_id.get(message["id"])
+        if call is None:
+            if self.task_id is None:
+                self.requesting(at)
+            # Nothing tells when a subagent asks, but it does so once it has its results.
+            call = self.streaming or self.open_call(min(at, self.latest_ns), model=message["model"])
+            call.reply.id, call.reply.model, call.model = message["id"], message["model"], message["model"]
+            self._by_id[message["id"]] = call
+        call.count(message.get("usage"), message.get("stop_reason"))
+        return call
+
+    def _break_off(self) -> None:
+        if (call := self.streaming) is not None:
+            self.streaming = None
+            if not call.reply.complete:
+                call.span.outcome = "incomplete"
+            call.end()
+
+    def _prompt(self, at: int) -> Prompt | None:
+        """This run's own messages. The CLI does not show the rest of the request."""
+        if not self._captures:
+            return None
+        for index in range(len(self._encoded), len(self._history)):
+            self._encoded[index] = _entry(*self._history[index][1:])
+        instructions = None if self.task_id else self.launch.instructions
+        return Prompt(
+            history=[self._encoded[index] for index, entry in enumerate(self._history) if entry[0] <= at],
+            read_entry=read_entry,
+            system=Raw(json.dumps(instructions).encode()) if instructions else None,
+            read_system=read_system,
+        )
+
+
+def text_of(content: Any) -> str | None:
+    if isinstance(content, list):
+        return "\n".join(block["text"] for block in content if block.get("type") == "text") or None
+    return content if isinstance(content, str) else None
+
+
+def _entry(role: str, content: Any) -> Raw:
+    return Raw(json.dumps({"role": role, "content": content}).encode())
+
+
+def _has_content(event: Frame) -> bool:
+    piece = event.get("delta") or event.get("content_block") or {}
+    is_call = piece.get("type", "").endswith("tool_use")
+    return is_call or any(map(piece.get, ("text", "thinking", "partial_json")))

@@ -1,0 +1,50 @@
+"""Ends finished prompts, once their subagents' and compactions' counts are known."""
+
+import threading
+from time import sleep
+
+from turntrace.agents.claude_agent_sdk import totals, transcripts
+from turntrace.agents.claude_agent_sdk.agent import Agent
+from turntrace.diagnostics import guard
+
+# The CLI writes its transcripts a moment late, or never if it is told to keep none.
+_PAUSES = (0.05, 0.05, 0.1, 0.2, 0.6)
+
+
+def settle(agents: list[Agent], session_id: str, reported: dict[str, totals.Tokens]) -> None:
+    def unfinished(among: list[Agent]) -> list[Agent]:
+        with guard("reading a subagent's transcript"):
+            return [agent for agent in among if not transcripts.replay(agent, session_id)]
+        return []
+
+    def wait_for(late: list[Agent]) -> None:
+        for pause in _PAUSES:
+            if late:
+                sleep(pause)
+                late = unfinished(late)
+        with guard("adding up a prompt's tokens"):
+            for agent in late:
+                _recall_last_reply(agent)
+            totals.reconcile(agents, next(each for each in reversed(agents) if not each.task_id), reported)
+        for agent in reversed(agents):
+            with guard("ending a run"):
+                agent.finish()
+
+    if late := unfinished(agents):
+        try:
+            threading.Thread(target=wait_for, args=(late,), name="turntrace-claude", daemon=False).start()
+        except RuntimeError:  # The interpreter is exiting.
+            wait_for(late)
+    else:
+        wait_for([])
+
+
+def _recall_last_reply(agent: Agent) -> None:
+    """The caller of a subagent in the foreground is told the usage of its last call."""
+    report = agent.report or {}
+    if report.get("usage") and (not agent.calls or agent.calls[-1].reply.tool_calls):
+        model = agent.calls[-1].model if agent.calls else report.get("resolvedModel")
+        if model:
+            call = agent.open_call(agent.latest_ns, model=model)
+            call.span.end_ns, call.blocks = agent.run.end_ns, report.get("content") or []
+            call.count(report["usage"], "end_turn")
