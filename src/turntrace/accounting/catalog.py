@@ -2,16 +2,19 @@
 
 import re
 from datetime import UTC, date, datetime, time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from genai_prices import types
-
-# Not its snapshot, which the app may replace with downloaded prices.
-from genai_prices.data import providers
-
+from turntrace.accounting import price_data
 from turntrace.accounting.providers import maker
 from turntrace.accounting.tariffs import STANDARD, TOKEN_UNITS, Offer, Price, Tariff
 
+if TYPE_CHECKING:
+    from genai_prices import data, types
+else:
+    # Its data and not its snapshot, which the app may replace with downloaded prices.
+    data, types = price_data.load("data", "types")
+
+providers = data.providers
 _TOKEN_UNITS = {f"{unit}_mtok": unit for unit in TOKEN_UNITS} | {
     "output_reasoning_mtok": "reasoning",
     "cache_audio_read_mtok": "cache_read_audio",

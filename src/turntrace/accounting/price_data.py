@@ -1,0 +1,39 @@
+"""Loads genai-prices' data without the rest of that package.
+
+The package's own import brings in an HTTP client, for downloads that we never make. On our thread
+that leaves the client half imported in `sys.modules` for a moment, and openai 2 looks it up there
+and crashes.
+"""
+
+import builtins
+import sys
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+_PACKAGE = "genai_prices"
+
+
+def load(*names: str) -> list[Any]:
+    if _PACKAGE in sys.modules:  # The app has paid for it already.
+        return [import_module(f"{_PACKAGE}.{name}") for name in names]
+    return [_own_copy(name) for name in names]
+
+
+def _own_copy(name: str) -> ModuleType:
+    alias = f"turntrace_{_PACKAGE}_{name}"
+    if alias not in sys.modules:
+        package: Any = find_spec(_PACKAGE)
+        spec: Any = PathFinder.find_spec(f"{_PACKAGE}.{name}", package.submodule_search_locations)
+        module = sys.modules[alias] = ModuleType(alias)  # dataclasses looks for it there.
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}
+        exec(spec.loader.get_code(spec.name), vars(module))
+    return sys.modules[alias]
+
+
+def _import(name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0) -> ModuleType:
+    if level or name.startswith(f"{_PACKAGE}."):
+        return _own_copy(name.removeprefix(f"{_PACKAGE}."))
+    return __import__(name, scope, local, names, level)
