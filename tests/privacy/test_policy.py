@@ -1,5 +1,7 @@
 """Content that comes back in another role keeps its kind."""
 
+import re
+
 import pytest
 
 from turntrace.finished import FinishedEvent, FinishedLog, Score
@@ -74,6 +76,35 @@ def test_with_mixed_roles_only_the_runs_own_input_is_the_users(bench):
     assert seen["langfuse.observation.input"] == [{"role": "user", "content": "question"}]
     assert "reply" in seen
     assert len(call(bench())["langfuse.observation.input"]) == 3
+
+
+def test_a_reply_that_calls_a_tool_in_its_text_is_tool_io_too(bench):
+    def call(gate, reply):
+        run = gate.open(Run(input="question", written_calls=re.compile("Action:")))
+        return gate.call(said("user", "question"), says=[said("assistant", reply)], run=run)
+
+    assert "4711" not in call(bench("conversations"), "Action: look 4711")
+    assert "4711" in call(bench("conversations"), "It is 4711")
+    assert "4711" in call(bench(), "Action: look 4711")
+
+
+@pytest.mark.parametrize(("name", "shown"), [("lookup", True), ("final_answer", False)])
+def test_an_answer_given_through_a_tool_is_still_an_answer(bench, name, shown):
+    gate = bench("metadata-only", "tool_io")
+    reply = Message("assistant", [ToolCall(name, "1", {"text": "4711"})])
+    assert ("4711" in gate.call(said("user", "question"), says=[reply])) == shown
+    assert ("4711" in gate.release(gate.open(Tool(name=name, input="4711", output="4711")))) == shown
+
+
+def test_a_mixed_system_prompt_needs_the_whole_conversation(bench):
+    def call(gate, mixed):
+        run = gate.open(Run(mixed_system=mixed))
+        return gate.call(said("system", "Found: 4711"), said("user", "question"), run=run)
+
+    assert "4711" in call(bench("prompts-only", "system_prompt"), False)
+    seen = call(bench("prompts-only", "system_prompt"), True)
+    assert "4711" not in seen and "question" in seen
+    assert "4711" in call(bench(), True)
 
 
 def test_a_run_inside_a_run_may_have_been_handed_anything(bench):

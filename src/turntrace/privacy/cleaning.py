@@ -38,7 +38,8 @@ class View(Struct, frozen=True):
     allowed: policy.Kinds
     shapes: tuple[str, ...]
     foreign_user_text: bool = False  # User messages may hold any kind of content.
-    tools_in_answers: bool = False  # The assistant's earlier messages may hold tool I/O as text.
+    tools_in_answers: bool = False  # The assistant's messages may hold tool I/O as text.
+    foreign_system_text: bool = False  # System messages may hold any kind of content.
 
 
 class Cleaner:
@@ -142,7 +143,8 @@ class Cleaner:
         allowed, needed = self._allowed, policy.needed_for_part(role, part)
         if allowed >= policy.EVERY_KIND:
             return True
-        if view.foreign_user_text and needed is policy.INPUTS:
+        is_foreign = view.foreign_system_text and needed is policy.SYSTEM_PROMPT
+        if is_foreign or (view.foreign_user_text and needed is policy.INPUTS):
             needed = policy.CONVERSATION
         elif view.tools_in_answers and needed is policy.OUTPUTS:
             needed = policy.OUTPUTS | policy.TOOL_IO

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turntrace.finished import Attributes, MediaUpload
 from turntrace.messages import Message, Role, Text
@@ -77,6 +78,8 @@ class Contents:
                 prompt = [Text(run.input)] if isinstance(run.input, str) else run.input
                 if snapshot.is_conversation(prompt):
                     own = cleaner.messages(_as_messages(prompt, "user"), view, None)
+            if record.run is not None and record.run.mixed_system:
+                asking = replace(asking, foreign_system_text=True)
             if asking not in self._histories:
                 self._histories[asking] = Histories(
                     asking, cleaner, self._cache, self._limits.conversation_bytes
@@ -85,6 +88,8 @@ class Contents:
             content.attributes.update(zip(view.shapes, encoded, strict=True))
         if images is not None:
             images.field = "output"
+        if _calls_a_tool_in_text(record):
+            view = replace(view, tools_in_answers=True)
         if record.reply is not None and (choices := cleaner.messages(record.reply.choices, view, images)):
             for shape, attributes in content.attributes.items():
                 attributes |= SHAPES[shape].reply(choices)
@@ -139,6 +144,13 @@ class Contents:
         if field == "output" and isinstance(record, Run) and self.provenance.ends_with_tool(record, value):
             return needed | policy.TOOL_IO
         return needed
+
+
+def _calls_a_tool_in_text(record: Generation) -> bool:
+    if record.reply is None or record.run is None or record.run.written_calls is None:
+        return False
+    parts = (part for choice in record.reply.choices for part in choice.parts)
+    return bool(record.run.written_calls.search("".join(p.text for p in parts if isinstance(p, Text))))
 
 
 def _as_messages(items: list[Any], role: Role) -> list[Message]:

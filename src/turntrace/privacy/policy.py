@@ -15,6 +15,8 @@ SYSTEM_PROMPT = frozenset({"system_prompt"})
 CONVERSATION = INPUTS | OUTPUTS | THINKING | TOOL_IO | SYSTEM_PROMPT
 EVERY_KIND = PRESETS["full-debug"]
 
+# Tools through which the model gives its answer, and which only hand it back.
+ANSWER_TOOLS = frozenset({"final_answer", "final_result", "set_model_response"})
 _BY_ROLE = {"system": SYSTEM_PROMPT, "user": INPUTS, "assistant": OUTPUTS, "tool": TOOL_IO}
 
 
@@ -31,8 +33,14 @@ def allowed_in(span: Span, allowed: Kinds) -> Kinds:
     return under_tool(allowed) if span.under_tool else allowed
 
 
+def _needed_for_tool(name: str) -> Kinds:
+    return TOOL_IO | OUTPUTS if name in ANSWER_TOOLS else TOOL_IO
+
+
 def needed_for_part(role: Role, part: Part) -> Kinds:
-    if isinstance(part, ToolCall | ToolResult):
+    if isinstance(part, ToolCall):
+        return _needed_for_tool(part.name)
+    if isinstance(part, ToolResult):
         return TOOL_IO
     if isinstance(part, Thinking):
         return THINKING
@@ -41,14 +49,14 @@ def needed_for_part(role: Role, part: Part) -> Kinds:
 
 def needed_for_input(span: Span) -> Kinds:
     if isinstance(span, Tool):
-        return TOOL_IO
+        return _needed_for_tool(span.name)
     # A run inside another is handed whatever its caller has gathered, and graph state holds all of it.
     return INPUTS if isinstance(span, Run) and not is_delegated(span) else CONVERSATION
 
 
 def needed_for_output(span: Span) -> Kinds:
     if isinstance(span, Tool):
-        return TOOL_IO
+        return _needed_for_tool(span.name)
     return OUTPUTS if isinstance(span, Run) and not span.output_is_state else CONVERSATION
 
 

@@ -19,15 +19,21 @@ _INTRODUCTIONS = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
     "This is a summary of our conversation",
+    "Summary of earlier conversation (compacted)",
     "## Conversation Summary",
     "<summary>",
 )
-_EMBEDDED = ("<summary_of_previous_interactions>", "<CONVERSATION HISTORY>")
+_EMBEDDED = (
+    "<summary_of_previous_interactions>",
+    "<CONVERSATION HISTORY>",
+    "<conversation_summary>",
+    "<memories_from_previous_interactions>",
+    "<existing_memories>",
+    "<memory>",
+)
 _PROBE_LENGTH = 40
 _PROBES_A_SESSION = 48
 _MOST_REMEMBERED = 4096
-# Tools through which the model gives its answer, and which only hand it back.
-_ANSWER_TOOLS = frozenset({"final_answer", "final_result", "set_model_response"})
 
 _MESSAGE_KEYS = ("content", "parts", "output", "arguments", "input", "thinking", "summary")
 _ASIDES = {"system", "developer", "tool", "thinking", "reasoning"}
@@ -60,7 +66,7 @@ class Provenance:
             for latest in self._enclosing(record):
                 if record.start_ns >= latest.call_ns:
                     latest.call_ns, latest.text_hash = record.start_ns, hash(text)
-        elif isinstance(record, Tool) and record.name not in _ANSWER_TOOLS:
+        elif isinstance(record, Tool) and record.name not in policy.ANSWER_TOOLS:
             for latest in self._enclosing(record):
                 latest.tool_ns = max(latest.tool_ns, record.start_ns)
 
