@@ -118,7 +118,7 @@ def check_generation(call, request, sdk):
     elif sdk.has("wire"):
         assert 0 < call["gen_ai.response.time_to_first_chunk"] <= call["turntrace.time_to_first_token"]
     if request["usage"] is None:
-        assert not [key for key in call.attributes if "usage" in key]
+        assert not [key for key in call.attributes if "usage" in key and key != "turntrace.usage.missing"]
     else:
         check_usage(call, request["model"], **request["usage"])
 

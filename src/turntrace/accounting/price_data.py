@@ -10,7 +10,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 _PACKAGE = "genai_prices"
@@ -33,7 +33,9 @@ def _own_copy(name: str) -> ModuleType:
     return sys.modules[alias]
 
 
-def _import(name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0) -> ModuleType:
+def _import(name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0) -> Any:
+    if (level and not name) or name == _PACKAGE:
+        return SimpleNamespace(**{each: _own_copy(each) for each in names})
     if level or name.startswith(f"{_PACKAGE}."):
         return _own_copy(name.removeprefix(f"{_PACKAGE}."))
     return __import__(name, scope, local, names, level)
