@@ -16,7 +16,7 @@ CONVERSATION = INPUTS | OUTPUTS | THINKING | TOOL_IO | SYSTEM_PROMPT
 EVERY_KIND = PRESETS["full-debug"]
 
 # Tools through which the model gives its answer, and which only hand it back.
-ANSWER_TOOLS = frozenset({"final_answer", "final_result", "set_model_response"})
+ANSWER_TOOLS = frozenset({"final_answer", "final_result", "set_model_response", "StructuredOutput"})
 _BY_ROLE = {"system": SYSTEM_PROMPT, "user": INPUTS, "assistant": OUTPUTS, "tool": TOOL_IO}
 
 
