@@ -66,9 +66,9 @@ def test_every_listed_model_costs_what_genai_prices_itself_says(scale, at, tier,
         output_reasoning_tokens=30,
         web_searches=2,
     )
-    for provider in providers:
-        for model in provider.models:
-            by_length = catalog._tariff(model, resold=False).rates(tier, int(when.timestamp()))
+    for provider, ours in zip(providers, catalog.providers, strict=True):
+        for model, our_copy in zip(provider.models, ours.models, strict=True):
+            by_length = catalog._tariff(our_copy, resold=False).rates(tier, int(when.timestamp()))
             cost = costs.Cost()
             try:
                 rates = costs.rates_for(ours, by_length)
