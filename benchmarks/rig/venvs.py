@@ -20,7 +20,10 @@ def venv_for(subject, workload):
     """The venv's folder. A peer's holds only the instrumentors that the workload needs."""
     parts = workload.peers[subject.name] if subject.role == "peer" and not subject.starter else ()
     label = {"bare": "bare", "ours": "turntrace"}.get(subject.role, subject.name)
-    return _venv(label, workload.requirements, (*subject.requirements, *parts))
+    # An SDK may cap OpenTelemetry, so the workload's pins win over the subject's.
+    own = {part.partition("==")[0] for part in parts}
+    common = (each for each in subject.requirements if each.partition("==")[0] not in own)
+    return _venv(label, workload.requirements, (*common, *parts))
 
 
 @cache
