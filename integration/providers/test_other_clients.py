@@ -16,6 +16,7 @@ from tests.transports.checks import assert_whole, generations, outcome, the_call
 from tests.transports.clients import drained, result
 from tests.transports.server import HANG_UP, STALL, Answer, plain, refusal, streamed
 from tests.wire.samples import ANTHROPIC, CHAT, GEMINI, OLLAMA, SSE
+from turntrace.tracing import lifecycle
 
 both_forms = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 STREAMING = ANTHROPIC.request | {"stream": True}
@@ -35,6 +36,8 @@ STREAMING = ANTHROPIC.request | {"stream": True}
 def test_litellm_gives_one_generation(server, captured, model, sample, call, stream):
     async def ask():
         options = {"api_base": server.url, "api_key": "test", "stream": stream}
+        if stream:  # Without it, older versions stop reading at the finish reason.
+            options["stream_options"] = {"include_usage": True}
         answer = await result(call(model=model, messages=CHAT.request["messages"], **options))
         if stream:
             await (drained(answer) if call is litellm.acompletion else result(list(answer)))
@@ -43,6 +46,7 @@ def test_litellm_gives_one_generation(server, captured, model, sample, call, str
     litellm.in_memory_llm_clients_cache.flush_cache()
     server.will(streamed(sample) if stream else plain(sample.body))
     asyncio.run(ask())
+    lifecycle.shut_down()  # As at exit: the oldest version keeps a stream open, one event short of its end.
     assert_whole(the_call(captured), sample, stream)
 
 
