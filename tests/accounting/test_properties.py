@@ -66,8 +66,8 @@ def test_every_listed_model_costs_what_genai_prices_itself_says(scale, at, tier,
         output_reasoning_tokens=30,
         web_searches=2,
     )
-    for provider, ours in zip(providers, catalog.providers, strict=True):
-        for model, our_copy in zip(provider.models, ours.models, strict=True):
+    for provider, loaded in zip(providers, catalog.providers, strict=True):
+        for model, our_copy in zip(provider.models, loaded.models, strict=True):
             by_length = catalog._tariff(our_copy, resold=False).rates(tier, int(when.timestamp()))
             cost = costs.Cost()
             try:
