@@ -86,6 +86,8 @@ class Host(Launcher):
                 "bash": {"autoBackground": {"enabled": False}},
             },
         )
+        # Its own export would take the endpoint. Its logs share our switch, so they arrive beside ours.
+        self.env |= dict.fromkeys(("OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER"), "none")
         self.arguments = ["--model", "scripted/m1", "--no-title", "--no-skills", "--no-rules", "--no-lsp"]
 
     def _write(self, name, value):

@@ -124,12 +124,12 @@ def test_a_subagent_inside_oh_my_pi_joins_the_trace(host, model, otlp):
 
 
 @omp
-def test_oh_my_pis_own_export_is_not_doubled(host, model, otlp):
-    host.install_bridge()
-    done = host.ask("Hello", traced=False)
+def test_oh_my_pis_own_export_is_neither_switched_off_nor_doubled(host, model, otlp):
+    done = host.ask("Hello", env={"OTEL_TRACES_EXPORTER": None})
     assert "OTEL_TRACES_EXPORTER=none" in done.stderr
     assert len({span.trace_id for span in otlp.spans}) == 1
     assert "turntrace" not in {span.scope for span in otlp.spans}
+    assert sum(span.get("gen_ai.usage.input_tokens", 0) for span in otlp.spans if "chat" in span.name) == 100
 
 
 @pi

@@ -15,11 +15,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.support import Langfuse, OtlpReceiver
-from turntrace.cli import installed, langfuse_check
-from turntrace.cli.status import status_text
+from turntrace.cli import installed
 from turntrace.export.encoding import encode_spans
 from turntrace.export.senders import folders_of
 from turntrace.export.spool import batch_name
+from turntrace.probing import langfuse_check
 from turntrace.settings.load import load_settings
 
 from .stored import trip
@@ -52,17 +52,37 @@ def test_a_wrong_key_fails_alone_and_is_not_shown(cli, send_to, langfuse, otlp):
     assert second.split()[:2] == ["otlp", "ok"] and WRONG not in first
 
 
-def test_a_wrong_region_names_the_right_one(cli, send_to, langfuse, monkeypatch):
-    with Langfuse() as other:
-        other.secret_key = WRONG
-        monkeypatch.setattr(langfuse_check, "REGIONS", {"eu": other.url, "us": langfuse.url})
-        send_to(langfuse)
-        os.environ["LANGFUSE_BASE_URL"] = other.url
-        assert f"wrong region: the keys belong to {langfuse.url}" in cli("test", status=1).out
-        langfuse.requests.clear()
-        monkeypatch.setattr(langfuse_check, "REGIONS", {"us": langfuse.url})
-        assert "wrong key" in cli("test", status=1).out
-        assert not langfuse.requests, "a self-hosted server's keys went to the cloud"
+class Region(Langfuse):
+    def respond(self, request):
+        if request.headers.get("authorization") == f"Bearer {self.public_key}":
+            return 403, {"message": "Invalid API key. Are you using an organization key?"}
+        return super().respond(request)
+
+
+def test_a_wrong_region_is_named_and_no_other_region_sees_the_secret_key(cli, send_to, monkeypatch):
+    with Region() as named, Region() as home, Region() as third:
+        named.secret_key = third.secret_key = "other"
+        named.public_key = third.public_key = "pk-lf-other"
+        regions = {"eu": named.url, "us": home.url, "hipaa": third.url}
+        monkeypatch.setattr(langfuse_check, "REGIONS", regions)
+        send_to(home)
+
+        def verdict(**changes):
+            home.requests.clear()
+            os.environ.update(home.env | {"LANGFUSE_BASE_URL": named.url} | changes)
+            return cli("test", status=1).out
+
+        assert f"wrong region: the keys belong to {home.url}" in verdict()
+        assert [each.headers["authorization"] for each in home.requests] == [f"Bearer {home.public_key}"]
+        assert "names the wrong region" in verdict(LANGFUSE_PUBLIC_KEY="pk-lf-unknown")
+        for changes in (
+            {"LANGFUSE_PUBLIC_KEY": named.public_key, "LANGFUSE_SECRET_KEY": WRONG},
+            {"LANGFUSE_PUBLIC_KEY": WRONG, "LANGFUSE_SECRET_KEY": WRONG},
+            {"LANGFUSE_BASE_URL": third.url, "LANGFUSE_SECRET_KEY": WRONG},
+        ):
+            assert "wrong key" in verdict(**changes) and not home.requests
+        del regions["eu"]  # Now it is the user's own server.
+        assert "wrong key" in verdict(LANGFUSE_SECRET_KEY=WRONG) and not home.requests
 
 
 def test_a_wrong_host_and_a_tls_fault_are_told_apart(cli, send_to, langfuse, otlp):
@@ -162,7 +182,6 @@ def test_status_says_where_each_setting_came_from_and_shows_no_secret(cli, send_
     )
     assert "http://localhost:4318/v1/traces (conversations)" in result.out
     assert f"openai-agents {installed.versions()['openai-agents']}" in result.out
-    assert status_text() + "\n" == result.out
     everything = trusted.out + result.out + as_json.out + cli("setup", WRONG, status=2).err
     assert not [each for each in (langfuse.secret_key, WRONG, "in-the-", "in-a-header") if each in everything]
 

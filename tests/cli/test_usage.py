@@ -76,9 +76,9 @@ def test_a_tool_is_charged_for_the_model_calls_under_it_only(cli):
 
 
 def test_formulas_stay_text_in_csv(cli):
-    store([span(f"chat {name}") for name in ("=1+1", " @SUM(A1)", '-2,"x"', "plain")])
+    store([span(f"chat {name}") for name in ("=1+1", " @SUM(A1)", '-2,"x"', "plain", "a;=1")])
     table = list(csv.DictReader(cli("usage", "--csv").lines))
-    assert {row["model"] for row in table} == {"'=1+1", "' @SUM(A1)", '\'-2,"x"', "plain"}
+    assert {row["model"] for row in table} == {"'=1+1", "' @SUM(A1)", '\'-2,"x"', "plain", "a;'=1"}
     assert {(row["calls"], row["cost"]) for row in table} == {("1", "")}
 
 

@@ -1,11 +1,21 @@
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from turntrace.agents.pi import launch, predecessors
+from turntrace.agents.pi import launch, omp_export, predecessors
+from turntrace.settings.load import resolve
+from turntrace.settings.sources import Sources
+
+OTLP = "http://localhost:4318"
+LANGFUSE = {
+    "LANGFUSE_BASE_URL": "http://localhost:3000",
+    "LANGFUSE_PUBLIC_KEY": "a",
+    "LANGFUSE_SECRET_KEY": "b",
+}
 
 
 @pytest.mark.parametrize(
@@ -57,10 +67,42 @@ def test_subcommands_and_switched_off_runs_are_left_alone(started, monkeypatch):
     assert started("omp", "-p", "Hello") == (["-p", "Hello"], dict(os.environ))
 
 
-def test_an_export_that_the_user_asked_of_oh_my_pi_stays_on(started, monkeypatch):
-    monkeypatch.setenv("OTEL_LOGS_EXPORTER", "otlp")
-    env = started("omp")[1]
-    assert (env["OTEL_TRACES_EXPORTER"], env["OTEL_LOGS_EXPORTER"]) == ("none", "otlp")
+def test_oh_my_pis_own_export_is_left_as_it_is(started, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", OTLP)
+    assert [name for name in started("omp")[1] if name.endswith("_EXPORTER")] == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "left"),
+    [
+        ({}, ["local"]),
+        ({"TURNTRACE_DESTINATIONS": "otlp"}, ["local"]),
+        ({"OTEL_TRACES_EXPORTER": "None"}, ["otlp"]),
+        ({"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, ["otlp"]),
+        ({"OTEL_EXPORTER_OTLP_PROTOCOL": "HTTP/Protobuf "}, ["local"]),
+        (LANGFUSE, ["langfuse"]),
+        (LANGFUSE | {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://localhost:3000/api/public/otel"}, ["local"]),
+        ({"OTEL_METRICS_EXPORTER": "otlp", "OTEL_TRACES_EXPORTER": "none"}, ["otlp"]),
+    ],
+)
+def test_nothing_is_sent_where_oh_my_pi_sends_the_same(variables, left, monkeypatch):
+    for name, value in ({"OTEL_EXPORTER_OTLP_ENDPOINT": OTLP} | variables).items():
+        monkeypatch.setenv(name, value)
+    changes = omp_export.settings_beside_it()
+    sources = Sources(changes)
+    settings = resolve(sources, changes)
+    assert ([each.name for each in settings.destinations], settings.metrics) == (left, None)
+    assert sources.problems == []
+
+
+if os.name == "posix":
+
+    @pytest.mark.parametrize("program", ["pi", "omp"])
+    def test_a_child_that_is_given_only_the_path_still_starts(program, started, tmp_path):
+        path = started(program)[1]["PATH"]
+        (tmp_path / program).write_text('#!/bin/sh\necho "real $1"')
+        done = subprocess.run([program, "a b"], env={"PATH": path}, capture_output=True, check=True)
+        assert done.stdout == b"real a b\n"
 
 
 def test_a_missing_program_is_named(monkeypatch, tmp_path, capsys):

@@ -143,6 +143,7 @@ def test_the_manual_lists_every_variable_and_no_other():
     for written in re.findall(r"`((?:TURNTRACE|LANGFUSE|OTEL|TELEMETRY_DEV|PI)_[A-Z_{},]+)", manual):
         listed |= _expanded(written)
     read_elsewhere = {"TURNTRACE_DEBUG", "OTEL_SDK_DISABLED", "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"}
+    read_elsewhere.add("TURNTRACE_TOP_PID")
     assert listed == {name for each in names.VARIABLES.values() for name in each} | read_elsewhere
 
 

@@ -120,9 +120,14 @@ def status(as_json: bool) -> None:
 @_timeout(20)
 def test(timeout: float) -> int:
     """Send a small trace to each destination."""
-    from turntrace.cli import probe
+    from turntrace.cli.output import waiting
+    from turntrace.probing.trial import probe
 
-    return probe.report(timeout)
+    with waiting("Sending a test trace"):
+        results = probe(timeout)
+    for result in results:
+        click.echo(str(result))
+    return int(any(result.verdict == "FAILED" for result in results))
 
 
 @turntrace.command()

@@ -3,13 +3,14 @@
 import click
 
 from turntrace.cli.output import note, progress_bar
-from turntrace.cli.probe import Result
 from turntrace.export import maintenance
 from turntrace.export.maintenance import SpoolSummary
 from turntrace.finished import Delivery
+from turntrace.printable import safe
+from turntrace.probing.trial import Result
 from turntrace.settings.load import resolve
 from turntrace.settings.sources import Sources
-from turntrace.view.text import counted, safe
+from turntrace.view.text import counted
 
 
 def flush(timeout: float, adopt: str | None, discard: str | None) -> int:

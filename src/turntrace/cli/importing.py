@@ -35,7 +35,7 @@ def earlier_settings() -> Iterator[Earlier]:
 
 
 def _pi_langfuse(path: Path, config: dict[str, Any]) -> Earlier:
-    settings = _langfuse(config, "host")
+    settings = _langfuse(config, config.get("host") or LANGFUSE_CLOUD)
     wider: dict[str, Any] = {}
     preset = config.get("privacyPreset") or "full-debug"  # That extension's default.
     for name, value in _table(config.get("capture")).items():
@@ -55,7 +55,8 @@ def _pi_telemetry(path: Path, section: dict[str, Any]) -> Earlier:
     settings = {key: section[name] for name, key in _LABELS.items() if section.get(name)}
     langfuse, otel, phoenix = (_table(section.get(name)) for name in ("langfuse", "otel", "phoenix"))
     if _is_on(langfuse.get("enabled")):
-        settings |= _langfuse(langfuse, "baseUrl")
+        # There, a blank URL switches Langfuse off. It must not turn into Langfuse Cloud.
+        settings |= _langfuse(langfuse, langfuse.get("baseUrl", LANGFUSE_CLOUD))
     if _is_on(otel.get("enabled")) and otel.get("endpoint"):
         settings |= {"otlp_endpoint": otel["endpoint"], "otlp_headers": _table(otel.get("headers"))}
     elif _is_on(phoenix.get("enabled")):
@@ -76,9 +77,7 @@ def _pi_telemetry(path: Path, section: dict[str, Any]) -> Earlier:
     return Earlier("pi-telemetry", path, settings, wider, caveat if section.get("redactFields") else "")
 
 
-def _langfuse(table: dict[str, Any], url_name: str) -> dict[str, Any]:
-    # There, a blank URL switches Langfuse off. It must not turn into Langfuse Cloud.
-    url = table.get(url_name, LANGFUSE_CLOUD)
+def _langfuse(table: dict[str, Any], url: Any) -> dict[str, Any]:
     if not (table.get("publicKey") and table.get("secretKey") and str(url or "").strip()):
         return {}
     return {

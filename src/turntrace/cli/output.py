@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from turntrace.view.text import new_console, safe
+from turntrace.printable import safe
+from turntrace.view.text import new_console
 
 T = TypeVar("T")
 
@@ -15,7 +16,7 @@ _PATIENCE = 0.5
 
 
 def note(message: str) -> None:
-    from turntrace.cli.secrecy import without_secrets
+    from turntrace.probing.secrecy import without_secrets
 
     print(f"turntrace: {safe(without_secrets(message))}", file=sys.stderr, flush=True)
 

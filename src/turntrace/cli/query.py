@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
-from turntrace.cli import langfuse_check
 from turntrace.cli.observations import span_of
 from turntrace.cli.output import note, print_json_list, waiting
 from turntrace.cli.traces import described
 from turntrace.export.local.index import row_of
 from turntrace.finished import FinishedSpan
+from turntrace.probing import langfuse_check
 from turntrace.settings import endpoints
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import Sources

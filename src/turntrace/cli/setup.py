@@ -8,15 +8,16 @@ from typing import Any
 
 import click
 
-from turntrace.cli import langfuse_check, user_file
+from turntrace.cli import user_file
 from turntrace.cli.importing import earlier_settings
 from turntrace.cli.output import note, waiting
+from turntrace.printable import safe
+from turntrace.probing import langfuse_check
 from turntrace.settings import endpoints, files, values
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import ENVIRONMENT, USER, Sources, expanded, key_of
 from turntrace.settings.switch import tidy
-from turntrace.view.text import safe
 
 SKILL = Path(__file__).with_name("SKILL.md")
 

@@ -13,15 +13,16 @@ from rich.text import Text
 from turntrace import __version__, state
 from turntrace.cli import installed, silence
 from turntrace.cli.flushing import contents
-from turntrace.cli.secrecy import shown_value, without_secrets
 from turntrace.export import maintenance
 from turntrace.export.local import files as store_files
 from turntrace.export.maintenance import SpoolSummary
+from turntrace.printable import safe
+from turntrace.probing.secrecy import shown_value, without_secrets
 from turntrace.settings import endpoints, files
 from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
 from turntrace.settings.sources import CODE, Sources
-from turntrace.view.text import counted, moment, new_console, safe
+from turntrace.view.text import counted, moment, new_console
 
 _NAME = 14
 
@@ -38,11 +39,6 @@ def report(as_json: bool) -> None:
             first, *rest = line[4:].wrap(console, console.width - 4)
             line = Text("\n    ").join([Text("  - ") + first, *rest])
         console.print(line, soft_wrap=True)
-
-
-def status_text() -> str:
-    """What `turntrace status` prints, for a host's own command."""
-    return "\n".join(line.plain for line in _lines(_facts()))
 
 
 def _facts() -> dict[str, Any]:

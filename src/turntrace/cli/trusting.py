@@ -3,12 +3,12 @@
 import click
 
 from turntrace.cli.output import note
-from turntrace.cli.secrecy import shown_value, without_secrets
 from turntrace.cli.user_file import write_private
+from turntrace.printable import safe
+from turntrace.probing.secrecy import shown_value, without_secrets
 from turntrace.settings import files
 from turntrace.settings.load import resolve
 from turntrace.settings.sources import Sources, flattened, key_of
-from turntrace.view.text import safe
 
 
 def trust(revoke: bool) -> None:
@@ -32,5 +32,5 @@ def trust(revoke: bool) -> None:
             click.echo(safe(f"  {name} = {without_secrets(shown_value(key, value))}"))
     resolve(sources, {})
     for problem in sources.problems:
-        if str(path) in problem:
+        if safe(path) in problem:
             note(problem)

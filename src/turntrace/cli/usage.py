@@ -1,6 +1,7 @@
 """`turntrace usage`."""
 
 import csv
+import re
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -11,12 +12,15 @@ from turntrace.cli.grouping import Group, grouped
 from turntrace.cli.output import note, print_json_list, with_progress
 from turntrace.cli.stored import current_settings, damage, say_what_is_missing
 from turntrace.export.local.store import Store
+from turntrace.printable import safe
 from turntrace.view.absence import why_empty
 from turntrace.view.columns import Column, table
-from turntrace.view.text import compact, counted, duration, money, new_console, safe
+from turntrace.view.text import compact, counted, duration, money, new_console
 from turntrace.view.totals import cost_cell
 
 _MOST_ROWS = 30
+# In many countries a spreadsheet also starts a cell after a semicolon.
+_FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@＝＋－＠])')
 
 
 def report(by: str, since: int | None, whole: bool, as_json: bool, as_csv: bool) -> None:
@@ -50,10 +54,8 @@ def _print_csv(by: str, rows: Iterable[tuple[str | None, Group]]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow([by, *Group().figures()])
     for key, group in rows:
-        cell = safe(key or "")
         # The quote mark keeps a spreadsheet from running a name as a formula.
-        is_formula = cell.lstrip().startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠"))
-        writer.writerow([f"'{cell}" if is_formula else cell, *group.figures().values()])
+        writer.writerow([_FORMULA_START.sub("'", safe(key or "")), *group.figures().values()])
 
 
 def _draw(by: str, keys: list[str | None], groups: dict[str | None, Group]) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from turntrace.printable import safe
 from turntrace.settings import files, names, values
 from turntrace.settings.switch import tidy
 
@@ -85,6 +86,7 @@ class Sources:
         return Path(os.path.abspath(given.file.parent / found if given.file else found))
 
     def complain(self, problem: str) -> None:
+        problem = safe(problem)  # It may name a folder or a key that a stranger chose.
         if problem not in self.problems:
             self.problems.append(problem)
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from turntrace.view.text import fitted, glyphs, safe
+from turntrace.printable import safe
+from turntrace.view.text import fitted, glyphs
 
 _GAP = "  "
 _NARROWEST_NAME, _SHORTEST_BAR, _LONGEST_BAR = 14, 8, 30

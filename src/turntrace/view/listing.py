@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from turntrace.export.local.index import Row
+from turntrace.printable import safe
 from turntrace.view.columns import Column, table
-from turntrace.view.text import compact, duration, moment, safe
+from turntrace.view.text import compact, duration, moment
 from turntrace.view.totals import Totals, cost_cell
 
 

@@ -5,10 +5,11 @@ from turntrace.diagnostics import guard
 from turntrace.export.local import LocalDestination
 from turntrace.export.local.store import Ambiguous, Store
 from turntrace.finished import FinishedSpan
+from turntrace.printable import safe
 from turntrace.settings.load import load_settings
 from turntrace.settings.model import Settings
 from turntrace.view.absence import local_is_off, why_empty
-from turntrace.view.text import new_console, safe
+from turntrace.view.text import new_console
 from turntrace.view.trace import draw
 
 _LONGEST_FLUSH = 2.0

@@ -1,14 +1,10 @@
 """Figures and users' text as they are shown. Nothing here is ever read as markup."""
 
-import re
 from datetime import datetime
 from typing import IO, NamedTuple
 
 from rich.console import Console
 from rich.text import Text
-
-# Control codes, lone surrogates, and the marks that reorder text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Glyphs(NamedTuple):
@@ -32,11 +28,6 @@ def glyphs(console: Console) -> Glyphs:
 
 def new_console(file: IO[str] | None = None) -> Console:
     return Console(file=file, markup=False, emoji=False, highlight=False)
-
-
-def safe(value: object) -> str:
-    """One line in which each control code is spelt out instead of being obeyed."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
 def fitted(text: Text, width: int, marks: Glyphs) -> Text:

@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from turntrace.finished import FinishedSpan
-from turntrace.view.text import glyphs, safe
+from turntrace.printable import safe
+from turntrace.view.text import glyphs
 from turntrace.view.transcript import Said, transcript
 from turntrace.view.tree import ordered
 from turntrace.view.waterfall import Waterfall

@@ -7,7 +7,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from turntrace.view.text import counted, duration, fitted, glyphs, moment, money, safe
+from turntrace.printable import safe
+from turntrace.view.text import counted, duration, fitted, glyphs, moment, money
 from turntrace.view.totals import Totals
 from turntrace.view.tree import Node
 

@@ -46,9 +46,7 @@ class Link {
     this.copy = INSTALLED?.place;
     this.driven = Boolean(env.TURNTRACE_PI_CLIENT) && process.argv.includes("rpc");
     delete env.TURNTRACE_PI_CLIENT;
-    for (const name of env.TURNTRACE_OMP_EXPORT_OFF?.split(" ") ?? []) delete env[name];
     this.env = { ...env };
-    delete env.TURNTRACE_OMP_EXPORT_OFF;
     if (!this.driven) this.folder = env.TURNTRACE_HANDOVER = join(tmpdir(), `turntrace-${randomUUID()}`);
   }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import turntrace
 from turntrace.adapter import capturing, recording
-from turntrace.agents.pi import command, handover, predecessors
+from turntrace.agents.pi import command, handover, omp_export, predecessors
 from turntrace.agents.pi.content import Json
 from turntrace.agents.pi.reducer import Reducer
 from turntrace.agents.pi.replies import nanoseconds
@@ -99,32 +99,12 @@ class Bridge:
             self._reply({"status": status})
 
 
-def _leave_otlp_to_omp() -> None:
-    """Oh My Pi starts its own export before any extension loads, unless `turntrace run` has kept it off."""
-    names = [f"OTEL_EXPORTER_OTLP_{signal}ENDPOINT" for signal in ("TRACES_", "")]
-    exporters = (os.environ.get("OTEL_TRACES_EXPORTER") or "otlp").lower()
-    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
-        "OTEL_EXPORTER_OTLP_PROTOCOL"
-    )
-    exporting = "otlp" in exporters and "none" not in exporters and protocol in (None, "", "http/protobuf")
-    kept_off = "OTEL_TRACES_EXPORTER" in os.environ.get("TURNTRACE_OMP_EXPORT_OFF", "")
-    if exporting and not kept_off and any(map(os.environ.get, names)):
-        for name in names:
-            os.environ.pop(name, None)
-        warn_once(
-            "Oh My Pi sends traces of its own to the OTLP endpoint, so turntrace sends none there; "
-            "to get turntrace's instead, set OTEL_TRACES_EXPORTER=none or use `turntrace run omp`"
-        )
-
-
 def main(host: str, folder: str) -> None:
     if switched_off():
         return
-    if host == "omp":
-        _leave_otlp_to_omp()
     # The default service name is the program's.
     sys.argv[0], sys.modules["__main__"].__spec__ = host, None
-    turntrace.instrument()
+    turntrace.instrument(**omp_export.settings_beside_it() if host == "omp" else {})
     if not recording(host):
         return
     for advice in predecessors.advice(host, Path.cwd()):

@@ -1,15 +1,16 @@
 """The `/telemetry` command and the status line."""
 
-from turntrace import api
 from turntrace.agents.pi.reducer import Reducer
 from turntrace.diagnostics import guard
 from turntrace.finished import Delivery
+from turntrace.pipeline.worker import worker
 from turntrace.settings.model import CONTENT_KINDS
 from turntrace.tracing import runtime
 
 DESCRIPTION = "Show turntrace's state, or run flush or test"
 USAGE = "/telemetry [status|flush|test]"
 _FLUSH_SECONDS = 5
+_TEST_SECONDS = 20
 
 
 def answer(arguments: str, session: Reducer | None, session_id: str | None = None) -> str:
@@ -18,21 +19,21 @@ def answer(arguments: str, session: Reducer | None, session_id: str | None = Non
             case "" | "status":
                 return "\n".join(_status(session, session_id))
             case "flush":
-                results = api.flush(_FLUSH_SECONDS)
+                results = worker.flush(_FLUSH_SECONDS)
                 return (
                     "\n".join(f"{name}: {_state(each)}" for name, each in results.items())
                     or "Nothing to send"
                 )
             case "test":
-                from turntrace.cli.probe import test_text
+                from turntrace.probing.trial import probe
 
-                return test_text()
+                return "\n".join(map(str, probe(_TEST_SECONDS)))
         return f"Usage: {USAGE}"
     return "turntrace could not answer"
 
 
 def status_line() -> str:
-    destinations = api.status().destinations
+    destinations = runtime.pipeline().status()
     names = [f"{name} (failing)" if each.error else name for name, each in destinations.items()]
     return f"turntrace: {', '.join(names) or 'no destination'}"
 

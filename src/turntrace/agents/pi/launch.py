@@ -16,7 +16,6 @@ from turntrace.settings.switch import switched_off
 
 BRIDGE = Path(__file__).with_name("bridge.js")
 _SHIMS = Path(__file__).with_name("shims")
-_EXPORTERS = ("OTEL_TRACES_EXPORTER", "OTEL_LOGS_EXPORTER", "OTEL_METRICS_EXPORTER")
 # These start no agent, and must come first on the command line.
 _SUBCOMMANDS = {
     "pi": "auth config install list mcp remove uninstall update",
@@ -47,10 +46,6 @@ def run(command: Sequence[str]) -> int:
         if os.name == "posix" and shutil.which(program, path=os.pathsep.join(path)):
             # A tool that starts the program by name gets the bridge too.
             env["PATH"] = os.pathsep.join([str(_SHIMS / program), *path])
-        if program == "omp":
-            # The OTLP endpoint is meant for us. The bridge takes these away before any child sees them.
-            unset = [name for name in _EXPORTERS if not env.get(name)]
-            env |= dict.fromkeys(unset, "none") | {"TURNTRACE_OMP_EXPORT_OFF": " ".join(unset)}
     if os.name == "posix":
         for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python, and the program would inherit that.
             signal.signal(ignored, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""`turntrace test`: a small trace to each destination, all at once and within a time limit."""
+"""A small trace to each destination, all at once and within a time limit."""
 
 import secrets
 import threading
@@ -6,14 +6,9 @@ import time
 from typing import NamedTuple
 from urllib.parse import quote
 
-import click
 from msgspec.structs import replace
 
 from turntrace import state
-from turntrace.cli import langfuse_check
-from turntrace.cli.langfuse_check import Fault
-from turntrace.cli.output import waiting
-from turntrace.cli.secrecy import without_secrets
 from turntrace.diagnostics import guard
 from turntrace.export import clock, otlp
 from turntrace.export.client import RequestFailed
@@ -24,10 +19,13 @@ from turntrace.export.local import LocalDestination
 from turntrace.export.outcomes import Accepted, Carrier, Failure
 from turntrace.export.senders import folders_of
 from turntrace.finished import Attributes, FinishedSpan
+from turntrace.printable import safe
+from turntrace.probing import langfuse_check
+from turntrace.probing.langfuse_check import Fault
+from turntrace.probing.secrecy import without_secrets
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.settings.sources import Sources
-from turntrace.view.text import safe
 
 _GRACE = 0.5  # For a request that the deadline has just ended to say so.
 
@@ -40,19 +38,6 @@ class Result(NamedTuple):
     def __str__(self) -> str:
         lines = (safe(line) for line in without_secrets(self.detail).split("\n"))
         return f"{self.name:14}{self.verdict:9}" + f"\n{'':23}".join(lines)
-
-
-def report(timeout: float) -> int:
-    with waiting("Sending a test trace"):
-        results = probe(timeout)
-    for result in results:
-        click.echo(str(result))
-    return int(any(result.verdict == "FAILED" for result in results))
-
-
-def test_text(timeout: float = 20) -> str:
-    """What `turntrace test` prints, for a host's own command."""
-    return "\n".join(map(str, probe(timeout)))
 
 
 def probe(timeout: float) -> list[Result]:

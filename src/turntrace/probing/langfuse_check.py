@@ -1,5 +1,6 @@
 """Checks a Langfuse URL and its keys, and tells the ways in which they can be wrong apart."""
 
+from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 
@@ -40,11 +41,11 @@ def unreachable(failure: RequestFailed, url_setting: str) -> Fault:
     return Fault(f"wrong host: {reason}; check {url_setting}")
 
 
-def get(destination: DestinationSettings, route: str, deadline: float, base: str | None = None) -> Response:
+def get(destination: DestinationSettings, route: str, deadline: float) -> Response:
     assert destination.traces is not None
     endpoint = replace(destination.traces, timeout=max(0.1, deadline - monotonic()))
     try:
-        return request(endpoint, "GET", f"{base or destination.base_url}/api/public{route}")
+        return request(endpoint, "GET", f"{destination.base_url}/api/public{route}")
     except RequestFailed as failure:
         raise unreachable(failure, endpoint.url_setting) from None
 
@@ -60,9 +61,12 @@ def project_of(destination: DestinationSettings, deadline: float) -> Project:
         keys = endpoint.credentials_setting
         if answer.status == 403:
             raise Fault(f"wrong key: {keys} must be a project's keys, not an organisation's (403)")
-        if region := _other_region(destination, deadline):
+        region = _home_region(destination, deadline)
+        if region not in (None, base):
             raise Fault(f"wrong region: the keys belong to {region}, so set {endpoint.url_setting} to that")
-        raise Fault(f"wrong key: {base} refused {keys} (401)")
+        unsure = region is None and base in REGIONS.values()
+        hint = f"; if they are right, {endpoint.url_setting} names the wrong region" if unsure else ""
+        raise Fault(f"wrong key: {base} refused {keys} (401){hint}")
     if answer.status in (408, 429) or answer.status >= 500:
         failure = failure_of(answer, endpoint)
         raise Fault(f"server fault: {failure.reason if failure else answer.status}; try again later")
@@ -71,16 +75,22 @@ def project_of(destination: DestinationSettings, deadline: float) -> Project:
     )
 
 
-def _other_region(destination: DestinationSettings, deadline: float) -> str | None:
-    """Keys that one region of Langfuse Cloud refused are shown to its others, and to nobody else."""
-    if destination.base_url not in REGIONS.values():
+def _home_region(destination: DestinationSettings, deadline: float) -> str | None:
+    """The region of Langfuse Cloud that knows the public key. The secret key plays no part.
+
+    Langfuse means that key for web pages. Alone, it gets 403 where it is known and 401 elsewhere.
+    """
+    named, key, endpoint = destination.base_url, destination.public_key or "", destination.traces
+    # Whoever chose their own server or the HIPAA region has chosen not to deal with the others.
+    if named not in REGIONS.values() or named == REGIONS["hipaa"] or not key.startswith("pk-lf-"):
         return None
-    for base in REGIONS.values():
-        try:
-            if base != destination.base_url and _project_in(get(destination, "/projects", deadline, base)):
+    assert endpoint is not None
+    public = replace(endpoint, headers={"authorization": f"Bearer {key}"})
+    for base in dict.fromkeys((named, *REGIONS.values())):
+        with suppress(Fault):
+            answer = get(replace(destination, base_url=base, traces=public), "/projects", deadline)
+            if answer.status in (200, 403) and answer.json():  # A firewall's 403 is not JSON.
                 return base
-        except Fault:
-            continue
     return None
 
 

@@ -1,0 +1,1 @@
+"""Tries out the destinations, for `turntrace test` and `/telemetry test`."""
