@@ -129,8 +129,9 @@ def end(span: Span, error: BaseException | None = None) -> None:
 
 def discard(span: Span) -> None:
     """Close `span` without exporting it."""
-    span.silent = True
-    end(span)
+    if not span.ended:
+        span.silent = True
+        end(span)
 
 
 def receive(generation: Generation, chunk: bytes) -> None:
