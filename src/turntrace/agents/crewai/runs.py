@@ -1,0 +1,153 @@
+"""CrewAI: the runs of crews, agents and flows, and their steps."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from turntrace.adapter import Call, current, enclosing
+from turntrace.records import Identity, Run, Step
+
+# A model without function calling writes its calls into its answer.
+_REACT_CALL = re.compile(r"Action\s*+\d*+\s*+Input")
+# The SDK builds its own agent loop and memory as flows.
+_PLUMBING = ("crewai.agents.", "crewai.experimental.agent_executor", "crewai.memory.")
+_PERSONA = ("role", "goal", "backstory")
+
+
+class _Notes(Struct):
+    subject: Any  # The crew, task, agent or flow that is running.
+    answer: Any = None  # That of the latest run inside this one.
+
+
+def _run(name: str, given: Any, subject: Any) -> Run:
+    # Other tasks' results, memories and knowledge are all sent as the user's text.
+    return Run(name=name, input=given, state=_Notes(subject), mixed_roles=True, written_calls=_REACT_CALL)
+
+
+def _agent_run(agent: Any, given: Any, subject: Any) -> Run:
+    """A crew's inputs are the user's words, and are filled in wherever the agent has a placeholder."""
+    written = {key: getattr(agent, f"_original_{key}", None) or getattr(agent, key) for key in _PERSONA}
+    run = _run(" ".join(written["role"].split()), given, subject)
+    run.mixed_system = any(text != getattr(agent, key) for key, text in written.items())
+    return run
+
+
+def _subject() -> Any:
+    run = current()
+    return run.state.subject if isinstance(run, Run) and isinstance(run.state, _Notes) else None
+
+
+def _calls_itself(call: Call) -> bool:
+    """To stream, or to go on from a checkpoint, the SDK makes a second call that does the work."""
+    restores = getattr(call.arg("from_checkpoint"), "restore_from", None) is not None
+    return restores or bool(getattr(call.instance, "stream", False))
+
+
+def start_crew(call: Call) -> Run | None:
+    if _calls_itself(call):
+        return None
+    crew = call.instance
+    given = call.arg("inputs") or "\n\n".join(task.description for task in crew.tasks)
+    return _run(crew.name or "crew", given, crew)
+
+
+def start_task(call: Call) -> Run | None:
+    task = call.instance
+    agent = call.arg("agent") or task.agent
+    return None if agent is None else _agent_run(agent, task.description, task)
+
+
+def start_assignment(call: Call) -> Run | None:
+    """A delegated task. A crew's own tasks, and retries, have their run already."""
+    task = call.arg("task")
+    return None if _subject() is task else _agent_run(call.instance, task.description, task)
+
+
+def start_agent(call: Call) -> Run | None:
+    agent, above = call.instance, _subject()
+    has_run = above is not None and (above is agent or above is getattr(agent, "_conversation_flow", None))
+    if has_run or _calls_itself(call):
+        return None
+    return _agent_run(agent, _prompt(call.arg("messages")), agent)
+
+
+def _prompt(given: Any) -> str | None:
+    """Of a list of messages, the SDK takes the user's last one for the request."""
+    if isinstance(given, str):
+        return given
+    content = next((each.get("content") for each in reversed(given) if each.get("role") == "user"), None)
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if isinstance(part, dict) and "text" in part)
+    return content or None
+
+
+def finish_run(run: Run, result: Any) -> None:
+    run.output = _answer(result)
+    outer = run.run
+    while outer is not None and not run.under_tool:
+        if isinstance(outer.state, _Notes):
+            outer.state.answer = run.output
+        outer = outer.run
+
+
+def _answer(result: Any) -> Any:
+    if type(result).__name__ not in ("CrewOutput", "TaskOutput", "LiteAgentOutput"):
+        return result
+    return result.pydantic or getattr(result, "json_dict", None) or result.raw
+
+
+def start_flow(call: Call) -> Run | None:
+    flow = call.instance
+    if type(flow).__module__.startswith(_PLUMBING) or _calls_itself(call):
+        return None
+    inputs = dict(call.arg("inputs") or {})
+    # Each flow has a random id, which means something only where the app can come back to it.
+    is_kept = flow.persistence is not None and call.arg("restore_from_state_id") is None
+    session_id = inputs.pop("id", None) or (flow.flow_id if is_kept else None)
+    return _flow_run(flow, getattr(flow, "_pending_user_message", None) or inputs, session_id)
+
+
+def start_resumed_flow(call: Call) -> Run:
+    run = _flow_run(call.instance, call.arg("feedback"), call.instance.flow_id)
+    run.resumed = True
+    return run
+
+
+def _flow_run(flow: Any, given: Any, session_id: Any) -> Run:
+    run = _run(flow.name or type(flow).__name__, given or None, flow)
+    run.ids = Identity(session_id=str(session_id) if session_id else None)
+    return run
+
+
+def finish_flow(run: Run, result: Any) -> None:
+    if type(result).__name__ == "HumanFeedbackPending":
+        run.outcome = "paused"
+        return
+    finish_run(run, result)
+    # A method may return anything that it has gathered, unless it is seen to hand on an agent's answer.
+    run.output_is_state = run.output is not run.state.answer and run.output is result
+
+
+def start_method(call: Call) -> Step | None:
+    flow = call.instance
+    if type(flow).__module__.startswith(_PLUMBING) or getattr(flow, "_standalone_agent", False):
+        return None
+    given = call.args[2:]
+    return Step(name=str(call.arg("method_name")), input=_answer(given[0]) if given else None)
+
+
+def finish_method(step: Step, result: Any) -> None:
+    step.output = _answer(result[0])
+
+
+def start_search(call: Call) -> Step | None:
+    if enclosing(Run) is None:
+        return None
+    name = "knowledge" if hasattr(call.instance, "sources") else "memory"
+    return Step(name=name, kind="retriever", input=call.arg("query"))
+
+
+def finish_search(step: Step, found: Any) -> None:
+    """A memory's record holds its embedding too."""
+    step.output = [each.record.content if hasattr(each, "record") else each for each in found]

@@ -1,0 +1,114 @@
+"""smolagents: runs, tools and the code that calls them."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from turntrace.adapter import Call, current, enclosing
+from turntrace.records import Run, Scope, Span, Tool
+
+_APPENDED_ARGUMENTS = "\nYou have been provided with these additional arguments"
+# Every reply is meant as an action, and the SDK will read one out of its text.
+_ANY_REPLY = re.compile("")
+_ONLY_AN_ANSWER = re.compile(
+    r"""\s*+final_answer\(\s*+(?:answer\s*+=\s*+)?
+    (?: ("{3}|'{3}|"|') (?:(?!\1)[^\\]|\\.)*+ \1 | -?[\d.]++ )
+    \s*+\)\s*+""",
+    re.VERBOSE | re.DOTALL,
+)
+_RUNS_CODE = object()
+
+
+class _Notes(Struct):
+    agent: Any
+    announced: dict[str, Any] = {}  # This step's tool calls that have not begun, by id.
+
+
+def start_run(call: Call) -> Run:
+    agent, task = call.instance, call.arg("task")
+    return Run(
+        name=agent.name or type(agent).__name__,
+        input=task.partition(_APPENDED_ARGUMENTS)[0],
+        state=_Notes(agent),
+        mixed_roles=True,  # Observations are sent as the user's text, and tool calls as the assistant's.
+        mixed_system=agent.planning_interval is not None,  # A new plan's instructions quote the task.
+        written_calls=_ANY_REPLY,
+    )
+
+
+def read_event(run: Run, event: Any) -> None:
+    kind = type(event).__name__
+    if kind == "ToolCall":
+        run.state.announced[event.id] = event
+    elif kind == "ActionStep":
+        run.state.announced.clear()
+    elif kind == "FinalAnswerStep":
+        # The outcome is settled here, as readers may stop at the answer.
+        run.output, run.outcome = event.output, "ok"
+        steps = run.state.agent.memory.steps
+        if steps and type(error := getattr(steps[-1], "error", None)).__name__ == "AgentMaxStepsError":
+            run.fail(type(error).__name__, str(error))
+
+
+def note_stop(run: Run, error: BaseException) -> None:
+    interrupted = type(error).__name__ == "AgentError" and run.state.agent.interrupt_switch
+    # The SDK's generator yields once more as it is closed, which Python turns into an error.
+    closed = isinstance(error, RuntimeError) and "ignored GeneratorExit" in str(error)
+    if interrupted or closed:
+        run.outcome = "cancelled"
+
+
+def _notes() -> _Notes | None:
+    run = enclosing(Run)
+    return run.state if run is not None and isinstance(run.state, _Notes) else None
+
+
+def start_tool(call: Call) -> Tool | None:
+    if (notes := _notes()) is None:
+        return None
+    tool = Tool(name=call.arg("tool_name"), input=call.arg("arguments"))
+    # It is given no id, but the very arguments that were announced with one. Other threads look too.
+    for call_id, request in list(notes.announced.items()):
+        same_arguments = request.arguments is tool.input or not (request.arguments or tool.input)
+        if request.name == tool.name and same_arguments and notes.announced.pop(call_id, None):
+            tool.call_id = call_id
+            break
+    return tool
+
+
+def finish_tool(tool: Tool, result: Any) -> None:
+    tool.output = result
+
+
+def note_cause(tool: Tool, error: BaseException) -> None:
+    """The SDK wraps whatever a tool raises."""
+    if (cause := error.__cause__) is not None:
+        tool.fail(type(cause).__name__, str(cause))
+
+
+def start_code(call: Call) -> Span | None:
+    if _notes() is None:
+        return None
+    code = call.arg("code_action")
+    # Such code computes nothing, so the run's output is the model's own words and not a tool's result.
+    if _ONLY_AN_ANSWER.fullmatch(code):
+        return Scope(state=_RUNS_CODE)
+    return Tool(name="python_interpreter", input=code, state=_RUNS_CODE)
+
+
+def finish_code(span: Span, result: Any) -> None:
+    if isinstance(span, Tool):
+        span.output = {"logs": result.logs, "output": result.output}
+
+
+def start_function(call: Call) -> Tool | None:
+    code = current()
+    while isinstance(code, Scope) and code.state is None:  # The interpreter has a thread of its own.
+        code = code.parent
+    if code is None or code.state is not _RUNS_CODE:
+        return None
+    callee = call.instance
+    names = [*(getattr(callee, "inputs", None) or ())]
+    by_position = {names[at] if at < len(names) else str(at): value for at, value in enumerate(call.args)}
+    return Tool(name=callee.name or type(callee).__name__, input=by_position | call.kwargs)
