@@ -3,7 +3,14 @@
 from benchmarks.child.script import INSTRUCTIONS, PROMPT, lookup
 
 REQUIREMENTS = ["google-adk==2.17.1", "google-genai==3.12.0"]
-PEERS = {"openinference": ["openinference-instrumentation-google-adk==1.0.5"]}
+PEERS = {
+    "openinference": [
+        "openinference-instrumentation-google-adk==1.0.5",
+        # The newest that ADK allows.
+        "opentelemetry-distro==0.66b2",
+        "opentelemetry-exporter-otlp-proto-http==1.45.2",
+    ]
+}
 ENVIRONMENT = {"GOOGLE_API_KEY": "unused", "NO_GCE_CHECK": "true"}
 
 

@@ -1,5 +1,7 @@
 """The contract's app on Microsoft Agent Framework."""
 
+import gc
+
 import agent_framework as af
 from agent_framework.openai import OpenAIChatCompletionClient
 from agent_framework.orchestrations import HandoffBuilder
@@ -96,6 +98,9 @@ class AgentFrameworkApp(App):
         finally:
             if hasattr(updates, "close"):
                 await updates.close()
+            else:  # In older releases a stream is stopped only by being collected.
+                del updates
+                gc.collect()
 
     async def converse(self, agent, prompts):
         built, session, answers = self.build(agent), session_of(agent), []

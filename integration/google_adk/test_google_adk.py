@@ -59,9 +59,7 @@ def test_leaving_a_loop_is_no_cancellation(traced):
 
 
 def test_another_agents_work_does_not_leave_as_the_users_text(traced, model, otlp):
-    first = agent("first", lookup)
-    first.sub_agents = [second := agent("second")]
-    second.parent_agent = first
+    first = app.build(Agent("first", "Be brief.", [lookup], successor=Agent("second", "Be exact.")))
     replies = calling("lookup", city="Zqoslo"), calling("transfer_to_agent", agent_name="second"), "Done."
     traced(ask(runner_of(first), ME, "Zqprompt"), *replies, privacy="conversations")
     assert "Zqoslo" in model.requests[-1].text

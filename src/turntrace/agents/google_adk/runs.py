@@ -55,8 +55,7 @@ def _converses(agent: Any) -> bool:
 
 
 def read_event(run: Run, event: Any) -> None:
-    actions = event.actions
-    run.state.answered = run.run is not None and bool(actions.transfer_to_agent or actions.escalate)
+    run.state.answered = run.run is not None and _gives_control_away(event)
     if event.partial or event.author == "user":
         return
     if event.error_code == "INVOCATION_ABORTED":
@@ -69,6 +68,11 @@ def read_event(run: Run, event: Any) -> None:
         run.outcome = run.error_type = run.error_text = None
     elif event.error_code:
         run.fail(str(getattr(event.error_code, "value", event.error_code)), event.error_message)
+
+
+def _gives_control_away(event: Any) -> bool:
+    finished = any(each.name == "finish_task" for each in event.get_function_responses())
+    return bool(finished or event.actions.transfer_to_agent or event.actions.escalate)
 
 
 def note_stop(run: Run, error: BaseException) -> None:
