@@ -1,11 +1,10 @@
 """Optional calls for apps that want more. Each is harmless when tracing is off."""
 
 import math
+import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
 from time import time_ns
-from typing import Any
+from typing import SupportsFloat
 
 from msgspec import Struct
 
@@ -13,55 +12,15 @@ from turntrace import startup, state
 from turntrace.calls import Reply, Request, Usage
 from turntrace.diagnostics import guard, warn_once
 from turntrace.finished import Delivery, Score
+from turntrace.labelling import context
 from turntrace.patching.hooks import installations
 from turntrace.pipeline.pipeline import UserScore
 from turntrace.pipeline.worker import worker
-from turntrace.records import Generation, Identity
-from turntrace.settings.model import CONTENT_KINDS, PRESETS
+from turntrace.records import Generation
 from turntrace.tracing import runtime, spans
 from turntrace.tracing.activation import CONTEXT, current
 
-
-@contextmanager
-def context(
-    *,
-    session_id: object = None,
-    user_id: object = None,
-    tags: Iterable[str] | str | None = None,
-    metadata: Mapping[str, Any] | None = None,
-    name: str | None = None,
-    privacy: str | None = None,
-    enabled: bool | None = None,
-) -> Iterator[None]:
-    """Label everything that is traced inside the block. `privacy` names a preset, and can only narrow."""
-    outer = CONTEXT.get()
-    identity = Identity(enabled=False)  # If the arguments cannot be read, nothing is recorded.
-    with guard("reading turntrace.context"):
-        identity = Identity(
-            session_id=None if session_id is None else str(session_id),
-            user_id=None if user_id is None else str(user_id),
-            tags=(tags,) if isinstance(tags, str) else tuple(map(str, tags or ())),
-            metadata=dict(metadata or {}),
-            name=name,
-            privacy=None if privacy is None else _ceiling(privacy),
-            enabled=(outer is None or outer.enabled) if enabled is None else enabled,
-        ).over(outer)
-    token = CONTEXT.set(identity)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # A generator may be closed by another task than the one that ran it.
-            CONTEXT.reset(token)
-
-
-def _ceiling(privacy: str) -> frozenset[str]:
-    preset = privacy.strip().lower().replace("_", "-").replace(" ", "-")
-    if preset not in PRESETS:
-        warn_once(f"context(privacy=) must be one of {', '.join(PRESETS)}, so metadata-only is used")
-    if preset == "full-debug":
-        return frozenset(CONTENT_KINDS)
-    # These say how content is shown, not whether, so a preset has no say in them.
-    return PRESETS.get(preset, frozenset()) | {"paths", "media", "source_metadata"}
+__all__ = ["context", "flush", "record_usage", "score", "status", "trace_id"]
 
 
 def trace_id() -> str | None:
@@ -89,6 +48,7 @@ def status() -> Status:
     if not state.started:
         return Status(enabled=False, destinations={}, adapters={})
     pipeline = runtime.pipeline()
+    worker.drain()  # A span that is still queued would be in no count.
     disabled = pipeline.settings.disabled_adapters
     adapters = {
         name: each.problem or ("disabled" if name in disabled else "active")
@@ -102,6 +62,11 @@ def _recording() -> bool:
     if state.started:
         startup.look_after_the_process()
     return state.started and spans.recording("api")
+
+
+def _is_number(value: object) -> bool:
+    """A `Decimal` and NumPy's numbers count."""
+    return isinstance(value, SupportsFloat) and math.isfinite(value)
 
 
 def record_usage(
@@ -124,10 +89,7 @@ def record_usage(
     with guard("recording usage"):
         if not _recording():
             return
-        if not all(
-            each is None or (isinstance(each, int | float) and 0 <= each < math.inf)
-            for each in (*counts, cost)
-        ):
+        if not all(each is None or (_is_number(each) and each >= 0) for each in (*counts, cost)):
             warn_once("record_usage takes numbers of zero or more, so the call is ignored")
             return
         usage = None
@@ -141,7 +103,8 @@ def record_usage(
                 reasoning=min(reasoning, output),
             )
         reply = Reply(usage=usage, cost=None if cost is None else float(cost), complete=True)
-        spans.end(spans.start(Generation(provider=provider, request=Request(model=model), reply=reply)))
+        request = Request(model=model and str(model))
+        spans.end(spans.start(Generation(provider=provider and str(provider), request=request, reply=reply)))
 
 
 def score(
@@ -151,8 +114,14 @@ def score(
     with guard("recording a score"):
         if not _recording():
             return
-        if not isinstance(value, str) and not math.isfinite(value):
+        if not isinstance(value, str) and not _is_number(value):
             warn_once("a score must be a finite number, a boolean or a string, so it is ignored")
+            return
+        if not isinstance(value, str | int):
+            value = float(value)
+        digits = str(trace_id).strip().replace("-", "")
+        if trace_id is not None and not re.fullmatch("[0-9a-fA-F]{32}", digits):
+            warn_once("score(trace_id=) must be 32 hex digits, so the score is ignored")
             return
         span = current() if trace_id is None else None
         pipeline = (span and span.pipeline) or runtime.pipeline()
@@ -164,11 +133,12 @@ def score(
                 root = root.parent
             root.note(f"turntrace.score.{name}", value)
         elif trace_id is not None:
-            made.trace_id = int(trace_id, 16)
+            made.trace_id = int(digits, 16)
         else:
             labels = CONTEXT.get()
             made.session_id = (labels.session_id if labels else None) or pipeline.settings.session_id
             if made.session_id is None:
                 warn_once("score() was called outside a run with no trace_id= or session, so it is ignored")
                 return
+        worker.make_room()
         worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None, CONTEXT.get()))

@@ -55,7 +55,7 @@ def capture(**settings: Any) -> Iterator[Captured]:
 
     It takes the settings of `instrument`, and applies to every thread.
     """
-    before = state.started, state.overrides, state.pipeline
+    before = state.started, state.pipeline, startup.capturing
     loaded = load_settings({**state.overrides, **settings, "destinations": "none", "exporters": ()})
     items: list[object] = []
     memory = DestinationSettings(name="memory", kind="memory", capture=loaded.capture, target=items)
@@ -63,12 +63,15 @@ def capture(**settings: Any) -> Iterator[Captured]:
         replace(loaded, enabled=True, destinations=(memory,), captured=loaded.capture, metrics=None)
     )
     captured = Captured(pipeline, items)
-    state.pipeline = pipeline
+    state.pipeline, startup.capturing = pipeline, True
     startup.start()
     try:
         yield captured
     finally:
         captured._read(closing=True)
-        state.started, state.overrides, state.pipeline = before
-        if not state.started:
+        worker.forget(pipeline)
+        was_started, state.pipeline, startup.capturing = before
+        if was_started:
+            startup.start()
+        else:
             startup.stop()

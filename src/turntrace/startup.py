@@ -1,5 +1,6 @@
 """Turning tracing on and off. Starting only sets import hooks: no SDK, thread or connection."""
 
+import atexit
 import sys
 from typing import Any
 
@@ -7,6 +8,9 @@ from turntrace import agents, process, state, transports
 from turntrace.diagnostics import guard
 from turntrace.patching import hooks
 from turntrace.settings.switch import switched_off
+
+# Inside `capture()`, where the app under test must not be able to name a real destination.
+capturing = False
 
 
 def instrument(**settings: Any) -> None:
@@ -20,7 +24,7 @@ def instrument(**settings: Any) -> None:
         if switched_off():
             return
         if settings:
-            state.configure(settings)
+            _configure(settings)
         start()
 
 
@@ -28,7 +32,12 @@ def uninstrument() -> None:
     """Remove every patch and forget the settings. Finished spans are still delivered."""
     with guard("stopping"):
         stop()
-        state.configure({})
+        _configure({})
+
+
+def _configure(settings: dict[str, Any]) -> None:
+    if not capturing:
+        state.configure(settings)
 
 
 def is_started() -> bool:
@@ -38,6 +47,15 @@ def is_started() -> bool:
 def start() -> None:
     state.started = True
     hooks.install(transports.ADAPTERS | agents.ADAPTERS | process.adapters(), then=look_after_the_process)
+
+
+def _after_the_app() -> None:
+    """Set as early as can be, so that it runs after the app's own exit hooks, which may call a model."""
+    if lifecycle := sys.modules.get("turntrace.tracing.lifecycle"):
+        lifecycle.shut_down()
+
+
+atexit.register(_after_the_app)
 
 
 def stop() -> None:

@@ -76,6 +76,26 @@ def test_gevent_s_patches_take_effect_with_no_warning(launch, model, otlp):
     assert otlp.one().name == "chat gpt-4o"
 
 
-def test_a_call_in_the_app_s_own_exit_hook_arrives(launch, model, otlp):
-    launch(f"import atexit, openai; atexit.register(exec, {ONE_CALL!r}, {{}})", model, otlp)
+def test_gevent_s_patches_may_come_after_an_sdk_and_after_a_fork(launch, otlp):
+    program = """
+        import os, sys, urllib3, turntrace
+        if sys.argv[1:]:
+            turntrace.record_usage("before", input_tokens=1)
+            turntrace.flush()
+            if child := os.fork():
+                sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        from gevent import monkey; monkey.patch_all()
+        import time
+        for _ in range(2):
+            turntrace.record_usage("after", input_tokens=1)
+            assert turntrace.flush()["otlp"].ok
+            time.sleep(0.01)
+    """
+    for args in ((), ("fork",)):
+        launch(program, otlp, how="enabled", args=args, timeout=90)
+    assert len(otlp.named("chat after")) == 4
+
+
+def test_a_call_in_an_exit_hook_that_was_set_before_any_sdk_was_imported_arrives(launch, model, otlp):
+    launch(f"import atexit; atexit.register(exec, {ONE_CALL!r}, {{}}); import openai", model, otlp)
     assert otlp.one().outcome == "ok"

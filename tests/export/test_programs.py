@@ -93,3 +93,36 @@ def test_sender_threads_import_nothing_that_a_fork_could_interrupt(launch, otlp,
     otlp.fail(503, headers={"retry-after": "Thu, 01 Jan 2026 00:00:00 GMT"})
     run = launch(program, otlp, langfuse, how="enabled")
     assert (run.stdout, len(otlp.spans), len(langfuse.scores)) == ("", 1, 1)
+
+
+def test_a_backend_that_hangs_up_cannot_kill_an_app_that_has_sigpipe_s_default(launch):
+    program = """
+    import http.server, signal, threading, turntrace
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    class HangsUpWhenIdle(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(b"HTTP/1.1 200 OK\\r\\nContent-Length: 0\\r\\n\\r\\n")
+            self.close_connection = True
+    server = http.server.HTTPServer(("127.0.0.1", 0), HangsUpWhenIdle)
+    turntrace.instrument(otlp_endpoint=f"http://127.0.0.1:{server.server_port}")
+    for _ in range(3):
+        turntrace.record_usage("m", cost=0)
+        flushing = threading.Thread(target=turntrace.flush)
+        flushing.start()
+        server.handle_request()
+        flushing.join()
+    print(turntrace.status().destinations["otlp"].sent)
+    """
+    assert launch(program, how="untraced").stdout == "3\n"
+
+
+def test_spans_arrive_after_six_has_replaced_http_client_s_spec(launch, otlp):
+    program = """
+    import http.client, importlib.machinery, turntrace
+    http.client.__spec__ = importlib.machinery.ModuleSpec("six.moves.http_client", object())
+    turntrace.record_usage("m", cost=0)
+    """
+    launch(program, otlp, how="enabled")
+    assert otlp.one().name == "chat m"

@@ -99,3 +99,35 @@ def test_what_may_not_be_captured_here_is_not_captured_in_a_child(launch, model,
     launch(program(WARM, works), model, otlp, env={"TURNTRACE_PRIVACY": "conversations"})
     assert "Hello there" in otlp.one("chat open")["gen_ai.output.messages"]
     assert "Hello there" not in str(otlp.one("chat narrowed").attributes)
+
+
+def test_restrictions_hold_in_any_child_even_outside_a_run(launch, model, otlp):
+    (launch.cwd / "child.py").write_text(program("ask(sys.argv[1])"))
+    starts = """
+        import multiprocessing, subprocess, threading, turntrace
+        def on_a_thread(name):
+            thread = threading.Thread(target=ask, args=[name])
+            thread.start(); thread.join()
+        def children(name):
+            subprocess.run([sys.executable, "child.py", f"{name}-program"], check=True)
+            subprocess.run([sys.executable, "child.py", f"{name}-env"], check=True, env=dict(os.environ))
+            for method in ("fork", "spawn"):
+                context = multiprocessing.get_context(method)
+                child = context.Process(target=on_a_thread, args=[f"{name}-{method}"])
+                child.start(); child.join()
+        if __name__ == "__main__":
+            with turntrace.context(privacy="prompts-only"):
+                children("narrowed")
+            with turntrace.context(enabled=False):
+                children("off")
+            ask("open")
+    """
+    env = {"TURNTRACE_PRIVACY": "conversations"}
+    assert "turntrace" not in launch(program(starts), model, otlp, how="enabled", env=env).stderr
+    assert len(model.requests) == 9
+    assert "Hello there" in otlp.one("chat open")["gen_ai.output.messages"]
+    assert len(otlp.spans) == 5
+    for how in ("program", "env", "fork", "spawn"):
+        span = otlp.one(f"chat narrowed-{how}")
+        assert "Hi" in span["gen_ai.input.messages"]
+        assert "Hello there" not in str(span.attributes)

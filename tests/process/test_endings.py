@@ -75,6 +75,59 @@ def test_an_app_that_drains_finishes_its_run_even_if_it_passes_the_signal_down(l
     assert list(ends(otlp).values()) == [("ok", None)] * 4
 
 
+def test_an_app_that_ends_itself_when_it_found_no_handler_still_does(launch, model, otlp):
+    cleans_up = """
+        assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+        def clean_up(*signalled):
+            if callable(before):
+                return before(*signalled)
+            signal.signal(signal.SIGTERM, before)
+            signal.raise_signal(signal.SIGTERM)
+        before = signal.signal(signal.SIGTERM, clean_up)
+    """
+    process = signalled(launch, model, otlp, program(WARM, cleans_up, WAITS), signal.SIGTERM)
+    launch.finish(process, -signal.SIGTERM)
+    assert ends(otlp)["invoke_agent u"] == ("incomplete", "shutdown")
+
+
+def test_a_forked_child_that_is_stuck_in_native_code_can_be_terminated(launch, model, otlp):
+    terminates = """
+        import multiprocessing, sqlite3
+        context = multiprocessing.get_context("fork")
+        def stuck(started):
+            database = sqlite3.connect(":memory:")
+            started.send(True)
+            database.execute("with n(i) as (select 1 union all select i from n) select max(i) from n")
+        for waits in (True, False, False, False):
+            reader, writer = context.Pipe()
+            child = context.Process(target=stuck, args=[writer])
+            child.start()
+            if waits:
+                reader.recv(); time.sleep(0.1)
+            child.terminate(); child.join(30)
+            print(child.exitcode)
+            child.kill()
+    """
+    assert launch(program(WARM, terminates), model, otlp).stdout.split() == ["-15"] * 4
+
+
+def test_a_program_that_replaces_itself_delivers_first(launch, model, otlp):
+    restarts = "ask(); os.execlp('true', 'true')"
+    launch(program(WARM, restarts), model, otlp, env={"TURNTRACE_FLUSH_INTERVAL": 600})
+    assert ends(otlp) == {"chat gpt-4o": ("ok", None)}
+
+
+def test_a_hard_exit_delivers_when_no_thread_can_be_started(launch, model, otlp):
+    leaves = """
+        import threading
+        def refuse(thread): raise RuntimeError("can't create new thread at interpreter shutdown")
+        threading.Thread.start = refuse
+        ask(); os._exit(0)
+    """
+    launch(program(WARM, leaves), model, otlp, env={"TURNTRACE_FLUSH_INTERVAL": 600})
+    assert ends(otlp) == {"chat gpt-4o": ("ok", None)}
+
+
 def test_ctrl_c_that_the_app_survives_is_a_cancellation(launch, model, otlp):
     survives = 'try:\n    with in_tool(): ask("hung")\nexcept KeyboardInterrupt: pass'
     launch.finish(signalled(launch, model, otlp, program(INTERRUPTIBLE, survives), signal.SIGINT))

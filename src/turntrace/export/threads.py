@@ -5,8 +5,10 @@ A few threads are started ahead of need, since Python 3.12 starts none once the 
 
 import os
 import queue
+import signal
 import threading
 from collections.abc import Callable, Hashable
+from types import BuiltinFunctionType
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -22,7 +24,8 @@ class Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        # Not a SimpleQueue: waiting on one stops every greenlet, if gevent patches threading later.
+        self._jobs: queue.Queue[Callable[[], None]] = queue.Queue()
         self._lock = threading.RLock()
         self._idle = self._reserve = 0
         self.retire_senders()
@@ -64,6 +67,7 @@ class Pool:
         return True
 
     def _serve(self) -> None:
+        ignore_broken_pipes()
         jobs = self._jobs
         while True:
             with guard("sending"):
@@ -73,6 +77,17 @@ class Pool:
                 if jobs is not self._jobs or self._idle >= self._reserve:
                     return
                 self._idle += 1
+
+
+def threads_are_real() -> bool:
+    """False once gevent or eventlet has made them greenlets."""
+    return isinstance(threading.get_ident, BuiltinFunctionType)
+
+
+def ignore_broken_pipes() -> None:
+    """On this thread alone. In an app that has SIGPIPE's default, a backend that hangs up would kill it."""
+    if threads_are_real() and hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
 
 
 def threads_for(settings: Settings) -> int:

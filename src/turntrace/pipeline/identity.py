@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from turntrace.records import Identity, Run, Span
 from turntrace.settings.model import Settings
+from turntrace.tracing import ceiling
 
 _MOST_SESSIONS = 20_000
 
@@ -48,12 +49,15 @@ def agent_name(run: Run) -> str:
 
 
 def _outermost(inherited: Identity | None, settings: Settings) -> Identity:
-    return _configured(settings) if inherited is None else inherited.over(_configured(settings))
+    configured = _configured(settings, ceiling.privacy)
+    return configured if inherited is None else inherited.over(configured)
 
 
 @lru_cache(maxsize=4)
-def _configured(settings: Settings) -> Identity:
-    return Identity(session_id=settings.session_id, user_id=settings.user_id, tags=settings.tags)
+def _configured(settings: Settings, privacy: frozenset[str] | None) -> Identity:
+    return Identity(
+        session_id=settings.session_id, user_id=settings.user_id, tags=settings.tags, privacy=privacy
+    )
 
 
 class PromptNumbers:

@@ -14,8 +14,9 @@ from turntrace.finished import Delivery, Destination, FinishedLog, Score
 from turntrace.pipeline import scores
 from turntrace.pipeline.identity import PromptNumbers, agent_name, identity_of
 from turntrace.privacy.gate import Gate
-from turntrace.records import Event, Generation, Identity, Run, Span
+from turntrace.records import Event, Generation, Identity, Run, Span, Trace
 from turntrace.settings.model import Settings
+from turntrace.tracing import ceiling
 
 
 class Outlets:
@@ -52,7 +53,10 @@ class Outlets:
         span = self._describer.describe(record, identity)
         if isinstance(record, Generation):
             with guard("pricing a model call"):
-                span.attributes |= self._accountant.attributes(record)
+                accounted = self._accountant.attributes(record)
+                for key in accounted.keys() & ("gen_ai.provider.name", "turntrace.service_tier"):
+                    accounted[key] = self._gate.label(str(accounted[key]))
+                span.attributes |= accounted
         scored: dict[str, bool | float] = {}
         if self.settings.scores:
             scores.count(record)
@@ -96,7 +100,11 @@ class Outlets:
         if span is not None:
             identity = identity_of(span, settle=False)
         else:
-            own = Identity(session_id=session_id or self.settings.session_id, user_id=self.settings.user_id)
+            own = Identity(
+                session_id=session_id or self.settings.session_id,
+                user_id=self.settings.user_id,
+                privacy=ceiling.privacy,
+            )
             identity = context.over(own) if context else own
         log = FinishedLog(
             name=event.name,
@@ -114,10 +122,14 @@ class Outlets:
                     destination.add_log(released)
 
     def score(self, score: Score, span: Span | None, context: Identity | None) -> None:
-        identity = (context or Identity()).over(identity_of(span, settle=False) if span else None)
+        around = identity_of(span, settle=False) if span else Identity(privacy=ceiling.privacy)
+        identity = context.over(around) if context else around
+        trace = span.trace if span else Trace(id=score.trace_id)
         self.unsealed += 1
         for destination in self.destinations:
-            if span is None or sampled(span.trace, destination.settings):
+            # For a trace that is only named, a parent's flag is unknown, and so the score is kept.
+            unknown = span is None and (destination.settings.follows_parent or not trace.id)
+            if unknown or sampled(trace, destination.settings):
                 released = self._gate.release_score(score, identity, destination.settings)
                 if released is not None:
                     destination.add_score(released)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from turntrace.diagnostics import guard
-from turntrace.export.clock import now
 from turntrace.finished import Delivery, Score
 from turntrace.records import Event, Identity, Piece, Span, Tool
 from turntrace.settings.model import Settings
@@ -39,7 +38,6 @@ class Pipeline:
         self.settings = settings
         self.app: AppDestination | None = None
         self._stages: Stages | None = None
-        self._sealed_at = now()
         for destination in settings.destinations:
             if destination.kind == "app":
                 from turntrace.export import app
@@ -71,13 +69,11 @@ class Pipeline:
                 span.parent = span.run.asker_of(span) or span.parent
             self.app.begin(span)
 
-    def seal_if_due(self) -> None:
-        due = now() - self._sealed_at >= self.settings.flush_interval * 0.9
+    def seal_if(self, due: bool) -> None:
         if due or self.stages.outlets.unsealed >= self.settings.flush_at:
             self.seal(hurry=False, exiting=False)
 
     def seal(self, hurry: bool, exiting: bool) -> None:
-        self._sealed_at = now()
         with guard("handing spans to their destinations"):
             self.stages.seal(hurry, exiting)
 

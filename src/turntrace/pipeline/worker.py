@@ -1,11 +1,11 @@
 """The one background thread, which takes finished records from the app in batches."""
 
+import math
 import threading
+import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from queue import Empty, SimpleQueue
-from time import sleep
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from turntrace.diagnostics import guard
 from turntrace.export.clock import now
@@ -18,6 +18,7 @@ _WAKE_AT_BYTES = 1 << 20
 _MOST_BYTES = 32 << 20
 _RECORD_BYTES = 1024
 _LONGEST_FORK_WAIT = 10.0
+_LONGEST_WAIT = 86_400.0
 # Long enough for Ctrl-C to unwind the program, so that the exit hook can still tell that it died of it.
 _UNWINDING = 0.25
 
@@ -25,6 +26,7 @@ _UNWINDING = 0.25
 class Worker:
     def __init__(self) -> None:
         self._pipelines: dict[Pipeline, None] = {}
+        self.starting: Callable[[], None] | None = None  # Called as a process first has work.
         self._reset()
 
     def _reset(self) -> None:
@@ -33,18 +35,26 @@ class Worker:
         self.used = False  # Since the last exit flush.
         self.unflushed = False
         self._unwinding = False
-        # Unlike an Event, a SimpleQueue may be used from a finalizer or a signal handler.
-        self._wake: SimpleQueue[None] = SimpleQueue()
-        self._woken = False
-        self._lock = threading.RLock()
+        self._make_locks()
         self._busy = False
         self._paused: list[bool] = []
         self._thread: threading.Thread | None = None
+
+    def _make_locks(self) -> None:
+        self._kind_of_lock = threading.Lock
+        self._lock = threading.RLock()
+        # Released to wake the thread. Unlike an Event, it may be from a finalizer or a signal handler.
+        self._wake = threading.Lock()
+        self._woken = False
 
     def serve(self, pipeline: Pipeline) -> None:
         """Take on a new pipeline, and let go of earlier ones that have nothing left to deliver."""
         self._pipelines = {each: None for each in list(self._pipelines) if each.has_work()} | {pipeline: None}
         self.make_room()
+        self.wake()  # Its flush interval may be shorter.
+
+    def forget(self, pipeline: Pipeline) -> None:
+        self._pipelines.pop(pipeline, None)
 
     def submit(self, pipeline: Pipeline, item: Item) -> None:
         self._queue.append((pipeline, item))
@@ -65,7 +75,8 @@ class Worker:
 
     def wake(self) -> None:
         self._woken = True
-        self._wake.put(None)
+        with suppress(RuntimeError):
+            self._wake.release()
 
     def interrupted(self) -> list[Span]:
         """The queued spans that Ctrl-C may have cancelled."""
@@ -74,13 +85,21 @@ class Worker:
     def make_room(self) -> None:
         """Called as a span opens. An app that outruns the thread does its share, so nothing is dropped."""
         if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="turntrace-worker", daemon=True)
-            try:
-                self._thread.start()
-            except RuntimeError:
-                return  # The interpreter is exiting, and the exit flush does the work.
+            self._start()
         if self._bytes > _MOST_BYTES:
             self.drain()
+
+    def _start(self) -> None:
+        self._thread = thread = threading.Thread(target=self._run, name="turntrace-worker", daemon=True)
+        # gevent or eventlet has patched threading since. Waiting on a real lock would stop every greenlet.
+        if self._kind_of_lock is not threading.Lock:
+            self._make_locks()
+        if self.starting is not None:
+            self.starting()
+        try:
+            thread.start()
+        except RuntimeError:
+            self._thread = None  # The next span tries again, and failing that the exit flush does the work.
 
     def drain(self) -> None:
         with self.turn() as mine:
@@ -90,9 +109,10 @@ class Worker:
     def flush(self, timeout: float | None, exiting: bool = False) -> dict[str, Delivery]:
         """Deliver all finished spans, on the calling thread, so it works even if ours has died."""
         if timeout is None:
-            timeout = max((each.settings.shutdown_timeout for each in self._pipelines), default=0.0)
+            timeout = max((each.settings.shutdown_timeout for each in list(self._pipelines)), default=0.0)
+        timeout = min(timeout, _LONGEST_WAIT)
         deadline = now() + timeout
-        self.unflushed, self.used = False, self.used and not exiting
+        self.unflushed = False
         with self.turn(timeout) as mine:
             if mine:
                 self._process()
@@ -101,6 +121,8 @@ class Worker:
         results: dict[str, Delivery] = {}
         for pipeline in list(self._pipelines):
             results |= pipeline.wait(deadline, exiting)
+        # Only now, so that a SIGTERM in the middle of the exit flush still waits for it.
+        self.used = self.used and (self.unflushed or not exiting)
         self.unflushed = self.unflushed or not all(result.ok for result in results.values())
         if not mine:
             for result in results.values():
@@ -135,21 +157,26 @@ class Worker:
         self._pipelines = {} if current is None else {current: None}
 
     def _run(self) -> None:
-        wake = self._wake
+        wake, last_round = self._wake, -math.inf
         while wake is self._wake:
             if self._unwinding:
                 self._unwinding = False
-                sleep(_UNWINDING)
+                time.sleep(_UNWINDING)
+            began, interval = now(), self._interval()
+            due = began >= last_round + interval
             with self.turn(), guard("processing spans"):
                 self._woken = False
                 self._process()
-                pipelines = list(self._pipelines)
-                for pipeline in pipelines:
-                    pipeline.seal_if_due()
-            try:
-                wake.get(timeout=min((each.settings.flush_interval for each in pipelines), default=1.0))
-            except Empty:
-                continue
+                for pipeline in list(self._pipelines):
+                    pipeline.seal_if(due)
+            if due:
+                # A span that just missed this round also waits for the next one's work to be done.
+                last_round = began - min(now() - began, interval / 2)
+            wake.acquire(timeout=max(0.0, last_round + interval - now()))
+
+    def _interval(self) -> float:
+        shortest = min((each.settings.flush_interval for each in list(self._pipelines)), default=1.0)
+        return min(shortest * 0.9, _LONGEST_WAIT)
 
     def _process(self) -> None:
         self._bytes = 0

@@ -9,7 +9,7 @@ _Table = dict[str, tuple[str, tuple[str, ...]]]
 WITH_AN_SDK: _Table = {
     "pools": ("process.pools", ("concurrent.futures", "multiprocessing")),
     "children": ("process.children", ("subprocess", "multiprocessing")),
-    "exit": ("process.exits", ("os", "uvicorn")),
+    "exit": ("process.exits", ("os", "_signal")),
     "other-tracers": ("process.tracers", ("opentelemetry.sdk.trace",)),
 }
 

@@ -7,6 +7,7 @@ from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
 from turntrace.process import sigterm
 from turntrace.tracing import lifecycle
+from turntrace.tracing.spans import switched_on
 
 _LONGEST_WAIT = 5.0
 
@@ -14,23 +15,27 @@ _LONGEST_WAIT = 5.0
 def _exit(leave: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """How forked workers end."""
     try:
-        lifecycle.shut_down_within(_LONGEST_WAIT)
+        if switched_on("exit"):
+            lifecycle.shut_down_within(_LONGEST_WAIT)
     finally:
         leave(*args, **kwargs)
 
 
-async def _uvicorn_shutdown(drain: Any, server: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Having drained, uvicorn puts back the handler that it found and raises the signal again."""
-    await drain(*args, **kwargs)
-    if getattr(server, "_captured_signals", None) and not sigterm.installed:
-        with guard("flushing after the server drained"):
-            worker.flush(sigterm.LONGEST_WAIT)
+def _exec(replace: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """How programs restart themselves. It may fail, so open spans stay open."""
+    if worker.used and switched_on("exit"):
+        with guard("flushing before an exec"):
+            worker.flush(_LONGEST_WAIT, exiting=True)
+    return replace(*args, **kwargs)
 
 
 ADAPTER = Adapter(
-    requires=["uvicorn"],
+    requires=[],
     patches=[
         Wrap("os:_exit", _exit),
-        Wrap("uvicorn.server:Server.shutdown", _uvicorn_shutdown, optional=True),
+        Wrap("os:execv", _exec, optional=True),
+        Wrap("os:execve", _exec, optional=True),
+        Wrap("_signal:signal", sigterm.replaced),
+        Wrap("_signal:getsignal", sigterm.hidden),
     ],
 )

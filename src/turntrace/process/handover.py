@@ -14,6 +14,9 @@ from turntrace.records import Generation, Identity, Scope, Span
 from turntrace.tracing import origin
 from turntrace.tracing.activation import CONTEXT, CURRENT, current
 
+# A context that was lost on the way may have forbidden anything.
+_UNREADABLE = Identity(enabled=False)
+
 
 class Handover(Struct):
     carrier: dict[str, str] | None = None
@@ -30,13 +33,14 @@ def pack() -> str | None:
             context = replace(context, metadata=dict(context.metadata))
         carrier = None if span is None else origin.carrier_of(span)
         return msgspec.json.encode(Handover(carrier, context), enc_hook=str).decode()
-    return None
+    return msgspec.json.encode(Handover(context=_UNREADABLE)).decode()
 
 
 @contextmanager
 def unpacked(packed: str | None) -> Iterator[None]:
     span = context = None
     if packed is not None and state.started:
+        context = _UNREADABLE
         with guard("reading a task's context"):
             handover = msgspec.json.decode(packed, type=Handover)
             span, context = origin.scope_from(handover.carrier or {}), handover.context

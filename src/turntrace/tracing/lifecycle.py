@@ -9,6 +9,7 @@ import threading
 from turntrace import state
 from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
+from turntrace.process import restrictions
 from turntrace.records import Generation, ids
 from turntrace.tracing import origin, runtime, spans
 from turntrace.tracing.activation import current
@@ -19,8 +20,6 @@ _MARGIN = 0.15
 
 @functools.cache
 def watch() -> None:
-    """Called early, so that this exit hook runs after the app's own, which may call a model."""
-    atexit.register(shut_down)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
             before=worker.pause, after_in_parent=worker.resume, after_in_child=_reset_in_child
@@ -56,8 +55,12 @@ def shut_down_within(limit: float) -> None:
         with guard("shutting down"):
             arguments = (limit - 2 * _MARGIN, True)
             thread = threading.Thread(target=shut_down, args=arguments, name="turntrace-exit", daemon=True)
-            thread.start()
-            thread.join(limit - _MARGIN)
+            try:
+                thread.start()
+            except RuntimeError:  # Python 3.12 starts none once the main thread has ended.
+                shut_down(*arguments)
+            else:
+                thread.join(limit - _MARGIN)
 
 
 def _reset_in_child() -> None:
@@ -65,6 +68,7 @@ def _reset_in_child() -> None:
         ids.seed()
         runtime.reset_in_child()
         worker.reset_in_child(state.pipeline)
+        restrictions.impose(restrictions.as_environment())
         # The parent ends the spans that were open. This process can only add to their trace.
         if (span := current()) is not None:
             origin.join_process(origin.carrier_of(span))

@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from http import HTTPStatus
 from math import inf
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 from typing import Any
 
 import requests
@@ -16,6 +16,7 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from turntrace.diagnostics import guard, warn_once
+from turntrace.export.threads import ignore_broken_pipes, threads_are_real
 from turntrace.settings.model import Endpoint
 
 _DEFAULT_INTERVAL = 60.0
@@ -95,7 +96,9 @@ class Sender:
         # With no interval the reader starts no thread, and does nothing in a forked child.
         self.reader = PeriodicExportingMetricReader(exporter, inf, export_timeout_millis=30_000)
         # An event to set after the next export, or None to make that export the last.
-        self._requests: SimpleQueue[threading.Event | None] = SimpleQueue()
+        # Only a SimpleQueue is safe in a finalizer, but waiting on one stops every greenlet.
+        self._requests: SimpleQueue[threading.Event | None] | Queue[threading.Event | None]
+        self._requests = SimpleQueue() if threads_are_real() else Queue()
         self._thread = threading.Thread(target=self._run, name="turntrace-metrics", daemon=True)
 
     def start(self) -> None:
@@ -116,6 +119,7 @@ class Sender:
             self._export()
 
     def _run(self) -> None:
+        ignore_broken_pipes()
         interval = _interval()
         waiting: list[threading.Event | None] = []
         while None not in waiting:

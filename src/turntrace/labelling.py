@@ -1,0 +1,127 @@
+"""`turntrace.context`: labels and restrictions for all that is traced in a block or a function."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from contextvars import Token
+from typing import Any, TypeVar, cast
+
+import msgspec
+import wrapt
+
+from turntrace import startup, state
+from turntrace.diagnostics import guard, warn_once
+from turntrace.patching.following import follow
+from turntrace.records import Identity, Scope
+from turntrace.settings.model import CONTENT_KINDS, PRESETS
+from turntrace.settings.switch import boolean
+from turntrace.tracing.activation import CONTEXT, current
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class context:
+    """Label everything that is traced inside a `with` or `async with` block, or a decorated function.
+
+    `privacy` names a preset, and can only narrow.
+    """
+
+    def __init__(
+        self,
+        *,
+        session_id: object = None,
+        user_id: object = None,
+        tags: Iterable[str] | str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        privacy: str | None = None,
+        enabled: bool | None = None,
+    ) -> None:
+        self._tokens: list[Token[Identity | None]] = []
+        self._own, self._inherits_switch = Identity(enabled=False), False  # If the arguments cannot be read.
+        with guard("reading turntrace.context"):
+            self._own = Identity(
+                session_id=None if session_id is None else _text(session_id),
+                user_id=None if user_id is None else _text(user_id),
+                tags=(_text(tags),) if isinstance(tags, str) else tuple(map(_text, tags or ())),
+                metadata={_text(key): _plain(value) for key, value in dict(metadata or {}).items()},
+                name=None if name is None else _text(name),
+                privacy=None if privacy is None else _ceiling(privacy),
+                enabled=bool(boolean(enabled) if isinstance(enabled, str) else enabled),
+            )
+            self._inherits_switch = enabled is None
+
+    def __enter__(self) -> None:
+        self._tokens.append(CONTEXT.set(self._identity()))
+
+    def __exit__(self, *exception: object) -> None:
+        # A token fits only the task that made it. A generator may be closed by another, which has none.
+        for token in self._tokens[::-1]:
+            with suppress(ValueError, RuntimeError):
+                CONTEXT.reset(token)
+                self._tokens.remove(token)
+                return
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__()
+
+    def __call__(self, function: Function) -> Function:
+        # The work of a coroutine or a generator comes after the call that makes it has returned.
+        async def around_coroutine(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        def around_function(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+            with self:
+                # An ended scope is no span's parent, and only brings its context to each step.
+                scope = Scope(parent=current(), context=CONTEXT.get(), ended=True)
+                return follow(scope, wrapped(*args, **kwargs))
+
+        if inspect.iscoroutinefunction(function):
+            return cast(Function, functools.wraps(function)(around_coroutine))
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            return cast(
+                Function, wrapt.FunctionWrapper(function, around_function)
+            )  # It still looks like one.
+        return cast(
+            Function, functools.wraps(function)(lambda *a, **k: around_function(function, None, a, k))
+        )
+
+    def _identity(self) -> Identity:
+        if state.started:
+            with guard("entering turntrace.context"):
+                startup.look_after_the_process()  # This process may only start the ones that call models.
+        outer, own = CONTEXT.get(), self._own
+        if self._inherits_switch:
+            own = msgspec.structs.replace(own, enabled=outer is None or outer.enabled)
+        return own.over(outer)
+
+
+def _text(value: object) -> str:
+    return str(value).encode(errors="replace").decode()
+
+
+def _plain(value: object) -> object:
+    """The value as it is now, in a form that any thread or process can encode."""
+    if value is None or type(value) in (bool, int, float):
+        return value
+    if not isinstance(value, str):
+        with suppress(Exception):
+            return msgspec.json.encode(value, enc_hook=str).decode()
+    with suppress(Exception):
+        return _text(value)
+    return f"<{type(value).__name__}>"
+
+
+def _ceiling(privacy: str) -> frozenset[str]:
+    preset = str(privacy).strip().lower().replace("_", "-").replace(" ", "-")
+    if preset not in PRESETS:
+        warn_once(f"context(privacy=) must be one of {', '.join(PRESETS)}, so metadata-only is used")
+    if preset == "full-debug":
+        return frozenset(CONTENT_KINDS)
+    # These say how content is shown, not whether, so a preset has no say in them.
+    return PRESETS.get(preset, frozenset()) | {"paths", "media", "source_metadata"}
