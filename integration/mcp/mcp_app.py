@@ -133,7 +133,7 @@ async def main(url):
 
     async def play(name, scenario, session):
         with turntrace.context(session_id=name):
-            seen[name] = await asyncio.create_task(scenario(session))
+            seen[name] = await asyncio.wait_for(asyncio.create_task(scenario(session)), 90)
 
     for name, how in (("memory", "memory"), ("stdio", "stdio"), ("http", url)):
         async with connected(how) as session:
