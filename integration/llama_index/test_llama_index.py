@@ -1,0 +1,238 @@
+"""What LlamaIndex has beyond the contract."""
+
+import asyncio
+import gc
+
+import pytest
+from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
+from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextChatEngine
+from llama_index.core.memory import Memory, StaticMemoryBlock
+from llama_index.core.query_engine import RetrieverQueryEngine
+from llama_index.core.tools import QueryEngineTool
+from llama_index.core.workflow import (
+    Context,
+    HumanResponseEvent,
+    InputRequiredEvent,
+    StartEvent,
+    StopEvent,
+    Workflow,
+    step,
+)
+from llama_index.core.workflow.errors import WorkflowTimeoutError
+
+import turntrace
+from integration.llama_index.llama_index_app import Notes, chat_model
+from tests.support import Reply, ToolCall, outline
+
+RUN, CHAT = "invoke_agent assistant", "  chat gpt-5-mini"
+DOCUMENT = "zqsummerqz"
+# The SDK inspects every attribute of an agent at each step.
+pytestmark = pytest.mark.filterwarnings("ignore::pydantic.PydanticDeprecationWarning")
+
+
+@pytest.fixture
+def traced(model, otlp, send_to):
+    """Runs a coroutine function, and gives the roots of its traces."""
+    send_to(otlp)
+
+    def run(main, privacy="full-debug", **settings):
+        async def awaited():
+            await main()
+
+        turntrace.instrument(privacy=privacy, **settings)
+        asyncio.run(awaited())
+        turntrace.flush(30)
+        return otlp.roots
+
+    return run
+
+
+def agent_with(*tools, kind=FunctionAgent):
+    return kind(name="assistant", llm=chat_model(), tools=list(tools))
+
+
+def engine(**options):
+    return RetrieverQueryEngine.from_args(Notes(), llm=chat_model(), **options)
+
+
+def calling(name, **arguments):
+    return Reply(tool_calls=[ToolCall(name, arguments)])
+
+
+def in_turn(*replies):
+    remaining = iter(replies)
+    return lambda request: next(remaining)
+
+
+def lookup(city: str) -> str:
+    return "zqresult"
+
+
+def everything_in(*roots):
+    return str([span.attributes for root in roots for span in root.walk()])
+
+
+def kinds(root):
+    return [span.type for span in root.walk()]
+
+
+@pytest.mark.parametrize("privacy", ["prompts-only", "conversations", "full-debug"])
+def test_a_react_agents_actions_and_observations_are_tool_io(traced, model, privacy):
+    action = Reply('Thought: I need a tool.\nAction: lookup\nAction Input: {"city": "zqargument"}')
+    answer = Reply("Thought: I know.\nAnswer: zqanswer")
+    model.script = in_turn(action, answer, answer)
+
+    async def main():
+        agent = agent_with(lookup, kind=ReActAgent)
+        context = Context(agent)
+        await agent.run("zqprompt", ctx=context)
+        await agent.run("Again.", ctx=context)
+
+    first, second = traced(main, privacy)
+    assert outline(first) == [RUN, CHAT, "  execute_tool lookup", CHAT]
+    sent = everything_in(first, second)
+    assert "zqprompt" in sent
+    assert ("zqanswer" in sent) == (privacy != "prompts-only")
+    assert ("zqresult" in sent) == ("zqargument" in sent) == (privacy == "full-debug")
+
+
+def test_a_context_that_is_used_again_keeps_its_memorys_session(traced, model):
+    model.script = lambda request: Reply("Done.")
+
+    async def main():
+        agent = agent_with()
+        context = Context(agent)
+        await agent.run("One.", ctx=context, memory=Memory.from_defaults(session_id="chat-1"))
+        await agent.run("Two.", ctx=context)
+
+    numbered = [(root["session.id"], root["turntrace.prompt_number"]) for root in traced(main)]
+    assert numbered == [("chat-1", 1), ("chat-1", 2)]
+
+
+def test_memory_blocks_do_not_pass_for_the_system_prompt(traced, model):
+    model.script = lambda request: Reply("Done.")
+    memory = Memory.from_defaults(memory_blocks=[StaticMemoryBlock(static_content="zqremembered")])
+    roots = traced(
+        lambda: agent_with().run("Go.", memory=memory), "metadata-only", capture_system_prompt=True
+    )
+    assert "zqremembered" in model.requests[0].text
+    assert "zqremembered" not in everything_in(*roots)
+
+
+def test_a_saved_and_cancelled_run_is_paused_and_then_resumed(traced):
+    async def main():
+        workflow = Moody()
+        handler = workflow.run(mood="ask", query="Go.")
+        async for event in handler.stream_events():
+            if isinstance(event, InputRequiredEvent):
+                break
+        saved = handler.ctx.to_dict()
+        await handler.cancel_run()
+        handler = workflow.run(ctx=Context.from_dict(workflow, saved))
+        handler.ctx.send_event(HumanResponseEvent())
+        await handler
+
+    paused, resumed = traced(main)
+    assert [span.outcome for span in paused.walk()] == ["paused", "paused"]
+    assert (resumed.outcome, paused["input.value"], resumed.get("input.value")) == ("ok", "Go.", None)
+
+
+def test_failed_and_unknown_tools_are_errors_with_a_type(traced, model):
+    def broken() -> str:
+        raise ConnectionError("Down.")
+
+    model.script = in_turn(calling("broken"), calling("missing"), Reply("Sorry."))
+    (root,) = traced(lambda: agent_with(broken).run("Go."))
+    assert root.outcome == "ok"
+    assert [span["error.type"] for span in root.walk() if span.type == "tool"] == [
+        "ConnectionError",
+        "tool_error",
+    ]
+
+
+class Moody(Workflow):
+    @step
+    async def act(self, ctx: Context, ev: StartEvent) -> StopEvent:
+        if ev.mood == "fail":
+            raise ValueError("No.")
+        if ev.mood == "hang":
+            ev.entered.set()
+            await asyncio.Event().wait()
+        if ev.mood == "ask":
+            await ctx.wait_for_event(HumanResponseEvent, waiter_id="ask", waiter_event=InputRequiredEvent())
+        return StopEvent({"documents": ev.get("documents")})
+
+
+def test_a_workflow_and_its_step_end_as_they_really_did(traced):
+    async def main():
+        with pytest.raises(ValueError):
+            await Moody().run(mood="fail")
+        with pytest.raises(WorkflowTimeoutError):
+            await Moody(timeout=0.5).run(mood="hang", entered=asyncio.Event())
+        handler = Moody().run(mood="hang", entered=(entered := asyncio.Event()))
+        await entered.wait()
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(handler, 0.01)
+        handler = Moody().run(mood="ask")
+        async for event in handler.stream_events():
+            if isinstance(event, InputRequiredEvent):
+                handler.ctx.send_event(HumanResponseEvent())
+        await handler
+
+    failed, timed_out, cancelled, asked = ([span.outcome for span in root.walk()] for root in traced(main))
+    assert (failed, cancelled, asked) == (["error"] * 2, ["cancelled"] * 2, ["ok", "paused", "ok"])
+    assert timed_out[0] == "error" and set(timed_out[1:]) <= {"cancelled"}
+
+
+@pytest.mark.parametrize("privacy", ["conversations", "full-debug"])
+def test_a_workflows_other_fields_and_result_may_hold_anything(traced, privacy):
+    (root,) = traced(lambda: Moody().run(mood="calm", query="zqprompt", documents=[DOCUMENT]), privacy)
+    assert root["input.value"] == "zqprompt"
+    assert (DOCUMENT in everything_in(root)) == (privacy == "full-debug")
+
+
+async def ask_every_engine():
+    engine().query("zqprompt")
+    await engine().aquery("zqprompt")
+    str(engine(streaming=True).query("zqprompt"))
+    await (await engine(streaming=True).aquery("zqprompt")).get_response()
+    for kind in (ContextChatEngine, CondensePlusContextChatEngine):
+        kind.from_defaults(Notes(), llm=chat_model()).chat("zqprompt")
+        list(kind.from_defaults(Notes(), llm=chat_model()).stream_chat("zqprompt").response_gen)
+        streamed = await kind.from_defaults(Notes(), llm=chat_model()).astream_chat("zqprompt")
+        assert [word async for word in streamed.async_response_gen()]
+
+
+def test_an_engine_is_a_run_with_its_retriever_and_its_call(traced, model):
+    model.script = lambda request: Reply("It is warm.")
+    roots = traced(ask_every_engine)
+    assert [kinds(root) for root in roots] == [["agent", "retriever", "generation"]] * 10
+    assert {(root.outcome, root["output.value"]) for root in roots} == {("ok", "It is warm.")}
+    assert all(DOCUMENT in root.children[0]["output.value"] for root in roots)
+
+
+def test_retrieved_text_passes_for_neither_prompt(traced, model):
+    model.script = lambda request: Reply("It is warm.")
+    roots = traced(ask_every_engine, "conversations", capture_system_prompt=True)
+    assert all(DOCUMENT in request.text for request in model.requests)
+    assert all("zqprompt" in everything_in(root) for root in roots)
+    assert DOCUMENT not in everything_in(*roots)
+
+
+def test_a_streamed_answer_that_is_never_read_leaves_its_run(traced, model):
+    model.script = lambda request: Reply("It is warm.")
+
+    async def main():
+        assert engine(streaming=True).query("Go.").source_nodes
+        gc.collect()
+
+    (root,) = traced(main)
+    assert (kinds(root)[:2], root.outcome) == (["agent", "retriever"], "cancelled")
+
+
+def test_an_engine_used_as_a_tool_is_a_step_under_it(traced, model):
+    model.script = in_turn(calling("notes", input="Weather?"), Reply("Warm."), Reply("Done."))
+    (root,) = traced(
+        lambda: agent_with(QueryEngineTool.from_defaults(engine(), "notes", "Notes.")).run("Go.")
+    )
+    assert kinds(root) == ["agent", "generation", "tool", "chain", "retriever", "generation", "generation"]

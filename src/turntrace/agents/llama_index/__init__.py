@@ -1,0 +1,71 @@
+"""LlamaIndex: agents, workflows, query and chat engines, with their tools, steps and retrievers."""
+
+from turntrace.adapter import Adapter, Patch
+from turntrace.agents.llama_index import engines, models, workflows
+from turntrace.records import Scope
+
+_CORE = "llama_index.core"
+_AGENTS = f"{_CORE}.agent.workflow"
+_TEAM = f"{_AGENTS}.multi_agent_workflow:AgentWorkflow"
+_CHAT_ENGINES = (
+    "context:ContextChatEngine",
+    "condense_plus_context:CondensePlusContextChatEngine",
+    "condense_question:CondenseQuestionChatEngine",
+    "multi_modal_context:MultiModalContextChatEngine",
+    "multi_modal_condense_plus_context:MultiModalCondensePlusContextChatEngine",
+)
+
+ADAPTER = Adapter(
+    requires=["llama-index-core>=0.14.22", "llama-index-workflows>=2.20.0"],
+    pauses=["WaitingForEvent"],
+    patches=[
+        # Every agent is a workflow.
+        Patch("workflows.workflow:Workflow.run", workflows.start_run, workflows.watch_run, opaque=True),
+        # Private, but each step, sync or async, is handed to it just before it runs.
+        Patch("workflows.runtime.types.step_function:partial", workflows.trace_step),
+        Patch(
+            "workflows.context.context:Context.wait_for_event",
+            lambda call: Scope(),
+            raised=workflows.note_wait,
+        ),
+        *(
+            Patch(f"{owner}.call_tool", workflows.start_tool, workflows.finish_tool)
+            for owner in (f"{_AGENTS}.base_agent:BaseWorkflowAgent", _TEAM)
+        ),
+        Patch(f"{_TEAM}.run_agent_step", workflows.note_active_agent),
+        *(
+            Patch(f"{_AGENTS}.{owner}.{name}", models.start_call, models.finish_call)
+            for owner in ("function_agent:FunctionAgent", "react_agent:ReActAgent")
+            for name in ("_get_response", "_get_streaming_response")
+        ),
+        *(
+            Patch(
+                f"{_CORE}.base.base_retriever:BaseRetriever.{name}",
+                engines.start_search,
+                engines.finish_search,
+            )
+            for name in ("retrieve", "aretrieve")
+        ),
+        *(
+            Patch(
+                f"{_CORE}.base.base_query_engine:BaseQueryEngine.{name}", engines.start_query, engines.finish
+            )
+            for name in ("query", "aquery")
+        ),
+        *(
+            Patch(f"{_CORE}.chat_engine.{engine}.{name}", engines.start_chat, engines.finish, optional=True)
+            for engine in _CHAT_ENGINES
+            for name in ("chat", "achat", "stream_chat", "astream_chat")
+        ),
+        Patch(
+            f"{_CORE}.chat_engine.types:StreamingAgentChatResponse.__post_init__", engines.note_chat_stream
+        ),
+        *(
+            Patch(f"{_CORE}.memory.{target}", lambda call: Scope(purpose="compaction"), optional=True)
+            for target in (
+                "chat_summary_memory_buffer:ChatSummaryMemoryBuffer._summarize_oldest_chat_history",
+                "memory_blocks.fact:FactExtractionMemoryBlock._aput",
+            )
+        ),
+    ],
+)

@@ -1,0 +1,89 @@
+"""LlamaIndex: retrievers, and the query and chat engines that paste what they find into a prompt."""
+
+import weakref
+from typing import Any
+
+from turntrace.adapter import Call, capturing, current, enclosing, end, follow
+from turntrace.agents.llama_index.workflows import session_of
+from turntrace.records import Identity, Run, Span, Step, Tool
+
+_CHATTING = object()
+
+
+def start_search(call: Call) -> Step:
+    return Step(kind="retriever", name=type(call.instance).__name__, input=_query(call))
+
+
+def finish_search(step: Step, found: Any) -> None:
+    if capturing():
+        step.output = [
+            {
+                "id": each.node.node_id,
+                "score": each.score,
+                "text": each.node.get_content(),
+                "metadata": each.node.metadata,
+            }
+            for each in found
+        ]
+
+
+def start_query(call: Call) -> Span:
+    name = type(call.instance).__name__
+    if (run := enclosing(Run)) is None:
+        return Run(name=name, input=_query(call), mixed_roles=True, mixed_system=True)
+    if enclosing(Tool) is None:  # Under a tool, all is tool I/O already.
+        run.mixed_roles = run.mixed_system = True
+    return Step(name=name, input=_query(call))
+
+
+def start_chat(call: Call) -> Run:
+    return Run(
+        name=type(call.instance).__name__,
+        input=call.arg("message"),
+        ids=Identity(session_id=session_of(call.instance._memory)),
+        mixed_roles=True,
+        mixed_system=True,
+        state=_CHATTING,
+    )
+
+
+def _query(call: Call) -> Any:
+    given = call.arg("str_or_query_bundle")
+    return getattr(given, "query_str", given)
+
+
+def finish(span: Span, response: Any) -> None:
+    fields = getattr(response, "__dict__", {})
+    if fields.get("response_gen"):
+        _follow(span, fields, "response_gen")
+    elif not span.held:
+        span.output = fields.get("response")
+
+
+def note_chat_stream(call: Call) -> None:
+    """The engine hands the stream to a thread or a task before it returns."""
+    run, fields = current(), vars(call.instance)
+    if run is not None and run.state is _CHATTING:
+        _follow(run, fields, "chat_stream" if fields["chat_stream"] else "achat_stream")
+
+
+def _follow(span: Span, fields: dict[str, Any], name: str) -> None:
+    """A streamed response calls the model only as it is read."""
+    span.state = []
+    fields[name] = follow(span, fields[name], _join_pieces, _read_piece if capturing() else None)
+    if span.held:
+        # An app that wants only the sources drops the answer unread. The span has children, so it stays.
+        weakref.finalize(fields[name], _end_unfinished, span).atexit = False
+
+
+def _end_unfinished(span: Span) -> None:
+    end(span, GeneratorExit())
+
+
+def _read_piece(span: Span, piece: Any) -> None:
+    if isinstance(text := getattr(piece, "delta", piece), str):
+        span.state.append(text)
+
+
+def _join_pieces(span: Span, _: None) -> None:
+    span.output = "".join(span.state) or None

@@ -1,0 +1,159 @@
+"""LlamaIndex: workflows and agents. A run goes on in tasks of its own, after `run` has returned a handler."""
+
+import asyncio
+import re
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct
+
+from turntrace.adapter import Call, Patch, enclosing, end
+from turntrace.diagnostics import guard
+from turntrace.patching.following import wrapper_for
+from turntrace.records import Identity, Run, Scope, Span, Step, Tool
+
+_PROMPT_FIELDS = ("user_msg", "query", "question", "prompt", "message", "input", "topic")
+_WRITTEN_CALL = re.compile(r"Action Input:|<execute>")  # By ReAct and CodeAct agents.
+_DEFAULT_STORE_KEY = "chat_history"
+# A context that is used again keeps the memory of its first run.
+_sessions: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+
+class _Progress(Struct):
+    waiting: bool = False  # For a human, as the last thing that it did.
+
+
+def start_run(call: Call) -> Run:
+    workflow, context, event = call.instance, call.arg("ctx"), call.arg("start_event")
+    given = call.kwargs if event is None else _fields(event)
+    resumed = context is not None and context.is_running
+    known = None if context is None else _sessions.get(context)
+    return Run(
+        name=_name(workflow),
+        input=None if resumed else _prompt(given),
+        ids=Identity(session_id=known or session_of(given.get("memory"))),
+        resumed=resumed,
+        # Observations, state, memory blocks and retrieved text all go as user text.
+        mixed_roles=True,
+        written_calls=_WRITTEN_CALL,
+        state=_Progress(),
+    )
+
+
+def _name(workflow: Any) -> Any:
+    if _is_a(workflow, "AgentWorkflow"):
+        return workflow.root_agent
+    return workflow.name if _is_a(workflow, "BaseWorkflowAgent") else type(workflow).__name__
+
+
+def session_of(memory: Any) -> str | None:
+    key = getattr(memory, "session_id", None) or getattr(memory, "chat_store_key", None)
+    return key if isinstance(key, str) and key != _DEFAULT_STORE_KEY else None
+
+
+def _prompt(given: dict[str, Any]) -> str | None:
+    """A start event may carry anything, such as documents, so only a field named like a prompt is one."""
+    history = given.get("chat_history")
+    newest = history[-1:] if isinstance(history, list) else []
+    for value in [given[name] for name in _PROMPT_FIELDS if name in given] + newest:
+        text = value.content if _is_a(value, "ChatMessage") and value.role == "user" else value
+        if isinstance(text, str):
+            return text
+    return None
+
+
+def watch_run(run: Run, handler: Any) -> None:
+    if run.ids is not None and run.ids.session_id:
+        _sessions[handler.ctx] = run.ids.session_id
+    handler._result_task.add_done_callback(partial(_end_run, run))
+    run.held = True
+
+
+def _end_run(run: Run, task: asyncio.Task[Any]) -> None:
+    error = None
+    with guard("ending a LlamaIndex run"):
+        error = None if task.cancelled() else task.exception()
+        if task.cancelled() or _is_a(error, "WorkflowCancelledByUser"):
+            # To pause for long, an app saves the context and cancels the run.
+            run.outcome = "paused" if run.state and run.state.waiting else "cancelled"
+        elif error is None:
+            event = task.result()
+            run.output = _answer(run, event.result if type(event).__name__ == "StopEvent" else event)
+    end(run, error)
+
+
+def _answer(run: Run, result: Any) -> Any:
+    if _is_a(result, "AgentOutput"):
+        return result.structured_response or result.response.content
+    if _is_a(result, "Response"):
+        return result.response  # Without its sources.
+    run.output_is_state = not isinstance(result, str)
+    return _fields(result) if _is_a(result, "StopEvent") else result
+
+
+def trace_step(call: Call) -> None:
+    function = call.arg("func")
+    if function.__module__.startswith("llama_index.core.agent."):
+        return
+    name, event = function.__name__, call.arg("event")
+    patch = Patch("", lambda call: _begun(Step(name=name, input=_fields(event))), _finish_step, opaque=True)
+    around = wrapper_for(patch, function, "llama-index", ["WaitingForEvent"])
+    call.replace("func", lambda **kwargs: around(function, None, (), kwargs))
+
+
+def _finish_step(step: Step, event: Any) -> None:
+    if _is_a(event, "InputRequiredEvent"):
+        _set_waiting(step.run, True)
+    if event is not None:
+        step.output = [_fields(each) for each in event] if isinstance(event, list) else _fields(event)
+    elif asyncio._get_running_loop() and (task := asyncio.current_task()) and task.cancelling():
+        step.outcome = step.outcome or "cancelled"  # The SDK holds the exception back until we have returned.
+
+
+def note_wait(scope: Scope, error: BaseException) -> None:
+    if _is_a(error, "WaitingForEvent") and isinstance(scope.parent, Step | Tool):
+        scope.parent.outcome = "paused"
+        _set_waiting(scope.run, True)
+
+
+def _begun(span: Span) -> Span:
+    _set_waiting(enclosing(Run), False)
+    return span
+
+
+def _set_waiting(run: Run | None, waiting: bool) -> None:
+    if run is not None and isinstance(run.state, _Progress):
+        run.state.waiting = waiting
+
+
+def start_tool(call: Call) -> Span:
+    event = call.arg("ev")
+    return _begun(Tool(name=event.tool_name, call_id=event.tool_id, input=event.tool_kwargs))
+
+
+def finish_tool(tool: Tool, event: Any) -> None:
+    result = event.tool_output
+    tool.output = result.content
+    if result.is_error:
+        tool.fail(type(result.exception).__name__ if result.exception else "tool_error", result.content)
+
+
+def note_active_agent(call: Call) -> None:
+    if (run := enclosing(Run)) is not None:
+        run.active_agent = call.arg("ev").current_agent_name
+
+
+def _fields(event: Any) -> dict[str, Any]:
+    """An event keeps what it was given apart from its declared fields."""
+    hidden = getattr(event, "__pydantic_private__", None) or {}
+    declared = getattr(type(event), "model_fields", {})
+    shown = {
+        name: getattr(event, name) for name, field in declared.items() if field.repr and not field.exclude
+    }
+    result = {} if hidden.get("_result") is None else {"result": hidden["_result"]}
+    return {**shown, **hidden.get("_data", {}), **result}
+
+
+def _is_a(value: Any, class_name: str) -> bool:
+    return any(kind.__name__ == class_name for kind in type(value).__mro__)
