@@ -4,7 +4,14 @@ from benchmarks.child.rewriters import start_rewriter
 from benchmarks.child.script import INSTRUCTIONS, OPENAI_MODEL, PROMPT, lookup
 
 REQUIREMENTS = ["strands-agents[openai]==1.72.0", "openai==3.77.0"]
-PEERS = {"openinference": ["openinference-instrumentation-strands-agents==0.1.12"]}
+PEERS = {
+    "openinference": [
+        "openinference-instrumentation-strands-agents==0.1.12",
+        # The newest that Strands' thread instrumentation allows.
+        "opentelemetry-distro==0.66b2",
+        "opentelemetry-exporter-otlp-proto-http==1.45.2",
+    ]
+}
 ENVIRONMENT = {"AWS_EC2_METADATA_DISABLED": "true"}
 
 
