@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from turntrace.settings import distro
+
 SECRET = "-".join(("sk", "lf", "0" * 20))
 KEYS = {"LANGFUSE_PUBLIC_KEY": "pk-lf-1", "LANGFUSE_SECRET_KEY": SECRET}
 LANGFUSE = KEYS | {"LANGFUSE_BASE_URL": "http://localhost:3000"}
@@ -123,6 +125,21 @@ def test_what_the_distro_writes_by_itself_is_not_the_users_choice(
         os.environ.setdefault(f"OTEL_{signal}_EXPORTER", "otlp")
     os.environ.setdefault("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
     assert (load().metrics is not None, list(load.to)) == (metrics, [name])
+
+    # A child, which may not load the distro, gets them in the order of a shell's hash table.
+    distro.remember()
+    monkeypatch.delitem(sys.modules, "opentelemetry.distro")
+    for variable in sorted(each for each in os.environ if each.startswith(("OTEL_", "PYTHONPATH"))):
+        os.environ[variable] = os.environ.pop(variable)
+    assert (load().metrics is not None, list(load.to)) == (metrics, [name])
+
+
+def test_the_users_exporters_count_though_a_pythonpath_comes_before_them(load, monkeypatch):
+    monkeypatch.setitem(sys.modules, "opentelemetry.distro", sys)
+    os.environ.pop("PYTHONPATH", None)
+    os.environ.update(PYTHONPATH="app", OTEL_TRACES_EXPORTER="otlp", OTEL_METRICS_EXPORTER="otlp", **OTLP)
+    os.environ.update(OTEL_LOGS_EXPORTER="otlp", OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
+    assert load().metrics is not None and list(load.to) == ["otlp"]
 
 
 def test_sampling_spares_local_and_the_otel_sampler_is_for_otlp_and_app(load):

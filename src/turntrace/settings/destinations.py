@@ -1,12 +1,11 @@
 """Which destinations are on, and what each samples and captures."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.settings import endpoints, names, values
+from turntrace.settings import distro, endpoints, names, values
 from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.policy import capture_policy
 from turntrace.settings.sources import CODE, Sources
@@ -118,7 +117,7 @@ def _is_grpc(sources: Sources) -> bool:
     if endpoints.otlp_option(sources, "traces", "protocol") is not None:
         return endpoints.speaks_grpc(sources)
     # Under the distro, gRPC's own port means that the user relies on the distro's default.
-    return "opentelemetry.distro" in sys.modules and str(address.value).strip().rstrip("/").endswith(":4317")
+    return distro.is_present() and str(address.value).strip().rstrip("/").endswith(":4317")
 
 
 def _exporters(sources: Sources, given: Any) -> list[Any]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from turntrace.printable import safe
-from turntrace.settings import files, names, values
+from turntrace.settings import distro, files, names, values
 from turntrace.settings.switch import tidy
 
 T = TypeVar("T")
@@ -19,14 +18,6 @@ D = TypeVar("D")
 CODE, ENVIRONMENT, PROJECT, USER = range(4)
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
-
-# What `opentelemetry-distro` adds to the environment when the user has not, in this order.
-_DISTRO_DEFAULTS = {
-    "OTEL_TRACES_EXPORTER": "otlp",
-    "OTEL_METRICS_EXPORTER": "otlp",
-    "OTEL_LOGS_EXPORTER": "otlp",
-    "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
-}
 
 
 class Given(Struct, frozen=True):
@@ -102,7 +93,7 @@ class Sources:
 
     def _add_environment(self) -> None:
         environment = dict(os.environ)
-        for name in _written_by_distro(environment):
+        for name in distro.written(environment):
             del environment[name]
         for key, variables in names.VARIABLES.items():
             for name in variables:
@@ -169,16 +160,3 @@ def _spelling(name: str) -> str:
 
 def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not tidy(value))
-
-
-def _written_by_distro(environment: Mapping[str, str]) -> list[str]:
-    """The environment keeps its order, and the distro appends to it after the launcher has set PYTHONPATH."""
-    if "opentelemetry.distro" not in sys.modules:
-        return []
-    position = {name: index for index, name in enumerate(environment)}
-    written, last = [], position.get("PYTHONPATH", -1)
-    for name, default in _DISTRO_DEFAULTS.items():
-        if environment.get(name) == default and position[name] > last:
-            written.append(name)
-        last = max(last, position.get(name, -1))
-    return written
