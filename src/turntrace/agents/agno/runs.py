@@ -1,0 +1,155 @@
+"""Agno: runs. One that fails, pauses or is cancelled returns as usual, with a status that says so."""
+
+from itertools import takewhile
+from typing import Any
+from weakref import WeakValueDictionary
+
+from msgspec import Struct
+
+from turntrace.adapter import Call, enclosing, end, start
+from turntrace.records import Identity, Run, Scope, Span, Tool
+
+_LAST_EVENTS = {
+    f"{kind}{ending}": status
+    for kind in ("Run", "TeamRun", "Workflow")
+    for ending, status in (
+        ("Completed", "COMPLETED"),
+        ("Paused", "PAUSED"),
+        ("Cancelled", "CANCELLED"),
+        ("Error", "ERROR"),
+    )
+}
+# Each puts what earlier turns gave in the system prompt, as a workflow's own agent does.
+_RETELLING_OPTIONS = ("add_session_state_to_context", "learning")
+# Session ids that Agno made up for an agent that stores nothing under them, and that agent.
+_idle_sessions: WeakValueDictionary[str, Any] = WeakValueDictionary()
+
+
+class Progress(Struct):
+    run_id: str | None
+    response: Any = None  # The SDK's own record of the run, which it fills in as it goes.
+
+
+def start_naming_session(call: Call) -> Scope | None:
+    owner = _owner(call)
+    return None if call.arg("session_id") or owner.session_id or owner.db else Scope(state=owner)
+
+
+def finish_naming_session(scope: Scope, ids: tuple[str, str | None]) -> None:
+    _idle_sessions[ids[0]] = scope.state
+
+
+def start_run(call: Call) -> Run:
+    response = call.arg("run_response")
+    prompt = _prompt(response.input.input_content) if response.input else None
+    return _run(call, prompt, Progress(response.run_id, response), response.session_id, response.user_id)
+
+
+def start_continued_run(call: Call) -> Run:
+    earlier, prompt = call.arg("run_response"), _prompt(call.arg("input"))
+    session_id, user_id = (
+        getattr(earlier, name, None) or call.arg(name) or getattr(call.instance, name)
+        for name in ("session_id", "user_id")
+    )
+    run = _run(call, prompt, Progress(earlier.run_id if earlier else call.arg("run_id")), session_id, user_id)
+    run.resumed = prompt is None
+    return run
+
+
+def start_workflow(call: Call) -> Run:
+    response, context = call.arg("workflow_run_response"), call.arg("run_context")
+    resumed = call.arg("start_step_index") is not None
+    prompt = None if resumed else _prompt(response.input)
+    run = _run(call, prompt, Progress(response.run_id, response), context.session_id, context.user_id)
+    run.resumed = resumed
+    return run
+
+
+def start_workflow_agent(call: Call) -> Run:
+    context, prompt = call.arg("run_context"), _prompt(call.arg("user_input"))
+    return _run(call, prompt, Progress(context.run_id), context.session_id, context.user_id)
+
+
+def _run(call: Call, prompt: Any, progress: Progress, session_id: Any, user_id: Any) -> Run:
+    owner = _owner(call)
+    return Run(
+        name=owner.name or type(owner).__name__,
+        input=prompt,
+        ids=Identity(session_id=None if session_id in _idle_sessions else session_id, user_id=user_id),
+        # Knowledge, dependencies, a tool's media and the answer that a parser model reads go as user text.
+        mixed_roles=True,
+        mixed_system=type(owner).__name__ == "WorkflowAgent" or any(map(vars(owner).get, _RETELLING_OPTIONS)),
+        state=progress,
+    )
+
+
+def _owner(call: Call) -> Any:
+    return call.instance or call.arg("agent") or call.arg("team")
+
+
+def _prompt(given: Any) -> Any:
+    """Of a list of messages, only the user's at its end are this prompt."""
+    items = given if isinstance(given, list) else [given]
+    if not any(_field(item, "role") for item in items):
+        return given
+    newest = takewhile(lambda item: _field(item, "role") == "user", reversed(items))
+    texts = []
+    for content in (_field(item, "content") for item in newest):
+        texts += [_field(part, "text") for part in reversed(content)] if type(content) is list else [content]
+    return "\n".join(text for text in reversed(texts) if isinstance(text, str)) or None
+
+
+def adopt(response: Any) -> None:
+    """A continued run may be loaded from the database, and first shows itself in a model call."""
+    run = enclosing(Run)
+    if run is not None and isinstance(run.state, Progress) and run.state.response is None and response:
+        run.state.run_id, run.state.response = response.run_id, response
+
+
+def read_event(run: Run, event: Any) -> None:
+    """The app may stop reading at the last event. A member's events come this way too."""
+    if type(event).__name__.endswith("RunOutput") and event.run_id == run.state.run_id:
+        finish_run(run, event)
+    status = _LAST_EVENTS.get(getattr(event, "event", ""))
+    if status is not None and event.run_id == run.state.run_id:
+        _conclude(run, status, run.state.response or event, event)
+
+
+def finish_run(run: Run, result: Any) -> None:
+    response = result if hasattr(result, "status") else run.state.response
+    if response is not None:
+        failures = (event for event in reversed(response.events or ()) if event.event.endswith("RunError"))
+        _conclude(run, response.status, response, next(failures, None))
+
+
+def _conclude(run: Run, status: str, response: Any, event: Any) -> None:
+    if run.outcome is not None:
+        return
+    if status == "ERROR":
+        text = _field(event, "error") or _field(event, "content") or response.content
+        run.fail(_field(event, "error_type") or "run_error", text if isinstance(text, str) else None)
+    elif status == "CANCELLED":
+        run.outcome = "cancelled"
+    elif status == "PAUSED":
+        run.outcome = "paused"
+        if run.parent is not None and not isinstance(run.parent, Run):
+            run.parent.outcome = "paused"
+        for tool in getattr(response, "tools", None) or ():
+            if tool.is_paused:
+                waiting = Tool(
+                    name=tool.tool_name, call_id=tool.tool_call_id, input=tool.tool_args, outcome="paused"
+                )
+                end(start(waiting, run))
+    elif status == "COMPLETED":
+        run.outcome, run.output = "ok", response.content
+        # A workflow's last step may give anything that it has gathered.
+        run.output_is_state = "Workflow" in type(response).__name__ and not isinstance(run.output, str)
+
+
+def note_stop(span: Span, error: BaseException) -> None:
+    if type(error).__name__ == "RunCancelledException":
+        span.outcome = "cancelled"
+
+
+def _field(value: Any, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
