@@ -132,7 +132,9 @@ class ClaudeApp(App):
         return ToolCall("Agent", arguments | {"run_in_background": False})
 
     def structured_reply(self, request, value):
+        if "Structured output provided successfully" in request.text:  # Older CLIs ask once more.
+            return self.answer_reply(request, "Done.")
         return self.tool_reply(request, [ToolCall("StructuredOutput", value)])
 
     def steady(self, text):
-        return re.sub(r"\b[0-9a-f]{16,}\b|duration_ms: \d+", "…", text)
+        return re.sub(r"\b[0-9a-f]{16,}\b|duration_ms: \d+|cch=\w+", "…", text)
