@@ -1,13 +1,19 @@
 """Turning tracing on and off. Starting only sets import hooks: no SDK, thread or connection."""
 
 import atexit
+import os
 import sys
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
-from turntrace import agents, process, state, transports
+from turntrace import agents, process, state, top_process, transports
 from turntrace.diagnostics import guard
 from turntrace.patching import hooks
+from turntrace.settings import distro
 from turntrace.settings.switch import switched_off
+
+_MOST_IMPORT_WAITS = 20
 
 # Inside `capture()`, where the app under test must not be able to name a real destination.
 capturing = False
@@ -46,20 +52,14 @@ def is_started() -> bool:
 
 def start() -> None:
     state.started = True
+    top_process.claim(_draw_at_exit)
+    distro.remember()
     hooks.install(transports.ADAPTERS | agents.ADAPTERS | process.adapters(), then=look_after_the_process)
-
-
-def _after_the_app() -> None:
-    """Set as early as can be, so that it runs after the app's own exit hooks, which may call a model."""
-    if lifecycle := sys.modules.get("turntrace.tracing.lifecycle"):
-        lifecycle.shut_down()
-
-
-atexit.register(_after_the_app)
 
 
 def stop() -> None:
     state.started = False
+    top_process.resign()
     hooks.remove()
     if sigterm := sys.modules.get("turntrace.process.sigterm"):
         sigterm.remove()
@@ -74,3 +74,31 @@ def look_after_the_process() -> None:
         lifecycle.watch()
         sigterm.install()
         hooks.install(process.WITH_AN_SDK)
+
+
+def _draw_at_exit(*arguments: Any) -> None:
+    from turntrace.view.farewell import draw_at_exit
+
+    draw_at_exit(*arguments)
+
+
+def _after_the_app() -> None:
+    """Set as early as can be, so that it runs after the app's own exit hooks, which may call a model."""
+    if lifecycle := sys.modules.get("turntrace.tracing.lifecycle"):
+        lifecycle.shut_down()
+
+
+def _finish_imports() -> None:
+    """A child would wait for ever on a module that another thread is importing for its first traced call."""
+    importing = getattr(import_module("importlib._bootstrap"), "_module_locks", {})
+    for _ in range(_MOST_IMPORT_WAITS):
+        ours = [name for name in list(importing) if name.startswith(("turntrace.", "opentelemetry."))]
+        if not ours:
+            return
+        with suppress(Exception):
+            import_module(ours[0])
+
+
+atexit.register(_after_the_app)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_finish_imports)

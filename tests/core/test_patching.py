@@ -263,6 +263,16 @@ def test_work_that_outlives_the_call_stays_inside_its_span(patched, captured):
     assert tree(captured.spans) == ONE_RUN
 
 
+def test_a_span_whose_later_work_is_dropped_unread_is_cancelled_and_keeps_its_children(patched, captured):
+    def finish(run, box):
+        box[0] = follow(run, box[0])
+
+    source = "def tool(): ...\ndef later(): yield\ndef run(): return [later(), tool()]"
+    patched(source, TOOL, Patch("acme:run", a_run, finish)).run().clear()
+    assert tree(captured.spans) == ONE_RUN
+    assert outcomes(captured.spans) == ["cancelled", "ok"]
+
+
 def test_arguments_are_found_by_position_or_keyword(patched, captured):
     acme = patched("def run(a, b=0): ...", Patch("acme:run", lambda call: Run(name=call.arg("b", "unset"))))
     acme.run(1, "second")

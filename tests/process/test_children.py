@@ -131,3 +131,24 @@ def test_restrictions_hold_in_any_child_even_outside_a_run(launch, model, otlp):
         span = otlp.one(f"chat narrowed-{how}")
         assert "Hi" in span["gen_ai.input.messages"]
         assert "Hello there" not in str(span.attributes)
+
+
+def test_a_fork_waits_for_the_imports_of_another_thread_s_first_call(launch, otlp):
+    forks = """
+        import os, signal, sys, threading, time, turntrace
+        record, importing = turntrace.record_usage, threading.Event()
+        def slowly(event, arguments):
+            if event == "exec" and arguments[0].co_filename.endswith("settings/load.py"):
+                importing.set()
+                time.sleep(0.3)
+        sys.addaudithook(slowly)
+        threading.Thread(target=record, args=["parent"]).start()
+        assert importing.wait(60)
+        if os.fork() == 0:
+            signal.alarm(60)
+            record("child")
+            sys.exit()
+        assert os.wait()[1] == 0
+    """
+    launch(forks, otlp, how="enabled")
+    assert sorted(span.name for span in otlp.spans) == ["chat child", "chat parent"]

@@ -111,6 +111,23 @@ def test_a_forked_child_that_is_stuck_in_native_code_can_be_terminated(launch, m
     assert launch(program(WARM, terminates), model, otlp).stdout.split() == ["-15"] * 4
 
 
+@pytest.mark.parametrize(
+    "ending", ["os._exit(0)", "sys.exit()", "turntrace.flush(); print('lived on', flush=True)"]
+)
+def test_sigterm_in_the_middle_of_a_flush_waits_for_it(launch, model, otlp, ending):
+    leaves = """
+        def signal_meanwhile(record):
+            if "last" in record["name"]:
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(0.1)
+            return record
+        import turntrace; turntrace.instrument(redact=signal_meanwhile, flush_interval=600)
+    """
+    done = launch(program(leaves, WARM, "ask('last')", ending), model, otlp, status=-signal.SIGTERM)
+    assert done.stdout == ""
+    assert otlp.named("chat last") or b"chat last" in launch.stored()
+
+
 def test_a_program_that_replaces_itself_delivers_first(launch, model, otlp):
     restarts = "ask(); os.execlp('true', 'true')"
     launch(program(WARM, restarts), model, otlp, env={"TURNTRACE_FLUSH_INTERVAL": 600})

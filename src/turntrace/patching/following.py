@@ -83,10 +83,14 @@ class Following:
 
     def dropped(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
         """Work that the app never began leaves no span, and no warning about an inner coroutine."""
-        if not self.stepped:
+        if self.stepped:
+            return
+        if self.span.held:  # Only the rest of its work was dropped.
+            spans.end(self.span, GeneratorExit())
+        else:
             spans.discard(self.span)
-            if coroutine is not None:
-                coroutine.close()
+        if coroutine is not None:
+            coroutine.close()
 
     def returned(self, result: Any) -> Any:
         self.read(self.patch.finish, result)

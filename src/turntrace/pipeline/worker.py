@@ -36,7 +36,8 @@ class Worker:
         self.unflushed = False
         self._unwinding = False
         self._make_locks()
-        self._busy = False
+        self._holder: int | None = None
+        self._afterwards: Callable[[], None] | None = None
         self._paused: list[bool] = []
         self._thread: threading.Thread | None = None
 
@@ -62,9 +63,9 @@ class Worker:
         self.used = self.unflushed = True
         if isinstance(item, Span) and item.interrupted:
             self._unwinding = True
-        if pipeline.app is not None and isinstance(item, Span) and item.outcome != "cancelled":
-            # The app may flush its own provider as soon as the call returns. A cancelled span may be
-            # ending inside a finalizer, where no lock can be taken, so that one is left to the thread.
+        if pipeline.app and isinstance(item, Span) and item.outcome != "cancelled" and not _discarded(item):
+            # The app may flush its own provider as soon as the call returns. A cancelled or discarded span
+            # may be ending inside a finalizer, where no lock can be taken, so it is left to the thread.
             self.drain()
         elif not self._woken and (
             self._bytes >= _WAKE_AT_BYTES
@@ -135,12 +136,23 @@ class Worker:
         if not self._lock.acquire(timeout=timeout):
             yield False
             return
-        was_busy, self._busy = self._busy, True
+        earlier, self._holder = self._holder, threading.get_ident()
         try:
-            yield not was_busy
+            yield earlier is None
         finally:
-            self._busy = was_busy
+            self._holder, afterwards = earlier, None
+            if earlier is None:
+                afterwards, self._afterwards = self._afterwards, None
             self._lock.release()
+            if afterwards is not None:
+                afterwards()
+
+    def after_this_turn(self, action: Callable[[], None]) -> bool:
+        """For a signal handler, which cannot wait for the code that it interrupted. False outside a turn."""
+        if self._holder != threading.get_ident():
+            return False
+        self._afterwards = action
+        return True
 
     def pause(self) -> None:
         """Before a fork. A child forked while the thread is inside an import would hang on that import."""
@@ -186,6 +198,11 @@ class Worker:
             self._pipelines[pipeline] = None
             with guard("processing a span"):
                 pipeline.process(item)
+
+
+def _discarded(span: Span) -> bool:
+    """A silent model call still matters at once, since tools may be waiting for it."""
+    return span.silent and not isinstance(span, Generation)
 
 
 def _size(item: Item) -> int:

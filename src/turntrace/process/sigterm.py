@@ -62,6 +62,9 @@ def _handle(number: int, frame: FrameType | None) -> None:
         # This may be gevent's hub, which must not wait.
         gevent = sys.modules["gevent"]
         gevent.get_hub().loop.run_callback_threadsafe(gevent.spawn, _deliver_and_die)
+    elif worker.after_this_turn(_deliver_and_die):
+        with suppress(RuntimeError):
+            threading.Timer(LONGEST_WAIT - 0.1, os.kill, (os.getpid(), number)).start()
     else:
         _deliver_and_die()
 
