@@ -30,7 +30,7 @@ app.model = "gemini-2.5-flash"
 
 def agent(name="assistant", *tools, **options):
     built = app.build(Agent(name, "Be brief."), **options)
-    built.tools = list(tools)
+    built.tools += tools
     return built
 
 
