@@ -32,7 +32,8 @@ def answer(question):
 """
 WORKERS = """
 if __name__ == "__main__":
-    import multiprocessing, sys
+    import multiprocessing, subprocess, sys
+    subprocess.run([sys.executable, "-c", "import agent; agent.answer('hi')"], env={**os.environ})
     workers = [multiprocessing.get_context("spawn").Process(target=answer, args=("hi",)) for _ in range(2)]
     [each.start() for each in workers]
     [each.join() for each in workers]
@@ -57,7 +58,12 @@ def test_with_nothing_configured_only_the_top_process_draws_its_last_trace(launc
     result = launch(["turntrace", "run", "python", "agent.py", "--help"], model, how="command", status=7)
     assert result.stdout == "['--help']\n"
     assert result.stderr.count("chat gpt-5") == result.stderr.count("turntrace setup") == 1
-    assert len(json.loads(command(launch, "list", "--json").stdout)) == 3 + hasattr(os, "fork")
+    assert len(json.loads(command(launch, "list", "--json").stdout)) == 4 + hasattr(os, "fork")
+
+
+def test_a_child_of_oh_my_pi_draws_nothing_into_its_tools_output(launch, model, tmp_path):
+    done = launch(AGENT + "answer('hi')", model, how="enabled", env={"TURNTRACE_HANDOVER": tmp_path})
+    assert done.stderr == ""
 
 
 def test_the_conversation_is_told_once_and_an_ascii_terminal_can_show_it(launch, model, otlp):

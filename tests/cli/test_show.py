@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from turntrace.cli.moments import Moment
 from turntrace.view.text import compact, duration, money, new_console
 from turntrace.view.trace import draw
 from turntrace.view.tree import ordered
@@ -196,3 +197,22 @@ def test_figures_round_without_misleading():
         "$1,234.50",
     ]
     assert [*map(compact, (9999, 12_345, 999_999, 2 * 10**9))] == ["9999", "12.3k", "1.0M", "2.0B"]
+
+
+def test_a_tool_with_no_call_id_is_told_once(cli):
+    def message(role, **part):
+        return json.dumps([{"role": role, "parts": [{"id": "c1", **part}]}])
+
+    run = span("invoke_agent planner", seconds=4)
+    first = span("chat m", run, answer=message("assistant", type="tool_call", name="add", arguments={"a": 1}))
+    tool = span("execute_tool add", first, 1)
+    tool.attributes |= {"gen_ai.tool.call.arguments": '{"a":1}', "gen_ai.tool.call.result": "two"}
+    second = span("chat m", run, 2, prompt=message("tool", type="tool_call_response", response="two"))
+    store([first, tool, second, run])
+    told = [line.split() for line in cli("show").lines if line.startswith(("call ", "result "))]
+    assert told == [["call", "add", '{"a":1}'], ["result", "two"]]
+
+
+def test_odd_numbers_and_dates_get_an_answer(cli):
+    assert "must be a number" in cli("test", "--timeout", "nan", status=2).err
+    assert Moment().convert("9999-12-31T23:59-23:00", None, None) == 2**63 - 1

@@ -4,6 +4,7 @@ import pytest
 
 from turntrace.cli.trusting import trust
 from turntrace.settings.model import PRESETS
+from turntrace.settings.sources import Sources
 
 LANGFUSE = '[langfuse]\npublic_key = "public"\nsecret_key = "secret"\nbase_url = "http://localhost:3000"\n'
 PROJECT = 'privacy = "full-debug"\nredact = "hook:run"\n[otlp]\nendpoint = "http://localhost:1"\n'
@@ -98,3 +99,8 @@ def test_keys_without_a_url_do_not_go_to_the_cloud_when_another_source_names_a_s
     user_file.write_text('[langfuse]\nbase_url = "http://localhost:3000"')
     load(LANGFUSE_PUBLIC_KEY="public", LANGFUSE_SECRET_KEY="secret")
     assert list(load.to) == ["local"] and "same place" in load.warnings[0]
+
+
+def test_a_warning_spells_out_the_escape_codes_in_a_name():
+    [problem] = Sources({"a\x1b[2Jb": 1}, alone=True).problems
+    assert problem == "instrument(a\\x1b[2Jb=) is not a setting"

@@ -1,5 +1,6 @@
 """Every command and its options. Each imports its work only when it runs, which keeps `--help` quick."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,15 @@ _limit = click.option(
 def _timeout(default: float) -> Callable[[Callable[..., int]], Callable[..., int]]:
     seconds = click.FloatRange(0, 86_400, min_open=True)
     words = f"The time limit. [default: {default:g}]"
-    return click.option("--timeout", type=seconds, default=default, metavar="SECONDS", help=words)
+    return click.option(
+        "--timeout", type=seconds, default=default, metavar="SECONDS", help=words, callback=_a_number
+    )
+
+
+def _a_number(context: click.Context, parameter: click.Parameter, value: float) -> float:
+    if math.isnan(value):  # It passes every check of a range.
+        raise click.BadParameter("it must be a number.")
+    return value
 
 
 def _trace_ids(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:

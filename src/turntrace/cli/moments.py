@@ -18,6 +18,7 @@ _SECONDS = {
     )
     for spelling in spellings.split()
 }
+_LATEST_NS = 2**63 - 1
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
@@ -34,6 +35,6 @@ class Moment(click.ParamType):  # type: ignore[type-arg]
         if text in _DAYS_AGO:
             text = str(date.today() - timedelta(_DAYS_AGO[text]))
         try:
-            return max(1, int(datetime.fromisoformat(text.upper()).timestamp() * 1e6) * 1000)
+            return min(max(1, int(datetime.fromisoformat(text.upper()).timestamp() * 1e6) * 1000), _LATEST_NS)
         except (ValueError, OverflowError, OSError):
             self.fail("give an age such as 30m, 24h or 7d, or a date such as 2026-03-31.", param, ctx)

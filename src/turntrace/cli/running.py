@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from turntrace import top_process
 from turntrace.agents.pi import launch
 from turntrace.settings.switch import switched_off
 
@@ -16,6 +17,7 @@ _CHECK = "import sys; sys.exit(0 if 'turntrace.auto' in sys.modules else 3)"
 
 
 def run(command: list[str]) -> int:
+    top_process.resign()
     if launch.is_pi(command):
         return launch.run(command)
     program = shutil.which(command[0])

@@ -2,9 +2,6 @@
 
 import os
 
-# This module is loaded as tracing starts, so a process with another id is a forked one.
-STARTED_IN = os.getpid()
-
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
     ("false", "0", "no", "off"), False
 )

@@ -24,16 +24,24 @@ class Said(NamedTuple):
 def transcript(nodes: list[Node]) -> Iterator[Said]:
     """Every request repeats the history, so of an input only what is new is kept."""
     seen: set[tuple[str, str]] = set()
-    # A tool's own span tells its call and its result best.
+    # A tool's own span tells its call and its result best. Without an id, only the words match them.
+    without_id: set[tuple[str, str]] = set()
     for node in nodes:
-        if node.row.kind == "tool" and _first(node, _INPUTS) is not None:
-            seen.add(("call", str(node.span.attributes.get("gen_ai.tool.call.id"))))
+        if node.row.kind == "tool" and _call_id(node) is None:
+            without_id.update(_wording(said) for said, _ in (*_opening(node), *_closing(node)))
+        elif node.row.kind == "tool" and _first(node, _INPUTS) is not None:
+            seen.add(("call", str(_call_id(node))))
     for node, closing in _visits(nodes):
         for said, repeats in _closing(node) if closing else _opening(node):
             mark = (said.speaker, said.call_id or said.text.strip())
-            if said.text.strip() and not (repeats and mark in seen):
+            told = mark in seen or (without_id and said.call_id and _wording(said) in without_id)
+            if said.text.strip() and not (repeats and told):
                 yield said
             seen.add(mark)
+
+
+def _wording(said: Said) -> tuple[str, str]:
+    return said.speaker, "".join(said.text.split())
 
 
 def _visits(nodes: list[Node]) -> Iterator[tuple[Node, bool]]:

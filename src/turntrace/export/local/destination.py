@@ -1,15 +1,14 @@
 """Writes spans to the store, and draws the last trace at exit when they go nowhere else."""
 
 import os
-import sys
 import time
 
+from turntrace import top_process
 from turntrace.diagnostics import warn_once
 from turntrace.export.encoding import encode_spans
 from turntrace.export.local import files, index
 from turntrace.finished import Delivery, FinishedLog, FinishedSpan, Score
 from turntrace.settings.model import DestinationSettings, Settings
-from turntrace.settings.switch import STARTED_IN
 
 
 class LocalDestination:
@@ -56,11 +55,10 @@ class LocalDestination:
             delivery.error = None
 
     def wait(self, timeout: float, exiting: bool) -> Delivery:
-        if exiting and self.settings.prints and self.last_trace_id != self._drawn_trace_id and _is_top():
+        draw = top_process.drawer() if exiting and self.settings.prints else None
+        if draw is not None and self.last_trace_id != self._drawn_trace_id:
             self._drawn_trace_id = self.last_trace_id
-            from turntrace.view.farewell import draw_at_exit
-
-            draw_at_exit(self._all.directory, self.last_trace_id, self._opened_ns, self.settings.implicit)
+            draw(self._all.directory, self.last_trace_id, self._opened_ns, self.settings.implicit)
         return self.status()
 
     def status(self) -> Delivery:
@@ -105,11 +103,3 @@ class LocalDestination:
             f"the local store passed {files.MOST_BYTES // 10**6} MB, so its oldest {count} spans are removed",
             "local cap",
         )
-
-
-def _is_top() -> bool:
-    """False in a worker, and in a process that a traced one started."""
-    workers = sys.modules.get("multiprocessing.process")
-    if workers is not None and workers.parent_process() is not None:
-        return False
-    return os.getpid() == STARTED_IN and "turntrace=" not in os.environ.get("TRACESTATE", "")
