@@ -43,10 +43,6 @@ def overflow_once(llm):
     vars(llm)["call"] = overflow
 
 
-def has_weather(output):
-    return "warm" not in output.raw, output.raw if "warm" not in output.raw else "Give a number."
-
-
 class CrewAIApp(App):
     @cached_property
     def llm(self):
@@ -100,8 +96,9 @@ class CrewAIApp(App):
             messages = []
             for prompt, answer in zip(prompts, answers, strict=False):
                 messages += [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
-            built = self.build(agent, llm=self.llm.model_copy())
+            built = self.build(agent)
             if turn == 2:
+                built.llm = LLM(model=self.model)  # Each summary is asked for in a new event loop.
                 overflow_once(built.llm)
             answers.append(built.kickoff([*messages, {"role": "user", "content": prompts[turn]}]).raw)
         return answers
@@ -117,13 +114,16 @@ class CrewAIApp(App):
             unregister_before_tool_call_hook(allow)
 
     def structured(self, agent, prompt):
-        options = {"output_pydantic": Weather, "guardrail": has_weather}
-        return self.crew(agent, prompt, options).kickoff().pydantic.model_dump()
+        crew = self.crew(agent, prompt, {"output_pydantic": Weather})
+        crew.agents[0].max_retry_limit = 1
+        return crew.kickoff().pydantic.model_dump()
 
     def steps(self, agent, prompt):
         built = self.build(agent)
 
         class Report(Flow):
+            _skip_auto_memory = True  # It is slow to load.
+
             @start()
             def prepare(self):
                 return self.state["question"]

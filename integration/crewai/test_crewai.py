@@ -102,6 +102,14 @@ def test_a_task_that_is_tried_again_stays_one_run(model, otlp):
     assert [span.outcome for span in root.walk()] == ["ok", "ok", "error", "ok"]
 
 
+def test_a_guardrails_retry_stays_in_its_tasks_run(model, otlp):
+    model.script = [Reply("Hmm."), Reply("Done.")]
+    agent = member()
+    checked = task(agent, guardrail=lambda output: (output.raw == "Done.", output.raw))
+    Crew(agents=[agent], tasks=[checked]).kickoff()
+    assert outline(*roots_in(otlp)) == [CREW, RUN, CHAT, CHAT]
+
+
 def test_tool_calls_written_as_text_are_tools_and_tool_content(otlp):
     answers = [*map(written, ("lookup", "broken")), "Thought: I know.\nFinal Answer: Take a hat."]
     crew_of(member(llm=InProcessModel(model="local", answers=answers))).kickoff()
