@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
@@ -16,6 +17,7 @@ from turntrace.finished import Attributes, FinishedEvent, FinishedLog, FinishedS
 from turntrace.settings.model import Settings
 
 _SAMPLED, _KNOWS_IF_REMOTE, _PARENT_IS_REMOTE = 0x1, 0x100, 0x200
+_LONGEST_LABEL = 48
 _SEVERITIES = {"debug": 5, "info": 9, "warn": 13, "error": 17}
 
 
@@ -101,13 +103,28 @@ def _add_span(spans: Any, span: FinishedSpan) -> None:
         start_time_unix_nano=_time(span.start_ns),
         end_time_unix_nano=_time(span.end_ns),
     )
-    _fill(encoded.attributes, span.attributes)
+    labels, others = [], {}
+    for key, value in span.attributes.items():
+        if type(value) is str and len(value) <= _LONGEST_LABEL:
+            labels.append(_span_with(key, value))
+        else:
+            others[key] = value
+    encoded.MergeFromString(b"".join(labels))
+    _fill(encoded.attributes, others)
     for event in span.events:
         added = encoded.events.add(name=well_formed(event.name), time_unix_nano=_time(event.time_ns))
         _fill(added.attributes, event.attributes)
     if span.failed:
         encoded.status.code = Status.STATUS_CODE_ERROR
         encoded.status.message = well_formed(span.status_message)
+
+
+@lru_cache(maxsize=512)
+def _span_with(key: str, value: str) -> bytes:
+    """Most short texts repeat from span to span, and merging one is much cheaper than setting it."""
+    span = Span()
+    _fill(span.attributes, {key: value})
+    return span.SerializeToString()
 
 
 def _time(time_ns: int) -> int:
@@ -121,6 +138,8 @@ def _fill(pairs: Any, attributes: Mapping[str, Any]) -> None:
             pair.key = key
             if type(value) is str:
                 pair.value.string_value = value
+            elif type(value) is int:
+                pair.value.int_value = value
             else:
                 _set(pair.value, value)
         except (ValueError, TypeError, OverflowError):

@@ -66,12 +66,12 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
         span.run = parent if isinstance(parent, Run) else parent.run
         span.under_tool = parent.under_tool or isinstance(parent, Tool)
     run = span.run
-    if isinstance(span, Generation | Scope):
+    if isinstance(span, Scope):
         span.purpose = span.purpose or purpose
-    if isinstance(span, Generation):
+    elif isinstance(span, Generation):
         span.sightings = sightings.open_now()
         by_tool = span.under_tool if parent is None else isinstance(parent, Tool)
-        span.purpose = span.purpose or ("tool" if by_tool else None)
+        span.purpose = span.purpose or purpose or ("tool" if by_tool else None)
         if run is not None:
             span.agent = span.agent or run.active_agent or run.name
             run.unread[span] = None
@@ -139,11 +139,11 @@ def receive(generation: Generation, chunk: bytes) -> None:
     if generation.ended or generation.silent:
         return
     chunks = generation.chunks
-    generation.last_read_ns = now = time_ns()
-    generation.times.append(now)
+    generation.times.append(time_ns())
     chunks.append(chunk)
     if len(chunks) >= _CHUNKS_IN_A_PIECE or len(chunk) >= _LARGE_CHUNK:
         piece = Piece(generation, chunks, generation.times)
+        generation.last_read_ns = piece.times[-1]
         generation.chunks, generation.times = [], []
         worker.submit(generation.pipeline, piece)
 
@@ -152,7 +152,7 @@ def abandon(generation: Generation) -> None:
     """End a stream that the app has closed or dropped, at the last chunk that it read."""
     if not generation.ended:
         _cancel(generation, sys.exception())
-        generation.end_ns = generation.last_read_ns if generation.idle else 0
+        generation.end_ns = max([generation.last_read_ns, *generation.times[-1:]]) if generation.idle else 0
         end(generation)
 
 

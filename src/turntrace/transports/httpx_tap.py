@@ -40,9 +40,9 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send | None
     call = asking = None
     with guard("reading a request"):
         request = args[0] if args else kwargs.get("request")
-        if request is not None and (api := api_of(request.method, request.url.path)):
+        if request is not None and (api := api_of(request.method, path := request.url.path)):
             url, body = request.url, getattr(request, "_content", None)  # A streamed upload has none.
-            call = begin("httpx", api, url.scheme, url.host, url.port, url.path, body)
+            call = begin("httpx", api, url.scheme, url.host, url.port, path, body)
             if call and call.generation.pipeline.settings.stream_usage:
                 asking = usage_request(call.generation, package, Call(send, None, args, kwargs))
     return call, asking

@@ -1,8 +1,10 @@
 """What every HTTP transport does around a send: opening the model call, once, and noting its answer."""
 
+import re
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
+from functools import lru_cache
 from time import time_ns
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +17,7 @@ from turntrace.transports.retries import ATTEMPTS
 from turntrace.wire.routes import api_for, fetched_api_for
 
 _REDIRECTS = (301, 302, 303, 307, 308)
+_find_message_stop = re.compile(rb"event: message_stop\n").search
 _BEDROCK_TOKENS = {
     "input": "x-amzn-bedrock-input-token-count",
     "output": "x-amzn-bedrock-output-token-count",
@@ -25,6 +28,7 @@ _BEDROCK_TOKENS = {
 _apis_called: set[str] = set()  # A fetch can only be of a call that this process has made.
 
 
+@lru_cache(maxsize=128)
 def api_of(method: str, path: str) -> str | None:
     if method == "POST" and (api := api_for(path)):
         return api
@@ -106,7 +110,10 @@ def passing(generation: Generation, chunk: bytes) -> None:
     """Note a chunk on its way to the app. Some clients stop at the last event and never close the stream."""
     receive(generation, chunk)
     generation.idle = True
-    if chunk.endswith(b"data: [DONE]\n\n") or b"event: message_stop\n" in chunk:
+    if generation.api == "anthropic.messages":
+        if _find_message_stop(chunk):
+            end(generation)
+    elif chunk[-14:] == b"data: [DONE]\n\n":
         end(generation)
 
 

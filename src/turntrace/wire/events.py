@@ -1,11 +1,11 @@
 """Cuts a text stream into its events: server-sent events, or a JSON document on each line."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 
 _DATA = re.compile(rb"\ndata:([^\n]*)")
+# An event's only data line, as nearly every server sends. Data in any other form is found as empty.
+_ONLY_DATA = re.compile(rb"\n(?:data:([^\n]*+)\n(?=\n)|data:|[ \t]*+\{)")
 
 
 class Batch:
@@ -30,9 +30,8 @@ class Batch:
     def after(self, start: int) -> list[bytes]:
         """The data of every event past `start`."""
         text = self.text
-        found = _DATA.findall(text, start)
-        if len(found) == text.count(self._separator, start) - 1 and text.find(b"\n{", start) < 0:
-            return found  # One data line to an event, as nearly every server sends.
+        if all(found := _ONLY_DATA.findall(text, start)):
+            return found
         return [data for event in text[start:].split(self._separator) if (data := _data(b"\n" + event))]
 
     def marked(self, start: int, marks: Sequence[re.Pattern[bytes]], last: bytes | None) -> list[bytes]:
@@ -51,8 +50,11 @@ class Batch:
     def time_of(self, end: int) -> int:
         """When the chunk that completed the event ending at `end` was read."""
         needed = end + len(self._separator) - self._carried
-        index = bisect_left(list(accumulate(map(len, self._chunks))), needed)
-        return self._times[min(index, len(self._times) - 1)]
+        for chunk, time in zip(self._chunks, self._times, strict=False):
+            needed -= len(chunk)
+            if needed <= 0:
+                return time
+        return self._times[-1]
 
 
 class Splitter:

@@ -1,5 +1,7 @@
 """Which wire format a URL path speaks. Every HTTP request of the app passes here, so it stays light."""
 
+from functools import lru_cache
+
 # By the path's last segment, or its custom method after a colon: (the format, what else the path must hold).
 _ENDINGS = {
     "completions": ("openai.completions", ""),
@@ -25,6 +27,7 @@ _ENDINGS = {
 }
 
 
+@lru_cache(maxsize=128)
 def api_for(path: str) -> str | None:
     """The format of a POST to `path`. Other services have such paths too, so the body has the last word."""
     path = path.rstrip("/")
