@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from turntrace.api import context, flush, record_usage, score, status, trace_id
     from turntrace.capturing import capture
     from turntrace.instrumentor import TurntraceInstrumentor
+    from turntrace.notebook import show
     from turntrace.startup import instrument, uninstrument
-    from turntrace.view.notebook import show
 
 _HOMES = {
     "TurntraceInstrumentor": "instrumentor",
@@ -21,7 +21,7 @@ _HOMES = {
     "instrument": "startup",
     "record_usage": "api",
     "score": "api",
-    "show": "view.notebook",
+    "show": "notebook",
     "status": "api",
     "trace_id": "api",
     "uninstrument": "startup",

@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from turntrace import agents, process, state, top_process, transports
+from turntrace import registry, state, top_process
 from turntrace.diagnostics import guard
 from turntrace.patching import hooks
 from turntrace.settings import distro
@@ -51,10 +51,10 @@ def is_started() -> bool:
 
 
 def start() -> None:
-    state.started = True
+    state.started, state.stop = True, stop
     top_process.claim(_draw_at_exit)
     distro.remember()
-    hooks.install(transports.ADAPTERS | agents.ADAPTERS | process.adapters(), then=look_after_the_process)
+    hooks.install(registry.at_start(), then=look_after_the_process)
 
 
 def stop() -> None:
@@ -73,7 +73,7 @@ def look_after_the_process() -> None:
 
         lifecycle.watch()
         sigterm.install()
-        hooks.install(process.WITH_AN_SDK)
+        hooks.install(registry.WITH_AN_SDK)
 
 
 def _draw_at_exit(*arguments: Any) -> None:

@@ -30,7 +30,7 @@ FEATURES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Sdk:
-    adapter: str  # Its key in `turntrace.agents.ADAPTERS`.
+    adapter: str  # Its key in `turntrace.registry.AGENTS`.
     app: Path  # A file with one subclass of `App`.
     model: str  # One that genai-prices knows.
     api: str  # The `turntrace.api` of its generations.

@@ -314,10 +314,10 @@ async def target_moved(stage):
     """The adapter is pointed at a name that is not there, which is what it meets when an SDK renames one."""
     from msgspec.structs import replace
 
-    from turntrace.agents import ADAPTERS
+    from turntrace.registry import AGENTS
 
     turntrace.uninstrument()
-    module = importlib.import_module(f"turntrace.{ADAPTERS[os.environ['CONTRACT_ADAPTER']][0]}")
+    module = importlib.import_module(f"turntrace.{AGENTS[os.environ['CONTRACT_ADAPTER']][0]}")
     patches = list(module.ADAPTER.patches)
     index = next(index for index, patch in enumerate(patches) if not patch.optional)
     target = patches[index].target

@@ -3,9 +3,9 @@
 from collections import OrderedDict
 from functools import lru_cache
 
+from turntrace.privacy import ceiling
 from turntrace.records import Identity, Run, Span
 from turntrace.settings.model import Settings
-from turntrace.tracing import ceiling
 
 _MOST_SESSIONS = 20_000
 

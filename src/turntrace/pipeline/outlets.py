@@ -13,10 +13,10 @@ from turntrace.export.sampling import sampled
 from turntrace.finished import Delivery, Destination, FinishedLog, Score
 from turntrace.pipeline import scores
 from turntrace.pipeline.identity import PromptNumbers, agent_name, identity_of
+from turntrace.privacy import ceiling
 from turntrace.privacy.gate import Gate
 from turntrace.records import Event, Generation, Identity, Run, Span, Trace
 from turntrace.settings.model import Settings
-from turntrace.tracing import ceiling
 
 
 class Outlets:

@@ -6,7 +6,7 @@ from typing import Any
 from turntrace.adapter import Adapter, Wrap
 from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
-from turntrace.process import lambda_handler
+from turntrace.registry import lambda_handler
 
 _LONGEST_FLUSH = 2.0
 

@@ -5,10 +5,9 @@ from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, current, enclosing
 from turntrace.diagnostics import guard
-from turntrace.process import restrictions
 from turntrace.process.handover import within
 from turntrace.records import Tool
-from turntrace.tracing import origin
+from turntrace.tracing import origin, restrictions
 from turntrace.tracing.spans import switched_on
 
 # A pool's worker outlives the run that happened to start it, so it is started outside that run.

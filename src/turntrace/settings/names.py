@@ -1,6 +1,6 @@
 """Every setting: its key in code and files, and its names in the environment."""
 
-from turntrace import agents, process, transports
+from turntrace import registry
 from turntrace.settings.model import CONTENT_KINDS
 
 LIMITS = (
@@ -68,7 +68,7 @@ KEYS: dict[str, str] = {
 
 def adapters() -> dict[str, str]:
     """Each adapter's module, by the name that `TURNTRACE_DISABLE` takes."""
-    tables = agents.ADAPTERS | transports.ADAPTERS | process.adapters() | process.WITH_AN_SDK
+    tables = registry.at_start() | registry.WITH_AN_SDK
     return {name: f"turntrace.{module}" for name, (module, _) in tables.items()}
 
 

@@ -9,9 +9,8 @@ import threading
 from turntrace import state
 from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
-from turntrace.process import restrictions
 from turntrace.records import Generation, ids
-from turntrace.tracing import origin, runtime, spans
+from turntrace.tracing import origin, restrictions, runtime, spans
 from turntrace.tracing.activation import current
 
 # Left of a time limit for the thread that waits on it to wake and leave.

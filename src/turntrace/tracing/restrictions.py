@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping
 
-from turntrace import startup
+from turntrace import state
 from turntrace.pipeline.identity import identity_of
+from turntrace.privacy import ceiling
 from turntrace.records import Identity
-from turntrace.tracing import ceiling
 from turntrace.tracing.activation import CONTEXT, current
 
 _SWITCH = "TURNTRACE_ENABLED"
@@ -31,5 +31,5 @@ def impose(environment: Mapping[str, str]) -> None:
     """In a child that has read its environment already. It holds on every thread, and in its children."""
     os.environ.update(environment)
     ceiling.reload()
-    if _SWITCH in environment:
-        startup.stop()
+    if _SWITCH in environment and state.stop is not None:
+        state.stop()
