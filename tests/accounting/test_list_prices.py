@@ -203,3 +203,10 @@ REGIONAL = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 )
 def test_the_seller_and_the_model_that_served_set_the_price(account, model, facts, rate):
     assert total(account(model, {"input": 1000}, **facts)) == (rate and rate * 1000)
+
+
+def test_an_attempt_that_a_fallback_replaced_is_priced_as_the_model_that_was_asked(account):
+    declined = Iteration(usage=Usage(input=2000, output=300), model="claude-opus-4-6", in_totals=False)
+    passes = [declined, Iteration(usage=Usage(**PLAIN))]
+    found = account(SONNET, PLAIN, asked="claude-opus-4-6", iterations=passes)
+    assert found["cost"] == micro(input=1000 * 3, output=100 * 15, advisor=2000 * 5 + 300 * 25)

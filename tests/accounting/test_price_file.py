@@ -97,6 +97,8 @@ def test_output_without_a_price_is_not_free(priced):
         ("\nacme = 3", "line 2: expected a model's name"),
         ("\n[acme]\n", "line 2: the `input` price is missing"),
         ("[acme]\ninput = 1".encode("utf-16"), "line 1 is not UTF-8"),
+        ('{"data": [{"id": "acme", "pricing": {\n"prompt": "0.000002"}}]}', "line 2: .* price per token"),
+        ('\nunit = "1k tokens"\n[acme]\ninput = 1\noutput = 1', "line 2: prices must be per million"),
         ("", "lists no model"),
         ("#" * 5_000_001, "larger than 5 MB"),
         ('{"a":' * 100_000, "nested too deeply"),
@@ -127,3 +129,25 @@ def test_the_manuals_examples_work(priced, caplog):
         0.003
     ] * 2
     assert not caplog.records
+
+
+def test_conditions_may_stand_at_the_end_of_a_prices_name(priced, caplog):
+    account = priced("""{"unit": "USD per 1M tokens", "acme": {
+        "input_cost_per_token": 2e-6, "input_cost_per_token_above_200k_tokens": 4e-6,
+        "input_cost_per_token_batches": 1e-6, "cache_creation_input_token_cost": 3e-6,
+        "cache_creation_input_token_cost_above_1hr": 5e-6, "supported_endpoints": ["/v1/batch"]}}""")
+    costs = [
+        account("acme", usage, service_tier=tier)["gen_ai.usage.cost"]
+        for usage, tier in (
+            ({"input": 100_000}, None),
+            ({"input": 300_000}, None),
+            ({"input": 100_000}, "batch"),
+            ({"cache_write": 100_000, "cache_write_1h": 100_000}, None),
+        )
+    ]
+    assert costs == pytest.approx([0.2, 1.2, 0.1, 0.5]) and not caplog.messages
+
+
+def test_a_tier_keeps_the_standard_input_price(priced):
+    account = priced("[acme]\ninput = 2\noutput = 8\n[acme.flex]\noutput = 4")
+    assert account("acme", USAGE, service_tier="flex")["gen_ai.usage.cost"] == pytest.approx(2 + 2 + 4)

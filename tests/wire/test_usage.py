@@ -71,6 +71,21 @@ def test_gemini_buckets_add_up_to_the_total(prompt, tools, cached, answer, thoug
             },
             Usage(input=100, output=20, input_audio=70, output_audio=15),
         ),
+        ({"prompt_token_details": {"cached_tokens": 60}}, Usage(input=40, cache_read=60, output=20)),
+        ({"total_tokens": 120, "cache_read_input_tokens": 500}, Usage(input=100, cache_read=500, output=20)),
+        (
+            {"total_tokens": 120, "cache_read_input_tokens": 90, "cache_creation_input_tokens": 500},
+            Usage(input=10, cache_read=90, cache_write=500, output=20),
+        ),
+        (
+            {
+                "input_tokens_details": {
+                    "cache_write_tokens": 90,
+                    "cache_write_tokens_details": {"ttl_12h_tokens": 60, "ttl_30m_tokens": 30},
+                }
+            },
+            Usage(input=10, cache_write=90, cache_write_1h=60, output=20),
+        ),
         ({"prompt_tokens": "100", "completion_tokens": 20.0}, Usage(input=100, output=20)),
         ({"prompt_tokens": None, "completion_tokens": None}, None),
     ],
@@ -93,6 +108,7 @@ def test_chat_dialects(stated, expected):
 )
 def test_a_reported_cost(stated, cost):
     assert chat(**stated).cost == cost
+    assert ANTHROPIC.read_plain({"usage": {"input_tokens": 1, **stated}}).cost == cost
 
 
 def test_groq_puts_a_streams_usage_in_its_own_field():
@@ -197,3 +213,19 @@ def test_embeddings_count_their_input_and_keep_no_vectors(api, body):
     reader.feed([encoded(body)], [0])
     reply = reader.finish()
     assert (reply.usage, reply.complete, reply.raw) == (Usage(input=7), True, None)
+
+
+def test_a_stream_that_falls_back_belongs_to_the_model_that_answered():
+    served = {"input_tokens": 400, "output_tokens": 20}
+    passes = [
+        {"type": "message", "model": "silent", "input_tokens": 500, "output_tokens": 0},
+        {"type": "message", "model": "halting", "input_tokens": 500, "output_tokens": 7},
+        {"type": "fallback_message", "model": "willing", **served},
+    ]
+    last = {"type": "message_delta", "usage": served | {"iterations": passes}}
+    reply = ANTHROPIC.read(ANTHROPIC.chunks([*ANTHROPIC.events[:-2], last]))
+    assert (reply.model, reply.usage.input, reply.usage.output) == ("willing", 400, 20)
+    assert reply.iterations == [
+        Iteration(usage=Usage(input=500, output=7), model="halting", in_totals=False),
+        Iteration(usage=Usage(input=400, output=20)),
+    ]

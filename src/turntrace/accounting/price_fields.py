@@ -15,7 +15,8 @@ _UNITS = {unit: unit for unit in (*TOKEN_UNITS, *_FEE_UNITS)} | {
     **dict.fromkeys(("cache_creation", "cache_creation_input", "input_cache_creation"), "cache_write"),
     "input_cache_read": "cache_read",
     "input_cache_write": "cache_write",
-    "cache_write_5m": "cache_write",
+    **dict.fromkeys(("cache_write_5m", "cache_write_30m"), "cache_write"),
+    "cache_write_12h": "cache_write_1h",
     "output_reasoning": "reasoning",
     "cache_audio_read": "cache_read_audio",
     "web_search": "web_searches",
@@ -31,9 +32,15 @@ _GROUPS = ("cost", "costs", "price", "prices", "pricing", STANDARD)
 # Fields that describe a model, as in the price lists of LiteLLM and Pi.
 _REMARKS = (
     r"model|id|name|(litellm_)?provider|comment|description|notes?|source"
-    r"|mode|context_window|(max|supports)_.*"
+    r"|mode|context_(window|length)|(max|supports|supported)_.*|deprecation_date|[rt]pm|output_vector_size"
+    r"|tool_use_system_prompt_tokens|prompt_cache_min_tokens"
 )
-_LONG_CONTEXT = r"above_?(\d{1,9})(k?)(_tokens)?"
+_LONG_CONTEXT = r"above_?(\d{1,9})([km]?)(_tokens)?"
+_MULTIPLES = {"": 1, "k": 1000, "m": 1_000_000}
+# LiteLLM puts the conditions at the end of a price's name.
+_CONDITIONS = rf"(.+?)(_above_1hr)?(?:_({_LONG_CONTEXT}))?(?:_(batch|flex|priority)(?:es)?)?"
+# Per million tokens. No model is as cheap, and no price per token as high.
+_LEAST_INPUT_PRICE = 0.001
 
 
 class BadField(Exception):
@@ -53,45 +60,59 @@ def is_entry(key: str, value: Any) -> bool:
 def read_entry(table: dict[str, Any]) -> Tariff:
     tiers: dict[str, dict[str, Price]] = {STANDARD: {}}
     _collect(table, tiers, STANDARD, -1)
-    for tier, prices in tiers.items():
-        for price in prices.values():
+    if -1 not in dict(tiers[STANDARD].get("input", ())):
+        raise BadField("", "the `input` price is missing")
+    for prices in tiers.values():
+        for unit, price in prices.items():
+            if -1 not in dict(price):  # A tier that gives only a long-context price.
+                price += [each for each in tiers[STANDARD].get(unit, ()) if each[0] == -1]
             price.sort()
-        if "input" not in prices or prices["input"][0][0] != -1:
-            raise BadField("" if tier == STANDARD else tier, "the `input` price is missing")
     return Tariff([Offer(tier=tier, prices=prices) for tier, prices in tiers.items()])
 
 
 def _collect(table: dict[str, Any], tiers: dict[str, dict[str, Price]], tier: str, above: int) -> None:
     for key, value in table.items():
         name = _plain(key)
-        if (
-            re.fullmatch(_REMARKS, name)
-            or value is None
-            or (name == "currency" and str(value).upper() == "USD")
-        ):
+        if re.fullmatch(_REMARKS, name) or value is None or states_the_unit(key, value):
             continue
         if not isinstance(value, dict):
-            unit, amount = _price(key, value)
-            price = tiers.setdefault(tier, {}).setdefault(unit, [])
-            if above in dict(price):
+            parts = re.fullmatch(_CONDITIONS, name)
+            plain, for_an_hour, length, *_, own_tier = parts.groups() if parts else (name, None, None, None)
+            unit, amount = _price(key, plain, value)
+            unit = "cache_write_1h" if for_an_hour and unit == "cache_write" else unit
+            price = tiers.setdefault(own_tier or tier, {}).setdefault(unit, [])
+            start = _threshold(length or "") or above
+            if start in dict(price):
                 raise BadField(key, f"{key[:60]!r} is given twice, under different names")
-            price.append((above, amount))
+            price.append((start, amount))
             continue
-        length = re.fullmatch(_LONG_CONTEXT, name)
-        if not (length or name in _TIERS or name in _GROUPS):
+        if not (_threshold(name) or name in _TIERS or name in _GROUPS):
             raise BadField(key, f"{key[:60]!r} is neither a service tier nor like `above_200k`")
         try:
-            start = int(length[1]) * (1000 if length[2] else 1) if length else above
-            _collect(value, tiers, name if name in _TIERS else tier, start)
+            _collect(value, tiers, name if name in _TIERS else tier, _threshold(name) or above)
         except BadField as error:
             error.keys.insert(0, key)
             raise
 
 
-def _price(key: str, value: Any) -> tuple[str, float]:
-    name, quantity = _plain(key), None
-    if name == "currency":
+def states_the_unit(key: str, value: Any) -> bool:
+    """Whether this only says what prices are measured in. Any unit but ours is refused."""
+    name = _plain(key)
+    if name == "currency" and str(value).upper() != "USD":
         raise BadField(key, "prices must be in USD")
+    is_unit = name in ("unit", "units", "per") and not isinstance(value, dict)
+    if is_unit and not re.search(r"(?i)million|mtok|1 ?m\b|1m_|1[,_]?000[,_]?000\b", str(value)):
+        raise BadField(key, "prices must be per million tokens, or named like `input_per_1k`")
+    return is_unit or name == "currency"
+
+
+def _threshold(name: str) -> int | None:
+    length = re.fullmatch(_LONG_CONTEXT, name)
+    return length and int(length[1]) * _MULTIPLES[length[2]]
+
+
+def _price(key: str, name: str, value: Any) -> tuple[str, float]:
+    quantity = None
     for pattern, count in _QUANTITIES:
         if found := re.search(pattern, name):
             name, quantity = name[: found.start()], count
@@ -109,6 +130,9 @@ def _price(key: str, value: Any) -> tuple[str, float]:
         amount = -1.0
     if not 0 <= amount < inf:
         raise BadField(key, f"{key[:60]!r} must be a number of US dollars, 0 or more, such as 2.50")
+    if unit == "input" and quantity is None and 0 < amount < _LEAST_INPUT_PRICE:
+        problem = "looks like a price per token: give it per million, or name it `input_cost_per_token`"
+        raise BadField(key, f"{key[:60]!r} {problem}")
     usual = 1e6 if unit in TOKEN_UNITS else 1e3
     return unit, amount * (usual / (quantity or usual))
 

@@ -8,13 +8,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from turntrace.accounting.price_fields import BadField, is_entry, read_entry
+from turntrace.accounting.price_fields import BadField, is_entry, read_entry, states_the_unit
 from turntrace.accounting.tariffs import Tariff
 from turntrace.diagnostics import warn_once
 
 _MOST_BYTES = 5_000_000
 _MOST_COMPLAINTS = 5
-_WRAPPERS = ("models", "model", "prices", "pricing")
+_WRAPPERS = ("models", "model", "prices", "pricing", "data")
 _NAME_FIELDS = ("model", "id", "name")
 _SNAPSHOT = r"[-@](\d{4}-\d\d-\d\d|\d{8})$"
 
@@ -46,10 +46,11 @@ def read_prices(path: Path) -> OwnPrices | None:
         # A TOML file may start with a bracket too, but never with one before a brace.
         is_json = path.suffix.lower() == ".json" or re.match(r"\s*(\[\s*)?\{", text)
         document = json.loads(text) if is_json else tomllib.loads(text)
-        for key, value in document.items() if isinstance(document, dict) else ():
-            if key.lower() == "currency" and str(value).upper() != "USD":
-                raise ValueError(f"line {_line(text, [key])}: prices must be in USD")
+        if isinstance(document, dict):
+            document = {key: value for key, value in document.items() if not states_the_unit(key, value)}
         entries = list(_entries(document, ()))
+    except BadField as error:
+        problem = f"line {_line(text, error.keys)}: {error}"
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         problem = f"line {line} is not UTF-8 text; save the file as UTF-8"
@@ -103,7 +104,7 @@ def _entries(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
 
 
 def _is_remark(key: str) -> bool:
-    return key.startswith(("$", "_")) or key.lower() in ("comment", "currency", "description", "version")
+    return key.startswith(("$", "_")) or key.lower() in ("comment", "description", "version")
 
 
 def _tariffs(entries: list[tuple[tuple[str, ...], Any]], path: Path, text: str) -> dict[str, Tariff]:

@@ -34,7 +34,8 @@ class Pricer:
         try:
             own_rates = self._rates(generation, reply.model, request.model, tier)
             for each in _passes(usage, reply.iterations) if reply.iterations else (Iteration(usage=usage),):
-                same = each.model in (None, reply.model, request.model)
+                # After a fallback, the model that was asked for is not the one that answered.
+                same = each.model in (None, reply.model) or (each.in_totals and each.model == request.model)
                 by_length = own_rates if same else self._rates(generation, each.model, None, tier)
                 into = cost if each.in_totals else Cost()
                 add_tokens(into, each.usage, rates_for(each.usage, by_length))

@@ -3,7 +3,8 @@
 from msgspec.structs import asdict, replace
 
 from turntrace.calls import Iteration, Reply, Usage
-from turntrace.wire.decoding import Count, Dollars, Shape, Word
+from turntrace.wire.charges import Charged
+from turntrace.wire.decoding import Count, Shape, Word
 from turntrace.wire.neutral import server_tools, settled, tier_of
 
 _SUMMED = ("input", "cache_read", "cache_write", "output", "cache_write_1h", "reasoning")
@@ -15,7 +16,7 @@ class _Details(Shape):
     web_search_requests: Count = None
 
 
-class Counts(Shape):
+class Counts(Charged):
     input_tokens: Count = None
     output_tokens: Count = None
     cache_read_input_tokens: Count = None
@@ -25,7 +26,6 @@ class Counts(Shape):
     server_tool_use: _Details | None = None
     service_tier: Word = None
     speed: Word = None
-    cost: Dollars = None  # OpenRouter
     iterations: "list[Counts] | None" = None
     type: Word = None  # Of an iteration
     model: str | None = None
@@ -47,6 +47,9 @@ def note_usage(reply: Reply, counts: Counts) -> None:
         return
     total = _usage(counts)
     passes = counts.iterations or []
+    # A stream opens with the name of the model that then declines, but counts what the fallback used.
+    fallback = next((each.model for each in passes if each.type == "fallback_message"), None)
+    reply.model = fallback or reply.model
     for each in passes:
         usage = _usage(each)
         if each.type == "compaction":
@@ -54,9 +57,12 @@ def note_usage(reply: Reply, counts: Counts) -> None:
                 setattr(total, name, getattr(total, name) + getattr(usage, name))
         if len(passes) > 1 or each.type != "message":
             other = each.model if each.model != reply.model else None
-            counted = each.type != "advisor_message"
+            declined = bool(fallback and other) and each.type == "message"
+            if declined and not usage.output:
+                continue  # Most of these are free, and the counts do not say which.
+            counted = not declined and each.type != "advisor_message"
             reply.iterations.append(Iteration(usage=settled(usage), model=other, in_totals=counted))
-    reply.usage, reply.cost = settled(total), counts.cost
+    reply.usage, reply.cost = settled(total), counts.charge()
     reply.service_tier = tier_of(counts.speed) or tier_of(counts.service_tier)
 
 

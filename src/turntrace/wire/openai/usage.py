@@ -1,19 +1,20 @@
 """Usage as OpenAI and its imitators state it: inclusive counts, under either API's names."""
 
 from turntrace.calls import Reply, Usage
-from turntrace.wire.decoding import Count, Dollars, Shape, Word
+from turntrace.wire.charges import Charged
+from turntrace.wire.decoding import Count, Shape, Word
 from turntrace.wire.neutral import server_tools, settled, tier_of
-
-_TICKS_IN_A_DOLLAR = 1e10
 
 
 class _Lifetimes(Shape):
     ephemeral_1h_input_tokens: Count = None
+    ttl_12h_tokens: Count = None
 
 
 class _Details(Shape):
     cached_tokens: Count = None
     cache_write_tokens: Count = None
+    cache_write_tokens_details: _Lifetimes | None = None
     cache_creation_tokens: Count = None  # LiteLLM's proxy
     cache_creation_token_details: _Lifetimes | None = None  # LiteLLM's proxy
     cache_creation_input_tokens: Count = None  # Alibaba
@@ -22,24 +23,20 @@ class _Details(Shape):
     image_tokens: Count = None
 
 
-class _Cost(Shape):
-    upstream_inference_cost: Dollars = None
-    total_cost: Dollars = None  # Perplexity
-
-
 class _ServerTools(Shape):
     web_search_requests: Count = None
     web_search_calls: Count = None
     x_search_calls: Count = None
 
 
-class Counts(Shape):
+class Counts(Charged):
     prompt_tokens: Count = None
     input_tokens: Count = None
     completion_tokens: Count = None
     output_tokens: Count = None
     total_tokens: Count = None
     prompt_tokens_details: _Details | None = None
+    prompt_token_details: _Details | None = None  # Mistral
     input_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
     output_tokens_details: _Details | None = None
@@ -48,13 +45,9 @@ class Counts(Shape):
     cached_tokens: Count = None  # Moonshot, Together
     cache_read_input_tokens: Count = None  # Gateways in front of Claude
     cache_creation_input_tokens: Count = None
+    cache_creation: _Lifetimes | None = None
     reasoning_tokens: Count = None  # SGLang
     service_tier: Word = None
-    cost: Dollars | _Cost = None  # OpenRouter
-    cost_details: _Cost | None = None
-    is_byok: bool | None = None
-    cost_in_usd_ticks: Count = None  # xAI
-    estimated_cost: Dollars = None  # DeepInfra
     server_tool_use: _ServerTools | None = None
     server_tool_use_details: _ServerTools | None = None
     server_side_tool_usage_details: _ServerTools | None = None
@@ -65,14 +58,19 @@ _NO_DETAILS = _Details()
 
 def note_usage(reply: Reply, counts: Counts | None) -> None:
     if counts is not None:
-        reply.usage, reply.cost = _usage(counts) or reply.usage, _cost(counts)
+        reply.usage, reply.cost = _usage(counts) or reply.usage, counts.charge()
         reply.service_tier = reply.service_tier or tier_of(counts.service_tier)
 
 
 def _usage(counts: Counts) -> Usage | None:
     if counts.prompt_tokens is counts.input_tokens is counts.total_tokens is None:
         return None
-    sent = counts.prompt_tokens_details or counts.input_tokens_details or _NO_DETAILS
+    sent = (
+        counts.prompt_tokens_details
+        or counts.input_tokens_details
+        or counts.prompt_token_details
+        or _NO_DETAILS
+    )
     made = counts.completion_tokens_details or counts.output_tokens_details or _NO_DETAILS
     output = counts.completion_tokens or counts.output_tokens or 0
     total = counts.total_tokens or 0
@@ -99,10 +97,16 @@ def _usage(counts: Counts) -> Usage | None:
     elif surplus > 0:
         # xAI leaves reasoning out of the completion; Gemini shows it only in the total.
         output, reasoning = output + surplus, reasoning or surplus
+    elif counts.cache_read_input_tokens or counts.cache_creation_input_tokens:
+        # Some gateways leave Claude's cache out of the total too, which shows when it exceeds the prompt.
+        if read > prompt:
+            prompt += read + written
+        elif read + written > prompt and read != written:
+            prompt += written
     if read + written > prompt:  # The same tokens are given as both, or more than were sent.
         written = min(written, prompt)
         read = 0 if read == written else min(read, prompt - written)
-    lifetimes = sent.cache_creation_token_details
+    lifetimes = sent.cache_write_tokens_details or sent.cache_creation_token_details or counts.cache_creation
     tools = counts.server_tool_use or counts.server_tool_use_details or counts.server_side_tool_usage_details
     tools = tools or _ServerTools()
     return settled(
@@ -111,7 +115,9 @@ def _usage(counts: Counts) -> Usage | None:
             cache_read=read,
             cache_write=written,
             output=output,
-            cache_write_1h=lifetimes.ephemeral_1h_input_tokens or 0 if lifetimes else 0,
+            cache_write_1h=lifetimes.ephemeral_1h_input_tokens or lifetimes.ttl_12h_tokens or 0
+            if lifetimes
+            else 0,
             reasoning=reasoning,
             input_audio=sent.audio_tokens or 0,
             output_audio=made.audio_tokens or 0,
@@ -122,12 +128,3 @@ def _usage(counts: Counts) -> Usage | None:
             ),
         )
     )
-
-
-def _cost(counts: Counts) -> float | None:
-    if counts.cost_in_usd_ticks:  # Through Azure it is always 0.
-        return counts.cost_in_usd_ticks / _TICKS_IN_A_DOLLAR
-    cost = counts.cost.total_cost if isinstance(counts.cost, _Cost) else counts.cost
-    if counts.is_byok and counts.cost_details and counts.cost_details.upstream_inference_cost is not None:
-        return (cost or 0.0) + counts.cost_details.upstream_inference_cost
-    return counts.estimated_cost if cost is None else cost
