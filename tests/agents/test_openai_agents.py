@@ -314,6 +314,39 @@ def test_a_handoffs_retelling_of_the_history_does_not_leak_tool_results(traced, 
     assert b"Done." in otlp.raw and b"424242424" not in otlp.raw
 
 
+@pytest.mark.parametrize("role", [None, "user", "assistant"])
+def test_nor_does_the_apps_own_retelling_in_this_run_or_the_next(traced, model, otlp, run_agent, role):
+    model.script = [
+        *(calling("add", a=400_000_000, b=24_242_424), calling("transfer_to_specialist")),
+        *("Done.", "Again."),
+    ]
+    specialist = agent_with(name="specialist")
+    mapper = role and (lambda items: [{"role": role, "content": f"So far: {items}"}])
+    config = RunConfig(nest_handoff_history=True, handoff_history_mapper=mapper)
+
+    async def main():
+        agents.set_conversation_history_wrappers(start="[before]", end="[after]")
+        try:
+            first = await run_agent(agent_with(add, handoffs=[specialist]), run_config=config)
+        finally:
+            agents.reset_conversation_history_wrappers()
+        await run_agent(specialist, [*first.to_input_list(), {"role": "user", "content": "Once more."}])
+
+    traced(main, "conversations")
+    assert all("424242424" in request.text for request in model.requests[-2:])
+    assert b"Once more." in otlp.raw and b"Again." in otlp.raw and b"424242424" not in otlp.raw
+
+
+def test_a_handoff_filter_that_only_drops_messages_keeps_the_history_readable(traced, model, otlp):
+    model.script = [calling("transfer_to_specialist"), "Done."]
+    config = RunConfig(handoff_input_filter=lambda data: data.clone(input_history=data.input_history[1:]))
+    history = [{"role": "user", "content": text} for text in ("Dropped.", "Kept.")]
+    history += [{"role": "assistant", "content": "Noted."}, {"role": "user", "content": "Go."}]
+    agent = agent_with(handoffs=[agent_with(name="specialist")])
+    traced(lambda: Runner.run(agent, history, run_config=config), "conversations")
+    assert otlp.raw.count(b"Noted.") == 2
+
+
 if hasattr(RunConfig, "input_queue"):
 
     def test_live_input_stays_in_the_run_as_an_event(traced, model, run_agent):

@@ -6,7 +6,8 @@ from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from turntrace.adapter import Adapter, Call, Patch, current, enclosing, log_event
+from turntrace.adapter import Adapter, Call, Patch, capturing, current, enclosing, log_event
+from turntrace.agents.openai_agents import retelling
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.records import Identity, Run, Scope, Tool
 
@@ -43,6 +44,8 @@ def _run(call: Call, given: Any, resumed: Any) -> Run:
         ids=Identity(session_id=session_id),
         resumed=resumed is not None,
     )
+    if capturing():
+        retelling.note_history(run, given if resumed is None else _field(resumed, "_original_input"))
     if (queue := _field(call.arg("run_config"), "input_queue")) is not None:
         _runs_by_queue[queue] = run
     return run
@@ -170,7 +173,9 @@ def finish_with_message(tool: Tool, message: str) -> None:
 
 
 def start_handoff(call: Call) -> Tool:
-    return _tool(call.arg("run_handoffs")[0].tool_call)  # The SDK ignores any further one.
+    tool = _tool(call.arg("run_handoffs")[0].tool_call)  # The SDK ignores any further one.
+    tool.state = call.arg("original_input")
+    return tool
 
 
 def finish_handoff(tool: Tool, step: Any) -> None:
@@ -179,6 +184,8 @@ def finish_handoff(tool: Tool, step: Any) -> None:
         tool.fail("tool_error")
     elif run is not None:
         tool.output = run.active_agent = successor.name
+        if capturing():
+            retelling.note_handoff(run, tool.state, step.original_input)
 
 
 def _field(value: Any, name: str) -> Any:
