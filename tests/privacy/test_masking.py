@@ -55,6 +55,15 @@ def test_a_password_may_be_a_plain_word(text):
     assert mask(text) == text.replace("swordfish", "[REDACTED]")
 
 
+def test_an_app_password_is_masked_with_its_spaces():
+    assert mask("SMTP_PASS=abcd efgh ijkl mnop\nPORT=25") == "SMTP_PASS=[REDACTED]\nPORT=25"
+
+
+@pytest.mark.parametrize("address", ["discord.com/api/webhooks/123456789012345678/", "t.org/bot123456789:"])
+def test_a_token_inside_an_address_is_masked(address):
+    assert mask(f"https://{address}AA{noise(40)}") == f"https://{address}[REDACTED]"
+
+
 def test_a_basic_header_is_masked():
     login = base64.b64encode(b"admin:" + VALUE.encode()).decode()
     assert mask(f"sent Basic {login} to it") == "sent Basic [REDACTED] to it"
@@ -86,6 +95,8 @@ def test_keys_in_the_environment_are_known_but_stand_ins_are_not(monkeypatch, tm
     kept = {"A_API_KEY": "not-needed", "B_PASSWORD": "postgres", "C_CREDENTIALS": str(tmp_path)}
     kept |= {"D_MAX_TOKENS": "12345678", "E_PUBLIC_KEY": noise(20)}
     secret = {"MISTRAL_API_KEY": noise(32), "AWS_SECRET_ACCESS_KEY": noise(40), "HF_TOKEN": noise(9)}
+    secret |= {"AWS_BEARER_TOKEN_BEDROCK": noise(40), "OPENAI_API_KEY_2": noise(30)}
+    kept |= {"F_API_KEY_HEADER": "X-Api-Key-Version-2", "G_PARTITION_KEY": "customer_2024"}
     for name, value in (kept | secret).items():
         monkeypatch.setenv(name, value)
     assert environment_secrets() & {*kept.values(), *secret.values()} == set(secret.values())

@@ -9,36 +9,66 @@ from turntrace.privacy.patterns import REDACTED, Findings, compiled
 
 class Name(IntEnum):
     ORDINARY = 0
-    UNLIKELY = 1  # Such as `CACHE_KEY`: only a value that looks random is a secret.
-    DOUBTFUL = 2  # Such as `token`: a word or a number is not.
-    SECRET = 3
+    FAINT = 1  # Such as `app_key`: only a value that looks random is a secret.
+    UNLIKELY = 2  # Such as `STRIPE_KEY`: so is a shorter one with a digit.
+    DOUBTFUL = 3  # Such as `token`: anything but a word or a number.
+    SECRET = 4
 
 
 _SECRET_NAME = (
-    rb"(?:pass(?:words?|wd|phrase)|secrets?|authorization|cookies?"
+    rb"(?:pass(?:words?|wd|phrase|code)|secrets?|authorization|cookies?"
     rb"|(?:api|secret|access|private|account|subscription|signing|encryption|master|auth|admin)_?keys?"
     rb"|(?:access|auth|refresh|session|api|bearer|bot|security|private|id)_?token)$"
 )
 _DOUBTFUL_NAME = (
     rb"(?:(?<!page)(?<!page_)(?<!next)(?<!next_)token|credentials?|(?<![a-z])(?:auth|pass|pwd)"
-    rb"|[?&](?:key|sig)|amz_signature|goog_signature)$"
+    rb"|(?:api|access|secret|private) key|[?&](?:key|sig)|amz_signature|goog_signature)$"
 )
-_SECRET_VARIABLE = rb"[A-Z0-9](?<!EOS)(?<!BOS)(?<!PAD)_(?:TOKEN|PASS|PWD)$"
-_UNLIKELY_VARIABLE = rb"^(?!.*PUBLI).*_(?:KEY|PAT)$"
+_SECRET_VARIABLE = rb"[A-Z0-9](?<!EOS)(?<!BOS)(?<!PAD)(?<!MASK)_(?:TOKEN|PASS|PWD|PW)$"
+_UNLIKELY_VARIABLE = rb"_(?:KEY|PAT|SALT)$"
+_FAINT_NAME = rb"[_-]key$|[a-z]Key$|-Key$|-KEY$|key-data$"
+# Keys that name a thing, and open nothing.
+_IDENTIFIER = (
+    rb"publi|(?:cache|idempotency|partition|sort|primary|foreign|row|object|s3|dedupe?|routing|hash|lookup"
+    rb"|index|group|issue|project|file|storage|redis|request|unique|item|record|thread|task|run)_?key$"
+)
+# A name may go on, as `API_KEY_2` and `DB_PASSWORD_PROD` do. Some endings make it say something else.
+_ENDING = rb"(?:_?\d{1,2}|_[A-Za-z0-9]{1,12}|String|Value)$"
+_SAME_SECRET = rb"_?(?:\d+|prod|production|dev|test|staging|local|live|base|old|new|b64|base64|string|value)$"
+_ABOUT_A_SECRET = (
+    rb"_(?:ur[il]|file|path|dir|name|ids?|arn|ref|env|var|header|field|param|prefix|type|kind|mode|length|len"
+    rb"|size|count|limit|hash|ttl|expiry|expires|timeout|region|version|endpoint|host|domain|policy|provider"
+    rb"|backend|method|source|helper|command|enabled|required)$"
+)
+# Letters and digits well mixed, unlike in words, versions and UUIDs.
+RANDOM = (
+    rb"(?![0-9a-f-]{36}$)(?![a-z]*+[(\[/])(?=[^ ]{12,}+$)(?=.*?[a-zA-Z0-9]{10})"
+    rb"(?:(?>.*?\d[a-zA-Z]){2}|(?>.*?[a-z][A-Z][a-z]?[A-Z0-9]){2})"
+)
 
 # A name can stand at any distance before its separator, which a pattern cannot look back for. So
 # the text is searched in reverse, from each separator, with `=` and `>` folded into `:`.
-_ENDINGS = b"password passwd passphrase secret token authorization cookie credential auth pass pwd _pat"
-_NAME_IN_REVERSE = rb":(?=[^:])[ \t\"'\\\]*]{0,24}+((?:s?(?:%s|yek(?=[\w?&-]))|gis(?=[?&])|erutangis-)%s)" % (
-    b"|".join(ending[::-1] for ending in _ENDINGS.split()),
-    rb"[\w.-]{0,60}+[?&<]?",
+_ENDINGS = (
+    b"password passwd passphrase passcode secret token authorization cookie credential auth pass pwd"
+    b" _pat _pw _salt"
 )
+_NAME_IN_REVERSE = (
+    rb":(?=[^:])[ \t\"'\\\]*]{0,24}+((?:s?(?:%s|yek(?:(?=[\w?&-])| (?=ipa|ssecca|terces|etavirp)))"
+    rb"|gis(?=[?&])|erutangis-|atad-yek"
+    rb"|(?:[a-z0-9]{1,12}+_|\d\d?+|gnirts|eulav)(?:yek|nekot|terces|drowssap))[\w.-]{0,60}+[?&<]?)"
+) % b"|".join(ending[::-1] for ending in _ENDINGS.split())
 
 _SEPARATOR = rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=)|:(?![:/])|>)(?:\*\*(?= ))?[ \t]{0,40}+"
 _OPENING_QUOTE = rb"(?:\[\s{0,20}+|(?:Secret(?:Str)?\())?[bfru]?(\\*+)(\"\"\"|[\"'`])"
 _BARE = rb"(?:[^\s\"'`,;&\\<]++|[,;&](?![\w.-]{1,40}+=|[\s\"']|$)|\\(?![nrt\"'\\])|<(?!/))++"
+# A line of an env file has no syntax, so a generated password keeps its brackets and separators.
+_LINE_START = rb"(?:^|[\r\n\"]|\\[nr])(?:export | *- )?\Z"
+_VARIABLE = rb"[a-z]{4}(?: [a-z]{4}){3}\b|(?:[^\s\"'\\]++|['\"](?=\w)|\\(?![nrt\"'\\]))++"
+_CALL = rb"\$[{(]|[\w.]++[(\[](?:[\"'\\]|$|[\w.]*+[)\],]++$)|[\w.]++[,)]$"
+_FURTHER_ITEMS = rb"(?:\\*+[\"'], ?\\*+[\"'][^\"'\\\r\n]++)*+"
 _REST_OF_LINE = rb"(?:[^\r\n\"'\\]++|(?<==)\"[^\"\s]*+\")++"
 _SCHEME = rb"(?i:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm) +"
+_ANY_SCHEME = rb"[A-Za-z][A-Za-z-]{1,30}+ (?=[\w+/=:.~-]{12})(?![a-z]++\b(?!:))"
 _LISTED_SCHEME = rb"(?:Digest|OAuth|AWS4-[\w-]+) +"
 _PLACEHOLDER = rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|\[(?:REDACTED|PATH_HASH).*)$"
 _CODE = (
@@ -56,12 +86,24 @@ _LOOK_AHEAD = 96
 
 @lru_cache(maxsize=1024)
 def kind_of(name: bytes) -> Name:
+    kind, ending = _kind_of_whole(name), compiled(_ENDING).search(name)
+    if kind or ending is None or _kind_of_whole(name[: ending.start()]) is not Name.SECRET:
+        return kind
+    if compiled(_SAME_SECRET).match(ending[0].lower()):
+        return Name.SECRET if name.isupper() else Name.DOUBTFUL
+    return Name.ORDINARY if compiled(_ABOUT_A_SECRET).match(ending[0].lower()) else Name.FAINT
+
+
+def _kind_of_whole(name: bytes) -> Name:
     lowered = name.lower().replace(b"-", b"_")
     if compiled(_SECRET_NAME).search(lowered) or compiled(_SECRET_VARIABLE).search(name):
         return Name.SECRET
     if compiled(_DOUBTFUL_NAME).search(lowered):
         return Name.DOUBTFUL
-    return Name.UNLIKELY if compiled(_UNLIKELY_VARIABLE).match(name) else Name.ORDINARY
+    is_variable = compiled(_UNLIKELY_VARIABLE).search(name)
+    if not (is_variable or compiled(_FAINT_NAME).search(name)) or compiled(_IDENTIFIER).search(lowered):
+        return Name.ORDINARY
+    return Name.UNLIKELY if is_variable else Name.FAINT
 
 
 def kind_of_key(key: str) -> Name:
@@ -76,6 +118,8 @@ def is_secret(kind: Name, value: bytes) -> bool:
         return True
     if len(value) < 6 or b" " in value or value.replace(b".", b"").isdigit() or value.startswith(b"/"):
         return False
+    if kind is Name.FAINT:
+        return compiled(RANDOM).match(value) is not None
     if kind is Name.UNLIKELY:
         return compiled(rb"(?=[\w+/=.:-]{8,}$).*(?:\d|[a-zA-Z]{24})").match(value) is not None
     return len(value) >= 12 or compiled(rb"\d").search(value) is not None
@@ -119,12 +163,18 @@ def _value_after(data: bytes, separator: int, name: bytes, kind: Name) -> tuple[
         value = compiled(pattern).match(data, start, start + _LOOK_AHEAD)
         if value is None or not is_secret(kind, compiled(_SCHEME).sub(b"", value[0], 1)):
             return None
+        if quote[0].startswith(b"[") and (first := compiled(pattern).match(data, start)):
+            items = compiled(_FURTHER_ITEMS).match(data, first.end())
+            return start, (items or first).end()
+    elif kind is Name.SECRET and between[0] == b"=" and _is_variable(data, separator, name):
+        pattern = _VARIABLE
     elif name.lower().endswith(b"cookie") and compiled(rb"[\w.-]{1,80}+=").match(data, start):
         pattern = _REST_OF_LINE
     elif compiled(_LISTED_SCHEME).match(data, start, start + _LOOK_AHEAD):
         pattern = rb"[^\r\n]++"
     else:
-        if scheme := compiled(_SCHEME).match(data, start, start + _LOOK_AHEAD):
+        schemes = _SCHEME + b"|" + _ANY_SCHEME if name.lower().endswith(b"authorization") else _SCHEME
+        if scheme := compiled(schemes).match(data, start, start + _LOOK_AHEAD):
             start = scheme.end()
         pattern = _BARE
         value = compiled(pattern).match(data, start, start + _LOOK_AHEAD)
@@ -134,6 +184,19 @@ def _value_after(data: bytes, separator: int, name: bytes, kind: Name) -> tuple[
             return None
     whole = compiled(pattern).match(data, start)
     return whole and (start, start + len(whole[0].rstrip(b")}]") if pattern is _BARE else whole[0]))
+
+
+def _is_variable(data: bytes, separator: int, name: bytes) -> bool:
+    """Whether this is `NAME=value` on a line of its own, and not code."""
+    if name[1:].isupper() and name[:1] in b"nr":  # After an escaped line break.
+        name = name[1:]
+    start = separator - len(name)
+    if not (name.isupper() and compiled(_LINE_START).search(data, max(0, start - 24), start)):
+        return False
+    value = compiled(_VARIABLE).match(data, separator + 1, separator + _LOOK_AHEAD)
+    if value is None or compiled(_CALL).match(value[0]) or not is_secret(Name.SECRET, value[0]):
+        return False
+    return b"(" in value[0] or b"[" in value[0] or not compiled(_CODE).match(value[0])
 
 
 def _quoted(escapes: int, quote: bytes) -> bytes:

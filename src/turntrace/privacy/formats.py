@@ -6,6 +6,7 @@ stretch twice.
 
 import binascii
 
+from turntrace.privacy import phrases
 from turntrace.privacy.patterns import REDACTED, Findings, compiled
 from turntrace.privacy.snapshot import MARGIN
 
@@ -30,7 +31,7 @@ class _Prefixes:
 _PREFIXES = (
     _Prefixes(
         b"-",
-        rb"(?<=[spxalP][abeikoprstxyX]-)(?=[\w-]{10})",
+        rb"(?<=[spxaleP][abeikoprstxyX]-)(?=[\w-]{10})",
         # After a vowel, `sk-` is the end of a word such as `task`, so more proof is needed.
         (
             b"sk-",
@@ -47,11 +48,12 @@ _PREFIXES = (
         (b"nvapi-", rb"[\w-]{32,}+"),
         (b"tvly-", rb"(?:dev-|prod-)?\w{24,}+"),
         (b"xai-", rb"[a-zA-Z0-9]{32,}+"),
+        (b"bedrock-api-key-", rb"[a-zA-Z0-9+/=]{32,}+"),
         (b"pplx-", rb"[a-zA-Z0-9]{32,}+"),
     ),
     _Prefixes(
         b"_",
-        rb"(?<=[hpasvre][pousrtmfkec8]_)(?=[a-zA-Z0-9]{16}|[A-Z0-9])",
+        rb"(?<=[hpasvret][pousrtmfkecn8]_)(?=[a-zA-Z0-9]{16}|[A-Z0-9])",
         (b"gh._", rb"[a-zA-Z0-9]{20,}+"),
         (b"github_pat_", rb"\w{20,}+"),
         (b"npm_", rb"[a-zA-Z0-9]{24,}+"),
@@ -60,6 +62,9 @@ _PREFIXES = (
         (b"r8_", rb"[a-zA-Z0-9]{32,}+"),
         (b".k_live_", rb"[a-zA-Z0-9]{16,}+"),
         (b".k_test_", rb"[a-zA-Z0-9]{16,}+"),
+        (b"sk_", rb"(?=[a-zA-Z]*+\d)(?<![aeiou]sk_)[a-zA-Z0-9]{32,}+"),
+        (b"ntn_", rb"[a-zA-Z0-9]{32,}+"),
+        (b"shpat_", rb"[a-zA-Z0-9]{32,}+"),
         (b"whsec_", rb"[a-zA-Z0-9+/=]{24,}+"),
         (b"lsv2_.._", rb"\w{24,}+"),
     ),
@@ -72,16 +77,23 @@ _PREFIXES = (
     ),
 )
 
-# A rare character that must be present, and a pattern whose last matched group is the secret.
+# A rare character or text that must be present, and a pattern whose last matched group is the secret.
 _GROUPS = (
     (b"9", rb"(ya29\.[\w.-]{20,}+)"),
     (b"/", rb"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{16,}+)"),
+    (b"/api/webhooks/", rb"/api/webhooks/\d{16,20}+/([\w-]{32,}+)"),  # Discord
+    (b":AA", rb":(?<=\d{8}:)(AA[\w-]{30,}+)"),  # Telegram
+    (b"G", rb"(SG\.[\w-]{20,24}+\.[\w-]{40,}+)"),
+    (b"dapi", rb"(dapi[0-9a-f]{32,}+)"),
+    (b"Q", rb"(ABSKQmVkcm9ja0FQSUtleS[a-zA-Z0-9+/=]++)"),
+    (b"@tcp(", rb":(?![${<%])([^\s:\"'@]{1,128}+)@tcp\("),
+    (b"@", rb"jdbc:oracle:\w{1,8}+:\w{1,128}+/([^\s@\"']{1,128}+)@"),
     (
         b"@",
         rb"://(?:[^\s/:\"']{0,256}+:(?!\d{1,5}+[/?#\"',]|\$?[{<])(?:([^\s/\"]+)@|([^\s@:\"]{1,128}+)@)"
         rb"|([\w-]{20,256}+)@)",
     ),
-    (b"-", rb"-u(?:(?<= -u)|(?<=--u)ser)[ =]['\"]?[\w.@-]{1,128}+:(?![${</]|\d+\s)([^\s'\"\\]++)"),
+    (b"-", rb"-u(?:(?<= -u)|(?<=--u)ser)[ =]['\"]?([\w.@-]{1,128}+):(?![${</]|(?:\d+|\1)\s)([^\s'\"\\]++)"),
 )
 
 _JWT = rb"J(?<=eyJ)[\w-]{8,}+(\.[\w-]*+(?:\.[\w-]++){0,3})?"
@@ -93,11 +105,12 @@ _BASIC = rb"basic (?![a-z]{1,11}+[ .,])([a-z0-9+/]{4,}+={0,2})"
 
 
 def find(data: bytes, lowered: bytes) -> Findings:
+    yield from phrases.find(data, lowered)
     for prefixes in _PREFIXES:
         if prefixes.anchor in data:
             yield from prefixes.find(data)
     for needle, pattern in _GROUPS:
-        if needle in data:
+        if data.find(needle) >= 0:  # Quicker than `in`, which first tries it as a number.
             for match in compiled(pattern).finditer(data):
                 yield *match.span(match.lastindex or 0), REDACTED
     if b"J" in data and b"eyJ" in data:
