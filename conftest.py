@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import signal
 import sys
 
 import pytest
@@ -23,6 +24,8 @@ def pytest_configure(config):
         OFFLINE, TURNTRACE_DEBUG="1", NO_PROXY="127.0.0.1,localhost," + os.getenv("NO_PROXY", "")
     )
     loopback_only.install()
+    # A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if importlib.util.find_spec("hypothesis"):
         from hypothesis import HealthCheck, settings
 

@@ -16,9 +16,9 @@ from turntrace.labelling import context
 from turntrace.patching.hooks import installations
 from turntrace.pipeline.pipeline import UserScore
 from turntrace.pipeline.worker import worker
-from turntrace.records import Generation
+from turntrace.records import CONTEXT, Generation
 from turntrace.tracing import runtime, spans
-from turntrace.tracing.activation import CONTEXT, current
+from turntrace.tracing.activation import current
 
 __all__ = ["context", "flush", "record_usage", "score", "status", "trace_id"]
 

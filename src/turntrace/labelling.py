@@ -13,10 +13,10 @@ import wrapt
 from turntrace import startup, state
 from turntrace.diagnostics import guard, warn_once
 from turntrace.patching.following import follow
-from turntrace.records import Identity, Scope
+from turntrace.records import CONTEXT, Identity, Scope
 from turntrace.settings.model import CONTENT_KINDS, PRESETS
 from turntrace.settings.switch import boolean
-from turntrace.tracing.activation import CONTEXT, current
+from turntrace.tracing.activation import current
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Mapping
+from contextvars import ContextVar
 from time import time_ns
 from typing import Any, Literal
 
@@ -42,6 +43,10 @@ class Identity(Struct, kw_only=True, frozen=True):
             privacy=frozenset.intersection(*limits) if limits else None,
             enabled=self.enabled,
         )
+
+
+# What `turntrace.context` has set.
+CONTEXT: ContextVar[Identity | None] = ContextVar("turntrace.context", default=None)
 
 
 class Trace(Struct, kw_only=True, eq=False):

@@ -20,7 +20,6 @@ asyncio.run(main())
 # The stages are loaded first, since on a busy machine their imports alone could use up the two seconds.
 WARM = "import turntrace; ask('warm'); turntrace.flush()"
 EXITS = "signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))"
-INTERRUPTIBLE = "signal.signal(signal.SIGINT, signal.default_int_handler)"
 
 
 def signalled(launch, model, otlp, source, number, **options):
@@ -43,8 +42,8 @@ def ends(backend):
         ("", WAITS, signal.SIGTERM, -signal.SIGTERM),
         (EXITS, WAITS, signal.SIGTERM, 3),
         (EXITS, WAITS_IN_A_LOOP, signal.SIGTERM, 3),
-        (INTERRUPTIBLE, WAITS, signal.SIGINT, -signal.SIGINT),
-        (INTERRUPTIBLE, WAITS_IN_A_LOOP, signal.SIGINT, -signal.SIGINT),
+        ("", WAITS, signal.SIGINT, -signal.SIGINT),
+        ("", WAITS_IN_A_LOOP, signal.SIGINT, -signal.SIGINT),
     ],
     ids=["default", "exit", "exit-asyncio", "ctrl-c", "ctrl-c-asyncio"],
 )
@@ -147,7 +146,7 @@ def test_a_hard_exit_delivers_when_no_thread_can_be_started(launch, model, otlp)
 
 def test_ctrl_c_that_the_app_survives_is_a_cancellation(launch, model, otlp):
     survives = 'try:\n    with in_tool(): ask("hung")\nexcept KeyboardInterrupt: pass'
-    launch.finish(signalled(launch, model, otlp, program(INTERRUPTIBLE, survives), signal.SIGINT))
+    launch.finish(signalled(launch, model, otlp, program(survives), signal.SIGINT))
     assert list(ends(otlp).values()) == [("cancelled", None)] * 3
 
 

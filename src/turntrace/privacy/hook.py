@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from turntrace.diagnostics import warn_once
 from turntrace.finished import FinishedLog, FinishedSpan, Score
 from turntrace.privacy.shapes import media_token
-from turntrace.records import Identity
-from turntrace.tracing.activation import CONTEXT
+from turntrace.records import CONTEXT, Identity
 
 Item = TypeVar("Item", FinishedSpan, FinishedLog, Score)
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from turntrace import state
 from turntrace.diagnostics import guard
-from turntrace.records import Generation, Identity, Scope, Span
+from turntrace.records import CONTEXT, Generation, Identity, Scope, Span
 from turntrace.tracing import origin
-from turntrace.tracing.activation import CONTEXT, CURRENT, current
+from turntrace.tracing.activation import CURRENT, current
 
 # A context that was lost on the way may have forbidden anything.
 _UNREADABLE = Identity(enabled=False)

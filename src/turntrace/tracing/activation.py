@@ -5,10 +5,9 @@ from typing import Any, TypeVar
 
 from opentelemetry import context as otel
 
-from turntrace.records import Generation, Identity, Span
+from turntrace.records import CONTEXT, Generation, Identity, Span
 
 CURRENT: ContextVar[Span | None] = ContextVar("turntrace.span", default=None)
-CONTEXT: ContextVar[Identity | None] = ContextVar("turntrace.context", default=None)
 # The latest model call made here outside any run, whose tool calls a hand-written loop may be running.
 LAST_BARE_CALL: ContextVar[Generation | None] = ContextVar("turntrace.last_bare_call", default=None)
 

@@ -6,9 +6,8 @@ from typing import Literal
 from turntrace.calls import AttributeValue
 from turntrace.pipeline.pipeline import Log
 from turntrace.pipeline.worker import worker
-from turntrace.records import Event, Span
+from turntrace.records import CONTEXT, Event, Span
 from turntrace.tracing import runtime
-from turntrace.tracing.activation import CONTEXT
 
 
 def log_event(

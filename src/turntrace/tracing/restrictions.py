@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from turntrace import state
 from turntrace.pipeline.identity import identity_of
 from turntrace.privacy import ceiling
-from turntrace.records import Identity
-from turntrace.tracing.activation import CONTEXT, current
+from turntrace.records import CONTEXT, Identity
+from turntrace.tracing.activation import current
 
 _SWITCH = "TURNTRACE_ENABLED"
 

@@ -11,9 +11,9 @@ from turntrace.coexistence import sightings
 from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
-from turntrace.records import Generation, Piece, Purpose, Run, Scope, Span, Tool, Trace, ids
+from turntrace.records import CONTEXT, Generation, Piece, Purpose, Run, Scope, Span, Tool, Trace, ids
 from turntrace.tracing import origin, runtime
-from turntrace.tracing.activation import CONTEXT, LAST_BARE_CALL, current
+from turntrace.tracing.activation import LAST_BARE_CALL, current
 
 Kind = TypeVar("Kind", bound=Span)
 
@@ -54,7 +54,9 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     else:
         span.context = span.context or (CONTEXT.get() if parent is None else parent.context)
     is_call = isinstance(span, Generation)
-    parent, purpose, elsewhere = _place(parent, is_call)
+    purpose = elsewhere = None
+    if parent is not None:
+        parent, purpose, elsewhere = _place(parent, is_call)
 
     span.span_id = ids.getrandbits(64)
     span.start_ns = span.start_ns or time_ns()

@@ -14,8 +14,8 @@ from turntrace.agents.pi import handover, sessions
 from turntrace.agents.pi.content import Json
 from turntrace.agents.pi.reducer import Reducer
 from turntrace.diagnostics import guard
+from turntrace.records import CONTEXT
 from turntrace.tracing import parent_file
-from turntrace.tracing.activation import CONTEXT
 
 _DOING = "reading Pi's RPC events"
 _SWITCHES = {"new_session": "new", "switch_session": "resume", "fork": "fork", "clone": "fork"}

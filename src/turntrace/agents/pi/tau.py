@@ -26,8 +26,7 @@ from turntrace.agents.pi.replies import Stream
 from turntrace.agents.pi.sessions import count_prompts
 from turntrace.calls import Request
 from turntrace.diagnostics import guard
-from turntrace.records import Generation, Identity, Purpose, Run, Scope
-from turntrace.tracing.activation import CONTEXT
+from turntrace.records import CONTEXT, Generation, Identity, Purpose, Run, Scope
 from turntrace.transports.retries import Attempts
 
 _DOING = "reading a call for the tau adapter"
