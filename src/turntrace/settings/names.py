@@ -88,10 +88,14 @@ def suggestion(unknown: str) -> str | None:
     return next((key for key in VARIABLES if key.endswith(f"_{unknown.lower()}")), None)
 
 
+# Read elsewhere, or set by turntrace for its own child processes.
+_NOT_SETTINGS = ("TURNTRACE_DEBUG", "TURNTRACE_TOP_PID", "TURNTRACE_HANDOVER", "TURNTRACE_NARROWED_TO")
+
+
 def near_variable(unknown: str) -> str | None:
     """The variable that was probably meant."""
     name = unknown.upper().replace("TURN_TRACE_", "TURNTRACE_")
-    if name == "TURNTRACE_DEBUG":
+    if name in _NOT_SETTINGS:
         return None
     key = suggestion(name)
     if key is None:

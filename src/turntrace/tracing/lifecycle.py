@@ -21,7 +21,7 @@ _MARGIN = 0.15
 def watch() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
-            before=worker.pause, after_in_parent=worker.resume, after_in_child=_reset_in_child
+            before=runtime.pause, after_in_parent=runtime.resume, after_in_child=_reset_in_child
         )
 
 

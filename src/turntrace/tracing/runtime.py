@@ -9,16 +9,18 @@ from turntrace.records import Span
 
 open_spans: dict[Span, None] = {}
 _building = threading.RLock()
+_paused: list[bool] = []
+_LONGEST_FORK_WAIT = 10.0
 
 
 def pipeline() -> Pipeline:
     found: Pipeline | None = state.pipeline
     if found is not None:
         return found
-    from turntrace.settings.load import load_settings
-    from turntrace.tracing import lifecycle
-
     with _building:
+        from turntrace.settings.load import load_settings
+        from turntrace.tracing import lifecycle
+
         if state.pipeline is None:
             state.pipeline = Pipeline(load_settings(state.overrides))
             if state.pipeline.settings.enabled:
@@ -30,7 +32,20 @@ def pipeline() -> Pipeline:
         return built
 
 
+def pause() -> None:
+    """Before a fork. A child would hang on any import that another thread's first call is in."""
+    _paused.append(_building.acquire(timeout=_LONGEST_FORK_WAIT))
+    worker.pause()
+
+
+def resume() -> None:
+    worker.resume()
+    if _paused and _paused.pop():
+        _building.release()
+
+
 def reset_in_child() -> None:
     global _building
     _building = threading.RLock()
+    _paused.clear()
     open_spans.clear()
