@@ -43,6 +43,7 @@ class Backlog:
         self._lose = lose
         self._last_ns = self._disk_bytes = self._unscanned_bytes = self._memory_bytes = 0
         self._adopted_at = -math.inf
+        self._at_hand: dict[str, bytes] = {}  # A batch that is sent at once need not be read back.
 
     def counts(self) -> tuple[int, int]:
         """Items in memory only, and items on disk."""
@@ -57,7 +58,9 @@ class Backlog:
         except OSError:
             time_ns = time.time_ns()
         self._last_ns = max(time_ns, self._last_ns + 1)
-        self._insert(spool.batch_name(self._last_ns, os.urandom(6).hex(), count, data), data, count, own=True)
+        name = spool.batch_name(self._last_ns, os.urandom(6).hex(), count, data)
+        self._at_hand = {} if self.batches else {name: data}
+        self._insert(name, data, count, own=True)
         self._keep_caps()
 
     def split(self, batch: Batch, halves: list[tuple[bytes, int]]) -> None:
@@ -132,11 +135,12 @@ class Backlog:
     def _claim(self, batch: Batch) -> bytes | None:
         if batch.elsewhere:
             return None
-        data = batch.data if batch.data is not None else self._claim_file(batch)
+        at_hand = self._at_hand.pop(batch.name, None)
+        data = batch.data if batch.data is not None else self._claim_file(batch, at_hand)
         batch.taken = data is not None
         return data
 
-    def _claim_file(self, batch: Batch) -> bytes | None:
+    def _claim_file(self, batch: Batch, at_hand: bytes | None) -> bytes | None:
         claim = spool.this_process()
         try:
             self.folder.rename(batch.name, batch.ending, claim)
@@ -150,7 +154,7 @@ class Backlog:
                 return None
             # The disk has turned read-only, so no other process can claim it either.
         try:
-            data = self.folder.read(batch.name, batch.ending)
+            data = at_hand or self.folder.read(batch.name, batch.ending)
         except OSError:  # Perhaps only short of file descriptors. The next scan finds it again.
             self.release(batch)
             batch.elsewhere = True

@@ -18,18 +18,32 @@ from turntrace.settings.model import Settings
 
 _SAMPLED, _KNOWS_IF_REMOTE, _PARENT_IS_REMOTE = 0x1, 0x100, 0x200
 _LONGEST_LABEL = 48
+_PART_BYTES = 100_000
 _SEVERITIES = {"debug": 5, "info": 9, "warn": 13, "error": 17}
 
 
 def encode_spans(spans: Iterable[FinishedSpan], settings: Settings) -> bytes:
     """One OTLP batch. A value that OTLP cannot hold is sent as text."""
+    parts, size = [], 0
+    batch = TracesData.FromString(_empty_batch(settings))
+    encoded = batch.resource_spans[0].scope_spans[0].spans
+    for span in spans:
+        # Protobuf copies all that it holds, and new pages of memory for that cost more than the encoding.
+        if size > _PART_BYTES:
+            parts.append(batch.SerializeToString())
+            batch, size = TracesData.FromString(_empty_batch(settings)), 0
+            encoded = batch.resource_spans[0].scope_spans[0].spans
+        with guard("encoding a span"):
+            size += _add_span(encoded, span)
+    return b"".join([*parts, batch.SerializeToString()])
+
+
+@lru_cache(maxsize=4)
+def _empty_batch(settings: Settings) -> bytes:
     batch = TracesData()
     group = batch.resource_spans.add()
     _fill(group.resource.attributes, resource_attributes(settings))
-    encoded = group.scope_spans.add(scope={"name": SCOPE_NAME, "version": __version__}).spans
-    for span in spans:
-        with guard("encoding a span"):
-            _add_span(encoded, span)
+    group.scope_spans.add(scope={"name": SCOPE_NAME, "version": __version__})
     return batch.SerializeToString()
 
 
@@ -91,7 +105,8 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _add_span(spans: Any, span: FinishedSpan) -> None:
+def _add_span(spans: Any, span: FinishedSpan) -> int:
+    """Returns the length of its long texts."""
     remote = _PARENT_IS_REMOTE if span.is_local_root and span.parent_id else 0
     encoded = spans.add(
         trace_id=span.trace_id.to_bytes(16),
@@ -103,12 +118,15 @@ def _add_span(spans: Any, span: FinishedSpan) -> None:
         start_time_unix_nano=_time(span.start_ns),
         end_time_unix_nano=_time(span.end_ns),
     )
-    labels, others = [], {}
+    labels, others, size = [], span.attributes.copy(), 0
     for key, value in span.attributes.items():
-        if type(value) is str and len(value) <= _LONGEST_LABEL:
-            labels.append(_span_with(key, value))
+        if type(value) is not str:
+            continue
+        if len(value) > _LONGEST_LABEL:
+            size += len(value)
         else:
-            others[key] = value
+            labels.append(_span_with(key, value))
+            del others[key]
     encoded.MergeFromString(b"".join(labels))
     _fill(encoded.attributes, others)
     for event in span.events:
@@ -117,6 +135,7 @@ def _add_span(spans: Any, span: FinishedSpan) -> None:
     if span.failed:
         encoded.status.code = Status.STATUS_CODE_ERROR
         encoded.status.message = well_formed(span.status_message)
+    return size
 
 
 @lru_cache(maxsize=512)
@@ -137,7 +156,8 @@ def _fill(pairs: Any, attributes: Mapping[str, Any]) -> None:
         try:
             pair.key = key
             if type(value) is str:
-                pair.value.string_value = value
+                # Given other text, protobuf leaves its UTF-8 attached to it for as long as it lives.
+                pair.value.string_value = value if value.isascii() else value.encode()
             elif type(value) is int:
                 pair.value.int_value = value
             else:

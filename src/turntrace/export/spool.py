@@ -86,8 +86,8 @@ class Folder:
 
     def now_ns(self) -> int:
         """The file system's time. The process's may be frozen years away, and expire every batch."""
-        os.utime(self.path)
-        return os.stat(self.path).st_mtime_ns
+        os.utime(self._prefix)
+        return os.stat(self._prefix).st_mtime_ns
 
     def write(self, file: str, data: bytes) -> None:
         temporary = f"{self._prefix}{os.urandom(8).hex()}.tmp"
@@ -101,7 +101,7 @@ class Folder:
             raise
 
     def create(self) -> None:
-        if self.path.is_dir():
+        if os.path.isdir(self._prefix):
             return
         for folder in (*reversed(self.path.parents[:3]), self.path):
             folder.mkdir(0o700, parents=True, exist_ok=True)

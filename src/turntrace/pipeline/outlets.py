@@ -1,12 +1,11 @@
 """Describes each record once, and gives every destination what it may see of it."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from turntrace.accounting import Accountant
 from turntrace.attributes.spans import Describer
 from turntrace.coexistence.rivals import counted_once, rivals_of
 from turntrace.diagnostics import guard
-from turntrace.export.app import AppDestination
 from turntrace.export.clock import now
 from turntrace.export.opening import open_destination
 from turntrace.export.sampling import sampled
@@ -18,9 +17,12 @@ from turntrace.privacy.gate import Gate
 from turntrace.records import Event, Generation, Identity, Run, Span, Trace
 from turntrace.settings.model import Settings
 
+if TYPE_CHECKING:
+    from turntrace.export.app import AppDestination
+
 
 class Outlets:
-    def __init__(self, settings: Settings, app: AppDestination | None) -> None:
+    def __init__(self, settings: Settings, app: "AppDestination | None") -> None:
         self.settings = settings
         self.unsealed = 0
         self._app = app
@@ -54,14 +56,16 @@ class Outlets:
         if isinstance(record, Generation):
             with guard("pricing a model call"):
                 accounted = self._accountant.attributes(record)
-                for key in accounted.keys() & ("gen_ai.provider.name", "turntrace.service_tier"):
-                    accounted[key] = self._gate.label(str(accounted[key]))
+                for key in ("gen_ai.provider.name", "turntrace.service_tier"):
+                    if key in accounted:
+                        accounted[key] = self._gate.label(str(accounted[key]))
                 span.attributes |= accounted
         scored: dict[str, bool | float] = {}
         if self.settings.scores:
             scores.count(record)
             scored = scores.values(record)
-            span.attributes.update((f"turntrace.score.{name}", value) for name, value in scored.items())
+            for name, value in scored.items():
+                span.attributes[f"turntrace.score.{name}"] = value
         if self._metrics is not None:
             with guard("recording metrics"):
                 self._metrics.record(span)

@@ -1,6 +1,7 @@
 """What happens to each finished record, in order."""
 
-from turntrace.export.app import AppDestination
+from typing import TYPE_CHECKING
+
 from turntrace.pipeline import generations
 from turntrace.pipeline.loops import Loops
 from turntrace.pipeline.outlets import Outlets
@@ -8,9 +9,12 @@ from turntrace.pipeline.placement import ToolPlacement
 from turntrace.records import Generation, Piece, Run, Span, Tool
 from turntrace.settings.model import Settings
 
+if TYPE_CHECKING:
+    from turntrace.export.app import AppDestination
+
 
 class Stages:
-    def __init__(self, settings: Settings, app: AppDestination | None) -> None:
+    def __init__(self, settings: Settings, app: "AppDestination | None") -> None:
         self.settings = settings
         self.outlets = Outlets(settings, app)
         self._tools = ToolPlacement(self.outlets.span)

@@ -30,6 +30,8 @@ class Gate:
         self._settings = settings
         self._labels_keep_paths = all("paths" in each.capture for each in settings.destinations)
         self._remembered = lru_cache(maxsize=2048)(self._label)
+        self._hashed = lru_cache(maxsize=8)(paths.hashed_text)
+        self._shapes_for = lru_cache(maxsize=64)(self._shapes)
         self._masker = Masker(settings.credentials | environment_secrets())
         self._variables = len(os.environ)
         self._record: Span | None = None
@@ -53,7 +55,7 @@ class Gate:
     ) -> FinishedSpan | None:
         allowed = policy.narrowed(destination.capture, identity.privacy)
         if identity.metadata or span.is_local_root:
-            extra = self._hidden_metadata(identity)
+            extra = self._hidden_metadata(identity) if identity.metadata else {}
             if span.is_local_root:
                 extra |= self._source_metadata(allowed, destination)
             span = replace(span, attributes=span.attributes | extra)
@@ -132,12 +134,8 @@ class Gate:
             self._notice_new_secrets()
             self._contents.provenance.note(record, identity.session_id)
         if allowed not in self._made:
-            shapes = {
-                _shape_of(each)
-                for each in (destination, *self._settings.destinations)
-                if policy.narrowed(each.capture, identity.privacy) == allowed
-            }
-            self._made[allowed] = self._contents.of(record, allowed, tuple(sorted(shapes)))
+            shapes = self._shapes_for(_shape_of(destination), allowed, identity.privacy)
+            self._made[allowed] = self._contents.of(record, allowed, shapes)
         content = self._made[allowed]
         span = replace(span, attributes=span.attributes | content.attributes[_shape_of(destination)])
         if destination.kind == "langfuse":
@@ -156,6 +154,11 @@ class Gate:
                 span.attributes.setdefault(f"{_METADATA}cwd", self._directory(os.getcwd(), allowed))
         return span
 
+    def _shapes(self, own: str, allowed: policy.Kinds, privacy: policy.Kinds | None) -> tuple[str, ...]:
+        """Content is cleaned once for all the destinations that allow the same kinds."""
+        alike = (d for d in self._settings.destinations if policy.narrowed(d.capture, privacy) == allowed)
+        return tuple(sorted({own, *map(_shape_of, alike)}))
+
     def _event_content(self, event: Event, allowed: policy.Kinds) -> Attributes:
         return {
             key: self._directory(text, allowed) if kind == "cwd" else self._text(text, allowed)
@@ -166,7 +169,7 @@ class Gate:
         }
 
     def _directory(self, path: str, allowed: policy.Kinds) -> str:
-        return self._text(path, allowed) if "paths" in allowed else paths.hashed_text(path)
+        return self._text(path, allowed) if "paths" in allowed else self._hashed(path)
 
     def _hidden_metadata(self, identity: Identity) -> Attributes:
         """A label cannot see that its value stands under a name such as `api_key`."""

@@ -31,6 +31,9 @@ class Entry(Struct, gc=False):
     has_media: bool = False
 
 
+_Key = tuple[bytes, Callable[[Raw], Any], Callable[[Any], Entry]]  # The content, its reader and its encoder.
+
+
 class Cache:
     """Keeps what was used lately, in two halves: when the newer is full, the older is let go."""
 
@@ -39,8 +42,9 @@ class Cache:
         self._older: dict[Any, Entry] = {}
         self._bytes = 0
 
-    def recall(self, key: tuple[Any, ...], make: Callable[[], Entry]) -> Entry:
-        entry = self._older.pop(key, None) or make()
+    def recall(self, key: _Key, raw: Raw) -> Entry:
+        _, read, make = key
+        entry = self._older.pop(key, None) or make(_decoded(raw, read))
         cost = _ENTRY_OVERHEAD + len(key[0]) + sum(map(len, entry.pieces))
         if cost <= CACHE_BYTES // 2:
             if self._bytes + cost > CACHE_BYTES // 2:
@@ -101,7 +105,7 @@ class Histories:
 
     def _entry(self, raw: Raw, read: Callable[[Raw], Any], make: Callable[[Any], Entry]) -> Entry:
         key = (bytes(raw) if len(raw) <= _LONGEST_KEY else hashlib.sha256(raw).digest(), read, make)
-        return self._cache.newer.get(key) or self._cache.recall(key, lambda: make(_decoded(raw, read)))
+        return self._cache.newer.get(key) or self._cache.recall(key, raw)
 
     def _instructions(self, messages: list[Message]) -> Entry:
         if not messages or any(message.role != "system" for message in messages):

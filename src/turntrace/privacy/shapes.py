@@ -15,7 +15,10 @@ from turntrace.privacy.media import Image
 
 
 def array(pieces: list[bytes]) -> str:
-    return f"[{b','.join(pieces).decode()}]"
+    pieces = pieces.copy() or [b""]  # The brackets go on the pieces, as the whole is costly to copy.
+    pieces[0] = b"[" + pieces[0]
+    pieces[-1] += b"]"
+    return b",".join(pieces).decode()
 
 
 def media_token(upload: MediaUpload) -> str:
@@ -51,8 +54,9 @@ class GenAi(Shape):
     def messages(self, messages: list[Message], as_output: bool = False) -> bytes:
         encoded: list[dict[str, Any]] = []
         for message in messages:
-            results_only = all(isinstance(part, ToolResult) for part in message.parts)
-            role = "tool" if results_only and message.role == "user" else message.role
+            role = message.role
+            if role == "user" and {ToolResult}.issuperset(map(type, message.parts)):
+                role = "tool"
             encoded.append({"role": role, "parts": self._parts(message.parts)})
             if as_output:
                 encoded[-1]["finish_reason"] = message.finish_reason or ""
@@ -91,7 +95,7 @@ class GenAi(Shape):
     def _parts(self, parts: list[Any]) -> list[dict[str, Any]]:
         encoded: list[dict[str, Any]] = []
         for part in parts:
-            if isinstance(part, Text | Summary):
+            if isinstance(part, (Text, Summary)):
                 encoded.append({"type": "text", "content": part.text})
             elif isinstance(part, Thinking):
                 encoded.append({"type": "reasoning", "content": part.text})

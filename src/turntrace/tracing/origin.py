@@ -13,6 +13,10 @@ from turntrace.tracing import parent_file
 from turntrace.tracing.activation import CURRENT
 
 CARRIER_KEYS = ("traceparent", "tracestate", "baggage")
+_VARIABLES = [
+    os.fsencode(name) if os.supports_bytes_environ else name
+    for name in (parent_file.VARIABLE, "TRACEPARENT", "BAGGAGE")
+]
 
 
 def new_trace() -> Trace:
@@ -28,6 +32,10 @@ def new_trace() -> Trace:
 
 
 def _process_carrier() -> Mapping[str, str] | None:
+    # `os.environ` raises and catches two errors for each name that it lacks, so its own table is asked.
+    table = getattr(os.environ, "_data", None)
+    if table is not None and table.keys().isdisjoint(_VARIABLES):
+        return None
     if offered := parent_file.carrier_on_offer():
         return offered
     if "TRACEPARENT" in os.environ or "BAGGAGE" in os.environ:

@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from turntrace.records import Generation
-from turntrace.tracing.spans import abandon, end
+from turntrace.tracing.spans import abandon, end, receive
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import passing, stopped, watched_chunks
+from turntrace.transports.sending import end_if_last, sign_of_the_end, stopped, watched_chunks
 
 
 def watch(response: Any, generation: Generation, package: str, is_async: bool) -> None:
@@ -59,6 +59,7 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
 
     def __init__(self, chunks: Any, generation: Generation, owner: object) -> None:
         self._chunks, self._generation, self._owner = chunks, generation, owner
+        self._sign = sign_of_the_end(generation)
 
     async def __anext__(self) -> bytes:
         generation = self._generation
@@ -71,7 +72,10 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
         except BaseException as error:
             stopped(generation, error)
             raise
-        passing(generation, chunk)
+        receive(generation, chunk)
+        generation.idle = True
+        if self._sign in chunk:
+            end_if_last(generation, chunk)
         return chunk
 
     def asend(self, value: None) -> Any:

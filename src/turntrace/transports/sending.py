@@ -1,6 +1,5 @@
 """What every HTTP transport does around a send: opening the model call, once, and noting its answer."""
 
-import re
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -17,7 +16,6 @@ from turntrace.transports.retries import ATTEMPTS
 from turntrace.wire.routes import api_for, fetched_api_for
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_find_message_stop = re.compile(rb"event: message_stop\n").search
 _BEDROCK_TOKENS = {
     "input": "x-amzn-bedrock-input-token-count",
     "output": "x-amzn-bedrock-output-token-count",
@@ -89,7 +87,7 @@ def begin(
         if api not in _apis_called:
             return None
         generation.request = Request(fetches=True)
-    elif isinstance(body, str | bytes | bytearray):
+    elif isinstance(body, (bytes, str, bytearray)):
         _apis_called.add(api)
         generation.request_body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
     else:
@@ -106,14 +104,14 @@ def received_whole(generation: Generation, body: bytes) -> None:
     end(generation)
 
 
-def passing(generation: Generation, chunk: bytes) -> None:
-    """Note a chunk on its way to the app. Some clients stop at the last event and never close the stream."""
-    receive(generation, chunk)
-    generation.idle = True
-    if generation.api == "anthropic.messages":
-        if _find_message_stop(chunk):
-            end(generation)
-    elif chunk[-14:] == b"data: [DONE]\n\n":
+def sign_of_the_end(generation: Generation) -> int:
+    """A byte that the last event has and most others lack. Looking for it costs next to nothing."""
+    return ord("g" if generation.api == "anthropic.messages" else "D")
+
+
+def end_if_last(generation: Generation, chunk: bytes) -> None:
+    """Some clients stop at the last event and never close the stream."""
+    if chunk.endswith(b"data: [DONE]\n\n") or b"event: message_stop\n" in chunk:
         end(generation)
 
 
@@ -126,10 +124,13 @@ def stopped(generation: Generation, error: BaseException) -> None:
 
 def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterator[bytes]:
     """`owner` abandons the call when it is dropped, so it is kept for as long as this is read."""
-    generation.idle = False
+    generation.idle, sign = False, sign_of_the_end(generation)
     try:
         for chunk in chunks:
-            passing(generation, chunk)
+            receive(generation, chunk)
+            generation.idle = True
+            if sign in chunk:
+                end_if_last(generation, chunk)
             yield chunk
             generation.idle = False
     except BaseException as error:

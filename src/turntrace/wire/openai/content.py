@@ -61,8 +61,11 @@ def read_tools(raw: Raw) -> list[ToolDefinition]:
 
 
 def parts_of(content: Content) -> list[Part]:
-    pieces = [content] if isinstance(content, str) else content or ()
-    return [part for piece in pieces if piece and (part := _part(piece)) is not None]
+    if not content:
+        return []
+    if isinstance(content, str):
+        return [Text(content)]
+    return [part for piece in content if piece and (part := _part(piece)) is not None]
 
 
 def text_of(content: Content, between: str = "") -> str:

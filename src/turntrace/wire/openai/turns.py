@@ -44,7 +44,9 @@ class Turn(Shape):
 
     def thought(self) -> str:
         plain = self.reasoning_content or self.reasoning or self.reasoning_text
-        return plain or "".join(each.text or each.summary or "" for each in self.reasoning_details or ())
+        if plain or not self.reasoning_details:
+            return plain or ""
+        return "".join(each.text or each.summary or "" for each in self.reasoning_details)
 
     def calls(self) -> list[Call]:
         return self.tool_calls or ([Call(function=self.function_call)] if self.function_call else [])
