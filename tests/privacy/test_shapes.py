@@ -132,6 +132,17 @@ def test_a_tools_json_text_stays_json_when_masked_or_cut(bench):
     assert gate.release(Tool(output=json.dumps(["word"] * 50_000)))[key].endswith(" more characters]")
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("Name", "Value"), ("Key", "Value"), ("ParameterKey", "ParameterValue")]
+)
+def test_a_secret_is_masked_by_the_name_beside_it(bench, name, value):
+    secret, gate = noise(10), bench()
+    pairs = [{value: secret, name: "DB_PASSWORD"}, {name: "CITY", value: "Paris"}]
+    for arguments in (pairs, json.dumps(pairs)):
+        sent = gate.release(Tool(input=arguments)).otlp.attributes["gen_ai.tool.call.arguments"]
+        assert [pair[value] for pair in json.loads(sent)] == ["[REDACTED]", "Paris"]
+
+
 def test_secrets_are_masked_by_the_key_that_they_stand_under(bench):
     secret = noise(10)
     value = {

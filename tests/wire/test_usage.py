@@ -160,6 +160,7 @@ def test_anthropics_last_counts_replace_the_first(last, expected):
         (RESPONSES, {"service_tier": "flex"}, "flex"),
         (ANTHROPIC, {"usage": {"input_tokens": 1, "service_tier": "standard", "speed": "fast"}}, "fast"),
         (GEMINI, {"usageMetadata": {"promptTokenCount": 1, "trafficType": "ON_DEMAND_FLEX"}}, "flex"),
+        (GEMINI, {"usageMetadata": {"promptTokenCount": 1, "trafficType": "TRAFFIC_TYPE_UNSPECIFIED"}}, None),
     ],
 )
 def test_the_tier_that_served(sample, body, tier):

@@ -29,6 +29,9 @@ from turntrace.settings.model import Limits
 _SHORT = 64
 _WHOLE = Limits(depth=None, array_items=None, object_keys=None, payload_nodes=None)
 _SCHEMA_KEYS = frozenset({"type", "anyOf", "oneOf", "$ref", "description"})
+# A pair that names its value, as in Kubernetes' and AWS's lists of variables.
+_NAME_KEYS = ("name", "key", "Name", "Key", "ParameterKey")
+_VALUE_KEYS = ("value", "Value", "ParameterValue")
 _INLINE_THINKING = r"(?s)\s*<(think|thinking)>(.*?)(?:</\1>\s*|$)"
 
 
@@ -74,11 +77,12 @@ class Cleaner:
         if isinstance(value, dict):
             # A schema describes a password, and holds one only as its default.
             is_schema = not _SCHEMA_KEYS.isdisjoint(value)
-            label = value.get("name", value.get("key"))
+            label = next((value[key] for key in _NAME_KEYS if key in value), None)
             cleaned = {}
             for key, item in value.items():
-                kind = assignments.kind_of_key(label if key == "value" and isinstance(label, str) else key)
-                if not is_schema or key in ("default", "const", "value"):
+                is_named = key in _VALUE_KEYS and isinstance(label, str)
+                kind = assignments.kind_of_key(label if is_named else key)
+                if not is_schema or key in ("default", "const", *_VALUE_KEYS):
                     kind = max(kind, under)
                 cleaned[self.text(key, limit)] = self.value(item, limit, images, kind)
             return cleaned
@@ -108,7 +112,7 @@ class Cleaner:
             if not (is_json and decode):
                 cleaned = self._string(value, limit, images, Name.ORDINARY)
                 # Text alone does not show name and value pairs, or an image inside it.
-                if not is_json or (cleaned == value and '"value"' not in value and "iVBOR" not in value):
+                if not is_json or (cleaned == value and 'alue"' not in value and "iVBOR" not in value):
                     return cleaned
             try:
                 value = msgspec.json.decode(value)

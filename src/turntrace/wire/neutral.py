@@ -37,7 +37,8 @@ def parameters(named: dict[str, AttributeValue | None]) -> dict[str, AttributeVa
 def tier_of(name: str | None) -> str | None:
     """None for the standard tier, under any of its names."""
     name = (name or "")[:40].lower()
-    return None if name in _STANDARD_TIERS else name.removeprefix("on_demand_")
+    is_standard = name in _STANDARD_TIERS or name.endswith("_unspecified")
+    return None if is_standard else name.removeprefix("on_demand_")
 
 
 def media_at(location: str | None, modality: str | None = None, mime_type: str | None = None) -> Media:
