@@ -126,7 +126,7 @@ def is_secret(kind: Name, value: bytes) -> bool:
 
 
 def find(data: bytes, lowered: bytes, most: int) -> Findings:
-    if b"password " in lowered:
+    if lowered.rfind(b"password ") >= 0:
         for match in compiled(_SPOKEN).finditer(lowered):
             yield *match.span(match.lastindex or 0), REDACTED
     if b"-" in data and b"--" in data:

@@ -107,7 +107,7 @@ _BASIC = rb"basic (?![a-z]{1,11}+[ .,])([a-z0-9+/]{4,}+={0,2})"
 def find(data: bytes, lowered: bytes) -> Findings:
     yield from phrases.find(data, lowered)
     for prefixes in _PREFIXES:
-        if prefixes.anchor in data:
+        if data.rfind(prefixes.anchor) >= 0:
             yield from prefixes.find(data)
     for needle, pattern in _GROUPS:
         if data.find(needle) >= 0:  # Quicker than `in`, which first tries it as a number.
@@ -120,10 +120,10 @@ def find(data: bytes, lowered: bytes) -> Findings:
             yield (match.start() - 2, match.end(), REDACTED) if is_token else None
     if b"V" in data and b"PRIVATE KEY" in data:
         yield from _private_keys(data)
-    if b"bearer" in lowered:
+    if lowered.rfind(b"bearer") >= 0:
         for match in compiled(_BEARER).finditer(lowered):
             yield *match.span(1), REDACTED
-    if b"basic " in lowered:
+    if lowered.rfind(b"basic ") >= 0:
         for match in compiled(_BASIC).finditer(lowered):
             yield (*match.span(1), REDACTED) if _is_login(data[match.start(1) : match.end()]) else None
 

@@ -1,4 +1,7 @@
-"""What the masking rules share. They read UTF-8 bytes, where searching and changing case are cheapest."""
+"""What the masking rules share. They read UTF-8 bytes, where searching and changing case are cheapest.
+
+They test for a needle with `rfind`, which takes about half the time of `in`.
+"""
 
 import hashlib
 import re

@@ -49,14 +49,14 @@ _COMMAND_LENGTH = 400
 
 def find(data: bytes, lowered: bytes) -> Findings:
     for word in _WORDS:
-        if count := lowered.count(word):
-            yield from repeat(None, count // _TRIES_A_CANDIDATE)
+        if lowered.rfind(word) >= 0:
+            yield from repeat(None, lowered.count(word) // _TRIES_A_CANDIDATE)
             yield from _named(word, data, lowered)
     for needle, pattern in _STATEMENTS:
-        if lowered.find(needle) >= 0:
+        if lowered.rfind(needle) >= 0:
             for match in compiled(pattern).finditer(lowered):
                 yield *match.span(match.lastindex or 0), REDACTED
-    if data.find(b" -") >= 0:
+    if data.rfind(b" -") >= 0:
         yield from _options(data)
 
 
