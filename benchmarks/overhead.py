@@ -6,7 +6,14 @@ from benchmarks.rig import command
 from benchmarks.rig.command import number, table
 from benchmarks.rig.measuring import measure, measure_pth
 from benchmarks.rig.server import Server
-from benchmarks.rig.subjects import BARE, SECOND_BARE, SUBJECTS, TURNTRACE, TURNTRACE_ENABLED
+from benchmarks.rig.subjects import (
+    BARE,
+    SECOND_BARE,
+    SUBJECTS,
+    TURNTRACE,
+    TURNTRACE_ENABLED,
+    TURNTRACE_FIRST_RUN,
+)
 from benchmarks.rig.workloads import WORKLOADS
 
 # Goals, as ours divided by the cheapest valid peer's.
@@ -17,6 +24,7 @@ _MEASURES = {
 }
 _WHOLE_PROCESS = {
     ("startup", TURNTRACE.name): ("one call, under the launcher", 0.75),
+    ("startup", TURNTRACE_FIRST_RUN.name): ("the same, first run on a machine", 0.75),
     ("startup", TURNTRACE_ENABLED.name): ("one call, with `TURNTRACE_ENABLED`", 0.5),
     ("idle", TURNTRACE.name): ("no SDK, under the launcher", 0.33),
     ("idle", TURNTRACE_ENABLED.name): ("no SDK, with `TURNTRACE_ENABLED`", 0.33),
@@ -33,8 +41,12 @@ def goal_rows(results):
     ours = [each for each in results if each.role == "ours" and each.cpu is not None]
     for name, (unit, goal) in _MEASURES.items():
         for result in ours:
-            if result.workload not in _ABSOLUTE and not WORKLOADS[result.workload].whole_process:
+            if result.workload in _ABSOLUTE or WORKLOADS[result.workload].whole_process:
+                continue
+            if result.subject == TURNTRACE.name:
                 yield _against_peers(results, result, name, result.workload, unit, goal)
+            elif name == "memory":
+                yield _against_peers(results, result, name, f"{result.workload}, first run", unit, goal)
     for result in ours:
         if whole := _WHOLE_PROCESS.get((result.workload, result.subject)):
             yield _against_peers(results, result, "cpu", whole[0], "process CPU, ms", whole[1])

@@ -9,7 +9,7 @@ from benchmarks.rig.server import Script, Server
 from benchmarks.rig.subjects import LANGFUSE, SECOND_BARE, SUBJECTS, TURNTRACE
 from benchmarks.rig.workloads import WORKLOADS, Workload
 
-_CALL, _AGENT = WORKLOADS["call"], WORKLOADS["agent-openai-agents"]
+_AGENT = WORKLOADS["agent-openai-agents"]
 _TO_LANGFUSE = LANGFUSE | {"TURNTRACE_DESTINATIONS": "langfuse"}
 _SCORES = "langfuse/api/public/(scores|ingestion)"
 _BOTO3 = {"requirements": ("boto3==1.45.11",), "environment": {"AWS_EC2_METADATA_DISABLED": "true"}}
@@ -69,9 +69,9 @@ def _long_stream(size):
 
 
 def _concurrent(size):
-    streams, script = 100 * size, Script(words=10, pause=0.05 * size)
+    streams, script = 100 * size, Script(words=10, pause=0.035 * size)
     workload = _heavy(
-        "concurrent_streams", options={"streams": streams}, script=script, answers=streams, rounds=2
+        "concurrent_streams", options={"streams": streams}, script=script, answers=streams, rounds=1
     )
     return f"{streams} streams", workload
 
@@ -88,7 +88,8 @@ def _metrics(size):
 
 
 def _memory(size):
-    return f"{1000 * size} calls in all", replace(_CALL, turn=200 * size, rounds=5)
+    options = {"api": "chat", "messages": 2, "streamed": False}
+    return f"{1000 * size} calls in all", Workload("", "wire", options, peers={}, turn=200 * size, rounds=5)
 
 
 # Each gives the size in words and the workload, for a multiple of its base size.

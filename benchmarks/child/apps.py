@@ -1,5 +1,6 @@
 """The apps. Each takes the model's URL and returns one operation."""
 
+import itertools
 import random
 import time
 
@@ -12,6 +13,7 @@ _SAMPLE = (
 )
 _WORDS = _SAMPLE.split(" ")
 _random = random.Random(1)
+_orders = itertools.count(1000)
 # Event-loop delays in seconds, from the apps that watch for them.
 lags = []
 
@@ -39,13 +41,18 @@ def _chat(url):
 
 _SYSTEM = {"role": "system", "content": INSTRUCTIONS}
 _QUESTION = {"role": "user", "content": PROMPT}
-_SHORT = [_SYSTEM, {"role": "assistant", "content": "How can I help?"}, _QUESTION]
 _STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+
+
+def _short():
+    """The question is new each time, as a user's is."""
+    question = {"role": "user", "content": f"{PROMPT} It is order {next(_orders)}."}
+    return [_SYSTEM, {"role": "assistant", "content": "How can I help?"}, question]
 
 
 def call(url):
     chat = _chat(url)
-    return lambda: chat(_SHORT).choices[0].message.content
+    return lambda: chat(_short()).choices[0].message.content
 
 
 def calls(url, times):
@@ -81,7 +88,7 @@ def unseen(url, messages, size):
 def stream(url):
     chat = _chat(url)
     return lambda: "".join(
-        chunk.choices[0].delta.content or "" for chunk in chat(_SHORT, **_STREAMED) if chunk.choices
+        chunk.choices[0].delta.content or "" for chunk in chat(_short(), **_STREAMED) if chunk.choices
     )
 
 
@@ -92,7 +99,7 @@ def anthropic_stream(url):
 
     def ask():
         events = client.messages.create(
-            model=ANTHROPIC_MODEL, max_tokens=1024, system=INSTRUCTIONS, messages=[_QUESTION], stream=True
+            model=ANTHROPIC_MODEL, max_tokens=1024, system=INSTRUCTIONS, messages=_short()[2:], stream=True
         )
         return "".join(event.delta.text for event in events if event.type == "content_block_delta")
 
@@ -112,8 +119,8 @@ def concurrent_streams(url, streams):
     ]
 
     async def read(number, client):
-        await asyncio.sleep(number * 0.005)  # All at once, the starts alone would stall the loop.
-        chunks = await client.chat.completions.create(model=OPENAI_MODEL, messages=_SHORT, **_STREAMED)
+        await asyncio.sleep(number * 0.004)  # All at once, the starts alone would stall the loop.
+        chunks = await client.chat.completions.create(model=OPENAI_MODEL, messages=_short(), **_STREAMED)
         return "".join([chunk.choices[0].delta.content or "" async for chunk in chunks if chunk.choices])
 
     async def watch():

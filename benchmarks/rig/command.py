@@ -32,6 +32,7 @@ def parser_for(description, names, subjects):
     add("-c", "--content", nargs="+", default=["off", "on"], choices=["off", "on"])
     add("-r", "--repeats", type=positive, default=1, help="sets of processes, of which the median is taken")
     add("--rounds", type=positive, help="turns for each process; few make a smoke test, not a measurement")
+    add("--pace", type=positive, default=1, help="multiply the operations in a turn, and so their rate")
     add("--profile", action="store_true", help="profile turntrace, worker included, instead of measuring")
     add("--markdown", type=Path, metavar="FILE", help="also write the tables here")
     add("--json", type=Path, metavar="FILE", help="write every figure here")
@@ -52,7 +53,7 @@ def chosen(parser, options, names):
 
 
 def with_rounds(workload, options):
-    return replace(workload, rounds=options.rounds or workload.rounds)
+    return replace(workload, rounds=options.rounds or workload.rounds, turn=workload.turn * options.pace)
 
 
 def print_profiles(server, workloads, options):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from statistics import fmean, median, stdev
 
 from benchmarks.rig.processes import CORES, Process, prime
-from benchmarks.rig.subjects import BARE, SECOND_BARE, TURNTRACE, TURNTRACE_ENABLED
+from benchmarks.rig.subjects import BARE, SECOND_BARE, TURNTRACE, TURNTRACE_ENABLED, TURNTRACE_FIRST_RUN
 from benchmarks.rig.venvs import site_packages, venv_for
 
 # Tracers send on timers, so the cost of a call depends on how fast calls come. Rounds of a set length
@@ -59,6 +59,8 @@ def _entries(workload, subjects, contents):
             yield subject, mode
             if workload.whole_process and subject is TURNTRACE:
                 yield TURNTRACE_ENABLED, mode
+        if workload.first_run and subject is TURNTRACE:
+            yield TURNTRACE_FIRST_RUN, modes[0]
 
 
 def _turns(server, workload, entries):
@@ -77,6 +79,8 @@ def _turns(server, workload, entries):
             turns[process].append(process.ask("turn", workload.turn))
         time.sleep(max(0.0, due - time.monotonic()))
     totals = {process: process.ask("finish") for process in processes}
+    for process in processes:
+        process.dismiss()
     for process in processes:
         process.end()
 

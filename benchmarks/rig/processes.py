@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -13,6 +14,7 @@ from benchmarks.rig.venvs import venv_for
 
 CORES = sorted(os.sched_getaffinity(0))
 _LONGEST_LIFE = 1800
+_PRICES = "prices.cache"
 _COMMON = {
     "LANG": "C.UTF-8",
     "PYTHONHASHSEED": "0",
@@ -34,6 +36,10 @@ class Process:
         self._ledger = server.open_ledger(workload.script)
         self._home = tempfile.TemporaryDirectory(prefix="turntrace-benchmark-")
         self._log = Path(self._home.name, "stderr")
+        self._prices = Path(self._home.name, ".local/state/turntrace", _PRICES)
+        if not subject.first_run and (self.venv / _PRICES).exists():
+            self._prices.parent.mkdir(mode=0o700, parents=True)
+            shutil.copy(self.venv / _PRICES, self._prices)
         with self._log.open("w") as log:
             self._child = subprocess.Popen(
                 self._command(),
@@ -87,10 +93,13 @@ class Process:
             return None
         return json.loads(self._child.stdout.readline() or "null")
 
-    def end(self):
-        """Wait for its exit, and check its work. Returns the CPU seconds of its whole life."""
+    def dismiss(self):
         with suppress(BrokenPipeError):
             self._child.stdin.close()
+
+    def end(self):
+        """Wait for its exit, and check its work. Returns the CPU seconds of its whole life."""
+        self.dismiss()
         _, status, usage = os.wait4(self._child.pid, 0)
         self._child.returncode = os.waitstatus_to_exitcode(status)
         self._child.stdout.close()
@@ -104,18 +113,17 @@ class Process:
             operations = 1 if self.workload.whole_process else self.operations
             self.problem = checks.problem(self._ledger, self.workload, operations, self.content)
         self._ledger.posts.clear()
+        if not self.subject.first_run and self._prices.exists():
+            shutil.copy(self._prices, self.venv / _PRICES)
         self._home.cleanup()
         return usage.ru_utime + usage.ru_stime
 
 
 def prime(server, subject, workload, content):
-    """Run the app once in a new venv, so that no measured process has to compile a library."""
-    primed = (
-        venv_for(subject, workload)
-        / "primed"
-        / f"{workload.app}-{content if subject.role == 'ours' else 'any'}"
-    )
-    if not primed.exists():
+    """Run the app once in a new venv, so that no measured process compiles a library or looks up a price."""
+    venv, ours = venv_for(subject, workload), subject.role == "ours"
+    primed = venv / "primed" / f"{workload.app}-{content if ours else 'any'}"
+    if not primed.exists() or (ours and workload.answers and not (venv / _PRICES).exists()):
         process = Process(server, subject, workload, content)
         if not workload.whole_process:
             process.ask("warm", 1)

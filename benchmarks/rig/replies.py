@@ -6,6 +6,8 @@ import zlib
 
 from benchmarks.child.script import ANSWER_MARK, ANTHROPIC_MODEL, INPUT_TOKENS, OPENAI_MODEL
 
+# The server puts a new value in its place in each reply, as real ids never repeat.
+ID = "x" * 24
 _ARGUMENTS = {"order": "A-17"}
 _ARGUMENTS_TEXT = json.dumps(_ARGUMENTS)
 
@@ -26,7 +28,7 @@ def chat(texts, call_ids):
         "prompt_tokens_details": {"cached_tokens": 0},
         "completion_tokens_details": {"reasoning_tokens": 0},
     }
-    head = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1700000000, "model": OPENAI_MODEL}
+    head = {"id": f"chatcmpl-{ID}", "object": "chat.completion", "created": 1700000000, "model": OPENAI_MODEL}
     message = {"role": "assistant", "content": "".join(texts) or None} | (
         {"tool_calls": calls} if calls else {}
     )
@@ -52,7 +54,7 @@ def responses(texts, call_ids):
         {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [part]}
     ]
     output = len(texts or call_ids)
-    head = {"id": "resp_1", "object": "response", "created_at": 1700000000, "model": OPENAI_MODEL}
+    head = {"id": f"resp_{ID}", "object": "response", "created_at": 1700000000, "model": OPENAI_MODEL}
     head |= {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
     usage = {
         "input_tokens": INPUT_TOKENS,
@@ -84,7 +86,7 @@ def anthropic(texts, call_ids):
     blocks = blocks or [{"type": "text", "text": "".join(texts)}]
     output = {"output_tokens": len(texts or call_ids)}
     usage = {"input_tokens": INPUT_TOKENS, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
-    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": ANTHROPIC_MODEL}
+    head = {"id": f"msg_{ID}", "type": "message", "role": "assistant", "model": ANTHROPIC_MODEL}
     stop = {"stop_reason": "tool_use" if call_ids else "end_turn", "stop_sequence": None}
     opening = head | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     events = [{"type": "message_start", "message": opening}]

@@ -8,6 +8,7 @@ import gzip
 import json
 import os
 import re
+import resource
 import threading
 import time
 from collections import defaultdict
@@ -50,7 +51,7 @@ class Ledger:
 def _reply(api, script, results, streamed):
     """A reply's body: in one piece, or one HTTP chunk for each event, as providers send them."""
     if results < script.tools:
-        whole, events = api([], [f"call_{results + n}" for n in range(script.at_once)])
+        whole, events = api([], [f"call_{replies.ID}{results + n}" for n in range(script.at_once)])
     else:
         whole, events = api(replies.words(script.words), [])
     if not streamed:
@@ -89,6 +90,8 @@ class _Handler(BaseHTTPRequestHandler):
         ledger.model_calls.append(path)
         streamed = "stream" in path or bool(re.search(rb'"stream": ?true', body))
         pieces = _reply(api, ledger.script, body.count(RESULT_MARK.encode()), streamed)
+        new_id = os.urandom(len(replies.ID) // 2).hex().encode()
+        pieces = [piece.replace(replies.ID.encode(), new_id) for piece in pieces]
         events = "application/vnd.amazon.eventstream" if api is replies.converse else "text/event-stream"
         self._send(events if streamed else "application/json", pieces, ledger.script.pause)
 
@@ -115,6 +118,8 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         # Its threads inherit this, and so keep off the measuring core.
         os.sched_setaffinity(0, CORES[:-1] or CORES)
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         super().__init__(("127.0.0.1", 0), _Handler)
         self.ledgers = []
         self.paced = SimpleQueue()

@@ -30,6 +30,7 @@ class Subject:
     # Without one, the parts are instrumentor packages to install.
     starter: str | None = None
     launcher: bool = False
+    first_run: bool = False  # turntrace has not yet saved the prices that it looks up.
     environment: Mapping[str, str] = field(default_factory=dict)
     # The content modes that it has, and the variables that choose each.
     contents: Mapping[str, Mapping[str, str]] = field(default_factory=lambda: {"off": {}, "on": {}})
@@ -58,6 +59,7 @@ TURNTRACE = Subject(
 TURNTRACE_ENABLED = replace(
     TURNTRACE, name="turntrace (env)", launcher=False, environment=_OTLP | {"TURNTRACE_ENABLED": "true"}
 )
+TURNTRACE_FIRST_RUN = replace(TURNTRACE, name="turntrace (first run)", first_run=True)
 PEERS = (
     _instrumentor(
         "openinference",

@@ -39,10 +39,9 @@ def _venv(label, sdks, packages):
             (site_packages(venv) / "benchmarks.pth").write_text(f"{ROOT}\nimport benchmarks.child.boot\n")
             (venv / "ready").touch()
         if label == "turntrace" and (venv / "ready").read_text() != (checkout := _checkout_digest()):
-            _uv(*install, "--reinstall-package", "turntrace", ROOT)
+            _uv(*install, "--reinstall-package", "turntrace", _wheel(checkout))
             package = site_packages(venv) / "turntrace"
             subprocess.run([sys.executable, "-m", "compileall", "-q", package], check=False)
-            shutil.rmtree(venv / "primed", ignore_errors=True)
             (venv / "ready").write_text(checkout)
     return venv
 
@@ -61,6 +60,14 @@ def _pins(sdks):
     return pins
 
 
+@cache
+def _wheel(checkout):
+    folder = CACHE / f"wheel-{checkout}"
+    _uv("build", "--wheel", "--python", sys.executable, "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@cache
 def _checkout_digest():
     files = [ROOT / "pyproject.toml", *sorted((ROOT / "src").rglob("*"))]
     return _digest([(each, each.read_bytes()) for each in files if each.is_file() and each.suffix != ".pyc"])

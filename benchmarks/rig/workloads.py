@@ -47,6 +47,7 @@ class Workload:
     settings: Mapping[str, str] = field(default_factory=dict)  # For turntrace.
     expects: tuple[str, ...] = ()  # Patterns of paths at which something has to arrive.
     whole_process: bool = False
+    first_run: bool = False  # Also measure turntrace with no saved prices.
     turn: int = 1  # Operations in one turn, which should take about 30 ms.
     rounds: int = 30
     warm_up: int = 3
@@ -62,19 +63,20 @@ def _agent_workloads():
             requirements=tuple(sdk.REQUIREMENTS),
             peers=sdk.PEERS,
             environment=getattr(sdk, "ENVIRONMENT", {}),
+            rounds=20,
         )
 
 
 WORKLOADS = {
     each.name: each
     for each in (
-        Workload("call", "call", turn=12, warm_up=20),
+        Workload("call", "call", turn=12, warm_up=20, first_run=True),
         Workload("history", "history", turn=3),
         Workload("stream", "stream", script=Script(words=500)),
         Workload("anthropic", "anthropic_stream", script=Script(words=500), peers=_ANTHROPIC_PEERS, turn=2),
         *_agent_workloads(),
-        Workload("startup", "call", whole_process=True, rounds=5),
-        Workload("idle", "nothing", answers=0, peers=_ALL_PARTS, whole_process=True, rounds=5),
+        Workload("startup", "call", whole_process=True, first_run=True, rounds=5),
+        Workload("idle", "nothing", answers=0, peers=_ALL_PARTS, whole_process=True, rounds=3),
         Workload("httpx", "other_request", answers=0, peers={}, turn=100, warm_up=100, rounds=15),
     )
 }
