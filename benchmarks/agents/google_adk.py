@@ -6,6 +6,8 @@ REQUIREMENTS = ["google-adk==2.17.1", "google-genai==3.12.0"]
 PEERS = {
     "openinference": [
         "openinference-instrumentation-google-adk==1.0.5",
+        # By itself, the ADK instrumentor makes no span of this version's model calls.
+        "openinference-instrumentation-google-genai==1.4.14",
         # The newest that ADK allows.
         "opentelemetry-distro==0.66b2",
         "opentelemetry-exporter-otlp-proto-http==1.45.2",
