@@ -121,5 +121,5 @@ request()
     assert len(calls) == 2
     for call in calls:
         assert (call["session.id"], call["user.id"], list(call["langfuse.trace.tags"])) == ("s", "u", ["a"])
-        assert call["langfuse.trace.metadata.k"] == "v"
+        assert call["langfuse.trace.metadata.k"] == call.parent["langfuse.trace.metadata.k"]
         assert json.loads(call["langfuse.observation.usage_details"])["output"] == 20

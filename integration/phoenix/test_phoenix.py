@@ -10,7 +10,12 @@ from integration import example_trace
 from integration.servers import eventually, free_port, own_venv, serving
 
 HERE = Path(__file__).parent
-TOTALS = "{projects{edges{node{costSummary{total{cost tokens}} sessions{edges{node{sessionId numTraces}}}}}}}"
+TOTALS = """
+{projects(first: 1) {edges {node {
+  costSummary {total {cost tokens}}
+  sessions(first: 9) {edges {node {sessionId numTraces}}}
+}}}}
+"""
 
 
 @pytest.fixture
@@ -33,7 +38,9 @@ def phoenix(tmp_path):
 def read(url, body=None):
     data = body and json.dumps(body).encode()
     with urlopen(Request(url, data, {"content-type": "application/json"}), timeout=60) as response:
-        return json.load(response)["data"]
+        answer = json.load(response)
+    assert "errors" not in answer, answer
+    return answer["data"]
 
 
 @pytest.mark.timeout(900)

@@ -8,6 +8,7 @@ from weakref import WeakSet
 from msgspec.structs import replace
 
 from turntrace.coexistence.peers import peer_of
+from turntrace.coexistence.sightings import HANDLERS
 from turntrace.diagnostics import warn_once
 from turntrace.finished import FinishedSpan
 from turntrace.records import Generation
@@ -44,7 +45,7 @@ def rivals_of(generation: Generation) -> list[Any]:
     # Several tracers may record one call, but each only once, and the innermost span is the one.
     rivals = list({span.instrumentation_scope.name: span for span in rivals}.values())
     if generation.outcome != "error":
-        _matched.update(span for span in rivals if span.instrumentation_scope.name != "langfuse-sdk")
+        _matched.update(span for span in rivals if span.instrumentation_scope.name not in HANDLERS)
     return rivals
 
 
@@ -89,8 +90,10 @@ def _records_a_call(span: Any) -> bool:
 
 
 def _other_model(span: Any, generation: Generation) -> bool:
-    """Langfuse's spans may come from another task, so they are checked against the call."""
-    theirs = span.attributes.get("langfuse.observation.model.name")
+    """A handler's spans may come from another task, so they are checked against the call."""
+    if span.instrumentation_scope.name not in HANDLERS:
+        return False
+    theirs = span.attributes.get("langfuse.observation.model.name") or span.attributes.get("llm.model_name")
     ours = [each.model for each in (generation.request, generation.reply) if each and each.model]
     return bool(theirs and ours) and not any(model in theirs or theirs in model for model in ours)
 

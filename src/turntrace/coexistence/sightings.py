@@ -3,13 +3,15 @@
 import sys
 from collections import deque
 from contextvars import ContextVar
+from itertools import islice
 from typing import Any
 
 _MOST = 8
 # Some tracers never make their span current, so it is noted in the context that started it.
 _here: ContextVar[tuple[Any, ...]] = ContextVar("turntrace.sightings", default=())
-# LangChain runs Langfuse's handler for an async call on another thread, in a copy of the context.
-_off_loop: deque[Any] = deque(maxlen=4096)
+# For an async call, LangChain runs these tracers' handlers in a copy of the context.
+HANDLERS = _LANGFUSE, _OPENINFERENCE = "langfuse-sdk", "openinference.instrumentation.langchain"
+_elsewhere: deque[Any] = deque(maxlen=4096)
 
 
 def note(span: Any) -> None:
@@ -17,10 +19,10 @@ def note(span: Any) -> None:
     if scope == "turntrace":
         return
     _here.set((*_still_open(_here.get())[-_MOST:], span))
-    if scope == "langfuse-sdk" and not _in_event_loop():
-        while _off_loop and _off_loop[0].end_time is not None:
-            _off_loop.popleft()
-        _off_loop.append(span)
+    if (scope == _LANGFUSE and not _in_event_loop()) or (scope == _OPENINFERENCE and "Chat" in span.name):
+        while _elsewhere and _elsewhere[0].end_time is not None:
+            _elsewhere.popleft()
+        _elsewhere.append(span)
 
 
 def open_now() -> tuple[Any, ...]:
@@ -32,8 +34,14 @@ def open_now() -> tuple[Any, ...]:
         scope = getattr(span, "instrumentation_scope", None)
         if scope is not None and scope.name != "turntrace" and span not in here:
             here = (*here, span)
-    if _off_loop and _in_event_loop():
-        return (*_still_open(tuple(_off_loop))[-_MOST:], *_still_open(here))
+    if _elsewhere and _in_event_loop():
+        calls = (
+            span
+            for span in reversed(tuple(_elsewhere))
+            if span.end_time is None
+            and span.attributes.get("langfuse.observation.type", "generation") == "generation"
+        )
+        return (*reversed([*islice(calls, _MOST)]), *_still_open(here))
     return here and _still_open(here)
 
 
