@@ -1,9 +1,11 @@
 """The entry point that `opentelemetry-instrument` loads."""
 
+import os
 from collections.abc import Collection
 from typing import Any
 
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
+from opentelemetry.instrumentation.version import __version__
 
 from turntrace import startup
 
@@ -20,7 +22,9 @@ class TurntraceInstrumentor(BaseInstrumentor):
         return startup.is_started()
 
     def instrument(self, **kwargs: Any) -> None:
-        kwargs.pop("skip_dep_check", None)
+        # Only the launcher passes this. Before 0.63 it takes itself off the path of child processes.
+        if kwargs.pop("skip_dep_check", False) and __version__.startswith(("0.5", "0.60", "0.61", "0.62")):
+            os.environ.setdefault("TURNTRACE_ENABLED", "true")
         kwargs.pop("raise_exception_on_conflict", None)
         startup.instrument(**kwargs)
 

@@ -46,7 +46,8 @@ def test_a_hung_backend_holds_up_neither_calls_nor_another_backend_nor_exit(laun
 
 def test_a_rejected_key_is_named_once_and_the_data_is_kept(launch, model, langfuse):
     wrong = "-".join(("sk", "lf", "wrong", "1" * 12))
-    run = launch(ONE_CALL, model, langfuse, env={"LANGFUSE_SECRET_KEY": wrong}, how="enabled")
+    env = {"LANGFUSE_SECRET_KEY": wrong, "TURNTRACE_FLUSH_INTERVAL": "600"}
+    run = launch(ONE_CALL, model, langfuse, env=env, how="enabled")
     [line] = run.stderr.splitlines()
     assert "LANGFUSE_SECRET_KEY" in line and "left in the spool" in line
     assert wrong not in line and wrong.encode() not in launch.stored()

@@ -119,7 +119,7 @@ def spans_of(request):
 def logs_of(request):
     return [
         Log(
-            name=log.event_name,
+            name=getattr(log, "event_name", log.body.string_value),
             time_ns=log.time_unix_nano,
             severity=log.severity_number,
             body=_plain(log.body),

@@ -54,7 +54,7 @@ def test_raw_bytes_through_async_httpx(server, captured, package, gzip):
         lambda response: response.content,
         lambda response: list(response.iter_lines()),
         lambda response: response.raw.read(),
-        lambda response: list(iter(lambda: response.raw.read(50, decode_content=True), b"")),
+        lambda response: list(iter(lambda: response.raw.read(300, decode_content=True), b"")),
     ],
     ids=["content", "lines", "raw", "raw-decoded"],
 )

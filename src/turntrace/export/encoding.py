@@ -91,11 +91,12 @@ def encode_logs(logs: Iterable[FinishedLog], settings: Settings) -> bytes:
                 observed_time_unix_nano=_time(log.time_ns),
                 severity_number=_SEVERITIES[log.severity],
                 severity_text=log.severity.upper(),
-                event_name=name,
                 body={"string_value": name},
                 trace_id=log.trace_id.to_bytes(16) if log.trace_id else b"",
                 span_id=log.span_id.to_bytes(8) if log.span_id else b"",
             )
+            if hasattr(record, "event_name"):  # Not in opentelemetry-proto 1.34, to which CrewAI 1.14 keeps.
+                record.event_name = name
             _fill(record.attributes, log.attributes)
     return batch.SerializeToString()
 

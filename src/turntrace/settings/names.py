@@ -89,7 +89,13 @@ def suggestion(unknown: str) -> str | None:
 
 
 # Read elsewhere, or set by turntrace for its own child processes.
-_NOT_SETTINGS = ("TURNTRACE_DEBUG", "TURNTRACE_TOP_PID", "TURNTRACE_HANDOVER", "TURNTRACE_NARROWED_TO")
+_NOT_SETTINGS = (
+    "TURNTRACE_DEBUG",
+    "TURNTRACE_TOP_PID",
+    "TURNTRACE_HANDOVER",
+    "TURNTRACE_NARROWED_TO",
+    "TURNTRACE_DISTRO_WROTE",
+)
 
 
 def near_variable(unknown: str) -> str | None:
