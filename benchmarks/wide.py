@@ -123,12 +123,13 @@ def rows_for(case, sizes, smaller, larger):
         if pair[0].role == "bare" or any(each.cpu is None for each in pair):
             continue
         noise = [max(twin.cpu, each.spread or 0.0) for twin, each in zip(twins, pair, strict=True)]
+        measurable = all(each.cpu > own for each, own in zip(pair, noise, strict=True))
         yield {
             "case": case,
             "sizes": sizes,
             "results": [asdict(each) for each in pair],
             "noise": noise,
-            "growth": pair[1].cpu / pair[0].cpu if pair[0].cpu > noise[0] else None,
+            "growth": pair[1].cpu / pair[0].cpu if measurable else None,
         }
 
 
