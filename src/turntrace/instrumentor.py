@@ -22,10 +22,10 @@ class TurntraceInstrumentor(BaseInstrumentor):
         return startup.is_started()
 
     def instrument(self, **kwargs: Any) -> None:
-        # Only the launcher passes this. Before 0.63 it takes itself off the path of child processes.
-        if kwargs.pop("skip_dep_check", False) and __version__.startswith(("0.5", "0.60", "0.61", "0.62")):
+        by_launcher = [kwargs.pop(name, False) for name in ("skip_dep_check", "raise_exception_on_conflict")]
+        # Before 0.63 the launcher takes itself off the path of child processes.
+        if any(by_launcher) and __version__.startswith(("0.5", "0.60", "0.61", "0.62")):
             os.environ.setdefault("TURNTRACE_ENABLED", "true")
-        kwargs.pop("raise_exception_on_conflict", None)
         startup.instrument(**kwargs)
 
     def uninstrument(self, **kwargs: Any) -> None:
