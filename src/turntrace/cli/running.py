@@ -35,8 +35,7 @@ def run(command: list[str]) -> int:
         os.environ["TURNTRACE_ENABLED"] = "true"
         python = _interpreter(program)
         if python is not None and not _starts_turntrace(python):
-            remedy = f"{python} -m pip install turntrace"
-            _say(f"{python} cannot import turntrace, so the program runs untraced; run `{remedy}`")
+            _say(f"{python} cannot import turntrace, so the program runs untraced; install turntrace there")
         elif python == program and _skips_site(command):
             _say("Python's -S option keeps turntrace from starting, so the program runs untraced")
 

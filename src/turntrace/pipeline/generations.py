@@ -39,6 +39,8 @@ def finish(generation: Generation, settings: Settings) -> None:
         background.started(generation, request, reply)
     if reply.usage is None and generation.request_body and not generation.silent:
         _explain_missing_usage(generation, request, reply, settings)
+    elif reply.usage is not None and not reply.complete and generation.outcome not in (None, "ok"):
+        generation.note("turntrace.usage.partial", True)
 
 
 def let_go(generation: Generation) -> None:

@@ -1,5 +1,6 @@
 """Finds the runs of hand-written loops, from nothing but their model calls."""
 
+import sys
 import zlib
 from collections.abc import Callable
 
@@ -78,6 +79,11 @@ class Loops:
 
     def expire(self, everything: bool) -> None:
         """End the runs that were never answered, as after a call for structured output."""
+        if everything and self._waiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+            # The program is dying of an exception, and the newest loop was where it stood.
+            run = next(reversed(self._waiting)).run
+            if run.outcome in (None, "ok"):
+                run.outcome, run.terminated_by = "incomplete", "shutdown"
         oldest_kept = now() - WAIT_SECONDS
         while self._waiting:
             loop = next(iter(self._waiting))
