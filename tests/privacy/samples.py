@@ -74,6 +74,7 @@ SETTINGS = [
     "Cookie: theme=dark; sid=%s; lang=en",
     "Set-Cookie: sid=%s; Path=/",
     "postgres://app:%s@db:5432/shop",
+    "postgres://app:1234#%s@db:5432/shop",
     "redis://:%s@cache",
     "amqp://app:p@%s@broker/",
     "mysql://app:a/%s@db",
