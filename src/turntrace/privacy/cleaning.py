@@ -80,8 +80,8 @@ class Cleaner:
             label = next((value[key] for key in _NAME_KEYS if key in value), None)
             cleaned = {}
             for key, item in value.items():
-                is_named = key in _VALUE_KEYS and isinstance(label, str)
-                kind = assignments.kind_of_key(label if is_named else key)
+                name = label if key in _VALUE_KEYS and isinstance(label, str) else key
+                kind = assignments.kind_of_key(name)
                 if not is_schema or key in ("default", "const", *_VALUE_KEYS):
                     kind = max(kind, under)
                 cleaned[self.text(key, limit)] = self.value(item, limit, images, kind)
