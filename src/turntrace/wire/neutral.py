@@ -99,3 +99,9 @@ def _texts(raw: Raw) -> list[str]:
 def _modality(mime_type: str | None) -> str:
     kind = (mime_type or "").partition("/")[0]
     return kind if kind in ("image", "audio", "video") else "file"
+
+
+def chat_message(role_name: str | None, tool_call_id: str | None, parts: list[Part]) -> Message:
+    """For formats in which a tool's result is a whole message, with the role `tool`."""
+    role = role_of(role_name)
+    return Message(role, [tool_result(tool_call_id, parts)] if role == "tool" else parts)

@@ -10,7 +10,13 @@ from turntrace.calls import Request, RequestedTool, Usage
 from turntrace.messages import Message, Part, Prompt, Text, Thinking, ToolCall
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, present
 from turntrace.wire.errors import note_problem
-from turntrace.wire.neutral import inline_media, parameters, read_rendered, read_texts, role_of, tool_result
+from turntrace.wire.neutral import (
+    chat_message,
+    inline_media,
+    parameters,
+    read_rendered,
+    read_texts,
+)
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.reader import ReplyReader, marks_of
@@ -111,10 +117,7 @@ def read_request(path: str, data: bytes) -> Request | None:
 
 def read_entry(raw: Raw) -> list[Message]:
     turn = _read_turn(raw)
-    if turn is None:
-        return []
-    role = role_of(turn.role)
-    return [Message(role, [tool_result(turn.tool_call_id, turn.parts())] if role == "tool" else turn.parts())]
+    return [] if turn is None else [chat_message(turn.role, turn.tool_call_id, turn.parts())]
 
 
 class Reader(ReplyReader[_Event]):

@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from turntrace.messages import Message, Part, Text, Thinking, ToolCall
 from turntrace.wire.decoding import Decoder, Shape, Whole
-from turntrace.wire.neutral import role_of, tool_result
+from turntrace.wire.neutral import chat_message
 from turntrace.wire.openai.content import Attachment, Content, Piece, audio_of, parts_of
 
 
@@ -69,7 +69,4 @@ _read_turn = Decoder(Turn)
 
 def read_entry(raw: Raw) -> list[Message]:
     turn = _read_turn(raw)
-    if turn is None:
-        return []
-    role = role_of(turn.role)
-    return [Message(role, [tool_result(turn.tool_call_id, turn.parts())] if role == "tool" else turn.parts())]
+    return [] if turn is None else [chat_message(turn.role, turn.tool_call_id, turn.parts())]
