@@ -17,7 +17,6 @@ from turntrace.records import Generation, Piece, Span
 _WAKE_AT_BYTES = 1 << 20
 _MOST_BYTES = 32 << 20
 _RECORD_BYTES = 1024
-_LONGEST_FORK_WAIT = 10.0
 _LONGEST_WAIT = 86_400.0
 # Long enough for Ctrl-C to unwind the program, so that the exit hook can still tell that it died of it.
 _UNWINDING = 0.25
@@ -38,7 +37,6 @@ class Worker:
         self._make_locks()
         self._holder: int | None = None
         self._afterwards: Callable[[], None] | None = None
-        self._paused: list[bool] = []
         self._thread: threading.Thread | None = None
 
     def _make_locks(self) -> None:
@@ -154,13 +152,10 @@ class Worker:
         self._afterwards = action
         return True
 
-    def pause(self) -> None:
-        """Before a fork. A child forked while the thread is inside an import would hang on that import."""
-        self._paused.append(self._lock.acquire(timeout=_LONGEST_FORK_WAIT))
-
-    def resume(self) -> None:
-        if self._paused and self._paused.pop():
-            self._lock.release()
+    @property
+    def lock(self) -> "threading.RLock":
+        """Held while records are processed, and so during any import that this takes."""
+        return self._lock
 
     def reset_in_child(self, current: Pipeline | None) -> None:
         self._reset()

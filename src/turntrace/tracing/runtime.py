@@ -9,7 +9,7 @@ from turntrace.records import Span
 
 open_spans: dict[Span, None] = {}
 _building = threading.RLock()
-_paused: list[bool] = []
+_paused: "list[list[threading.RLock]]" = []
 _LONGEST_FORK_WAIT = 10.0
 
 
@@ -33,15 +33,13 @@ def pipeline() -> Pipeline:
 
 
 def pause() -> None:
-    """Before a fork. A child would hang on any import that another thread's first call is in."""
-    _paused.append(_building.acquire(timeout=_LONGEST_FORK_WAIT))
-    worker.pause()
+    """Before a fork. A child would hang on any import that a first call or the worker is inside."""
+    _paused.append([lock for lock in (_building, worker.lock) if lock.acquire(timeout=_LONGEST_FORK_WAIT)])
 
 
 def resume() -> None:
-    worker.resume()
-    if _paused and _paused.pop():
-        _building.release()
+    for lock in reversed(_paused.pop() if _paused else []):
+        lock.release()
 
 
 def reset_in_child() -> None:
