@@ -41,7 +41,7 @@ TRANSPORTS: Table = {
 WITH_AN_SDK: Table = {
     "pools": ("process.pools", ("concurrent.futures", "multiprocessing")),
     "children": ("process.children", ("subprocess", "multiprocessing")),
-    "exit": ("process.exits", ("os", "_signal")),
+    "exit": ("process.exits", ("os", "_signal", "signal")),
     "other-tracers": ("process.tracers", ("opentelemetry.sdk.trace",)),
 }
 

@@ -1,6 +1,7 @@
 """However a process ends, what it finished arrives, and it ends as it would have."""
 
 import signal
+import time
 
 import pytest
 
@@ -108,6 +109,67 @@ def test_a_forked_child_that_is_stuck_in_native_code_can_be_terminated(launch, m
             child.kill()
     """
     assert launch(program(WARM, terminates), model, otlp).stdout.split() == ["-15"] * 4
+
+
+ENDLESS_QUERY = """
+    import sqlite3
+    database = sqlite3.connect(":memory:")
+    database.execute("with n(i) as (select 1 union all select i from n) select max(i) from n")
+"""
+# Heard on another thread, the signal leaves the main one as it does when it comes just before the wait.
+ENDLESS_WAIT = "lock = threading.Lock(); lock.acquire(); lock.acquire()"
+
+
+@pytest.mark.parametrize("stuck", [ENDLESS_QUERY, ENDLESS_WAIT], ids=["native-code", "lock"])
+def test_sigterm_delivers_and_kills_when_the_main_thread_cannot_handle_it(launch, model, otlp, stuck):
+    works_meanwhile = """
+        import threading
+        def work():
+            with in_tool():
+                ask("done")
+                time.sleep(0.2)
+                signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+                time.sleep(600)
+        threading.Thread(target=work).start()
+    """
+    launch(program(WARM, works_meanwhile, stuck), model, otlp, status=-signal.SIGTERM, timeout=60)
+    assert ends(otlp)["chat done"] == ("ok", None)
+    assert ends(otlp)["invoke_agent u"] == ("incomplete", "shutdown")
+
+
+def test_with_nothing_to_deliver_sigterm_stops_even_code_that_holds_the_interpreter(launch, model, otlp):
+    process = launch.start(program("print(flush=True); sum(range(10**15))"), model, otlp)
+    process.stdout.readline()
+    time.sleep(0.1)
+    process.terminate()
+    launch.finish(process, -signal.SIGTERM, timeout=60)
+
+
+def test_the_app_keeps_its_wake_up_file_and_a_handler_that_native_code_set(launch, model, otlp):
+    first = "import faulthandler, signal; faulthandler.register(signal.SIGTERM)"
+    lives = "signal.raise_signal(signal.SIGTERM)"
+    assert "most recent call first" in launch(first + program(WARM, lives), model, otlp).stderr
+
+    takes_it = """
+        reading_end, writing_end = os.pipe()
+        os.set_blocking(writing_end, False)
+        assert signal.set_wakeup_fd(writing_end) == -1
+        ask()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        assert signal.set_wakeup_fd(-1) == writing_end
+        assert signal.set_wakeup_fd(-1) == -1
+    """
+    launch(program(WARM, takes_it), model, otlp)
+
+
+def test_an_app_that_only_a_second_sigterm_kills_outlives_the_first(launch, model, otlp):
+    once = """
+        signal.signal(signal.SIGTERM, lambda *_: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+        signal.raise_signal(signal.SIGTERM)
+        time.sleep(0.5)
+    """
+    launch(program(WARM, once), model, otlp)
+    assert len(otlp.spans) == 1
 
 
 @pytest.mark.parametrize(

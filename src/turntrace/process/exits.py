@@ -37,5 +37,6 @@ ADAPTER = Adapter(
         Wrap("os:execve", _exec, optional=True),
         Wrap("_signal:signal", sigterm.replaced),
         Wrap("_signal:getsignal", sigterm.hidden),
+        Wrap("signal:set_wakeup_fd", sigterm.lent),
     ],
 )

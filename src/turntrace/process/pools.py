@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
-from turntrace.process import sigterm
 from turntrace.process.handover import for_process, for_thread
 from turntrace.tracing.spans import switched_on
 
@@ -19,8 +18,6 @@ def _submit(carry: Callable[..., Any], submit: Any, pool: Any, args: tuple[Any, 
         carry = for_thread
     elif "InterpreterPoolExecutor" in names:
         return submit(*args, **kwargs)
-    if carry is for_thread:
-        sigterm.install()  # A forked child's first span may begin on that thread, which cannot.
     if args:
         return submit(carry(args[0]), *args[1:], **kwargs)
     if "func" in kwargs:

@@ -1,39 +1,60 @@
-"""SIGTERM, where the app has left the default: deliver briefly, then do as the default would."""
+"""SIGTERM, where the app has left the default: deliver briefly, then do as the default would.
+
+Python runs a handler only on the main thread, between bytecodes: late while that thread is in native code,
+and never if the signal comes just as it begins to wait on a lock. So the system keeps its default action
+until there is something to deliver, and from then on a thread stands in for a handler that is late.
+"""
 
 import os
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from importlib import import_module
+from signal import SIGTERM
 from types import FrameType
 from typing import Any
 
 from turntrace import state
+from turntrace.export.threads import threads_are_real
 from turntrace.pipeline.worker import worker
+from turntrace.process.wakeups import Wakeups
 from turntrace.tracing import lifecycle, runtime
 from turntrace.tracing.spans import switched_on
 
 LONGEST_WAIT = 2.0
+_LATE = 0.1
 
 # What `signal` is built on, as it was before `exits` wrapped it.
-_native = import_module("_signal")
-_get, _set, _DEFAULT = _native.getsignal, _native.signal, _native.SIG_DFL
+_signal = import_module("_signal")
+_get, _set, _DEFAULT = _signal.getsignal, _signal.signal, _signal.SIG_DFL
 _forking = threading.local()
+_native: Any = None
+_catcher: int | None = None  # The C function through which Python hears of a signal.
+_wakeups = Wakeups()
 
 
 def install() -> None:
-    if not (state.started and switched_on("exit")):
-        remove()
-    elif _get(_native.SIGTERM) == _DEFAULT:
-        with suppress(ValueError):  # Only the main thread may set a handler.
-            _set(_native.SIGTERM, _handle)
+    """Tell Python of the handler, which only the main thread may do, but keep the default action."""
+    global _native, _catcher
+    if os.name != "posix" or not (state.started and switched_on("exit")) or _get(SIGTERM) != _DEFAULT:
+        return
+    # Not every Python has ctypes and its own symbols.
+    with suppress(ImportError, AttributeError, ValueError):
+        _native = import_module("turntrace.process.native_signals")
+        if _native.get_handler(SIGTERM) is None:
+            _set(SIGTERM, _handle)
+            _catcher = _native.set_handler(SIGTERM, None)
+    _listen()
 
 
 def remove() -> None:
-    if _get(_native.SIGTERM) is _handle:
+    _disarm()
+    _wakeups.give_up()
+    if _get(SIGTERM) is _handle:
         with suppress(ValueError):
-            _set(_native.SIGTERM, _DEFAULT)
+            _set(SIGTERM, _DEFAULT)
 
 
 def hidden(function: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -45,18 +66,55 @@ def hidden(function: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]
 def replaced(set_handler: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Having drained, a server such as uvicorn puts the default back and raises the signal again."""
     found = hidden(set_handler, None, args, kwargs)
-    if args[0] == _native.SIGTERM and (worker.used or runtime.open_spans):
+    if args[0] == SIGTERM:
+        _wakeups.give_up()
         install()
     return found
+
+
+def lent(set_wakeup_fd: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """There is one wake-up file, and the app's event loop comes first."""
+    found = set_wakeup_fd(*args, **kwargs)
+    if args[0] == -1:
+        _listen()
+    return -1 if found in _wakeups.ends else found
+
+
+def _listen() -> None:
+    if _get(SIGTERM) is _handle:
+        _wakeups.take()
+        if worker.used or runtime.open_spans:
+            _arm()
+
+
+def _arm() -> None:
+    if not (state.started and switched_on("exit")):
+        remove()
+    elif _get(SIGTERM) is _handle and _native.get_handler(SIGTERM) in (None, _catcher):
+        if threads_are_real() and os.getpid() != 1:
+            _wakeups.hear(_stand_in)
+        _native.set_handler(SIGTERM, _catcher)
+
+
+def _disarm() -> None:
+    if _get(SIGTERM) is _handle and _native.get_handler(SIGTERM) == _catcher:
+        _native.set_handler(SIGTERM, None)
+
+
+def _stand_in(numbers: bytes) -> None:
+    if SIGTERM in numbers and _get(SIGTERM) is _handle:
+        time.sleep(_LATE)
+        if _get(SIGTERM) is _handle:
+            _deliver_and_die()
 
 
 def _handle(number: int, frame: FrameType | None) -> None:
     # The process lives on if another handler passed the signal down, or if it is a container's first,
     # for which the default is to ignore it.
-    if _get(_native.SIGTERM) is not _handle or os.getpid() == 1:
+    if _get(SIGTERM) is not _handle or os.getpid() == 1:
         worker.wake()
         return
-    _set(_native.SIGTERM, _DEFAULT)
+    _set(SIGTERM, _DEFAULT)
     monkey = sys.modules.get("gevent.monkey")
     if monkey is not None and monkey.is_module_patched("threading"):
         # This may be gevent's hub, which must not wait.
@@ -64,7 +122,7 @@ def _handle(number: int, frame: FrameType | None) -> None:
         gevent.get_hub().loop.run_callback_threadsafe(gevent.spawn, _deliver_and_die)
     elif worker.after_this_turn(_deliver_and_die):
         with suppress(RuntimeError):
-            threading.Timer(LONGEST_WAIT - 0.1, os.kill, (os.getpid(), number)).start()
+            threading.Timer(LONGEST_WAIT - _LATE, _die).start()
     else:
         _deliver_and_die()
 
@@ -73,27 +131,32 @@ def _deliver_and_die() -> None:
     try:
         lifecycle.shut_down_within(LONGEST_WAIT)
     finally:
-        _set(_native.SIGTERM, _DEFAULT)
-        os.kill(os.getpid(), signal.SIGTERM)
+        _die()
+
+
+def _die() -> None:
+    _native.set_handler(SIGTERM, None)
+    os.kill(os.getpid(), SIGTERM)
 
 
 def _hold() -> None:
-    """Python forgets a handled signal that reaches a child in its first moments."""
-    ours = _get(_native.SIGTERM) is _handle
-    _forking.held = ours and signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    """Python forgets a handled signal that reaches a child in its first moments, and tells the parent."""
+    ours = _get(SIGTERM) is _handle
+    _forking.held = ours and SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [SIGTERM])
 
 
 def _release() -> None:
     if getattr(_forking, "held", False):
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [SIGTERM])
 
 
 def _reset_in_child() -> None:
-    """A handler cannot stop native code, so a child has none until it has something to deliver."""
-    remove()
+    _disarm()
+    _wakeups.close()
     _release()
+    _listen()
 
 
-worker.starting = install
+worker.starting = _arm
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_reset_in_child)

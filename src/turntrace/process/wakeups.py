@@ -1,0 +1,76 @@
+"""Hearing of signals off the main thread, through the file that Python writes their numbers to."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+
+# As it was before `exits` wrapped it. Only the main thread may call it.
+_set_wakeup_fd = import_module("_signal").set_wakeup_fd
+# A daemon closes every file, and then uses the low numbers again.
+_LOWEST_NUMBER = 200
+
+
+class Wakeups:
+    def __init__(self) -> None:
+        self.ends: tuple[int, ...] = ()
+        self._made: os.stat_result | None = None
+        self._heard = False
+
+    def take(self) -> None:
+        """Become the wake-up file, unless the app has one."""
+        with suppress(OSError, ValueError, ImportError):
+            if not self._is_open():
+                self._open()
+            _keep(_set_wakeup_fd(self.ends[1], warn_on_full_buffer=False), unless=self.ends)
+
+    def give_up(self) -> None:
+        if self.ends:
+            with suppress(OSError, ValueError):
+                _keep(_set_wakeup_fd(-1), unless=self.ends)
+
+    def hear(self, act: Callable[[bytes], None]) -> None:
+        """Have a thread call `act` with the numbers of the signals that arrive."""
+        if not self._heard and self._is_open():
+            self._heard = True
+            arguments = (self.ends[0], act)
+            with suppress(RuntimeError):
+                threading.Thread(target=_read, args=arguments, name="turntrace-signals", daemon=True).start()
+
+    def close(self) -> None:
+        """In a forked child, whose signals would otherwise be heard by its parent."""
+        self.give_up()
+        for end in self.ends if self._is_open() else ():
+            with suppress(OSError):
+                os.close(end)
+        self.ends = ()
+
+    def _open(self) -> None:
+        import fcntl
+
+        self.give_up()
+        low = os.pipe()
+        try:
+            self.ends = tuple(fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, _LOWEST_NUMBER) for end in low)
+        finally:
+            for end in low:
+                os.close(end)
+        os.set_blocking(self.ends[1], False)
+        self._made, self._heard = os.fstat(self.ends[0]), False
+
+    def _is_open(self) -> bool:
+        with suppress(OSError):
+            return bool(self.ends and self._made and os.path.samestat(os.fstat(self.ends[0]), self._made))
+        return False
+
+
+def _keep(earlier: int, unless: tuple[int, ...]) -> None:
+    if earlier not in (-1, *unless):
+        _set_wakeup_fd(earlier, warn_on_full_buffer=False)
+
+
+def _read(end: int, act: Callable[[bytes], None]) -> None:
+    with suppress(OSError):
+        while numbers := os.read(end, 4096):
+            act(numbers)
