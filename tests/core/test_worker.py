@@ -5,36 +5,46 @@ from types import SimpleNamespace
 import pytest
 
 from turntrace.pipeline import worker as module
+from turntrace.records import Tool
 
 
-class Idle:
+class Slow:
     """A pipeline whose every hand-over takes `work` seconds."""
 
-    settings = SimpleNamespace(flush_interval=1.0)
+    settings = SimpleNamespace(flush_interval=1.0, flush_at=512)
+    app = None
 
     def __init__(self, work):
-        self.time, self.work, self.rounds = 0.0, work, []
+        self.time, self.work, self.unsealed, self.longest_waits = 0.0, work, [], []
+
+    def process(self, span):
+        self.unsealed.append(span.end_ns)
 
     def seal_if(self, due):
         if due:
-            self.rounds.append((self.time, self.time + self.work))
             self.time += self.work
+            self.longest_waits += [self.time - oldest for oldest in self.unsealed[:1]]
+            self.unsealed = []
 
 
 @pytest.mark.parametrize("work", [0.01, 0.3])
-@pytest.mark.parametrize("woken_after", [0.7, 5.0])
-def test_no_span_waits_longer_than_the_flush_interval(monkeypatch, work, woken_after):
-    worker, pipeline = module.Worker(), Idle(work)
+@pytest.mark.parametrize("gap", [0.05, 0.7, 2.3])
+def test_a_span_waits_for_others_but_no_longer_than_the_flush_interval(monkeypatch, work, gap):
+    worker, pipeline = module.Worker(), Slow(work)
+    arrivals = [0.5 + gap * number for number in range(int(20 / gap))]
 
     def sleep(timeout):
-        pipeline.time += min(timeout, woken_after) + 1e-9
-        if pipeline.time > 20:
+        until = pipeline.time + timeout + 1e-9
+        while arrivals and arrivals[0] <= until:
+            pipeline.time = arrivals.pop(0)
+            worker.submit(pipeline, Tool(end_ns=pipeline.time))
+        pipeline.time = until
+        if until > 25:
             worker._wake = None
 
     monkeypatch.setattr(module, "now", lambda: pipeline.time)
     worker._pipelines, worker._wake = {pipeline: None}, SimpleNamespace(acquire=sleep)
     worker._run()
-    waits = [
-        done - began for (began, _), (_, done) in zip(pipeline.rounds, pipeline.rounds[1:], strict=False)
-    ]
-    assert 0.8 < min(waits) <= max(waits) <= 1.0
+    assert not pipeline.unsealed
+    assert len(pipeline.longest_waits) > 5
+    assert 0.9 < min(pipeline.longest_waits) <= max(pipeline.longest_waits) <= 1.0

@@ -14,7 +14,7 @@ from turntrace.pipeline.pipeline import Item, Pipeline
 from turntrace.records import Generation, Piece, Span
 
 # The thread sleeps between batches, since waking it for each span costs more than the span.
-_WAKE_AT_BYTES = 1 << 20
+_WAKE_AT_BYTES = 2 << 20
 _MOST_BYTES = 32 << 20
 _RECORD_BYTES = 1024
 _LONGEST_WAIT = 86_400.0
@@ -31,6 +31,7 @@ class Worker:
     def _reset(self) -> None:
         self._queue: deque[tuple[Pipeline, Item]] = deque()
         self._bytes = 0
+        self._since: float | None = None  # When the oldest record that is in no sealed batch was finished.
         self.used = False  # Since the last exit flush.
         self.unflushed = False
         self._unwinding = False
@@ -59,6 +60,8 @@ class Worker:
         self._queue.append((pipeline, item))
         self._bytes += _size(item)
         self.used = self.unflushed = True
+        if self._since is None:
+            self._since = now()
         if isinstance(item, Span) and item.interrupted:
             self._unwinding = True
         if pipeline.app and isinstance(item, Span) and item.outcome != "cancelled" and not _discarded(item):
@@ -114,6 +117,7 @@ class Worker:
         self.unflushed = False
         with self.turn(timeout) as mine:
             if mine:
+                self._since = None
                 self._process()
                 for pipeline in list(self._pipelines):
                     pipeline.seal(hurry=True, exiting=exiting)
@@ -164,26 +168,35 @@ class Worker:
         self._pipelines = {} if current is None else {current: None}
 
     def _run(self) -> None:
-        wake, last_round = self._wake, -math.inf
+        """Each batch has a fixed cost, so one is sealed only when its oldest record has waited its time."""
+        wake, last_round, took = self._wake, -math.inf, 0.0
         while wake is self._wake:
             if self._unwinding:
                 self._unwinding = False
                 time.sleep(_UNWINDING)
-            began, interval = now(), self._interval()
-            due = began >= last_round + interval
-            with self.turn(), guard("processing spans"):
-                self._woken = False
-                self._process()
-                for pipeline in list(self._pipelines):
-                    pipeline.seal_if(due)
-            if due:
-                # A span that just missed this round also waits for the next one's work to be done.
-                last_round = began - min(now() - began, interval / 2)
-            wake.acquire(timeout=max(0.0, last_round + interval - now()))
+            interval = self._interval()
+            patience = interval - min(took, interval / 2)  # A record also waits for its round's work.
+            began, since = now(), self._since
+            due_at = (last_round if since is None or last_round < 0 else since) + patience
+            if began >= due_at:
+                self._since = None
+                self._round(due=True)
+                last_round, took = began, now() - began
+            elif self._woken:
+                self._round(due=False)
+            else:
+                wake.acquire(timeout=due_at - began)
+
+    def _round(self, due: bool) -> None:
+        with self.turn(), guard("processing spans"):
+            self._woken = False
+            self._process()
+            for pipeline in list(self._pipelines):
+                pipeline.seal_if(due)
 
     def _interval(self) -> float:
-        shortest = min((each.settings.flush_interval for each in list(self._pipelines)), default=1.0)
-        return min(shortest * 0.9, _LONGEST_WAIT)
+        intervals = [each.settings.flush_interval for each in list(self._pipelines)]
+        return min(min(intervals, default=1.0) * 0.95, _LONGEST_WAIT)
 
     def _process(self) -> None:
         self._bytes = 0
