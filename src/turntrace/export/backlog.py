@@ -3,7 +3,6 @@
 import bisect
 import math
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
@@ -51,16 +50,12 @@ class Backlog:
         pending = sum(batch.count for batch in batches if batch.data is not None)
         return pending, sum(batch.count for batch in batches) - pending
 
-    def add(self, data: bytes, count: int) -> None:
-        try:
-            self.folder.create()
-            time_ns = self.folder.now_ns()
-        except OSError:
-            time_ns = time.time_ns()
-        self._last_ns = max(time_ns, self._last_ns + 1)
+    def add(self, data: bytes, count: int, claimed: bool = False) -> None:
+        """A `claimed` batch is about to be sent by this process."""
+        self._last_ns = max(self.folder.stamp_ns(), self._last_ns + 1)
         name = spool.batch_name(self._last_ns, os.urandom(6).hex(), count, data)
         self._at_hand = {} if self.batches else {name: data}
-        self._insert(name, data, count, own=True)
+        self._insert(name, data, count, own=True, ending=spool.this_process() if claimed else "batch")
         self._keep_caps()
 
     def split(self, batch: Batch, halves: list[tuple[bytes, int]]) -> None:
@@ -143,7 +138,8 @@ class Backlog:
     def _claim_file(self, batch: Batch, at_hand: bytes | None) -> bytes | None:
         claim = spool.this_process()
         try:
-            self.folder.rename(batch.name, batch.ending, claim)
+            if not (at_hand and batch.ending == claim):
+                self.folder.rename(batch.name, batch.ending, claim)
             batch.ending = claim
         except OSError as error:
             if not batch.own:
@@ -166,8 +162,8 @@ class Backlog:
             self._lose(batch.count, f"a damaged file was set aside in {self.folder.path}")
         return data
 
-    def _insert(self, name: str, data: bytes, count: int, own: bool) -> None:
-        batch = Batch(name, count, len(data), data=data, own=own)
+    def _insert(self, name: str, data: bytes, count: int, own: bool, ending: str = "batch") -> None:
+        batch = Batch(name, count, len(data), ending, data=data, own=own)
         self._memory_bytes += batch.size
         bisect.insort(self.batches, batch, key=_BY_NAME)
         self._store(batch)
@@ -175,9 +171,9 @@ class Backlog:
     def _store(self, batch: Batch) -> bool:
         assert batch.data is not None
         try:
-            self.folder.create()
-            self.folder.write(f"{batch.name}.batch", batch.data)
+            self.folder.write(f"{batch.name}.{batch.ending}", batch.data)
         except OSError as error:
+            batch.ending = "batch"
             warn_once(
                 f"cannot write to the spool in {self.folder.path.parents[2]} ({error.strerror}), so unsent "
                 "data is kept in memory only; set TURNTRACE_DIR to a folder that can be written",

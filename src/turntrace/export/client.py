@@ -4,6 +4,7 @@ import math
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import SplitResult, quote, urljoin, urlsplit
 
@@ -78,15 +79,10 @@ class Client:
         """Raises `RequestFailed`. Unless `authorized`, none of the endpoint's headers are sent."""
         deadline = min(self.deadline, clock.now() + self.endpoint.timeout)
         try:
-            target = urlsplit(url)
-            layers = (
-                {"User-Agent": f"turntrace/{__version__}"},
-                basic_authorization(target, "Authorization"),
-                self.endpoint.headers if authorized else {},
-                headers or {},
-                {} if body is None else {"Content-Length": str(len(body))},
-            )
-            merged = dict({n.lower(): (n, v) for layer in layers for n, v in layer.items()}.values())
+            own = self.endpoint.headers if authorized else {}
+            target, merged = _addressed(url, *own.items(), *(headers or {}).items())
+            if body is not None:
+                merged = merged | {"Content-Length": str(len(body))}
             for _ in range(_MOST_REDIRECTS + 1):
                 response = self._exchange(method, target, body, merged, deadline)
                 moved = _redirect(target, response)
@@ -102,14 +98,11 @@ class Client:
     def _exchange(
         self, method: str, url: SplitResult, body: bytes | None, headers: dict[str, str], deadline: float
     ) -> Response:
-        if url.scheme not in ("http", "https") or not url.hostname:
-            raise ValueError
-        origin = origin_of(url.geturl())
+        origin, path = _origin_and_path(url)
         if origin not in self._open:
             self.close()
             self._open[origin] = open_connection(url, self.endpoint)
         connection, for_proxy = self._open[origin]
-        path = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/:=&?~+!$,;'@()*[]")
         if for_proxy is not None:
             path, headers = origin + path, headers | for_proxy
         reused = connected = connection.sock is not None
@@ -147,11 +140,30 @@ class Client:
             yield memoryview(body)[start : start + _PIECE_BYTES]
 
 
+@lru_cache(maxsize=16)
+def _addressed(url: str, *headers: tuple[str, str]) -> tuple[SplitResult, dict[str, str]]:
+    """Of two headers with one name, the later counts."""
+    target = urlsplit(url)
+    first = {"User-Agent": f"turntrace/{__version__}"} | basic_authorization(target, "Authorization")
+    by_name = {name.lower(): (name, value) for name, value in (*first.items(), *headers)}
+    by_name.pop("content-length", None)
+    return target, dict(by_name.values())
+
+
+@lru_cache(maxsize=16)
+def _origin_and_path(url: SplitResult) -> tuple[str, str]:
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise ValueError
+    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    return origin_of(url.geturl()), quote(path, safe="%/:=&?~+!$,;'@()*[]")
+
+
 def _close(connections: dict[str, tuple[Any, dict[str, str] | None]]) -> None:
     while connections:
         connections.popitem()[1][0].close()
 
 
+@cache
 def _hang_ups() -> tuple[type[OSError], ...]:
     ssl = getattr(http_client(), "ssl", None)
     return (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError) if ssl else (ConnectionError,)

@@ -69,13 +69,13 @@ def is_web_page(response: Response) -> bool:
 def failure_of(response: Response, endpoint: Endpoint) -> Failure | None:
     """None for a success. The body of an error may quote content or a key, so it is never shown."""
     status = response.status
+    if 200 <= status < 300 and not is_web_page(response):
+        return None
     answered = f"{origin_of(endpoint.url)} answered {status}"
     check_url = f"check {endpoint.url_setting or 'the URL'}"
     check_keys = f"check {endpoint.credentials_setting or 'the credentials'}"
-    if is_web_page(response):
+    if status < 300:
         return Failure(f"{answered} with a web page; {check_url}", tries=1)
-    if 200 <= status < 300:
-        return None
     if status < 400:
         return Failure(f"{answered}, a redirect to another place; {check_url}", tries=1)
     if status in (400, 413):

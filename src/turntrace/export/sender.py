@@ -10,7 +10,7 @@ from turntrace.export import clock
 from turntrace.export.backlog import Backlog, Batch
 from turntrace.export.connections import RequestFailed
 from turntrace.export.outcomes import Accepted, Carrier, Failure, Outcome, Undecided
-from turntrace.export.spool import Folder
+from turntrace.export.spool import Folder, this_process
 from turntrace.export.threads import pool
 from turntrace.finished import Delivery
 
@@ -42,9 +42,9 @@ class Sender:
 
     def put(self, data: bytes, count: int) -> None:
         with self._changed:
-            if not self._backlog.batches:
+            if idle := not self._backlog.batches:
                 self._moved_at, self._joined_bytes = clock.now(), _MOST_JOINED_BYTES
-            self._backlog.add(data, count)
+            self._backlog.add(data, count, claimed=idle and self._retry_at <= self._moved_at)
             self._start()
 
     def tick(self, hurry: bool) -> None:
@@ -84,7 +84,7 @@ class Sender:
                 return
             # A process in another container could not tell that this one has gone.
             for batch in self._backlog.batches:
-                if batch.taken:
+                if batch.ending == this_process():
                     self._backlog.release(batch)
             if not self._running:
                 self.carrier.client.close()

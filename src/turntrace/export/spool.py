@@ -8,6 +8,7 @@ import hashlib
 import os
 import re
 import socket
+import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,8 @@ MOST_BYTES = 256 << 20
 MOST_SECONDS = 7 * 86_400
 _CLAIM_SECONDS = 120
 _BLOCK = 4096
+_CLOCKS_AGREE_NS = 60 * 10**9
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _NAME = re.compile(r"((\d{20})-[0-9a-f]+-(\d+)-(\d+)-[0-9a-f]{8})\.(batch|damaged|[0-9a-f]{8}-\d{1,9})")
 
 
@@ -74,6 +77,7 @@ class Folder:
         self.path = path
         self.origin = origin
         self._prefix = os.path.join(path, "")
+        self._clocks = (0, 0)  # The process's time and the file system's, when last compared.
 
     def entries(self) -> list[Entry]:
         """Oldest first. None if the folder cannot be read."""
@@ -89,10 +93,26 @@ class Folder:
         os.utime(self._prefix)
         return os.stat(self._prefix).st_mtime_ns
 
+    def stamp_ns(self) -> int:
+        """About `now_ns`, without asking the disk each time. The process's own time if that fails."""
+        own = time.time_ns()
+        if not (self._clocks[1] and 0 <= own - self._clocks[0] < _CLOCKS_AGREE_NS):
+            try:
+                self.create()
+                self._clocks = own, self.now_ns()
+            except OSError:
+                return own
+        return self._clocks[1] + own - self._clocks[0]
+
     def write(self, file: str, data: bytes) -> None:
         temporary = f"{self._prefix}{os.urandom(8).hex()}.tmp"
         try:
-            with open(temporary, "xb", opener=functools.partial(os.open, mode=0o600)) as stream:
+            descriptor = os.open(temporary, _NEW_FILE, 0o600)
+        except FileNotFoundError:
+            self.create()
+            descriptor = os.open(temporary, _NEW_FILE, 0o600)
+        try:
+            with open(descriptor, "wb", buffering=_BLOCK) as stream:
                 stream.write(data)
             os.replace(temporary, self._prefix + file)
         except OSError:
@@ -163,7 +183,6 @@ class Folder:
             self.delete(file)
             return
         with suppress(OSError):
-            self.create()
             self.write(file, text.encode(errors="replace"))
 
     def noted(self, file: str) -> tuple[str, float] | None:
