@@ -1,5 +1,6 @@
 """What the pipeline hands to destinations, and what they answer."""
 
+from operator import length_hint
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -8,11 +9,13 @@ from turntrace.calls import AttributeValue
 from turntrace.settings.model import DestinationSettings
 
 Attributes = dict[str, AttributeValue]
+# A span's content as shapes write it. Bytes are UTF-8, and reach only the destinations that write protobuf.
+Encoded = dict[str, AttributeValue | bytes]
 
 
 def text_size(attributes: Attributes) -> int:
     """About how many bytes they take to send."""
-    return 40 * len(attributes) + sum([len(value) for value in attributes.values() if type(value) is str])
+    return 40 * len(attributes) + sum(map(length_hint, attributes.values()))
 
 
 class FinishedEvent(Struct):
@@ -36,7 +39,7 @@ class FinishedSpan(Struct, kw_only=True):
     parent_id: int  # 0 for a trace's root.
     start_ns: int
     end_ns: int
-    attributes: Attributes
+    attributes: Attributes  # For a destination that writes protobuf, content is `Encoded`.
     kind: Literal["internal", "client"] = "internal"
     events: list[FinishedEvent] = []
     failed: bool = False

@@ -12,7 +12,7 @@ from msgspec import Struct
 from turntrace.calls import AttributeValue, Reply, Request
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
-Purpose = Literal["compaction", "branch_summary", "title", "tool"]
+Purpose = Literal["compaction", "branch_summary", "title", "tool", "documents"]
 
 # Our own generator: the app may seed the shared one, and must get the same numbers as without us.
 ids = random.Random()

@@ -52,6 +52,8 @@ class Bench:
             for kind, destination in self.destinations.items()
         }
         assert span.attributes == {} and not span.media
+        for each in filter(None, released.values()):
+            each.attributes = {k: v.decode() if type(v) is bytes else v for k, v in each.attributes.items()}
         return Seen(**released)
 
     def call(self, *history, says=(), tools=(), identity=None, **fields):

@@ -1,5 +1,7 @@
 """A model call's provider, usage and cost attributes."""
 
+from collections.abc import Callable
+
 from msgspec.json import encode
 
 from turntrace.accounting.costs import Cost, reported
@@ -13,7 +15,8 @@ from turntrace.settings.model import Settings
 
 
 class Accountant:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, label: Callable[[str], str] = str) -> None:
+        self._label = label
         self._pricer = Pricer(settings)
         self._split_reasoning = settings.split_reasoning
 
@@ -25,12 +28,13 @@ class Accountant:
             source = "model-pricing"
             with guard("pricing a model call"):  # The tokens are worth having without a cost.
                 cost = self._pricer.price(generation, request, reply, usage)
+        provider = provider_name(generation.provider, generation.host, generation.api)
         attributes: Attributes = {
-            "gen_ai.provider.name": provider_name(generation.provider, generation.host, generation.api),
+            "gen_ai.provider.name": self._label(provider),
             "turntrace.cost.source": "unknown" if cost is None else source,
         }
         if reply.service_tier:
-            attributes["turntrace.service_tier"] = reply.service_tier[:64]
+            attributes["turntrace.service_tier"] = self._label(reply.service_tier[:64])
 
         split_off = 0
         if usage is not None:
@@ -63,6 +67,8 @@ def _describe_usage(attributes: Attributes, usage: Usage, reasoning: int, split_
         attributes["gen_ai.usage.reasoning.output_tokens"] = reasoning
     if split_off:
         details["output_reasoning_tokens"] = split_off
+    for name in usage.unstated:
+        del attributes[f"gen_ai.usage.{name}_tokens"], details[name]
     attributes["langfuse.observation.usage_details"] = encode(details).decode()
 
 

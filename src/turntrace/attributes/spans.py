@@ -1,12 +1,14 @@
 """A record's name and its content-free attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import msgspec
 
+from turntrace.calls import AttributeValue
 from turntrace.finished import Attributes, FinishedEvent, FinishedSpan
-from turntrace.records import Generation, Identity, Run, Span, Step, Tool
+from turntrace.records import Event, Generation, Identity, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
 
 _STEP_OPERATIONS = {"chain": "invoke_workflow", "retriever": "retrieval"}
@@ -16,6 +18,7 @@ class Describer:
     def __init__(self, settings: Settings, label: Callable[[str], str]) -> None:
         """`label` makes a name or id that the app chose safe to send: masked, and cut to length."""
         self._label = label
+        self._usual = lru_cache(maxsize=64)(self._usual_of_call)
         self._last: tuple[Identity | None, Attributes] = (None, {})
         fixed = {
             "langfuse.environment": settings.environment,
@@ -27,7 +30,7 @@ class Describer:
 
     def describe(self, record: Span, identity: Identity) -> FinishedSpan:
         attributes = self.shared(identity).copy()
-        name = self._label(record.name)
+        name = record.name and self._label(record.name)
         if isinstance(record, Generation):
             name = self._generation(record, attributes)
         elif isinstance(record, Tool):
@@ -69,9 +72,7 @@ class Describer:
             end_ns=max(record.start_ns, record.end_ns),
             attributes=attributes,
             kind="client" if isinstance(record, Generation) else "internal",
-            events=[
-                FinishedEvent(e.name, e.time_ns, self._labelled(e.attributes)) for e in record.events or ()
-            ],
+            events=[*map(self._event, record.events)] if record.events else [],
             failed=failed,
             status_message=error_type,
             is_local_root=parent is None,
@@ -96,33 +97,32 @@ class Describer:
         self._last = (identity, attributes)
         return attributes
 
+    def _event(self, event: Event) -> FinishedEvent:
+        return FinishedEvent(event.name, event.time_ns, self._labelled(event.attributes))
+
     def _generation(self, record: Generation, attributes: Attributes) -> str:
         request, reply, label = record.request, record.reply, self._label
         assert request is not None and reply is not None
-        _classify(
-            attributes, request.operation, "embedding" if request.operation == "embeddings" else "generation"
+        name, usual = self._usual(
+            request.operation,
+            request.model,
+            reply.model,
+            record.agent,
+            record.api,
+            record.purpose,
+            record.scheme,
+            record.host,
+            record.port,
         )
-        facts = {
-            "gen_ai.request.model": request.model,
-            "gen_ai.response.model": reply.model,
-            "gen_ai.agent.name": record.agent,
-            "turntrace.api": record.api,
-            "turntrace.purpose": record.purpose,
-            "server.address": record.host,
-        }
-        for key, text in facts.items():
-            if text:
-                attributes[key] = label(text)
+        attributes |= usual
         if reply.id:
             attributes["gen_ai.response.id"] = label(reply.id)
         if reply.finish_reasons:
             attributes["gen_ai.response.finish_reasons"] = reply.finish_reasons
-        if record.host:
-            attributes["server.port"] = record.port or (80 if record.scheme in ("http", "ws") else 443)
         if record.status_code >= 300:
             attributes["http.response.status_code"] = record.status_code
-        for key, value in self._labelled(request.parameters).items():
-            attributes[f"gen_ai.request.{key}"] = value
+        if request.parameters:
+            attributes |= self._labelled(request.parameters, "gen_ai.request.")
         if request.stream:
             attributes["gen_ai.request.stream"] = True
             if reply.first_chunk_ns:
@@ -130,13 +130,40 @@ class Describer:
             if reply.first_content_ns:
                 attributes["turntrace.time_to_first_token"] = _seconds(record, reply.first_content_ns)
                 attributes["langfuse.observation.completion_start_time"] = _iso(reply.first_content_ns)
-        model = request.model or reply.model
-        return f"{request.operation} {label(model)}" if model else request.operation
+        return name
 
-    def _labelled(self, attributes: Attributes) -> Attributes:
+    def _usual_of_call(
+        self,
+        operation: str,
+        asked: str | None,
+        served: str | None,
+        agent: str | None,
+        api: str,
+        purpose: str | None,
+        scheme: str,
+        host: str,
+        port: int | None,
+    ) -> tuple[str, Attributes]:
+        """The name and the attributes that stay the same from call to call."""
+        facts = {
+            "gen_ai.request.model": asked,
+            "gen_ai.response.model": served,
+            "gen_ai.agent.name": agent,
+            "turntrace.api": api,
+            "turntrace.purpose": purpose,
+            "server.address": host,
+        }
+        attributes: Attributes = {key: self._label(text) for key, text in facts.items() if text}
+        _classify(attributes, operation, "embedding" if operation == "embeddings" else "generation")
+        if host:
+            attributes["server.port"] = port or (80 if scheme in ("http", "ws") else 443)
+        model = asked or served
+        return f"{operation} {self._label(model)}" if model else operation, attributes
+
+    def _labelled(self, attributes: Mapping[str, AttributeValue], prefix: str = "") -> Attributes:
         label = self._label
         return {
-            key: label(value)
+            prefix + key: label(value)
             if isinstance(value, str)
             else [*map(label, value)]
             if isinstance(value, list)

@@ -3,7 +3,7 @@
 `TracesData` and `LogsData` have the same bytes as the export requests, and two batches joined are one batch.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -13,13 +13,16 @@ from turntrace import __version__
 from turntrace.calls import AttributeValue
 from turntrace.diagnostics import guard
 from turntrace.export.resource import SCOPE_NAME, resource_attributes
-from turntrace.finished import Attributes, FinishedEvent, FinishedLog, FinishedSpan
+from turntrace.finished import Attributes, FinishedEvent, FinishedLog, FinishedSpan, text_size
 from turntrace.settings.model import Settings
 
 _SAMPLED, _KNOWS_IF_REMOTE, _PARENT_IS_REMOTE = 0x1, 0x100, 0x200
-_LONGEST_LABEL = 48
+_MOST_NAMES, _LONGEST_USUAL, _MOST_USUAL_BYTES = 128, 2000, 8000
+_LAST_TIME = (1 << 64) - 1
 _PART_BYTES = 100_000
 _SEVERITIES = {"debug": 5, "info": 9, "warn": 13, "error": 17}
+
+_usual: dict[str, tuple[Attributes, bytes]] = {}
 
 
 def encode_spans(spans: Iterable[FinishedSpan], settings: Settings) -> bytes:
@@ -34,7 +37,8 @@ def encode_spans(spans: Iterable[FinishedSpan], settings: Settings) -> bytes:
             batch, size = TracesData.FromString(_empty_batch(settings)), 0
             encoded = batch.resource_spans[0].scope_spans[0].spans
         with guard("encoding a span"):
-            size += _add_span(encoded, span)
+            _add_span(encoded, span)
+        size += text_size(span.attributes)
     return b"".join([*parts, batch.SerializeToString()])
 
 
@@ -106,8 +110,7 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _add_span(spans: Any, span: FinishedSpan) -> int:
-    """Returns the length of its long texts."""
+def _add_span(spans: Any, span: FinishedSpan) -> None:
     remote = _PARENT_IS_REMOTE if span.is_local_root and span.parent_id else 0
     encoded = spans.add(
         trace_id=span.trace_id.to_bytes(16),
@@ -119,41 +122,49 @@ def _add_span(spans: Any, span: FinishedSpan) -> int:
         start_time_unix_nano=_time(span.start_ns),
         end_time_unix_nano=_time(span.end_ns),
     )
-    labels, others, size = [], span.attributes.copy(), 0
-    for key, value in span.attributes.items():
-        if type(value) is not str:
-            continue
-        if len(value) > _LONGEST_LABEL:
-            size += len(value)
-        else:
-            labels.append(_span_with(key, value))
-            del others[key]
-    encoded.MergeFromString(b"".join(labels))
-    _fill(encoded.attributes, others)
+    usual, already_encoded = _usual_for(span)
+    encoded.MergeFromString(already_encoded)
+    _fill(encoded.attributes, span.attributes, but=usual)
     for event in span.events:
         added = encoded.events.add(name=well_formed(event.name), time_unix_nano=_time(event.time_ns))
         _fill(added.attributes, event.attributes)
     if span.failed:
         encoded.status.code = Status.STATUS_CODE_ERROR
         encoded.status.message = well_formed(span.status_message)
-    return size
 
 
-@lru_cache(maxsize=512)
-def _span_with(key: str, value: str) -> bytes:
-    """Most short texts repeat from span to span, and merging one is much cheaper than setting it."""
-    span = Span()
-    _fill(span.attributes, {key: value})
-    return span.SerializeToString()
+def _usual_for(span: FinishedSpan) -> tuple[Attributes, bytes]:
+    """The texts that all spans of this name have had alike. Merging is much cheaper than setting."""
+    items, known = span.attributes.items(), _usual.get(span.name)
+    if known is not None and known[0].items() <= items:
+        return known
+    usual: Attributes = {
+        key: value
+        for key, value in items
+        if isinstance(value, str | bytes | list)
+        and len(value) <= _LONGEST_USUAL
+        and (known is None or known[0].get(key) == value)
+    }
+    encoded = Span()
+    _fill(encoded.attributes, usual)
+    found = usual, encoded.SerializeToString()
+    if len(_usual) >= _MOST_NAMES:
+        _usual.clear()
+    if len(found[1]) <= _MOST_USUAL_BYTES:
+        _usual[span.name] = found
+    return found
 
 
 def _time(time_ns: int) -> int:
-    return min(max(0, int(time_ns)), (1 << 64) - 1)
+    return min(max(0, int(time_ns)), _LAST_TIME)
 
 
-def _fill(pairs: Any, attributes: Mapping[str, Any]) -> None:
+def _fill(pairs: Any, attributes: Mapping[str, Any], but: Container[str] = ()) -> None:
+    add = pairs.add
     for key, value in attributes.items():
-        pair = pairs.add()
+        if key in but:
+            continue
+        pair = add()
         try:
             pair.key = key
             if type(value) is str:
@@ -178,7 +189,7 @@ def _set(target: Any, value: Any) -> None:
         if value - value:
             raise ValueError("not a finite number")
         target.double_value = value
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, (list, tuple)):
         target.array_value.SetInParent()
         for item in value:
             _set_as_text(target.array_value.values.add(), item)

@@ -20,6 +20,8 @@ from turntrace.settings.model import Settings
 if TYPE_CHECKING:
     from turntrace.export.app import AppDestination
 
+_TAKE_SCORES = ("langfuse", "memory")
+
 
 class Outlets:
     def __init__(self, settings: Settings, app: "AppDestination | None") -> None:
@@ -27,7 +29,7 @@ class Outlets:
         self.unsealed = 0
         self._app = app
         self._gate = Gate(settings)
-        self._accountant = Accountant(settings)
+        self._accountant = Accountant(settings, self._gate.label)
         self._describer = Describer(settings, self._gate.label)
         self._prompt_numbers = PromptNumbers()
         self.destinations: list[Destination] = []
@@ -55,11 +57,7 @@ class Outlets:
         span = self._describer.describe(record, identity)
         if isinstance(record, Generation):
             with guard("pricing a model call"):
-                accounted = self._accountant.attributes(record)
-                for key in ("gen_ai.provider.name", "turntrace.service_tier"):
-                    if key in accounted:
-                        accounted[key] = self._gate.label(str(accounted[key]))
-                span.attributes |= accounted
+                span.attributes |= self._accountant.attributes(record)
         scored: dict[str, bool | float] = {}
         if self.settings.scores:
             scores.count(record)
@@ -89,7 +87,7 @@ class Outlets:
                 if destination is self._app:
                     self._app.finish(record, released)
                 destination.add(released)
-                for name, value in scored.items():
+                for name, value in scored.items() if destination.settings.kind in _TAKE_SCORES else ():
                     destination.add_score(scores.score_of(record, name, value))
         record.input = record.output = record.error_text = None
 

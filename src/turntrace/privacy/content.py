@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.finished import Attributes, MediaUpload
+from turntrace.finished import Encoded, MediaUpload
 from turntrace.messages import Message, Role, Text
 from turntrace.privacy import policy, snapshot
 from turntrace.privacy.cleaning import Cleaner, View
@@ -23,7 +23,7 @@ Field = Literal["input", "output"]
 
 
 class Content(Struct):
-    attributes: dict[str, Attributes]  # By shape.
+    attributes: dict[str, Encoded]  # By shape.
     uploads: list[MediaUpload] = []
 
 
@@ -78,6 +78,8 @@ class Contents:
                 prompt = [Text(run.input)] if isinstance(run.input, str) else run.input
                 if snapshot.is_conversation(prompt):
                     own = cleaner.messages(_as_messages(prompt, "user"), view, None)
+            if record.request.operation == "embeddings" and not record.under_tool:  # Often documents.
+                own, asking = [], replace(view, foreign_user_text=True)
             if record.run is not None and record.run.mixed_system:
                 asking = replace(asking, foreign_system_text=True)
             if asking not in self._histories:

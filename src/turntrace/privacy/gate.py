@@ -4,7 +4,7 @@ import os
 import threading
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 LABEL_LENGTH = 200
 _LONGEST_REMEMBERED = 400
 _METADATA = "langfuse.trace.metadata."
+_WRITE_PROTOBUF = ("langfuse", "otlp", "telemetry-dev", "local")
 _REDACTED = REDACTED.decode()
 
 
@@ -137,7 +138,10 @@ class Gate:
             shapes = self._shapes_for(_shape_of(destination), allowed, identity.privacy)
             self._made[allowed] = self._contents.of(record, allowed, shapes)
         content = self._made[allowed]
-        span = replace(span, attributes=span.attributes | content.attributes[_shape_of(destination)])
+        added: Any = content.attributes[_shape_of(destination)]
+        if self._hook is not None or destination.kind not in _WRITE_PROTOBUF:
+            added = {key: value.decode() if type(value) is bytes else value for key, value in added.items()}
+        span = replace(span, attributes=span.attributes | added)
         if destination.kind == "langfuse":
             span.media = content.uploads
 

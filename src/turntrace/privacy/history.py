@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import DecodeError, Raw, Struct
 
-from turntrace.finished import Attributes
+from turntrace.finished import Encoded
 from turntrace.messages import Media, Message, Prompt, Text, ToolResult
 from turntrace.privacy import policy
 from turntrace.privacy.cleaning import Cleaner, View
@@ -31,25 +31,29 @@ class Entry(Struct, gc=False):
     has_media: bool = False
 
 
-_Key = tuple[bytes, Callable[[Raw], Any], Callable[[Any], Entry]]  # The content, its reader and its encoder.
+Read = Callable[[Raw], Any]
+Make = Callable[[Any], Entry]
 
 
 class Cache:
     """Keeps what was used lately, in two halves: when the newer is full, the older is let go."""
 
     def __init__(self) -> None:
-        self.newer: dict[Any, Entry] = {}
+        self._newer: dict[Any, Entry] = {}
         self._older: dict[Any, Entry] = {}
         self._bytes = 0
 
-    def recall(self, key: _Key, raw: Raw) -> Entry:
-        _, read, make = key
+    def entry(self, raw: Raw, read: Read, make: Make) -> Entry:
+        content = bytes(raw) if len(raw) <= _LONGEST_KEY else hashlib.sha256(raw).digest()
+        key = (content, read, make)
+        if entry := self._newer.get(key):
+            return entry
         entry = self._older.pop(key, None) or make(_decoded(raw, read))
-        cost = _ENTRY_OVERHEAD + len(key[0]) + sum(map(len, entry.pieces))
+        cost = _ENTRY_OVERHEAD + len(content) + sum(map(len, entry.pieces))
         if cost <= CACHE_BYTES // 2:
             if self._bytes + cost > CACHE_BYTES // 2:
-                self._older, self.newer, self._bytes = self.newer, {}, 0
-            self.newer[key] = entry
+                self._older, self._newer, self._bytes = self._newer, {}, 0
+            self._newer[key] = entry
             self._bytes += cost
         return entry
 
@@ -58,11 +62,11 @@ class Histories:
     """Encodes prompts as one view sees them."""
 
     def __init__(self, view: View, cleaner: Cleaner, cache: Cache, most_bytes: int | None) -> None:
-        self._view, self._cleaner, self._cache = view, cleaner, cache
+        self._view, self._cleaner, self._entry = view, cleaner, cache.entry
         self._most_bytes = most_bytes or UNLIMITED
         self._shapes = [SHAPES[name] for name in view.shapes]
 
-    def encode(self, prompt: Prompt, own: list[Message], images: Images | None) -> list[Attributes]:
+    def encode(self, prompt: Prompt, own: list[Message], images: Images | None) -> list[Encoded]:
         """The attributes for each shape. `own` is the user's prompt, cleaned, if the history hides it."""
         history, read = prompt.history, prompt.read_entry
         system = []
@@ -102,10 +106,6 @@ class Histories:
             shape.request(_pieces(system, index), _pieces(kept, index), tools.pieces[index] if tools else b"")
             for index, shape in enumerate(self._shapes)
         ]
-
-    def _entry(self, raw: Raw, read: Callable[[Raw], Any], make: Callable[[Any], Entry]) -> Entry:
-        key = (bytes(raw) if len(raw) <= _LONGEST_KEY else hashlib.sha256(raw).digest(), read, make)
-        return self._cache.newer.get(key) or self._cache.recall(key, raw)
 
     def _instructions(self, messages: list[Message]) -> Entry:
         if not messages or any(message.role != "system" for message in messages):

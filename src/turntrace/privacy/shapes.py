@@ -9,16 +9,16 @@ from typing import Any
 
 import msgspec
 
-from turntrace.finished import Attributes, MediaUpload
+from turntrace.finished import Encoded, MediaUpload
 from turntrace.messages import Media, Message, Summary, Text, Thinking, ToolCall, ToolDefinition, ToolResult
 from turntrace.privacy.media import Image
 
 
-def array(pieces: list[bytes]) -> str:
+def array(pieces: list[bytes], opening: bytes = b"[", closing: bytes = b"]") -> bytes:
     pieces = pieces.copy() or [b""]  # The brackets go on the pieces, as the whole is costly to copy.
-    pieces[0] = b"[" + pieces[0]
-    pieces[-1] += b"]"
-    return b",".join(pieces).decode()
+    pieces[0] = opening + pieces[0]
+    pieces[-1] += closing
+    return b",".join(pieces)
 
 
 def media_token(upload: MediaUpload) -> str:
@@ -68,7 +68,7 @@ class GenAi(Shape):
     def tools(self, tools: list[ToolDefinition]) -> bytes:
         return self._items([{"type": "function", **_function(tool)} for tool in tools])
 
-    def request(self, system: list[bytes], history: list[bytes], tools: bytes) -> Attributes:
+    def request(self, system: list[bytes], history: list[bytes], tools: bytes) -> Encoded:
         found = {
             "gen_ai.system_instructions": system,
             "gen_ai.input.messages": history,
@@ -76,19 +76,19 @@ class GenAi(Shape):
         }
         return {key: array(pieces) for key, pieces in found.items() if pieces}
 
-    def reply(self, messages: list[Message]) -> Attributes:
+    def reply(self, messages: list[Message]) -> Encoded:
         return {"gen_ai.output.messages": array([self.messages(messages, as_output=True)])}
 
-    def side(self, field: str, value: Any, messages: list[Message] | None) -> Attributes:
+    def side(self, field: str, value: Any, messages: list[Message] | None) -> Encoded:
         """A run's or step's input or output. Phoenix reads the `value` keys."""
-        found: Attributes = {f"{field}.value": self.text_of(value)}
+        found: Encoded = {f"{field}.value": self.text_of(value)}
         if not isinstance(value, str):
             found[f"{field}.mime_type"] = "application/json"
         if messages:
             found[f"gen_ai.{field}.messages"] = array([self.messages(messages, field == "output")])
         return found
 
-    def conversation(self, field: str, messages: list[Message]) -> Attributes:
+    def conversation(self, field: str, messages: list[Message]) -> Encoded:
         texts = [part.text for message in messages for part in message.parts if isinstance(part, Text)]
         return self.side(field, "\n".join(texts), messages)
 
@@ -140,20 +140,20 @@ class Langfuse(Shape):
     def tools(self, tools: list[ToolDefinition]) -> bytes:
         return self._items([{"type": "function", "function": _function(tool)} for tool in tools])
 
-    def request(self, system: list[bytes], history: list[bytes], tools: bytes) -> Attributes:
+    def request(self, system: list[bytes], history: list[bytes], tools: bytes) -> Encoded:
         if not (system or history or tools):
             return {}
-        chat = array(system + history)
-        return {self.tool_keys[0]: f'{{"messages":{chat},"tools":{array([tools])}}}' if tools else chat}
+        around = (b'{"messages":[', b'],"tools":[%b]}' % tools) if tools else ()
+        return {self.tool_keys[0]: array(system + history, *around)}
 
-    def reply(self, messages: list[Message]) -> Attributes:
+    def reply(self, messages: list[Message]) -> Encoded:
         chat = self._chat(messages)
         return {self.tool_keys[1]: self.text_of(chat[0] if len(chat) == 1 else chat)}
 
-    def side(self, field: str, value: Any, messages: list[Message] | None) -> Attributes:
+    def side(self, field: str, value: Any, messages: list[Message] | None) -> Encoded:
         return {f"langfuse.observation.{field}": self.text_of(value)}
 
-    def conversation(self, field: str, messages: list[Message]) -> Attributes:
+    def conversation(self, field: str, messages: list[Message]) -> Encoded:
         chat = self._chat(messages)
         is_plain = len(chat) == 1 and len(chat[0]) == 2 and isinstance(chat[0]["content"], str)
         return self.side(field, chat[0]["content"] if is_plain else chat, None)

@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from turntrace.calls import Request, RequestedTool
 from turntrace.messages import Message, Prompt
-from turntrace.wire.anthropic.blocks import Block, parts_of, read_entry, read_system, read_tools
+from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.anthropic.usage import Counts, note_usage
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw, present
 from turntrace.wire.errors import Problem, note_problem
@@ -75,6 +75,7 @@ class _Message(Shape):
     model: str | None = None
     content: list[Block] | None = None
     stop_reason: Word = None
+    stop_details: Refusal | None = None
     usage: Counts | None = None
     error: Problem | str | None = None
 
@@ -85,6 +86,7 @@ class _Delta(Shape):
     partial_json: str | None = None
     content: str | None = None  # A compaction's
     stop_reason: Word = None
+    stop_details: Refusal | None = None
 
 
 class _Event(Shape):
@@ -132,12 +134,13 @@ class Reader(ReplyReader[_Event]):
 
     def _read_milestone(self, event: _Event) -> None:
         whole = self._whole = event.message or self._whole
-        if event.content_block and (self.content or event.content_block.type == "tool_use"):
+        if event.content_block and (self.content or event.content_block.type in ("tool_use", "fallback")):
             self._blocks[event.index] = event.content_block
         if event.usage:
             whole.usage = whole.usage.updated(event.usage) if whole.usage else event.usage
         if event.delta:
             whole.stop_reason = event.delta.stop_reason or whole.stop_reason
+            whole.stop_details = event.delta.stop_details or whole.stop_details
         whole.error = event.error or whole.error
         if event.type == "message_stop" or (event.delta and event.delta.stop_reason):
             self.reply.complete = True
@@ -146,12 +149,12 @@ class Reader(ReplyReader[_Event]):
         reply, whole = self.reply, self._whole
         reply.id, reply.model = whole.id or None, whole.model or None
         reply.finish_reasons = [whole.stop_reason] if whole.stop_reason else []
-        if whole.usage:
-            note_usage(reply, whole.usage)
         note_problem(reply, whole.error)
         for index, texts in self._deltas.items():
             _fill(self._blocks.setdefault(index, Block(type="text")), "".join(texts))
         blocks = whole.content = [*(whole.content or ()), *self._blocks.values()]
+        if whole.usage:
+            note_usage(reply, whole.usage, whole.stop_details, blocks)
         reply.tool_calls = [
             RequestedTool(each.name or "", each.id) for each in blocks if each.type == "tool_use"
         ]

@@ -1,6 +1,5 @@
 """Responses, over HTTP or a WebSocket, with its compact and background forms."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -177,12 +176,12 @@ class Reader(ReplyReader[_Event]):
 
 def _fees(whole: _Response, items: list[Heading]) -> dict[str, int] | None:
     """Opening a page or finding in one is a `web_search_call` too, but only a search carries the fee."""
-    kinds = Counter(
+    kinds = [
         item.type
         for item in items
         if item.status != "failed"
         and not (isinstance(item.action, dict) and item.action.get("type", "search") != "search")
-    )
+    ]
     stated = whole.tool_usage.web_search if whole.tool_usage else None
-    searches = stated.num_requests if stated and stated.num_requests else kinds["web_search_call"]
-    return server_tools(web_searches=searches, storage_searches=kinds["file_search_call"])
+    searches = stated.num_requests if stated and stated.num_requests else kinds.count("web_search_call")
+    return server_tools(web_searches=searches, storage_searches=kinds.count("file_search_call"))
