@@ -2,7 +2,9 @@
 
 import logging
 import os
+from functools import lru_cache
 from types import TracebackType
+from typing import Any
 
 logger = logging.getLogger("turntrace")
 
@@ -29,7 +31,7 @@ def report(error: Exception, doing: str) -> None:
         logger.warning("turntrace: traceback", exc_info=error)
 
 
-class guard:
+class _Guard:
     """Swallows and reports an `Exception`. Cancellation, Ctrl-C and exit pass through."""
 
     __slots__ = ("doing",)
@@ -37,11 +39,13 @@ class guard:
     def __init__(self, doing: str) -> None:
         self.doing = doing
 
-    def __enter__(self) -> None:
-        return None
+    __enter__: Any = tuple  # It has nothing to do, and so needs no call in Python.
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if error is None or not isinstance(error, Exception):
             return False
         report(error, self.doing)
         return True
+
+
+guard = lru_cache(maxsize=512)(_Guard)

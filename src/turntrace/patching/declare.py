@@ -70,6 +70,8 @@ class Patch(Struct, frozen=True):
     opaque: bool = False
     # An async context manager's body is the app's code, and may yield: the span is not current in it.
     leaves_body: bool = False
+    # Asked of `self` first, as a cheap way past calls that are never recorded. It must not raise.
+    only: Callable[[Any], bool] | None = None
     optional: bool = False  # Only some supported versions have the target.
 
 

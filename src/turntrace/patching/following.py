@@ -40,7 +40,12 @@ def wrapper_for(patch: Patch, original: Any, adapter: str, pauses: Sequence[str]
         return await following.awaited(lambda: function(*call.args, **call.kwargs))
 
     is_coroutine = inspect.iscoroutinefunction(getattr(original, "__func__", original))
-    return around_coroutine if is_coroutine else around_function
+    around = around_coroutine if is_coroutine else around_function
+    if (only := patch.only) is None:
+        return around
+    return lambda function, instance, args, kwargs: (
+        around(function, instance, args, kwargs) if only(instance) else function(*args, **kwargs)
+    )
 
 
 class Following:

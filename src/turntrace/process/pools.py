@@ -1,7 +1,9 @@
 """Thread and process pools: each task runs in the context that it was submitted from."""
 
 from collections.abc import Callable
-from functools import partial
+from contextvars import Context
+from functools import lru_cache, partial
+from types import BuiltinMethodType
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
@@ -9,14 +11,24 @@ from turntrace.process.handover import for_process, for_thread
 from turntrace.tracing.spans import switched_on
 
 
-def _submit(carry: Callable[..., Any], submit: Any, pool: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+@lru_cache(maxsize=32)
+def _carry_for(pool: type, usual: Callable[..., Any]) -> Callable[..., Any] | None:
+    """multiprocessing's thread pool shares its methods with the process pool, and interpreters pickle."""
+    names = {kind.__name__ for kind in pool.__mro__}
+    return for_thread if "ThreadPool" in names else None if "InterpreterPoolExecutor" in names else usual
+
+
+def _brings_its_context(task: Any) -> bool:
+    """As the tasks of `asyncio.to_thread` do. Nothing that is set around such a task reaches it."""
+    task = task.func if type(task) is partial else task
+    return type(task) is BuiltinMethodType and type(task.__self__) is Context
+
+
+def _submit(carry: Any, submit: Any, pool: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
     if not switched_on("pools"):
         return submit(*args, **kwargs)
-    # multiprocessing's thread pool shares its methods with the process pool, and interpreters pickle.
-    names = [kind.__name__ for kind in type(pool).__mro__]
-    if "ThreadPool" in names:
-        carry = for_thread
-    elif "InterpreterPoolExecutor" in names:
+    carry = _carry_for(pool.__class__, carry)
+    if carry is None or (carry is for_thread and args and _brings_its_context(args[0])):
         return submit(*args, **kwargs)
     if args:
         return submit(carry(args[0]), *args[1:], **kwargs)

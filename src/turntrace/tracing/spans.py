@@ -111,12 +111,14 @@ def end(span: Span, error: BaseException | None = None) -> None:
     """End `span`, once. It only queues the record, as the garbage collector may be the caller."""
     if runtime.open_spans.pop(span, True):
         return  # Ended already, or inherited through a fork and so the parent's to end.
+    span.ended, span.state = True, None
+    span.end_ns = span.end_ns or time_ns()
+    if span.run is not None:
+        span.run.open.pop(span, None)
+    if type(span) is Scope:
+        return
     with guard("ending a span"):
         try:
-            span.ended, span.state = True, None
-            span.end_ns = span.end_ns or time_ns()
-            if span.run is not None:
-                span.run.open.pop(span, None)
             if error is not None:
                 _judge(span, error)
             if isinstance(span, Run) and span.open:

@@ -1,7 +1,8 @@
 """The tap on httpx and httpx2, through which nearly every model client sends."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
+from urllib.parse import unquote
 
 from turntrace.adapter import Adapter, Call, Wrap
 from turntrace.diagnostics import guard
@@ -40,19 +41,25 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send | None
     call = asking = None
     with guard("reading a request"):
         request = args[0] if args else kwargs.get("request")
-        if request is not None and (api := api_of(request.method, path := request.url.path)):
-            url, body = request.url, getattr(request, "_content", None)  # A streamed upload has none.
-            call = begin("httpx", api, url.scheme, url.host, url.port, path, body)
+        if request is not None and (route := _route(request.method, request.url._uri_reference)):
+            call = begin("httpx", *route, getattr(request, "_content", None))  # A streamed upload has none.
             if call and call.generation.pipeline.settings.stream_usage:
                 asking = usage_request(call.generation, package, Call(send, None, args, kwargs))
     return call, asking
+
+
+@lru_cache(maxsize=64)
+def _route(method: str, url: Any) -> tuple[str, str, str, int | None, str] | None:
+    """`url` is the tuple of parts that httpx keeps. Its public form works them out again at each call."""
+    api = api_of(method, path := unquote(url.path or "/"))
+    return (api, url.scheme, url.host or "", url.port and int(url.port), path) if api else None
 
 
 def _answered(call: Send, asking: UsageRequest | None, response: Any, package: str, is_async: bool) -> None:
     with guard("reading a response"):
         generation = call.answered(response.status_code, response.headers)
         if hasattr(response, "_content"):
-            received_whole(generation, response.content)
+            received_whole(generation, response._content)
         else:
             httpx_streams.watch(response, generation, package, is_async)
         if asking:

@@ -16,6 +16,7 @@ from turntrace.transports.retries import ATTEMPTS
 from turntrace.wire.routes import api_for, fetched_api_for
 
 _REDIRECTS = (301, 302, 303, 307, 308)
+_TYPED_REPLIES = ("bedrock", "ollama")  # The others' bytes say what they are, and a header is slow to read.
 _BEDROCK_TOKENS = {
     "input": "x-amzn-bedrock-input-token-count",
     "output": "x-amzn-bedrock-output-token-count",
@@ -23,7 +24,7 @@ _BEDROCK_TOKENS = {
     "cache_write": "x-amzn-bedrock-cache-write-input-token-count",
 }
 
-_apis_called: set[str] = set()  # A fetch can only be of a call that this process has made.
+_apis_called: set[str] = set()  # Any service may have `/interactions`, so a fetch needs more than its path.
 
 
 @lru_cache(maxsize=128)
@@ -66,12 +67,13 @@ class Send:
             discard(generation)  # If it is followed, that request is the call.
         elif status >= 400 and self._attempts and (refusal := self._attempts.hold(generation, None)):
             generation = refusal
-        generation.status_code, generation.content_type = status, headers.get("content-type", "")
-        generation.idle, generation.last_read_ns = True, time_ns()
+        generation.status_code, generation.idle, generation.last_read_ns = status, True, time_ns()
+        if generation.api.startswith(_TYPED_REPLIES):
+            generation.content_type = headers.get("content-type", "")
         if generation.api == "bedrock.invoke":
             stated = {bucket: headers.get(name, "") for bucket, name in _BEDROCK_TOKENS.items()}
             if counts := {bucket: int(text) for bucket, text in stated.items() if text.isdecimal()}:
-                generation.reply = Reply(usage=Usage(**counts, server_tools=None))
+                generation.reply = Reply(usage=Usage(**counts, server_tools=None, unstated=()))
         return generation
 
 
@@ -84,7 +86,7 @@ def begin(
     """Open the call, unless it is recorded already or its body is a stream that we must not read."""
     generation = Generation(api=api, scheme=scheme, host=host, port=port, path=unquote(path))
     if api_for(path) is None:
-        if api not in _apis_called:
+        if api not in _apis_called and api != "openai.responses" and not host.endswith(".googleapis.com"):
             return None
         generation.request = Request(fetches=True)
     elif isinstance(body, (bytes, str, bytearray)):
