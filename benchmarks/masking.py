@@ -33,6 +33,7 @@ REPEATED = (
     *("sk-", "sk-aa ", "ask-", "pi-", "as_A", "AIA", "hf_", "gh__", "AKI", "eyJ", "eyJ" * 300 + " "),
     *("://", "://a ", "://a:", "://a:@", "bearer ", "basic ", "--token ", "curl -u a", "\\u0041"),
     *("password", "password=", "password: ", 'password="', "token=f(", "password is "),
+    *("password: a b c ", "password is a b ", "passwort:", "密码\uff1a", "密码是", "пароль "),
     *("/a", " /a", "/home/a ", "/home/A B", "C:\\", "\\\\ab", "-----BEGIN " + "PRIVATE KEY-----"),
 )
 

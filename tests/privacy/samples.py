@@ -153,6 +153,18 @@ SETTINGS = [
     "password\uff1a%s",
     'openaiKey: "%s"',
     "consumer_key=%s",
+    "postgresql://app:1234/%s@db/shop",
+    "redis://:12?%s@cache",
+    *(f"{label}: %s" for label in ("Passwort", "Kennwort", "Contraseña", "CONTRASEÑA", "Senha", "Hasło")),
+    *(f"{label}: %s" for label in ("Пароль", "ПАРОЛЬ", "비밀번호", "كلمة المرور", "Mot de passe ")),
+    "DB_PASSWORT=%s",
+    "数据库密码\uff1a%s",
+    "パスワード\uff1a %s",
+    '{"motDePasse": "%s"}',
+    '{"密码": "%s"}',
+    "<passwort>%s</passwort>",
+    "mein Passwort ist %s",
+    "mon mot de passe est %s",
 ]
 
 HARMLESS = [
@@ -188,5 +200,13 @@ HARMLESS = [
     "GET /api/users/42, POST /v1/chat/completions, /users/42/orders, GET /home/feed and /static/app.js",
     '@app.get("/data/items") </div> and/or 10/12/2024 a / b src/app/main.py ./tmp/x ../etc/y 2>/dev/null',
     "Plan A:\\nfirst\\nsecond, or match \\\\d+\\\\.\\\\w+ // a comment /* another */ /help",
+    "Password: must be at least 8 characters\npassword: The password for the database\npassword: it is long.",
+    "The password is stored using bcrypt. Your passphrase is too short. Forgot the password: go to settings",
+    "password = first if first else second\npassword = await load()\npassword: str = field(default=None)",
+    "Passwort: muss lang sein. Das Passwort ist falsch. Resenha: excelente. La contraseña es incorrecta.",
+    "Пароль: должен быть длинным. Введите пароль ещё раз.",
+    "密码\uff1a请输入密码。密码是什么 パスワードは必須です",
+    json.dumps(json.dumps("代理阅读了报告")),
+    "postgres://db:5432/shop?user=ann@example.com",
     "こんにちは、世界 🙂 naïve Ünïcödé İstanbul: привет",
 ]

@@ -1,6 +1,7 @@
 import base64
 import hashlib
 import json
+import random
 import re
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.privacy.samples import HARMLESS, SETTINGS, TOKENS, noise
+from turntrace.privacy import labels
 from turntrace.privacy.masking import DENSE_LENGTH, MOST_CANDIDATES, Masker, environment_secrets
 
 CREDENTIAL = 'odd "shape" é/' + noise(12)
@@ -53,6 +55,48 @@ def test_a_named_secret_is_masked_however_often_it_was_escaped(setting):
 )
 def test_a_password_may_be_a_plain_word(text):
     assert mask(text) == text.replace("swordfish", "[REDACTED]")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "password: %s",
+        "user: ann\n  Passphrase: %s\nport: 22",
+        "DB_PASSWORD=%s\nPORT=25",
+        "passphrase = %s  # old",
+        "Log in with password: %s and tell me",
+        "ssh, password: %s, port: 22",
+        "my passphrase is %s.",
+        "The password is %s but it fails",
+        "Passwort: %s",
+        "Mot de passe\xa0: %s",
+    ],
+)
+def test_an_unquoted_passphrase_is_masked_whole(frame):
+    text, masked = frame % "correct horse battery staple", frame % "[REDACTED]"
+    assert mask(text) == masked
+    assert mask(json.dumps(text, ensure_ascii=False)) == json.dumps(masked, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("phrase", ["my dog has 9 fleas", "blue moon", "Tr0ub4dor and 3 more", "ёж ест лук"])
+def test_a_password_on_a_line_of_its_own_may_be_any_words(phrase):
+    assert mask(f"user: ann\npassword: {phrase}\nport: 22") == "user: ann\npassword: [REDACTED]\nport: 22"
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "PGPASSWORD=%s psql shop",
+        "密码\uff1a%s。请保存",
+        "我的密码是%s。请保存",
+        "パスワードは%sです",
+        "비밀번호는 %s입니다",
+        "мой пароль %s и логин",
+        "mi contraseña es %s y nada más",
+    ],
+)
+def test_the_words_after_a_password_stay(frame):
+    assert mask(frame % VALUE) == frame % "[REDACTED]"
 
 
 def test_an_app_password_is_masked_with_its_spaces():
@@ -146,6 +190,21 @@ def test_any_text_comes_out_as_utf8_with_its_cut_marked(text, limit):
     masked = mask(text, limit)
     assert masked.encode().decode() == masked
     assert masked.endswith(f"[truncated: {len(text) - limit} more characters]") == (len(text) > limit)
+
+
+FRAGMENTS = sorted({piece for text, _ in PLANTED for piece in re.split(r"(\W)", text) if piece})
+
+
+def test_a_short_text_is_masked_as_a_long_one_is():
+    chance, padding = random.Random(1), "\n" * 600
+    mixed = ("".join(chance.choices(FRAGMENTS, k=chance.randint(1, 8))) for _ in range(2000))
+    for text in (*mixed, *(text for text, _ in PLANTED)):
+        assert padding + mask(text) == mask(padding + text)
+
+
+def test_a_label_is_known_in_any_spelling():
+    for label in map(bytes.decode, labels.spellings(wide=True)):
+        assert mask(f"{label}: {VALUE}") == f"{label}: [REDACTED]"
 
 
 def test_a_text_with_too_many_secrets_to_examine_is_visibly_cut():

@@ -1,9 +1,11 @@
 """Secrets that are known by the name they are given: in JSON, headers, config files, URLs and code."""
 
+import re
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 
+from turntrace.privacy import labels, passphrases
 from turntrace.privacy.patterns import REDACTED, Findings, compiled
 
 
@@ -53,14 +55,22 @@ _ENDINGS = (
     b" _pat _pw _salt"
 )
 _NAME_IN_REVERSE = (
-    rb":(?=[^:])[ \t\"'\\\]*]{0,24}+((?:s?(?:%s|yek(?:(?=[\w?&-])| (?=ipa|ssecca|terces|etavirp)))"
+    rb":(?=[^:])%s[ \t\"'\\\]*]{0,24}+((?:s?(?:%s|yek(?:(?=[\w?&-])| (?=ipa|ssecca|terces|etavirp)))"
     rb"|gis(?=[?&])|erutangis-|atad-yek"
     rb"|(?:[a-z0-9]{1,12}+_|\d\d?+|gnirts|eulav)(?:yek|nekot|terces|drowssap))[\w.-]{0,60}+[?&<]?)"
-) % b"|".join(ending[::-1] for ending in _ENDINGS.split())
+)
+_FIXED_SPACE_IN_REVERSE = rb"(?:\xa0\xc2|\xaf\x80\xe2|)"  # French has one before a colon.
+_WIDE_COLON = b"\xef\xbc\x9a"
 
-_SEPARATOR = rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=)|:(?![:/])|>)(?:\*\*(?= ))?[ \t]{0,40}+"
+_SEPARATOR = (
+    rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=)|:(?![:/])|>|\xef\xbc\x9a|\\uff1[aA])"
+    rb"(?:\*\*(?= ))?[ \t]{0,40}+"
+)
 _OPENING_QUOTE = rb"(?:\[\s{0,20}+|(?:Secret(?:Str)?\())?[bfru]?(\\*+)(\"\"\"|[\"'`])"
 _BARE = rb"(?:[^\s\"'`,;&\\<]++|[,;&](?![\w.-]{1,40}+=|[\s\"']|$)|\\(?![nrt\"'\\])|<(?!/))++"
+# Chinese, Japanese and Korean go on after a value without a space.
+_UNSPACED_NAME = rb"[\xe3-\xed]..$|\\u[3-9a-d]...$"
+_BARE_ASCII = rb"[^\s\"'`\\\x80-\xff]++"
 # A line of an env file has no syntax, so a generated password keeps its brackets and separators.
 _LINE_START = rb"(?:^|[\r\n\"]|\\[nr])(?:export | *- )?\Z"
 _VARIABLE = rb"[a-z]{4}(?: [a-z]{4}){3}\b|(?:[^\s\"'\\]++|['\"](?=\w)|\\(?![nrt\"'\\]))++"
@@ -76,12 +86,10 @@ _CODE = (
     rb"|(?i:none|null|nil|undefined|true|false|yes|no|bearer|basic|await|pass|pwd|new|lambda|not|str|string|bytes|bool|boolean"
     rb"|int|number|any|text|required|optional|incorrect|invalid|[|>-]+)[)}\]:.]*$|[A-Z][a-z]+Str\b"
 )
-_SPOKEN = (
-    rb"password (?:is|was):? +(?:[\"'`]([^\"'`\n]{1,200}+)[\"'`]"
-    rb"|(?=[a-z]{0,40}+[\d!@#$_])((?:[^\s\"\\]|\\(?![nrt\"\\])){4,}+))"
-)
 _OPTION = rb"--(?:[a-z]{1,20}+-)?(?:password|token|secret|api-key) +[\"']?(?![-$<{])([^\s\"'\\]{4,}+)"
+SIGNS = (*_ENDINGS.split(), b"key", b"?sig", b"&sig", b"-signature")
 _LOOK_AHEAD = 96
+_BACKSLASH, _COLON, _EQUALS, _ANGLE, _DASH = b"\\:=>-"
 
 
 @lru_cache(maxsize=1024)
@@ -97,6 +105,8 @@ def kind_of(name: bytes) -> Name:
 def _kind_of_whole(name: bytes) -> Name:
     lowered = name.lower().replace(b"-", b"_")
     if compiled(_SECRET_NAME).search(lowered) or compiled(_SECRET_VARIABLE).search(name):
+        return Name.SECRET
+    if labels.ends(name.lower()):
         return Name.SECRET
     if compiled(_DOUBTFUL_NAME).search(lowered):
         return Name.DOUBTFUL
@@ -126,26 +136,54 @@ def is_secret(kind: Name, value: bytes) -> bool:
 
 
 def find(data: bytes, lowered: bytes, most: int) -> Findings:
-    if lowered.rfind(b"password ") >= 0:
-        for match in compiled(_SPOKEN).finditer(lowered):
-            yield *match.span(match.lastindex or 0), REDACTED
-    if b"-" in data and b"--" in data:
+    yield from passphrases.find(lowered)
+    if _DASH in data and data.rfind(b"--") >= 0:
         for match in compiled(_OPTION).finditer(data):
             yield (*match.span(1), REDACTED) if is_secret(Name.DOUBTFUL, match[1][:_LOOK_AHEAD]) else None
-    if not (b":" in data or b"=" in data or b">" in data):
+    is_escaped = _BACKSLASH in data and data.rfind(b"\\u") >= 0
+    if is_escaped:
+        lowered = lowered.replace(b"\\uff1a", b":     ")
+    if _WIDE_COLON[0] in data:
+        lowered = lowered.replace(_WIDE_COLON, b":  ")
+    if not (_COLON in lowered or _EQUALS in data or _ANGLE in data):
         return
     size, done = len(data), 0
     backwards = bytearray(lowered.replace(b"=", b":").replace(b">", b":"))
     backwards.reverse()
-    names = list(islice(compiled(_NAME_IN_REVERSE).finditer(backwards), most))
+    names = list(islice(_name_in_reverse(is_escaped or not data.isascii()).finditer(backwards), most))
     for match in reversed(names):
         separator, span = size - match.start() - 1, None
         if separator >= done:
             name = data[size - match.end(1) : size - match.start(1)]
             if (kind := kind_of(name)) and (data[separator] != ord(">") or name.startswith(b"<")):
-                span = _value_after(data, separator, name, kind)
+                span = _phrase_after(data, separator, name, size - match.end(1))
+                span = span or _value_after(data, separator, name, kind)
                 done = span[1] if span else done
         yield span and (*span, REDACTED)
+
+
+@cache
+def _name_in_reverse(wide: bool) -> re.Pattern[bytes]:
+    endings = labels.in_reverse([*_ENDINGS.split(), *labels.spellings(wide)])
+    return re.compile(_NAME_IN_REVERSE % (_FIXED_SPACE_IN_REVERSE if wide else b"", endings))
+
+
+def _is_password(name: bytes) -> bool:
+    return name.endswith((b"password", b"passphrase", b"_passwd", b"_pass")) or labels.ends(name)
+
+
+def _phrase_after(data: bytes, separator: int, name: bytes, name_start: int) -> tuple[int, int] | None:
+    name = name.lower()
+    between = compiled(_SEPARATOR).match(data, separator)
+    if between is None or not _is_password(name) or data.endswith(b"/etc/passwd", 0, separator):
+        return None
+    start = between.end()
+    if data[name_start - 1 : name_start] == b"\\":  # The name has taken in an escaped line break's letter.
+        name_start += 1
+    end = passphrases.end_of(data, name_start, name, start)
+    if end is None or compiled(_CODE).match(data[start:end].partition(b" ")[0]):
+        return None
+    return None if compiled(_UNSPACED_NAME).search(name) and not data[start:end].isascii() else (start, end)
 
 
 def _value_after(data: bytes, separator: int, name: bytes, kind: Name) -> tuple[int, int] | None:
@@ -176,7 +214,7 @@ def _value_after(data: bytes, separator: int, name: bytes, kind: Name) -> tuple[
         schemes = _SCHEME + b"|" + _ANY_SCHEME if name.lower().endswith(b"authorization") else _SCHEME
         if scheme := compiled(schemes).match(data, start, start + _LOOK_AHEAD):
             start = scheme.end()
-        pattern = _BARE
+        pattern = _BARE_ASCII if compiled(_UNSPACED_NAME).search(name) else _BARE
         value = compiled(pattern).match(data, start, start + _LOOK_AHEAD)
         if value is None or not is_secret(kind, value[0]) or compiled(_CODE).match(value[0]):
             return None
@@ -213,7 +251,8 @@ def _quoted(escapes: int, quote: bytes) -> bytes:
 def _is_word_or_variable(value: bytes, name: bytes, between: bytes, data: bytes, end: int) -> bool:
     """Tells `password=password)` and `The secret: be kind` from `password: swordfish`."""
     word = value.rstrip(b")}].:?!")
-    if not word.replace(b"_", b"").isalpha():
+    letters = word.decode(errors="ignore")
+    if not (letters.replace("_", "").isalpha() and (word.isascii() or labels.ends(name.lower()))):
         return False
     ending = name.lower().rpartition(b".")[2].lstrip(b"_?&-")
     after = data[end : end + 2]
@@ -227,6 +266,6 @@ def _is_word_or_variable(value: bytes, name: bytes, between: bytes, data: bytes,
     is_type = compiled(rb"(?:[A-Z][a-z]+){2,}T?$").match(word) is not None
     if is_type and (b"pass" not in ending or value.endswith((b")", b":")) or after == b" |"):
         return True
-    if after.startswith(b" ") and after[1:].isalpha():
-        return len(word) < 8 or (b"pass" not in ending and word.islower())
+    if after.startswith(b" ") and (after[1:].isalpha() or not (after + word).isascii()):
+        return len(letters) < 8 or (b"pass" not in ending and word.islower() and not labels.ends(ending))
     return after.startswith((b",", b";")) and (b"_" in word or word[:1].isupper() or not word.islower())

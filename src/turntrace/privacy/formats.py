@@ -16,7 +16,7 @@ class _Prefixes:
 
     def __init__(self, anchor: bytes, guard: bytes, *formats: tuple[bytes, bytes]) -> None:
         self.anchor = anchor
-        self._lengths = [len(prefix) for prefix, _ in formats]
+        self.prefixes = [prefix for prefix, _ in formats]
         self._guard = anchor + guard
         self._pattern = b"|".join(b"(?<=%s)(%s)" % each for each in formats)
 
@@ -25,7 +25,8 @@ class _Prefixes:
         while candidate := search(data, position):
             match = compiled(self._pattern).match(data, candidate.end())
             position = (match or candidate).end()
-            yield match and (match.start() - self._lengths[(match.lastindex or 0) - 1], position, REDACTED)
+            length = len(self.prefixes[(match.lastindex or 0) - 1]) if match else 0
+            yield match and (match.start() - length, position, REDACTED)
 
 
 _PREFIXES = (
@@ -77,6 +78,9 @@ _PREFIXES = (
     ),
 )
 
+_DATABASES = b"sql postgres psycopg psycopg2 asyncpg redis rediss mongodb srv amqp amqps"
+_AFTER_A_DATABASE = b"|".join(b"(?<=%s://)" % ending for ending in _DATABASES.split())
+
 # A rare character or text that must be present, and a pattern whose last matched group is the secret.
 _GROUPS = (
     (b"9", rb"(ya29\.[\w.-]{20,}+)"),
@@ -93,7 +97,16 @@ _GROUPS = (
         rb"://(?:[^\s/:\"']{0,256}+:(?!\d{1,5}+[/?\"',]|\$?[{<])(?:([^\s/\"]+)@|([^\s@:\"]{1,128}+)@)"
         rb"|([\w-]{20,256}+)@)",
     ),
+    # A database's or a broker's address has no `@` in its path, so there `1234/abc` is no port.
+    (b"@", rb"://(?:%s)[\w.-]{0,64}+:(\d{1,5}+[/?][^\s@:\"=]{0,128}+)@" % _AFTER_A_DATABASE),
     (b"-", rb"-u(?:(?<= -u)|(?<=--u)ser)[ =]['\"]?([\w.@-]{1,128}+):(?![${</]|(?:\d+|\1)\s)([^\s'\"\\]++)"),
+)
+
+# In lower case, with `.` for any character. A text that has none of these has no finding here.
+SIGNS = (
+    *(prefix.lower() for each in _PREFIXES[:2] for prefix in each.prefixes),
+    *b"akia|asia|aiza|ya29|/|:aa|sg.|dapi|absk|@| -u|--u|eyj|key|bearer|basic ".split(b"|"),
+    *phrases.SIGNS,
 )
 
 _JWT = rb"J(?<=eyJ)[\w-]{8,}+(\.[\w-]*+(?:\.[\w-]++){0,3})?"
@@ -107,19 +120,21 @@ _BASIC = rb"basic (?![a-z]{1,11}+[ .,])([a-z0-9+/]{4,}+={0,2})"
 def find(data: bytes, lowered: bytes) -> Findings:
     yield from phrases.find(data, lowered)
     for prefixes in _PREFIXES:
-        if data.rfind(prefixes.anchor) >= 0:
+        if prefixes.anchor[0] in data:
             yield from prefixes.find(data)
     for needle, pattern in _GROUPS:
-        if data.find(needle) >= 0:  # Quicker than `in`, which first tries it as a number.
+        if needle[0] in data and data.rfind(needle) >= 0:
             for match in compiled(pattern).finditer(data):
                 yield *match.span(match.lastindex or 0), REDACTED
-    if b"J" in data and b"eyJ" in data:
+    if ord("J") in data and data.rfind(b"eyJ") >= 0:
         for match in compiled(_JWT).finditer(data):
             # The dot after a very long header may lie beyond the text that is looked at.
             is_token = len(match[1] or b"") > 1 or match.end() - match.start() >= MARGIN - 2
             yield (match.start() - 2, match.end(), REDACTED) if is_token else None
-    if b"V" in data and b"PRIVATE KEY" in data:
+    if ord("V") in data and data.rfind(b"PRIVATE KEY") >= 0:
         yield from _private_keys(data)
+    if ord("b") not in lowered:
+        return
     if lowered.rfind(b"bearer") >= 0:
         for match in compiled(_BEARER).finditer(lowered):
             yield *match.span(1), REDACTED

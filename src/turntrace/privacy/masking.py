@@ -2,17 +2,23 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
+from functools import cache
 from itertools import chain, islice
 from urllib.parse import quote
 
-from turntrace.privacy import assignments, formats, paths
+from turntrace.privacy import assignments, formats, labels, paths
 from turntrace.privacy.patterns import REDACTED, Findings, compiled
 from turntrace.privacy.snapshot import MARGIN, UNLIMITED, Head
 
 # Only a text far past the default limits can hold more. It is then cut to DENSE_LENGTH.
 MOST_CANDIDATES = 50_000
 DENSE_LENGTH = 100_000
+_SHORT = 500  # Bytes. In a longer text, each rule's own search is quicker than one for all their signs.
+_BY_FREQUENCY = b"zqjxkvbywgpfmcudlhrsnioate ."
+# Lowers ASCII, and makes a sign of any letter outside it, but not of punctuation or an emoji.
+_FOLDED = bytes(ord("/") if 0xC3 <= byte < 0xF0 and byte != 0xE2 else byte for byte in range(256)).lower()
 _ESCAPE = rb"\\(?:/|u00(?:[2-7][0-9a-fA-F]))"
 
 
@@ -34,6 +40,10 @@ class Masker:
         Secrets are looked for in a margin past the cut, so one that straddles it is masked whole.
         """
         length = kept = len(text)
+        if length <= _SHORT and (limit is None or length <= limit) and type(text) is str:
+            data = text.encode(errors="replace")
+            if not self._shows_a_sign(data):
+                return data.decode()
         if isinstance(text, Head):
             length, kept = text.length, kept - MARGIN
         kept = kept if limit is None else min(kept, limit)
@@ -41,7 +51,7 @@ class Masker:
         data = head + text[kept : kept + MARGIN].encode(errors="replace") if kept < length else head
         most = MOST_CANDIDATES if kept > DENSE_LENGTH else UNLIMITED - 1
         found = self._find(data, keep_paths, most)
-        if found is not None and b"\\" in data and (b"\\u00" in data or b"\\/" in data):
+        if found is not None and ord("\\") in data and (b"\\u00" in data or b"\\/" in data):
             # Some JSON writers escape plain characters, which would hide a secret's shape.
             plain, escapes = _unescaped(data, most)
             hidden = self._find(plain, keep_paths, most) if escapes < most else None
@@ -51,6 +61,12 @@ class Masker:
             return self.mask(text, DENSE_LENGTH, keep_paths)
         masked = (_replace(head, found) if found else head).decode(errors="replace")
         return masked if kept == length else f"{masked}… [truncated: {length - kept} more characters]"
+
+    def _shows_a_sign(self, data: bytes) -> bool:
+        for literal, _ in self._literals:
+            if data.find(literal) >= 0:
+                return True
+        return _signs().search(data.translate(_FOLDED)) is not None
 
     def _find(self, data: bytes, keep_paths: bool, most: int) -> list[tuple[int, int, bytes]] | None:
         lowered = data.lower()
@@ -72,6 +88,20 @@ class Masker:
                 inside = length < 8 and (data[start - 1 : start].isalnum() or data[end : end + 1].isalnum())
                 yield None if inside else (start, end, REDACTED)
                 start = data.find(literal, end)
+
+
+@cache
+def _signs() -> re.Pattern[bytes]:
+    """Finds, in folded text, something that every secret or path has. Each is sought by its rarest byte."""
+    signs = {b"/", b"\\", *formats.SIGNS, *assignments.SIGNS, *labels.spellings(wide=False)}
+    signs = {b"pass" if b"pass" in sign else sign for sign in signs}
+    groups: dict[int, list[bytes]] = {}
+    for sign in sorted(signs):
+        at = sign.index(min(sign, key=_BY_FREQUENCY.find))
+        before, after = (re.escape(half).replace(b"\\.", b".") for half in (sign[: at + 1], sign[at + 1 :]))
+        groups.setdefault(sign[at], []).append(b"(?<=%s)%s" % (before, after) if at else after)
+    branches = [rb"\x%02x(?:%s)" % (byte, b"|".join(group)) for byte, group in groups.items()]
+    return re.compile(b"|".join(branches), re.DOTALL)
 
 
 def environment_secrets() -> frozenset[str]:

@@ -21,8 +21,8 @@ _POSIX = (
 _WINDOWS_REST = rb"%s(?:(?:\\++|/)%s)*+" % (_SEGMENT, _SEGMENT)
 _DRIVE = rb":(?=[\\/][^/])(?<=[A-Za-z]:)(?:(?<!\w.:)|(?<=\\[nrt].:))(?:\\++|/)" + _WINDOWS_REST
 _SHARE = (
-    rb"\\\\(?:(?<![\w:\\.]\\\\)|(?<=\\[nrt]\\\\))\\{0,6}+(?:\?\\++UNC\\++)?[A-Za-z0-9][\w.-]{2,60}+\\++"
-    + _WINDOWS_REST
+    rb"\\\\(?:(?<![\w:\\.]\\\\)|(?<=\\[nrt]\\\\))\\{0,6}+(?:\?\\++UNC\\++)?"
+    rb"(?!u[0-9a-f]{4})[A-Za-z0-9][\w.-]{2,60}+\\++" + _WINDOWS_REST
 )
 _ROUTE = rb"/(?:api|v\d\w*|static|assets|docs|\.well-known|openapi|dev)[/.]"
 _FILE_NAME = rb"\.(?!html?$|php$)[A-Za-z]\w{0,11}$"
@@ -47,7 +47,7 @@ def hashed_text(path: str) -> str:
 
 
 def find(data: bytes) -> Findings:
-    if b"/" in data:
+    if ord("/") in data:
         for count, match in enumerate(compiled(_POSIX).finditer(data)):
             if match.lastgroup == "url":
                 if count % _URLS_A_CANDIDATE == 0:
@@ -62,8 +62,8 @@ def find(data: bytes) -> Findings:
                 yield start, start + len(path), hashed(path)
             else:
                 yield None
-    has_backslash = b"\\" in data
-    if b":" in data and (has_backslash or b":/" in data):
+    has_backslash = ord("\\") in data
+    if ord(":") in data and (has_backslash or data.rfind(b":/") >= 0):
         for match in compiled(_DRIVE).finditer(data):
             # In escaped text, `Plan A:\nfirst` is no path.
             is_line_break = compiled(rb":(?:\\n[^\\]*+)++$").match(match[0])

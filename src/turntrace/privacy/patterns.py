@@ -1,6 +1,6 @@
 """What the masking rules share. They read UTF-8 bytes, where searching and changing case are cheapest.
 
-They test for a needle with `rfind`, which takes about half the time of `in`.
+They test for a needle with `rfind`, which takes half the time of `in`, and for one byte as a number.
 """
 
 import hashlib

@@ -23,14 +23,14 @@ _SURE = rb"|".join(
         rb"%s,%s(?:parameter)?value%s:" % (_QUOTE, _QUOTE, _QUOTE),
         rb"(?:%s[\])])? (?:\|\||\?\?|or) (?=%s)" % (_QUOTE, _QUOTE),
         rb"(?:(?<=with password)|(?<=login password)|(?<=crypted password)|(?<=-password)) (?=%s)" % _QUOTE,
-        rb" \?= ?|(?:\xef\xbc\x9a|\\{1,8}+uff1a) ?|><!\[cdata\[|: [|>][+-]?%s" % _BREAK,
+        rb" \?= ?|><!\[cdata\[|: [|>][+-]?%s" % _BREAK,
         rb"%s:\\{0,8}+[\r\nnr]%s(?=%s)" % (_QUOTE, _BREAK, _QUOTE),
     )
 )
 _UNSURE = rb"(?:%s, ?|(?: (?:is|was|for [\w@.-]{1,40}+))?:?%s|=\{)(?=%s?[\w+/.!@#$%%-]{0,40}?\d)" % (
     (_QUOTE, _BREAK, _QUOTE)
 )
-_AFTER_A_NAME = rb"(?=[ \"'\\:>=\r\n\xef])(?:(%s)|%s)%s" % (_SURE, _UNSURE, _VALUE)
+_AFTER_A_NAME = rb"(?=[ \"'\\:>=\r\n])(?:(%s)|%s)%s" % (_SURE, _UNSURE, _VALUE)
 
 _STATEMENTS = (
     (b"identified ", rb"identified (?:with \w{1,40}+ )?by \\{0,7}+'([^'\\\r\n]++)"),
@@ -46,17 +46,19 @@ _OPTION = (
 _COMMANDS = (rb"mysql|mariadb|sshpass$", rb" login\b|sshpass$", rb"redis-cli", rb"curl\b")
 _COMMAND_LENGTH = 400
 
+SIGNS = (*_WORDS, *(needle for needle, _ in _STATEMENTS), b" -")
+
 
 def find(data: bytes, lowered: bytes) -> Findings:
     for word in _WORDS:
-        if lowered.rfind(word) >= 0:
+        if word[0] in lowered and lowered.rfind(word) >= 0:
             yield from repeat(None, lowered.count(word) // _TRIES_A_CANDIDATE)
             yield from _named(word, data, lowered)
     for needle, pattern in _STATEMENTS:
         if lowered.rfind(needle) >= 0:
             for match in compiled(pattern).finditer(lowered):
                 yield *match.span(match.lastindex or 0), REDACTED
-    if data.rfind(b" -") >= 0:
+    if ord("-") in data and data.rfind(b" -") >= 0:
         yield from _options(data)
 
 
