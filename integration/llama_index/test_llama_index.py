@@ -4,9 +4,14 @@ import asyncio
 import gc
 
 import pytest
+from llama_index.core import Document, PromptTemplate, TreeIndex, get_response_synthesizer
 from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextChatEngine
+from llama_index.core.evaluation import AnswerRelevancyEvaluator
+from llama_index.core.extractors import TitleExtractor
 from llama_index.core.memory import Memory, StaticMemoryBlock
+from llama_index.core.postprocessor import LLMRerank
+from llama_index.core.postprocessor.rankGPT_rerank import RankGPTRerank
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.tools import QueryEngineTool
 from llama_index.core.workflow import (
@@ -21,7 +26,7 @@ from llama_index.core.workflow import (
 from llama_index.core.workflow.errors import WorkflowTimeoutError
 
 import turntrace
-from integration.llama_index.llama_index_app import Notes, chat_model
+from integration.llama_index.llama_index_app import Notes, Weather, chat_model
 from tests.support import Reply, ToolCall, outline
 
 RUN, CHAT = "invoke_agent assistant", "  chat gpt-5-mini"
@@ -217,6 +222,50 @@ def test_retrieved_text_passes_for_neither_prompt(traced, model):
     assert all(DOCUMENT in request.text for request in model.requests)
     assert all("zqprompt" in everything_in(root) for root in roots)
     assert DOCUMENT not in everything_in(*roots)
+
+
+def test_a_synthesizer_on_its_own_is_a_run_whose_prompt_is_the_query(traced, model):
+    model.script = lambda request: Reply("It is warm.")
+
+    async def main():
+        notes = Notes()._retrieve(None)
+        get_response_synthesizer(chat_model()).synthesize("zqprompt", notes)
+        streaming = get_response_synthesizer(chat_model(), streaming=True)
+        str(streaming.synthesize("zqprompt", notes))
+        await (await streaming.asynthesize(query="zqprompt", nodes=notes)).get_response()
+
+    roots = traced(main, "prompts-only")
+    assert [(kinds(root), root["input.value"]) for root in roots] == [
+        (["agent", "generation"], "zqprompt")
+    ] * 3
+    assert DOCUMENT not in everything_in(*roots)
+
+
+@pytest.mark.parametrize("privacy", ["conversations", "full-debug"])
+def test_documents_sent_outside_any_run_are_no_prompt(traced, model, privacy):
+    model.script = lambda request: Reply('{"city": "Oslo", "degrees": 1}')
+
+    async def main():
+        llm, notes = chat_model(), Notes()._retrieve(None)
+        for mode in ("compact", "tree_summarize", "simple_summarize"):
+            streaming = get_response_synthesizer(llm, response_mode=mode, streaming=True)
+            assert list(streaming.get_response("Why?", [DOCUMENT]))
+            assert [word async for word in await streaming.aget_response("Why?", [DOCUMENT])]
+        for mode in ("compact", "tree_summarize"):
+            get_response_synthesizer(llm, response_mode=mode, output_cls=Weather).get_response(
+                "?", [DOCUMENT]
+            )
+        TreeIndex([Document(text=DOCUMENT) for _ in range(3)], llm=llm, num_children=2)
+        await TitleExtractor(llm=llm, nodes=1, combine_template=DOCUMENT).acall([Document(text=DOCUMENT)])
+        LLMRerank(llm=llm).postprocess_nodes(notes, query_str="Why?")
+        RankGPTRerank(llm=llm).postprocess_nodes(notes, query_str="Why?")
+        await AnswerRelevancyEvaluator(llm).aevaluate("Why?", DOCUMENT)
+        llm.predict(PromptTemplate("Tell me about {topic}."), topic="zqprompt")
+
+    *calls, own = traced(main, privacy)
+    assert [span["turntrace.purpose"] for span in calls] == ["documents"] * (len(model.requests) - 1)
+    assert {DOCUMENT in everything_in(span) for span in calls} == {privacy == "full-debug"}
+    assert "zqprompt" in everything_in(own)
 
 
 def test_a_streamed_answer_that_is_never_read_leaves_its_run(traced, model):

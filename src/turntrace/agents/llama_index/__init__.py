@@ -1,7 +1,7 @@
 """LlamaIndex: agents, workflows, query and chat engines, with their tools, steps and retrievers."""
 
 from turntrace.adapter import Adapter, Patch
-from turntrace.agents.llama_index import engines, models, workflows
+from turntrace.agents.llama_index import engines, models, templates, workflows
 from turntrace.records import Scope
 
 _CORE = "llama_index.core"
@@ -13,6 +13,19 @@ _CHAT_ENGINES = (
     "condense_question:CondenseQuestionChatEngine",
     "multi_modal_context:MultiModalContextChatEngine",
     "multi_modal_condense_plus_context:MultiModalCondensePlusContextChatEngine",
+)
+_PREDICTIONS = ("predict", "apredict", "stream", "astream", "structured_predict", "astructured_predict")
+# These also reach a model past its templates.
+_COMPONENTS = (
+    "extractors.interface:BaseExtractor.aprocess_nodes",
+    "postprocessor.rankGPT_rerank:RankGPTRerank._postprocess_nodes",
+    "postprocessor.rankGPT_rerank:RankGPTRerank._apostprocess_nodes",
+    "postprocessor.structured_llm_rerank:StructuredLLMRerank._postprocess_nodes",
+    "indices.property_graph.transformations.schema_llm:SchemaLLMPathExtractor._aextract",
+    "response_synthesizers.tree_summarize:TreeSummarize.get_response",
+    "response_synthesizers.tree_summarize:TreeSummarize.aget_response",
+    "response_synthesizers.refine:DefaultRefineProgram.__call__",
+    "response_synthesizers.refine:DefaultRefineProgram.acall",
 )
 
 ADAPTER = Adapter(
@@ -52,6 +65,20 @@ ADAPTER = Adapter(
             )
             for name in ("query", "aquery")
         ),
+        *(
+            Patch(
+                f"{_CORE}.response_synthesizers.base:BaseSynthesizer.{name}",
+                engines.start_synthesis,
+                engines.finish,
+            )
+            for name in ("synthesize", "asynthesize")
+        ),
+        *(Patch(f"{_CORE}.llms.llm:LLM.{name}", templates.start_template) for name in _PREDICTIONS),
+        *(
+            Patch(f"{_CORE}.llms.llm:astream_{kind}_response_to_tokens", templates.note_stream)
+            for kind in ("chat", "completion")
+        ),
+        *(Patch(f"{_CORE}.{target}", templates.start_component, optional=True) for target in _COMPONENTS),
         *(
             Patch(f"{_CORE}.chat_engine.{engine}.{name}", engines.start_chat, engines.finish, optional=True)
             for engine in _CHAT_ENGINES

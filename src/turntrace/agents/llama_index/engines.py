@@ -4,8 +4,9 @@ import weakref
 from typing import Any
 
 from turntrace.adapter import Call, capturing, current, enclosing, end, follow
+from turntrace.agents.llama_index.templates import mix_roles
 from turntrace.agents.llama_index.workflows import session_of
-from turntrace.records import Identity, Run, Span, Step, Tool
+from turntrace.records import Identity, Run, Span, Step
 
 _CHATTING = object()
 
@@ -31,9 +32,14 @@ def start_query(call: Call) -> Span:
     name = type(call.instance).__name__
     if (run := enclosing(Run)) is None:
         return Run(name=name, input=_query(call), mixed_roles=True, mixed_system=True)
-    if enclosing(Tool) is None:  # Under a tool, all is tool I/O already.
-        run.mixed_roles = run.mixed_system = True
+    mix_roles(run)
     return Step(name=name, input=_query(call))
+
+
+def start_synthesis(call: Call) -> Span | None:
+    """Inside a run, a synthesizer is plumbing."""
+    span = start_query(call)
+    return span if isinstance(span, Run) else None
 
 
 def start_chat(call: Call) -> Run:
@@ -48,7 +54,7 @@ def start_chat(call: Call) -> Run:
 
 
 def _query(call: Call) -> Any:
-    given = call.arg("str_or_query_bundle")
+    given = call.arg("str_or_query_bundle") or call.arg("query")
     return getattr(given, "query_str", given)
 
 

@@ -1,0 +1,34 @@
+"""LlamaIndex: components that send documents to a model as user text, with no engine around them."""
+
+import re
+
+from turntrace.adapter import Call, current, enclosing, follow
+from turntrace.records import Run, Scope, Tool
+
+# The template variables that synthesizers, index builders, extractors, rerankers and evaluators fill.
+_DOCUMENTS = re.compile("text|response|answer|schema|history")
+_FILLING = object()
+
+
+def start_component(call: Call) -> Scope | None:
+    if (run := enclosing(Run)) is None:
+        return Scope(purpose="documents", state=_FILLING)
+    mix_roles(run)
+    return None
+
+
+def mix_roles(run: Run) -> None:
+    if enclosing(Tool) is None:  # Under a tool, all is tool I/O already.
+        run.mixed_roles = run.mixed_system = True
+
+
+def start_template(call: Call) -> Scope | None:
+    return start_component(call) if any(map(_DOCUMENTS.search, call.kwargs)) else None
+
+
+def note_stream(call: Call) -> None:
+    """An async stream calls the model only as it is read, after `astream` has returned."""
+    scope = current()
+    if scope is not None and scope.state is _FILLING:
+        name = call.function.__name__.removeprefix("astream_").replace("to_tokens", "gen")
+        call.replace(name, follow(scope, call.arg(name)))
