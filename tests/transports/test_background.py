@@ -1,13 +1,16 @@
 """A background response's usage is counted exactly once."""
 
+import os
 import uuid
 
 import pytest
 
+import turntrace
 from tests.transports.checks import generations, tokens
 from tests.transports.clients import resource_for
 from tests.transports.server import STALL, Answer, plain
 from tests.wire.samples import RESPONSES, SSE
+from turntrace.pipeline import background
 
 COUNTED = (30, 60, 10, 20)
 
@@ -61,3 +64,42 @@ def test_fetching_an_old_response_counts_nothing(server, captured, done):
     server.will(plain(done))
     resource_for(RESPONSES, server).retrieve(done["id"])
     assert captured.spans == []
+
+
+def test_one_of_several_other_processes_counts_it(server, done, launch, otlp):
+    server.will(*map(plain, [waiting(done), done, done, done]))
+    with turntrace.capture(dir=launch.directory) as captured:
+        responses = resource_for(RESPONSES, server)
+        responses.create(**RESPONSES.request, background=True)
+        assert len(captured.spans) == 1
+        fetch = ["-c", f"import urllib3; urllib3.request('GET', '{server.url}/v1/responses/{done['id']}')"]
+        for process in [launch.start(fetch, otlp, how="enabled") for _ in range(2)]:
+            launch.finish(process)
+        responses.retrieve(done["id"])
+    assert [*map(tokens, captured.spans)] == [None]
+    assert (otlp.one().name, otlp.one()["gen_ai.usage.output_tokens"]) == ("chat gpt-4o", 20)
+
+
+def test_it_is_counted_where_nothing_can_be_written(server, done, tmp_path):
+    (tmp_path / "file").touch()
+    server.will(*map(plain, [waiting(done), done, done]))
+    with turntrace.capture(dir=tmp_path / "file" / "state") as captured:
+        responses = resource_for(RESPONSES, server)
+        responses.create(**RESPONSES.request, background=True)
+        for _ in range(2):
+            responses.retrieve(done["id"])
+    assert [*map(tokens, generations(captured.spans))] == [None, COUNTED]
+
+
+def test_old_and_surplus_notes_are_removed(server, done, tmp_path, monkeypatch):
+    monkeypatch.setattr(background, "_NOTES_BETWEEN_SWEEPS", 1)
+    monkeypatch.setattr(background, "_MOST_NOTES", 2)
+    (folder := tmp_path / "background").mkdir()
+    for name in ("old.started", "surplus.fetched"):
+        (folder / name).touch()
+    os.utime(folder / "old.started", (0, 0))
+    server.will(plain(waiting(done)))
+    with turntrace.capture(dir=tmp_path):
+        resource_for(RESPONSES, server).create(**RESPONSES.request, background=True)
+    (kept,) = folder.iterdir()
+    assert b"gpt-4o" in kept.read_bytes()

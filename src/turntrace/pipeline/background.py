@@ -1,48 +1,110 @@
 """Background responses, whose usage comes with a later fetch and must be counted exactly once.
 
-Only a response that this process started is counted here. Any process may fetch any old response, and
-none can know whether another has counted it.
+Any process may fetch any old response, so the start and the fetch each leave a note and then look for the
+other's. Whichever removes the start's note counts the usage.
 """
 
 import os
+import time
+from contextlib import suppress
+from hashlib import sha256
+from itertools import count
+from pathlib import Path
 
-from turntrace.calls import Reply, Request
+import msgspec
+
+from turntrace.calls import AttributeValue, Reply, Request, Usage
 from turntrace.records import Generation
 
-_MOST_REMEMBERED = 10_000
+_MOST_NOTES = 10_000
+_LONGEST_WAIT = 30 * 86_400  # OpenAI keeps a response for as long.
+_NOTES_BETWEEN_SWEEPS = 1000
 
-# By process and response id, as a forked child must not count what its parent may count too: the request
-# of a response whose usage is still to come, or the result of a fetch that no start has claimed.
-_responses: dict[tuple[int, str | None], Request | Reply] = {}
+# Notes that the disk would not take. By process, as a forked child must not count what its parent may.
+_unwritten: dict[tuple[int, Path], bytes] = {}
+_written = count()
+
+
+class _Note(msgspec.Struct, omit_defaults=True):
+    model: str | None = None
+    parameters: dict[str, AttributeValue] = {}
+    fetched_ns: int = 0
+    usage: Usage | None = None
+    cost: float | None = None
+    service_tier: str | None = None
 
 
 def started(generation: Generation, request: Request, reply: Reply) -> None:
     generation.note("turntrace.background", "started")
-    result = _responses.pop((os.getpid(), reply.id), None)
     if reply.finish_reasons and reply.usage:
         return
-    if isinstance(result, Reply):  # The app left this stream open, and fetched the rest.
+    reply.usage = reply.cost = None
+    if reply.id is None:
+        return
+    start, fetch = _paths(generation, reply.id)
+    _write(start, _Note(request.model, request.parameters))
+    result = _read(fetch)  # There is one if the app left this stream open, and fetched the rest.
+    if result is not None and result.fetched_ns >= generation.start_ns and _remove(start):
         reply.usage, reply.cost, reply.service_tier = result.usage, result.cost, result.service_tier
-    else:
-        reply.usage = reply.cost = None
-        _remember(reply.id, Request(model=request.model, parameters=request.parameters))
+        _remove(fetch)
 
 
 def fetched(generation: Generation, reply: Reply) -> None:
     """Keep the first fetch that sees the end, as the call's result, and silence every other."""
     generation.silent = True
-    if not (reply.finish_reasons and reply.usage):
+    if not (reply.finish_reasons and reply.usage and reply.id):
         return
-    asked = _responses.pop((os.getpid(), reply.id), None)
-    if isinstance(asked, Request):
-        generation.request, generation.silent = asked, False
+    start, fetch = _paths(generation, reply.id)
+    _write(fetch, _Note(None, {}, generation.end_ns, reply.usage, reply.cost, reply.service_tier))
+    if (asked := _read(start)) is not None and _remove(start):
+        generation.request, generation.silent = Request(model=asked.model, parameters=asked.parameters), False
         generation.note("turntrace.background", "fetched")
+        _remove(fetch)
+
+
+def _paths(generation: Generation, response_id: str) -> tuple[Path, Path]:
+    name = sha256(response_id.encode(errors="replace")).hexdigest()[:32]
+    folder = generation.pipeline.settings.directory / "background"
+    return folder / f"{name}.started", folder / f"{name}.fetched"
+
+
+def _write(path: Path, note: _Note) -> None:
+    data = msgspec.json.encode(note)
+    try:
+        for folder in (path.parent.parent, path.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        path.write_bytes(data)
+    except OSError:
+        _unwritten[os.getpid(), path] = data
+        if len(_unwritten) > _MOST_NOTES:
+            del _unwritten[next(iter(_unwritten))]
     else:
-        _remember(reply.id, Reply(usage=reply.usage, cost=reply.cost, service_tier=reply.service_tier))
+        if next(_written) % _NOTES_BETWEEN_SWEEPS == 0:
+            _sweep(path.parent)
 
 
-def _remember(response_id: str | None, fact: Request | Reply) -> None:
-    if response_id is not None:
-        _responses[os.getpid(), response_id] = fact
-    if len(_responses) > _MOST_REMEMBERED:
-        del _responses[next(iter(_responses))]
+def _read(path: Path) -> _Note | None:
+    """A note that is half written counts as none: its writer is about to look for ours."""
+    try:
+        return msgspec.json.decode(_unwritten.get((os.getpid(), path)) or path.read_bytes(), type=_Note)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _remove(path: Path) -> bool:
+    was_in_memory = _unwritten.pop((os.getpid(), path), None) is not None
+    try:
+        path.unlink()
+    except OSError:
+        return was_in_memory
+    return True
+
+
+def _sweep(folder: Path) -> None:
+    """Past the cap, the notes of fetches go first, as most are of responses that were counted long ago."""
+    with suppress(OSError):  # Another process may be at it too.
+        notes = sorted((path.suffix == ".started", path.stat().st_mtime, path) for path in folder.iterdir())
+        for number, (_, written, path) in enumerate(notes):
+            if number < len(notes) - _MOST_NOTES or written < time.time() - _LONGEST_WAIT:
+                path.unlink(missing_ok=True)
