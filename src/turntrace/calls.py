@@ -22,6 +22,11 @@ class Usage(Struct, kw_only=True):
     output_image: int = 0  # Part of output.
     # Server-side tool uses that carry a fee, by genai-prices' unit name, such as `web_searches`.
     server_tools: dict[str, int] | None = None
+    unstated: tuple[str, ...] = ()  # `input` or `output`, if nobody gave that count. It is not sent.
+
+
+def unstated(input_count: object, output_count: object) -> tuple[str, ...]:
+    return ("input",) * (input_count is None) + ("output",) * (output_count is None)
 
 
 class Iteration(Struct, kw_only=True):
@@ -30,6 +35,7 @@ class Iteration(Struct, kw_only=True):
     usage: Usage
     model: str | None = None  # Set where another model ran it, as an advisor does.
     in_totals: bool = True  # Whether the reply's usage includes it.
+    billed: bool | None = True  # Some refusals are free. None if there is no telling.
 
 
 class Request(Struct, kw_only=True):
@@ -62,6 +68,7 @@ class Reply(Struct, kw_only=True):
     usage: Usage | None = None
     iterations: list[Iteration] = []  # Empty for a single pass.
     service_tier: str | None = None  # As served: flex, priority, batch, fast…
+    surcharge: float = 0.0  # As a share of the token prices, for the place where it was served.
     cost: float | None = None  # USD, as the provider or the host states it.
     cost_by_bucket: dict[str, float] | None = None  # By the names of Usage's four buckets.
     first_chunk_ns: int = 0

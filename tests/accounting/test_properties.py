@@ -11,7 +11,7 @@ from turntrace.calls import Usage as Buckets
 
 counts = st.integers(0, 300_000)
 MODELS = ["gpt-5.4", "gpt-audio", "claude-sonnet-4-5", "gemini-2.5-flash", "gemini-3-pro-image-preview"]
-FIELDS = [name for name in Buckets.__struct_fields__ if name != "server_tools"]
+FIELDS = [name for name in Buckets.__struct_fields__ if name not in ("server_tools", "unstated")]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

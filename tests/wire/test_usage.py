@@ -216,7 +216,8 @@ def test_embeddings_count_their_input_and_keep_no_vectors(api, body):
     assert (reply.usage, reply.complete, reply.raw) == (Usage(input=7), True, None)
 
 
-def test_a_stream_that_falls_back_belongs_to_the_model_that_answered():
+@pytest.mark.parametrize(("category", "billed"), [("cyber", []), ("bio", [True]), ("brand_new", [None])])
+def test_a_stream_that_falls_back_belongs_to_the_model_that_answered(category, billed):
     served = {"input_tokens": 400, "output_tokens": 20}
     passes = [
         {"type": "message", "model": "silent", "input_tokens": 500, "output_tokens": 0},
@@ -224,9 +225,12 @@ def test_a_stream_that_falls_back_belongs_to_the_model_that_answered():
         {"type": "fallback_message", "model": "willing", **served},
     ]
     last = {"type": "message_delta", "usage": served | {"iterations": passes}}
-    reply = ANTHROPIC.read(ANTHROPIC.chunks([*ANTHROPIC.events[:-2], last]))
+    block = {"type": "fallback", "trigger": {"type": "refusal", "category": category}}
+    hop = {"type": "content_block_start", "index": 9, "content_block": block}
+    reply = ANTHROPIC.read(ANTHROPIC.chunks([ANTHROPIC.events[0], hop, *ANTHROPIC.events[1:-2], last]))
     assert (reply.model, reply.usage.input, reply.usage.output) == ("willing", 400, 20)
     assert reply.iterations == [
+        *(Iteration(usage=Usage(input=500), model="silent", in_totals=False, billed=each) for each in billed),
         Iteration(usage=Usage(input=500, output=7), model="halting", in_totals=False),
         Iteration(usage=Usage(input=400, output=20)),
     ]

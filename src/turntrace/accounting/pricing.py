@@ -37,8 +37,13 @@ class Pricer:
                 # After a fallback, the model that was asked for is not the one that answered.
                 same = each.model in (None, reply.model) or (each.in_totals and each.model == request.model)
                 by_length = own_rates if same else self._rates(generation, each.model, None, tier)
+                rates = rates_for(each.usage, by_length)
+                # An unstated count matters unless it would be free, as an embedding's output is.
+                if each.billed is None or any(getattr(rates, name) for name in each.usage.unstated):
+                    return None
                 into = cost if each.in_totals else Cost()
-                add_tokens(into, each.usage, rates_for(each.usage, by_length))
+                if each.billed:
+                    add_tokens(into, each.usage, rates.raised(reply.surcharge) if reply.surcharge else rates)
                 if into is not cost:
                     cost.advisor += into.total
                     cost.total += into.total

@@ -1,6 +1,7 @@
 """One model's prices, and the rates that they come to for a given call."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 # Prices of these are in USD per million tokens. Any other price is in USD per thousand uses.
 TOKEN_UNITS = (
@@ -43,6 +44,10 @@ class Rates(Struct, kw_only=True):
     output_audio: float | None
     output_image: float | None
     fees: dict[str, float]
+
+    def raised(self, share: float) -> "Rates":
+        priced = {unit: rate for unit in TOKEN_UNITS if (rate := getattr(self, unit))}
+        return replace(self, **{unit: rate * (1 + share) for unit, rate in priced.items()})
 
 
 class Tariff(Struct, omit_defaults=True):

@@ -18,6 +18,10 @@ class _Source(Shape):
     content: Raw = ABSENT
 
 
+class Refusal(Shape):
+    category: str | None = None
+
+
 class Block(Shape):
     type: str | None = None
     text: str | None = None
@@ -30,6 +34,7 @@ class Block(Shape):
     is_error: bool | None = None
     source: _Source | str | None = None
     file_id: str | None = None
+    trigger: Refusal | None = None  # Why the model before a `fallback` block declined
 
     def is_call(self) -> bool:
         return (self.type or "").endswith("tool_use")

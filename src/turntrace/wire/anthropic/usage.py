@@ -1,13 +1,22 @@
 """Anthropic's usage: disjoint counts, with some passes of the model left out of the top level."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import asdict, replace
 
-from turntrace.calls import Iteration, Reply, Usage
+from turntrace.calls import Iteration, Reply, Usage, unstated
+from turntrace.wire.anthropic.blocks import Block, Refusal
 from turntrace.wire.charges import Charged
 from turntrace.wire.decoding import Count, Shape, Word
 from turntrace.wire.neutral import server_tools, settled, tier_of
 
 _SUMMED = ("input", "cache_read", "cache_write", "output", "cache_write_1h", "reasoning")
+# Whether a refusal before any output is billed, by its category.
+_BILLED: dict[str | None, bool] = {
+    **dict.fromkeys(("bio", "frontier_llm", "reasoning_extraction"), True),
+    **dict.fromkeys(("cyber", "cryptanalysis", "general_harms", None), False),
+}
+_US_SURCHARGE = 0.1
 
 
 class _Details(Shape):
@@ -26,6 +35,7 @@ class Counts(Charged):
     server_tool_use: _Details | None = None
     service_tier: Word = None
     speed: Word = None
+    inference_geo: Word = None
     iterations: "list[Counts] | None" = None
     type: Word = None  # Of an iteration
     model: str | None = None
@@ -42,7 +52,9 @@ class Counts(Charged):
 _NO_DETAILS = _Details()
 
 
-def note_usage(reply: Reply, counts: Counts) -> None:
+def note_usage(
+    reply: Reply, counts: Counts, refusal: Refusal | None = None, blocks: Sequence[Block] = ()
+) -> None:
     if counts.input_tokens is counts.output_tokens is None:
         return
     total = _usage(counts)
@@ -50,6 +62,7 @@ def note_usage(reply: Reply, counts: Counts) -> None:
     # A stream opens with the name of the model that then declines, but counts what the fallback used.
     fallback = next((each.model for each in passes if each.type == "fallback_message"), None)
     reply.model = fallback or reply.model
+    triggers = _triggers(passes, blocks) if fallback else {}
     for each in passes:
         usage = _usage(each)
         if each.type == "compaction":
@@ -58,12 +71,28 @@ def note_usage(reply: Reply, counts: Counts) -> None:
         if len(passes) > 1 or each.type != "message":
             other = each.model if each.model != reply.model else None
             declined = bool(fallback and other) and each.type == "message"
-            if declined and not usage.output:
-                continue  # Most of these are free, and the counts do not say which.
-            counted = not declined and each.type != "advisor_message"
-            reply.iterations.append(Iteration(usage=settled(usage), model=other, in_totals=counted))
+            billed = _is_billed(triggers.get(other)) if declined and not usage.output else True
+            if billed is not False:
+                counted = not declined and each.type != "advisor_message"
+                reply.iterations.append(
+                    Iteration(usage=settled(usage), model=other, in_totals=counted, billed=billed)
+                )
     reply.usage, reply.cost = settled(total), counts.charge()
+    if not total.output and reply.finish_reasons == ["refusal"]:
+        apart = [each for each in reply.iterations if not each.in_totals]
+        reply.iterations = [*apart, Iteration(usage=reply.usage, billed=_is_billed(refusal))]
+    reply.surcharge = _US_SURCHARGE if counts.inference_geo == "us" else 0.0
     reply.service_tier = tier_of(counts.speed) or tier_of(counts.service_tier)
+
+
+def _triggers(passes: list[Counts], blocks: Sequence[Block]) -> dict[str | None, Refusal | None]:
+    """Each model that declines is followed by one block, which may name it by an alias."""
+    models = dict.fromkeys(each.model for each in passes if each.type == "message")
+    return dict(zip(models, (block.trigger for block in blocks if block.type == "fallback"), strict=False))
+
+
+def _is_billed(refusal: Refusal | None) -> bool | None:
+    return None if refusal is None else _BILLED.get(refusal.category)
 
 
 def _usage(counts: Counts) -> Usage:
@@ -75,4 +104,5 @@ def _usage(counts: Counts) -> Usage:
         cache_write_1h=(counts.cache_creation or _NO_DETAILS).ephemeral_1h_input_tokens or 0,
         reasoning=(counts.output_tokens_details or _NO_DETAILS).thinking_tokens or 0,
         server_tools=server_tools(web_searches=(counts.server_tool_use or _NO_DETAILS).web_search_requests),
+        unstated=unstated(counts.input_tokens, counts.output_tokens),
     )

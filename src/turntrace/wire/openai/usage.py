@@ -109,6 +109,7 @@ def _usage(counts: Counts) -> Usage | None:
     lifetimes = sent.cache_write_tokens_details or sent.cache_creation_token_details or counts.cache_creation
     tools = counts.server_tool_use or counts.server_tool_use_details or counts.server_side_tool_usage_details
     tools = tools or _ServerTools()
+    is_input_only = counts.completion_tokens is counts.output_tokens is counts.total_tokens is None
     return settled(
         Usage(
             input=prompt - read - written,
@@ -126,5 +127,6 @@ def _usage(counts: Counts) -> Usage | None:
                 web_searches=tools.web_search_requests or tools.web_search_calls,
                 social_searches=tools.x_search_calls,
             ),
+            unstated=("output",) if is_input_only else (),
         )
     )
