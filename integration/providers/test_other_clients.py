@@ -12,6 +12,7 @@ import openai
 import pytest
 import zstandard
 
+import turntrace
 from tests.transports.checks import assert_whole, generations, outcome, the_call, tokens
 from tests.transports.clients import drained, result
 from tests.transports.server import HANG_UP, STALL, Answer, plain, refusal, streamed
@@ -48,6 +49,25 @@ def test_litellm_gives_one_generation(server, captured, model, sample, call, str
     asyncio.run(ask())
     lifecycle.shut_down()  # As at exit: the oldest version keeps a stream open, one event short of its end.
     assert_whole(the_call(captured), sample, stream)
+
+
+@pytest.mark.parametrize("model", ["openai/gpt-4o", "hosted_vllm/gpt-4o"])
+def test_litellm_over_aiohttp_is_asked_for_its_streams_usage(server, model, monkeypatch):
+    sent, send = [], aiohttp.ClientSession.request
+    monkeypatch.setattr(aiohttp.ClientSession, "request", lambda *a, **k: sent.append(1) or send(*a, **k))
+
+    async def ask():
+        options = {"api_base": server.url, "api_key": "test", "stream": True}
+        await drained(await litellm.acompletion(model=model, messages=CHAT.request["messages"], **options))
+        await litellm.close_litellm_async_clients()
+
+    litellm.in_memory_llm_clients_cache.flush_cache()
+    server.will(streamed(CHAT))
+    with turntrace.capture(stream_usage=True) as captured:
+        asyncio.run(ask())
+        lifecycle.shut_down()
+    assert sent and server.last_request["stream_options"] == {"include_usage": True}
+    assert tokens(the_call(captured)) == (40, 60, 0, 20)
 
 
 @both_forms
