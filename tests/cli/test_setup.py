@@ -76,6 +76,13 @@ def test_setup_keeps_the_rest_of_the_file_but_no_earlier_backends_key(cli):
     assert list(destinations()) == ["otlp", "local"]
 
 
+def test_an_empty_url_line_does_not_send_the_keys_to_the_cloud(cli, langfuse):
+    os.environ["LANGFUSE_BASE_URL"] = langfuse.url
+    lines = langfuse.env | {"LANGFUSE_BASE_URL": ""}
+    cli("setup", "--no-check", stdin="".join(f"{name}={value}\n" for name, value in lines.items()))
+    assert destinations()["langfuse"].base_url == langfuse.url
+
+
 def test_saved_settings_do_not_shut_out_a_destination_from_the_environment(cli, langfuse, otlp, send_to):
     cli("setup", stdin=f"{langfuse.public_key}\n{langfuse.secret_key}\n{langfuse.url}")
     send_to(otlp)

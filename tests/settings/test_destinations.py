@@ -98,6 +98,11 @@ def test_a_faulty_destination_gets_one_warning_and_traces_are_kept_quietly(load,
             LANGFUSE | {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://other:project@localhost:3000/api/public/otel"},
             ["langfuse", "otlp"],
         ),
+        (LANGFUSE | {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:3000/api/public/otel"}, ["langfuse"]),
+        (
+            KEYS | {"OTEL_EXPORTER_OTLP_ENDPOINT": "https://cloud.langfuse.com:443/api/public/otel"},
+            ["langfuse"],
+        ),
         ({"tracer_provider": object()}, ["app"]),
         ({"exporters": [SimpleNamespace(export=print)] * 2}, ["exporter-1", "exporter-2"]),
     ],
@@ -163,3 +168,9 @@ def test_credentials_of_unused_destinations_are_known_for_masking_but_routing_is
         OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer abc123,x-project-name=customer-support-agent",
     )
     assert settings.credentials == {"pk-lf-1", SECRET, LOGIN, "in/url", "abc123"}
+
+
+def test_the_exporter_variables_take_opentelemetry_s_long_name_and_refuse_a_switch(load):
+    settings = load(**OTLP, OTEL_METRICS_EXPORTER="otlp_proto_http", OTEL_LOGS_EXPORTER="false")
+    assert settings.metrics.url == "http://localhost:4318/v1/metrics"
+    assert len(load.warnings) == 1 and "OTEL_LOGS_EXPORTER must be otlp, none" in load.warnings[0]

@@ -139,8 +139,9 @@ def _read_stdin(changes: dict[str, Any], likely_url: str) -> None:
     for line in map(tidy, text.splitlines()):
         name, equals, value = line.removeprefix("export ").partition("=")
         if equals and name.strip().isidentifier():
-            if (key := key_of(name)) in (_PUBLIC, _SECRET, _URL):
-                changes.setdefault(key, tidy(value.partition(" #")[0]))
+            value = tidy(value.partition(" #")[0])
+            if value and (key := key_of(name)) in (_PUBLIC, _SECRET, _URL):
+                changes.setdefault(key, value)
         elif "://" in line or line.lower() in langfuse_check.REGIONS:
             changes.setdefault(_URL, line)
         elif line and not line.startswith("#"):

@@ -12,6 +12,7 @@ from turntrace.coexistence.sightings import HANDLERS
 from turntrace.diagnostics import warn_once
 from turntrace.finished import FinishedSpan
 from turntrace.records import Generation
+from turntrace.settings.endpoints import place
 from turntrace.settings.model import DestinationSettings
 
 _CALL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings", "responses")
@@ -107,10 +108,8 @@ def _reaches(rival: Any, record: Generation, to: DestinationSettings) -> bool:
             return True
         if to.public_key and to.public_key in (getattr(processor, "public_key", None), _basic_user(exporter)):
             return True
-        same_url = to.traces is not None and _plain(getattr(exporter, "_endpoint", "")) == _plain(
-            to.traces.url
-        )
-        if same_url and not to.public_key:
+        url = str(getattr(exporter, "_endpoint", ""))
+        if to.traces is not None and not to.public_key and place(url) == place(to.traces.url):
             return True
     return False
 
@@ -129,7 +128,3 @@ def _basic_user(exporter: Any) -> str | None:
         if name.lower() == "authorization" and value.startswith("Basic "):
             return b64decode(value[6:] + "==").decode(errors="replace").partition(":")[0]
     return None
-
-
-def _plain(url: str) -> str:
-    return str(url).lower().replace("//localhost", "//127.0.0.1").rstrip("/")

@@ -49,7 +49,7 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
 
 
 def metrics(sources: Sources, chosen: tuple[DestinationSettings, ...]) -> Endpoint | None:
-    exporters = sources.get("metrics_exporter", values.words, ())
+    exporters = _otel_exporters(sources, "metrics")
     named = _named(sources)
     if "none" in exporters or (named is not None and "otlp" not in named) or _is_grpc(sources):
         return None
@@ -58,6 +58,18 @@ def metrics(sources: Sources, chosen: tuple[DestinationSettings, ...]) -> Endpoi
     ):
         return endpoints.otlp(sources, "metrics")
     return None
+
+
+def _otel_exporters(sources: Sources, signal: str) -> set[str]:
+    """The app's own OpenTelemetry reads this setting too, so it may name any exporter that is installed."""
+    given = sources.find(f"{signal}_exporter")
+    named = {each.removesuffix("-proto-http") for each in sources.read(given, values.words, ())}
+    if others := named - {"otlp", "none", "console", "prometheus"}:
+        from importlib.metadata import entry_points
+
+        if others - set(map(values.word, entry_points(group=f"opentelemetry_{signal}_exporter").names)):
+            sources.complain(f"{given} must be otlp, none or an installed exporter, so the rest is ignored")
+    return named
 
 
 def _named(sources: Sources) -> tuple[str, ...] | None:
@@ -96,7 +108,7 @@ def _make(sources: Sources, kind: str, by_name: bool) -> DestinationSettings | N
         return None
     if made is None:
         sources.refused.add(kind)
-    elif "none" in sources.get("logs_exporter", values.words, ()):
+    elif "none" in _otel_exporters(sources, "logs"):
         return replace(made, logs=None)
     return made
 

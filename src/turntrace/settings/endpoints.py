@@ -139,9 +139,18 @@ def speaks_grpc(sources: Sources) -> bool:
 
 def is_same_project(otlp_traces: Endpoint, langfuse_traces: Endpoint) -> bool:
     """Whether an OTLP endpoint is the configured Langfuse. With other keys it is another project."""
-    route = langfuse_traces.url.removesuffix("/v1/traces")
+    route = place(langfuse_traces.url).removesuffix("/v1/traces")
     login = langfuse_traces.headers["authorization"]
-    return otlp_traces.url.startswith(route) and otlp_traces.headers.get("authorization", login) == login
+    same_login = otlp_traces.headers.get("authorization", login) == login
+    return same_login and place(otlp_traces.url).startswith(route)
+
+
+def place(url: str) -> str:
+    """A URL in a form for comparing, whichever way its host and port are spelt."""
+    parts = urlsplit(url)
+    host = "127.0.0.1" if parts.hostname in ("localhost", "::1") else parts.hostname
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    return parts._replace(netloc=f"{host}:{port}", path=parts.path.rstrip("/")).geturl()
 
 
 def basic(user: str, password: str) -> str:

@@ -38,7 +38,6 @@ def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
     if redact is None and sources.find("redact"):
         capture, chosen = frozenset(), tuple(replace(each, capture=frozenset()) for each in chosen)
     resource: dict[str, str] = get("resource_attributes", values.pairs, {})
-    usual = Limits()
     return Settings(
         directory=sources.path(sources.find("dir")) or files.default_directory(),
         enabled=not switched_off()
@@ -57,7 +56,7 @@ def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
         agent_name=get("agent_name", text, None),
         task_run_id=get("task_run_id", text, None),
         disabled_adapters=_disabled_adapters(sources),
-        limits=Limits(**{n: get(f"max_{n}", values.limit, getattr(usual, n)) for n in names.LIMITS}),
+        limits=_limits(sources),
         redact=redact,
         credentials=endpoints.credentials(sources),
         prices=sources.path(sources.find("prices")),
@@ -91,9 +90,17 @@ def _environment(sources: Sources) -> str | None:
     return fitted or None
 
 
+def _limits(sources: Sources) -> Limits:
+    usual = Limits()
+    readers = dict.fromkeys(names.LIMITS, values.limit) | {"conversation_bytes": values.size}
+    return Limits(**{n: sources.get(f"max_{n}", read, getattr(usual, n)) for n, read in readers.items()})
+
+
 def _disabled_adapters(sources: Sources) -> frozenset[str]:
-    disabled = frozenset(sources.get("disable", values.words, ()))
-    known = set(names.adapters())
+    written = sources.get("disable", values.words, ())
+    if not written:
+        return frozenset()
+    disabled, known = frozenset(map(names.adapter_meant, written)), set(names.adapters())
     if not disabled <= known:
         sources.complain(
             f"{sources.find('disable')} must be any of {', '.join(sorted(known))}, so the rest is ignored"

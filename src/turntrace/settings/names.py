@@ -1,5 +1,7 @@
 """Every setting: its key in code and files, and its names in the environment."""
 
+import re
+
 from turntrace import registry
 from turntrace.settings.model import CONTENT_KINDS
 
@@ -70,6 +72,15 @@ def adapters() -> dict[str, str]:
     """Each adapter's module, by the name that `TURNTRACE_DISABLE` takes."""
     tables = registry.at_start() | registry.WITH_AN_SDK
     return {name: f"turntrace.{module}" for name, (module, _) in tables.items()}
+
+
+def adapter_meant(written: str) -> str:
+    """People also write `llamaindex`, or a package that an adapter serves, such as `langchain`."""
+    squeezed = re.compile(r"[-_.]").sub
+    spellings = [(package, name) for name, (_, packages) in registry.AGENTS.items() for package in packages]
+    spellings += [(name, name) for name in adapters()]
+    by_spelling = {squeezed("", spelling): name for spelling, name in spellings}
+    return by_spelling.get(squeezed("", written), written)
 
 
 def is_secret(key: str) -> bool:

@@ -100,6 +100,15 @@ def limit(value: Any) -> int | None:
     return count(value, "a whole number, or off")
 
 
+def size(value: Any) -> int | None:
+    """A limit in bytes, which may be written as `500 KB`."""
+    written = re.fullmatch(r"(?i)([\d_.]+) ?(?:([km])(i)?)?b?", text(value))
+    if written is None or written[2] is None:
+        return limit(written[1] if written else value)
+    unit = (1024 if written[3] else 1000) ** (1 if written[2] in "kK" else 2)
+    return round(unit * _number(written[1], 0, 2**32, "a size such as 500 KB, or off")) or None
+
+
 def items(value: Any) -> tuple[str, ...]:
     if isinstance(value, str) or not isinstance(value, Iterable):
         value = text(value).removeprefix("[").removesuffix("]").split(",")
