@@ -3,18 +3,20 @@
 import math
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from time import time_ns
 from typing import SupportsFloat
 
 from msgspec import Struct
 
 from turntrace import startup, state
-from turntrace.calls import Reply, Request, Usage
+from turntrace.calls import Reply, Request, Usage, unstated
 from turntrace.diagnostics import guard, warn_once
 from turntrace.finished import Delivery, Score
 from turntrace.labelling import context
 from turntrace.patching.hooks import installations
-from turntrace.pipeline.pipeline import UserScore
+from turntrace.pipeline.pipeline import Pipeline, UserScore
 from turntrace.pipeline.worker import worker
 from turntrace.records import CONTEXT, Generation
 from turntrace.tracing import runtime, spans
@@ -29,11 +31,19 @@ def trace_id() -> str | None:
     return None if span is None else f"{span.trace.id:032x}"
 
 
+@contextmanager
+def _pipeline_for_now() -> Iterator[Pipeline]:
+    """Only a traced call fixes the settings, as the app may have yet to load its `.env`."""
+    early, pipeline = state.pipeline is None, runtime.pipeline()
+    yield pipeline
+    in_use = runtime.open_spans or pipeline.settings.metrics  # Metrics have a thread, and running totals.
+    if early and not in_use and all(each == Delivery() for each in pipeline.status().values()):
+        state.pipeline = None
+
+
 def flush(timeout: float | None = None) -> dict[str, Delivery]:
     """Deliver every finished span, waiting `timeout` seconds at most. Open spans stay open."""
-    with guard("flushing"):
-        if state.started:
-            runtime.pipeline()
+    with guard("flushing"), _pipeline_for_now() if state.started else nullcontext():
         return worker.flush(None if timeout is None else max(0.0, timeout))
     return {}
 
@@ -47,8 +57,8 @@ class Status(Struct, kw_only=True):
 def status() -> Status:
     if not state.started:
         return Status(enabled=False, destinations={}, adapters={})
-    pipeline = runtime.pipeline()
-    worker.drain()  # A span that is still queued would be in no count.
+    with _pipeline_for_now() as pipeline:
+        worker.drain()  # A span that is still queued would be in no count.
     disabled = pipeline.settings.disabled_adapters
     adapters = {
         name: each.problem or ("disabled" if name in disabled else "active")
@@ -99,8 +109,9 @@ def record_usage(
                 input=max(0, total_in - read - written),
                 cache_read=read,
                 cache_write=written,
-                output=output,
-                reasoning=min(reasoning, output),
+                output=reasoning if output_tokens is None else output,
+                reasoning=reasoning if output_tokens is None else min(reasoning, output),
+                unstated=unstated(input_tokens, output_tokens),
             )
         reply = Reply(usage=usage, cost=None if cost is None else float(cost), complete=True)
         request = Request(model=model and str(model))

@@ -70,6 +70,15 @@ def test_a_flush_ends_no_open_span(ask, otlp, send_to):
     assert outline(*otlp.roots) == outline(otlp.one("invoke_agent"))
 
 
+@pytest.mark.parametrize("early", [turntrace.status, turntrace.flush])
+def test_only_a_traced_call_fixes_the_settings(ask, otlp, send_to, early):
+    turntrace.instrument()
+    early()
+    send_to(otlp)
+    ask()
+    assert turntrace.flush(60)["otlp"].sent == turntrace.status().destinations["otlp"].sent == 1
+
+
 def test_capture_sends_nothing_and_puts_tracing_back(ask, otlp, send_to):
     send_to(otlp)
     turntrace.instrument()
