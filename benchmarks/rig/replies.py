@@ -6,15 +6,16 @@ import zlib
 
 from benchmarks.child.script import ANSWER_MARK, ANTHROPIC_MODEL, INPUT_TOKENS, OPENAI_MODEL
 
-# The server puts a new value in its place in each reply, as real ids never repeat.
+# The server puts new values in their place in each reply, as real ids, arguments and answers never repeat.
 ID = "x" * 24
-_ARGUMENTS = {"order": "A-17"}
+ORDER = "A-000000"
+_ARGUMENTS = {"order": ORDER}
 _ARGUMENTS_TEXT = json.dumps(_ARGUMENTS)
 
 
 def words(count):
     filler = (" your", " parcel", " left", " the", " depot", " today", " and", " is", " near.")
-    return [ANSWER_MARK, *(filler[n % len(filler)] for n in range(count - 1))]
+    return [f"{ANSWER_MARK} {ORDER}", *(filler[n % len(filler)] for n in range(count - 1))]
 
 
 def chat(texts, call_ids):

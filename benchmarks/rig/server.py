@@ -92,6 +92,9 @@ class _Handler(BaseHTTPRequestHandler):
         pieces = _reply(api, ledger.script, body.count(RESULT_MARK.encode()), streamed)
         new_id = os.urandom(len(replies.ID) // 2).hex().encode()
         pieces = [piece.replace(replies.ID.encode(), new_id) for piece in pieces]
+        if api is not replies.converse:  # Its frames have checksums.
+            order = b"A-%06d" % len(ledger.model_calls)
+            pieces = [piece.replace(replies.ORDER.encode(), order) for piece in pieces]
         events = "application/vnd.amazon.eventstream" if api is replies.converse else "text/event-stream"
         self._send(events if streamed else "application/json", pieces, ledger.script.pause)
 
