@@ -129,7 +129,10 @@ def test_a_tools_json_text_stays_json_when_masked_or_cut(bench):
         "n": 1,
     }
     assert gate.release(Tool(output='{"n": 1}')).otlp.attributes[key] == '{"n": 1}'
-    assert gate.release(Tool(output=json.dumps(["word"] * 50_000)))[key].endswith(" more characters]")
+    assert gate.release(Tool(output=json.dumps(["word"] * 60)))[key][49:] == [
+        "word",
+        "[truncated: 10 more items]",
+    ]
 
 
 @pytest.mark.parametrize(

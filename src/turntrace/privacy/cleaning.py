@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from math import inf
 from typing import Any
 
 import msgspec
@@ -26,7 +27,7 @@ from turntrace.privacy.media import Images
 from turntrace.privacy.patterns import REDACTED
 from turntrace.settings.model import Limits
 
-_SHORT = 64
+_SHORT, _MOST_SHORT = 500, 256
 _WHOLE = Limits(depth=None, array_items=None, object_keys=None, payload_nodes=None)
 _SCHEMA_KEYS = frozenset({"type", "anyOf", "oneOf", "$ref", "description"})
 # A pair that names its value, as in Kubernetes' and AWS's lists of variables.
@@ -54,13 +55,16 @@ class Cleaner:
         self._masker, self._limits, self._allowed = masker, limits, allowed
         self._is_summary = is_summary
         self._keep_paths = "paths" in allowed
-        self._short = lru_cache(maxsize=2048)(lambda text: masker.mask(text, None, self._keep_paths))
+        # An answer or a tool's value comes three times: in a reply, on a span of its own, and as history.
+        self._short = lru_cache(maxsize=_MOST_SHORT)(self._text)
+        self._short_payload = lru_cache(maxsize=_MOST_SHORT)(self._payload)
         lengths = (limits.string_length, limits.conversation_bytes)
         self._text_length = min(filter(None, lengths), default=None)
 
     def text(self, text: str, limit: int | None) -> str:
-        if len(text) <= _SHORT <= (limit or _SHORT):
-            return self._short(text)
+        return self._short(text, limit) if len(text) <= _SHORT else self._text(text, limit)
+
+    def _text(self, text: str, limit: int | None) -> str:
         if not isinstance(text, snapshot.Head):
             text = media.without_data_uris(text)
         return self._masker.mask(text, limit, self._keep_paths)
@@ -104,8 +108,17 @@ class Cleaner:
             return image or media.marker(self.name(encoded[0]), media.decoded_size(encoded[1]))
         return self.text(text, limit)
 
-    def payload(self, value: Any, images: Images | None, decode: bool = False) -> Any:
-        """A tool's arguments or result. JSON text is cleaned as a value, so that it stays valid."""
+    def payload(self, value: Any, images: Images | None, decode: bool = False, limited: bool = False) -> Any:
+        """A tool's arguments or result. JSON text is cleaned as a value, so that it stays valid.
+
+        Without `decode`, it stays text if it holds no secret and, where `limited`, passes no limit.
+        """
+        decode = decode or (limited and isinstance(value, str) and self._may_pass_a_limit(value))
+        if type(value) is str and len(value) <= _SHORT and images is None:
+            return self._short_payload(value, None, decode)
+        return self._payload(value, images, decode)
+
+    def _payload(self, value: Any, images: Images | None, decode: bool) -> Any:
         limit = self._limits.tool_payload_length
         if isinstance(value, str):
             is_json = value[:100].lstrip()[:1] in ("{", "[") and not isinstance(value, snapshot.Head)
@@ -119,6 +132,14 @@ class Cleaner:
             except (ValueError, RecursionError):
                 return self._string(value, limit, images, Name.ORDINARY)
         return self.value(snapshot.copy(value, self._limits, limit, images is not None), limit, images)
+
+    def _may_pass_a_limit(self, text: str) -> bool:
+        limits, nests, commas = self._limits, text.count("{") + text.count("["), text.count(",")
+        return (
+            nests >= (limits.depth or inf)
+            or commas >= min(limits.array_items or inf, limits.object_keys or inf)
+            or nests + commas >= (limits.payload_nodes or inf)
+        )
 
     def messages(self, messages: Iterable[Message], view: View, images: Images | None) -> list[Message]:
         cleaned = []

@@ -119,7 +119,7 @@ class Contents:
             value = [value]
         if isinstance(record, Tool):
             if isinstance(value, str):
-                cleaned = cleaner.payload(value, images)
+                cleaned = cleaner.payload(value, images, limited=True)
             else:
                 cleaned = cleaner.value(value, self._limits.tool_payload_length, images)
             for shape, attributes in content.attributes.items():

@@ -56,9 +56,9 @@ class Gate:
     ) -> FinishedSpan | None:
         allowed = policy.narrowed(destination.capture, identity.privacy)
         if identity.metadata or span.is_local_root:
-            extra = self._hidden_metadata(identity) if identity.metadata else {}
-            if span.is_local_root:
-                extra |= self._source_metadata(allowed, destination)
+            extra = self._source_metadata(allowed, destination) if span.is_local_root else {}
+            if identity.metadata:
+                extra = self._hidden_metadata(identity) | extra
             span = replace(span, attributes=span.attributes | extra)
         released = span
         if not allowed.isdisjoint(policy.EVERY_KIND):

@@ -2,7 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from msgspec import DecodeError, Raw, Struct
@@ -15,9 +17,10 @@ from turntrace.privacy.media import Images
 from turntrace.privacy.shapes import SHAPES
 from turntrace.privacy.snapshot import UNLIMITED
 
-CACHE_BYTES = 16_000_000
+CACHE_BYTES = 14_000_000  # With the cleaners' short texts, under 16 MB.
 _ENTRY_OVERHEAD = 500  # The key's and the entry's own objects.
 _LONGEST_KEY = 32_000
+_PIECES = attrgetter("pieces")
 _LONE_SURROGATE = rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f].."
 
 
@@ -39,21 +42,24 @@ class Cache:
     """Keeps what was used lately, in two halves: when the newer is full, the older is let go."""
 
     def __init__(self) -> None:
-        self._newer: dict[Any, Entry] = {}
-        self._older: dict[Any, Entry] = {}
+        self._newer: defaultdict[tuple[Read, Make], dict[bytes, Entry]] = defaultdict(dict)
+        self._older = self._newer.copy()
         self._bytes = 0
 
+    def at_hand(self, raws: Iterable[Raw], read: Read, make: Make) -> Iterator[Entry | None]:
+        """For each, its entry if that takes no work, as for nearly all of a resent history."""
+        return map(self._newer[read, make].get, map(bytes, raws))
+
     def entry(self, raw: Raw, read: Read, make: Make) -> Entry:
-        content = bytes(raw) if len(raw) <= _LONGEST_KEY else hashlib.sha256(raw).digest()
-        key = (content, read, make)
-        if entry := self._newer.get(key):
+        key = bytes(raw) if len(raw) <= _LONGEST_KEY else hashlib.sha256(raw).digest()
+        if entry := self._newer[read, make].get(key):
             return entry
-        entry = self._older.pop(key, None) or make(_decoded(raw, read))
-        cost = _ENTRY_OVERHEAD + len(content) + sum(map(len, entry.pieces))
+        entry = self._older[read, make].pop(key, None) or make(_decoded(raw, read))
+        cost = _ENTRY_OVERHEAD + len(key) + sum(map(len, entry.pieces))
         if cost <= CACHE_BYTES // 2:
             if self._bytes + cost > CACHE_BYTES // 2:
-                self._older, self._newer, self._bytes = self._newer, {}, 0
-            self._newer[key] = entry
+                self._older, self._newer, self._bytes = self._newer, defaultdict(dict), 0
+            self._newer[read, make][key] = entry
             self._bytes += cost
         return entry
 
@@ -62,7 +68,8 @@ class Histories:
     """Encodes prompts as one view sees them."""
 
     def __init__(self, view: View, cleaner: Cleaner, cache: Cache, most_bytes: int | None) -> None:
-        self._view, self._cleaner, self._entry = view, cleaner, cache.entry
+        self._view, self._cleaner = view, cleaner
+        self._entry, self._at_hand = cache.entry, cache.at_hand
         self._most_bytes = most_bytes or UNLIMITED
         self._shapes = [SHAPES[name] for name in view.shapes]
 
@@ -83,17 +90,19 @@ class Histories:
 
         kept: list[Entry] = []
         make = self._messages
-        for index in range(len(history) - 1, first - 1, -1):
-            entry = self._entry(history[index], read, make)
+        newest_first = range(len(history) - 1, first - 1, -1)
+        for index, known in zip(newest_first, self._at_hand(reversed(history), read, make), strict=False):
+            entry = known or self._entry(history[index], read, make)
             room -= entry.size
             if room < 0 and any(each.size for each in kept):
                 note = Message("system", [Text(f"[truncated: {index + 1 - first} earlier messages]")])
                 kept.append(self._encoded([note]))
                 break
-            if entry.is_answer:
-                images = None  # What the model has answered is history, which keeps its markers.
-            elif images is not None and entry.has_media:
-                entry = make(_decoded(history[index], read), images)
+            if images is not None:
+                if entry.is_answer:
+                    images = None  # What the model has answered is history, which keeps its markers.
+                elif entry.has_media:
+                    entry = make(_decoded(history[index], read), images)
             kept.append(entry)
         if own:
             kept.append(self._encoded(own))
@@ -150,7 +159,7 @@ class Histories:
 
 
 def _pieces(entries: list[Entry], index: int) -> list[bytes]:
-    return [entry.pieces[index] for entry in entries if entry.size]
+    return [*filter(None, map(itemgetter(index), map(_PIECES, entries)))]
 
 
 def _decoded(raw: Raw, read: Callable[[Raw], Any]) -> Any:

@@ -51,15 +51,15 @@ class GenAi(Shape):
     def image(self, image: Image) -> str:
         return f"data:{image.upload.mime_type};base64,{image.base64}"
 
-    def messages(self, messages: list[Message], as_output: bool = False) -> bytes:
+    def messages(self, messages: list[Message], unstated_reason: str | None = None) -> bytes:
         encoded: list[dict[str, Any]] = []
         for message in messages:
             role = message.role
             if role == "user" and {ToolResult}.issuperset(map(type, message.parts)):
                 role = "tool"
             encoded.append({"role": role, "parts": self._parts(message.parts)})
-            if as_output:
-                encoded[-1]["finish_reason"] = message.finish_reason or ""
+            if unstated_reason is not None:
+                encoded[-1]["finish_reason"] = message.finish_reason or unstated_reason
         return self._items(encoded)
 
     def instructions(self, messages: list[Message]) -> bytes:
@@ -77,7 +77,7 @@ class GenAi(Shape):
         return {key: array(pieces) for key, pieces in found.items() if pieces}
 
     def reply(self, messages: list[Message]) -> Encoded:
-        return {"gen_ai.output.messages": array([self.messages(messages, as_output=True)])}
+        return {"gen_ai.output.messages": array([self.messages(messages, unstated_reason="")])}
 
     def side(self, field: str, value: Any, messages: list[Message] | None) -> Encoded:
         """A run's or step's input or output. Phoenix reads the `value` keys."""
@@ -85,7 +85,9 @@ class GenAi(Shape):
         if not isinstance(value, str):
             found[f"{field}.mime_type"] = "application/json"
         if messages:
-            found[f"gen_ai.{field}.messages"] = array([self.messages(messages, field == "output")])
+            found[f"gen_ai.{field}.messages"] = array(
+                [self.messages(messages, "stop" if field == "output" else None)]
+            )
         return found
 
     def conversation(self, field: str, messages: list[Message]) -> Encoded:
