@@ -42,7 +42,7 @@ class Backlog:
         self._lose = lose
         self._last_ns = self._disk_bytes = self._unscanned_bytes = self._memory_bytes = 0
         self._adopted_at = -math.inf
-        self._at_hand: dict[str, bytes] = {}  # A batch that is sent at once need not be read back.
+        self._at_hand: dict[str, bytes] = {}  # The newest batch, which need not be read back.
 
     def counts(self) -> tuple[int, int]:
         """Items in memory only, and items on disk."""
@@ -54,7 +54,7 @@ class Backlog:
         """A `claimed` batch is about to be sent by this process."""
         self._last_ns = max(self.folder.stamp_ns(), self._last_ns + 1)
         name = spool.batch_name(self._last_ns, os.urandom(6).hex(), count, data)
-        self._at_hand = {} if self.batches else {name: data}
+        self._at_hand = {name: data}
         self._insert(name, data, count, own=True, ending=spool.this_process() if claimed else "batch")
         self._keep_caps()
 

@@ -3,8 +3,9 @@
 `TracesData` and `LogsData` have the same bytes as the export requests, and two batches joined are one batch.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from io import BytesIO
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
@@ -25,21 +26,50 @@ _SEVERITIES = {"debug": 5, "info": 9, "warn": 13, "error": 17}
 _usual: dict[str, tuple[Attributes, bytes]] = {}
 
 
-def encode_spans(spans: Iterable[FinishedSpan], settings: Settings) -> bytes:
-    """One OTLP batch. A value that OTLP cannot hold is sent as text."""
-    parts, size = [], 0
-    batch = TracesData.FromString(_empty_batch(settings))
-    encoded = batch.resource_spans[0].scope_spans[0].spans
-    for span in spans:
-        # Protobuf copies all that it holds, and new pages of memory for that cost more than the encoding.
-        if size > _PART_BYTES:
-            parts.append(batch.SerializeToString())
-            batch, size = TracesData.FromString(_empty_batch(settings)), 0
-            encoded = batch.resource_spans[0].scope_spans[0].spans
+class SpanBatch:
+    """One OTLP batch, written span by span. A value that OTLP cannot hold is sent as text."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.count = 0
+        self._settings = settings
+        self._written = BytesIO()
+        self._open: Any = None
+        self._spans: Any = None
+        self._open_bytes = 0
+
+    def add(self, span: FinishedSpan) -> int:
+        """Gives about the bytes that it takes."""
+        if self._open is None:
+            self._open = TracesData.FromString(_empty_batch(self._settings))
+            self._spans = self._open.resource_spans[0].scope_spans[0].spans
+        self.count += 1
         with guard("encoding a span"):
-            _add_span(encoded, span)
-        size += text_size(span.attributes)
-    return b"".join([*parts, batch.SerializeToString()])
+            _add_span(self._spans, span)
+        size = text_size(span.attributes)
+        self._open_bytes += size
+        # Protobuf copies all that it holds, and new pages of memory for that cost more than the encoding.
+        if self._open_bytes > _PART_BYTES:
+            self._close_part()
+        return size
+
+    def take(self) -> tuple[bytes, int]:
+        """The batch and its number of spans. The next span begins another."""
+        if self._open is not None:
+            self._close_part()
+        taken = self._written.getvalue(), self.count
+        self._written, self.count = BytesIO(), 0
+        return taken
+
+    def _close_part(self) -> None:
+        self._written.write(self._open.SerializeToString())
+        self._open, self._spans, self._open_bytes = None, None, 0
+
+
+def encode_spans(spans: Iterable[FinishedSpan], settings: Settings) -> bytes:
+    batch = SpanBatch(settings)
+    for span in spans:
+        batch.add(span)
+    return batch.take()[0]
 
 
 @lru_cache(maxsize=4)
@@ -124,7 +154,7 @@ def _add_span(spans: Any, span: FinishedSpan) -> None:
     )
     usual, already_encoded = _usual_for(span)
     encoded.MergeFromString(already_encoded)
-    _fill(encoded.attributes, span.attributes, but=usual)
+    _fill(encoded.attributes, span.attributes, span.attributes.keys() - usual.keys())
     for event in span.events:
         added = encoded.events.add(name=well_formed(event.name), time_unix_nano=_time(event.time_ns))
         _fill(added.attributes, event.attributes)
@@ -156,15 +186,13 @@ def _usual_for(span: FinishedSpan) -> tuple[Attributes, bytes]:
 
 
 def _time(time_ns: int) -> int:
-    return min(max(0, int(time_ns)), _LAST_TIME)
+    return int(time_ns) if 0 <= time_ns <= _LAST_TIME else _LAST_TIME * (time_ns > 0)
 
 
-def _fill(pairs: Any, attributes: Mapping[str, Any], but: Container[str] = ()) -> None:
+def _fill(pairs: Any, attributes: Mapping[str, Any], keys: Iterable[str] | None = None) -> None:
     add = pairs.add
-    for key, value in attributes.items():
-        if key in but:
-            continue
-        pair = add()
+    for key in attributes if keys is None else keys:
+        pair, value = add(), attributes[key]
         try:
             pair.key = key
             if type(value) is str:
@@ -172,6 +200,8 @@ def _fill(pairs: Any, attributes: Mapping[str, Any], but: Container[str] = ()) -
                 pair.value.string_value = value if value.isascii() else value.encode()
             elif type(value) is int:
                 pair.value.int_value = value
+            elif type(value) is bytes:
+                pair.value.string_value = value
             else:
                 _set(pair.value, value)
         except (ValueError, TypeError, OverflowError):
@@ -180,15 +210,15 @@ def _fill(pairs: Any, attributes: Mapping[str, Any], but: Container[str] = ()) -
 
 
 def _set(target: Any, value: Any) -> None:
-    if isinstance(value, bool):
-        target.bool_value = value
-    elif isinstance(value, int):
-        target.int_value = value
-    elif isinstance(value, float):
+    if isinstance(value, float):
         # A backend that stores attributes as JSON refuses the batch over a NaN.
         if value - value:
             raise ValueError("not a finite number")
         target.double_value = value
+    elif isinstance(value, bool):
+        target.bool_value = value
+    elif isinstance(value, int):
+        target.int_value = value
     elif isinstance(value, (list, tuple)):
         target.array_value.SetInParent()
         for item in value:

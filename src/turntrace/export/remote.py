@@ -6,7 +6,7 @@ from typing import Literal
 from turntrace.diagnostics import warn_once
 from turntrace.export import clock, spool
 from turntrace.export.connections import origin_of
-from turntrace.export.encoding import encode_logs, encode_spans
+from turntrace.export.encoding import SpanBatch, encode_logs
 from turntrace.export.sender import amount
 from turntrace.export.senders import folders_of, senders_of
 from turntrace.export.threads import pool, threads_for
@@ -22,7 +22,7 @@ class RemoteDestination:
         self._all_settings = settings
         self._senders = senders_of(destination, settings.directory)
         self._essential = [sender for sender in self._senders.values() if sender.carrier.essential]
-        self._spans: list[FinishedSpan] = []
+        self._spans = SpanBatch(settings)
         self._logs: list[FinishedLog] = []
         self._scores: list[bytes] = []
         self._bytes = 0
@@ -35,8 +35,7 @@ class RemoteDestination:
             warn_once(f"dropped {amount(lost, 'items')} spooled under old settings over {days} days ago")
 
     def add(self, span: FinishedSpan) -> None:
-        self._spans.append(span)
-        self._grow(text_size(span.attributes))
+        self._grow(self._spans.add(span))
         if span.media and "media" in self._senders:
             from turntrace.export.langfuse.media import encode_media
 
@@ -85,7 +84,7 @@ class RemoteDestination:
 
     def status(self) -> Delivery:
         status = self._essential[0].status()
-        status.pending += len(self._spans)
+        status.pending += self._spans.count
         for sender in self._essential[1:]:
             other = sender.status()
             status.failures += other.failures
@@ -117,14 +116,14 @@ class RemoteDestination:
 
     def _grow(self, size: int) -> None:
         self._bytes += size
-        if self._bytes >= _BATCH_BYTES or len(self._spans) >= self._all_settings.flush_at:
+        if self._bytes >= _BATCH_BYTES or self._spans.count >= self._all_settings.flush_at:
             self._spool()
 
     def _spool(self) -> None:
-        spans, logs, scores = self._spans, self._logs, self._scores
-        self._spans, self._logs, self._scores, self._bytes = [], [], [], 0
-        if spans:
-            self._senders["spans"].put(encode_spans(spans, self._all_settings), len(spans))
+        logs, scores = self._logs, self._scores
+        self._logs, self._scores, self._bytes = [], [], 0
+        if self._spans.count:
+            self._senders["spans"].put(*self._spans.take())
         if logs:
             self._senders["logs"].put(encode_logs(logs, self._all_settings), len(logs))
         if scores:
