@@ -20,6 +20,9 @@ class Slow:
     def process(self, span):
         self.unsealed.append(span.end_ns)
 
+    def has_work(self):
+        return False
+
     def seal_if(self, due):
         if due:
             self.time += self.work

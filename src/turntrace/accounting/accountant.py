@@ -1,6 +1,7 @@
 """A model call's provider, usage and cost attributes."""
 
 from collections.abc import Callable
+from itertools import compress
 
 from msgspec.json import encode
 
@@ -12,6 +13,8 @@ from turntrace.diagnostics import guard
 from turntrace.finished import Attributes
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
+
+_FURTHER_BUCKETS = ("input_cached_tokens", "input_cache_creation", "advisor", "server_tools", "other")
 
 
 class Accountant:
@@ -88,15 +91,8 @@ def _describe_cost(attributes: Attributes, cost: Cost, reasoning_share: float) -
             reasoning = cost.output * reasoning_share if cost.reasoning is None else cost.reasoning
             details["output"], details["output_reasoning_tokens"] = cost.output - reasoning, reasoning
             attributes["turntrace.cost.reasoning_source"] = "rate" if exact else "proportional-output-cost"
-        for bucket, amount in (
-            ("input_cached_tokens", cost.cache_read),
-            ("input_cache_creation", cost.cache_write),
-            ("advisor", cost.advisor),
-            ("server_tools", cost.server_tools),
-            ("other", cost.other),
-        ):
-            if amount:
-                details[bucket] = amount
+        amounts = (cost.cache_read, cost.cache_write, cost.advisor, cost.server_tools, cost.other)
+        details.update(compress(zip(_FURTHER_BUCKETS, amounts, strict=True), amounts))
     attributes["gen_ai.usage.cost"] = details["total"] = cost.total
     attributes["langfuse.observation.cost_details"] = encode(details).decode()
     if cost.cache_saving is not None:

@@ -39,7 +39,8 @@ class Pricer:
                 by_length = own_rates if same else self._rates(generation, each.model, None, tier)
                 rates = rates_for(each.usage, by_length)
                 # An unstated count matters unless it would be free, as an embedding's output is.
-                if each.billed is None or any(getattr(rates, name) for name in each.usage.unstated):
+                unstated = each.usage.unstated
+                if each.billed is None or (unstated and any(getattr(rates, name) for name in unstated)):
                     return None
                 into = cost if each.in_totals else Cost()
                 if each.billed:

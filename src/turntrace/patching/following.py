@@ -31,13 +31,8 @@ def wrapper_for(patch: Patch, original: Any, adapter: str, pauses: Sequence[str]
             return function(*call.args, **call.kwargs)
         return following.call(call)
 
-    # A coroutine's span starts when it first runs, in the task that runs it.
-    async def around_coroutine(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        call = Call(function, instance, args, kwargs)
-        following = begin(call)
-        if following is None:
-            return await function(*call.args, **call.kwargs)
-        return await following.awaited(lambda: function(*call.args, **call.kwargs))
+    def around_coroutine(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        return _awaited(begin, Call(function, instance, args, kwargs))
 
     is_coroutine = inspect.iscoroutinefunction(getattr(original, "__func__", original))
     around = around_coroutine if is_coroutine else around_function
@@ -72,7 +67,7 @@ class Following:
         kind = type(result)
         followed: Any
         if kind is CoroutineType:
-            followed = self.awaited(lambda: result)
+            followed = _awaited(lambda _: self, Call(lambda: result, None, (), {}))
         elif kind is GeneratorType:
             followed = self.generator(result)
         elif kind is AsyncGeneratorType:
@@ -114,16 +109,6 @@ class Following:
         if reader is not None and not self.span.ended:
             with guard(self.doing):
                 reader(self.span, value)
-
-    async def awaited(self, begin: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
-        self.stepped = True
-        try:
-            with self.inside:
-                result = await begin()
-        except BaseException as error:
-            self.raised(error)
-            raise
-        return self.returned(result)
 
     # The span is current only during a step, never across a yield, so any task may take the next one.
     def generator(self, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
@@ -198,6 +183,21 @@ class Following:
             self.raised(error)
             raise
         spans.end(self.span)
+
+
+async def _awaited(begin: Callable[[Call], Following | None], call: Call) -> Any:
+    """A coroutine's span starts when it first runs, in the task that runs it."""
+    following = begin(call)
+    if following is None:
+        return await call.function(*call.args, **call.kwargs)
+    following.stepped = True
+    try:
+        with following.inside:
+            result = await call.function(*call.args, **call.kwargs)
+    except BaseException as error:
+        following.raised(error)
+        raise
+    return following.returned(result)
 
 
 class _AtTheEdges:

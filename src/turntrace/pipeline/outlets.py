@@ -1,6 +1,7 @@
 """Describes each record once, and gives every destination what it may see of it."""
 
-from typing import TYPE_CHECKING, Literal
+from collections import deque
+from typing import TYPE_CHECKING, Any, Literal
 
 from turntrace.accounting import Accountant
 from turntrace.attributes.spans import Describer
@@ -9,7 +10,7 @@ from turntrace.diagnostics import guard
 from turntrace.export.clock import now
 from turntrace.export.opening import open_destination
 from turntrace.export.sampling import sampled
-from turntrace.finished import Delivery, Destination, FinishedLog, Score
+from turntrace.finished import Delivery, Destination, FinishedLog, FinishedSpan, Score
 from turntrace.pipeline import scores
 from turntrace.pipeline.identity import PromptNumbers, agent_name, identity_of
 from turntrace.privacy import ceiling
@@ -27,6 +28,7 @@ class Outlets:
     def __init__(self, settings: Settings, app: "AppDestination | None") -> None:
         self.settings = settings
         self.unsealed = 0
+        self.recent: deque[FinishedSpan] = deque(maxlen=600)  # Without content, for `turntrace.show()`.
         self._app = app
         self._gate = Gate(settings)
         self._accountant = Accountant(settings, self._gate.label)
@@ -38,6 +40,7 @@ class Outlets:
                 self.destinations.append(
                     app if app and each.kind == "app" else open_destination(each, settings)
                 )
+        self._exports = [(each, guard(f"exporting to {each.settings.name}")) for each in self.destinations]
         self._metrics = None
         if settings.metrics is not None:
             with guard("starting metrics"):
@@ -49,46 +52,45 @@ class Outlets:
         if self._app is not None and record.live is None:
             self._app.begin(record)
         identity = identity_of(record)
-        run = record if isinstance(record, Run) else record.run
-        if run is not None:
-            self._prompt_numbers.assign(run)
+        run = record.run
         if isinstance(record, Run):
-            record.name = agent_name(record)
+            run, record.name = record, agent_name(record)
+        if run is not None and run.prompt_number is None:
+            self._prompt_numbers.assign(run)
         span = self._describer.describe(record, identity)
+        rivals: list[Any] = []
         if isinstance(record, Generation):
             with guard("pricing a model call"):
                 span.attributes |= self._accountant.attributes(record)
-        scored: dict[str, bool | float] = {}
-        if self.settings.scores:
-            scores.count(record)
-            scored = scores.values(record)
-            for name, value in scored.items():
-                span.attributes[f"turntrace.score.{name}"] = value
+            if record.sightings:
+                with guard("looking for other tracers"):
+                    rivals, record.sightings = rivals_of(record), ()
+        scored = scores.count(record, run) if self.settings.scores else None
+        if scored:
+            span.attributes |= {f"turntrace.score.{name}": value for name, value in scored.items()}
         if self._metrics is not None:
             with guard("recording metrics"):
                 self._metrics.record(span)
 
-        rivals = []
-        if isinstance(record, Generation) and record.sightings:
-            with guard("looking for other tracers"):
-                rivals, record.sightings = rivals_of(record), ()
-
         self.unsealed += 1
-        for destination in self.destinations:
-            if not sampled(record.trace, destination.settings):
+        self.recent.append(span)
+        for destination, exporting in self._exports:
+            settings = destination.settings
+            if not sampled(record.trace, settings):
                 continue
-            with guard(f"exporting to {destination.settings.name}"):
-                released = self._gate.release(span, record, identity, destination.settings)
+            with exporting:
+                released = self._gate.release(span, record, identity, settings)
                 if released is None:
                     continue
                 if rivals and isinstance(record, Generation):
                     with guard("looking for other tracers"):
-                        released = counted_once(released, record, rivals, destination.settings)
+                        released = counted_once(released, record, rivals, settings)
                 if destination is self._app:
                     self._app.finish(record, released)
                 destination.add(released)
-                for name, value in scored.items() if destination.settings.kind in _TAKE_SCORES else ():
-                    destination.add_score(scores.score_of(record, name, value))
+                if scored and settings.kind in _TAKE_SCORES:
+                    for name, value in scored.items():
+                        destination.add_score(scores.score_of(record, name, value))
         record.input = record.output = record.error_text = None
 
     def log(
@@ -138,8 +140,8 @@ class Outlets:
 
     def seal(self, hurry: bool) -> None:
         self.unsealed = 0
-        for destination in self.destinations:
-            with guard(f"exporting to {destination.settings.name}"):
+        for destination, exporting in self._exports:
+            with exporting:
                 destination.seal(hurry)
 
     def wait(self, deadline: float, exiting: bool) -> dict[str, Delivery]:

@@ -4,30 +4,26 @@ from turntrace.finished import Score
 from turntrace.records import Generation, Run, Span, Tally, Tool
 
 
-def count(span: Span) -> None:
-    """Add `span` to its outermost run's tally."""
-    root = span if isinstance(span, Run) and span.run is None else span.run
-    if root is None:
-        return
-    while root.run is not None:
-        root = root.run
-    tally = root.tally = root.tally or Tally()
+def count(span: Span, run: Run | None) -> dict[str, bool | float] | None:
+    """Add `span` to the tally of the outermost run, from `run` up. Gives its own scores, if it has any."""
     failed = span.outcome == "error"
-    if isinstance(span, Tool) and span.outcome != "paused":
-        tally.tool_calls += 1
-        tally.tool_errors += failed
-    elif isinstance(span, Generation) and span.purpose is None and not span.under_tool:
-        tally.turns += 1
-    tally.errors += failed
+    if run is not None:
+        while run.run is not None:
+            run = run.run
+        tally = run.tally = run.tally or Tally()
+        tally.errors += failed
+        if isinstance(span, Generation):
+            tally.turns += span.purpose is None and not span.under_tool
+        elif isinstance(span, Tool) and span.outcome != "paused":
+            tally.tool_calls += 1
+            tally.tool_errors += failed
+        # A run that joins another process's trace must not replace that trace's scores.
+        elif span is run and not span.trace.parent_is_ours:
+            return _of_prompt(tally)
+    return {"tool_is_error": True} if failed and isinstance(span, Tool) else None
 
 
-def values(span: Span) -> dict[str, bool | float]:
-    if isinstance(span, Tool):
-        return {"tool_is_error": True} if span.outcome == "error" else {}
-    # A run that joins another process's trace must not replace that trace's scores.
-    if not isinstance(span, Run) or span.tally is None or span.trace.parent_is_ours:
-        return {}
-    tally = span.tally
+def _of_prompt(tally: Tally) -> dict[str, bool | float]:
     return {
         "tool_call_count": tally.tool_calls,
         "turn_count": tally.turns,

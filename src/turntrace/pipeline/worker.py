@@ -17,6 +17,7 @@ from turntrace.records import Generation, Piece, Span
 _WAKE_AT_BYTES = 2 << 20
 _MOST_BYTES = 32 << 20
 _RECORD_BYTES = 1024
+_IDLE_ROUNDS = 5.0  # Seconds between looks for what other processes have left in the spool.
 _LONGEST_WAIT = 86_400.0
 # Long enough for Ctrl-C to unwind the program, so that the exit hook can still tell that it died of it.
 _UNWINDING = 0.25
@@ -62,23 +63,23 @@ class Worker:
         self.used = self.unflushed = True
         if self._since is None:
             self._since = now()
-        if isinstance(item, Span) and item.interrupted:
+        if getattr(item, "interrupted", False):
             self._unwinding = True
-        if pipeline.app and isinstance(item, Span) and item.outcome != "cancelled" and not _discarded(item):
+        if pipeline.app is None:
+            if self._bytes >= _WAKE_AT_BYTES or len(self._queue) >= pipeline.settings.flush_at:
+                self.wake()
+        elif isinstance(item, Span) and item.outcome != "cancelled" and not _discarded(item):
             # The app may flush its own provider as soon as the call returns. A cancelled or discarded span
             # may be ending inside a finalizer, where no lock can be taken, so it is left to the thread.
             self.drain()
-        elif not self._woken and (
-            self._bytes >= _WAKE_AT_BYTES
-            or len(self._queue) >= pipeline.settings.flush_at
-            or pipeline.app is not None
-        ):
+        else:
             self.wake()
 
     def wake(self) -> None:
-        self._woken = True
-        with suppress(RuntimeError):
-            self._wake.release()
+        if not self._woken:
+            self._woken = True
+            with suppress(RuntimeError):
+                self._wake.release()
 
     def interrupted(self) -> list[Span]:
         """The queued spans that Ctrl-C may have cancelled."""
@@ -169,7 +170,7 @@ class Worker:
 
     def _run(self) -> None:
         """Each batch has a fixed cost, so one is sealed only when its oldest record has waited its time."""
-        wake, last_round, took = self._wake, -math.inf, 0.0
+        wake, last_round, last_work, took = self._wake, -math.inf, -math.inf, 0.0
         while wake is self._wake:
             if self._unwinding:
                 self._unwinding = False
@@ -180,8 +181,10 @@ class Worker:
             due_at = (last_round if since is None or last_round < 0 else since) + patience
             if began >= due_at:
                 self._since = None
-                self._round(due=True)
-                last_round, took = began, now() - began
+                if since is not None or began >= last_work + _IDLE_ROUNDS or self._has_work():
+                    self._round(due=True)
+                    last_work, took = began, now() - began
+                last_round = began
             elif self._woken:
                 self._round(due=False)
             else:
@@ -193,6 +196,9 @@ class Worker:
             self._process()
             for pipeline in list(self._pipelines):
                 pipeline.seal_if(due)
+
+    def _has_work(self) -> bool:
+        return any(each.has_work() for each in list(self._pipelines))
 
     def _interval(self) -> float:
         intervals = [each.settings.flush_interval for each in list(self._pipelines)]

@@ -12,6 +12,7 @@ from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
 from turntrace.records import CONTEXT, Generation, Piece, Purpose, Run, Scope, Span, Tool, Trace, ids
+from turntrace.settings.model import Settings
 from turntrace.tracing import origin, runtime
 from turntrace.tracing.activation import LAST_BARE_CALL, current
 
@@ -30,7 +31,7 @@ def recording(adapter: str) -> bool:
         return False
     if (values := otel.get_current()) and any(map(values.get, _SUPPRESS_KEYS)):
         return False
-    settings = runtime.pipeline().settings
+    settings: Settings = (state.pipeline or runtime.pipeline()).settings
     return settings.enabled and adapter not in settings.disabled_adapters
 
 
@@ -41,7 +42,7 @@ def switched_on(adapter: str) -> bool:
 
 def capturing() -> bool:
     """Whether any content is captured, for an adapter to whom reading it costs something."""
-    return bool(runtime.pipeline().settings.captured)
+    return bool((state.pipeline or runtime.pipeline()).settings.captured)
 
 
 def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None) -> Kind:
@@ -55,7 +56,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
         span.context = span.context or (CONTEXT.get() if parent is None else parent.context)
     is_call = isinstance(span, Generation)
     purpose = elsewhere = None
-    if parent is not None:
+    if parent is not None and (parent.silent or type(parent) is Generation):
         parent, purpose, elsewhere = _place(parent, is_call)
 
     span.span_id = ids.getrandbits(64)
@@ -68,9 +69,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
         span.run = parent if isinstance(parent, Run) else parent.run
         span.under_tool = parent.under_tool or isinstance(parent, Tool)
     run = span.run
-    if isinstance(span, Scope):
-        span.purpose = span.purpose or purpose
-    elif isinstance(span, Generation):
+    if isinstance(span, Generation):
         span.sightings = sightings.open_now()
         by_tool = span.under_tool if parent is None else isinstance(parent, Tool)
         span.purpose = span.purpose or purpose or ("tool" if by_tool else None)
@@ -79,6 +78,8 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
             run.unread[span] = None
         elif parent is None:
             LAST_BARE_CALL.set(span)
+    elif isinstance(span, Scope):
+        span.purpose = span.purpose or purpose
     if span.input is not None:
         span.input = snapshot.of_input(span) if span.pipeline.settings.captured else None
 

@@ -5,47 +5,49 @@ from typing import Any
 from urllib.parse import unquote
 
 from turntrace.adapter import Adapter, Call, Wrap
-from turntrace.diagnostics import guard
+from turntrace.diagnostics import guard, report
 from turntrace.transports import httpx_streams
 from turntrace.transports.sending import Send, api_of, begin, received_whole
 from turntrace.transports.stream_usage import UsageRequest, usage_request
 
 
 def _send(package: str, send: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    call, asking = _begin(package, send, args, kwargs)
-    if call is None:
+    if (begun := _begin(package, send, args, kwargs)) is None:
         return send(*args, **kwargs)
+    call, asking = begun
     with call:
         response = asking.send() if asking else send(*args, **kwargs)
         if asking and asking.was_refused(response):
             response.close()
             response = send(*args, **kwargs)
-    _answered(call, asking, response, package, is_async=False)
+    _answered(call, asking, response, package, False)
     return response
 
 
 async def _async_send(package: str, send: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    call, asking = _begin(package, send, args, kwargs)
-    if call is None:
+    if (begun := _begin(package, send, args, kwargs)) is None:
         return await send(*args, **kwargs)
+    call, asking = begun
     with call:
         response = await (asking.send() if asking else send(*args, **kwargs))
         if asking and asking.was_refused(response):
             await response.aclose()
             response = await send(*args, **kwargs)
-    _answered(call, asking, response, package, is_async=True)
+    _answered(call, asking, response, package, True)
     return response
 
 
-def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send | None, UsageRequest | None]:
+def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, UsageRequest | None] | None:
     call = asking = None
-    with guard("reading a request"):
+    try:  # Every request of the app comes by here, and `guard` costs a call even when nothing fails.
         request = args[0] if args else kwargs.get("request")
         if request is not None and (route := _route(request.method, request.url._uri_reference)):
             call = begin("httpx", *route, getattr(request, "_content", None))  # A streamed upload has none.
             if call and call.generation.pipeline.settings.stream_usage:
                 asking = usage_request(call.generation, package, Call(send, None, args, kwargs))
-    return call, asking
+    except Exception as error:
+        report(error, "reading a request")
+    return None if call is None else (call, asking)
 
 
 @lru_cache(maxsize=64)

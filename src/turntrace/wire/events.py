@@ -68,7 +68,7 @@ class Splitter:
     def split(self, chunks: Sequence[bytes], times: Sequence[int]) -> Batch | None:
         separator, rest = self._separator, self._rest
         data = b"".join(chunks)
-        if b"\r" in data:  # JSON has none inside its strings.
+        if ord("\r") in data:  # JSON has none inside its strings.
             chunks = [chunk.replace(b"\r", b"") for chunk in chunks]
             data = b"".join(chunks)
         carried, self._last_time = len(rest), times[-1]

@@ -1,5 +1,6 @@
 """Small steps from a provider's terms to ours that several formats take."""
 
+from functools import lru_cache
 from itertools import groupby
 
 from msgspec import Raw
@@ -34,6 +35,7 @@ def parameters(named: dict[str, AttributeValue | None]) -> dict[str, AttributeVa
     return {name: value for name, value in named.items() if value is not None}
 
 
+@lru_cache(maxsize=32)
 def tier_of(name: str | None) -> str | None:
     """None for the standard tier, under any of its names."""
     name = (name or "")[:40].lower()
@@ -60,17 +62,20 @@ def tool_result(call_id: str | None, parts: list[Part], is_error: bool = False) 
 
 
 def server_tools(**counts: int | None) -> dict[str, int] | None:
-    return {unit: count for unit, count in counts.items() if count} or None
+    return {unit: count for unit, count in counts.items() if count} if any(counts.values()) else None
 
 
 def settled(usage: Usage) -> Usage:
     """`usage` with each part cut to its whole, as providers contradict themselves."""
-    usage.cache_write_1h = min(usage.cache_write_1h, usage.cache_write)
-    usage.input_audio = min(usage.input_audio, usage.input)
-    usage.cache_read_audio = min(usage.cache_read_audio, usage.cache_read)
-    usage.reasoning = min(usage.reasoning, usage.output)
-    usage.output_audio = min(usage.output_audio, usage.output - usage.reasoning)
-    usage.output_image = min(usage.output_image, usage.output - usage.reasoning - usage.output_audio)
+    if usage.cache_write_1h > usage.cache_write:
+        usage.cache_write_1h = usage.cache_write
+    if usage.reasoning > usage.output:
+        usage.reasoning = usage.output
+    if usage.input_audio or usage.cache_read_audio or usage.output_audio or usage.output_image:
+        usage.input_audio = min(usage.input_audio, usage.input)
+        usage.cache_read_audio = min(usage.cache_read_audio, usage.cache_read)
+        usage.output_audio = min(usage.output_audio, usage.output - usage.reasoning)
+        usage.output_image = min(usage.output_image, usage.output - usage.reasoning - usage.output_audio)
     return usage
 
 

@@ -15,6 +15,7 @@ from turntrace.wire.events import Batch, Splitter
 
 Event = TypeVar("Event")
 
+_BLANKS = BOM_UTF8 + b" \t\r\n"
 _read_array = Decoder(list[Raw])
 
 
@@ -72,7 +73,7 @@ class ReplyReader(Generic[Event]):
             self._read_batch(self._splitter.flush())
         elif self._refused:
             note_refusal(reply, data)
-        elif data.lstrip().startswith(b"["):  # Gemini's stream, when it is not asked for as events.
+        elif data.startswith(b"["):  # Gemini's stream, when it is not asked for as events.
             documents = _read_array(data)
             self.read_events(self.decode.each([*map(bytes, documents or ())]))
             reply.complete, data = documents is not None, b""
@@ -88,8 +89,8 @@ class ReplyReader(Generic[Event]):
     def _sniff(self, chunks: Sequence[bytes], times: Sequence[int]) -> tuple[Sequence[bytes], Sequence[int]]:
         """Servers mislabel their replies, so the first byte that is not blank decides. Blanks are dropped."""
         for index, chunk in enumerate(chunks):
-            if chunk := chunk.lstrip(BOM_UTF8 + b" \t\r\n"):
-                if not self._refused and (chunk[:1] not in b"{[<" or self.separator == b"\n"):
+            if chunk := chunk.lstrip(_BLANKS):
+                if not self._refused and (chunk[0] not in b"{[<" or self.separator == b"\n"):
                     self._splitter = Splitter(self.separator)
                     if self.content_type == "application/vnd.amazon.eventstream":
                         self._frames = FrameReader(self.reply)
