@@ -2,6 +2,7 @@
 
 # The interpreter imports this module as it starts, so it imports nothing that is not loaded already.
 import os
+import sys
 
 __version__ = "0.1.0"
 
@@ -53,8 +54,11 @@ def __getattr__(name: str) -> object:
 
 def autostart() -> None:
     """What `turntrace.pth` and `turntrace.start` call."""
-    if os.environ.get("TURNTRACE_ENABLED"):
+    # `opentelemetry-instrument` never reaches our instrumentor if a distro or another one fails first.
+    launcher = os.path.join("opentelemetry", "instrumentation", "auto_instrumentation")
+    launched = launcher in os.environ.get("PYTHONPATH", "") and not sys.flags.ignore_environment
+    if launched or os.environ.get("TURNTRACE_ENABLED"):
         from turntrace.settings.switch import asked_for
 
-        if asked_for():
+        if asked_for() or launched:
             import turntrace.auto  # noqa: F401

@@ -68,7 +68,7 @@ def _packages(settings: Settings) -> Iterator[str]:
     if lacks_grpc and any(map(_distro_uses_grpc, ("TRACES", "METRICS", "LOGS"))):
         yield (
             "opentelemetry-distro is installed without its gRPC exporter, so opentelemetry-instrument "
-            "loads no instrumentor; set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, or use `turntrace run`"
+            "prints an error and starts only turntrace; set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
         )
     for distribution, entry in installed.self_starting_tracers():
         yield (

@@ -16,7 +16,7 @@ _DEFAULTS = {
 
 def remember() -> None:
     """For children, which inherit the variables but, through a shell, not their order."""
-    if "opentelemetry.distro" in sys.modules:
+    if "opentelemetry.distro" in sys.modules and _VERDICT not in os.environ:
         os.environ[_VERDICT] = ",".join(written(os.environ)) or "none"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turntrace.diagnostics import guard, warn_once
-from turntrace.settings import destinations, endpoints, files, names, values
+from turntrace.settings import destinations, distro, endpoints, files, names, values
 from turntrace.settings.model import Limits, Settings
 from turntrace.settings.policy import capture_policy
 from turntrace.settings.sources import Sources
@@ -20,6 +20,7 @@ from turntrace.settings.switch import switched_off
 def load_settings(overrides: Mapping[str, Any]) -> Settings:
     """Never raises. Each bad value gets one warning, and its safe default."""
     with guard("reading the settings"):
+        distro.remember()  # Where the distro failed, tracing started before it had written anything.
         sources = Sources(overrides)
         settings = resolve(sources, overrides)
         if settings.enabled:
