@@ -1,5 +1,9 @@
 """`turntrace.show()`."""
 
+from collections.abc import Iterable
+
+from rich.console import Console
+
 from turntrace import api, state
 from turntrace.diagnostics import guard
 from turntrace.export.local import LocalDestination
@@ -23,9 +27,10 @@ def show(trace_id: str | None = None, *, all: bool = False) -> None:
     with guard("drawing a trace"):
         api.flush(_LONGEST_FLUSH)
         settings = state.pipeline.settings if state.pipeline else load_settings(state.overrides)
-        console = new_console()
+        console, prefix = new_console(), (trace_id or "").strip().lower()
         try:
-            draw(console, _find(settings, (trace_id or "").strip().lower()), whole=all)
+            if not _draw_from_memory(console, settings, prefix, all):
+                draw(console, _stored(settings, prefix), whole=all)
         except (_NotFound, Ambiguous, OSError) as reason:
             console.print(safe(f"turntrace: {reason}"), soft_wrap=True)
 
@@ -34,19 +39,37 @@ class _NotFound(Exception):
     pass
 
 
-def _find(settings: Settings, prefix: str) -> list[FinishedSpan]:
+def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: bool) -> bool:
     for destination in settings.destinations:
         if destination.kind == "memory":
-            spans = [each for each in destination.target if isinstance(each, FinishedSpan)]
-            spans = [each for each in spans if f"{each.trace_id:032x}".startswith(prefix)]
-            if not spans:
+            if not (spans := _last_trace(destination.target, prefix)):
                 raise _NotFound("no such trace has been captured yet")
-            return [each for each in spans if each.trace_id == spans[-1].trace_id]
+            draw(console, spans, whole=whole)
+            return True
+    if not (state.pipeline and (advice := local_is_off(settings))):
+        return False
+    recent = state.pipeline.stages.outlets.recent
+    if not (spans := _last_trace(recent, prefix)):
+        return False
+    draw(console, spans, whole=whole, stored_by=None)
+    limit = f"this process's last {recent.maxlen} spans, without content"
+    console.print(f"\nDrawn from {limit}. {advice}", style="dim", markup=False)
+    return True
+
+
+def _last_trace(items: Iterable[object], prefix: str) -> list[FinishedSpan]:
+    spans = [each for each in list(items) if isinstance(each, FinishedSpan)]
+    spans = [each for each in spans if f"{each.trace_id:032x}".startswith(prefix)]
+    return [each for each in spans if each.trace_id == spans[-1].trace_id]
+
+
+def _stored(settings: Settings, prefix: str) -> list[FinishedSpan]:
     store = Store(settings.directory)
     if prefix:
         ids = [prefix]
     elif reason := local_is_off(settings):
-        raise _NotFound(reason)  # The store's last trace would be some other program's.
+        # The store's last trace would be some other program's.
+        raise _NotFound("this program has no trace yet" if settings.destinations else reason)
     else:
         ids = _own_last_trace() or store.latest_ids(1)
     if not (ids and (spans := store.trace(ids[0]))):

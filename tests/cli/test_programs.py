@@ -176,3 +176,17 @@ def test_show_draws_what_capture_holds_and_explains_an_empty_store(capsys):
         turntrace.record_usage("some-model", input_tokens=1234, output_tokens=5)
         turntrace.show()
     assert "1,234 in" in capsys.readouterr().out
+
+
+def test_show_draws_the_last_trace_when_it_went_to_a_backend(capsys, otlp, send_to):
+    send_to(otlp)
+    turntrace.instrument()
+    turntrace.show()
+    assert "no trace yet" in capsys.readouterr().out
+    for model in ("first", "second"):
+        turntrace.record_usage(model, input_tokens=1234, output_tokens=5)
+    turntrace.show()
+    shown = capsys.readouterr().out
+    assert "chat second" in shown and "1,234 in" in shown and "chat first" not in shown
+    turntrace.show(otlp.wait_for_spans(2)[0].trace_id[:10])
+    assert "chat first" in capsys.readouterr().out

@@ -24,20 +24,19 @@ _WITHHELD = {
 
 
 def draw(
-    console: Console, spans: Iterable[FinishedSpan], *, whole: bool = False, stored_by: str = "local"
+    console: Console, spans: Iterable[FinishedSpan], *, whole: bool = False, stored_by: str | None = "local"
 ) -> None:
-    """`whole` leaves nothing out. `stored_by` is the destination whose privacy setting applied."""
+    """`whole` leaves nothing out. `stored_by` is the destination whose privacy setting applied, if any."""
     nodes = ordered(spans)
     lines = list(Waterfall(nodes, console).lines(None if whole else MOST_SPANS))
     conversation = list(transcript(nodes))
     if conversation:
         lines += [Text(), *_conversation(console, conversation, whole)]
-    setting = f"TURNTRACE_{stored_by.upper()}_PRIVACY"
     failures = [node for node in nodes if node.row.outcome == "error"]
     has_content = any(said.speaker != "error" for said in conversation)
     lacks_error_text = bool(failures) and not any(node.error_text for node in failures)
-    if withheld := _WITHHELD.get((not has_content, lacks_error_text)):
-        note = Text(f"{withheld} not captured: set {setting}=full-debug", "dim")
+    if stored_by and (withheld := _WITHHELD.get((not has_content, lacks_error_text))):
+        note = Text(f"{withheld} not captured: set TURNTRACE_{stored_by.upper()}_PRIVACY=full-debug", "dim")
         lines += [Text(), *note.wrap(console, console.width)]
     console.print(Text("\n").join(lines), soft_wrap=not console.is_jupyter)
 
