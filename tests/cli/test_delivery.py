@@ -244,3 +244,10 @@ def test_status_finds_each_usual_reason_for_silence_and_its_remedy_clears_it(cli
         TURNTRACE_DISABLE="openai-agents",
     )
     assert problems() == ""
+
+
+def test_status_marks_a_credential_that_a_higher_source_passes_over(cli, send_to, otlp):
+    cli("setup", "--otlp-endpoint", "http://localhost:4318", "--otlp-headers", "x-key=earlier")
+    assert "not used" not in cli("status").out
+    send_to(otlp)
+    assert [line.split()[0] for line in cli("status").lines if "(not used)" in line] == ["otlp.headers"]

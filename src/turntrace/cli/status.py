@@ -18,10 +18,10 @@ from turntrace.export.local import files as store_files
 from turntrace.export.maintenance import SpoolSummary
 from turntrace.printable import safe
 from turntrace.probing.secrecy import shown_value, without_secrets
-from turntrace.settings import endpoints, files
+from turntrace.settings import endpoints, files, names
 from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
-from turntrace.settings.sources import CODE, Sources
+from turntrace.settings.sources import CODE, Given, Sources
 from turntrace.view.text import counted, moment, new_console
 
 _NAME = 14
@@ -56,6 +56,7 @@ def _facts() -> dict[str, Any]:
                 "name": given.name,
                 "value": shown_value(key, given.value),
                 "source": str(given.file or ("code" if given.rank == CODE else "environment")),
+                "used": _is_used(given, settings),
             }
             for key, given in sorted(in_force.items(), key=lambda item: (item[1].rank, item[0]))
         ],
@@ -72,6 +73,16 @@ def _facts() -> dict[str, Any]:
         "problems": list(dict.fromkeys(silence.reasons(sources, settings, spool))),
     }
     return without_secrets(facts)
+
+
+def _is_used(given: Given, settings: Settings) -> bool:
+    """A URL or credential is passed over when its destination is off, or is set in a higher source."""
+    if not (names.is_secret(given.key) or given.key.endswith(("_endpoint", "_base_url"))):
+        return True
+    if given.key.startswith("otlp_") and any(each.kind == "app" for each in settings.destinations):
+        return True  # The app's own exporter may read it.
+    in_use = [settings.metrics, *(e for each in settings.destinations for e in (each.traces, each.logs))]
+    return any(str(given) in f"{each.url_setting} {each.credentials_setting}" for each in in_use if each)
 
 
 def _destination(destination: DestinationSettings, settings: Settings) -> dict[str, Any]:
@@ -130,7 +141,7 @@ def _setting_lines(facts: dict[str, Any]) -> Iterator[str]:
     for each in facts["settings"]:
         if each["source"] != source:
             yield f"from {(source := each['source'])}:"
-        yield f"  {each['name']} = {each['value']}"
+        yield f"  {each['name']} = {each['value']}{'' if each['used'] else ' (not used)'}"
     if not facts["settings"]:
         yield "all defaults"
     if not os.path.exists(facts["user_file"]):
