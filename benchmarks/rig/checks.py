@@ -8,6 +8,8 @@ from benchmarks.child.script import ANSWER_MARK, INPUT_TOKENS, PROMPT_MARK
 
 _USAGE_KEY = re.compile(r"usage|token_count")
 _OUTPUT = re.compile(r"(output|completion)\w*\W+[1-9]")
+# Instrumentors that cannot see single model calls, and give each run's total.
+_TOTALS_ONLY = ("openinference.instrumentation.claude_agent_sdk",)
 
 
 def problem(ledger, workload, operations, content):
@@ -30,15 +32,19 @@ def problem(ledger, workload, operations, content):
 
 def _span_problem(bodies, calls, answers, content, generates):
     spans = {
-        span.span_id: span
+        span.span_id: (span, scope.scope.name)
         for body in bodies
         for resource in ExportTraceServiceRequest.FromString(body).resource_spans
         for scope in resource.scope_spans
         for span in scope.spans
     }.values()
-    if (counted := sum(_has_usage(span, generates) for span in spans)) < calls:
+    counted = 0
+    for span, scope in spans:
+        covered = calls // answers if scope in _TOTALS_ONLY else 1
+        counted += covered * _has_usage(span, covered * INPUT_TOKENS, generates)
+    if counted < calls:
         return f"{counted} of {calls} calls arrived with usage"
-    encoded = [span.SerializeToString() for span in spans]
+    encoded = [span.SerializeToString() for span, _ in spans]
     for name, mark in (("prompts", PROMPT_MARK), ("answers", ANSWER_MARK)):
         found = sum(mark.encode() in span for span in encoded)
         if content == "on" and generates and found < answers:
@@ -48,11 +54,11 @@ def _span_problem(bodies, calls, answers, content, generates):
     return None
 
 
-def _has_usage(span, generates):
+def _has_usage(span, input_tokens, generates):
     """Any naming convention will do. The input count has to be the model's, and the output above zero."""
     usage = " ".join(
         f"{each.key}={each.value.string_value or each.value.int_value}"
         for each in span.attributes
         if _USAGE_KEY.search(each.key)
     )
-    return bool(re.search(rf"\b{INPUT_TOKENS}\b", usage) and (_OUTPUT.search(usage) or not generates))
+    return bool(re.search(rf"\b{input_tokens}\b", usage) and (_OUTPUT.search(usage) or not generates))
