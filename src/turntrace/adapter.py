@@ -1,9 +1,13 @@
 """Everything that an adapter needs from the core."""
 
+from turntrace.diagnostics import guard, warn_once
 from turntrace.patching.declare import Adapter, Call, Patch, Wrap
 from turntrace.patching.following import follow
+from turntrace.pipeline.identity import identity_of
 from turntrace.tracing.activation import Activation, current, enclosing
 from turntrace.tracing.logs import log_event
+from turntrace.tracing.origin import carrier_of, trace_from
+from turntrace.tracing.requested import join_loop
 from turntrace.tracing.spans import capturing, discard, end, recording, start
 
 __all__ = [
@@ -13,12 +17,18 @@ __all__ = [
     "Patch",
     "Wrap",
     "capturing",
+    "carrier_of",
     "current",
     "discard",
     "enclosing",
     "end",
     "follow",
+    "guard",
+    "identity_of",
+    "join_loop",
     "log_event",
     "recording",
     "start",
+    "trace_from",
+    "warn_once",
 ]

@@ -85,6 +85,7 @@ ADAPTER = Adapter(
             "agent_framework._clients:BaseChatClient.get_response",
             models.start_call,
             now_or_streamed(models.finish_call, models.read_update),
+            only=models.may_be_off_the_wire,
         ),
     ],
     pauses=["UserInputRequiredException", "WorkflowInterrupted"],

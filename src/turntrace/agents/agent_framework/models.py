@@ -1,20 +1,18 @@
 """Agent Framework: calls to chat clients that no transport sees, such as test and in-process ones."""
 
-from time import time_ns
 from typing import Any
 
 from turntrace.adapter import Call, capturing
+from turntrace.agents.reading import defined_outside, note_chunk, reply_to_fill, usage_of
 from turntrace.calls import Reply, Request, RequestedTool, Usage
 from turntrace.messages import Media, Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation
 
-_ON_THE_WIRE = ("agent_framework_openai.", "agent_framework_anthropic.")
+may_be_off_the_wire = defined_outside("agent_framework_openai.", "agent_framework_anthropic.")
 
 
-def start_call(call: Call) -> Generation | None:
+def start_call(call: Call) -> Generation:
     client, options = call.instance, call.arg("options") or {}
-    if type(client).__module__.startswith(_ON_THE_WIRE):
-        return None
     name = options.get("model") or getattr(client, "model", None)
     request = Request(
         model=name if isinstance(name, str) else type(client).__name__,
@@ -28,15 +26,12 @@ def start_call(call: Call) -> Generation | None:
 
 
 def read_update(generation: Generation, update: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent or reply.first_content_ns:
-        return
-    reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
-    if any(content.text or content.type == "function_call" for content in update.contents):
-        reply.first_content_ns = time_ns()
+    if (reply := reply_to_fill(generation)) is not None and not reply.first_content_ns:
+        note_chunk(reply, any(each.text or each.type == "function_call" for each in update.contents))
 
 
 def finish_call(generation: Generation, response: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent or not hasattr(response, "messages"):
+    if (reply := reply_to_fill(generation)) is None or not hasattr(response, "messages"):
         return
     reply.complete, reply.model, reply.id = True, response.model, response.response_id
     reply.finish_reasons = [response.finish_reason] if response.finish_reason else []
@@ -50,19 +45,8 @@ def finish_call(generation: Generation, response: Any) -> None:
 
 
 def _usage(details: dict[str, int | None]) -> Usage | None:
-    given, output, read, written, reasoning = (
-        details.get(f"{kind}_token_count") or 0
-        for kind in ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output")
-    )
-    if not (given or output):
-        return None
-    return Usage(
-        input=given - read - written if given >= read + written else given,
-        cache_read=read,
-        cache_write=written,
-        output=output,
-        reasoning=min(reasoning, output),
-    )
+    kinds = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output")
+    return usage_of(*(details.get(f"{kind}_token_count") or 0 for kind in kinds))
 
 
 def _neutral(messages: Any) -> list[Message]:

@@ -1,10 +1,10 @@
 """Agent Framework: the runs of agents and workflows, and a workflow's steps."""
 
-from itertools import takewhile
 from operator import attrgetter
 from typing import Any
 
 from turntrace.adapter import Call, current, enclosing
+from turntrace.agents.reading import prompt_messages
 from turntrace.records import Identity, Run, Scope, Span, Step
 
 _RESUMING = ("function_approval_response", "function_result")
@@ -114,9 +114,8 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _prompt(items: list[Any]) -> str | None:
-    """Of a list of messages, only the user's at its end are this prompt."""
-    latest = list(takewhile(lambda item: getattr(item, "role", "user") == "user", reversed(items)))
-    texts = (item if isinstance(item, str) else getattr(item, "text", None) for item in reversed(latest))
+    latest = prompt_messages(items, lambda item: getattr(item, "role", "user") == "user")
+    texts = (item if isinstance(item, str) else getattr(item, "text", None) for item in latest)
     return "\n".join(text for text in texts if text and isinstance(text, str)) or None
 
 

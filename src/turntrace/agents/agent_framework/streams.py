@@ -4,8 +4,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.adapter import Activation, discard, end
-from turntrace.diagnostics import guard
+from turntrace.adapter import Activation, discard, end, guard
 from turntrace.records import Span
 
 Reader = Callable[[Any, Any], None]

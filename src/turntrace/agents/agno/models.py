@@ -1,11 +1,11 @@
 """Agno: calls to models that no transport sees, such as test and in-process ones."""
 
-from time import time_ns
 from typing import Any
 
 from turntrace.adapter import Call, capturing
 from turntrace.agents.agno.runs import adopt
-from turntrace.calls import Reply, Request, RequestedTool, Usage
+from turntrace.agents.reading import note_chunk, reply_to_fill, usage_of
+from turntrace.calls import Reply, Request, RequestedTool
 from turntrace.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation
 
@@ -29,16 +29,13 @@ def start_call(call: Call) -> Generation | None:
 
 
 def read_delta(generation: Generation, delta: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent:
-        return
-    reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
-    if delta.content or delta.reasoning_content or delta.tool_calls:
-        reply.first_content_ns = reply.first_content_ns or time_ns()
-    generation.state.append(delta)
+    if (reply := reply_to_fill(generation)) is not None:
+        note_chunk(reply, delta.content or delta.reasoning_content or delta.tool_calls)
+        generation.state.append(delta)
 
 
 def finish_call(generation: Generation, response: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent:
+    if (reply := reply_to_fill(generation)) is None:
         return
     pieces = generation.state if response is None else [response]
     calls = [call for piece in pieces for call in _tool_calls(piece)]
@@ -46,9 +43,8 @@ def finish_call(generation: Generation, response: Any) -> None:
     counts = [piece.response_usage for piece in pieces if piece.response_usage]
     # Models differ on whether cached tokens are part of the input, and on whether a stream's counts add up.
     if len(counts) == 1 and not (counts[0].cache_read_tokens or counts[0].cache_write_tokens):
-        given, output = counts[0].input_tokens, counts[0].output_tokens
-        if given or output:
-            reply.usage = Usage(input=given, output=output, reasoning=min(output, counts[0].reasoning_tokens))
+        (count,) = counts
+        reply.usage = usage_of(count.input_tokens, count.output_tokens, reasoning=count.reasoning_tokens)
     if capturing():
         thinking = "".join(piece.reasoning_content or "" for piece in pieces)
         text = "".join(piece.content for piece in pieces if isinstance(piece.content, str))

@@ -1,12 +1,12 @@
 """Agno: runs. One that fails, pauses or is cancelled returns as usual, with a status that says so."""
 
-from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
 from turntrace.adapter import Call, enclosing, end, start
+from turntrace.agents.reading import field, prompt_messages, text_in
 from turntrace.records import Identity, Run, Scope, Span, Tool
 
 _LAST_EVENTS = {
@@ -88,15 +88,8 @@ def _owner(call: Call) -> Any:
 
 
 def _prompt(given: Any) -> Any:
-    """Of a list of messages, only the user's at its end are this prompt."""
     items = given if isinstance(given, list) else [given]
-    if not any(_field(item, "role") for item in items):
-        return given
-    newest = takewhile(lambda item: _field(item, "role") == "user", reversed(items))
-    texts = []
-    for content in (_field(item, "content") for item in newest):
-        texts += [_field(part, "text") for part in reversed(content)] if type(content) is list else [content]
-    return "\n".join(text for text in reversed(texts) if isinstance(text, str)) or None
+    return text_in(prompt_messages(items)) if any(field(item, "role") for item in items) else given
 
 
 def adopt(response: Any) -> None:
@@ -118,7 +111,8 @@ def read_event(run: Run, event: Any) -> None:
 def finish_run(run: Run, result: Any) -> None:
     response = result if hasattr(result, "status") else run.state.response
     if response is not None:
-        failures = (event for event in reversed(response.events or ()) if event.event.endswith("RunError"))
+        events = (response.status == "ERROR" and response.events) or ()
+        failures = (event for event in reversed(events) if event.event.endswith("RunError"))
         _conclude(run, response.status, response, next(failures, None))
 
 
@@ -126,8 +120,8 @@ def _conclude(run: Run, status: str, response: Any, event: Any) -> None:
     if run.outcome is not None:
         return
     if status == "ERROR":
-        text = _field(event, "error") or _field(event, "content") or response.content
-        run.fail(_field(event, "error_type") or "run_error", text if isinstance(text, str) else None)
+        text = field(event, "error") or field(event, "content") or response.content
+        run.fail(field(event, "error_type") or "run_error", text if isinstance(text, str) else None)
     elif status == "CANCELLED":
         run.outcome = "cancelled"
     elif status == "PAUSED":
@@ -149,7 +143,3 @@ def _conclude(run: Run, status: str, response: Any, event: Any) -> None:
 def note_stop(span: Span, error: BaseException) -> None:
     if type(error).__name__ == "RunCancelledException":
         span.outcome = "cancelled"
-
-
-def _field(value: Any, name: str) -> Any:
-    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)

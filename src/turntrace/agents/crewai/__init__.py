@@ -27,9 +27,9 @@ ADAPTER = Adapter(
         Patch(f"{_AGENT}.kickoff", runs.start_agent, runs.finish_run),
         Patch(f"{_AGENT}.kickoff_async", runs.start_agent, runs.finish_run),
         # Every way to start a flow, or a turn of a conversation, comes here.
-        Patch(f"{_FLOW}.kickoff_async", runs.start_flow, runs.finish_flow),
+        Patch(f"{_FLOW}.kickoff_async", runs.start_flow, runs.finish_flow, only=runs.is_apps_flow),
         Patch(f"{_FLOW}.resume_async", runs.start_resumed_flow, runs.finish_flow),
-        Patch(f"{_FLOW}._execute_method", runs.start_method, runs.finish_method),
+        Patch(f"{_FLOW}._execute_method", runs.start_method, runs.finish_method, only=runs.is_apps_flow),
         *(
             Patch(target, runs.start_search, runs.finish_search)
             for target in (

@@ -6,13 +6,14 @@ from typing import Any
 from msgspec import Struct
 
 from turntrace.adapter import Call, current, enclosing
+from turntrace.agents.reading import defined_outside, text_in
 from turntrace.records import Identity, Run, Step
 
 # A model without function calling writes its calls into its answer.
 _REACT_CALL = re.compile(r"Action\s*+\d*+\s*+Input")
-# The SDK builds its own agent loop and memory as flows.
-_PLUMBING = ("crewai.agents.", "crewai.experimental.agent_executor", "crewai.memory.")
 _PERSONA = ("role", "goal", "backstory")
+# The SDK builds its own agent loop and memory as flows.
+is_apps_flow = defined_outside("crewai.agents.", "crewai.experimental.agent_executor", "crewai.memory.")
 
 
 class _Notes(Struct):
@@ -76,10 +77,7 @@ def _prompt(given: Any) -> str | None:
     """Of a list of messages, the SDK takes the user's last one for the request."""
     if isinstance(given, str):
         return given
-    content = next((each.get("content") for each in reversed(given) if each.get("role") == "user"), None)
-    if isinstance(content, list):
-        return "\n".join(part["text"] for part in content if isinstance(part, dict) and "text" in part)
-    return content or None
+    return text_in([each for each in given if each.get("role") == "user"][-1:])
 
 
 def finish_run(run: Run, result: Any) -> None:
@@ -99,7 +97,7 @@ def _answer(result: Any) -> Any:
 
 def start_flow(call: Call) -> Run | None:
     flow = call.instance
-    if type(flow).__module__.startswith(_PLUMBING) or _calls_itself(call):
+    if _calls_itself(call):
         return None
     inputs = dict(call.arg("inputs") or {})
     # Each flow has a random id, which means something only where the app can come back to it.
@@ -130,8 +128,7 @@ def finish_flow(run: Run, result: Any) -> None:
 
 
 def start_method(call: Call) -> Step | None:
-    flow = call.instance
-    if type(flow).__module__.startswith(_PLUMBING) or getattr(flow, "_standalone_agent", False):
+    if getattr(call.instance, "_standalone_agent", False):
         return None
     given = call.args[2:]
     return Step(name=str(call.arg("method_name")), input=_answer(given[0]) if given else None)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from turntrace.adapter import Call, capturing, enclosing
+from turntrace.agents.reading import note_chunk, reply_to_fill
 from turntrace.calls import Reply, Request, RequestedTool
 from turntrace.messages import Message, Prompt
 from turntrace.records import Generation, Run
@@ -36,14 +37,12 @@ def _texts(contents: list[Any]) -> set[str]:
 
 
 def read_response(generation: Generation, response: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent:
+    if (reply := reply_to_fill(generation)) is None:
         return
     read_request(generation)
     parts = (response.content and response.content.parts) or ()
     if response.partial:
-        reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
-        if any(part.text or part.function_call for part in parts):
-            reply.first_content_ns = reply.first_content_ns or time_ns()
+        note_chunk(reply, any(part.text or part.function_call for part in parts))
         return
     # ADK runs the tools before it reads on, and their time is not the model's.
     reply.complete, generation.end_ns = True, time_ns()

@@ -5,7 +5,8 @@ from typing import Any
 from turntrace.adapter import Adapter, Call, Patch, capturing, current
 from turntrace.agents.langgraph.models import MODEL_PATCHES
 from turntrace.agents.langgraph.runnables import RUNNABLE_PATCHES, finish_tool, own_step, pass_command
-from turntrace.agents.langgraph.values import field, ids_of, labels_of, prompt_of, set_output
+from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output
+from turntrace.agents.reading import field
 from turntrace.records import Run, Scope, Step, Tool
 
 _FRAMEWORK = ("langgraph", "langchain", "deepagents")

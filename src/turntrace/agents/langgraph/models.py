@@ -1,10 +1,10 @@
 """LangChain: calls to chat models that no transport sees, such as fake and in-process ones."""
 
-from time import time_ns
 from typing import Any
 
 from turntrace.adapter import Call, Patch, capturing, current, discard
-from turntrace.agents.langgraph.values import field, ids_of, labels_of
+from turntrace.agents.langgraph.values import ids_of, labels_of
+from turntrace.agents.reading import field, note_chunk, reply_to_fill, usage_of
 from turntrace.calls import Reply, Request, RequestedTool, Usage
 from turntrace.messages import Media, Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation, Identity
@@ -38,16 +38,13 @@ def start_call(call: Call) -> Generation | None:
 
 
 def read_chunk(generation: Generation, chunk: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent:
-        return
-    generation.state[2].append(chunk)
-    reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
-    if not reply.first_content_ns and (chunk.content or chunk.tool_calls):
-        reply.first_content_ns = time_ns()
+    if (reply := reply_to_fill(generation)) is not None:
+        generation.state[2].append(chunk)
+        note_chunk(reply, chunk.content or chunk.tool_calls)
 
 
 def finish_call(generation: Generation, result: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent:
+    if (reply := reply_to_fill(generation)) is None:
         return
     reply.complete = not isinstance(result, BaseException)
     model, given, chunks = generation.state
@@ -76,18 +73,12 @@ def note_cache_hit(call: Call) -> None:
 
 
 def _usage(usage: Any) -> Usage | None:
-    if not usage or not (usage["input_tokens"] or usage["output_tokens"]):
+    if not usage:
         return None
     details = usage.get("input_token_details") or {}
     read, written = details.get("cache_read") or 0, details.get("cache_creation") or 0
     reasoning = (usage.get("output_token_details") or {}).get("reasoning") or 0
-    return Usage(
-        input=max(0, usage["input_tokens"] - read - written),
-        cache_read=read,
-        cache_write=written,
-        output=usage["output_tokens"],
-        reasoning=min(reasoning, usage["output_tokens"]),
-    )
+    return usage_of(usage["input_tokens"], usage["output_tokens"], read, written, reasoning)
 
 
 def _message(message: Any) -> Message:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from turntrace.adapter import Call, Patch, capturing, current, enclosing, end
-from turntrace.agents.langgraph.values import field, ids_of, labels_of, prompt_of, set_output, text_of
+from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output, text_of
+from turntrace.agents.reading import field
 from turntrace.records import Run, Scope, Span, Step, Tool
 
 

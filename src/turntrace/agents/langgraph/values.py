@@ -3,10 +3,10 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from itertools import takewhile
 from typing import Any
 
 from turntrace.adapter import Call
+from turntrace.agents.reading import field, prompt_messages
 from turntrace.records import Identity, Run
 
 
@@ -38,8 +38,8 @@ def prompt_of(given: Any) -> Any:
     messages = given if isinstance(given, list) else field(given, "messages")
     if messages or hasattr(given, "content"):
         messages = messages if isinstance(messages, list) else [messages or given]
-        own = takewhile(lambda each: each[0] in ("user", "human"), map(_role_and_text, reversed(messages)))
-        return "\n".join(text for _, text in reversed(list(own))) or None
+        own = prompt_messages(messages, lambda each: _role_and_text(each)[0] in ("user", "human"))
+        return "\n".join(text for _, text in map(_role_and_text, own)) or None
     fields = given if isinstance(given, dict) else getattr(given, "__dict__", None)
     if fields is None:
         return given
@@ -69,10 +69,6 @@ def text_of(content: Any) -> str:
         return content if isinstance(content, str) else ""
     blocks = (block if isinstance(block, dict) else {"type": "text", "text": block} for block in content)
     return "".join(text_of(block.get("text")) for block in blocks if block.get("type") in _TEXT_BLOCKS)
-
-
-def field(value: Any, name: str) -> Any:
-    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
 
 
 def _role_and_text(message: Any) -> tuple[Any, str]:

@@ -8,13 +8,10 @@ from typing import Any
 from opentelemetry import context as otel
 from opentelemetry import trace
 
-from turntrace.adapter import Activation, Call, current, end, recording, start
+from turntrace.adapter import Activation, Call, current, end, guard, join_loop, recording, start, trace_from
 from turntrace.agents.mcp import meta
 from turntrace.agents.mcp.results import CALL, METHOD_KEY, field, note_exception, note_outcome, note_result
-from turntrace.diagnostics import guard
 from turntrace.records import Span, Tool
-from turntrace.tracing import origin
-from turntrace.tracing.requested import join_loop
 
 _DOING = "reading a call for the mcp adapter"
 _PUNCTUATION = re.compile(r"[\W_]+")
@@ -117,6 +114,6 @@ def _named_in_request(tool: Span, call: Call, request: Any) -> Iterator[None]:
         # With a tracer provider, version 2 replaces `traceparent` by that of a span of its own. That
         # span must be in our trace.
         if "traceparent" in added and trace.get_current_span().get_span_context().trace_id != tool.trace.id:
-            parent = trace.get_current_span(origin.trace_from(added).otel_context)
+            parent = trace.get_current_span(trace_from(added).otel_context)
             stack.callback(otel.detach, otel.attach(trace.set_span_in_context(parent)))
         yield

@@ -9,9 +9,8 @@ from pathlib import PurePath
 from typing import Any
 from weakref import WeakSet
 
-from turntrace.adapter import Call
+from turntrace.adapter import Call, carrier_of, trace_from
 from turntrace.records import Scope, Span, Trace
-from turntrace.tracing import origin
 
 # Not `baggage`, which is the app's, which version 2 overwrites, and which servers pass on to others.
 _BAGGAGE = "turntrace/baggage"
@@ -36,7 +35,7 @@ def note_own_server(scope: Scope, streams: tuple[Any, Any]) -> None:
 
 def additions(tool: Span, session: Any, given: Mapping[str, Any]) -> dict[str, str]:
     """The entries to send beside those that the app has `given`."""
-    carrier = origin.carrier_of(tool)
+    carrier = carrier_of(tool)
     entries = {}
     in_our_trace = f"{tool.trace.id:032x}" in str(given.get("traceparent", carrier["traceparent"]))
     if in_our_trace:
@@ -59,4 +58,4 @@ def trace_in(meta: Mapping[str, Any]) -> Trace:
     if len(parent) == 4 and state.startswith("turntrace="):
         parent[2] = state.partition(",")[0].removeprefix("turntrace=")
         text["traceparent"] = "-".join(parent)
-    return origin.trace_from(text)
+    return trace_from(text)

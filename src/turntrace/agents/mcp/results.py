@@ -3,6 +3,7 @@
 from typing import Any
 
 from turntrace.adapter import capturing
+from turntrace.agents import reading
 from turntrace.records import Span
 
 METHOD_KEY = "mcp.method.name"
@@ -10,7 +11,7 @@ CALL = "tools/call"
 
 
 def field(value: Any, *spellings: str) -> Any:
-    found = (value.get(name) if isinstance(value, dict) else getattr(value, name, None) for name in spellings)
+    found = (reading.field(value, name) for name in spellings)
     return next((each for each in found if each is not None), None)
 
 

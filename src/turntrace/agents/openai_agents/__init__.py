@@ -2,13 +2,13 @@
 
 import sys
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from turntrace.adapter import Adapter, Call, Patch, capturing, current, enclosing, log_event
 from turntrace.agents.openai_agents import retelling
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
+from turntrace.agents.reading import field, prompt_messages, text_in
 from turntrace.records import Identity, Run, Scope, Tool
 
 # The SDK forgets the group id of `with trace(...)` when its own tracing is off.
@@ -30,13 +30,13 @@ def start_streamed_run(call: Call) -> Run:
 
 
 def _run(call: Call, given: Any, resumed: Any) -> Run:
-    agent = _field(resumed, "_current_agent") or call.arg("starting_agent")
+    agent = field(resumed, "_current_agent") or call.arg("starting_agent")
     session_id = (
-        _field(call.arg("run_config"), "group_id")
+        field(call.arg("run_config"), "group_id")
         or _current_group_id()
         or _session_id(call.arg("session"))
         or call.arg("conversation_id")
-        or _field(resumed, "_conversation_id")
+        or field(resumed, "_conversation_id")
     )
     run = Run(
         name=agent.name,
@@ -45,21 +45,14 @@ def _run(call: Call, given: Any, resumed: Any) -> Run:
         resumed=resumed is not None,
     )
     if capturing():
-        retelling.note_history(run, given if resumed is None else _field(resumed, "_original_input"))
-    if (queue := _field(call.arg("run_config"), "input_queue")) is not None:
+        retelling.note_history(run, given if resumed is None else field(resumed, "_original_input"))
+    if (queue := field(call.arg("run_config"), "input_queue")) is not None:
         _runs_by_queue[queue] = run
     return run
 
 
 def _prompt(given: Any) -> str | None:
-    """Of a list of items, only the user's messages at its end are this prompt."""
-    if isinstance(given, str):
-        return given
-    texts = []
-    for item in takewhile(lambda item: _field(item, "role") == "user", reversed(given)):
-        content = _field(item, "content")
-        texts += [_field(part, "text") for part in reversed(content)] if type(content) is list else [content]
-    return "\n".join(text for text in reversed(texts) if isinstance(text, str)) or None
+    return given if isinstance(given, str) else text_in(prompt_messages(given))
 
 
 def _session_id(session: Any) -> Any:
@@ -95,7 +88,7 @@ def finish_run(run: Run, result: Any) -> None:
     run.output = result.final_output
     if result.interruptions:
         run.outcome = "paused"
-        if isinstance(run.parent, Tool) and _field(run.parent.state, "_is_agent_tool"):
+        if isinstance(run.parent, Tool) and field(run.parent.state, "_is_agent_tool"):
             run.parent.outcome = "paused"
 
 
@@ -122,10 +115,10 @@ def start_action(call: Call) -> Tool:
 
 
 def _tool(request: Any, tool: Any = None) -> Tool:
-    given = (_field(request, key) for key in ("arguments", "input", "action", "actions", "operation"))
+    given = (field(request, key) for key in ("arguments", "input", "action", "actions", "operation"))
     return Tool(
-        name=_field(request, "name") or tool.name,
-        call_id=_field(request, "call_id"),
+        name=field(request, "name") or tool.name,
+        call_id=field(request, "call_id"),
         input=next(filter(None, given), None),
         state=tool,
     )
@@ -144,7 +137,7 @@ def finish_tool(tool: Tool, result: Any) -> None:
     tool.output = item.output
     if is_function:
         tool.outcome = "cancelled"
-    elif _field(item.raw_item, "status") == "failed" and tool.outcome is None:
+    elif field(item.raw_item, "status") == "failed" and tool.outcome is None:
         tool.fail("tool_error")
 
 
@@ -179,18 +172,13 @@ def start_handoff(call: Call) -> Tool:
 
 
 def finish_handoff(tool: Tool, step: Any) -> None:
-    successor, run = _field(step.next_step, "new_agent"), enclosing(Run)
+    successor, run = field(step.next_step, "new_agent"), enclosing(Run)
     if successor is None:
         tool.fail("tool_error")
     elif run is not None:
         tool.output = run.active_agent = successor.name
         if capturing():
             retelling.note_handoff(run, tool.state, step.original_input)
-
-
-def _field(value: Any, name: str) -> Any:
-    """The SDK takes most things as an object or as a dict."""
-    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
 
 
 _TOOLS = "agents.run_internal.tool_execution"

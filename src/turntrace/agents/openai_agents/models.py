@@ -2,13 +2,13 @@
 
 import json
 from contextvars import ContextVar
-from time import time_ns
 from typing import Any
 
 from msgspec import Raw
 
 from turntrace.adapter import Call, Patch, capturing
-from turntrace.calls import Reply, Request, RequestedTool, Usage
+from turntrace.agents.reading import field, note_chunk, reply_to_fill, usage_of
+from turntrace.calls import Reply, Request, RequestedTool
 from turntrace.messages import Message, Prompt
 from turntrace.records import Generation, Scope
 
@@ -32,17 +32,15 @@ def start_call(call: Call) -> Generation | None:
 
 
 def read_event(generation: Generation, event: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent:
+    if (reply := reply_to_fill(generation)) is None:
         return
-    reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
-    if not reply.first_content_ns and getattr(event, "delta", None):
-        reply.first_content_ns = time_ns()
+    note_chunk(reply, getattr(event, "delta", None))
     if event.type == "response.completed":
         finish_call(generation, event.response)
 
 
 def finish_call(generation: Generation, response: Any) -> None:
-    if (reply := generation.reply) is None or response is None or generation.silent:
+    if (reply := reply_to_fill(generation)) is None or response is None:
         return
     reply.complete = True
     reply.tool_calls = [
@@ -50,16 +48,13 @@ def finish_call(generation: Generation, response: Any) -> None:
         for item in response.output
         if hasattr(item, "call_id")
     ]
-    # A model that counts nothing leaves the SDK's zeros.
-    if (usage := response.usage) and (usage.input_tokens or usage.output_tokens):
-        cached = usage.input_tokens_details.cached_tokens or 0
-        written = getattr(usage.input_tokens_details, "cache_write_tokens", 0) or 0
-        reply.usage = Usage(
-            input=max(0, usage.input_tokens - cached - written),
-            cache_read=cached,
-            cache_write=written,
-            output=usage.output_tokens,
-            reasoning=min(usage.output_tokens, usage.output_tokens_details.reasoning_tokens or 0),
+    if usage := response.usage:
+        reply.usage = usage_of(
+            usage.input_tokens,
+            usage.output_tokens,
+            read=field(usage.input_tokens_details, "cached_tokens") or 0,
+            written=field(usage.input_tokens_details, "cache_write_tokens") or 0,
+            reasoning=field(usage.output_tokens_details, "reasoning_tokens") or 0,
         )
     if capturing():
         from turntrace.wire.openai.items import read_entry

@@ -9,13 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import turntrace
-from turntrace.adapter import capturing, recording
+from turntrace.adapter import capturing, guard, recording, warn_once
 from turntrace.agents.pi import command, handover, omp_export, predecessors
 from turntrace.agents.pi.content import Json
 from turntrace.agents.pi.reducer import Reducer
 from turntrace.agents.pi.replies import nanoseconds
 from turntrace.agents.pi.sessions import count_prompts
-from turntrace.diagnostics import guard, warn_once
 from turntrace.records import Span
 from turntrace.settings.switch import switched_off
 from turntrace.tracing import origin, runtime

@@ -1,7 +1,7 @@
 """The `/telemetry` command and the status line."""
 
+from turntrace.adapter import guard
 from turntrace.agents.pi.reducer import Reducer
-from turntrace.diagnostics import guard
 from turntrace.finished import Delivery
 from turntrace.pipeline.worker import worker
 from turntrace.settings.model import CONTENT_KINDS

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from turntrace.diagnostics import warn_once
+from turntrace.adapter import warn_once
 from turntrace.settings import endpoints, values
 from turntrace.settings.load import resolve
 from turntrace.settings.model import Endpoint

@@ -9,11 +9,10 @@ import weakref
 from contextvars import Context, copy_context
 from typing import Any
 
-from turntrace.adapter import Adapter, Wrap, capturing, current, recording
+from turntrace.adapter import Adapter, Wrap, capturing, current, guard, recording
 from turntrace.agents.pi import handover, sessions
 from turntrace.agents.pi.content import Json
 from turntrace.agents.pi.reducer import Reducer
-from turntrace.diagnostics import guard
 from turntrace.records import CONTEXT
 from turntrace.tracing import parent_file
 

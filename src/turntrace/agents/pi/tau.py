@@ -16,6 +16,7 @@ from turntrace.adapter import (
     current,
     enclosing,
     end,
+    guard,
     recording,
     start,
 )
@@ -25,7 +26,6 @@ from turntrace.agents.pi.reducer import Reducer
 from turntrace.agents.pi.replies import Stream
 from turntrace.agents.pi.sessions import count_prompts
 from turntrace.calls import Request
-from turntrace.diagnostics import guard
 from turntrace.records import CONTEXT, Generation, Identity, Purpose, Run, Scope
 from turntrace.transports.retries import Attempts
 

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from turntrace.adapter import capturing, end, start
+from turntrace.adapter import capturing, carrier_of, end, start
 from turntrace.agents.pi.content import Json, text_of, value_of
 from turntrace.agents.pi.handover import Handover
 from turntrace.agents.pi.replies import nanoseconds, reply_with
 from turntrace.records import Generation, Span, Tool
-from turntrace.tracing.origin import carrier_of
 
 if TYPE_CHECKING:
     from turntrace.agents.pi.reducer import Cause, Reducer

@@ -10,11 +10,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.adapter import Adapter, Call, Patch, capturing, current, log_event
+from turntrace.adapter import Adapter, Call, Patch, capturing, current, identity_of, log_event
 from turntrace.agents.pydantic_ai.messages import mixes_roles, prompt_of, text_of
 from turntrace.agents.pydantic_ai.models import MODEL_PATCHES
 from turntrace.agents.pydantic_ai.runs import forget, parent_for, rejoin, rejoining, remember, run_of
-from turntrace.pipeline.identity import identity_of
 from turntrace.records import Identity, Run, Scope, Tool
 
 

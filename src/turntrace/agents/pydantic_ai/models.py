@@ -5,7 +5,8 @@ from typing import Any
 from turntrace.adapter import Call, Patch, capturing
 from turntrace.agents.pydantic_ai.messages import neutral
 from turntrace.agents.pydantic_ai.runs import parent_for, rejoin, run_of
-from turntrace.calls import Reply, Request, RequestedTool, Usage
+from turntrace.agents.reading import reply_to_fill, usage_of
+from turntrace.calls import Reply, Request, RequestedTool
 from turntrace.messages import Message, Prompt, Text
 from turntrace.records import Generation, Run, Scope
 
@@ -37,7 +38,7 @@ def _generation(call: Call, model: Any, messages: list[Any]) -> Generation:
 
 def finish_test_model(generation: Generation, result: Any) -> None:
     """Their usage is a count of words."""
-    if (reply := generation.reply) is None or generation.silent:
+    if (reply := reply_to_fill(generation)) is None:
         return
     response = _response(result)
     reply.complete = getattr(response, "state", "complete") == "complete"
@@ -49,18 +50,12 @@ def finish_test_model(generation: Generation, result: Any) -> None:
 
 
 def finish_any_model(generation: Generation, result: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent:
+    if (reply := reply_to_fill(generation)) is None:
         return
     finish_test_model(generation, result)
     usage = _response(result).usage
-    if usage.input_tokens or usage.output_tokens:
-        read, written = usage.cache_read_tokens, usage.cache_write_tokens
-        reply.usage = Usage(
-            input=max(0, usage.input_tokens - read - written),
-            cache_read=read,
-            cache_write=written,
-            output=usage.output_tokens,
-        )
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    reply.usage = usage_of(usage.input_tokens, usage.output_tokens, read, written)
 
 
 def _response(result: Any) -> Any:

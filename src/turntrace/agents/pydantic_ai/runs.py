@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.adapter import Activation, Call, Wrap, current
-from turntrace.diagnostics import guard
+from turntrace.adapter import Activation, Call, Wrap, current, guard
 from turntrace.records import Scope, Span
 
 Key = tuple[str, str]

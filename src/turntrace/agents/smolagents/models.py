@@ -1,10 +1,10 @@
 """smolagents: calls to models that no transport sees, such as test and in-process ones."""
 
-from time import time_ns
 from typing import Any
 
 from turntrace.adapter import Call, capturing, end
-from turntrace.calls import Reply, Request, RequestedTool, Usage
+from turntrace.agents.reading import note_chunk, usage_of
+from turntrace.calls import Reply, Request, RequestedTool
 from turntrace.messages import Media, Message, Part, Prompt, Role, Text, ToolCall
 from turntrace.records import Generation
 
@@ -29,9 +29,7 @@ def read_event(generation: Generation, event: Any) -> None:
     if type(event).__name__ != "ChatMessageStreamDelta":
         _finish(generation, generation.state or event)  # A plan comes as a step of its own.
     elif (reply := generation.reply) is not None:
-        reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
-        if not reply.first_content_ns and (event.content or event.tool_calls):
-            reply.first_content_ns = time_ns()
+        note_chunk(reply, event.content or event.tool_calls)
 
 
 def note_unreadable_reply(generation: Generation, error: BaseException) -> None:
@@ -69,9 +67,8 @@ def _read_reply(generation: Generation, message: Any, usage: Any) -> None:
         return
     reply.complete = True
     reply.tool_calls = [RequestedTool(each.function.name, each.id) for each in message.tool_calls or ()]
-    # A model that counts nothing leaves the SDK's zeros.
-    if usage is not None and (usage.input_tokens or usage.output_tokens):
-        reply.usage = Usage(input=usage.input_tokens, output=usage.output_tokens)
+    if usage is not None:
+        reply.usage = usage_of(usage.input_tokens, usage.output_tokens)
     if capturing():
         reply.choices = [Message("assistant", _message(message).parts)]
 

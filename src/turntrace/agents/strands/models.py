@@ -1,12 +1,12 @@
 """Strands: calls to models that no transport sees, such as test and in-process ones."""
 
 import json
-from time import time_ns
 from typing import Any
 
 import msgspec
 
 from turntrace.adapter import Call, capturing
+from turntrace.agents.reading import note_chunk, reply_to_fill, usage_of
 from turntrace.calls import Reply, Request, RequestedTool, Usage
 from turntrace.messages import Prompt
 from turntrace.records import Generation
@@ -36,11 +36,9 @@ def start_call(call: Call) -> Generation | None:
 
 
 def read_event(generation: Generation, event: Any) -> None:
-    if (reply := generation.reply) is None or generation.silent:
+    if (reply := reply_to_fill(generation)) is None:
         return
-    reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
-    if "delta" in event:
-        reply.first_content_ns = reply.first_content_ns or time_ns()
+    note_chunk(reply, "delta" in event)
     if "stop" not in event:
         return
     reason, message, usage, *_ = event["stop"]
@@ -59,12 +57,10 @@ def read_event(generation: Generation, event: Any) -> None:
 def _usage(counts: dict[str, int]) -> Usage | None:
     given, output = counts.get("inputTokens", 0), counts.get("outputTokens", 0)
     read, written = counts.get("cacheReadInputTokens", 0), counts.get("cacheWriteInputTokens", 0)
-    if not (given or output):
-        return None  # A model that counts nothing leaves the SDK's zeros.
     # Some models count cached tokens inside the input, which only the total shows.
-    if counts.get("totalTokens") == given + output and given >= read + written:
-        given -= read + written
-    return Usage(input=given, cache_read=read, cache_write=written, output=output)
+    if counts.get("totalTokens") != given + output and (given or output):
+        given += read + written
+    return usage_of(given, output, read, written)
 
 
 def _raw(value: Any) -> msgspec.Raw:

@@ -1,9 +1,9 @@
 """Strands: the runs of agents, swarms and graphs."""
 
-from itertools import takewhile
 from typing import Any
 
 from turntrace.adapter import Call, enclosing
+from turntrace.agents.reading import prompt_messages
 from turntrace.records import Identity, Run, Scope, Span, Step
 
 _OUTCOMES: dict[str, Any] = {
@@ -54,10 +54,8 @@ def _run(name: str, given: Any, owner: Any, sessions: Any) -> Run:
 
 
 def _prompt(items: list[dict[str, Any]]) -> str | None:
-    """Of a list of messages, only the user's at its end are this prompt."""
     if items and "role" in items[-1]:
-        latest = list(takewhile(lambda message: message.get("role") == "user", reversed(items)))
-        items = [block for message in reversed(latest) for block in message.get("content") or ()]
+        items = [block for message in prompt_messages(items) for block in message.get("content") or ()]
     return _text(items)
 
 

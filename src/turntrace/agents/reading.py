@@ -1,0 +1,60 @@
+"""What the adapters of several SDKs read in the same way."""
+
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from time import time_ns
+from typing import Any
+
+from turntrace.calls import Reply, Usage
+from turntrace.records import Generation
+
+
+def field(value: Any, name: str) -> Any:
+    """SDKs take most things as an object or as a dict."""
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+
+
+def defined_outside(*modules: str) -> Callable[[Any], bool]:
+    """A test of whether an object's class comes from none of the modules whose names begin so."""
+    return lambda value: not str(type(value).__module__).startswith(modules)
+
+
+def _has_user_role(message: Any) -> bool:
+    return bool(field(message, "role") == "user")
+
+
+def prompt_messages(messages: Sequence[Any], is_users: Callable[[Any], bool] = _has_user_role) -> list[Any]:
+    """Of a list of messages, only the user's at its end are this prompt."""
+    return list(takewhile(is_users, reversed(messages)))[::-1]
+
+
+def text_in(messages: Sequence[Any]) -> str | None:
+    """For messages whose `content` is a text, or a list of parts that may have a `text`."""
+    texts = []
+    for content in (field(message, "content") for message in messages):
+        texts += [field(part, "text") for part in content] if isinstance(content, list) else [content]
+    return "\n".join(text for text in texts if isinstance(text, str)) or None
+
+
+def reply_to_fill(generation: Generation) -> Reply | None:
+    """A fallback generation's reply, unless a transport has recorded the call."""
+    return None if generation.silent else generation.reply
+
+
+def note_chunk(reply: Reply, has_content: object) -> None:
+    reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
+    if has_content and not reply.first_content_ns:
+        reply.first_content_ns = time_ns()
+
+
+def usage_of(given: int, output: int, read: int = 0, written: int = 0, reasoning: int = 0) -> Usage | None:
+    """`given` includes the cached tokens, unless it is too small to hold them."""
+    if not (given or output):
+        return None  # A model that counts nothing leaves the SDK's zeros.
+    return Usage(
+        input=given - read - written if given >= read + written else given,
+        cache_read=read,
+        cache_write=written,
+        output=output,
+        reasoning=min(reasoning, output),
+    )
