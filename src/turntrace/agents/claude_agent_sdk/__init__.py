@@ -7,10 +7,10 @@ from contextlib import aclosing
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from turntrace.adapter import Adapter, Call, Patch, Wrap, recording
+from turntrace.adapter import Adapter, Call, Patch, Wrap, guard, recording
 from turntrace.agents.claude_agent_sdk.agent import Frame, Launch
 from turntrace.agents.claude_agent_sdk.session import Session
-from turntrace.diagnostics import guard
+from turntrace.agents.claude_agent_sdk.sieve import Sieve
 from turntrace.records import Scope
 
 _NAME = "claude-agent-sdk"
@@ -64,7 +64,14 @@ def write(send: Any, transport: Any, args: Any, kwargs: Any) -> Any:
 
 def read_messages(read: Any, transport: Any, args: Any, kwargs: Any) -> Any:
     frames, session = read(*args, **kwargs), _sessions.get(transport)
-    return frames if session is None else _watched(frames, session)
+    if session is None:
+        return frames
+    with guard(_DOING):
+        # asyncio's reader of the CLI's output. Trio has none, and its events are hidden one by one.
+        pipe: Any = getattr(getattr(transport._process, "stdout", None), "_stream", None)
+        if session.launch.hides_events and hasattr(pipe, "feed_data"):
+            pipe.feed_data = Sieve(pipe.feed_data)
+    return _watched(frames, session)
 
 
 async def _watched(frames: AsyncGenerator[Frame, None], session: Session) -> AsyncGenerator[Frame, None]:

@@ -1,6 +1,7 @@
 """One agent's model calls and tools, whether told by live frames or by its transcript."""
 
 import json
+from functools import reduce
 from typing import Any
 
 import msgspec
@@ -34,21 +35,29 @@ class ModelCall(Struct, eq=False):
     span: Generation
     reply: Reply
     model: str
-    counts: Counts | None = None
-    usage: Usage | None = None  # Its output is a placeholder until the reply is complete.
+    counts: list[Frame] = []  # As each frame told them. Later ones replace earlier ones.
+    final_usage: Usage | None = None
     blocks: list[Frame] = []
+
+    @property
+    def usage(self) -> Usage | None:
+        """Its output is a placeholder until the reply is complete."""
+        return self.final_usage or self._note_counts(Reply(model=self.model))
 
     def count(self, usage: Frame | None, stop_reason: str | None) -> None:
         """The true output count comes with the reason for stopping."""
         if self.reply.complete or not usage:
             return
-        newer, counted = msgspec.convert(usage, Counts), Reply(model=self.reply.model)
-        self.counts = self.counts.updated(newer) if self.counts else newer
+        if usage not in self.counts[-1:]:
+            self.counts.append(usage)
         if stop_reason:
-            counted = self.reply
-            counted.complete, counted.finish_reasons = True, [stop_reason]
-        note_usage(counted, self.counts)
-        self.usage = counted.usage
+            self.reply.complete, self.reply.finish_reasons = True, [stop_reason]
+            self.final_usage = self._note_counts(self.reply)
+
+    def _note_counts(self, reply: Reply) -> Usage | None:
+        if self.counts:
+            note_usage(reply, reduce(Counts.updated, (msgspec.convert(each, Counts) for each in self.counts)))
+        return reply.usage
 
     def end(self, missing: str = "stopped_early") -> None:
         if self.span.ended:

@@ -10,6 +10,7 @@ from turntrace.messages import Message, Summary
 from turntrace.records import Identity, Run, Span
 
 _AGENT_NAME = "claude"
+_ENDINGS = ("completed", "failed", "stopped", "killed")
 
 
 class Session:
@@ -217,12 +218,7 @@ class Session:
 
     def _end_subagent(self, frame: Frame, status: str | None, at: int) -> None:
         for agent in self._subagents.values():
-            if agent.task_id == frame.get("task_id") and status in (
-                "completed",
-                "failed",
-                "stopped",
-                "killed",
-            ):
+            if agent.task_id == frame.get("task_id") and status in _ENDINGS:
                 run = agent.run
                 run.end_ns = run.end_ns or at
                 if status == "failed":

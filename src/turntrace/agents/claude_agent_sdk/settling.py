@@ -3,9 +3,9 @@
 import threading
 from time import sleep
 
+from turntrace.adapter import guard
 from turntrace.agents.claude_agent_sdk import totals, transcripts
 from turntrace.agents.claude_agent_sdk.agent import Agent
-from turntrace.diagnostics import guard
 
 # The CLI writes its transcripts a moment late, or never if it is told to keep none.
 _PAUSES = (0.05, 0.05, 0.1, 0.2, 0.6)

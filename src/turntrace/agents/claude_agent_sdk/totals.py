@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
+from typing import Any
 
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, ModelCall
 from turntrace.calls import Iteration, Usage
@@ -95,4 +96,5 @@ def _tokens(usage: Usage) -> Tokens:
 
 def _usage(tokens: Tokens) -> Usage:
     searches = {"web_searches": tokens["web_searches"]} if tokens["web_searches"] else None
-    return Usage(**{name: tokens[name] for name in _BUCKETS | _PARTS}, server_tools=searches)
+    counts: dict[str, Any] = {name: tokens[name] for name in _BUCKETS | _PARTS}
+    return Usage(**counts, server_tools=searches)
