@@ -1,9 +1,11 @@
 """When the worker hands spans on, by a clock that the test moves."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
 
+import turntrace
 from turntrace.pipeline import worker as module
 from turntrace.records import Tool
 
@@ -51,3 +53,16 @@ def test_a_span_waits_for_others_but_no_longer_than_the_flush_interval(monkeypat
     assert not pipeline.unsealed
     assert len(pipeline.longest_waits) > 5
     assert 0.9 < min(pipeline.longest_waits) <= max(pipeline.longest_waits) <= 1.0
+
+
+def test_a_flush_that_runs_out_of_time_says_so_and_the_rest_still_arrives(ask, otlp, send_to):
+    def slowly(record):
+        time.sleep(0.05)
+        return record
+
+    send_to(otlp)
+    turntrace.instrument(redact=slowly, flush_interval=600)
+    for _ in range(5):
+        ask()
+    assert not turntrace.flush(0.01)["otlp"].ok
+    otlp.wait_for(lambda: len(otlp.spans) == 5)

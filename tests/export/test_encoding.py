@@ -7,6 +7,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 import turntrace
 from tests.export.destinations import settings_for, span
 from tests.support.spans import spans_of
+from turntrace.export import encoding
 from turntrace.export.encoding import decode_resource, decode_spans, encode_spans
 from turntrace.finished import FinishedEvent
 
@@ -72,3 +73,18 @@ def test_resource_detectors_run_when_asked_for_and_leave_out_the_command_line(mo
     resource = decode_resource(encode_spans([span()], settings_for()))
     assert "process.pid" in resource
     assert not [key for key in resource if key.startswith("process.command")]
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("abc"), st.sampled_from(["x", "y", ["x"], 1, 1.0, True]))))
+def test_spans_of_one_name_keep_their_own_attributes(each_span_s):
+    encoding._usual.clear()
+    decoded = decode_spans(encode_spans([span("alike", each) for each in each_span_s], settings_for()))
+    assert [repr(sorted(each.attributes.items())) for each in decoded] == [
+        repr(sorted(each.items())) for each in each_span_s
+    ]
+
+
+def test_content_in_utf_8_is_sent_as_text_in_a_batch_of_several_parts():
+    text = "é" * 200_000
+    decoded = decode_spans(encode_spans([span("long", {"a": text.encode()})] * 3, settings_for()))
+    assert [each.attributes for each in decoded] == [{"a": text}] * 3

@@ -78,7 +78,7 @@ class Pipeline:
             self.stages.seal(hurry, exiting)
 
     def wait(self, deadline: float, exiting: bool) -> dict[str, Delivery]:
-        return {} if self._stages is None else self._stages.outlets.wait(deadline, exiting)
+        return self.status() if self._stages is None else self._stages.outlets.wait(deadline, exiting)
 
     def status(self) -> dict[str, Delivery]:
         if self._stages is None:

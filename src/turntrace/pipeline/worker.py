@@ -116,21 +116,24 @@ class Worker:
         timeout = min(timeout, _LONGEST_WAIT)
         deadline = now() + timeout
         self.unflushed = False
-        with self.turn(timeout) as mine:
-            if mine:
+        with self.turn(timeout) as processed:
+            if processed:
                 self._since = None
-                self._process()
+                processed = self._process(math.inf if exiting else deadline)
                 for pipeline in list(self._pipelines):
                     pipeline.seal(hurry=True, exiting=exiting)
+        if not processed:  # The thread does the rest at once.
+            self._since = -math.inf
+            self.wake()
         results: dict[str, Delivery] = {}
         for pipeline in list(self._pipelines):
             results |= pipeline.wait(deadline, exiting)
         # Only now, so that a SIGTERM in the middle of the exit flush still waits for it.
         self.used = self.used and (self.unflushed or not exiting)
-        self.unflushed = self.unflushed or not all(result.ok for result in results.values())
-        if not mine:
+        if not processed:
             for result in results.values():
                 result.error = result.error or "timed out before every span was processed"
+        self.unflushed = self.unflushed or not all(result.ok for result in results.values())
         return results
 
     @contextmanager
@@ -204,7 +207,8 @@ class Worker:
         intervals = [each.settings.flush_interval for each in list(self._pipelines)]
         return min(min(intervals, default=1.0) * 0.95, _LONGEST_WAIT)
 
-    def _process(self) -> None:
+    def _process(self, deadline: float = math.inf) -> bool:
+        """False if time ran out first."""
         self._bytes = 0
         # Only what is queued now, so that a busy app cannot keep a flush here for ever.
         for _ in range(len(self._queue)):
@@ -212,6 +216,9 @@ class Worker:
             self._pipelines[pipeline] = None
             with guard("processing a span"):
                 pipeline.process(item)
+            if self._queue and now() > deadline:
+                return False
+        return True
 
 
 def _discarded(span: Span) -> bool:
