@@ -1,4 +1,4 @@
-"""What encoding and sending cost, and what a hung backend does to the caller and to memory.
+"""What encoding, sending and draining a spool cost, and what a hung backend does to the caller and to memory.
 
 python -m benchmarks.delivery [--seconds 20] [--rate 1000]
 """
@@ -13,8 +13,10 @@ from pathlib import Path
 from examples.scripted_model import ScriptedModel
 from examples.scripted_model.loopback import LoopbackServer
 from tests.support import Launcher
+from turntrace.export import maintenance, spool
 from turntrace.export.encoding import encode_spans
 from turntrace.export.opening import open_destination
+from turntrace.export.senders import folders_of
 from turntrace.finished import FinishedSpan
 from turntrace.settings.load import load_settings
 
@@ -85,6 +87,26 @@ def costs(root):
     print(f"gzip, level 1: {least(lambda: zlib.compress(data, 1)) / 500:.1f} µs a span")
 
 
+def draining(root):
+    print("\n| spool | batches | seconds | CPU seconds, with the receiver's |\n|---|--:|--:|--:|")
+    for batch_bytes in (3_000, 750_000):
+        for share in (0.1, 1):
+            with Sink() as sink:
+                own = {"dir": str(root / f"{batch_bytes}-{share}"), "otlp_endpoint": sink.url}
+                settings = load_settings(own | {"destinations": "otlp"})
+                folder = folders_of(settings.destinations[0], settings.directory)["spans"]
+                fields = {"trace_id": 1, "span_id": 1, "parent_id": 0, "start_ns": 1, "end_ns": 2}
+                span = FinishedSpan(name="chat", attributes={"text": "x" * batch_bytes}, **fields)
+                data = encode_spans([span], settings)
+                count = int(spool.MOST_BYTES * share) // spool.room_for(len(data))
+                for number in range(count):
+                    folder.write(f"{spool.batch_name(folder.stamp_ns(), f'{number:x}', 1, data)}.batch", data)
+                wall, cpu = time.perf_counter(), time.process_time()
+                assert maintenance.drain(settings, timeout=600)["otlp"].sent == count
+                wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            print(f"| {share:.0%} full | {count:,} of {batch_bytes // 1000} KB | {wall:.2f} | {cpu:.2f} |")
+
+
 def under_load(root, seconds, rate):
     print(f"\n{rate} spans a second for {seconds} s, content on\n")
     print("| backend | turn, median ms | turn, p99 ms | peak memory, MB |\n|---|--:|--:|--:|")
@@ -104,6 +126,7 @@ def main():
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
         costs(Path(root))
+        draining(Path(root))
         under_load(Path(root), given.seconds, given.rate)
 
 

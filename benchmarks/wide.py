@@ -71,7 +71,7 @@ def _long_stream(size):
 def _concurrent(size):
     streams, script = 100 * size, Script(words=10, pause=0.035 * size)
     workload = _heavy(
-        "concurrent_streams", options={"streams": streams}, script=script, answers=streams, rounds=1
+        "concurrent_streams", options={"streams": streams}, script=script, answers=streams, rounds=5
     )
     return f"{streams} streams", workload
 
