@@ -6,15 +6,18 @@ It needs npm, and micromamba if the machine's Node is older than 22.19. Nothing'
 """
 
 import functools
+import json
 import os
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 CACHE = Path(__file__).resolve().parents[2] / ".cache/pi"
 PACKAGES = {"pi": "@earendil-works/pi-coding-agent", "omp": "@oh-my-pi/pi-coding-agent", "bun": "bun"}
 BUN = "1.5.0"
+_RELEASES_TO_TRY = 3
 VERSIONS = {
     "oldest": ["pi-0.83.0", "pi-0.85.1", "omp-17.3.5"],
     "pinned": ["pi-1.11.0", "omp-18.2.3"],
@@ -74,15 +77,39 @@ def _node():
 def _npm_install(program):
     name, _, version = program.partition("-")
     folder = CACHE / program
-    done = folder / "package-lock.json"  # npm writes it last.
-    if version == "latest" or not done.exists():
-        options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"]
-        subprocess.run(
-            ["npm", "install", *options, "--prefix", folder, f"{PACKAGES[name]}@{version}"],
-            env=os.environ | {"PATH": f"{_node()}{os.pathsep}{os.environ['PATH']}"},
-            check=True,
-        )
+    if version == "latest":
+        _install_newest(PACKAGES[name], folder)
+    elif not (folder / "package-lock.json").exists():  # npm writes it last.
+        _npm("install", "--prefix", folder, f"{PACKAGES[name]}@{version}")
     return folder / "node_modules"
+
+
+def _install_newest(package, folder):
+    """Oh My Pi pins a dozen packages to its own version, and a registry may not have them all yet."""
+    releases = [each for each in json.loads(_npm("view", package, "versions", "--json")) if "-" not in each]
+    for version in releases[::-1][:_RELEASES_TO_TRY]:
+        try:
+            _npm("install", "--prefix", folder, f"{package}@{version}")
+        except subprocess.CalledProcessError as error:
+            if "ETARGET" not in error.stderr:
+                raise
+            warnings.warn(f"{package} {version} is not tested: a dependency is missing", stacklevel=1)
+        else:
+            return
+    raise RuntimeError(f"the registry lacks dependencies of the newest releases of {package}")
+
+
+def _npm(*arguments):
+    options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"]
+    done = subprocess.run(
+        ["npm", *arguments, *options],
+        env=os.environ | {"PATH": f"{_node()}{os.pathsep}{os.environ['PATH']}"},
+        capture_output=True,
+        text=True,
+    )
+    print(done.stderr, end="", file=sys.stderr)
+    done.check_returncode()
+    return done.stdout
 
 
 if __name__ == "__main__":
