@@ -162,6 +162,33 @@ def test_the_app_keeps_its_wake_up_file_and_a_handler_that_native_code_set(launc
     launch(program(WARM, takes_it), model, otlp)
 
 
+def test_a_signal_that_the_app_has_blocked_waits_for_the_app(launch, model, otlp):
+    waits = """
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+            os.kill(os.getpid(), number)
+            time.sleep(0.1)
+            assert number in signal.sigpending()
+            signal.sigwait([number])
+    """
+    launch(program(WARM, waits), model, otlp)
+
+
+ONE_BY_ONE = "for number in range(3, 256):\n    with suppress(OSError): os.close(number)\nask()"
+
+
+@pytest.mark.parametrize("closes", ["os.closerange(3, 256)", ONE_BY_ONE], ids=["at-once", "one-by-one"])
+def test_a_daemon_that_closes_every_file_gets_no_stray_bytes_in_its_own(launch, model, otlp, closes):
+    handles = "from contextlib import suppress; signal.signal(signal.SIGUSR1, lambda *_: None)"
+    opens_many = """
+        with open("own", "wb") as own:
+            copies = [os.dup(own.fileno()) for _ in range(210)]
+            signal.raise_signal(signal.SIGUSR1)
+        assert os.path.getsize("own") == 0
+    """
+    launch(program(handles, closes, opens_many), model, otlp)
+
+
 def test_an_app_that_only_a_second_sigterm_kills_outlives_the_first(launch, model, otlp):
     once = """
         signal.signal(signal.SIGTERM, lambda *_: signal.signal(signal.SIGTERM, signal.SIG_DFL))

@@ -17,6 +17,7 @@ from turntrace.settings.model import Settings
 
 T = TypeVar("T")
 _THREADS = {"langfuse": 2, "otlp": 1, "telemetry-dev": 1, "exporter": 1}
+_APP_SIGNALS = ("PIPE", "TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "CHLD", "WINCH")
 
 
 class Pool:
@@ -67,7 +68,7 @@ class Pool:
         return True
 
     def _serve(self) -> None:
-        ignore_broken_pipes()
+        leave_signals_to_the_app()
         jobs = self._jobs
         while True:
             with guard("sending"):
@@ -84,10 +85,13 @@ def threads_are_real() -> bool:
     return isinstance(threading.get_ident, BuiltinFunctionType)
 
 
-def ignore_broken_pipes() -> None:
-    """On this thread alone. In an app that has SIGPIPE's default, a backend that hangs up would kill it."""
+def leave_signals_to_the_app() -> None:
+    """Called by each lasting thread of ours, which would otherwise take a signal that the app has blocked.
+
+    And in an app that has SIGPIPE's default, a backend that hangs up would kill it.
+    """
     if threads_are_real() and hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+        signal.pthread_sigmask(signal.SIG_BLOCK, [getattr(signal, f"SIG{name}") for name in _APP_SIGNALS])
 
 
 def threads_for(settings: Settings) -> int:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from turntrace.diagnostics import guard
 from turntrace.export.clock import now
+from turntrace.export.threads import leave_signals_to_the_app
 from turntrace.finished import Delivery
 from turntrace.pipeline.pipeline import Item, Pipeline
 from turntrace.records import Generation, Piece, Span
@@ -93,7 +94,7 @@ class Worker:
             self.drain()
 
     def _start(self) -> None:
-        self._thread = thread = threading.Thread(target=self._run, name="turntrace-worker", daemon=True)
+        self._thread = thread = threading.Thread(target=self._live, name="turntrace-worker", daemon=True)
         # gevent or eventlet has patched threading since. Waiting on a real lock would stop every greenlet.
         if self._kind_of_lock is not threading.Lock:
             self._make_locks()
@@ -171,6 +172,10 @@ class Worker:
             pipeline.reset_in_child()
         self._pipelines = {} if current is None else {current: None}
 
+    def _live(self) -> None:
+        leave_signals_to_the_app()
+        self._run()
+
     def _run(self) -> None:
         """Each batch has a fixed cost, so one is sealed only when its oldest record has waited its time."""
         wake, last_round, last_work, took = self._wake, -math.inf, -math.inf, 0.0
@@ -201,7 +206,7 @@ class Worker:
                 pipeline.seal_if(due)
 
     def _has_work(self) -> bool:
-        return any(each.has_work() for each in list(self._pipelines))
+        return bool(self._queue) or any(each.has_work() for each in list(self._pipelines))
 
     def _interval(self) -> float:
         intervals = [each.settings.flush_interval for each in list(self._pipelines)]

@@ -38,5 +38,6 @@ ADAPTER = Adapter(
         Wrap("_signal:signal", sigterm.replaced),
         Wrap("_signal:getsignal", sigterm.hidden),
         Wrap("signal:set_wakeup_fd", sigterm.lent),
+        Wrap("os:closerange", sigterm.closed),
     ],
 )

@@ -80,6 +80,12 @@ def lent(set_wakeup_fd: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, A
     return -1 if found in _wakeups.ends else found
 
 
+def closed(close_range: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Python would go on writing to the wake-up file's number, whichever of the app's files has it next."""
+    close_range(*args, **kwargs)
+    _listen()
+
+
 def _listen() -> None:
     if _get(SIGTERM) is _handle:
         _wakeups.take()

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
+from turntrace.export.threads import leave_signals_to_the_app
+
 # As it was before `exits` wrapped it. Only the main thread may call it.
 _set_wakeup_fd = import_module("_signal").set_wakeup_fd
 # A daemon closes every file, and then uses the low numbers again.
@@ -32,6 +34,8 @@ class Wakeups:
 
     def hear(self, act: Callable[[bytes], None]) -> None:
         """Have a thread call `act` with the numbers of the signals that arrive."""
+        if not self._is_open():
+            self.take()
         if not self._heard and self._is_open():
             self._heard = True
             arguments = (self.ends[0], act)
@@ -71,6 +75,7 @@ def _keep(earlier: int, unless: tuple[int, ...]) -> None:
 
 
 def _read(end: int, act: Callable[[bytes], None]) -> None:
+    leave_signals_to_the_app()
     with suppress(OSError):
         while numbers := os.read(end, 4096):
             act(numbers)

@@ -16,7 +16,7 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from turntrace.diagnostics import guard, warn_once
-from turntrace.export.threads import ignore_broken_pipes, threads_are_real
+from turntrace.export.threads import leave_signals_to_the_app, threads_are_real
 from turntrace.settings.model import Endpoint
 
 _DEFAULT_INTERVAL = 60.0
@@ -119,7 +119,7 @@ class Sender:
             self._export()
 
     def _run(self) -> None:
-        ignore_broken_pipes()
+        leave_signals_to_the_app()
         interval = _interval()
         waiting: list[threading.Event | None] = []
         while None not in waiting:
