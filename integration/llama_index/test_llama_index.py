@@ -2,16 +2,26 @@
 
 import asyncio
 import gc
+import json
 
 import pytest
 from llama_index.core import Document, PromptTemplate, TreeIndex, get_response_synthesizer
 from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextChatEngine
 from llama_index.core.evaluation import AnswerRelevancyEvaluator
+from llama_index.core.evaluation.multi_modal import (
+    MultiModalFaithfulnessEvaluator,
+    MultiModalRelevancyEvaluator,
+)
 from llama_index.core.extractors import TitleExtractor
 from llama_index.core.memory import Memory, StaticMemoryBlock
 from llama_index.core.postprocessor import LLMRerank
 from llama_index.core.postprocessor.rankGPT_rerank import RankGPTRerank
+from llama_index.core.program import (
+    FunctionCallingProgram,
+    LLMTextCompletionProgram,
+    MultiModalLLMCompletionProgram,
+)
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.tools import QueryEngineTool
 from llama_index.core.workflow import (
@@ -243,7 +253,10 @@ def test_a_synthesizer_on_its_own_is_a_run_whose_prompt_is_the_query(traced, mod
 
 @pytest.mark.parametrize("privacy", ["conversations", "full-debug"])
 def test_documents_sent_outside_any_run_are_no_prompt(traced, model, privacy):
-    model.script = lambda request: Reply('{"city": "Oslo", "degrees": 1}')
+    weather = {"city": "Oslo", "degrees": 1}
+    model.script = lambda request: Reply(
+        json.dumps(weather), tool_calls=[ToolCall("Weather", weather)] if request.tools else []
+    )
 
     async def main():
         llm, notes = chat_model(), Notes()._retrieve(None)
@@ -260,11 +273,28 @@ def test_documents_sent_outside_any_run_are_no_prompt(traced, model, privacy):
         LLMRerank(llm=llm).postprocess_nodes(notes, query_str="Why?")
         RankGPTRerank(llm=llm).postprocess_nodes(notes, query_str="Why?")
         await AnswerRelevancyEvaluator(llm).aevaluate("Why?", DOCUMENT)
+        for evaluator in (MultiModalFaithfulnessEvaluator(llm), MultiModalRelevancyEvaluator(llm)):
+            evaluator.evaluate("Why?", "So.", [DOCUMENT])
+            await evaluator.aevaluate("Why?", "So.", [DOCUMENT])
+        reads = {"output_cls": Weather, "prompt_template_str": "Read {document}"}
+        MultiModalLLMCompletionProgram.from_defaults(multi_modal_llm=llm, **reads)(document=DOCUMENT)
+        for kind in (LLMTextCompletionProgram, FunctionCallingProgram):
+            program = kind.from_defaults(llm=llm, **reads)
+            program(document=DOCUMENT)
+            await program.acall(document=DOCUMENT)
+            assert list(program.stream_call(document=DOCUMENT))
+            assert [each async for each in await program.astream_call(document=DOCUMENT)]
+        template = PromptTemplate("Read {text}")
+        llm.structured_predict(Weather, template, text=DOCUMENT)
+        await llm.astructured_predict(Weather, template, text=DOCUMENT)
+        assert list(llm.stream_structured_predict(Weather, template, text=DOCUMENT))
+        assert [each async for each in await llm.astream_structured_predict(Weather, template, text=DOCUMENT)]
         llm.predict(PromptTemplate("Tell me about {topic}."), topic="zqprompt")
 
     *calls, own = traced(main, privacy)
     assert [span["turntrace.purpose"] for span in calls] == ["documents"] * (len(model.requests) - 1)
     assert {DOCUMENT in everything_in(span) for span in calls} == {privacy == "full-debug"}
+    assert not any(span.parent_id for span in calls)  # An inferred run would take the document as its prompt.
     assert "zqprompt" in everything_in(own)
 
 

@@ -16,7 +16,7 @@ AGENTS: Table = {
         "agents.langgraph",
         ("langgraph.pregel", "langgraph.prebuilt", "langchain", "langchain_core", "deepagents"),
     ),
-    "llama-index": ("agents.llama_index", ("llama_index.core", "workflows")),
+    "llama-index": ("agents.llama_index", ("llama_index.core", "llama_index.llms.openai", "workflows")),
     "mcp": ("agents.mcp", ("mcp",)),
     "openai-agents": ("agents.openai_agents", ("agents",)),
     "pi-rpc": ("agents.pi.rpc", ("pi_agent",)),

@@ -53,7 +53,8 @@ class Loops:
         assert request is not None and reply is not None
         results = _newest_results(request.prompt) if self._waiting and request.prompt else []
         loop = self._continued(call, request, results) if results else None
-        if loop is None and not request.offers_tools:
+        # Work on documents offers a tool only to shape its answer, and has no user's prompt.
+        if loop is None and (not request.offers_tools or call.purpose == "documents"):
             self._export(call)
             return
         run = _open_run(call, request) if loop is None else loop.run

@@ -1,6 +1,6 @@
 """LlamaIndex: agents, workflows, query and chat engines, with their tools, steps and retrievers."""
 
-from turntrace.adapter import Adapter, Patch
+from turntrace.adapter import Adapter, Patch, Wrap
 from turntrace.agents.llama_index import engines, models, templates, workflows
 from turntrace.records import Scope
 
@@ -15,8 +15,23 @@ _CHAT_ENGINES = (
     "multi_modal_condense_plus_context:MultiModalCondensePlusContextChatEngine",
 )
 _PREDICTIONS = ("predict", "apredict", "stream", "astream", "structured_predict", "astructured_predict")
+# OpenAI's models have ways of their own to a structured answer.
+_OPENAI = "llama_index.llms.openai"
+_OPENAI_PREDICTIONS = (
+    "base:OpenAI.structured_predict",
+    "base:OpenAI.astructured_predict",
+    "responses:OpenAIResponses.structured_predict",
+    "responses:OpenAIResponses.astructured_predict",
+)
+_PROGRAMS = ("llm_program:LLMTextCompletionProgram", "function_program:FunctionCallingProgram")
 # These also reach a model past its templates.
 _COMPONENTS = (
+    "evaluation.multi_modal.faithfulness:MultiModalFaithfulnessEvaluator.evaluate",
+    "evaluation.multi_modal.faithfulness:MultiModalFaithfulnessEvaluator.aevaluate",
+    "evaluation.multi_modal.relevancy:MultiModalRelevancyEvaluator.evaluate",
+    "evaluation.multi_modal.relevancy:MultiModalRelevancyEvaluator.aevaluate",
+    "program.multi_modal_llm_program:MultiModalLLMCompletionProgram.__call__",
+    "program.multi_modal_llm_program:MultiModalLLMCompletionProgram.acall",
     "extractors.interface:BaseExtractor.aprocess_nodes",
     "postprocessor.rankGPT_rerank:RankGPTRerank._postprocess_nodes",
     "postprocessor.rankGPT_rerank:RankGPTRerank._apostprocess_nodes",
@@ -77,6 +92,21 @@ ADAPTER = Adapter(
         *(
             Patch(f"{_CORE}.llms.llm:astream_{kind}_response_to_tokens", templates.note_stream)
             for kind in ("chat", "completion")
+        ),
+        *(
+            Patch(f"{_CORE}.program.{program}.{name}", templates.start_template, optional=True)
+            for program in _PROGRAMS
+            for name in ("__call__", "acall", "stream_call")
+        ),
+        *(
+            Wrap(f"{_CORE}.program.{program}.astream_call", templates.stream_structured, optional=True)
+            for program in _PROGRAMS
+        ),
+        Patch(f"{_CORE}.llms.llm:LLM.stream_structured_predict", templates.start_template, optional=True),
+        Wrap(f"{_CORE}.llms.llm:LLM.astream_structured_predict", templates.stream_structured, optional=True),
+        *(
+            Patch(f"{_OPENAI}.{name}", templates.start_template, optional=True)
+            for name in _OPENAI_PREDICTIONS
         ),
         *(Patch(f"{_CORE}.{target}", templates.start_component, optional=True) for target in _COMPONENTS),
         *(

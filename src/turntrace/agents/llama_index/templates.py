@@ -1,12 +1,14 @@
 """LlamaIndex: components that send documents to a model as user text, with no engine around them."""
 
 import re
+from typing import Any
 
-from turntrace.adapter import Call, current, enclosing, follow
+from turntrace.adapter import Call, current, enclosing, follow, guard, recording, start
 from turntrace.records import Run, Scope, Tool
 
-# The template variables that synthesizers, index builders, extractors, rerankers and evaluators fill.
-_DOCUMENTS = re.compile("text|response|answer|schema|history")
+# The template variables that synthesizers, index builders, extractors, rerankers and evaluators fill,
+# and the names that an app's own templates are apt to give a document.
+_DOCUMENTS = re.compile("text|response|answer|schema|history|doc|content|chunk|passage|node")
 _FILLING = object()
 
 
@@ -32,3 +34,16 @@ def note_stream(call: Call) -> None:
     if scope is not None and scope.state is _FILLING:
         name = call.function.__name__.removeprefix("astream_").replace("to_tokens", "gen")
         call.replace(name, follow(scope, call.arg(name)))
+
+
+async def stream_structured(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """Some models send the request as the stream is made, and others as it is read."""
+    call = Call(function, instance, args, kwargs)
+    return _followed(call, await _followed(call, function(*args, **kwargs)))
+
+
+def _followed(call: Call, work: Any) -> Any:
+    with guard("reading a LlamaIndex template's variables"):
+        if recording("llama-index") and (scope := start_template(call)) is not None:
+            return follow(start(scope), work)
+    return work

@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, Patch, enclosing, end
-from turntrace.diagnostics import guard
+from turntrace.adapter import Call, Patch, enclosing, end, guard
 from turntrace.patching.following import wrapper_for
 from turntrace.records import Identity, Run, Scope, Span, Step, Tool
 
