@@ -8,7 +8,7 @@ import turntrace
 from tests.export.destinations import settings_for, span
 from tests.support.spans import spans_of
 from turntrace.export import encoding
-from turntrace.export.encoding import decode_resource, decode_spans, encode_spans
+from turntrace.export.encoding import decode_spans, encode_spans
 from turntrace.finished import FinishedEvent
 
 texts = st.text(max_size=10)
@@ -65,12 +65,12 @@ def test_a_batch_is_an_export_request_with_the_resource_and_scope():
     assert (received.scope, received.scope_version) == ("turntrace", turntrace.__version__)
     wanted = {"service.name": "shop", "team": "a b", "deployment.environment.name": "staging"}
     assert received.resource.items() >= wanted.items()
-    assert decode_resource(data) == received.resource
 
 
 def test_resource_detectors_run_when_asked_for_and_leave_out_the_command_line(monkeypatch):
     monkeypatch.setenv("OTEL_EXPERIMENTAL_RESOURCE_DETECTORS", "process")
-    resource = decode_resource(encode_spans([span()], settings_for()))
+    data = encode_spans([span()], settings_for())
+    resource = next(iter(spans_of(ExportTraceServiceRequest.FromString(data)))).resource
     assert "process.pid" in resource
     assert not [key for key in resource if key.startswith("process.command")]
 

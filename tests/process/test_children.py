@@ -152,3 +152,15 @@ def test_a_fork_waits_for_the_imports_of_another_thread_s_first_call(launch, otl
     """
     launch(forks, otlp, how="enabled")
     assert sorted(span.name for span in otlp.spans) == ["chat child", "chat parent"]
+
+
+def test_a_forked_child_s_detected_resource_is_its_own(launch, model, otlp):
+    forks = """
+        import turntrace
+        ask(str(os.getpid())); turntrace.flush()
+        if os.fork() == 0:
+            ask(str(os.getpid())); os._exit(0)
+        os.wait()
+    """
+    launch(program(forks), model, otlp, env={"OTEL_EXPERIMENTAL_RESOURCE_DETECTORS": "process"})
+    assert [span.name == f"chat {span.resource['process.pid']}" for span in otlp.spans] == [True, True]

@@ -9,7 +9,6 @@ class Peer(NamedTuple):
     scope: str  # The start of its spans' instrumentation scope.
     traces: str
     off_switch: str
-    built_in: bool = False  # Part of an SDK, and silent until the app sets a tracer provider.
 
 
 _DISABLE = "add it to OTEL_PYTHON_DISABLED_INSTRUMENTATIONS, or remove its instrument() call"
@@ -41,7 +40,6 @@ PEERS = (
         "com.anthropic.sdk",
         "its own calls",
         "set ANTHROPIC_OPEN_TELEMETRY=false",
-        built_in=True,
     ),
     Peer(
         "Strands' built-in tracing",
@@ -49,7 +47,6 @@ PEERS = (
         "strands.telemetry",
         "its own agents",
         "set STRANDS_OTEL_DISABLED=true (Strands 1.72 and later)",
-        built_in=True,
     ),
     Peer(
         "ADK's built-in tracing",
@@ -57,7 +54,6 @@ PEERS = (
         "gcp.vertex.agent",
         "its own agents",
         "it has no switch, so point the app's tracer provider elsewhere",
-        built_in=True,
     ),
     Peer(
         "Agent Framework's built-in tracing",
@@ -65,7 +61,6 @@ PEERS = (
         "agent_framework",
         "its own agents",
         "set ENABLE_INSTRUMENTATION=false",
-        built_in=True,
     ),
     Peer(
         "Pydantic AI's built-in tracing",
@@ -73,7 +68,6 @@ PEERS = (
         "pydantic-ai",
         "its own agents",
         "remove its instrument setting",
-        built_in=True,
     ),
 )
 

@@ -3,6 +3,7 @@
 `TracesData` and `LogsData` have the same bytes as the export requests, and two batches joined are one batch.
 """
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from io import BytesIO
@@ -102,12 +103,6 @@ def decode_spans(data: bytes) -> list[FinishedSpan]:
         for scope in group.scope_spans
         for span in scope.spans
     ]
-
-
-def decode_resource(data: bytes) -> Attributes:
-    """The resource of a batch's first span."""
-    groups = TracesData.FromString(data).resource_spans
-    return _read(groups[0].resource.attributes) if groups else {}
 
 
 def encode_logs(logs: Iterable[FinishedLog], settings: Settings) -> bytes:
@@ -246,3 +241,7 @@ def _value(value: Any) -> AttributeValue:
         return [str(_value(item)) for item in value.array_value.values]
     plain = getattr(value, field) if field else ""
     return plain if isinstance(plain, str | int | float) else ""
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_empty_batch.cache_clear)

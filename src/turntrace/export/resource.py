@@ -39,3 +39,7 @@ def _detected() -> Attributes:
         # A command line may hold a prompt or a key.
         if isinstance(value, str | int | float) and not key.startswith(("process.command", "telemetry.sdk."))
     }
+
+
+if hasattr(os, "register_at_fork"):  # Detectors tell of the process.
+    os.register_at_fork(after_in_child=resource_attributes.cache_clear)
