@@ -2,7 +2,7 @@
 
 from turntrace.diagnostics import guard, warn_once
 from turntrace.patching.declare import Adapter, Call, Patch, Wrap
-from turntrace.patching.following import follow
+from turntrace.patching.following import follow, wrapper_for
 from turntrace.pipeline.identity import identity_of
 from turntrace.tracing.activation import Activation, current, enclosing
 from turntrace.tracing.logs import log_event
@@ -31,4 +31,5 @@ __all__ = [
     "start",
     "trace_from",
     "warn_once",
+    "wrapper_for",
 ]

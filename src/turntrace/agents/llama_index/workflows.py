@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, Patch, enclosing, end, guard
-from turntrace.patching.following import wrapper_for
+from turntrace.adapter import Call, Patch, enclosing, end, guard, wrapper_for
 from turntrace.records import Identity, Run, Scope, Span, Step, Tool
 
 _PROMPT_FIELDS = ("user_msg", "query", "question", "prompt", "message", "input", "topic")
