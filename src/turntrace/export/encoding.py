@@ -5,8 +5,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from io import BytesIO
+from functools import cache, lru_cache
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
@@ -33,7 +32,7 @@ class SpanBatch:
     def __init__(self, settings: Settings) -> None:
         self.count = 0
         self._settings = settings
-        self._written = BytesIO()
+        self._parts: list[bytes] = []
         self._open: Any = None
         self._spans: Any = None
         self._open_bytes = 0
@@ -50,6 +49,7 @@ class SpanBatch:
         self._open_bytes += size
         # Protobuf copies all that it holds, and new pages of memory for that cost more than the encoding.
         if self._open_bytes > _PART_BYTES:
+            _keep_freed_pages()
             self._close_part()
         return size
 
@@ -57,12 +57,12 @@ class SpanBatch:
         """The batch and its number of spans. The next span begins another."""
         if self._open is not None:
             self._close_part()
-        taken = self._written.getvalue(), self.count
-        self._written, self.count = BytesIO(), 0
+        taken = b"".join(self._parts), self.count
+        self._parts, self.count = [], 0
         return taken
 
     def _close_part(self) -> None:
-        self._written.write(self._open.SerializeToString())
+        self._parts.append(self._open.SerializeToString())
         self._open, self._spans, self._open_bytes = None, None, 0
 
 
@@ -71,6 +71,12 @@ def encode_spans(spans: Iterable[FinishedSpan], settings: Settings) -> bytes:
     for span in spans:
         batch.add(span)
     return batch.take()[0]
+
+
+@cache
+def _keep_freed_pages() -> None:
+    """glibc keeps up to twice the largest block ever freed. With less, each large batch needs new pages."""
+    bytes(2 << 20)
 
 
 @lru_cache(maxsize=4)
