@@ -72,7 +72,8 @@ def test_one_of_several_other_processes_counts_it(server, done, launch, otlp):
         responses = resource_for(RESPONSES, server)
         responses.create(**RESPONSES.request, background=True)
         assert len(captured.spans) == 1
-        fetch = ["-c", f"import urllib3; urllib3.request('GET', '{server.url}/v1/responses/{done['id']}')"]
+        url = f"{server.url}/v1/responses/{done['id']}"
+        fetch = ["-c", f"import urllib3; urllib3.PoolManager().request('GET', '{url}')"]
         for process in [launch.start(fetch, otlp, how="enabled") for _ in range(2)]:
             launch.finish(process)
         responses.retrieve(done["id"])
