@@ -36,8 +36,7 @@ def _pipeline_for_now() -> Iterator[Pipeline]:
     """Only a traced call fixes the settings, as the app may have yet to load its `.env`."""
     early, pipeline = state.pipeline is None, runtime.pipeline()
     yield pipeline
-    in_use = runtime.open_spans or pipeline.settings.metrics  # Metrics have a thread, and running totals.
-    if early and not in_use and all(each == Delivery() for each in pipeline.status().values()):
+    if early and not runtime.open_spans and all(each == Delivery() for each in pipeline.status().values()):
         state.pipeline = None
 
 

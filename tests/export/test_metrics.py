@@ -254,3 +254,18 @@ def test_a_traced_program_and_its_forked_child_each_send_their_own_totals(launch
     totals = {each.sum.data_points[0].as_double for each in receiver.metrics if each.name == "turntrace.cost"}
     assert totals == ({1.0, 10.0, 3.0} if hasattr(os, "fork") else {1.0, 3.0})
     assert "turntrace:" not in result.stderr
+
+
+@pytest.mark.parametrize("early", ["status", "flush"])
+def test_metrics_fix_no_settings_before_the_first_traced_call(launch, receiver, early):
+    program = f"""
+        import os, turntrace
+        turntrace.{early}()
+        os.environ["TURNTRACE_SESSION_ID"] = "set-later"
+        turntrace.record_usage(model="private", cost=1.0)
+    """
+    result = launch(program, receiver, how="enabled", env={"OTEL_METRICS_EXPORTER": "otlp"})
+    assert receiver.one().attributes["session.id"] == "set-later"
+    assert [each.name for each in receiver.metrics].count("turntrace.export.sent") == 1
+    assert points(receiver, "turntrace.cost")[0][1].as_double == 1.0
+    assert "turntrace:" not in result.stderr

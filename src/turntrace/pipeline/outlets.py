@@ -20,6 +20,7 @@ from turntrace.settings.model import Settings
 
 if TYPE_CHECKING:
     from turntrace.export.app import AppDestination
+    from turntrace.export.metrics import Metrics
 
 _TAKE_SCORES = ("langfuse", "memory")
 
@@ -41,12 +42,14 @@ class Outlets:
                     app if app and each.kind == "app" else open_destination(each, settings)
                 )
         self._exports = [(each, guard(f"exporting to {each.settings.name}")) for each in self.destinations]
-        self._metrics = None
+        self._metrics: Metrics | None = None
+        self._start_metrics: type[Metrics] | None = None
         if settings.metrics is not None:
-            with guard("starting metrics"):
-                from turntrace.export.metrics import Metrics
+            # Imported now, as the first span may come at exit. Until it does, the settings may change.
+            with guard("loading metrics"):
+                from turntrace.export import metrics
 
-                self._metrics = Metrics(settings, self.status)
+                self._start_metrics = metrics.Metrics
 
     def span(self, record: Span) -> None:
         if self._app is not None and record.live is None:
@@ -68,6 +71,10 @@ class Outlets:
         scored = scores.count(record, run) if self.settings.scores else None
         if scored:
             span.attributes |= {f"turntrace.score.{name}": value for name, value in scored.items()}
+        if (start := self._start_metrics) is not None:
+            with guard("starting metrics"):
+                self._start_metrics = None
+                self._metrics = start(self.settings, self.status)
         if self._metrics is not None:
             with guard("recording metrics"):
                 self._metrics.record(span)
