@@ -3,6 +3,7 @@
 Each command runs as a new process, with its bytecode cached, and the best of three runs is given.
 """
 
+import argparse
 import os
 import random
 import subprocess
@@ -110,7 +111,9 @@ def measure(command, env):
 
 
 def main():
-    sizes = [int(each) for each in sys.argv[1:]] or SIZES
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("spans", nargs="*", type=int, default=SIZES)
+    sizes = parser.parse_args().spans
     print("| Spans | Written by | Command | Seconds | CPU | Peak MB | Goal |\n|--:|---|---|--:|--:|--:|---|")
     for spans, many in [(sizes[0], True), *((size, False) for size in sizes)]:
         with tempfile.TemporaryDirectory() as scratch:

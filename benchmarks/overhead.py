@@ -140,7 +140,7 @@ def main():
     parser = command.parser_for(__doc__, names, list(SUBJECTS))
     options = parser.parse_args()
     names = command.chosen(parser, options, names)
-    workloads = [command.with_rounds(WORKLOADS[name], options) for name in names if name != "pth"]
+    workloads = [command.with_options(WORKLOADS[name], options) for name in names if name != "pth"]
     server = Server()
     if options.profile:
         command.print_profiles(server, workloads, options)

@@ -165,7 +165,7 @@ def main():
         for size in (options.scale, options.scale * 10):
             words, workload = CASES[case](size)
             sizes.append(words)
-            workloads.append(command.with_rounds(replace(workload, name=f"{case} ({words})"), options))
+            workloads.append(command.with_options(replace(workload, name=f"{case} ({words})"), options))
         if options.profile:
             command.print_profiles(server, workloads[1:], options)
             continue

@@ -33,6 +33,7 @@ def parser_for(description, names, subjects):
     add("-r", "--repeats", type=positive, default=1, help="sets of processes, of which the median is taken")
     add("--rounds", type=positive, help="turns for each process; few make a smoke test, not a measurement")
     add("--pace", type=positive, default=1, help="multiply the operations in a turn, and so their rate")
+    add("--flush-interval", type=positive, metavar="SECONDS", help="turntrace's, in place of its default")
     add("--profile", action="store_true", help="profile turntrace, worker included, instead of measuring")
     add("--markdown", type=Path, metavar="FILE", help="also write the tables here")
     add("--json", type=Path, metavar="FILE", help="write every figure here")
@@ -52,7 +53,10 @@ def chosen(parser, options, names):
     return [name for name in names if any(fnmatch(name, pattern) for pattern in options.workloads)]
 
 
-def with_rounds(workload, options):
+def with_options(workload, options):
+    if options.flush_interval:
+        interval = {"TURNTRACE_FLUSH_INTERVAL": str(options.flush_interval)}
+        workload = replace(workload, settings={**workload.settings, **interval})
     return replace(workload, rounds=options.rounds or workload.rounds, turn=workload.turn * options.pace)
 
 
