@@ -4,12 +4,12 @@ import random
 import re
 from collections.abc import Mapping
 from contextvars import ContextVar
-from time import time_ns
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from turntrace.calls import AttributeValue, Reply, Request
+from turntrace.clock import now_ns, wall_offset_ns
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
 Purpose = Literal["compaction", "branch_summary", "title", "tool", "documents"]
@@ -59,6 +59,7 @@ class Trace(Struct, kw_only=True, eq=False):
     under_tool: bool = False  # That parent is a tool of ours, or inside one.
     inherited: Identity | None = None  # From baggage or Langfuse's propagated attributes.
     otel_context: Any = None
+    wall_offset_ns: int = field(default_factory=wall_offset_ns)  # Added to its records' times on export.
 
 
 class Event(Struct):
@@ -114,7 +115,7 @@ class Span(Struct, kw_only=True, eq=False):
     ) -> None:
         if self.events is None:
             self.events = []
-        self.events.append(Event(name, time_ns(), attributes or {}, content))
+        self.events.append(Event(name, now_ns(), attributes or {}, content))
 
 
 class Tally(Struct):

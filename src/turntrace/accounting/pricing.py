@@ -7,6 +7,7 @@ from turntrace.accounting import providers
 from turntrace.accounting.costs import Cost, Unpriced, add_fees, add_tokens, rates_for
 from turntrace.accounting.tariffs import STANDARD, Rates, Tariff
 from turntrace.calls import Iteration, Reply, Request, Usage
+from turntrace.clock import wall_offset_ns
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
 
@@ -58,7 +59,7 @@ class Pricer:
         route = providers.route(generation.host, generation.path)
         key = (served, asked, tier, generation.host, route, generation.provider, generation.api)
         # Prices change on the minute at the finest.
-        minute = generation.start_ns // 60_000_000_000
+        minute = (generation.start_ns + wall_offset_ns()) // 60_000_000_000
         known = self._known.get(key)
         if known is not None and known[0] == minute:
             return known[2]

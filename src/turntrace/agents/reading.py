@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from itertools import takewhile
-from time import time_ns
 from typing import Any
 
 from turntrace.calls import Reply, Usage
+from turntrace.clock import now_ns
 from turntrace.records import Generation
 
 
@@ -42,9 +42,9 @@ def reply_to_fill(generation: Generation) -> Reply | None:
 
 
 def note_chunk(reply: Reply, has_content: object) -> None:
-    reply.first_chunk_ns = reply.first_chunk_ns or time_ns()
+    reply.first_chunk_ns = reply.first_chunk_ns or now_ns()
     if has_content and not reply.first_content_ns:
-        reply.first_content_ns = time_ns()
+        reply.first_content_ns = now_ns()
 
 
 def usage_of(given: int, output: int, read: int = 0, written: int = 0, reasoning: int = 0) -> Usage | None:

@@ -8,7 +8,7 @@ import msgspec
 
 from turntrace.calls import AttributeValue
 from turntrace.finished import Attributes, FinishedEvent, FinishedSpan
-from turntrace.records import Event, Generation, Identity, Run, Span, Step, Tool
+from turntrace.records import Event, Generation, Identity, Run, Span, Step, Tool, Trace
 from turntrace.settings.model import Settings
 
 _STEP_OPERATIONS = {"chain": "invoke_workflow", "retriever": "retrieval"}
@@ -68,11 +68,11 @@ class Describer:
             trace_id=trace.id,
             span_id=record.span_id,
             parent_id=trace.parent_id if parent is None else parent.span_id,
-            start_ns=record.start_ns,
-            end_ns=max(record.start_ns, record.end_ns),
+            start_ns=record.start_ns + trace.wall_offset_ns,
+            end_ns=max(record.start_ns, record.end_ns) + trace.wall_offset_ns,
             attributes=attributes,
             kind="client" if isinstance(record, Generation) else "internal",
-            events=[*map(self._event, record.events)] if record.events else [],
+            events=[self._event(each, trace) for each in record.events] if record.events else [],
             failed=failed,
             status_message=error_type,
             is_local_root=parent is None,
@@ -97,8 +97,10 @@ class Describer:
         self._last = (identity, attributes)
         return attributes
 
-    def _event(self, event: Event) -> FinishedEvent:
-        return FinishedEvent(event.name, event.time_ns, self._labelled(event.attributes))
+    def _event(self, event: Event, trace: Trace) -> FinishedEvent:
+        return FinishedEvent(
+            event.name, event.time_ns + trace.wall_offset_ns, self._labelled(event.attributes)
+        )
 
     def _generation(self, record: Generation, attributes: Attributes) -> str:
         request, reply, label = record.request, record.reply, self._label
@@ -129,7 +131,8 @@ class Describer:
                 attributes["gen_ai.response.time_to_first_chunk"] = _seconds(record, reply.first_chunk_ns)
             if reply.first_content_ns:
                 attributes["turntrace.time_to_first_token"] = _seconds(record, reply.first_content_ns)
-                attributes["langfuse.observation.completion_start_time"] = _iso(reply.first_content_ns)
+                wall_ns = reply.first_content_ns + record.trace.wall_offset_ns
+                attributes["langfuse.observation.completion_start_time"] = _iso(wall_ns)
         return name
 
     def _usual_of_call(

@@ -34,7 +34,8 @@ _matched: WeakSet[Any] = WeakSet()
 
 def rivals_of(generation: Generation) -> list[Any]:
     """Those of the spans that were open as `generation` began which record it, with its usage."""
-    inside = generation.parent.start_ns if generation.parent and generation.under_tool else 0
+    parent = generation.parent
+    inside = parent.start_ns + parent.trace.wall_offset_ns if parent and generation.under_tool else 0
     rivals = [
         span
         for span in generation.sightings

@@ -40,7 +40,7 @@ class AppDestination(ImmediateDestination):
             operation + record.name,
             context if parent is None else trace.set_span_in_context(parent.live, context),
             trace.SpanKind.CLIENT if isinstance(record, Generation) else trace.SpanKind.INTERNAL,
-            start_time=record.start_ns,
+            start_time=record.start_ns + record.trace.wall_offset_ns,
         )
         ids = record.live.get_span_context()
         above = record.trace.parent_id if parent is None else parent.span_id

@@ -44,7 +44,8 @@ def started(generation: Generation, request: Request, reply: Reply) -> None:
     start, fetch = _paths(generation, reply.id)
     _write(start, _Note(request.model, request.parameters))
     result = _read(fetch)  # There is one if the app left this stream open, and fetched the rest.
-    if result is not None and result.fetched_ns >= generation.start_ns and _remove(start):
+    started_ns = generation.start_ns + generation.trace.wall_offset_ns
+    if result is not None and result.fetched_ns >= started_ns and _remove(start):
         reply.usage, reply.cost, reply.service_tier = result.usage, result.cost, result.service_tier
         _remove(fetch)
 
@@ -55,7 +56,8 @@ def fetched(generation: Generation, reply: Reply) -> None:
     if not (reply.finish_reasons and reply.usage and reply.id):
         return
     start, fetch = _paths(generation, reply.id)
-    _write(fetch, _Note(None, {}, generation.end_ns, reply.usage, reply.cost, reply.service_tier))
+    fetched_ns = generation.end_ns + generation.trace.wall_offset_ns
+    _write(fetch, _Note(None, {}, fetched_ns, reply.usage, reply.cost, reply.service_tier))
     if (asked := _read(start)) is not None and _remove(start):
         generation.request, generation.silent = Request(model=asked.model, parameters=asked.parameters), False
         generation.note("turntrace.background", "fetched")

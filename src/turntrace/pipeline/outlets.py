@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from turntrace.accounting import Accountant
 from turntrace.attributes.spans import Describer
+from turntrace.clock import wall_offset_ns
 from turntrace.coexistence.rivals import counted_once, rivals_of
 from turntrace.diagnostics import guard
 from turntrace.export.clock import now
@@ -119,7 +120,7 @@ class Outlets:
             identity = context.over(own) if context else own
         log = FinishedLog(
             name=event.name,
-            time_ns=event.time_ns,
+            time_ns=event.time_ns + (span.trace.wall_offset_ns if span else wall_offset_ns()),
             severity=severity,
             attributes=self._describer.shared(identity) | event.attributes,
             trace_id=span.trace.id if span else 0,

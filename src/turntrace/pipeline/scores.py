@@ -36,7 +36,7 @@ def _of_prompt(tally: Tally) -> dict[str, bool | float]:
 def score_of(span: Span, name: str, value: bool | float) -> Score:
     return Score(
         id=f"{span.trace.id:032x}-{span.span_id:016x}-{name}",
-        time_ns=span.end_ns,
+        time_ns=span.end_ns + span.trace.wall_offset_ns,
         name=name,
         value=value,
         trace_id=span.trace.id,

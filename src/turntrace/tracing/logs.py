@@ -1,9 +1,9 @@
 """Session, model-switch, compaction, retry and similar events."""
 
-from time import time_ns
 from typing import Literal
 
 from turntrace.calls import AttributeValue
+from turntrace.clock import now_ns
 from turntrace.pipeline.pipeline import Log
 from turntrace.pipeline.worker import worker
 from turntrace.records import CONTEXT, Event, Span
@@ -22,6 +22,6 @@ def log_event(
     """Record an event on `span` if that is open, and as an OTLP log either way."""
     if span is not None and not span.ended:
         span.add_event(name, attributes, content)
-    event = Event(name, time_ns(), attributes or {}, content)
+    event = Event(name, now_ns(), attributes or {}, content)
     pipeline = runtime.pipeline() if span is None else span.pipeline
     worker.submit(pipeline, Log(event, severity, span, session_id, CONTEXT.get()))

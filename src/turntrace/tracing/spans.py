@@ -1,12 +1,12 @@
 """Opening and ending records on the caller's thread: an id, clock readings and a place in the tree."""
 
 import sys
-from time import time_ns
 from typing import Any, TypeVar
 
 from opentelemetry import context as otel
 
 from turntrace import state
+from turntrace.clock import now_ns
 from turntrace.coexistence import sightings
 from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
@@ -60,7 +60,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
         parent, purpose, elsewhere = _place(parent, is_call)
 
     span.span_id = ids.getrandbits(64)
-    span.start_ns = span.start_ns or time_ns()
+    span.start_ns = span.start_ns or now_ns()
     if parent is None:
         span.trace, span.pipeline = trace or elsewhere or origin.new_trace(), runtime.pipeline()
         span.under_tool = span.trace.under_tool
@@ -113,7 +113,7 @@ def end(span: Span, error: BaseException | None = None) -> None:
     if runtime.open_spans.pop(span, True):
         return  # Ended already, or inherited through a fork and so the parent's to end.
     span.ended, span.state = True, None
-    span.end_ns = span.end_ns or time_ns()
+    span.end_ns = span.end_ns or now_ns()
     if span.run is not None:
         span.run.open.pop(span, None)
     if type(span) is Scope:
@@ -144,7 +144,7 @@ def receive(generation: Generation, chunk: bytes) -> None:
     if generation.ended or generation.silent:
         return
     chunks = generation.chunks
-    generation.times.append(time_ns())
+    generation.times.append(now_ns())
     chunks.append(chunk)
     if len(chunks) >= _CHUNKS_IN_A_PIECE or len(chunk) >= _LARGE_CHUNK:
         piece = Piece(generation, chunks, generation.times)

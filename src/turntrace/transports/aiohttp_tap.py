@@ -2,10 +2,10 @@
 
 import json
 from functools import partial
-from time import time_ns
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, end
+from turntrace.clock import now_ns
 from turntrace.diagnostics import guard
 from turntrace.records import Generation
 from turntrace.tracing.spans import abandon, receive
@@ -90,7 +90,7 @@ async def _watched_wait(waiting: Any, generation: Generation) -> None:
         raise
     finally:
         # A cancelled read leaves the reply open, and the app may go on with it.
-        generation.idle, generation.last_read_ns = True, time_ns()
+        generation.idle, generation.last_read_ns = True, now_ns()
 
 
 def _release(release: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

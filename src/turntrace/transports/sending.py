@@ -4,12 +4,12 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import lru_cache
-from time import time_ns
 from typing import Any
 from urllib.parse import unquote
 
 from turntrace.adapter import current, discard, end, recording, start
 from turntrace.calls import Reply, Request, Usage
+from turntrace.clock import now_ns
 from turntrace.records import Generation
 from turntrace.tracing.spans import abandon, receive
 from turntrace.transports.retries import ATTEMPTS
@@ -67,7 +67,7 @@ class Send:
             discard(generation)  # If it is followed, that request is the call.
         elif status >= 400 and self._attempts and (refusal := self._attempts.hold(generation, None)):
             generation = refusal
-        generation.status_code, generation.idle, generation.last_read_ns = status, True, time_ns()
+        generation.status_code, generation.idle, generation.last_read_ns = status, True, now_ns()
         if generation.api.startswith(_TYPED_REPLIES):
             generation.content_type = headers.get("content-type", "")
         if generation.api == "bedrock.invoke":

@@ -3,13 +3,13 @@
 import weakref
 from collections import deque
 from contextlib import suppress
-from time import time_ns
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from turntrace.adapter import Adapter, Wrap, end, recording, start
+from turntrace.clock import now_ns
 from turntrace.diagnostics import guard
 from turntrace.records import Generation
 from turntrace.tracing.spans import abandon, receive
@@ -50,7 +50,7 @@ class _Lanes:
         """A read that is cancelled or times out leaves the connection open, and its calls with it."""
         closed = any(kind.__name__ == "ConnectionClosed" for kind in type(error).__mro__)
         for generation in self._open():
-            generation.last_read_ns = time_ns()
+            generation.last_read_ns = now_ns()
             if closed:
                 end(generation, error)
 
@@ -96,7 +96,7 @@ def _begin(connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
             request_body=data,
             status_code=101,
             idle=True,
-            last_read_ns=time_ns(),
+            last_read_ns=now_ns(),
         )
         lanes.add(envelope.stream_id, start(generation))
 

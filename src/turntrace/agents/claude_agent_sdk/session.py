@@ -1,11 +1,10 @@
 """One CLI process: which prompt or subagent each frame belongs to, and when a prompt is over."""
 
-from time import time_ns
-
 from turntrace.adapter import discard, log_event, start
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, Launch, ModelCall, text_of
 from turntrace.agents.claude_agent_sdk.settling import settle
 from turntrace.agents.claude_agent_sdk.totals import Meter
+from turntrace.clock import now_ns
 from turntrace.messages import Message, Summary
 from turntrace.records import Identity, Run, Span
 
@@ -48,7 +47,7 @@ class Session:
                 tool.outcome = "cancelled"
 
     def take(self, frame: Frame) -> None:
-        kind, at = frame.get("type"), time_ns()
+        kind, at = frame.get("type"), now_ns()
         if kind == "system":
             self._system(frame, at)
         elif kind == "result":
@@ -84,10 +83,10 @@ class Session:
         # Older CLIs send no frames for a subagent in the background.
         agent = [self._main, *self._running()][-1]
         name = f"mcp__{request['server_name']}__{params['name']}"
-        return agent.tool(call_id, name, params.get("arguments"), time_ns())
+        return agent.tool(call_id, name, params.get("arguments"), now_ns())
 
     def close(self, failure: Exception | None = None) -> None:
-        at = time_ns()
+        at = now_ns()
         working = [self._main] if self._main and self._in_turn else []
         for agent in (*working, *self._queued, *self._running()):
             agent.run.end_ns, agent.run.outcome = at, "cancelled"

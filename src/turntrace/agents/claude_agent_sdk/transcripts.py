@@ -25,7 +25,7 @@ def replay(agent: Agent, session_id: str) -> bool:
 def _tell(agent: Agent, entry: Frame) -> Frame | None:
     if entry.get("type") not in ("assistant", "user"):
         return None
-    at = int(datetime.fromisoformat(entry["timestamp"]).timestamp() * 1e9)
+    at = int(datetime.fromisoformat(entry["timestamp"]).timestamp() * 1e9) - agent.run.trace.wall_offset_ns
     # A subagent that is resumed or forked begins with messages that were counted before.
     if at < agent.run.start_ns:
         return None

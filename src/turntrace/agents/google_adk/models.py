@@ -1,7 +1,6 @@
 """Google ADK: calls to models that no transport sees, and what ADK sends in another's role."""
 
 import json
-from time import time_ns
 from typing import Any
 
 import msgspec
@@ -9,6 +8,7 @@ import msgspec
 from turntrace.adapter import Call, capturing, enclosing
 from turntrace.agents.reading import note_chunk, reply_to_fill
 from turntrace.calls import Reply, Request, RequestedTool
+from turntrace.clock import now_ns
 from turntrace.messages import Message, Prompt
 from turntrace.records import Generation, Run
 
@@ -45,7 +45,7 @@ def read_response(generation: Generation, response: Any) -> None:
         note_chunk(reply, any(part.text or part.function_call for part in parts))
         return
     # ADK runs the tools before it reads on, and their time is not the model's.
-    reply.complete, generation.end_ns = True, time_ns()
+    reply.complete, generation.end_ns = True, now_ns()
     reply.model, reply.error_type = response.model_version, response.error_code
     reply.error_text = response.error_message
     calls = (part.function_call for part in parts if part.function_call)

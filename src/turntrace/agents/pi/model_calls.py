@@ -42,7 +42,7 @@ class ModelCalls:
 
     def open(self, message: Json) -> replies.Stream:
         session = self._session
-        start_ns = replies.nanoseconds(message.get("timestamp") or 0) or self._expected_ns or session.now
+        start_ns = replies.timestamp_ns(message) or self._expected_ns or session.now
         if self._stream is not None:
             if self._stream.generation.start_ns == start_ns:
                 return self._stream
@@ -66,10 +66,10 @@ class ModelCalls:
             return False
         self._seen.append(key)
         if session.run is None:
-            session.begin(replies.nanoseconds(message.get("timestamp") or 0) or session.now)
+            session.begin(replies.timestamp_ns(message) or session.now)
         stream = self._stream or self.open(message)
         generation = stream.generation
-        generation.start_ns = replies.nanoseconds(message.get("timestamp") or 0) or generation.start_ns
+        generation.start_ns = replies.timestamp_ns(message) or generation.start_ns
         generation.end_ns = session.now
         self._describe(generation, message)
         if session.aborted and message.get("stopReason") == "error":

@@ -5,17 +5,17 @@ Events may be missing, repeated or late. Each span still ends once, and nothing 
 
 from collections import deque
 from collections.abc import Callable
-from time import time_ns
 from typing import Any, Literal
 
 from turntrace.adapter import capturing, discard, end, log_event, start
 from turntrace.agents.pi.content import Json, Transcript, is_from_user, text_of, value_of
 from turntrace.agents.pi.handover import announce_child
 from turntrace.agents.pi.model_calls import ModelCalls
-from turntrace.agents.pi.replies import error_type_of, nanoseconds
+from turntrace.agents.pi.replies import error_type_of, timestamp_ns
 from turntrace.agents.pi.summaries import Summaries
 from turntrace.agents.pi.tools import Tools
 from turntrace.calls import AttributeValue
+from turntrace.clock import from_wall, now_ns
 from turntrace.privacy import snapshot
 from turntrace.records import Generation, Identity, Run, Span
 from turntrace.tracing import origin
@@ -63,7 +63,7 @@ class Reducer:
 
     def feed(self, event: Json, at_ns: int = 0) -> None:
         if (handler := _HANDLERS.get(event.get("type", ""))) is not None:
-            self.now = at_ns or time_ns()
+            self.now = from_wall(at_ns) or now_ns()
             handler(self, event)
 
     def new_run(self, resumed: bool = False) -> Run:
@@ -119,7 +119,7 @@ class Reducer:
 
     def interrupt(self, cause: Cause) -> None:
         """End whatever is still going on."""
-        self.now = self.now or time_ns()
+        self.now = self.now or now_ns()
         run = self.run
         if run is None:
             self.summaries.abandon(cause)
@@ -220,7 +220,8 @@ class Reducer:
             return
         last = (event.get("messages") or [{}])[-1]
         if last.get("role") == "assistant" and last.get("timestamp"):
-            latest = (self._answer or {}).get("timestamp") or run.start_ns // 10**6
+            started_ms = (run.start_ns + run.trace.wall_offset_ns) // 10**6
+            latest = (self._answer or {}).get("timestamp") or started_ms
             if last["timestamp"] < latest:
                 return  # It belongs to an earlier pass or prompt.
         if event.get("willContinue") or event.get("willRetry") or event.get("isTerminal") is False:
@@ -260,7 +261,7 @@ class Reducer:
             self._queued.remove(queued)
         kind = "steering" if message.get("steering") else queued and queued[1]
         stop = (self._answer or {}).get("stopReason")
-        written_ns = nanoseconds(message.get("timestamp") or 0)
+        written_ns = timestamp_ns(message)
         # The loop started again for a message that was written after the last answer.
         fresh = self._restarted and stop in ("stop", "aborted") and written_ns > self._answered_ns - 10**6
         run = self.run

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from turntrace.agents.pi.content import Json, blocks_of, parts_of
 from turntrace.calls import AttributeValue, Reply, Request, RequestedTool, Usage
+from turntrace.clock import from_wall
 from turntrace.messages import Message
 from turntrace.records import Generation
 
@@ -25,6 +26,11 @@ _PARAMETERS = {
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "max_tokens"),
 }
 _MOST_EVENT_TYPES = 32
+
+
+def timestamp_ns(message: Json) -> int:
+    """Return when `message` was written, by the clock of records, or 0 if it does not say."""
+    return from_wall(nanoseconds(message.get("timestamp") or 0))
 
 
 def nanoseconds(milliseconds: float) -> int:

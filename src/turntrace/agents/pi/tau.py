@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import AsyncIterator
-from time import time_ns
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -26,6 +25,7 @@ from turntrace.agents.pi.reducer import Reducer
 from turntrace.agents.pi.replies import Stream
 from turntrace.agents.pi.sessions import count_prompts
 from turntrace.calls import Request
+from turntrace.clock import now_ns
 from turntrace.records import CONTEXT, Generation, Identity, Purpose, Run, Scope
 from turntrace.transports.retries import Attempts
 
@@ -56,7 +56,7 @@ def _reducer(session: Any) -> Reducer:
 
 
 def _new_run(reducer: Reducer, resumed: bool) -> Run:
-    reducer.now = time_ns()
+    reducer.now = now_ns()
     run = reducer.new_run(resumed)
     run.state = reducer
     return run
@@ -91,7 +91,7 @@ def _event(run: Run, event: Any) -> None:
 
 
 def _settle(run: Run, result: object) -> None:
-    run.state.now = time_ns()
+    run.state.now = now_ns()
     run.state.settle()
 
 
@@ -112,7 +112,7 @@ def _model_event(generation: Generation, event: Any) -> None:
     stream, call = generation.state
     if event.type == "message_update":
         update = event.assistant_message_event
-        stream.update(update.type, bool(getattr(update, "delta", None)), time_ns())
+        stream.update(update.type, bool(getattr(update, "delta", None)), now_ns())
     elif generation.silent:
         for tapped in list(generation.run.open if generation.run else ()):
             if isinstance(tapped, Generation) and not tapped.fallback and tapped.parent is generation.parent:
