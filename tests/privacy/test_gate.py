@@ -41,6 +41,16 @@ def test_a_key_put_in_the_environment_later_is_masked_in_resent_history(bench, m
     assert key not in gate.call(message)
 
 
+def test_a_rotated_key_is_masked_and_so_is_the_one_it_replaced(bench, monkeypatch):
+    old, new, newest = (f"plain-words-{number}" for number in range(3))
+    monkeypatch.setenv("SHOP_API_KEY", old)
+    gate = bench()
+    monkeypatch.setenv("SHOP_API_KEY", new)
+    assert "[REDACTED] and [REDACTED]" in gate.call(Message("user", [Text(f"{old} and {new}")]))
+    monkeypatch.setenv("SHOP_API_KEY", newest)
+    assert gate.gate.label(f"{old} {new} {newest}") == "[REDACTED] [REDACTED] [REDACTED]"
+
+
 @pytest.mark.internal_errors
 def test_content_is_dropped_if_masking_fails(bench, monkeypatch):
     gate = bench()

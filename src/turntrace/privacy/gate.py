@@ -33,8 +33,8 @@ class Gate:
         self._remembered = lru_cache(maxsize=2048)(self._label)
         self._hashed = lru_cache(maxsize=8)(paths.hashed_text)
         self._shapes_for = lru_cache(maxsize=64)(self._shapes)
+        self._environment = dict(_raw_environment())
         self._masker = Masker(settings.credentials | environment_secrets())
-        self._variables = len(os.environ)
         self._record: Span | None = None
         self._made: dict[policy.Kinds, Content] = {}
         self._hook = self._source = None
@@ -49,6 +49,7 @@ class Gate:
 
     def label(self, text: str) -> str:
         """Make a name or id safe to send. Different ones stay different, even when cut."""
+        self._notice_new_secrets()
         return self._remembered(text) if len(text) <= _LONGEST_REMEMBERED else self._label(text)
 
     def release(
@@ -120,6 +121,7 @@ class Gate:
         return f"{masked[: LABEL_LENGTH - 15]}...{digest(whole.encode(errors='replace'))}"
 
     def _text(self, text: str, allowed: policy.Kinds) -> str:
+        self._notice_new_secrets()
         return self._contents.cleaner(allowed).text(str(text), self._settings.limits.string_length)
 
     def _with_content(
@@ -198,12 +200,17 @@ class Gate:
         return facts
 
     def _notice_new_secrets(self) -> None:
-        """An app may put a key into its environment after its first model call."""
-        if len(os.environ) != self._variables:
-            self._variables = len(os.environ)
+        """Learn the keys that the app has added to its environment, or rotated. The old ones stay known."""
+        if _raw_environment() != self._environment:
+            self._environment = dict(_raw_environment())
             if self._masker.learn(environment_secrets()):
                 self._remembered.cache_clear()
                 self._contents.forget()
+
+
+def _raw_environment() -> Any:
+    """Return the dict behind `os.environ`, which compares a hundred times faster than `os.environ` does."""
+    return getattr(os.environ, "_data", os.environ)
 
 
 def _shape_of(destination: DestinationSettings) -> str:
