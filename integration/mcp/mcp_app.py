@@ -48,6 +48,8 @@ async def narrowed(session):
     with turntrace.context(privacy="metadata-only"):
         await session.call_tool("consult", {"city": "zqnarrowed"})
         await session.call_tool("consult", {"city": "zqnarrowed"}, meta=OWN_META)
+    with turntrace.context(enabled=False):
+        await session.call_tool("consult", {"city": "zqnarrowed"})
 
 
 async def sent(session):

@@ -8,6 +8,7 @@ from turntrace.tracing.activation import Activation, current, enclosing
 from turntrace.tracing.logs import log_event
 from turntrace.tracing.origin import carrier_of, trace_from
 from turntrace.tracing.requested import join_loop
+from turntrace.tracing.restrictions import opted_out
 from turntrace.tracing.spans import capturing, discard, end, recording, start
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "identity_of",
     "join_loop",
     "log_event",
+    "opted_out",
     "recording",
     "start",
     "trace_from",

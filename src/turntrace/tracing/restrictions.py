@@ -20,6 +20,11 @@ def in_force() -> Identity:
     return Identity(privacy=found.privacy, enabled=found.enabled)
 
 
+def opted_out() -> bool:
+    """Whether the running code is inside `context(enabled=False)`."""
+    return not in_force().enabled
+
+
 def as_environment() -> dict[str, str]:
     limits = in_force()
     if not limits.enabled:

@@ -8,7 +8,18 @@ from typing import Any
 from opentelemetry import context as otel
 from opentelemetry import trace
 
-from turntrace.adapter import Activation, Call, current, end, guard, join_loop, recording, start, trace_from
+from turntrace.adapter import (
+    Activation,
+    Call,
+    current,
+    end,
+    guard,
+    join_loop,
+    opted_out,
+    recording,
+    start,
+    trace_from,
+)
 from turntrace.agents.mcp import meta
 from turntrace.agents.mcp.results import CALL, METHOD_KEY, field, note_exception, note_outcome, note_result
 from turntrace.records import Span, Tool
@@ -58,8 +69,10 @@ async def send_request(send: Any, session: Any, args: tuple[Any, ...], kwargs: d
                     tool, read = stack.enter_context(_own_tool(request.params)), note_result
                 _describe(tool, session)
                 stack.enter_context(_named_in_request(tool, call, request))
+            elif request.method == CALL and opted_out():
+                _add_meta(call, request, meta.NO_CONTENT)
         if tool is None or read is None:
-            return await send(*args, **kwargs)
+            return await send(*call.args, **call.kwargs)
         try:
             result = await send(*call.args, **call.kwargs)
         except Exception as error:
@@ -93,12 +106,13 @@ def _describe(tool: Span, session: Any) -> None:
         tool.note("mcp.server.name", server)
 
 
-@contextmanager
-def _named_in_request(tool: Span, call: Call, request: Any) -> Iterator[None]:
-    """Sends a copy of the request, so that the app's own objects stay as they were."""
-    params = request.params
-    given = dict(field(params, "meta", "_meta") or ())
-    added = meta.additions(tool, call.instance, given)
+def _meta_of(request: Any) -> dict[str, Any]:
+    return dict(field(request.params, "meta", "_meta") or ())
+
+
+def _add_meta(call: Call, request: Any, added: dict[str, str]) -> None:
+    """Send a copy of the request with more `_meta`, so that the app's own objects stay as they were."""
+    params, given = request.params, _meta_of(request)
     if isinstance(params, dict):
         params = params | {"_meta": given | added}
     elif hasattr(params, "Meta"):
@@ -107,6 +121,12 @@ def _named_in_request(tool: Span, call: Call, request: Any) -> Iterator[None]:
         params = params.model_copy(update={"meta": given | added})
     copy, outer = request.model_copy(update={"params": params}), call.arg("request")
     call.replace("request", copy if outer is request else outer.model_copy(update={"root": copy}))
+
+
+@contextmanager
+def _named_in_request(tool: Span, call: Call, request: Any) -> Iterator[None]:
+    added = meta.additions(tool, call.instance, _meta_of(request))
+    _add_meta(call, request, added)
     with ExitStack() as stack:
         if key := added.get("tracestate"):
             meta.calls_in_flight[key] = tool

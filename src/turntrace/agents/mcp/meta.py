@@ -14,6 +14,8 @@ from turntrace.records import Scope, Span, Trace
 
 # Not `baggage`, which is the app's, which version 2 overwrites, and which servers pass on to others.
 _BAGGAGE = "turntrace/baggage"
+# For a call whose tracing the app has switched off. No request can switch a server off, but it can narrow it.
+NO_CONTENT = {_BAGGAGE: "turntrace.capture=nothing"}
 _LAUNCHERS = ("opentelemetry-instrument", "turntrace")
 _SETTINGS = ("TURNTRACE_", "LANGFUSE_")
 
