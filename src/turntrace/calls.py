@@ -1,10 +1,16 @@
 """What a model call asked for and got back, in no provider's terms."""
 
+from typing import TypeVar
+
 from msgspec import Struct
 
 from turntrace.messages import Message, Prompt
 
 AttributeValue = str | bool | int | float | list[str]
+Value = TypeVar("Value")
+
+# No call has more. A larger count is a stand-in for "unknown", such as -1 stored without its sign.
+MAX_CALL_TOKENS = 10**9
 
 
 class Usage(Struct, kw_only=True):
@@ -25,8 +31,34 @@ class Usage(Struct, kw_only=True):
     unstated: tuple[str, ...] = ()  # `input` or `output`, if nobody gave that count. It is not sent.
 
 
-def unstated(input_count: object, output_count: object) -> tuple[str, ...]:
+def possible_count(count: int | None) -> int | None:
+    """Return `count`, or None if no call could have it."""
+    return count if count is not None and 0 <= count <= MAX_CALL_TOKENS else None
+
+
+def unstated(input_count: int | None, output_count: int | None) -> tuple[str, ...]:
     return ("input",) * (input_count is None) + ("output",) * (output_count is None)
+
+
+def possible_usage(usage: Usage | None) -> Usage | None:
+    """Mark the counts that no call could have as unstated. Return None if that leaves neither.
+
+    Every call has some input, so an input of zero is a stand-in too, as is an output of zero beside it.
+    """
+    if usage is None:
+        return None
+    for name in ("cache_read", "cache_write", "cache_write_1h", "reasoning"):
+        if not 0 <= getattr(usage, name) <= MAX_CALL_TOKENS:
+            setattr(usage, name, 0)
+    given = None if "input" in usage.unstated else possible_count(usage.input)
+    output = None if "output" in usage.unstated else possible_count(usage.output)
+    if given == 0 and not (usage.cache_read or usage.cache_write):
+        given = None
+    if given is None and not output:
+        return None
+    usage.input, usage.output, usage.unstated = given or 0, output or 0, unstated(given, output)
+    usage.reasoning = min(usage.reasoning, usage.output)
+    return usage
 
 
 class Iteration(Struct, kw_only=True):
@@ -80,3 +112,11 @@ class Reply(Struct, kw_only=True):
     # Filled only when content is captured: a message for each choice, and the provider's own JSON.
     choices: list[Message] = []
     raw: bytes | None = None
+
+
+def first_given(*values: Value | None) -> Value | None:
+    """Return the first value that is not None. Unlike `or`, this keeps a zero, a false or an empty one."""
+    for value in values:
+        if value is not None:
+            return value
+    return None

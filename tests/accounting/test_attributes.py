@@ -84,7 +84,7 @@ def test_reported_buckets_are_kept_and_made_to_add_up(account):
         "other": 0.25,
         "total": 12,
     }
-    assert found["turntrace.usage.cache_saving"] == 5.5
+    assert found["turntrace.usage.cache_saving"] == 5.5 + 2.75  # These writes cost less than plain input.
     assert account("private", USAGE, cost_by_bucket=buckets)["gen_ai.usage.cost"] == 11.75
     assert account("private", USAGE, cost=3.0, cost_by_bucket=buckets)["cost"] == {"total": 3}
 

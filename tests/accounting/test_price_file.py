@@ -151,3 +151,35 @@ def test_conditions_may_stand_at_the_end_of_a_prices_name(priced, caplog):
 def test_a_tier_keeps_the_standard_input_price(priced):
     account = priced("[acme]\ninput = 2\noutput = 8\n[acme.flex]\noutput = 4")
     assert account("acme", USAGE, service_tier="flex")["gen_ai.usage.cost"] == pytest.approx(2 + 2 + 4)
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("output = 0.000015", "name it `output_cost_per_token`"),
+        ("cache_read = 3e-7", "name it `cache_read_cost_per_token`"),
+        ("flex.output = 7.5e-6", "looks like a price per token"),
+        ("output_cost_per_token = 15", "$15,000,000 per million tokens"),
+        ("web_searches = 0.01", "name it `web_searches_per_use`"),
+    ],
+)
+def test_a_price_for_another_quantity_is_refused_in_any_field(priced, caplog, line, problem):
+    found = priced(f"[acme]\ninput = 3\n{line}")("acme", {"input": 10})
+    [warning] = caplog.messages
+    assert found["cost"] is None and problem in warning and "line 3" in warning
+
+
+def test_a_price_may_name_its_quantity(priced):
+    account = priced("[acme]\ninput = 3\noutput_cost_per_token = 0.000015\nweb_searches_per_use = 0.01")
+    found = account("acme", {"output": 1000, "server_tools": {"web_searches": 2}})
+    assert found["cost"]["total"] == pytest.approx(0.015 + 0.02)
+
+
+@pytest.mark.parametrize(("read", "saving"), [(0, -0.75), (100_000, -0.48), (1_000_000, 1.95)])
+def test_the_cache_saving_is_net_of_the_premium_for_writes(priced, read, saving):
+    account = priced("[acme]\ninput = 3\ncache_read = 0.3\ncache_write = 3.75")
+    usage = {"input": 1_000_000, "cache_read": read, "cache_write": 1_000_000}
+    stated = {"input": 3, "cache_read": read * 0.3e-6, "cache_write": 3.75}
+    for found in (account("acme", usage), account("other", usage, cost_by_bucket=stated)):
+        assert found["turntrace.usage.cache_saving"] == pytest.approx(saving)
+        assert found["turntrace.usage.cache_write_premium"] == pytest.approx(0.75)

@@ -196,3 +196,16 @@ def test_routes_load_no_parser():
     assert (
         subprocess.check_output([sys.executable, "-c", program], text=True) == "['turntrace.wire.routes']\n"
     )
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"topP": 0, "topK": 0, "presencePenalty": 0, "thinkingConfig": {"thinkingBudget": 0}},
+        {"top_p": 0, "top_k": 0, "presence_penalty": 0, "thinking_config": {"thinking_budget": 0}},
+    ],
+)
+def test_a_setting_of_zero_is_kept(config):
+    body = json.dumps({"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": config}).encode()
+    request = wire.read_request("gemini.generate", "/v1beta/models/m:generateContent", body)
+    assert request.parameters == {"top_p": 0, "top_k": 0, "presence_penalty": 0, "reasoning.budget_tokens": 0}

@@ -35,7 +35,7 @@ def test_openai_buckets_add_up_to_the_total_whatever_the_details_say(
     assert total(reply.usage) == prompt + 1 + completion + hidden
 
 
-@given(prompt=counts, tools=counts, cached=counts, answer=counts, thoughts=counts)
+@given(prompt=st.integers(1, 1000), tools=counts, cached=counts, answer=counts, thoughts=counts)
 def test_gemini_buckets_add_up_to_the_total(prompt, tools, cached, answer, thoughts):
     stated = {
         "promptTokenCount": prompt,
@@ -185,6 +185,7 @@ def test_only_server_tools_with_a_fee_are_counted():
 def test_geminis_audio_is_told_from_its_text():
     stated = {
         "promptTokenCount": 100,
+        "totalTokenCount": 100,
         "cachedContentTokenCount": 50,
         "promptTokensDetails": [
             {"modality": "AUDIO", "tokenCount": 70},

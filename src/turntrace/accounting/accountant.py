@@ -95,7 +95,9 @@ def _describe_cost(attributes: Attributes, cost: Cost, reasoning_share: float) -
         details.update(compress(zip(_FURTHER_BUCKETS, amounts, strict=True), amounts))
     attributes["gen_ai.usage.cost"] = details["total"] = cost.total
     attributes["langfuse.observation.cost_details"] = encode(details).decode()
-    if cost.cache_saving is not None:
-        attributes["turntrace.usage.cache_saving"] = cost.cache_saving
+    if cost.write_premium is not None:
+        attributes["turntrace.usage.cache_write_premium"] = cost.write_premium
+    if cost.read_saving is not None or cost.write_premium is not None:
+        attributes["turntrace.usage.cache_saving"] = (cost.read_saving or 0.0) - (cost.write_premium or 0.0)
     if cost.excludes:
         attributes["turntrace.cost.excludes"] = list(cost.excludes)

@@ -23,7 +23,8 @@ class Cost(Struct):
     server_tools: float = 0.0
     other: float = 0.0
     reasoning: float | None = None  # Part of output. Set only where output tokens differ in price.
-    cache_saving: float | None = None
+    read_saving: float | None = None  # On the cache reads alone.
+    write_premium: float | None = None  # What the cache writes cost above plain input.
     excludes: tuple[str, ...] = ()  # Server tools that were used and have no price.
 
 
@@ -48,8 +49,11 @@ def reported(reply: Reply) -> Cost | None:
         return Cost(total, itemised=False)
     cost = Cost(total, input=fresh, cache_read=read, cache_write=written, output=output, other=rest)
     usage = reply.usage
-    if usage is not None and usage.cache_read and usage.input and fresh:
-        cost.cache_saving = max(0.0, usage.cache_read * fresh / usage.input - read)
+    if usage is not None and usage.input and fresh:
+        if usage.cache_read:
+            cost.read_saving = usage.cache_read * fresh / usage.input - read
+        if usage.cache_write:
+            cost.write_premium = written - usage.cache_write * fresh / usage.input
     return cost
 
 
@@ -69,9 +73,11 @@ def add_tokens(cost: Cost, usage: Usage, rates: Rates) -> None:
         read = _charge(usage.cache_read, rates.cache_read, usage.cache_read_audio, rates.cache_read_audio)
         if rates.input is not None:
             uncached = _charge(usage.cache_read, rates.input, usage.cache_read_audio, rates.input_audio)
-            cost.cache_saving = (cost.cache_saving or 0.0) + max(0.0, uncached - read)
+            cost.read_saving = (cost.read_saving or 0.0) + uncached - read
     if usage.cache_write:
         written = _charge(usage.cache_write, rates.cache_write, usage.cache_write_1h, rates.cache_write_1h)
+        if rates.input is not None:
+            cost.write_premium = (cost.write_premium or 0.0) + written - usage.cache_write * rates.input
 
     if usage.output_audio or usage.output_image or rates.reasoning != rates.output:
         media = min(usage.output, usage.output_audio + usage.output_image)

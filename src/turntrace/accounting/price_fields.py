@@ -25,7 +25,7 @@ _UNITS = {unit: unit for unit in (*TOKEN_UNITS, *_FEE_UNITS)} | {
 _QUANTITIES = (
     (r"_(per_)?(m_?tok|1?_?m|1?_?million)(_tokens)?$", 1e6),
     (r"_(per_)?(kcount|1?_?k|thousand|1000)(_tokens)?$", 1e3),
-    (r"_(per_token|token_cost)$", 1.0),
+    (r"_(per_(token|use|call|request|search|query)|token_cost)$", 1.0),
 )
 _TIERS = ("batch", "flex", "priority", "fast", "ultrafast", "scale", "reserved", "provisioned_throughput")
 _GROUPS = ("cost", "costs", "price", "prices", "pricing", STANDARD)
@@ -39,8 +39,9 @@ _LONG_CONTEXT = r"above_?(\d{1,9})([km]?)(_tokens)?"
 _MULTIPLES = {"": 1, "k": 1000, "m": 1_000_000}
 # LiteLLM puts the conditions at the end of a price's name.
 _CONDITIONS = rf"(.+?)(_above_1hr)?(?:_({_LONG_CONTEXT}))?(?:_(batch|flex|priority)(?:es)?)?"
-# Per million tokens. No model is as cheap, and no price per token as high.
-_LEAST_INPUT_PRICE = 0.001
+# In USD per million tokens, and per thousand uses. A price outside these was meant for another quantity.
+_MIN_TOKEN_PRICE, _MAX_TOKEN_PRICE = 0.001, 10_000
+_MIN_FEE = 0.1
 
 
 class BadField(Exception):
@@ -130,11 +131,23 @@ def _price(key: str, name: str, value: Any) -> tuple[str, float]:
         amount = -1.0
     if not 0 <= amount < inf:
         raise BadField(key, f"{key[:60]!r} must be a number of US dollars, 0 or more, such as 2.50")
-    if unit == "input" and quantity is None and 0 < amount < _LEAST_INPUT_PRICE:
-        problem = "looks like a price per token: give it per million, or name it `input_cost_per_token`"
-        raise BadField(key, f"{key[:60]!r} {problem}")
     usual = 1e6 if unit in TOKEN_UNITS else 1e3
-    return unit, amount * (usual / (quantity or usual))
+    amount *= usual / (quantity or usual)
+    if problem := _wrong_quantity(unit, amount, is_named=quantity is not None):
+        raise BadField(key, f"{key[:60]!r} {problem}")
+    return unit, amount
+
+
+def _wrong_quantity(unit: str, amount: float, is_named: bool) -> str | None:
+    """Say what is wrong with a price of unlikely size. `is_named` is whether its name gave a quantity."""
+    if unit not in TOKEN_UNITS:
+        if not is_named and 0 < amount < _MIN_FEE:
+            return f"looks like a fee per use: give it per thousand, or name it `{unit}_per_use`"
+    elif not is_named and 0 < amount < _MIN_TOKEN_PRICE:
+        return f"looks like a price per token: give it per million, or name it `{unit}_cost_per_token`"
+    elif is_named and amount > _MAX_TOKEN_PRICE:
+        return f"comes to ${amount:,.0f} per million tokens: if it is a price per million, name it `{unit}`"
+    return None
 
 
 def _plain(key: str) -> str:

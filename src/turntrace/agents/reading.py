@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from turntrace.calls import Reply, Usage
+from turntrace.calls import Reply, Usage, possible_usage
 from turntrace.clock import now_ns
 from turntrace.records import Generation
 
@@ -49,12 +49,12 @@ def note_chunk(reply: Reply, has_content: object) -> None:
 
 def usage_of(given: int, output: int, read: int = 0, written: int = 0, reasoning: int = 0) -> Usage | None:
     """`given` includes the cached tokens, unless it is too small to hold them."""
-    if not (given or output):
-        return None  # A model that counts nothing leaves the SDK's zeros.
-    return Usage(
+    read, written = max(0, read), max(0, written)
+    usage = Usage(
         input=given - read - written if given >= read + written else given,
         cache_read=read,
         cache_write=written,
         output=output,
         reasoning=min(reasoning, output),
     )
+    return possible_usage(usage)

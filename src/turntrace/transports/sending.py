@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from turntrace.adapter import current, discard, end, recording, start
-from turntrace.calls import Reply, Request, Usage
+from turntrace.calls import Reply, Request, Usage, possible_usage, unstated
 from turntrace.clock import now_ns
 from turntrace.records import Generation
 from turntrace.tracing.spans import abandon, receive
@@ -73,7 +73,10 @@ class Send:
         if generation.api == "bedrock.invoke":
             stated = {bucket: headers.get(name, "") for bucket, name in _BEDROCK_TOKENS.items()}
             if counts := {bucket: int(text) for bucket, text in stated.items() if text.isdecimal()}:
-                generation.reply = Reply(usage=Usage(**counts, server_tools=None, unstated=()))
+                # An embedding has no output, so no header counts it.
+                output = counts.get("output", 0 if "embed" in generation.path else None)
+                usage = Usage(**counts, server_tools=None, unstated=unstated(counts.get("input"), output))
+                generation.reply = Reply(usage=possible_usage(usage))
         return generation
 
 

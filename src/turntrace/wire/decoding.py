@@ -15,6 +15,8 @@ Kind = TypeVar("Kind")
 # The bounds keep a number fit for an attribute, and shut out NaN and the infinities.
 Count = Annotated[int, Meta(ge=0, le=2**53)] | None
 Whole = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None
+# A call's input or output. It may be impossible, as -1 is, which says more than its absence would.
+Tokens = Whole
 Number = Annotated[float, Meta(ge=-1e18, le=1e18)] | None
 Dollars = Annotated[float, Meta(ge=0, le=1e9)] | None
 # A provider's own keyword. These leave with content off, so prose is not accepted as one.

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from msgspec import Raw
 
-from turntrace.calls import AttributeValue, Usage
+from turntrace.calls import AttributeValue, Usage, possible_count
 from turntrace.messages import Media, Message, Part, Role, Summary, Text, ToolResult
 from turntrace.wire.decoding import read_value
 
@@ -63,6 +63,21 @@ def tool_result(call_id: str | None, parts: list[Part], is_error: bool = False) 
 
 def server_tools(**counts: int | None) -> dict[str, int] | None:
     return {unit: count for unit, count in counts.items() if count} if any(counts.values()) else None
+
+
+def input_and_output(
+    given: int | None, output: int | None, total: int | None
+) -> tuple[int | None, int | None]:
+    """Return the two counts, with a missing one worked out from the total. None is unknown."""
+    counts = possible_count(given), possible_count(output)
+    # A total beside an impossible count was probably added up from it.
+    if counts != (given, output) or not total:
+        return counts
+    if output and not given and total > output:
+        return total - output, output
+    if given and output is None and total > given:
+        return given, total - given
+    return counts
 
 
 def settled(usage: Usage) -> Usage:

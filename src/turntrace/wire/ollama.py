@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool, Usage
+from turntrace.calls import Request, RequestedTool, Usage, unstated
 from turntrace.messages import Message, Part, Prompt, Text, Thinking, ToolCall
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, present
 from turntrace.wire.errors import note_problem
@@ -150,7 +150,9 @@ class Reader(ReplyReader[_Event]):
         if last.prompt_eval_count is not None or last.eval_count is not None:
             prompt = last.prompt_eval_count or 0
             read = min(last.prompt_eval_cached_count or 0, prompt)
-            reply.usage = Usage(input=prompt - read, cache_read=read, output=last.eval_count or 0)
+            output = last.eval_count if last.done else 0  # An embedding has none.
+            unknown = unstated(last.prompt_eval_count, output)
+            reply.usage = Usage(input=prompt - read, cache_read=read, output=output or 0, unstated=unknown)
         last.response = last.thinking = None
         last.message = _Turn(
             content="".join(turn.content or "" for turn in turns),

@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Raw
 
-from turntrace.calls import Reply, Usage
+from turntrace.calls import Reply, possible_usage
 from turntrace.wire.bedrock.frames import FrameReader
 from turntrace.wire.decoding import Decoder
 from turntrace.wire.errors import note_refusal
@@ -80,8 +80,7 @@ class ReplyReader(Generic[Event]):
         elif data:
             reply.complete = self.read_body(data)
         self.conclude()
-        if not reply.complete and reply.usage == Usage():
-            reply.usage = None  # Gateways send zeros until the last event.
+        reply.usage = possible_usage(reply.usage)
         if self.content and data and reply.complete:
             reply.raw = data
         return reply

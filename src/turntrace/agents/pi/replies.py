@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from turntrace.agents.pi.content import Json, blocks_of, parts_of
-from turntrace.calls import AttributeValue, Reply, Request, RequestedTool, Usage
+from turntrace.calls import AttributeValue, Reply, Request, RequestedTool, Usage, possible_usage
 from turntrace.clock import from_wall
 from turntrace.messages import Message
 from turntrace.records import Generation
@@ -61,13 +61,14 @@ def reply_with(usage: Json | None) -> Reply:
     if not usage:
         return reply
     counts: dict[str, Any] = {ours: int(usage.get(key) or 0) for ours, key in _BUCKETS.items()}
-    if any(counts.values()):
-        reply.usage = Usage(
+    reply.usage = possible_usage(
+        Usage(
             cache_write_1h=usage.get("cacheWrite1h") or (usage.get("cttl") or {}).get("ephemeral1h") or 0,
             reasoning=usage.get("reasoning") or usage.get("reasoningTokens") or 0,
             output_image=usage.get("imageOutput") or 0,
             **counts,
         )
+    )
     cost = usage.get("cost") or {}
     if cost.get("total") or cost.get("totalFromProvider"):
         reply.cost = float(cost["total"])

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
 
-from turntrace.calls import Iteration, Reply, Usage, unstated
+from turntrace.calls import Iteration, Reply, Usage, possible_count, unstated
 from turntrace.wire.anthropic.blocks import Block, Refusal
 from turntrace.wire.charges import Charged
-from turntrace.wire.decoding import Count, Shape, Word
+from turntrace.wire.decoding import Count, Shape, Tokens, Word
 from turntrace.wire.neutral import server_tools, settled, tier_of
 
 _SUMMED = ("input", "cache_read", "cache_write", "output", "cache_write_1h", "reasoning")
@@ -26,8 +26,8 @@ class _Details(Shape):
 
 
 class Counts(Charged):
-    input_tokens: Count = None
-    output_tokens: Count = None
+    input_tokens: Tokens = None
+    output_tokens: Tokens = None
     cache_read_input_tokens: Count = None
     cache_creation_input_tokens: Count = None
     cache_creation: _Details | None = None
@@ -96,13 +96,14 @@ def _is_billed(refusal: Refusal | None) -> bool | None:
 
 
 def _usage(counts: Counts) -> Usage:
+    given, output = possible_count(counts.input_tokens), possible_count(counts.output_tokens)
     return Usage(
-        input=counts.input_tokens or 0,
+        input=given or 0,
         cache_read=counts.cache_read_input_tokens or 0,
         cache_write=counts.cache_creation_input_tokens or 0,
-        output=counts.output_tokens or 0,
+        output=output or 0,
         cache_write_1h=(counts.cache_creation or _NO_DETAILS).ephemeral_1h_input_tokens or 0,
         reasoning=(counts.output_tokens_details or _NO_DETAILS).thinking_tokens or 0,
         server_tools=server_tools(web_searches=(counts.server_tool_use or _NO_DETAILS).web_search_requests),
-        unstated=unstated(counts.input_tokens, counts.output_tokens),
+        unstated=unstated(given, output),
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool, Usage
+from turntrace.calls import Request, RequestedTool, Usage, unstated
 from turntrace.messages import Message, Prompt
 from turntrace.wire.bedrock.blocks import (
     Block,
@@ -190,5 +190,6 @@ def _usage(counts: _Counts | None) -> Usage | None:
             cache_write=counts.cache_write_input_tokens or counts.cache_write_input_token_count or 0,
             output=counts.output_tokens or 0,
             cache_write_1h=sum(for_an_hour),
+            unstated=unstated(counts.input_tokens, counts.output_tokens),
         )
     )

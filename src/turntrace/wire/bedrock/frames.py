@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import field
 
-from turntrace.calls import Reply, Usage
+from turntrace.calls import Reply, Usage, unstated
 from turntrace.wire.decoding import CamelShape, Count, Decoder
 from turntrace.wire.errors import note_refusal
 
@@ -76,5 +76,6 @@ class FrameReader:
                 cache_read=counts.cache_read_input_token_count or 0,
                 cache_write=counts.cache_write_input_token_count or 0,
                 output=counts.output_token_count or 0,
+                unstated=unstated(counts.input_token_count, counts.output_token_count),
             )
         return data

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from msgspec import Raw, field
 
 from turntrace import wire
-from turntrace.calls import Request
+from turntrace.calls import Request, first_given
 from turntrace.messages import Message, Prompt, Text
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Word
 from turntrace.wire.neutral import parameters, read_rendered, read_texts
@@ -77,7 +77,7 @@ def read_request(path: str, data: bytes) -> Request | None:
     # Other servers have a `/model/…/invoke` too. Bedrock's ids begin with a maker, or are ARNs.
     if not text or not ("." in model or model.startswith("arn:")):
         return None
-    most = body.max_tokens or body.max_gen_len
+    most = first_given(body.max_tokens, body.max_gen_len)
     return Request(
         model=model,
         operation="embeddings" if embeds else "text_completion",

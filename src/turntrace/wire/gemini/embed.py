@@ -61,5 +61,8 @@ class Reader(ReplyReader[_Embeddings]):
             embeddings = [each.embeddings for each in body.predictions or () if each.embeddings]
             if tokens := sum(each.statistics.token_count or 0 for each in embeddings if each.statistics):
                 self.reply.usage = Usage(input=tokens)
-            elif body.usageMetadata and body.usageMetadata.has_counts():
-                self.reply.usage = body.usageMetadata.usage()
+            elif (counts := body.usageMetadata) and counts.has_counts():
+                # An embedding has no output, so its total is its input.
+                counts.prompt_token_count = counts.prompt_token_count or counts.total_token_count
+                counts.candidates_token_count = 0
+                self.reply.usage = counts.usage()

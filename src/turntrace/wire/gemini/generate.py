@@ -6,7 +6,7 @@ from itertools import groupby
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool
+from turntrace.calls import Request, RequestedTool, first_given
 from turntrace.messages import Message, Prompt
 from turntrace.wire.decoding import (
     ABSENT,
@@ -44,10 +44,14 @@ class _Config(Shape):
     maxOutputTokens: Count = None
     max_output_tokens: Count = None
     candidateCount: Count = None
+    candidate_count: Count = None
     presencePenalty: Number = None
+    presence_penalty: Number = None
     frequencyPenalty: Number = None
+    frequency_penalty: Number = None
     seed: Whole = None
     thinkingConfig: _Thinking | None = None
+    thinking_config: _Thinking | None = None
 
 
 class _Request(Shape):
@@ -67,21 +71,22 @@ def read_request(path: str, data: bytes) -> Request | None:
     if body is None or not body.contents:
         return None
     config = body.generationConfig or body.generation_config or _Config()
-    thinking = config.thinkingConfig or _Thinking()
+    thinking = config.thinkingConfig or config.thinking_config or _Thinking()
+    choices = first_given(config.candidateCount, config.candidate_count)
     return Request(
         model=model_in(path),
         stream=":stream" in path,
         parameters=parameters(
             {
                 "temperature": config.temperature,
-                "top_p": config.topP or config.top_p,
-                "top_k": config.topK or config.top_k,
-                "max_tokens": config.maxOutputTokens or config.max_output_tokens,
-                "choice.count": None if config.candidateCount == 1 else config.candidateCount,
-                "presence_penalty": config.presencePenalty,
-                "frequency_penalty": config.frequencyPenalty,
+                "top_p": first_given(config.topP, config.top_p),
+                "top_k": first_given(config.topK, config.top_k),
+                "max_tokens": first_given(config.maxOutputTokens, config.max_output_tokens),
+                "choice.count": None if choices == 1 else choices,
+                "presence_penalty": first_given(config.presencePenalty, config.presence_penalty),
+                "frequency_penalty": first_given(config.frequencyPenalty, config.frequency_penalty),
                 "seed": config.seed,
-                "reasoning.budget_tokens": thinking.thinkingBudget or thinking.thinking_budget,
+                "reasoning.budget_tokens": first_given(thinking.thinkingBudget, thinking.thinking_budget),
                 "reasoning.level": thinking.thinkingLevel or thinking.thinking_level,
             }
         ),

@@ -5,9 +5,20 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool
+from turntrace.calls import Request, RequestedTool, first_given
 from turntrace.messages import Message, Prompt, Text, Thinking
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw, present
+from turntrace.wire.decoding import (
+    ABSENT,
+    Count,
+    Decoder,
+    Number,
+    Shape,
+    Tokens,
+    Whole,
+    Word,
+    as_raw,
+    present,
+)
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.steps import Step, parts_of, read_entry
 from turntrace.wire.gemini.usage import Counts, Share
@@ -69,10 +80,10 @@ class _Share(Shape):
 
 
 class _Counts(Shape):
-    total_input_tokens: Count = None
+    total_input_tokens: Tokens = None
     total_tool_use_tokens: Count = None
     total_cached_tokens: Count = None
-    total_output_tokens: Count = None
+    total_output_tokens: Tokens = None
     total_thought_tokens: Count = None
     total_tokens: Count = None
     input_tokens_by_modality: list[_Share] | None = None
@@ -179,7 +190,8 @@ def _filled(step: Step, deltas: list[Step]) -> Step:
     if (step.type or "").endswith(("_call", "_result")):
         pieces = [delta.arguments for delta in deltas if isinstance(delta.arguments, str)]
         for delta in deltas:
-            step.arguments, step.result = delta.arguments or step.arguments, delta.result or step.result
+            step.arguments = delta.arguments or step.arguments
+            step.result = first_given(delta.result, step.result)
         step.arguments = arguments_from("".join(pieces)) if pieces else step.arguments
         return step
     parts = parts_of([step, *deltas])

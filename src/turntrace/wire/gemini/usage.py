@@ -1,8 +1,8 @@
 """Gemini's usage: the prompt count includes the cache, and thoughts stand beside the answer."""
 
-from turntrace.calls import Usage
-from turntrace.wire.decoding import CamelShape, Count, Word
-from turntrace.wire.neutral import settled
+from turntrace.calls import Usage, possible_count, unstated
+from turntrace.wire.decoding import CamelShape, Count, Tokens, Word
+from turntrace.wire.neutral import input_and_output, settled
 
 
 class Share(CamelShape):
@@ -11,10 +11,10 @@ class Share(CamelShape):
 
 
 class Counts(CamelShape):
-    prompt_token_count: Count = None
+    prompt_token_count: Tokens = None
     tool_use_prompt_token_count: Count = None
     cached_content_token_count: Count = None
-    candidates_token_count: Count = None
+    candidates_token_count: Tokens = None
     thoughts_token_count: Count = None
     total_token_count: Count = None
     prompt_tokens_details: list[Share] | None = None
@@ -28,11 +28,17 @@ class Counts(CamelShape):
         return self.prompt_token_count is not None or self.total_token_count is not None
 
     def usage(self) -> Usage:
-        prompt = (self.prompt_token_count or 0) + (self.tool_use_prompt_token_count or 0)
+        tools, thoughts = self.tool_use_prompt_token_count or 0, self.thoughts_token_count or 0
+        total = possible_count(self.total_token_count)
+        rest = total and total - tools - thoughts
+        given, answer = input_and_output(self.prompt_token_count, self.candidates_token_count, rest)
+        if self.candidates_token_count is None and given and given == rest:
+            answer = 0  # Google leaves out a count of zero.
+        unknown = unstated(given, answer)
+        prompt, answer = (given or 0) + tools, answer or 0
         read = min(self.cached_content_token_count or 0, prompt)
-        answer, thoughts = self.candidates_token_count or 0, self.thoughts_token_count or 0
         # Some models and gateways count thoughts inside the answer, which only the total shows.
-        inside = thoughts <= answer and self.total_token_count == prompt + answer
+        inside = thoughts <= answer and total == prompt + answer
         cached_audio = _share(self.cache_tokens_details, "AUDIO")
         return settled(
             Usage(
@@ -44,6 +50,7 @@ class Counts(CamelShape):
                 cache_read_audio=cached_audio,
                 output_audio=_share(self.candidates_tokens_details, "AUDIO"),
                 output_image=_share(self.candidates_tokens_details, "IMAGE"),
+                unstated=unknown,
             )
         )
 

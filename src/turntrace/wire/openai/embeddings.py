@@ -53,5 +53,9 @@ class Reader(ReplyReader[_Embeddings]):
     def read_events(self, events: Iterable[_Embeddings]) -> None:
         for body in events:
             self.reply.id, self.reply.model = body.id, body.model
-            note_usage(self.reply, body.usage)
+            if (counts := body.usage) and counts.total_tokens:
+                # An embedding has no output, so some servers give only the total.
+                counts.prompt_tokens = counts.prompt_tokens or counts.input_tokens or counts.total_tokens
+                counts.completion_tokens = counts.completion_tokens or 0
+            note_usage(self.reply, counts)
             note_problem(self.reply, body.error)

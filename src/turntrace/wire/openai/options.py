@@ -1,6 +1,6 @@
 """The request settings that OpenAI's formats have in common."""
 
-from turntrace.calls import AttributeValue
+from turntrace.calls import AttributeValue, first_given
 from turntrace.wire.decoding import Count, Number, Shape, Whole, Word
 from turntrace.wire.neutral import parameters
 
@@ -46,7 +46,9 @@ class Options(Shape):
                 "top_k": self.top_k,
                 "frequency_penalty": self.frequency_penalty,
                 "presence_penalty": self.presence_penalty,
-                "max_tokens": self.max_completion_tokens or self.max_output_tokens or self.max_tokens,
+                "max_tokens": first_given(
+                    self.max_completion_tokens, self.max_output_tokens, self.max_tokens
+                ),
                 "seed": self.seed,
                 "choice.count": None if self.n == 1 else self.n,
                 "reasoning.level": self.reasoning.effort if self.reasoning else self.reasoning_effort,

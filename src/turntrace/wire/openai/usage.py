@@ -1,9 +1,9 @@
 """Usage as OpenAI and its imitators state it: inclusive counts, under either API's names."""
 
-from turntrace.calls import Reply, Usage
+from turntrace.calls import Reply, Usage, first_given, possible_count, unstated
 from turntrace.wire.charges import Charged
-from turntrace.wire.decoding import Count, Shape, Word
-from turntrace.wire.neutral import server_tools, settled, tier_of
+from turntrace.wire.decoding import Count, Shape, Tokens, Word
+from turntrace.wire.neutral import input_and_output, server_tools, settled, tier_of
 
 
 class _Lifetimes(Shape):
@@ -30,10 +30,10 @@ class _ServerTools(Shape):
 
 
 class Counts(Charged):
-    prompt_tokens: Count = None
-    input_tokens: Count = None
-    completion_tokens: Count = None
-    output_tokens: Count = None
+    prompt_tokens: Tokens = None
+    input_tokens: Tokens = None
+    completion_tokens: Tokens = None
+    output_tokens: Tokens = None
     total_tokens: Count = None
     prompt_tokens_details: _Details | None = None
     prompt_token_details: _Details | None = None  # Mistral
@@ -63,8 +63,17 @@ def note_usage(reply: Reply, counts: Counts | None) -> None:
 
 
 def _usage(counts: Counts) -> Usage | None:
-    if counts.prompt_tokens is counts.input_tokens is counts.total_tokens is None:
+    # Gateways give both APIs' names, with zeros under those that they do not use.
+    stated = (
+        first_given(counts.prompt_tokens or None, counts.input_tokens, counts.prompt_tokens),
+        first_given(counts.completion_tokens or None, counts.output_tokens, counts.completion_tokens),
+    )
+    total = possible_count(counts.total_tokens) or 0
+    prompt, output = input_and_output(*stated, total)
+    if not (prompt or output):
         return None
+    unknown = unstated(prompt, output)
+    prompt, output = prompt or 0, output or 0
     sent = (
         counts.prompt_tokens_details
         or counts.input_tokens_details
@@ -72,9 +81,6 @@ def _usage(counts: Counts) -> Usage | None:
         or _NO_DETAILS
     )
     made = counts.completion_tokens_details or counts.output_tokens_details or _NO_DETAILS
-    output = counts.completion_tokens or counts.output_tokens or 0
-    total = counts.total_tokens or 0
-    prompt = counts.prompt_tokens or counts.input_tokens or max(0, total - output)
     reasoning = made.reasoning_tokens or counts.reasoning_tokens or 0
     read = (
         sent.cached_tokens
@@ -91,7 +97,7 @@ def _usage(counts: Counts) -> Usage | None:
         or counts.cache_creation_input_tokens
         or 0
     )
-    surplus = total - prompt - output
+    surplus = 0 if unknown else total - prompt - output
     if surplus > 0 and surplus == read + written != reasoning:
         prompt += surplus  # Counted Anthropic's way, beside the prompt.
     elif surplus > 0:
@@ -109,7 +115,6 @@ def _usage(counts: Counts) -> Usage | None:
     lifetimes = sent.cache_write_tokens_details or sent.cache_creation_token_details or counts.cache_creation
     tools = counts.server_tool_use or counts.server_tool_use_details or counts.server_side_tool_usage_details
     tools = tools or _ServerTools()
-    is_input_only = counts.completion_tokens is counts.output_tokens is counts.total_tokens is None
     return settled(
         Usage(
             input=prompt - read - written,
@@ -127,6 +132,6 @@ def _usage(counts: Counts) -> Usage | None:
                 web_searches=tools.web_search_requests or tools.web_search_calls,
                 social_searches=tools.x_search_calls,
             ),
-            unstated=("output",) if is_input_only else (),
+            unstated=unknown,
         )
     )
