@@ -1,10 +1,13 @@
 """Warnings, each said once, and the one guard that keeps our errors from the app."""
 
+import contextlib
 import logging
 import os
 from functools import lru_cache
 from types import TracebackType
 from typing import Any
+
+from turntrace.interruptions import is_interruption
 
 logger = logging.getLogger("turntrace")
 
@@ -20,6 +23,12 @@ def warn_once(message: str, key: str | None = None) -> None:
         logger.warning("turntrace: %s", message)
 
 
+def raise_if_interruption(error: BaseException) -> None:
+    """Raise `error` again if it is the app's own, as when its signal handler enforces a time limit."""
+    if is_interruption(error):
+        raise error
+
+
 def report(error: Exception, doing: str) -> None:
     """Say where a fault of ours happened. The error's own text may quote content, so it stays out."""
     place, frame = "", error.__traceback__
@@ -32,7 +41,7 @@ def report(error: Exception, doing: str) -> None:
 
 
 class _Guard:
-    """Swallows and reports an `Exception`. Cancellation, Ctrl-C and exit pass through."""
+    """Swallows and reports an `Exception`. Cancellation, Ctrl-C, exit and the app's time limits pass through."""
 
     __slots__ = ("doing",)
 
@@ -42,10 +51,17 @@ class _Guard:
     __enter__: Any = tuple  # It has nothing to do, and so needs no call in Python.
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
-        if error is None or not isinstance(error, Exception):
+        if error is None or not isinstance(error, Exception) or is_interruption(error):
             return False
         report(error, self.doing)
         return True
 
 
 guard = lru_cache(maxsize=512)(_Guard)
+
+
+class suppress(contextlib.suppress):  # noqa: N801
+    """Like `contextlib.suppress`, but the app's time limits pass: a `TimeoutError` is an `OSError` too."""
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        return error is not None and super().__exit__(kind, error, traceback) and not is_interruption(error)
