@@ -41,7 +41,7 @@ def report(error: Exception, doing: str) -> None:
 
 
 class _Guard:
-    """Swallows and reports an `Exception`. Cancellation, Ctrl-C, exit and the app's time limits pass through."""
+    """Swallows and reports an `Exception`. Cancellation, Ctrl-C, exit and time limits pass through."""
 
     __slots__ = ("doing",)
 
@@ -60,7 +60,7 @@ class _Guard:
 guard = lru_cache(maxsize=512)(_Guard)
 
 
-class suppress(contextlib.suppress):  # noqa: N801
+class suppress(contextlib.suppress):
     """Like `contextlib.suppress`, but the app's time limits pass: a `TimeoutError` is an `OSError` too."""
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> bool:

@@ -1,13 +1,11 @@
 """Tells an exception that the app aimed at its own thread, such as a time limit, from a fault of ours."""
 
-
 import _signal  # type: ignore[import-not-found]
 import threading
 from functools import partial
 from itertools import pairwise
 from types import FrameType, TracebackType
 from typing import Any
-
 
 
 def is_interruption(error: BaseException) -> bool:

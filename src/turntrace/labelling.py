@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from contextvars import Token
 from typing import Any, TypeVar, cast
 
@@ -11,7 +10,7 @@ import msgspec
 import wrapt
 
 from turntrace import startup, state
-from turntrace.diagnostics import guard, warn_once
+from turntrace.diagnostics import guard, suppress, warn_once
 from turntrace.patching.following import follow
 from turntrace.records import CONTEXT, Identity, Scope
 from turntrace.settings.model import CONTENT_KINDS, PRESETS

@@ -2,7 +2,6 @@
 
 import os
 import zlib
-from contextlib import suppress
 from hashlib import blake2b
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -11,6 +10,7 @@ import msgspec
 
 from turntrace import __version__
 from turntrace.accounting.tariffs import Tariff
+from turntrace.diagnostics import suppress
 
 _MOST_ENTRIES = 256
 _MOST_BYTES = 1_000_000

@@ -1,14 +1,13 @@
 """The `app` destination: real spans in the app's own tracer provider, with its sampler and delivery."""
 
 import threading
-from contextlib import suppress
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 
 from turntrace import __version__
-from turntrace.diagnostics import warn_once
+from turntrace.diagnostics import suppress, warn_once
 from turntrace.export.memory import ImmediateDestination
 from turntrace.export.sampling import sampled
 from turntrace.finished import Delivery, FinishedSpan

@@ -4,12 +4,11 @@ import bisect
 import math
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from operator import attrgetter
 
 from msgspec import Struct
 
-from turntrace.diagnostics import warn_once
+from turntrace.diagnostics import suppress, warn_once
 from turntrace.export import clock, spool
 
 MOST_MEMORY_BYTES = 16 << 20

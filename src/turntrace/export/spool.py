@@ -10,11 +10,11 @@ import re
 import socket
 import time
 import zlib
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
+from turntrace.diagnostics import suppress
 from turntrace.settings.model import Endpoint
 
 VERSION = 1

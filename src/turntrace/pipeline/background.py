@@ -6,7 +6,6 @@ other's. Whichever removes the start's note counts the usage.
 
 import os
 import time
-from contextlib import suppress
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from turntrace.calls import AttributeValue, Reply, Request, Usage
+from turntrace.diagnostics import suppress
 from turntrace.records import Generation
 
 _MOST_NOTES = 10_000

@@ -5,9 +5,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from turntrace.diagnostics import guard
+from turntrace.diagnostics import guard, suppress
 from turntrace.export.clock import now
 from turntrace.export.threads import leave_signals_to_the_app
 from turntrace.finished import Delivery

@@ -1,12 +1,12 @@
 """The content attributes of one record, for the destinations that allow the same kinds."""
 
-from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turntrace.diagnostics import suppress
 from turntrace.finished import Encoded, MediaUpload
 from turntrace.messages import Message, Role, Text
 from turntrace.privacy import policy, snapshot

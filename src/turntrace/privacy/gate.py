@@ -2,13 +2,12 @@
 
 import os
 import threading
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from turntrace.diagnostics import guard
+from turntrace.diagnostics import guard, suppress
 from turntrace.finished import Attributes, FinishedLog, FinishedSpan, Score
 from turntrace.privacy import assignments, paths, policy
 from turntrace.privacy.masking import Masker, environment_secrets

@@ -1,9 +1,9 @@
 """Absolute file paths, told apart from URLs and API routes."""
 
 import os
-from contextlib import suppress
 from functools import cache
 
+from turntrace.diagnostics import suppress
 from turntrace.privacy.patterns import Findings, compiled, digest
 
 _USUAL_ROOTS = (

@@ -3,8 +3,8 @@
 import os
 import subprocess
 import threading
-from contextlib import suppress
 
+from turntrace.diagnostics import suppress
 from turntrace.finished import Attributes
 
 TIMEOUT = 3.0

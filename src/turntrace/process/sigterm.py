@@ -10,13 +10,13 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
 from importlib import import_module
 from signal import SIGTERM
 from types import FrameType
 from typing import Any
 
 from turntrace import state
+from turntrace.diagnostics import suppress
 from turntrace.export.threads import threads_are_real
 from turntrace.pipeline.worker import worker
 from turntrace.process.wakeups import Wakeups

@@ -3,9 +3,9 @@
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 
+from turntrace.diagnostics import suppress
 from turntrace.export.threads import leave_signals_to_the_app
 
 # As it was before `exits` wrapped it. Only the main thread may call it.

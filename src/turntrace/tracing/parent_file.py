@@ -2,8 +2,9 @@
 
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
+
+from turntrace.diagnostics import suppress
 
 VARIABLE = "TURNTRACE_HANDOVER"  # Names the folder.
 NAME = "parent.json"  # W3C headers. It is absent between prompts.

@@ -3,8 +3,9 @@
 import sys
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
+
+from turntrace.diagnostics import suppress
 
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 

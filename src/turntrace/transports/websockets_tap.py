@@ -2,7 +2,6 @@
 
 import weakref
 from collections import deque
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,7 +9,7 @@ import msgspec
 
 from turntrace.adapter import Adapter, Wrap, end, recording, start
 from turntrace.clock import now_ns
-from turntrace.diagnostics import guard
+from turntrace.diagnostics import guard, suppress
 from turntrace.records import Generation
 from turntrace.tracing.spans import abandon, receive
 

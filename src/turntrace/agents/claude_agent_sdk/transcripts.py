@@ -1,11 +1,11 @@
 """A subagent's frames lack its output counts and its last reply. The CLI's transcript of it has both."""
 
 import json
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame
+from turntrace.diagnostics import suppress
 
 
 def replay(agent: Agent, session_id: str) -> bool:

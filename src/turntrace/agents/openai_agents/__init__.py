@@ -1,7 +1,6 @@
 """OpenAI Agents SDK: runs, tools and handoffs. Its model calls are read at the wire."""
 
 import sys
-from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,6 +8,7 @@ from turntrace.adapter import Adapter, Call, Patch, capturing, current, enclosin
 from turntrace.agents.openai_agents import retelling
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.agents.reading import field, prompt_messages, text_in
+from turntrace.diagnostics import suppress
 from turntrace.records import Identity, Run, Scope, Tool
 
 # The SDK forgets the group id of `with trace(...)` when its own tracing is off.

@@ -7,9 +7,9 @@ Pi's, so there `TRACEPARENT` cannot follow the prompts. The folder's name never 
 import json
 import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
+from turntrace.diagnostics import suppress
 from turntrace.tracing import parent_file
 
 _MARKS = "joined"

@@ -2,8 +2,9 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
+
+from turntrace.diagnostics import suppress
 
 _PACKAGES = ("@amaster.ai/pi-telemetry", "pi-langfuse", "@telemetry-dev/omp")
 

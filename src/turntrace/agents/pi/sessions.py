@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from turntrace.agents.pi.content import Json, is_from_user
+from turntrace.diagnostics import suppress
 
 
 def count_prompts(entries: Iterable[Json]) -> int:

@@ -4,9 +4,10 @@ Only one process ever adds to a segment, so there are no locks.
 """
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from turntrace.diagnostics import suppress
 
 FOLDER = "traces-v1"  # The number is the format's version.
 MOST_BYTES = 500_000_000
