@@ -77,7 +77,7 @@ def look_after_the_process() -> None:
 
 
 def _draw_at_exit(*arguments: Any) -> None:
-    from turntrace.view.farewell import draw_at_exit
+    from turntrace.view.exit_summary import draw_at_exit
 
     draw_at_exit(*arguments)
 

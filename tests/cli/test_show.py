@@ -31,7 +31,7 @@ def test_show_draws_the_latest_trace_on_a_time_axis(cli):
         "└ chat local-llama                                   ██████████  1.00s         ?",
         "    10 in · 5 out",
         "─" * 80,
-        "2 model calls · 1 tool call · 1 error · $0.0200 · 1 call of unknown cost",
+        "2 model calls · 1 tool call · 1 error · $0.0200+ · 1 call of unknown cost",
         "cache saved $0.00500",
         "tokens: 310 in · 1,000 cached · 200 cache write · 95 out (40 thinking)",
         "",
@@ -149,9 +149,17 @@ def test_captured_error_text_is_shown_whole_and_once(cli):
 
 
 def test_a_long_message_is_cut_unless_all_is_asked_for(cli):
-    store([span("chat m", prompt=said("user", "word " * 1000 + "finis"))])
-    assert "more characters" in (short := " ".join(cli("show").out.split())) and "finis" not in short
-    assert "finis" in cli("show", "--all").out
+    store(
+        [
+            span(
+                "chat m",
+                prompt=said("user", "incipit " + "word " * 500 + "medium" + "\nword" * 500 + " finis"),
+            )
+        ]
+    )
+    short = " ".join(cli("show").out.split())
+    assert all(each in short for each in ("incipit", "more characters", "finis")) and "medium" not in short
+    assert "medium" in cli("show", "--all").out
 
 
 @given(

@@ -26,6 +26,8 @@ def test_usage_adds_up_each_model_and_keeps_unknown_cost_apart(cli):
         "cost": 0.04,
         "unknown_cost_calls": 1,
         "unknown_usage_calls": 1,
+        "partial_cost_calls": 0,
+        "partial_usage_calls": 0,
         "errors": 1,
         "error_rate": 1 / 3,
         "duration_p50": 2,

@@ -12,7 +12,10 @@ _KEPT = (
     "turntrace.outcome",
     "turntrace.purpose",
     "turntrace.terminated_by",
+    "turntrace.usage.partial",
+    "turntrace.cost.excludes",
     "error.type",
+    "gen_ai.response.finish_reasons",
     "gen_ai.tool.call.id",
 )
 

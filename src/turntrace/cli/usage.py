@@ -15,8 +15,8 @@ from turntrace.export.local.store import Store
 from turntrace.printable import safe
 from turntrace.view.absence import why_empty
 from turntrace.view.columns import Column, table
-from turntrace.view.text import compact, counted, duration, money, new_console
-from turntrace.view.totals import cost_cell
+from turntrace.view.text import counted, duration, money, new_console
+from turntrace.view.totals import cost_cell, tokens_cell
 
 _MOST_ROWS = 30
 # In many countries a spreadsheet also starts a cell after a semicolon.
@@ -91,6 +91,12 @@ def _draw(by: str, keys: list[str | None], groups: dict[str | None, Group]) -> N
         notes.append(
             f"{counted(unpriced, 'call')} of unknown cost (? or +) left out; TURNTRACE_PRICES adds prices."
         )
+    if totals.partial_cost:
+        notes.append(
+            f"{counted(totals.partial_cost, 'call')} priced in part (+): stopped early, or unpriced fees."
+        )
+    if round(totals.cache_saving, 10) < 0:
+        notes.append("The cache lost money: its writes cost more than its reads saved.")
     if unreported := totals.calls - totals.with_usage:
         notes.append(f"{counted(unreported, 'call')} reported no usage.")
     if notes:
@@ -100,8 +106,8 @@ def _draw(by: str, keys: list[str | None], groups: dict[str | None, Group]) -> N
 def _spending(figures: dict[str, Any]) -> list[str]:
     return [
         f"{figures['calls']:,}",
-        compact(figures["input_tokens"]),
-        compact(figures["output_tokens"]),
+        tokens_cell(figures, "input_tokens"),
+        tokens_cell(figures, "output_tokens"),
         _percent(figures["cache_hit_rate"]),
         money(figures["cache_saving"]) if figures["cache_saving"] else "-",
         cost_cell(figures),

@@ -7,10 +7,11 @@ from rich.console import Console
 from rich.text import Text
 
 from turntrace.export.local.index import Row
+from turntrace.export.local.totals import Totals
 from turntrace.printable import safe
 from turntrace.view.columns import Column, table
-from turntrace.view.text import compact, duration, moment
-from turntrace.view.totals import Totals, cost_cell
+from turntrace.view.text import duration, moment
+from turntrace.view.totals import cost_cell, tokens_cell
 
 
 def summary(trace_id: str, rows: list[Row]) -> dict[str, Any]:
@@ -51,7 +52,6 @@ def listing(console: Console, summaries: list[dict[str, Any]], whole_ids: bool =
 
 def _cells(trace: dict[str, Any], id_length: int) -> list[str | Text]:
     started = int(datetime.fromisoformat(trace["started"]).timestamp()) * 10**9
-    tokens = None if trace["input_tokens"] is None else trace["input_tokens"] + trace["output_tokens"]
     outcome = Text(safe(trace["outcome"]), {"ok": "green", "error": "red"}.get(trace["outcome"], "yellow"))
     if trace["errors"] and trace["outcome"] != "error":
         outcome.append(f" {trace['errors']} err", "red")
@@ -63,7 +63,7 @@ def _cells(trace: dict[str, Any], id_length: int) -> list[str | Text]:
         duration(trace["duration"]),
         str(trace["calls"]),
         str(trace["tool_calls"]),
-        compact(tokens),
+        tokens_cell(trace, "input_tokens", "output_tokens"),
         cost_cell(trace),
         outcome,
     ]

@@ -1,8 +1,10 @@
 """Figures and users' text as they are shown. Nothing here is ever read as markup."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import IO, NamedTuple
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -37,6 +39,22 @@ def fitted(text: Text, width: int, marks: Glyphs) -> Text:
         text.append(marks.more)
     text.pad_right(width - text.cell_len)
     return text
+
+
+def flowed(parts: Iterable[tuple[str, str]], width: int, marks: Glyphs, indent: str = "") -> Iterator[Text]:
+    """Set phrases, each with its style, side by side on as many lines as they need."""
+    line = None
+    for words, style in parts:
+        if line is not None and line.cell_len + len(marks.dot) + cell_len(words) <= width:
+            line.append(marks.dot, "dim").append(words, style)
+            continue
+        if line is not None:
+            yield line
+        line = Text.assemble((indent, "dim"), (words[: 2 * width], style))
+        if line.cell_len > width:
+            fitted(line, width, marks)
+    if line is not None:
+        yield line
 
 
 def duration(seconds: float | None) -> str:

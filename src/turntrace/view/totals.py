@@ -1,91 +1,54 @@
-"""Adds up model calls. A figure that no call reported stays unknown."""
+"""Sums as they are shown. A plus marks one that is known to leave something out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from msgspec import Struct
-
-from turntrace.export.local.index import Row
-from turntrace.view.text import money
-
-
-class Totals(Struct, gc=False):
-    calls: int = 0
-    with_usage: int = 0
-    with_cost: int = 0
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    reasoning: int = 0
-    known_cost: float = 0.0
-    cache_saving: float = 0.0
-
-    @classmethod
-    def of(cls, rows: Iterable[Row]) -> "Totals":
-        totals = cls()
-        for row in rows:
-            if row.kind == "call":
-                totals.add(row)
-        return totals
-
-    @property
-    def cost(self) -> float | None:
-        return self.known_cost if self.with_cost else None
-
-    def add(self, call: Row) -> None:
-        self.calls += 1
-        if call.input is not None or call.output is not None:
-            self.with_usage += 1
-            self.input += call.input or 0
-            self.output += call.output or 0
-            self.cache_read += call.cache_read
-            self.cache_write += call.cache_write
-            self.reasoning += call.reasoning
-        if call.cost is not None:
-            self.with_cost += 1
-            self.known_cost += call.cost
-            self.cache_saving += call.cache_saving
-
-    def absorb(self, other: "Totals") -> None:
-        for field in self.__struct_fields__:
-            setattr(self, field, getattr(self, field) + getattr(other, field))
-
-    def figures(self) -> dict[str, int | float | None]:
-        """As `--json` gives them. Input includes the cached tokens, and output the reasoning ones."""
-        tokens = {
-            "input_tokens": self.input,
-            "output_tokens": self.output,
-            "cache_read_tokens": self.cache_read,
-            "cache_write_tokens": self.cache_write,
-            "reasoning_tokens": self.reasoning,
-        }
-        return {
-            **(tokens if self.with_usage else dict.fromkeys(tokens)),
-            "cache_hit_rate": self.cache_read / self.input if self.input else None,
-            "cache_saving": round(self.cache_saving, 10) if self.with_cost else None,
-            "cost": round(self.known_cost, 10) if self.with_cost else None,
-            "unknown_cost_calls": self.calls - self.with_cost,
-            "unknown_usage_calls": self.calls - self.with_usage,
-        }
-
-    def buckets(self) -> list[str]:
-        """The tokens in words, each counted once."""
-        if not self.with_usage:
-            return ["no usage reported"]
-        parts = [f"{max(0, self.input - self.cache_read - self.cache_write):,} in"]
-        if self.cache_read:
-            parts.append(f"{self.cache_read:,} cached")
-        if self.cache_write:
-            parts.append(f"{self.cache_write:,} cache write")
-        return [
-            *parts,
-            f"{self.output:,} out" + (f" ({self.reasoning:,} thinking)" if self.reasoning else ""),
-        ]
+from turntrace.export.local.totals import Totals
+from turntrace.view.text import compact, counted, money
 
 
 def cost_cell(figures: Mapping[str, Any]) -> str:
-    """A plus marks a sum that leaves out calls of unknown cost."""
     if figures["cost"] is None:
         return "?" if figures["unknown_cost_calls"] else "-"
-    return money(figures["cost"]) + ("+" if figures["unknown_cost_calls"] else "")
+    is_short = figures["unknown_cost_calls"] or figures["partial_cost_calls"]
+    return money(figures["cost"]) + ("+" if is_short else "")
+
+
+def tokens_cell(figures: Mapping[str, Any], *names: str) -> str:
+    """Add up the counts with these names."""
+    counts = [figures[name] for name in names if figures[name] is not None]
+    return compact(sum(counts)) + ("+" if figures["partial_usage_calls"] else "") if counts else "-"
+
+
+def buckets(totals: Totals) -> list[str]:
+    """Put the tokens into words, each counted once."""
+    if not totals.with_usage:
+        return ["no usage reported"]
+    fresh = max(0, totals.input - totals.cache_read - totals.cache_write)
+    lacking_input = totals.with_usage - totals.with_input
+    parts = [f"{fresh:,}{'+' if lacking_input else ''} in" if totals.with_input else "? in"]
+    if totals.cache_read:
+        parts.append(f"{totals.cache_read:,} cached")
+    if totals.cache_write:
+        parts.append(f"{totals.cache_write:,} cache write")
+    output = f"{totals.output:,}{'+' if totals.partial_usage > lacking_input else ''}"
+    thinking = f" ({totals.reasoning:,} thinking)" if totals.reasoning else ""
+    return [*parts, f"{output if totals.with_output else '?'} out{thinking}"]
+
+
+def headline(totals: Totals, tools: int, errors: int) -> list[tuple[str, str]]:
+    """Sum up some work in short phrases, each with its style."""
+    parts = [(counted(totals.calls, "model call"), "bold")]
+    if tools:
+        parts.append((counted(tools, "tool call"), "bold"))
+    if errors:
+        parts.append((counted(errors, "error"), "bold red"))
+    if totals.with_cost:
+        parts.append((cost_cell(totals.figures()), "bold"))
+    if unpriced := totals.calls - totals.with_cost:
+        parts.append((f"{counted(unpriced, 'call')} of unknown cost", "yellow"))
+    if totals.partial_cost:
+        parts.append((f"{counted(totals.partial_cost, 'call')} priced in part", "yellow"))
+    if saving := round(totals.cache_saving, 10):
+        parts.append((f"cache {'saved' if saving > 0 else 'lost'} {money(abs(saving))}", ""))
+    return parts

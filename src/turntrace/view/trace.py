@@ -13,7 +13,7 @@ from turntrace.view.tree import ordered
 from turntrace.view.waterfall import Waterfall
 
 MOST_SPANS = 600
-_MOST_CHARACTERS, _MOST_LINES = 800, 10
+MAX_MESSAGE_CHARS, MAX_MESSAGE_LINES = 800, 10
 _LABEL = 10
 _STYLES = {"user": "bold", "assistant": "bold cyan", "call": "green", "result": "green", "error": "red"}
 _WITHHELD = {
@@ -46,10 +46,11 @@ def _conversation(console: Console, conversation: list[Said], whole: bool) -> It
     more = glyphs(console).more
     for said in conversation:
         text = said.text.strip()
-        shown = text if whole else "\n".join(text[:_MOST_CHARACTERS].split("\n")[:_MOST_LINES])
-        body = Text("\n".join(safe(line.rstrip("\r").expandtabs(4)) for line in shown.split("\n")))
-        if len(shown) < len(text):
-            body.append(f" {more} {len(text) - len(shown):,} more characters (--all)", "dim")
+        head, tail = (text, "") if whole else _head_and_tail(text)
+        body = _printable(head)
+        if left_out := len(text) - len(head) - len(tail):
+            body.append(f" {more} {left_out:,} more characters (--all) {more} ", "dim")
+        body.append(_printable(tail))
         label = safe(said.speaker)[: _LABEL - 1]
         for line in body.wrap(console, width):
             line.rstrip()
@@ -57,3 +58,16 @@ def _conversation(console: Console, conversation: list[Said], whole: bool) -> It
                 line.stylize("dim")
             yield Text.assemble((f"{label:{_LABEL}}", _STYLES.get(said.speaker, "dim")), line)
             label = ""
+
+
+def _head_and_tail(text: str) -> tuple[str, str]:
+    """Keep both ends of a long text: an error or a conclusion usually comes last."""
+    if len(text) <= MAX_MESSAGE_CHARS and text.count("\n") < MAX_MESSAGE_LINES:
+        return text, ""
+    characters, lines = MAX_MESSAGE_CHARS // 2, MAX_MESSAGE_LINES // 2
+    head = "\n".join(text[:characters].split("\n")[:lines])
+    return head, "\n".join(text[len(head) :][-characters:].split("\n")[-lines:])
+
+
+def _printable(text: str) -> Text:
+    return Text("\n".join(safe(line.rstrip("\r").expandtabs(4)) for line in text.split("\n")))

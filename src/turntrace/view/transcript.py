@@ -1,6 +1,7 @@
 """Reads a trace's captured content as one conversation, in which each thing is said once."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,22 +23,34 @@ class Said(NamedTuple):
 
 
 def transcript(nodes: list[Node]) -> Iterator[Said]:
-    """Every request repeats the history, so of an input only what is new is kept."""
-    seen: set[tuple[str, str]] = set()
+    """Every request repeats the history, so of an input only what is new is kept.
+
+    What is said again counts as new: a history that holds it three times tells of three occasions.
+    """
+    seen: Counter[tuple[str, str]] = Counter()
+    errors_below: dict[int, set[str]] = {}
     # A tool's own span tells its call and its result best. Without an id, only the words match them.
     without_id: set[tuple[str, str]] = set()
     for node in nodes:
         if node.row.kind == "tool" and _call_id(node) is None:
             without_id.update(_wording(said) for said, _ in (*_opening(node), *_closing(node)))
         elif node.row.kind == "tool" and _first(node, _INPUTS) is not None:
-            seen.add(("call", str(_call_id(node))))
+            seen["call", str(_call_id(node))] += 1
     for node, closing in _visits(nodes):
+        here: Counter[tuple[str, str]] = Counter()
         for said, repeats in _closing(node) if closing else _opening(node):
             mark = (said.speaker, said.call_id or said.text.strip())
-            told = mark in seen or (without_id and said.call_id and _wording(said) in without_id)
+            here[mark] += 1
+            told = here[mark] <= seen[mark] or (without_id and said.call_id and _wording(said) in without_id)
             if said.text.strip() and not (repeats and told):
+                seen[mark] += 1
                 yield said
-            seen.add(mark)
+        if closing:
+            # A run repeats the error of the call that ended it.
+            below, error = errors_below.pop(node.span.span_id, set()), node.error_text.strip()
+            if error and error not in below:
+                yield Said("error", error)
+            errors_below.setdefault(node.span.parent_id, set()).update(below, [error])
 
 
 def _wording(said: Said) -> tuple[str, str]:
@@ -76,7 +89,6 @@ def _closing(node: Node) -> Iterator[tuple[Said, bool]]:
         yield Said("result", result, _call_id(node)), False
     elif node.row.kind == "run":
         yield from ((said, True) for said in _messages(result, "assistant"))
-    yield Said("error", node.error_text), True  # A run repeats the error of the call that ended it.
 
 
 def _first(node: Node, keys: tuple[str, ...]) -> str | None:

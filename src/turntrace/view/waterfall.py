@@ -7,9 +7,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from turntrace.export.local.totals import Totals
 from turntrace.printable import safe
-from turntrace.view.text import counted, duration, fitted, glyphs, moment, money
-from turntrace.view.totals import Totals
+from turntrace.view.finish_reasons import abnormal_stops
+from turntrace.view.text import counted, duration, fitted, flowed, glyphs, moment
+from turntrace.view.totals import buckets, cost_cell, headline
 from turntrace.view.tree import Node
 
 _COLOURS = {"run": "magenta", "call": "cyan", "tool": "green", "step": "blue"}
@@ -85,7 +87,7 @@ class Waterfall:
         line.append(" " * left).append(marks.waiting * waited + marks.solid * (size - waited), colour)
         line.append(f"{'':{self._bars - left - size}}{duration((row.end_ns - row.start_ns) / 1e9):>{_TIME}}")
         if row.kind == "call":
-            line.append(f"{money(row.cost):>{_COST}}")
+            line.append(f"{cost_cell(Totals.of([row]).figures()):>{_COST}}")
         return line
 
     def _details(self, node: Node) -> Iterator[Text]:
@@ -96,13 +98,16 @@ class Waterfall:
             facts = (kind, status and f"HTTP {status}", span.attributes.get("turntrace.terminated_by"))
             said = ": ".join(dict.fromkeys(safe(fact) for fact in (row.outcome, *facts) if fact))
             parts.append((said, _OUTCOME_COLOURS.get(row.outcome, "")))
+        parts += [(f"answer {stop}", "yellow") for stop in abnormal_stops(span)]
         notes = []
         if row.kind == "call":
             if purpose := span.attributes.get("turntrace.purpose"):
                 notes.append(safe(purpose))
             if row.first_token is not None:
                 notes.append(f"first token {duration(row.first_token)}")
-            notes += Totals.of([row]).buckets()
+            notes += buckets(Totals.of([row]))
+            if row.stopped_early:
+                notes.append("counted only up to where it stopped")
             if isinstance(excluded := span.attributes.get("turntrace.cost.excludes"), list):
                 notes.append(f"cost leaves out {safe(', '.join(excluded))}")
         for name, count in Counter(event.name for event in span.events).items():
@@ -113,37 +118,18 @@ class Waterfall:
     def _totals(self) -> Iterator[Text]:
         rows = [node.row for node in self._nodes]
         totals = Totals.of(rows)
-        parts = [(counted(totals.calls, "model call"), "bold")]
-        if tools := sum(row.kind == "tool" for row in rows):
-            parts.append((counted(tools, "tool call"), "bold"))
-        if errors := sum(row.outcome == "error" for row in rows):
-            parts.append((counted(errors, "error"), "bold red"))
-        if totals.with_cost:
-            parts.append((money(totals.cost), "bold"))
-        if unpriced := totals.calls - totals.with_cost:
-            parts.append((f"{counted(unpriced, 'call')} of unknown cost", "yellow"))
-        if totals.cache_saving > 0:
-            parts.append((f"cache saved {money(totals.cache_saving)}", ""))
+        tools, errors = sum(row.kind == "tool" for row in rows), sum(row.outcome == "error" for row in rows)
+        parts = headline(totals, tools, errors)
+        stops = Counter(stop for node in self._nodes for stop in abnormal_stops(node.span))
+        parts += [(f"{counted(count, 'answer')} {stop}", "yellow") for stop, count in stops.items()]
         yield Text(self._marks.rule * self._width, "dim")
         yield from self._flowed("", parts)
         if totals.with_usage:
-            first, *rest = totals.buckets()
+            first, *rest = buckets(totals)
             yield from self._flowed("", [(each, "") for each in (f"tokens: {first}", *rest)])
 
     def _flowed(self, indent: str, parts: list[tuple[str, str]]) -> Iterator[Text]:
-        """The parts side by side, on as many lines as they need."""
-        line, dot = None, self._marks.dot
-        for words, style in parts:
-            if line is not None and line.cell_len + len(dot) + cell_len(words) <= self._width:
-                line.append(dot, "dim").append(words, style)
-                continue
-            if line is not None:
-                yield line
-            line = Text.assemble((indent, "dim"), (words[: 2 * self._width], style))
-            if line.cell_len > self._width:
-                fitted(line, self._width, self._marks)
-        if line is not None:
-            yield line
+        return flowed(parts, self._width, self._marks, indent)
 
     def _stems(self, followed: tuple[bool, ...]) -> str:
         return "".join(self._marks.stem if each else "  " for each in followed)

@@ -1,4 +1,4 @@
-"""Writes spans to the store, and draws the last trace at exit when they go nowhere else."""
+"""Writes spans to the store, and draws a summary at exit when they go nowhere else."""
 
 import os
 import time
@@ -7,6 +7,7 @@ from turntrace import top_process
 from turntrace.diagnostics import warn_once
 from turntrace.export.encoding import encode_spans
 from turntrace.export.local import files, index
+from turntrace.export.local.process_totals import ProcessTotals
 from turntrace.finished import Delivery, FinishedLog, FinishedSpan, Score
 from turntrace.settings.model import DestinationSettings, Settings
 
@@ -19,7 +20,7 @@ class LocalDestination:
         self._spans: list[FinishedSpan] = []
         self._delivery = Delivery()
         self._segment: str | None = None
-        self._opened_ns = time.time_ns()
+        self._totals = ProcessTotals()
         self._drawn_trace_id = 0
         # Pruning lists the whole folder. With a random first distance, many short processes share that work.
         self._until_pruning = int.from_bytes(os.urandom(4)) % files.SEGMENT_BYTES
@@ -39,9 +40,11 @@ class LocalDestination:
         spans, self._spans = self._spans, []
         if not spans:
             return
-        delivery = self._delivery
+        delivery, batch = self._delivery, index.summarise(spans, 0, 0)
+        if self.settings.prints:
+            self._totals.add(batch.traces, index.read_rows(batch.rows))
         try:
-            self._write(spans)
+            self._write(spans, batch)
         except OSError as error:
             self._segment = None  # It may end in half a batch.
             delivery.dropped += len(spans)
@@ -58,7 +61,7 @@ class LocalDestination:
         draw = top_process.drawer() if exiting and self.settings.prints else None
         if draw is not None and self.last_trace_id != self._drawn_trace_id:
             self._drawn_trace_id = self.last_trace_id
-            draw(self._all.directory, self.last_trace_id, self._opened_ns, self.settings.implicit)
+            draw(self._all.directory, self.last_trace_id, self._totals, self.settings.implicit)
         return self.status()
 
     def status(self) -> Delivery:
@@ -71,18 +74,19 @@ class LocalDestination:
             error=done.error,
         )
 
-    def _write(self, spans: list[FinishedSpan]) -> None:
+    def _write(self, spans: list[FinishedSpan], batch: index.Batch) -> None:
         data = encode_spans(spans, self._all)
         if self._segment is None or not os.path.exists(self._segment):
             folder = self._all.directory / files.FOLDER
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(mode=0o700, exist_ok=True)
-            self._segment = str(folder / f"{time.time_ns():x}-{os.urandom(4).hex()}.otlp")
+            # The top process finds its children's spans by this ending, and adds them to its summary.
+            ending = "" if top_process.is_top() else f"-{top_process.family()}"
+            self._segment = str(folder / f"{time.time_ns():x}-{os.urandom(4).hex()}{ending}.otlp")
             self._until_pruning -= files.SEGMENT_OVERHEAD
         offset = files.append(self._segment, data)
-        files.append(
-            files.index_path(self._segment), index.line_of(index.summarise(spans, offset, len(data)))
-        )
+        batch.offset, batch.length = offset, len(data)
+        files.append(files.index_path(self._segment), index.line_of(batch))
         if offset + len(data) >= files.SEGMENT_BYTES:
             self._segment = None
         self._until_pruning -= len(data)

@@ -20,7 +20,10 @@ _SUBJECTS = {
 
 
 class Row(Struct, array_like=True, gc=False):
-    """One span's figures. None is a figure that is unknown."""
+    """One span's figures. None is a figure that is unknown.
+
+    Give a new field no default: rows that were stored without it are then made anew from their spans.
+    """
 
     trace: int  # A position in its batch's `traces`.
     span_id: int
@@ -41,6 +44,8 @@ class Row(Struct, array_like=True, gc=False):
     reasoning: int
     cost: float | None
     cache_saving: float
+    stopped_early: bool  # Its usage and cost are only those up to where its stream stopped.
+    has_unpriced_fees: bool
 
 
 class Batch(Struct, array_like=True, gc=False):
@@ -52,11 +57,14 @@ class Batch(Struct, array_like=True, gc=False):
     rows: Raw  # Left undecoded, since most searches need only `traces`.
 
 
+read_rows = msgspec.json.Decoder(list[Row]).decode
+
+
 def row_of(span: FinishedSpan, trace: int = 0) -> Row:
     get = span.attributes.get
     kind = _KINDS.get(_text(get("langfuse.observation.type")), "step")
     subject = next(filter(None, map(get, _SUBJECTS[kind])), None if kind == "call" else span.name)
-    return Row(
+    row = Row(
         trace,
         span.span_id,
         span.parent_id,
@@ -76,7 +84,28 @@ def row_of(span: FinishedSpan, trace: int = 0) -> Row:
         _count(get("gen_ai.usage.reasoning.output_tokens")) or 0,
         _amount(get("gen_ai.usage.cost")),
         _amount(get("turntrace.usage.cache_saving")) or 0.0,
+        bool(get("turntrace.usage.partial")),
+        bool(get("turntrace.cost.excludes")),
     )
+    if row.cache_write and get("turntrace.usage.cache_write_premium") is None:
+        row.cache_saving -= _write_premium(row, get("langfuse.observation.cost_details"))
+    return row
+
+
+def _write_premium(row: Row, cost_details: object) -> float:
+    """Work out what cache writes cost above plain input, which 0.1 did not take off the saving."""
+    try:
+        amounts = msgspec.json.decode(_text(cost_details) or "", type=dict[str, float])
+    except msgspec.DecodeError:
+        return 0.0
+    fresh = (row.input or 0) - row.cache_read - row.cache_write
+    if fresh > 0 and amounts.get("input"):
+        rate = amounts["input"] / fresh
+    elif row.cache_read and row.cache_saving:
+        rate = (row.cache_saving + amounts.get("input_cached_tokens", 0.0)) / row.cache_read
+    else:
+        return 0.0
+    return amounts.get("input_cache_creation", 0.0) - row.cache_write * rate
 
 
 def summarise(spans: Sequence[FinishedSpan], offset: int, length: int) -> Batch:

@@ -9,11 +9,10 @@ import msgspec
 
 from turntrace.export.local import files
 from turntrace.export.local.files import Segment
-from turntrace.export.local.index import Batch, Row, line_of, summarise
+from turntrace.export.local.index import Batch, Row, line_of, read_rows, summarise
 from turntrace.finished import FinishedSpan
 
 _read_batch = msgspec.json.Decoder(Batch).decode
-_read_rows = msgspec.json.Decoder(list[Row]).decode
 # File times are coarse, and a network drive has a clock of its own.
 _CLOCK_SLACK_NS = 5 * 10**9
 _NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError)
@@ -90,7 +89,7 @@ class Store:
             except _NOT_JSON:
                 continue
             if batch.length > 0:
-                known.setdefault(batch.offset, batch)
+                known[batch.offset] = batch  # A later line replaces one that was damaged or out of date.
         found, position = [], 0
         while position < segment.size:
             if position in known and position + known[position].length <= segment.size:
@@ -100,21 +99,25 @@ class Store:
             end = min((at for at in known if position < at < segment.size), default=segment.size)
             if spans := self._decode(segment, position, end - position):
                 found.append(summarise(spans, position, end - position))
-                if segment.path not in self.damaged:
-                    with suppress(OSError):
-                        files.append(files.index_path(segment.path), line_of(found[-1]))
+                self._add_to_index(segment, found[-1])
             position = end
         return found
 
     def rows_of(self, segment: Segment, batch: Batch) -> list[Row]:
         with suppress(*_NOT_JSON):
-            rows = _read_rows(batch.rows)
+            rows = read_rows(batch.rows)
             count = len(batch.traces)
             if all(0 <= row.trace < count for row in rows):
                 return rows
         rebuilt = summarise(self._decode(segment, batch.offset, batch.length), batch.offset, batch.length)
         batch.traces, batch.rows = rebuilt.traces, rebuilt.rows
-        return _read_rows(batch.rows)
+        self._add_to_index(segment, batch)
+        return read_rows(batch.rows)
+
+    def _add_to_index(self, segment: Segment, batch: Batch) -> None:
+        if batch.traces and segment.path not in self.damaged:
+            with suppress(OSError):
+                files.append(files.index_path(segment.path), line_of(batch))
 
     def _holding(self, id_starts: tuple[str, ...]) -> Iterator[tuple[Segment, Batch, list[Row]]]:
         """The batches that hold these traces, and the rows of theirs in each."""
