@@ -2,8 +2,10 @@ import dataclasses
 import datetime
 import enum
 import json
-from collections import namedtuple
+from collections import UserDict, deque, namedtuple
+from collections.abc import Mapping, ValuesView
 from pathlib import PurePosixPath
+from types import MappingProxyType
 
 import pydantic
 
@@ -67,7 +69,7 @@ def test_nothing_of_the_apps_is_run_or_consumed():
             raise RuntimeError
 
     numbers = (number for number in range(3))
-    assert copy([Lazy(), numbers, Broken(a=1), object()]) == ["<Lazy>", "<generator>", "<Broken>", "<object>"]
+    assert copy([Lazy(), numbers, Broken(a=1), object()]) == ["<Lazy>", "<generator>", {"a": 1}, "<object>"]
     assert not touched and list(numbers) == [0, 1, 2]
 
 
@@ -102,3 +104,44 @@ def test_a_value_is_copied_only_if_it_will_be_captured(bench):
     assert bench("conversations").open(Tool(input=arguments)).input is None
     assert bench("conversations").open(Run(input="task", under_tool=True)).input is None
     assert bench().open(Run(input="task", context=Identity(privacy=frozenset()))).input is None
+
+
+def test_copying_runs_none_of_the_apps_code():
+    ran = []
+
+    def spy(*arguments):
+        ran.append(arguments)
+
+    readers = ("__iter__", "__len__", "__getitem__", "__str__", "__int__", "__float__", "__getattr__")
+    spies = dict.fromkeys((*readers, "items", "keys"), spy)
+
+    def lazy(base, *arguments):
+        return type("Lazy", (base,), spies)(*arguments)
+
+    @dataclasses.dataclass(init=False)
+    class Row:
+        body: str = property(spy)
+
+    class Proxy:
+        __class__ = __dict__ = property(spy)
+
+    stored = UserDict(a=1)
+    stored.__class__ = type("Lazy", (UserDict,), spies)
+    cases = [
+        (lazy(Mapping), "<Lazy>"),
+        (MappingProxyType(lazy(Mapping)), "<Lazy>"),
+        (ValuesView(lazy(Mapping)), "<ValuesView>"),
+        (lazy(dict), "<Lazy>"),
+        (lazy(list), "<Lazy>"),
+        (lazy(dict, {"a": 1}), {"a": 1}),
+        (MappingProxyType({"a": 1}), {"a": 1}),
+        (stored, {"a": 1}),
+        *((lazy(base, [1]), [1]) for base in (list, tuple, set, deque)),
+        (lazy(int, 3), 3),
+        (lazy(float, 0.5), 0.5),
+        (lazy(Exception, "no", lazy(list)), "Lazy: no"),
+        (Row(), {"body": "<computed>"}),
+        (Proxy(), "<Proxy>"),
+    ]
+    assert [copy(value) for value, _ in cases] == [expected for _, expected in cases]
+    assert not ran

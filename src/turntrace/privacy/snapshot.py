@@ -1,22 +1,24 @@
 """Plain, bounded copies of the app's values, taken on its own thread before it can change them.
 
-Copying runs none of the app's properties, `repr`s or iterators. Nothing is masked here, so a long
-string keeps a margin past its limit: the worker needs it to recognise a secret that straddles the cut.
+Copying runs none of the app's code: a subclass is read through its built-in base. Nothing is masked here, so
+a long string keeps a margin past its limit: the worker needs it to recognise a secret across the cut.
 """
 
+import gc
 import math
 import numbers
 import sys
-from collections import deque
-from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections import OrderedDict, UserDict, UserList, deque
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from itertools import islice
 from pathlib import PurePath
-from types import ModuleType
+from types import GetSetDescriptorType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from msgspec import Raw, Struct, json
 
+from turntrace.diagnostics import raise_if_interruption
 from turntrace.messages import Media, Message, Summary, Text, Thinking, ToolCall, ToolResult
 from turntrace.privacy import media, policy
 from turntrace.records import Span, Tool
@@ -28,7 +30,8 @@ SHORTEST_CUT = 100
 UNLIMITED = sys.maxsize
 
 _DEEPEST = 64  # Even with the limit lifted, far from the interpreter's own.
-_SEQUENCES = (list, tuple, set, frozenset, deque, KeysView, ValuesView, ItemsView)
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, deque, *_VIEWS)
 PARTS = (Text, Thinking, Summary, Media, ToolCall, ToolResult)
 # Their classes say all there is to say in a short `str`.
 _PRINTABLE_MODULES = frozenset(
@@ -89,7 +92,8 @@ class _Copier:
             return self._string(value)
         try:
             return self._other(value, kind, depth)
-        except Exception:  # The app's object misbehaved, or another thread is changing it.
+        except Exception as error:  # The app's object misbehaved, or another thread is changing it.
+            raise_if_interruption(error)
             return f"<{kind.__name__}>"
 
     def _string(self, text: str) -> str:
@@ -112,22 +116,28 @@ class _Copier:
         if kind is dict or kind is list:
             return self._container(value, kind, depth)
         if issubclass(kind, Enum):
-            return self.copy(value.value, depth)
+            return self.copy(_stored(value, "_value_"), depth)
         if kind is Head:
             return value
         if issubclass(kind, str):
             return self._string(str.__str__(value))
-        if issubclass(kind, numbers.Integral):
-            whole = int(value)
+        if kind.__module__ == "numpy" and issubclass(kind, numbers.Real):
+            return self.copy(int(value) if issubclass(kind, numbers.Integral) else float(value), depth)
+        if issubclass(kind, int):
+            whole = int.__int__(value)
             return whole if whole.bit_length() < 4096 else f"<integer of {whole.bit_length()} bits>"
-        if issubclass(kind, PurePath | range | complex) or kind.__module__ in _PRINTABLE_MODULES:
+        if issubclass(kind, PurePath):
+            return self._string(PurePath.__str__(value))
+        if kind is range or kind is complex or kind.__module__ in _PRINTABLE_MODULES:
             return self._string(str(value))
-        if issubclass(kind, numbers.Real):
-            return float(value) if math.isfinite(value) else str(float(value))
+        if issubclass(kind, float):
+            real = float.__float__(value)
+            return real if math.isfinite(real) else str(real)
         if issubclass(kind, bytes | bytearray | memoryview):
-            return media.marker(None, len(value))
+            return media.marker(None, memoryview(value).nbytes)
         if issubclass(kind, BaseException):
-            return self._string(f"{kind.__name__}: {value}")
+            texts = [str(each) for each in _stored(value, "args") if type(each) in (str, int, float)]
+            return self._string(f"{kind.__name__}: {', '.join(texts)}")
         if kind is Message:
             parts = [self._part(part) for part in value.parts]
             return Message(value.role, parts, value.finish_reason)
@@ -156,23 +166,31 @@ class _Copier:
             return "[truncated: nested too deeply]"
         self._above.add(id(value))
         try:
-            if issubclass(kind, Mapping):
-                return self._object(value.items(), len(value), depth)
-            if issubclass(kind, _SEQUENCES) and not hasattr(kind, "_fields"):
-                return self._array(value, depth)
+            if issubclass(kind, dict):
+                items = (OrderedDict if issubclass(kind, OrderedDict) else dict).items(value)
+                return self._object(items, len(items), depth) or _empty({}, kind)
+            if issubclass(kind, _SEQUENCES) and not (issubclass(kind, tuple) and hasattr(kind, "_fields")):
+                base = list if kind is list else next(each for each in _SEQUENCES if issubclass(kind, each))
+                return self._array(value, base, depth) or _empty([], kind)
+            if kind is MappingProxyType:
+                return self.copy(gc.get_referents(value)[0], depth)
+            if issubclass(kind, UserDict | UserList):
+                return self.copy(_stored(value, "data"), depth)
             fields = _fields(value, kind)
             return self._object(fields, len(fields), depth) if fields else f"<{kind.__name__}>"
         finally:
             self._above.discard(id(value))
 
-    def _array(self, items: Any, depth: int) -> list[Any]:
+    def _array(self, items: Any, base: Any, depth: int) -> list[Any]:
         copied = []
-        for item in islice(items, None if is_conversation(items) else self._limits.array_items):
+        for item in islice(
+            base.__iter__(items), None if is_conversation(items) else self._limits.array_items
+        ):
             if self._nodes <= 0:
                 break
             copied.append(self.copy(item, depth + 1))
-        if len(items) > len(copied):
-            copied.append(f"[truncated: {len(items) - len(copied)} more items]")
+        if (left := base.__len__(items) - len(copied)) > 0:
+            copied.append(f"[truncated: {left} more items]")
         return copied
 
     def _object(self, items: Iterable[tuple[Any, Any]], count: int, depth: int) -> dict[str, Any]:
@@ -188,21 +206,41 @@ class _Copier:
         return copied
 
 
-def _fields(value: Any, kind: type) -> list[tuple[str, Any]]:
+def _empty(copied: Any, kind: type) -> Any:
+    """Return `copied`, or the class's name if it has its own way to get items, and so may have some."""
+    is_lazy = any(hasattr(getattr(kind, name, None), "__code__") for name in ("__iter__", "__getitem__"))
+    return f"<{kind.__name__}>" if is_lazy else copied
+
+
+def _stored(value: Any, name: str) -> Any:
+    """Read an attribute as it is stored, without running a property or descriptor."""
+    in_class = next((vars(base)[name] for base in type(value).__mro__ if name in vars(base)), None)
+    if type(in_class) in (MemberDescriptorType, GetSetDescriptorType):
+        return object.__getattribute__(value, name)
+    if name == "__dict__":
+        return {}
+    default = "<computed>" if hasattr(type(in_class), "__get__") else in_class
+    return _stored(value, "__dict__").get(name, default)
+
+
+def _fields(value: Any, kind: Any) -> list[tuple[str, Any]]:
     """An object's public data, without the fields that its class keeps out of `repr` or of dumps."""
-    read: Callable[[Any, str], Any] = object.__getattribute__
+    if any("__class__" in vars(base) for base in kind.__mro__[:-1]):
+        return []  # A proxy, which may load its target to give any attribute.
     if issubclass(kind, Struct):
-        return [(name, read(value, name)) for name in kind.__struct_fields__]
+        return [(name, _stored(value, name)) for name in kind.__struct_fields__]
     if issubclass(kind, tuple):
-        return list(zip(value._fields, value, strict=True))
+        return list(zip(kind._fields, tuple.__iter__(value), strict=True))
     if hasattr(kind, "__dataclass_fields__"):
         from dataclasses import fields
 
-        names = [field.name for field in fields(value) if field.repr]
-        return [(name, read(value, name)) for name in names if not name.startswith("_")]
-    found = read(value, "__dict__")
+        names = [field.name for field in fields(kind) if field.repr]
+        return [(name, _stored(value, name)) for name in names if not name.startswith("_")]
+    found = _stored(value, "__dict__")
     if declared := getattr(kind, "__pydantic_fields__", None):
         hidden = {name for name, field in declared.items() if field.exclude or not field.repr}
-        found = {**found, **(read(value, "__pydantic_extra__") or {})}
+        found = {**found, **(_stored(value, "__pydantic_extra__") or {})}
         return [(name, item) for name, item in found.items() if name not in hidden]
+    if issubclass(kind, Mapping):
+        return []  # Its attributes say where its items are, not what they are.
     return [(name, item) for name, item in found.items() if not name.startswith("_")]
