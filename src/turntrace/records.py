@@ -195,6 +195,7 @@ class Generation(Span, kw_only=True, eq=False):
     chunks: list[bytes] = []
     times: list[int] = []
     decompress: Any = None  # Turns the next (chunks, times) of a compressed reply into plain ones.
+    oversized: bool = False  # Too much of the reply would have to be held, so the rest is not read.
     last_read_ns: int = 0
     idle: bool = False  # The reply is a stream that nobody is waiting on right now.
     reader: Any = None

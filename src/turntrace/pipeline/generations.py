@@ -11,15 +11,18 @@ from turntrace.settings.model import Settings
 def feed(generation: Generation, chunks: list[bytes], times: list[int], settings: Settings) -> None:
     if generation.request is None and generation.request_body is not None and not generation.silent:
         _read_request(generation, generation.request_body)
-    if generation.silent or not chunks:
+    if generation.silent or generation.oversized or not chunks:
         return
-    if generation.decompress is not None:
-        chunks, times = generation.decompress(chunks, times)
     if generation.reader is None:
         generation.reader = wire.reply_reader(
             generation.api, generation.content_type, generation.status_code, bool(settings.captured)
         )
-    generation.reader.feed(chunks, times)
+    for batch in generation.decompress(chunks, times) if generation.decompress else [(chunks, times)]:
+        generation.reader.feed(*batch)
+        if generation.reader.oversized:
+            generation.oversized = True
+            generation.note("turntrace.reply.too_large", True)
+            return
 
 
 def finish(generation: Generation, settings: Settings) -> None:
@@ -39,7 +42,7 @@ def finish(generation: Generation, settings: Settings) -> None:
         background.started(generation, request, reply)
     if reply.usage is None and generation.request_body and not generation.silent:
         _explain_missing_usage(generation, request, reply, settings)
-    elif reply.usage is not None and not reply.complete and generation.outcome not in (None, "ok"):
+    elif reply.usage is not None and not reply.complete and _was_cut(generation):
         generation.note("turntrace.usage.partial", True)
 
 
@@ -47,6 +50,10 @@ def let_go(generation: Generation) -> None:
     """Its run keeps the record as a parent for tools, so it must not keep the payloads."""
     generation.request = generation.reply = generation.request_body = generation.reader = None
     generation.chunks, generation.times, generation.decompress = [], [], None
+
+
+def _was_cut(generation: Generation) -> bool:
+    return generation.oversized or generation.outcome not in (None, "ok")
 
 
 def _read_request(generation: Generation, body: bytes) -> None:
@@ -68,6 +75,8 @@ def _explain_missing_usage(
         return
     if request.background:
         reason = "background"
+    elif generation.oversized:
+        reason = "too_large"
     elif not reply.complete:
         reason = "stopped_early"
     elif request.asks_for_usage or settings.stream_usage:
@@ -89,5 +98,5 @@ def _judge(generation: Generation, reply: Reply) -> None:
     elif reply.complete and generation.outcome in ("cancelled", "incomplete"):
         # Clients close a stream at its last event, before the body has run out.
         generation.outcome, generation.terminated_by = "ok", None
-    elif status and not reply.complete:
+    elif status and not (reply.complete or generation.oversized):
         generation.outcome = generation.outcome or "incomplete"

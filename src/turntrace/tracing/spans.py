@@ -143,6 +143,9 @@ def receive(generation: Generation, chunk: bytes) -> None:
     """Note a chunk of a reply that the app has just read."""
     if generation.ended or generation.silent:
         return
+    if generation.oversized:
+        generation.last_read_ns = now_ns()
+        return
     chunks = generation.chunks
     generation.times.append(now_ns())
     chunks.append(chunk)
@@ -151,6 +154,7 @@ def receive(generation: Generation, chunk: bytes) -> None:
         generation.last_read_ns = piece.times[-1]
         generation.chunks, generation.times = [], []
         worker.submit(generation.pipeline, piece)
+        worker.make_room()
 
 
 def abandon(generation: Generation) -> None:

@@ -63,7 +63,9 @@ def _dropped(generation: Generation) -> None:
     """An app may keep only `response.content`, and go on reading what has all arrived."""
     with guard("ending a model call"):
         if (reader := generation.state) is not None:
-            receive(generation, b"".join(reader._buffer)[reader._buffer_offset :])
+            # Not `receive`, which may wait for the worker: the garbage collector is the caller.
+            generation.times.append(now_ns())
+            generation.chunks.append(b"".join(reader._buffer)[reader._buffer_offset :])
     abandon(generation)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from turntrace.adapter import Adapter, Call, Wrap
-from turntrace.diagnostics import guard, report
+from turntrace.diagnostics import guard, raise_if_interruption, report
 from turntrace.transports import httpx_streams
 from turntrace.transports.sending import Send, api_of, begin, received_whole
 from turntrace.transports.stream_usage import UsageRequest, usage_request
@@ -46,6 +46,7 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, Usage
             if call and call.generation.pipeline.settings.stream_usage:
                 asking = usage_request(call.generation, package, Call(send, None, args, kwargs))
     except Exception as error:
+        raise_if_interruption(error)
         report(error, "reading a request")
     return None if call is None else (call, asking)
 

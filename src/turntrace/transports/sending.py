@@ -37,14 +37,16 @@ def api_of(method: str, path: str) -> str | None:
 class Send:
     """One send of a model call. Enter it around the send, so that the transports below stay out."""
 
-    __slots__ = ("_attempts", "_sending", "_token", "generation")
+    __slots__ = ("__weakref__", "_attempts", "_sending", "_token", "generation")
 
     def __init__(self, generation: Generation) -> None:
+        self._sending = False
         self._attempts = attempts = ATTEMPTS.get()
         self.generation = (attempts and attempts.retried(generation)) or start(generation)
 
     def __enter__(self) -> None:
-        self._sending, self._token = True, _SEND.set(self)
+        # Weak, as a signal handler's exception may keep `__exit__` from running.
+        self._sending, self._token = True, _SEND.set(weakref.ref(self))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._sending = False  # A task that was started meanwhile keeps a copy of the variable.
@@ -65,6 +67,8 @@ class Send:
         generation = self.generation
         if status in _REDIRECTS and "location" in headers:
             discard(generation)  # If it is followed, that request is the call.
+        elif generation.request_body is None and _is_download(headers):
+            discard(generation)
         elif status >= 400 and self._attempts and (refusal := self._attempts.hold(generation, None)):
             generation = refusal
         generation.status_code, generation.idle, generation.last_read_ns = status, True, now_ns()
@@ -80,7 +84,7 @@ class Send:
         return generation
 
 
-_SEND: ContextVar[Send | None] = ContextVar("turntrace.send", default=None)
+_SEND: ContextVar[Callable[[], Send | None]] = ContextVar("turntrace.send", default=lambda: None)
 
 
 def begin(
@@ -97,15 +101,23 @@ def begin(
         generation.request_body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
     else:
         return None
-    outer, above = _SEND.get(), current()
+    outer, above = _SEND.get()(), current()
     if (outer and outer.is_carried_by(generation)) or (isinstance(above, Generation) and not above.fallback):
         return None
     return Send(generation) if recording(adapter) else None
 
 
+def _is_download(headers: Mapping[str, str]) -> bool:
+    """Return whether the reply is a file, whose path only looked like that of a background response."""
+    kind = headers.get("content-type", "").partition(";")[0].strip().lower()
+    is_attachment = headers.get("content-disposition", "").lower().startswith("attachment")
+    return is_attachment or kind not in ("application/json", "text/event-stream")
+
+
 def received_whole(generation: Generation, body: bytes) -> None:
     """End a call whose reply the client has read already, at times that are unknown."""
-    generation.chunks, generation.times = [body], [0]
+    if not generation.ended:
+        generation.chunks, generation.times = [body], [0]
     end(generation)
 
 

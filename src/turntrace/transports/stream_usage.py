@@ -13,6 +13,8 @@ from turntrace.records import Generation
 from turntrace.transports.compression import Decompressor
 from turntrace.transports.httpx_streams import stream_class
 
+MAX_HELD_EVENT_BYTES = 16 << 20  # The start of a longer one is passed on before its end has come.
+
 _EVENT_END = re.compile(rb"\n\r?\n")
 _NULL_USAGE = re.compile(rb',\s*"usage":\s*null')
 _USAGE = re.compile(rb'"usage":\s*\{')
@@ -89,6 +91,9 @@ class _Sieve:
             if not (event.lstrip().startswith(b"data:") and _USAGE.search(event)) or _NEWS.search(event):
                 kept.append(_NULL_USAGE.sub(b"", event))
         del rest[:start]
+        if len(rest) > MAX_HELD_EVENT_BYTES:
+            kept.append(bytes(rest))
+            rest.clear()
         return b"".join(kept)
 
 
@@ -97,7 +102,7 @@ class _Sifted:
         self._stream, self._sieve, self._decompress = stream, _Sieve(), Decompressor(content_encoding)
 
     def _sift(self, chunk: bytes) -> bytes:
-        return self._sieve.sift(b"".join(self._decompress([chunk], [0])[0]))
+        return b"".join(self._sieve.sift(b"".join(parts)) for parts, _ in self._decompress([chunk], [0]))
 
 
 class _SyncSifted(_Sifted):

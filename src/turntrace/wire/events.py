@@ -65,6 +65,10 @@ class Splitter:
         self._rest = bytearray(separator)
         self._last_time = 0
 
+    @property
+    def held_bytes(self) -> int:
+        return len(self._rest)
+
     def split(self, chunks: Sequence[bytes], times: Sequence[int]) -> Batch | None:
         separator, rest = self._separator, self._rest
         data = b"".join(chunks)

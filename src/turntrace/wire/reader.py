@@ -15,6 +15,8 @@ from turntrace.wire.events import Batch, Splitter
 
 Event = TypeVar("Event")
 
+MAX_REPLY_BYTES = 64 << 20
+
 _BLANKS = BOM_UTF8 + b" \t\r\n"
 _read_array = Decoder(list[Raw])
 
@@ -35,6 +37,8 @@ class ReplyReader(Generic[Event]):
         self.content_type = content_type.partition(";")[0].strip().lower()
         self._refused = status >= 300
         self._opened = self._begun = False  # Whether any event has arrived, and any content.
+        self.oversized = False
+        self._held_bytes = 0
         self._body: list[bytes] = []
         self._splitter: Splitter | None = None
         self._frames: FrameReader | None = None
@@ -58,8 +62,10 @@ class ReplyReader(Generic[Event]):
 
     def feed(self, chunks: Sequence[bytes], times: Sequence[int]) -> None:
         """Take the next chunks, with the time at which each was read, or 0 if that is unknown."""
-        if not self._body and self._splitter is None:
+        if not (self._body or self._splitter or self.oversized):
             chunks, times = self._sniff(chunks, times)
+        if not self._make_room(sum(map(len, chunks))):
+            return
         if self._frames is not None:
             chunks, times = self._frames.as_events(chunks, times)
         if self._splitter is None:
@@ -84,6 +90,15 @@ class ReplyReader(Generic[Event]):
         if self.content and data and reply.complete:
             reply.raw = data
         return reply
+
+    def _make_room(self, size: int) -> bool:
+        """Count `size` more bytes as held. Past the limit, let go of all that is unread and return False."""
+        if self._splitter is not None and not self.content:  # Finished events are not kept.
+            self._held_bytes = self._splitter.held_bytes + (self._frames.held_bytes if self._frames else 0)
+        self._held_bytes += size
+        if self._held_bytes > MAX_REPLY_BYTES:
+            self.oversized, self._body, self._splitter, self._frames = True, [], None, None
+        return not self.oversized
 
     def _sniff(self, chunks: Sequence[bytes], times: Sequence[int]) -> tuple[Sequence[bytes], Sequence[int]]:
         """Servers mislabel their replies, so the first byte that is not blank decides. Blanks are dropped."""

@@ -40,9 +40,9 @@ def api_for(path: str) -> str | None:
 def fetched_api_for(path: str) -> str | None:
     """The format of the earlier call that `path` fetches or cancels, which may be a background one."""
     collection, _, name = path.removesuffix("/cancel").rpartition("/")
-    if collection.endswith("/responses") and name.startswith("resp"):
+    if collection.endswith("/responses") and name.startswith(("resp_", "resp-")):
         return "openai.responses"
-    return "gemini.interactions" if collection.endswith("/interactions") else None
+    return "gemini.interactions" if collection.endswith("/interactions") and "/v1" in collection else None
 
 
 def model_in(path: str) -> str | None:

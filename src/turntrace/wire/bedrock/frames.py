@@ -40,6 +40,10 @@ class FrameReader:
         self._rest = bytearray()
         self._broken = False
 
+    @property
+    def held_bytes(self) -> int:
+        return len(self._rest)
+
     def as_events(self, chunks: Sequence[bytes], times: Sequence[int]) -> tuple[list[bytes], list[int]]:
         events: list[bytes] = []
         event_times: list[int] = []
