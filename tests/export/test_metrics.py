@@ -7,6 +7,7 @@ import threading
 import pytest
 from opentelemetry import metrics as global_metrics
 
+from tests.export.destinations import until
 from tests.support.otlp import OtlpReceiver
 from turntrace import diagnostics
 from turntrace.export.metrics import Metrics
@@ -81,8 +82,7 @@ def start(tmp_path, receiver, monkeypatch):
     receiver.release()
     for sender in senders:
         sender.stop()
-        if sender._thread.is_alive():
-            sender._thread.join()
+        until(lambda sender=sender: not sender._running)
 
 
 def warnings(caplog):
@@ -208,7 +208,8 @@ def test_a_dead_backend_is_said_once(start, caplog):
         metrics.record(span(CALL))
         metrics.flush(60, exiting=False)
         metrics.flush(60, exiting=True)
-    assert warnings(caplog) == ["turntrace: metrics were not delivered (ConnectionError); check THE_URL"]
+    [warning] = warnings(caplog)
+    assert "metrics were not delivered (cannot connect" in warning and warning.endswith("check THE_URL")
 
 
 @pytest.mark.parametrize("threads_can_start", [True, False])

@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import stat
 import threading
 import time
@@ -140,6 +141,47 @@ def test_batches_move_to_the_disk_when_it_has_room_again(otlp, monkeypatch):
     assert not spooled(settings, "*/*.tmp")
     result = flush(destination)
     assert (result.pending, result.spooled, len(spooled(settings))) == (0, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("total", "free", "written"),
+    [(10**9, 10**8, False), (10**9, 11 * 10**7, True), (10**12, 10**9, False), (10**12, 2 * 10**9, True)],
+)
+def test_the_spool_leaves_a_disk_s_last_tenth_or_gigabyte(otlp, monkeypatch, total, free, written):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: (total, total - free, free))
+    otlp.fail(429, headers={"retry-after": "300"})
+    result = flush(destination_for(otlp), span())
+    assert (result.spooled, result.pending, result.ok) == (written, not written, False)
+
+
+@pytest.mark.parametrize("delete", [lambda path: path.unlink(), lambda path: shutil.rmtree(path.parents[2])])
+def test_a_deleted_file_is_counted_as_dropped(otlp, caplog, delete):
+    otlp.fail(429, headers={"retry-after": "300"})
+    destination = destination_for(otlp)
+    flush(destination, span(), span())
+    delete(*spooled(settings_for(otlp)))
+    result = flush(destination)
+    assert (result.sent, result.spooled, result.dropped) == (0, 0, 2)
+    assert "were deleted" in caplog.text
+
+
+def test_a_file_that_another_process_delivered_is_no_loss(otlp, launch):
+    otlp.fail(429, headers={"retry-after": "300"})
+    destination = destination_for(otlp)
+    flush(destination, span("mine"))
+    env = {"TURNTRACE_DIR": settings_for(otlp).directory}
+    launch(["-m", "turntrace", "flush"], otlp, how="untraced", env=env)
+    result = flush(destination)
+    assert (names(otlp), result.ok, result.dropped) == (["mine"], True, 0)
+
+
+def test_an_unreadable_file_is_set_aside_and_counted(otlp):
+    path = leave(settings_for(otlp), "a", "b")
+    path.unlink()
+    path.mkdir()
+    result = flush(destination_for(otlp), span())
+    assert (result.ok, result.sent, result.dropped) == (True, 1, 2)
+    assert flush(destination_for(otlp, OTEL_SERVICE_NAME="later")).spooled == 0
 
 
 def test_data_under_old_credentials_is_shown_and_moves_only_when_asked(otlp, langfuse):

@@ -1,6 +1,7 @@
 """The batches that one sender has yet to deliver: in the spool, or in memory when the disk fails."""
 
 import bisect
+import errno
 import math
 import os
 from collections.abc import Callable
@@ -9,12 +10,13 @@ from operator import attrgetter
 from msgspec import Struct
 
 from turntrace.diagnostics import suppress, warn_once
-from turntrace.export import clock, spool
+from turntrace.export import clock, disk, spool
 
 MOST_MEMORY_BYTES = 16 << 20
 _MOST_JOINED = 200
 _SCAN_SECONDS = 5.0
 _SUSPECT_AFTER = 3
+_PASSING_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EBADF)
 _BY_NAME = attrgetter("name")
 
 
@@ -90,6 +92,8 @@ class Backlog:
             batch.ending, batch.elsewhere = entry.ending, not self.folder.is_free(entry)
             if batch.own or not batch.elsewhere:
                 kept[entry.name] = batch
+        unlisted = known.keys() - kept.keys() - {entry.name for entry in entries}
+        kept |= self._account_for([known[name] for name in unlisted if known[name].own])
         self.batches = sorted(kept.values(), key=_BY_NAME)
         self._disk_bytes = sum(spool.room_for(entry.size) for entry in entries)
         self._unscanned_bytes = 0
@@ -123,8 +127,22 @@ class Backlog:
         self.batches.remove(batch)
         if batch.data is not None:
             self._memory_bytes -= batch.size
-        elif self.folder.delete(f"{batch.name}.{batch.ending}"):
+            return
+        if not batch.own:
+            self.folder.record_removal(batch.name)
+        if self.folder.delete(f"{batch.name}.{batch.ending}"):
             self._disk_bytes -= spool.room_for(batch.size)
+
+    def _account_for(self, unlisted: list[Batch]) -> dict[str, Batch]:
+        """Count the batches whose files were deleted unsent. Return those that the listing only missed."""
+        if not unlisted:
+            return {}
+        present, deleted = self.folder.trace_missing({batch.name for batch in unlisted})
+        # One that another process was last seen sending is that process's to count.
+        unclaimed = ("batch", spool.this_process())
+        if lost := sum(each.count for each in unlisted if each.name in deleted and each.ending in unclaimed):
+            self._lose(lost, f"files were deleted from {self.folder.path}")
+        return {batch.name: batch for batch in unlisted if batch.name in present}
 
     def _claim(self, batch: Batch) -> bytes | None:
         if batch.elsewhere:
@@ -150,10 +168,12 @@ class Backlog:
             # The disk has turned read-only, so no other process can claim it either.
         try:
             data = at_hand or self.folder.read(batch.name, batch.ending)
-        except OSError:  # Perhaps only short of file descriptors. The next scan finds it again.
-            self.release(batch)
-            batch.elsewhere = True
-            return None
+        except OSError as error:
+            if error.errno in _PASSING_ERRORS:  # The next scan finds it again.
+                self.release(batch)
+                batch.elsewhere = True
+                return None
+            data = None
         if data is None:
             self.batches.remove(batch)
             with suppress(OSError):
@@ -170,6 +190,7 @@ class Backlog:
     def _store(self, batch: Batch) -> bool:
         assert batch.data is not None
         try:
+            disk.require_room(self.folder.path, batch.size)
             self.folder.write(f"{batch.name}.{batch.ending}", batch.data)
         except OSError as error:
             batch.ending = "batch"

@@ -13,6 +13,7 @@ import msgspec
 from turntrace import __version__
 from turntrace.export import clock
 from turntrace.export.connections import (
+    Connection,
     RequestFailed,
     basic_authorization,
     http_client,
@@ -61,7 +62,7 @@ class Client:
         self.deadline = math.inf  # Cuts the endpoint's own time limit short.
         self.uploaded_at = 0.0  # When a piece of a long body last went out.
         self._most_answer_bytes = most_answer_bytes
-        self._open: dict[str, tuple[Any, dict[str, str] | None]] = {}
+        self._open: dict[str, tuple[Connection, dict[str, str] | None]] = {}
         weakref.finalize(self, _close, self._open).atexit = False
 
     def close(self) -> None:
@@ -105,24 +106,18 @@ class Client:
         connection, for_proxy = self._open[origin]
         if for_proxy is not None:
             path, headers = origin + path, headers | for_proxy
-        reused = connected = connection.sock is not None
+        reused = connected = connection.http.sock is not None
         try:
-            connection.timeout = _left(deadline)
-            if not reused:
-                connection.connect()
-                connected = True
-            socket = connection.sock
-            socket.settimeout(_left(deadline))
+            connection.connect(deadline)
+            connected = True
             # A server may refuse a request and hang up before it has all of it. Its answer still counts.
             with suppress(*_hang_ups()):
-                connection.request(method, path, body and self._pieces(body, socket, deadline), headers)
-            socket.settimeout(_left(deadline))
-            with connection.getresponse() as answer:
+                connection.http.request(method, path, body and self._pieces(body), headers)
+            with connection.http.getresponse() as answer:
                 data = bytearray()
                 while len(data) < self._most_answer_bytes and (piece := answer.read1(_PIECE_BYTES)):
                     data += piece
-                    _left(deadline)
-            if answer.status >= 400 or len(data) >= self._most_answer_bytes:
+            if answer.will_close or answer.status >= 400 or len(data) >= self._most_answer_bytes:
                 self.close()
             return Response(answer.status, {n.lower(): v for n, v in answer.getheaders()}, bytes(data))
         # A test suite that forbids sockets raises a RuntimeError.
@@ -132,11 +127,10 @@ class Client:
                 return self._exchange(method, url, body, headers, deadline)
             raise RequestFailed(_describe(error, origin, connected), connected=connected) from None
 
-    def _pieces(self, body: bytes, socket: Any, deadline: float) -> Iterator[memoryview]:
+    def _pieces(self, body: bytes) -> Iterator[memoryview]:
         for start in range(0, len(body), _PIECE_BYTES):
             if start:
                 self.uploaded_at = clock.now()
-                socket.settimeout(_left(deadline))
             yield memoryview(body)[start : start + _PIECE_BYTES]
 
 
@@ -158,7 +152,7 @@ def _origin_and_path(url: SplitResult) -> tuple[str, str]:
     return origin_of(url.geturl()), quote(path, safe="%/:=&?~+!$,;'@()*[]")
 
 
-def _close(connections: dict[str, tuple[Any, dict[str, str] | None]]) -> None:
+def _close(connections: dict[str, tuple[Connection, dict[str, str] | None]]) -> None:
     while connections:
         connections.popitem()[1][0].close()
 
@@ -167,13 +161,6 @@ def _close(connections: dict[str, tuple[Any, dict[str, str] | None]]) -> None:
 def _hang_ups() -> tuple[type[OSError], ...]:
     ssl = getattr(http_client(), "ssl", None)
     return (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError) if ssl else (ConnectionError,)
-
-
-def _left(deadline: float) -> float:
-    left = deadline - clock.now()
-    if left <= 0:
-        raise TimeoutError
-    return min(left, 86_400)
 
 
 def _redirect(url: SplitResult, response: Response) -> SplitResult | None:

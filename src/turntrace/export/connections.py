@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from urllib import request
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from turntrace.export.sockets import Channel
 from turntrace.settings.model import Endpoint
 
 if TYPE_CHECKING:
@@ -43,6 +44,34 @@ def http_client() -> Any:
     return module
 
 
+class Connection:
+    """An `http.client` connection over a `Channel`."""
+
+    def __init__(self, host: str, port: int, tls: "ssl.SSLContext | None") -> None:
+        self.http = http_client().HTTPConnection(host, port)
+        self.http.default_port = 443 if tls else 80
+        self.tls_host = host
+        self._tls = tls
+        self._channel: Channel | None = None
+
+    def connect(self, deadline: float) -> None:
+        """Connect unless the last connection is still open. All that follows must end by `deadline`."""
+        if self._channel is not None and self.http.sock is not None:
+            self._channel.deadline = deadline
+            return
+        self.close()
+        channel = self._channel = Channel((self.http.host, self.http.port), deadline)
+        self.http._create_connection = lambda *_: channel
+        self.http.connect()
+        if self._tls is not None:
+            channel.start_tls(self._tls, self.tls_host)
+
+    def close(self) -> None:
+        self.http.close()
+        if self._channel is not None:
+            self._channel.disconnect()
+
+
 def prepare(endpoint: Endpoint) -> None:
     """Import now all that connecting will. A fork does not wait for an import on a sender's thread."""
     codecs.lookup("idna")
@@ -50,7 +79,7 @@ def prepare(endpoint: Endpoint) -> None:
         open_connection(urlsplit(endpoint.url), endpoint)
 
 
-def open_connection(url: SplitResult, endpoint: Endpoint) -> tuple[Any, dict[str, str] | None]:
+def open_connection(url: SplitResult, endpoint: Endpoint) -> tuple[Connection, dict[str, str] | None]:
     """A connection for `url` and, if a proxy is to forward each request, the headers for that proxy."""
     proxy = _proxy_for(url)
     if proxy is None:
@@ -64,7 +93,8 @@ def open_connection(url: SplitResult, endpoint: Endpoint) -> tuple[Any, dict[str
     connection = _connection(proxy, "https" in (url.scheme, proxy.scheme), endpoint)
     if url.scheme == "http":
         return connection, headers
-    connection.set_tunnel(url.hostname, port_of(url), headers)
+    connection.http.set_tunnel(url.hostname, port_of(url), headers)
+    connection.tls_host = url.hostname or ""
     return connection, None
 
 
@@ -85,9 +115,9 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
-def _connection(url: SplitResult, secure: bool, endpoint: Endpoint) -> Any:
+def _connection(url: SplitResult, secure: bool, endpoint: Endpoint) -> Connection:
     if not secure:
-        return http_client().HTTPConnection(url.hostname, port_of(url))
+        return Connection(url.hostname or "", port_of(url), None)
     authorities = (
         endpoint.certificate or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
     )
@@ -96,7 +126,7 @@ def _connection(url: SplitResult, secure: bool, endpoint: Endpoint) -> Any:
     except OSError as error:
         files = " or ".join(filter(None, (authorities, endpoint.client_certificate, endpoint.client_key)))
         raise RequestFailed(f"cannot load the certificate or key in {files}") from error
-    return http_client().HTTPSConnection(url.hostname, port_of(url), context=context)
+    return Connection(url.hostname or "", port_of(url), context)
 
 
 @functools.lru_cache(maxsize=8)

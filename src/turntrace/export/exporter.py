@@ -1,7 +1,6 @@
 """A destination that hands the SDK's `ReadableSpan`s to a `SpanExporter` of the user's."""
 
 import copy
-import threading
 from collections import deque
 from contextlib import suppress
 from typing import Any
@@ -18,7 +17,7 @@ from turntrace.diagnostics import warn_once
 from turntrace.export import clock
 from turntrace.export.memory import ImmediateDestination
 from turntrace.export.resource import SCOPE_NAME, resource_attributes
-from turntrace.export.threads import pool, threads_for
+from turntrace.export.threads import Condition, pool, threads_for
 from turntrace.finished import Delivery, FinishedSpan, text_size
 from turntrace.settings.model import DestinationSettings, Settings
 
@@ -79,7 +78,7 @@ class _Feed:
     def __init__(self, name: str, exporter: Any) -> None:
         self.totals = Delivery()
         self._name, self._exporter = name, exporter
-        self._changed = threading.Condition()
+        self._changed = Condition()
         self._batches: deque[_Batch] = deque()
         self._bytes = 0
         self._moved_at = 0.0

@@ -2,7 +2,6 @@
 
 import math
 import random
-import threading
 from collections.abc import Callable
 
 from turntrace.diagnostics import report, warn_once
@@ -11,7 +10,7 @@ from turntrace.export.backlog import Backlog, Batch
 from turntrace.export.connections import RequestFailed
 from turntrace.export.outcomes import Accepted, Carrier, Failure, Outcome, Undecided
 from turntrace.export.spool import Folder, this_process
-from turntrace.export.threads import pool
+from turntrace.export.threads import Condition, pool
 from turntrace.finished import Delivery
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
@@ -29,7 +28,7 @@ class Sender:
         self.folder = folder
         self.warned = False
         self._backlog = Backlog(folder, self._lose)
-        self._changed = threading.Condition()
+        self._changed = Condition()
         self._era = pool.era
         self._totals = Delivery()
         self._running = False
@@ -64,7 +63,8 @@ class Sender:
                 now, limit = clock.now(), deadline()
                 if exiting:
                     limit = min(limit, max(self._moved_at, client.uploaded_at) + clock.SILENCE_SECONDS)
-                if self._start():
+                # Sending from this thread is the last resort, as nothing could cut a name lookup short.
+                if self._start() or pool.has_threads:
                     if now >= limit or self._retry_at > limit:
                         return False
                     self._changed.wait(min(limit - now, 0.25))

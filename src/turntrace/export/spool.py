@@ -22,6 +22,8 @@ MOST_BYTES = 256 << 20
 MOST_SECONDS = 7 * 86_400
 _CLAIM_SECONDS = 120
 _BLOCK = 4096
+MAX_REMOVED_LIST_BYTES = 1 << 20
+_REMOVED_LISTS = ("removed", "removed.old")
 _CLOCKS_AGREE_NS = 60 * 10**9
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _NAME = re.compile(r"((\d{20})-[0-9a-f]+-(\d+)-(\d+)-[0-9a-f]{8})\.(batch|damaged|[0-9a-f]{8}-\d{1,9})")
@@ -87,6 +89,27 @@ class Folder:
             return []
         matches = filter(None, map(_NAME.fullmatch, files))
         return [Entry(m[1], int(m[2]), int(m[3]), int(m[4]), m[5]) for m in matches]
+
+    def record_removal(self, name: str) -> None:
+        """Tell the process that made a batch that it is accounted for. A failure is ignored."""
+        current, old = (self._prefix + file for file in _REMOVED_LISTS)
+        with suppress(OSError):
+            with open(current, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+                stream.write(f"{name}\n".encode())
+                size = stream.tell()
+            if size > MAX_REMOVED_LIST_BYTES:
+                os.replace(current, old)
+
+    def trace_missing(self, names: set[str]) -> tuple[set[str], set[str]]:
+        """Return those of `names` that are still here, and those that no process accounted for."""
+        try:
+            present = names & {file.partition(".")[0] for file in os.listdir(self.path)}
+        except (FileNotFoundError, NotADirectoryError):
+            present = set()
+        except OSError:
+            return names, set()
+        removed = (name for file in _REMOVED_LISTS if (note := self.noted(file)) for name in note[0].split())
+        return present, names.difference(present, removed)
 
     def now_ns(self) -> int:
         """The file system's time. The process's may be frozen years away, and expire every batch."""
@@ -172,6 +195,7 @@ class Folder:
             damaged, mine = entry.ending == "damaged", entry.ending == this_process()
             if (excess > 0 or entry.time_ns < oldest_kept) and not mine and (damaged or self.is_free(entry)):
                 excess -= room_for(entry.size)
+                self.record_removal(entry.name)
                 lost += entry.count if self.delete(entry.file) and not damaged else 0
             else:
                 kept.append(entry)
@@ -215,7 +239,7 @@ def sweep(root: Path, in_use: set[Path]) -> int:
                     if file.endswith(".tmp") and now - (folder.path / file).stat().st_mtime > _CLAIM_SECONDS:
                         folder.delete(file)
                 if folder.path not in in_use and now - folder.path.stat().st_mtime > MOST_SECONDS:
-                    for note in ("error", "route", "origin"):
+                    for note in ("error", "route", "origin", *_REMOVED_LISTS):
                         folder.delete(note)
                     folder.path.rmdir()
     return lost

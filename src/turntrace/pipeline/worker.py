@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from turntrace.diagnostics import guard, suppress
+from turntrace.export import threads
 from turntrace.export.clock import now
-from turntrace.export.threads import leave_signals_to_the_app
 from turntrace.finished import Delivery
 from turntrace.pipeline.pipeline import Item, Pipeline
 from turntrace.records import Generation, Piece, Span
@@ -40,13 +40,13 @@ class Worker:
         self._make_locks()
         self._holder: int | None = None
         self._afterwards: Callable[[], None] | None = None
-        self._thread: threading.Thread | None = None
+        self._started = False
 
     def _make_locks(self) -> None:
         self._kind_of_lock = threading.Lock
-        self._lock = threading.RLock()
+        self._lock: threading.RLock = threads.new_rlock()
         # Released to wake the thread. Unlike an Event, it may be from a finalizer or a signal handler.
-        self._wake = threading.Lock()
+        self._wake = threads.new_lock()
         self._woken = False
 
     def serve(self, pipeline: Pipeline) -> None:
@@ -88,22 +88,23 @@ class Worker:
 
     def make_room(self) -> None:
         """Called as a span opens. An app that outruns the thread does its share, so nothing is dropped."""
-        if self._thread is None:
+        if not self._started:
             self._start()
         if self._bytes > _MOST_BYTES:
             self.drain()
 
     def _start(self) -> None:
-        self._thread = thread = threading.Thread(target=self._live, name="turntrace-worker", daemon=True)
+        self._started = True
         # gevent or eventlet has patched threading since. Waiting on a real lock would stop every greenlet.
         if self._kind_of_lock is not threading.Lock:
             self._make_locks()
         if self.starting is not None:
             self.starting()
-        try:
-            thread.start()
-        except RuntimeError:
-            self._thread = None  # The next span tries again, and failing that the exit flush does the work.
+        # On a failure the next span tries again, and failing that the exit flush does the work.
+        self._started = threads.start_thread(self._live, "turntrace-worker")
+        # Now, as a short program may be exiting by the time that its destinations are opened.
+        for pipeline in list(self._pipelines):
+            threads.pool.reserve(threads.threads_for(pipeline.settings))
 
     def drain(self) -> None:
         with self.turn() as mine:
@@ -173,7 +174,7 @@ class Worker:
         self._pipelines = {} if current is None else {current: None}
 
     def _live(self) -> None:
-        leave_signals_to_the_app()
+        threads.leave_signals_to_the_app()
         self._run()
 
     def _run(self) -> None:

@@ -38,6 +38,7 @@ ADAPTER = Adapter(
         Wrap("_signal:signal", sigterm.replaced),
         Wrap("_signal:getsignal", sigterm.hidden),
         Wrap("signal:set_wakeup_fd", sigterm.lent),
-        Wrap("os:closerange", sigterm.closed),
+        Wrap("os:close", sigterm.close_unless_ours),
+        Wrap("os:closerange", sigterm.close_around_ours),
     ],
 )

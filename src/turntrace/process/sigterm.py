@@ -80,10 +80,21 @@ def lent(set_wakeup_fd: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, A
     return -1 if found in _wakeups.ends else found
 
 
-def closed(close_range: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Python would go on writing to the wake-up file's number, whichever of the app's files has it next."""
-    close_range(*args, **kwargs)
-    _listen()
+def close_unless_ours(close: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Keep the wake-up pipe open: Python would go on writing to its number, whichever file has it next."""
+    if not (args and _wakeups.owns(args[0])):
+        close(*args, **kwargs)
+
+
+def close_around_ours(close_range: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Close a range but for the wake-up pipe, at a moment when the worker has no file open."""
+    low, high = args
+    with worker.turn(LONGEST_WAIT):
+        for end in sorted(filter(_wakeups.owns, _wakeups.ends)):
+            if low <= end < high:
+                close_range(low, end)
+                low = end + 1
+        close_range(low, high)
 
 
 def _listen() -> None:

@@ -17,7 +17,7 @@ _LOWEST_NUMBER = 200
 class Wakeups:
     def __init__(self) -> None:
         self.ends: tuple[int, ...] = ()
-        self._made: os.stat_result | None = None
+        self._made: dict[int, os.stat_result] = {}
         self._heard = False
 
     def take(self) -> None:
@@ -45,15 +45,22 @@ class Wakeups:
     def close(self) -> None:
         """In a forked child, whose signals would otherwise be heard by its parent."""
         self.give_up()
-        for end in self.ends if self._is_open() else ():
+        ours, self.ends = list(filter(self.owns, self.ends)), ()
+        for end in ours:
             with suppress(OSError):
                 os.close(end)
-        self.ends = ()
+
+    def owns(self, number: int) -> bool:
+        """Return whether `number` is an end of our pipe, and has not become another file since."""
+        if number in self.ends:
+            with suppress(OSError):
+                return os.path.samestat(os.fstat(number), self._made[number])
+        return False
 
     def _open(self) -> None:
         import fcntl
 
-        self.give_up()
+        self.close()
         low = os.pipe()
         try:
             self.ends = tuple(fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, _LOWEST_NUMBER) for end in low)
@@ -61,12 +68,10 @@ class Wakeups:
             for end in low:
                 os.close(end)
         os.set_blocking(self.ends[1], False)
-        self._made, self._heard = os.fstat(self.ends[0]), False
+        self._made, self._heard = {end: os.fstat(end) for end in self.ends}, False
 
     def _is_open(self) -> bool:
-        with suppress(OSError):
-            return bool(self.ends and self._made and os.path.samestat(os.fstat(self.ends[0]), self._made))
-        return False
+        return bool(self.ends) and all(map(self.owns, self.ends))
 
 
 def _keep(earlier: int, unless: tuple[int, ...]) -> None:

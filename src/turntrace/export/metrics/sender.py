@@ -1,39 +1,32 @@
 """Sends the metrics from a thread of their own, so that nobody waits longer than they chose to."""
 
 import os
-import threading
-from contextlib import suppress
+import time
+from _queue import SimpleQueue
+from contextlib import closing, suppress
 from http import HTTPStatus
 from math import inf
-from queue import Empty, Queue, SimpleQueue
+from queue import Empty, Queue
 from typing import Any
 
 import requests
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
-from requests.adapters import HTTPAdapter
-from urllib3 import Retry
 
 from turntrace.diagnostics import guard, warn_once
-from turntrace.export.threads import leave_signals_to_the_app, threads_are_real
+from turntrace.export import clock, threads
+from turntrace.export.client import Client, RequestFailed
+from turntrace.export.connections import prepare
 from turntrace.settings.model import Endpoint
 
 _DEFAULT_INTERVAL = 60.0
-_RETRY = Retry(
-    total=2,
-    connect=0,
-    read=0,
-    allowed_methods=None,
-    status_forcelist=(429, 502, 503, 504),
-    backoff_factor=0.25,
-    respect_retry_after_header=False,
-    raise_on_status=False,
-)
+_RETRY_PAUSES = (0.0, 0.5)
+_RETRY_STATUSES = (429, 502, 503, 504)
 
 
 class _Session(requests.Session):
-    """Holds the stock exporter to our settings, and keeps failures from it.
+    """Sends the stock exporter's requests through our own client, and keeps failures from it.
 
     Left alone it adds headers from the environment, whichever URL they were meant for, takes a
     redirect for success, and logs each of its retries.
@@ -41,37 +34,25 @@ class _Session(requests.Session):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__()
-        self._endpoint = endpoint
-        self.time_limit = endpoint.timeout
-        for scheme in ("http://", "https://"):
-            self.mount(scheme, HTTPAdapter(max_retries=_RETRY))
+        prepare(endpoint)
+        self.client = Client(endpoint)
 
     def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
-        endpoint = self._endpoint
-        self.headers.clear()
-        headers = {**endpoint.headers, "Content-Type": "application/x-protobuf"}
+        endpoint = self.client.endpoint
+        headers = {"Content-Type": "application/x-protobuf"}
         if endpoint.compression != "none":
             headers["Content-Encoding"] = endpoint.compression
-        own, key = endpoint.client_certificate, endpoint.client_key
         try:
-            with super().request(
-                "POST",
-                endpoint.url,
-                data=options["data"],
-                headers=headers,
-                # Any `auth` stops requests from sending a password out of ~/.netrc.
-                auth=lambda request: request,
-                timeout=self.time_limit,
-                allow_redirects=False,
-                stream=True,
-                verify=endpoint.certificate or True,
-                cert=(own, key) if own and key else own,
-            ) as answer:
-                if answer.status_code >= 300:
-                    complain(endpoint, f"HTTP {answer.status_code}", answer.status_code in (401, 403))
-        except (OSError, ValueError) as error:
-            complain(endpoint, type(error).__name__)
-        self.close()  # Exports are too far apart for a connection to last.
+            with closing(self.client):  # Exports are too far apart for a connection to last.
+                for pause in (*_RETRY_PAUSES, None):
+                    status = self.client.request("POST", endpoint.url, options["data"], headers).status
+                    if pause is None or status not in _RETRY_STATUSES:
+                        break
+                    time.sleep(pause)
+            if status >= 300:
+                complain(endpoint, f"HTTP {status}", status in (401, 403))
+        except RequestFailed as error:
+            complain(endpoint, str(error))
         accepted = requests.Response()
         accepted.status_code = HTTPStatus.OK
         return accepted
@@ -95,33 +76,31 @@ class Sender:
         )
         # With no interval the reader starts no thread, and does nothing in a forked child.
         self.reader = PeriodicExportingMetricReader(exporter, inf, export_timeout_millis=30_000)
-        # An event to set after the next export, or None to make that export the last.
+        # A lock to release after the next export, or None to make that export the last.
         # Only a SimpleQueue is safe in a finalizer, but waiting on one stops every greenlet.
-        self._requests: SimpleQueue[threading.Event | None] | Queue[threading.Event | None]
-        self._requests = SimpleQueue() if threads_are_real() else Queue()
-        self._thread = threading.Thread(target=self._run, name="turntrace-metrics", daemon=True)
+        self._requests: Any = SimpleQueue() if threads.uses_system_threads() else Queue()
+        self._running = False
 
     def start(self) -> None:
-        with suppress(RuntimeError):  # The interpreter is exiting.
-            self._thread.start()
+        self._running = threads.pool.start(self._run)
 
     def stop(self) -> None:
         self._requests.put(None)
 
     def flush(self, timeout: float, exiting: bool) -> None:
-        if self._thread.is_alive():
-            done = threading.Event()
+        if self._running:
+            done = threads.new_lock()
+            done.acquire()
             self._requests.put(done)
-            if not done.wait(timeout) and exiting:
+            if not threads.acquire(done, timeout) and exiting:
                 complain(self._endpoint, "no answer before exit")
         elif timeout > 0:
-            self._session.time_limit = min(timeout, self._endpoint.timeout)
+            self._session.client.deadline = clock.now() + timeout
             self._export()
 
     def _run(self) -> None:
-        leave_signals_to_the_app()
         interval = _interval()
-        waiting: list[threading.Event | None] = []
+        waiting: list[Any] = []
         while None not in waiting:
             waiting = []
             with suppress(Empty):
@@ -130,7 +109,8 @@ class Sender:
                     waiting.append(self._requests.get_nowait())
             self._export()
             for done in filter(None, waiting):
-                done.set()
+                done.release()
+        self._running = False
 
     def _export(self) -> None:
         with guard("exporting metrics"):
