@@ -124,8 +124,25 @@ def test_a_subagent_inside_oh_my_pi_joins_the_trace(host, model, otlp):
 
 
 @omp
-def test_oh_my_pis_own_export_is_neither_switched_off_nor_doubled(host, model, otlp):
+@pytest.mark.parametrize("in_dotenv", [False, True])
+def test_run_gives_our_trace_once_and_leaves_the_export_of_its_tools_on(host, model, otlp, in_dotenv):
+    if in_dotenv:
+        endpoint = host.env.pop("OTEL_EXPORTER_OTLP_ENDPOINT")
+        (host.cwd / ".env").write_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}")
+    model.script = [
+        Reply(tool_calls=[ToolCall("bash", {"command": "echo exporter=$OTEL_TRACES_EXPORTER"})]),
+        Reply("Done"),
+    ]
     done = host.ask("Hello", env={"OTEL_TRACES_EXPORTER": None})
+    assert "turntrace:" not in done.stderr
+    assert len(runs(otlp)) == 1 and {span.scope for span in otlp.spans} == {"turntrace"}
+    assert "exporter=otlp" in model.requests[-1].json["messages"][-1]["content"]
+
+
+@omp
+def test_an_installed_bridge_neither_stops_nor_doubles_oh_my_pis_own_export(host, model, otlp):
+    host.install_bridge()
+    done = host.ask("Hello", traced=False, env={"OTEL_TRACES_EXPORTER": None})
     assert "OTEL_TRACES_EXPORTER=none" in done.stderr
     assert len({span.trace_id for span in otlp.spans}) == 1
     assert "turntrace" not in {span.scope for span in otlp.spans}

@@ -62,3 +62,6 @@ def autostart() -> None:
 
         if asked_for() or launched:
             import turntrace.auto  # noqa: F401
+            from turntrace.settings import dotenv_switch
+
+            dotenv_switch.watch()

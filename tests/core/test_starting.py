@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support import Reply
+
 ONE_CALL = """
 import openai
 openai.OpenAI().chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "Hi"}])
@@ -99,3 +101,21 @@ def test_gevent_s_patches_may_come_after_an_sdk_and_after_a_fork(launch, otlp):
 def test_a_call_in_an_exit_hook_that_was_set_before_any_sdk_was_imported_arrives(launch, model, otlp):
     launch(f"import atexit; atexit.register(exec, {ONE_CALL!r}, {{}}); import openai", model, otlp)
     assert otlp.one().outcome == "ok"
+
+
+@pytest.mark.parametrize("how", ["instrument", "enabled", "run"])
+@pytest.mark.parametrize(
+    ("file", "text"), [(".env", "TURNTRACE_ENABLED=false"), ("turntrace.toml", "enabled = false")]
+)
+def test_an_off_switch_in_a_file_wins_over_each_way_of_starting(launch, model, otlp, how, file, text):
+    (launch.cwd / file).write_text(text)
+    (launch.cwd / "app.py").write_text("import dotenv; dotenv.load_dotenv()" + ONE_CALL)
+    command = ["turntrace", "run", "python", "app.py"] if how == "run" else launch.cwd / "app.py"
+    done = launch(command, model, otlp, how="command" if how == "run" else how)
+    assert (done.stdout, otlp.spans) == ("answered\n", [])
+
+
+def test_a_disabled_adapter_does_nothing_from_the_first_call_on(launch, model, otlp):
+    model.script = [Reply(status=500), Reply("One"), Reply(status=500), Reply("Two")]
+    launch(ONE_CALL * 2, model, otlp, env={"TURNTRACE_DISABLE": "client-retries"})
+    assert sorted(span.outcome for span in otlp.spans) == ["error", "error", "ok", "ok"]

@@ -67,9 +67,27 @@ def test_subcommands_and_switched_off_runs_are_left_alone(started, monkeypatch):
     assert started("omp", "-p", "Hello") == (["-p", "Hello"], dict(os.environ))
 
 
-def test_oh_my_pis_own_export_is_left_as_it_is(started, monkeypatch):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", OTLP)
-    assert [name for name in started("omp")[1] if name.endswith("_EXPORTER")] == []
+def test_a_file_switches_the_bridge_off_too(started, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("turntrace.toml").write_text("enabled = false")
+    assert started("omp") == ([], dict(os.environ))
+
+
+@pytest.mark.parametrize(
+    ("variables", "stopped"),
+    [
+        ({}, {"OTEL_TRACES_EXPORTER"}),
+        ({"OTEL_METRICS_EXPORTER": "otlp"}, {"OTEL_TRACES_EXPORTER", "OTEL_METRICS_EXPORTER"}),
+        ({"TURNTRACE_DESTINATIONS": "local"}, set()),
+    ],
+)
+def test_run_stops_oh_my_pis_own_export_only_where_we_send(started, monkeypatch, variables, stopped):
+    for name, value in ({"OTEL_EXPORTER_OTLP_ENDPOINT": OTLP} | variables).items():
+        monkeypatch.setenv(name, value)
+    env = started("omp")[1]
+    assert {name for name, value in env.items() if value == "none"} == stopped
+    monkeypatch.setenv("TURNTRACE_OMP_REPLACED", env["TURNTRACE_OMP_REPLACED"])
+    assert omp_export.settings_beside_it() == {}
 
 
 @pytest.mark.parametrize(

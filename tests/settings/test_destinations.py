@@ -174,3 +174,39 @@ def test_the_exporter_variables_take_opentelemetry_s_long_name_and_refuse_a_swit
     settings = load(**OTLP, OTEL_METRICS_EXPORTER="otlp_proto_http", OTEL_LOGS_EXPORTER="false")
     assert settings.metrics.url == "http://localhost:4318/v1/metrics"
     assert len(load.warnings) == 1 and "OTEL_LOGS_EXPORTER must be otlp, none" in load.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("LANGFUSE_BASEURL", "LANGFUSE_URL", "LANGFUSE_ENDPOINT", "LANGFUSE_HOTS", "LANGFUZE_HOST"),
+        *(
+            "LANG_FUSE_BASE_URL",
+            "NEXT_PUBLIC_LANGFUSE_HOST",
+            "TURNTRACE_LANGFUSE_BASE_URL",
+            "\ufeffLANGFUSE_HOST",
+        ),
+        *("langfuse_url", "host", "base_url"),
+    ],
+)
+def test_keys_beside_a_misnamed_url_do_not_go_to_the_cloud(load, name):
+    load(**KEYS, **{name: "http://localhost:3000"})
+    assert list(load.to) == ["local"]
+    assert len(load.warnings) == 1 and "nothing is sent to Langfuse" in load.warnings[0]
+
+
+def test_nor_does_a_key_for_telemetry_dev(load):
+    load(TELEMETRY_DEV_API_KEY="td", TELEMETRY_DEV_HOST="localhost")
+    assert list(load.to) == ["local"] and "TELEMETRY_DEV_BASE_URL is not set" in load.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"LANGSMITH_ENDPOINT": "http://h", "LANGFLOW_HOST": "h", "HOST": "h", "LANGFUSE_DEBUG": "true"},
+        {"LANGFUSE_URL": "https://cloud.langfuse.com/", "LANGFUSE_ENDPOINT": ""},
+    ],
+)
+def test_other_variables_leave_the_default_host_alone(load, given):
+    load(**KEYS, **given)
+    assert load.to["langfuse"].base_url == "https://cloud.langfuse.com"

@@ -50,7 +50,53 @@ GENAI = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
         ({"TURNTRACE_PRIVACY": "prompts-only", "TURNTRACE_CAPTURE_INPUTS": "flase"}, *[NOTHING] * 3),
         ({"TURNTRACE_CAPTURE_INPUTS": "true", "privacy": "metadata-only"}, *[NOTHING] * 3),
         ({"TURNTRACE_OTLP_PRIVACY": "full-debug", "privacy": "prompts-only"}, *[PROMPTS] * 3),
-        ({"TURNTRACE_CAPTURE_MEDIA": "on", "TURNTRACE_OTLP_PRIVACY": "metadata-only"}, *[{"media"}] * 3),
+        (
+            {"TURNTRACE_CAPTURE_MEDIA": "on", "TURNTRACE_OTLP_PRIVACY": "metadata-only"},
+            {"media"},
+            NOTHING,
+            {"media"},
+        ),
+        (
+            {"TURNTRACE_CAPTURE_MEDIA": "on", "TURNTRACE_OTLP_PRIVACY": "prompts-only"},
+            {"media"},
+            {"media", "inputs"},
+            {"media"},
+        ),
+        (
+            {"TURNTRACE_PRIVACY": "full-debug", "LANGFUSE_PRIVACY_PRESET": "prompts-only", GENAI: "false"},
+            PROMPTS,
+            NOTHING,
+            FULL,
+        ),
+        ({"TURNTRACE_CAPTURE_INPUTS": "true", "LANGFUSE_CAPTURE_INPUTS": "false"}, NOTHING, PROMPTS, PROMPTS),
+        (
+            {"TURNTRACE_CAPTURE_INPUTS": "true", "LANGFUSE_PRIVACY_PRESET": "metadata-only"},
+            NOTHING,
+            PROMPTS,
+            PROMPTS,
+        ),
+        (
+            {
+                "LANGFUSE_PRIVACY_PRESET": "metadata-only",
+                "LANGFUSE_CAPTURE_INPUTS": "true",
+                "privacy": "full-debug",
+            },
+            PROMPTS,
+            FULL,
+            FULL,
+        ),
+        (
+            {"TURNTRACE_LANGFUSE_PRIVACY": "full-debug", "LANGFUSE_PRIVACY_PRESET": "prompts-only"},
+            PROMPTS,
+            NOTHING,
+            NOTHING,
+        ),
+        (
+            {"TURNTRACE_OTLP_PRIVACY": "prompts-only", "privacy": "full-debug", "capture_errors": True},
+            FULL,
+            PROMPTS,
+            FULL,
+        ),
         ({"TURNTRACE_PRIVACY": "full-debug", "TURNTRACE_REDACT": "no function"}, *[NOTHING] * 3),
     ],
 )
@@ -64,3 +110,14 @@ def test_another_tools_variable_can_narrow_our_file(load, user_file):
     user_file.write_text('privacy = "full-debug"')
     settings = load(**EVERYWHERE, LANGFUSE_PRIVACY_PRESET="prompts-only")
     assert [each.capture for each in settings.destinations] == [PROMPTS, FULL, FULL]
+
+
+def test_a_destinations_preset_in_a_file_holds_against_a_wider_environment(load, user_file):
+    user_file.write_text('[langfuse]\ncapture_inputs = false\n[otlp]\nprivacy = "metadata-only"')
+    settings = load(**EVERYWHERE, TURNTRACE_PRIVACY="full-debug", TURNTRACE_CAPTURE_INPUTS="true")
+    assert [each.capture for each in settings.destinations] == [FULL - PROMPTS, NOTHING, FULL]
+
+
+def test_a_near_miss_of_a_langfuse_privacy_variable_is_reported(load):
+    load(LANGFUSE_PRIVACY="metadata-only")
+    assert len(load.warnings) == 1 and "LANGFUSE_PRIVACY is not a setting" in load.warnings[0]

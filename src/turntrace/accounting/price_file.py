@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ class OwnPrices:
         return None
 
 
-def read_prices(path: Path) -> OwnPrices | None:
+def read_prices(path: Path, warn: Callable[[str], None] = warn_once) -> OwnPrices | None:
     try:
         text = _read(path)
         # A TOML file may start with a bracket too, but never with one before a brace.
@@ -67,9 +67,9 @@ def read_prices(path: Path) -> OwnPrices | None:
         problem = str(error)
     else:
         if entries:
-            return OwnPrices(_tariffs(entries, path, text))
+            return OwnPrices(_tariffs(entries, path, text, warn))
         problem = "it lists no model"
-    warn_once(f"TURNTRACE_PRICES: {path}: {problem}. The file is ignored.")
+    warn(f"TURNTRACE_PRICES: {path}: {problem}. The file is ignored.")
     return None
 
 
@@ -107,7 +107,9 @@ def _is_remark(key: str) -> bool:
     return key.startswith(("$", "_")) or key.lower() in ("comment", "description", "version")
 
 
-def _tariffs(entries: list[tuple[tuple[str, ...], Any]], path: Path, text: str) -> dict[str, Tariff]:
+def _tariffs(
+    entries: list[tuple[tuple[str, ...], Any]], path: Path, text: str, warn: Callable[[str], None]
+) -> dict[str, Tariff]:
     tariffs, complaints = {}, 0
     for keys, table in entries:
         name = ".".join(keys).strip().lower()
@@ -119,7 +121,7 @@ def _tariffs(entries: list[tuple[tuple[str, ...], Any]], path: Path, text: str) 
             complaints += 1
             if complaints <= _MOST_COMPLAINTS:
                 line = _line(text, [*keys, *error.keys] if name else [*map(str, _first_key(table))])
-                warn_once(f"TURNTRACE_PRICES: {path}: line {line}: {error}. That entry is ignored.")
+                warn(f"TURNTRACE_PRICES: {path}: line {line}: {error}. That entry is ignored.")
     return tariffs
 
 

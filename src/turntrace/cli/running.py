@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from turntrace import top_process
 from turntrace.agents.pi import launch
-from turntrace.settings.switch import switched_off
+from turntrace.settings.load import off_switch
+from turntrace.settings.sources import Sources
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
 _CHECK = "import sys; sys.exit(0 if 'turntrace.auto' in sys.modules else 3)"
@@ -27,10 +28,8 @@ def run(command: list[str]) -> int:
         _say(f"{command[0]} is not a program that can be run here")
         return 127
 
-    if switched_off():
-        _say(
-            "tracing is switched off by the environment, so the program runs untraced; see `turntrace status`"
-        )
+    if switch := off_switch(Sources({})):
+        _say(f"tracing is switched off by {switch}, so the program runs untraced")
     else:
         os.environ["TURNTRACE_ENABLED"] = "true"
         python = _interpreter(program)

@@ -16,7 +16,7 @@ from turntrace.probing import langfuse_check
 from turntrace.settings import endpoints, files, values
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings
-from turntrace.settings.sources import ENVIRONMENT, USER, Sources, expanded, key_of
+from turntrace.settings.sources import ENVIRONMENT, USER, Given, Sources, expanded, key_of
 from turntrace.settings.switch import tidy
 
 SKILL = Path(__file__).with_name("SKILL.md")
@@ -106,8 +106,11 @@ def _imported(choices: Choices, asking: bool) -> dict[str, Any]:
 
 def _likely_url(saved: dict[str, Any]) -> str:
     """Keys go to Langfuse Cloud unasked only if nothing points to another server."""
-    exported = Sources({}).find(_URL, rank=ENVIRONMENT)
-    return tidy(str(exported.value if exported else saved.get(_URL) or endpoints.LANGFUSE_CLOUD))
+    sources = Sources({})
+    exported = sources.find(_URL, rank=ENVIRONMENT)
+    if url := exported.value if exported else saved.get(_URL):
+        return tidy(str(url))
+    return "" if endpoints.other_server(sources, _URL, endpoints.LANGFUSE_CLOUD) else endpoints.LANGFUSE_CLOUD
 
 
 def _ask(changes: dict[str, Any], likely_url: str) -> None:
@@ -129,19 +132,21 @@ def _ask(changes: dict[str, Any], likely_url: str) -> None:
         question = (
             f"Langfuse URL, or a region ({', '.join(langfuse_check.REGIONS)}) [{endpoints.shown(likely_url)}]"
         )
-        changes[_URL] = tidy(click.prompt(safe(question), likely_url, show_default=False))
+        changes[_URL] = tidy(click.prompt(safe(question), likely_url or None, show_default=False))
 
 
 def _read_stdin(changes: dict[str, Any], likely_url: str) -> None:
     complete = _PUBLIC in changes and _SECRET in changes
     text = "" if complete else sys.stdin.buffer.read(_MOST_INPUT).decode("utf-8-sig", "replace")
-    bare = []
+    bare, others = [], Sources({}, alone=True)
     for line in map(tidy, text.splitlines()):
         name, equals, value = line.removeprefix("export ").partition("=")
         if equals and name.strip().isidentifier():
             value = tidy(value.partition(" #")[0])
             if value and (key := key_of(name)) in (_PUBLIC, _SECRET, _URL):
                 changes.setdefault(key, value)
+            else:
+                others.unknown.append(Given("", name.strip(), value, ENVIRONMENT))
         elif "://" in line or line.lower() in langfuse_check.REGIONS:
             changes.setdefault(_URL, line)
         elif line and not line.startswith("#"):
@@ -152,7 +157,16 @@ def _read_stdin(changes: dict[str, Any], likely_url: str) -> None:
         wanted = " and ".join(key.upper() for key in missing) or "nothing more"
         raise click.ClickException(f"stdin must give {wanted}, one to a line; see `turntrace setup --help`")
     changes.update(zip(missing, bare, strict=True))
-    changes.setdefault(_URL, likely_url)
+    if _URL not in changes:
+        misnamed = endpoints.other_server(others, _URL, endpoints.LANGFUSE_CLOUD)
+        if misnamed or not likely_url:
+            cause = (
+                f"{misnamed} is not a setting"
+                if misnamed
+                else "another setting points to a server of your own"
+            )
+            raise click.ClickException(safe(f"{cause}; give LANGFUSE_BASE_URL or --base-url"))
+        changes[_URL] = likely_url
 
 
 def _validated(changes: dict[str, Any]) -> tuple[DestinationSettings, ...]:

@@ -7,24 +7,26 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from turntrace.accounting.price_file import read_prices
 from turntrace.cli import installed
 from turntrace.cli.flushing import stranded
 from turntrace.export.maintenance import SpoolSummary
-from turntrace.settings import values
+from turntrace.settings import switch, values
+from turntrace.settings.load import off_switch
 from turntrace.settings.model import Settings
 from turntrace.settings.sources import Sources
-from turntrace.settings.switch import switch_that_is_off
 
 _GRPC_PORT = 4317
 
 
 def reasons(sources: Sources, settings: Settings, spool: list[SpoolSummary]) -> Iterator[str]:
     if not settings.enabled:
-        yield f"tracing is switched off by {switch_that_is_off() or sources.find('enabled')}; remove that"
+        yield f"tracing is switched off by {off_switch(sources)}; remove that"
     yield from sources.problems
     yield from _destinations(sources, settings)
     yield from _packages(settings)
     yield from _files(settings)
+    yield from _dotenv()
     for summary in spool:
         if summary.destination is None:
             yield stranded(summary)
@@ -36,11 +38,11 @@ def reasons(sources: Sources, settings: Settings, spool: list[SpoolSummary]) -> 
 
 def _destinations(sources: Sources, settings: Settings) -> Iterator[str]:
     kinds = [each.kind for each in settings.destinations]
-    named = sources.find("destinations")
+    named = next(iter(sources.find_all("destinations")), None)
     if not kinds:
         yield f"{named} is none, so traces go nowhere; name a destination there"
-    if not sources.get("langfuse_tracing_enabled", values.boolean, True):
-        yield f"Langfuse is switched off by {sources.find('langfuse_tracing_enabled')}; remove that"
+    if off := sources.find_off("langfuse_tracing_enabled"):
+        yield f"Langfuse is switched off by {off}; remove that"
     elif named and "langfuse" not in (*kinds, *sources.refused) and sources.find("langfuse_secret_key"):
         yield f"Langfuse has keys, but {named} leaves it out; add langfuse there"
     remedy = "use the backend's OTLP/HTTP port, usually 4318, with OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
@@ -55,7 +57,7 @@ def _destinations(sources: Sources, settings: Settings) -> Iterator[str]:
                 f"which needs opentelemetry-distro and opentelemetry-exporter-otlp; or {remedy}"
             )
         if each.sample_rate == 0:
-            setting = sources.find("sample_rate") or sources.find("traces_sampler")
+            setting = next(iter(sources.find_all("sample_rate")), None) or sources.find("traces_sampler")
             yield f"{setting} keeps no trace for {each.name}; raise or remove it"
 
 
@@ -89,13 +91,28 @@ def _files(settings: Settings) -> Iterator[str]:
         yield f"{settings.directory} cannot be written; set TURNTRACE_DIR to another folder"
     if settings.prices is not None and not os.path.isfile(settings.prices):
         yield f"there is no price file at {settings.prices}; correct TURNTRACE_PRICES"
+    elif settings.prices is not None:
+        problems: list[str] = []
+        read_prices(settings.prices, problems.append)
+        yield from problems
+
+
+def _dotenv() -> Iterator[str]:
+    text = ""
     with suppress(OSError):
         text = Path(".env").read_text("utf-8-sig", "replace") if os.path.isfile(".env") else ""
-        found = re.findall(
-            r"(?m)^[ \t]*(?:export +)?((?:TURNTRACE|LANGFUSE|OTEL|TELEMETRY_DEV)_\w+)[ \t]*=", text
+    line = r"(?m)^[ \t]*(?:export +)?((?:TURNTRACE|LANGFUSE|OTEL|TELEMETRY_DEV)_\w+)[ \t]*=([^#\n]*)"
+    found = dict(re.findall(line, text))
+    enabled = switch.boolean(found.pop("TURNTRACE_ENABLED", ""))
+    if enabled is False:
+        yield ".env sets TURNTRACE_ENABLED to false, which switches tracing off in an app that loads it"
+    elif enabled and not switch.asked_for():
+        yield (
+            "TURNTRACE_ENABLED in .env cannot start tracing, as Python starts before the app loads it; "
+            "export it, or use `turntrace run`"
         )
-        if unseen := [name for name in found if name not in os.environ]:
-            yield (
-                f".env sets {unseen[0]}, which counts only in an app that loads that file itself; "
-                "export its variables for this command to see them"
-            )
+    if unseen := [name for name in found if name not in os.environ]:
+        yield (
+            f".env sets {unseen[0]}, which counts only in an app that loads that file itself; "
+            "export its variables for this command to see them"
+        )

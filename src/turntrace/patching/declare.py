@@ -81,6 +81,8 @@ class Wrap(Struct, frozen=True):
     target: str | tuple[str, ...]
     wrapper: Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
     optional: bool = False
+    # It carries privacy or an off switch onwards, so it runs even if `TURNTRACE_DISABLE` names its adapter.
+    always: bool = False
 
 
 class Adapter(Struct, frozen=True, kw_only=True):

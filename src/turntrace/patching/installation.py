@@ -10,6 +10,7 @@ from typing import Any
 
 from wrapt import register_post_import_hook, resolve_path
 
+from turntrace import state
 from turntrace.diagnostics import guard, warn_once
 from turntrace.patching.declare import Adapter, Patch, Wrap
 from turntrace.patching.following import wrapper_for
@@ -25,8 +26,8 @@ class Installation:
         self.problem: str | None = None
         self._packages: set[str] = set()
         self._applied: dict[tuple[int, str], tuple[Any, Any, Any]] = {}
-        # wrapt tests this list at each call, so emptying it also mutes wrappers that others still hold.
-        self._enabled = [True]
+        # wrapt asks at each call, so removal also mutes wrappers that others still hold.
+        self._removed = False
 
     @property
     def active(self) -> bool:
@@ -48,7 +49,7 @@ class Installation:
                     self._missing(patch, target, candidates)
 
     def remove(self) -> None:
-        self._enabled.clear()
+        self._removed = True
         while self._applied:
             (_, attribute), (owner, original, wrapper) = self._applied.popitem()
             # If someone has wrapped ours since, it stays in their chain, muted.
@@ -64,8 +65,18 @@ class Installation:
         names = (re.split(r"[^\w.-]", requirement)[0] for requirement in self.adapter.requires)
         return {name: found.version for name in names for found in metadata.distributions(name=name)}
 
+    def _is_installed(self) -> bool:
+        return not self._removed
+
+    def _is_on(self) -> bool:
+        """Whether the wrappers run. Until the first traced call has read the settings, they do."""
+        pipeline = state.pipeline
+        return not self._removed and (
+            pipeline is None or self.name not in pipeline.settings.disabled_adapters
+        )
+
     def _patch(self, patch: Patch | Wrap, target: str, candidates: set[str], module: ModuleType) -> None:
-        if not self._enabled:
+        if self._removed:
             return
         with guard(f"patching {target}"):
             try:
@@ -79,14 +90,15 @@ class Installation:
                 around = patch.wrapper
             else:
                 around = wrapper_for(patch, original, self.name, self.adapter.pauses)
-            wrapper = Wrapper(original, around, enabled=self._enabled)  # type: ignore[arg-type]
+            enabled = self._is_installed if isinstance(patch, Wrap) and patch.always else self._is_on
+            wrapper = Wrapper(original, around, enabled=enabled)
             wrapper._self_target = target
             self._applied[id(owner), attribute] = (owner, vars(owner).get(attribute, _INHERITED), wrapper)
             setattr(owner, attribute, wrapper)
 
     def _missing(self, patch: Patch | Wrap, target: str, candidates: set[str]) -> None:
         candidates.discard(target)
-        if candidates or patch.optional or not self._enabled:
+        if candidates or patch.optional or self._removed:
             return
         self.remove()
         installed = ", ".join(f"{name} {version}" for name, version in self.versions().items())

@@ -34,6 +34,6 @@ ADAPTER = Adapter(
     patches=[
         Wrap("celery.app.base:Celery.send_task", _send_task),
         # Builds the function that a worker calls for each message, whatever its pool.
-        Wrap("celery.app.trace:build_tracer", _build_tracer),
+        Wrap("celery.app.trace:build_tracer", _build_tracer, always=True),
     ],
 )

@@ -75,7 +75,7 @@ def _start_joined(start: Any, process: Any, args: tuple[Any, ...], kwargs: dict[
 ADAPTER = Adapter(
     requires=[],
     patches=[
-        Wrap("subprocess:Popen.__init__", _popen),
-        Wrap("multiprocessing.process:BaseProcess.start", _start_process),
+        Wrap("subprocess:Popen.__init__", _popen, always=True),
+        Wrap("multiprocessing.process:BaseProcess.start", _start_process, always=True),
     ],
 )

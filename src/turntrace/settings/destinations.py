@@ -45,13 +45,29 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True, prints=untouched)
     elif named is None and sources.get("keep_local", values.boolean, False):
         chosen["local"] = DestinationSettings(name="local", kind="local")
+    for permitted in _permitted(sources):
+        chosen = {name: each for name, each in chosen.items() if _is_among(each, permitted)}
+        if not chosen and permitted and named != ():
+            chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True)
     return tuple(_completed(sources, each) for each in chosen.values())
+
+
+def _permitted(sources: Sources) -> list[tuple[str, ...]]:
+    """Return the destinations that each restricting file keeps to, with a `none` last."""
+    return sorted((named for named in map(_named, sources.restrictions) if named is not None), reverse=True)
+
+
+def _is_among(destination: DestinationSettings, named: tuple[str, ...]) -> bool:
+    # As under a trusted file, an object that the app passed in code is its own affair.
+    return destination.target is not None or destination.kind in named
 
 
 def metrics(sources: Sources, chosen: tuple[DestinationSettings, ...]) -> Endpoint | None:
     exporters = _otel_exporters(sources, "metrics")
-    named = _named(sources)
-    if "none" in exporters or (named is not None and "otlp" not in named) or _is_grpc(sources):
+    left_out = any(
+        named is not None and "otlp" not in named for named in (_named(sources), *_permitted(sources))
+    )
+    if "none" in exporters or left_out or _is_grpc(sources):
         return None
     if sources.find("otlp_metrics_endpoint") or (
         "otlp" in exporters and any(d.kind == "otlp" for d in chosen)
@@ -94,7 +110,7 @@ def _make(sources: Sources, kind: str, by_name: bool) -> DestinationSettings | N
         return DestinationSettings(name="app", kind="app")
     if kind not in _NEEDS:
         return None
-    if kind == "langfuse" and not sources.get("langfuse_tracing_enabled", values.boolean, True):
+    if kind == "langfuse" and sources.find_off("langfuse_tracing_enabled"):
         return None
     made = None
     if sources.find(*_NEEDS[kind]) is not None:
@@ -153,5 +169,7 @@ def _completed(sources: Sources, destination: DestinationSettings) -> Destinatio
             rate = sources.get("traces_sampler_arg", values.rate, 1.0)
         elif sampler.endswith("always_off"):
             rate = 0.0
+    if kind != "local":
+        rate = min([rate, *sources.restricted("sample_rate", values.rate)])
     capture = capture_policy(sources, None if kind == "exporter" else kind)
     return replace(destination, capture=capture, sample_rate=rate, follows_parent=follows_parent)

@@ -6,14 +6,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
+from turntrace.printable import safe
 from turntrace.settings import names, values
 from turntrace.settings.model import DestinationSettings, Endpoint
-from turntrace.settings.sources import Given, Sources
+from turntrace.settings.sources import ENVIRONMENT, Given, Sources
+from turntrace.settings.switch import tidy
 
 LANGFUSE_CLOUD = "https://cloud.langfuse.com"
 TELEMETRY_DEV = "https://api.telemetry.dev"
 _LANGFUSE_KEYS = ("langfuse_public_key", "langfuse_secret_key")
 _LANGFUSE_ROUTE = "/api/public/otel"
+_URL_RULE = "a URL must come from the same place as its key"
+_ADDRESS_NAME = re.compile("base|ur[li](?![a-z])|host|endpoint|server|domain|addr|region", re.IGNORECASE)
 
 
 def langfuse(sources: Sources) -> DestinationSettings | None:
@@ -73,22 +77,44 @@ def _account(
             sources.complain(f"{first} is set without {missing}, so {so}")
             return None
     own_url = sources.find(url_key, rank=first.rank)
-    for rank, layer in enumerate(sources.layers):
-        stray = layer.get(url_key)
-        if stray is None or sources.find(*keys, rank=rank) is not None:
-            continue
-        rule = f"{stray} is set apart from {first}, and a URL must come from the same place as its key"
-        if own_url is None:
-            # The default host is a public cloud, which is plainly not where this user wants the data.
-            sources.complain(f"{rule}, so {so}")
-            return None
-        if rank < first.rank and stray.value != own_url.value:
-            sources.complain(f"{rule}, so it is ignored")
+    if own_url is None and (other := other_server(sources, url_key, default_url)):
+        # The default host is a public cloud, which is plainly not where this user wants the data.
+        if other.key:
+            sources.complain(f"{other} is set apart from {first}, and {_URL_RULE}, so {so}")
+        else:
+            meant = names.VARIABLES[url_key][0] if other.rank == ENVIRONMENT else url_key
+            problem = safe(f"{other} is not a setting")
+            sources.problems[:] = [each for each in sources.problems if not each.startswith(problem)]
+            sources.complain(f"{problem} and {meant} is not set, so {so}")
+        return None
+    for rank in range(first.rank):
+        stray = sources.find(url_key, rank=rank)
+        if stray and own_url and stray.value != own_url.value:
+            sources.complain(f"{stray} is set apart from {first}, and {_URL_RULE}, so it is ignored")
     url = sources.read(own_url, values.url, None, so) if own_url else urlsplit(default_url)
     secrets = [sources.read(each, values.key, "", so) for each in given]
     if url is None or not all(secrets):
         return None
     return secrets, url, str(own_url or names.VARIABLES[url_key][0]), " and ".join(map(str, given))
+
+
+def other_server(sources: Sources, url_key: str, default_url: str) -> Given | None:
+    """Return anything that points to a server other than a vendor's default, even under a wrong name."""
+    vendor = url_key.removesuffix("_base_url").replace("_", "")
+    misnamed = (
+        each
+        for each in sources.unknown
+        if (_ADDRESS_NAME.search(each.name) or "://" in str(each.value))
+        # In code and files, a bare `host` or `base_url` can only be meant for us.
+        and (
+            names.is_about(vendor, each.name) or (each.rank != ENVIRONMENT and _ADDRESS_NAME.match(each.name))
+        )
+    )
+    for given in (*sources.find_all(url_key), *misnamed):
+        written = "" if given.value is None else tidy(str(given.value))
+        if written.lower().rstrip("/") not in ("", default_url):
+            return given
+    return None
 
 
 def otlp_option(sources: Sources, signal: str, option: str, rank: int | None = None) -> Given | None:

@@ -22,14 +22,18 @@ def default_directory() -> Path:
     return platformdirs.user_state_path("turntrace", appauthor=False)
 
 
-def project_file() -> Path | None:
-    """The nearest one, from the working directory upwards."""
+def project_files() -> list[Path]:
+    """Return those in the working directory and above it, nearest first."""
     try:
         here = Path.cwd()
     except OSError:
-        return None
-    found = next((f for folder in (here, *here.parents) if os.path.isfile(f := folder / FILE_NAME)), None)
-    return None if found is None or found == user_file().resolve() else found
+        return []
+    found = (folder / FILE_NAME for folder in (here, *here.parents))
+    return [path for path in found if os.path.isfile(path) and path != user_file().resolve()]
+
+
+def project_file() -> Path | None:
+    return next(iter(project_files()), None)
 
 
 def read(path: Path) -> bytes:
@@ -54,6 +58,18 @@ def parse(content: bytes) -> dict[str, Any]:
         fault, _, place = str(error).rpartition(" (at ")
         cause = "text needs straight quotes" if fault == "Invalid value" else fault.lower()
         raise Unreadable(f"is not valid TOML at {place.rstrip(')')} ({cause})") from None
+
+
+def parse_loosely(content: bytes) -> dict[str, str]:
+    """Return the `name = value` lines of a file that `parse` refuses, to find what it restricts."""
+    found, table = {}, ""
+    for line in content.replace(b"\0", b"").decode("ascii", "ignore").splitlines():
+        name, equals, value = line.partition("#")[0].strip().partition("=")
+        if equals:
+            found[table + name.strip()] = value.strip()
+        elif name.startswith("["):
+            table = name.strip("[] ") + "."
+    return found
 
 
 def trust_record(path: Path) -> Path:

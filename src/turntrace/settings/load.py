@@ -14,7 +14,7 @@ from turntrace.settings import destinations, distro, endpoints, files, names, va
 from turntrace.settings.model import Limits, Settings
 from turntrace.settings.policy import capture_policy
 from turntrace.settings.sources import Sources
-from turntrace.settings.switch import switched_off
+from turntrace.settings.switch import switch_that_is_off
 
 
 def load_settings(overrides: Mapping[str, Any]) -> Settings:
@@ -41,8 +41,7 @@ def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
     resource: dict[str, str] = get("resource_attributes", values.pairs, {})
     return Settings(
         directory=sources.path(sources.find("dir")) or files.default_directory(),
-        enabled=not switched_off()
-        and sources.read(sources.find("enabled"), values.boolean, True, "it is ignored"),
+        enabled=off_switch(sources) is None,
         destinations=chosen,
         capture=capture,
         captured=frozenset().union(*(each.capture for each in chosen)),
@@ -70,6 +69,12 @@ def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
     )
 
 
+def off_switch(sources: Sources) -> str | None:
+    """Return the name of a setting that switches tracing off, if any source has one."""
+    found = switch_that_is_off() or sources.find_off("enabled")
+    return None if found is None else str(found)
+
+
 def _program_name() -> str:
     module = getattr(getattr(sys.modules.get("__main__"), "__spec__", None), "name", "")
     name = module.removesuffix("__main__").rstrip(".")
@@ -94,7 +99,14 @@ def _environment(sources: Sources) -> str | None:
 def _limits(sources: Sources) -> Limits:
     usual = Limits()
     readers = dict.fromkeys(names.LIMITS, values.limit) | {"conversation_bytes": values.size}
-    return Limits(**{n: sources.get(f"max_{n}", read, getattr(usual, n)) for n, read in readers.items()})
+    limits = {}
+    for name, read in readers.items():
+        given = [
+            sources.get(f"max_{name}", read, getattr(usual, name)),
+            *sources.restricted(f"max_{name}", read),
+        ]
+        limits[name] = min(filter(None, given), default=None)
+    return Limits(**limits)
 
 
 def _disabled_adapters(sources: Sources) -> frozenset[str]:

@@ -62,6 +62,8 @@ VARIABLES: dict[str, tuple[str, ...]] = {
     for key in keys
 }
 
+ALL_VARIABLES = frozenset(name for names in VARIABLES.values() for name in names)
+
 # In code and files, a variable's own name in lower case works as well as its key.
 KEYS: dict[str, str] = {
     spelling.lower(): key for key, names in VARIABLES.items() for spelling in (key, *names)
@@ -104,6 +106,7 @@ _NOT_SETTINGS = (
     "TURNTRACE_DEBUG",
     "TURNTRACE_TOP_PID",
     "TURNTRACE_HANDOVER",
+    "TURNTRACE_OMP_REPLACED",
     "TURNTRACE_NARROWED_TO",
     "TURNTRACE_DISTRO_WROTE",
 )
@@ -118,6 +121,14 @@ def near_variable(unknown: str) -> str | None:
     if key is None:
         return None
     meant = VARIABLES[key][0]
-    # Langfuse has many variables of its own, so only those without which nothing is sent are checked.
-    needed = key in ("langfuse_public_key", "langfuse_secret_key", "langfuse_base_url")
+    # Langfuse has many variables of its own, so only those that say what is sent, or where, are checked.
+    needed = key.startswith("langfuse_") and key != "langfuse_timeout"
     return meant if needed or name.startswith("TURNTRACE_") else None
+
+
+def is_about(vendor: str, name: str) -> bool:
+    """Whether a name holds a vendor's, such as `langfuse`, or begins with a misspelling of it."""
+    from difflib import SequenceMatcher
+
+    letters = re.sub("[^a-z]", "", name.lower())
+    return vendor in letters or SequenceMatcher(None, vendor, letters[: len(vendor)]).ratio() >= 0.85

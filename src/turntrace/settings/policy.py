@@ -6,29 +6,71 @@ from turntrace.settings.sources import ENVIRONMENT, Given, Sources
 
 _NOTHING = PRESETS["metadata-only"]
 _IN_PRESETS = PRESETS["full-debug"]
+_EVERYTHING = frozenset(CONTENT_KINDS)
 
 
 def capture_policy(sources: Sources, destination: str | None = None) -> frozenset[str]:
-    """The policy of one kind of destination, or the overall one."""
-    keys = [f"{destination.replace('-', '_')}_privacy"] if destination else []
-    own = sources.find(*keys, "privacy")
-    allowed = set(sources.read(own, values.preset, _NOTHING, "metadata-only is used"))
-    foreign, foreign_allows = _foreign_preset(sources, destination)
-    if foreign is not None and own is None:
-        allowed = set(foreign_allows)
-    elif foreign is not None and own is not None and foreign.rank < own.rank:
-        allowed &= foreign_allows
+    """Return the policy of one kind of destination, or the overall one."""
+    allowed = _policy(sources, destination)
+    for restriction in sources.restrictions:
+        # Its hook is not imported, so the content that the hook would have edited must not leave.
+        allowed &= (
+            _NOTHING if restriction.find("redact") else _policy(restriction, destination, is_ceiling=True)
+        )
+    return allowed
 
-    for kind in CONTENT_KINDS:
-        keys = [f"capture_{kind}", *([f"langfuse_capture_{kind}"] if destination == "langfuse" else [])]
-        flag = sources.find(*keys)
-        if flag is None:
-            continue
-        if not sources.read(flag, values.boolean, False, "it is off"):
-            allowed.discard(kind)
-        elif kind not in _IN_PRESETS or _may_widen(flag, own):
-            allowed.add(kind)
-    return frozenset(allowed)
+
+def _policy(sources: Sources, destination: str | None, is_ceiling: bool = False) -> frozenset[str]:
+    """Return what the settings allow. A ceiling also allows whatever they do not speak of."""
+    keys = [f"{destination.replace('-', '_')}_privacy"] if destination else []
+    preset = sources.find(*keys, "privacy")
+    own_presets = [(own, _read_preset(sources, own)) for own in map(sources.find, keys) if own]
+    foreign, foreign_allows = _foreign_preset(sources, destination)
+    if foreign is not None:
+        own_presets.append((foreign, foreign_allows))
+
+    if preset is None and foreign is None:
+        allowed = _EVERYTHING if is_ceiling else _NOTHING
+    else:
+        allowed = _read_preset(sources, preset) if preset else foreign_allows
+        allowed = _with_extras(allowed) if is_ceiling else allowed
+    own_flags = _flags(sources, "langfuse_capture") if destination == "langfuse" else {}
+    flags = _flags(sources, "capture")
+    for kind, (flag, on) in (*flags.items(), *own_flags.items()):
+        overall, overall_on = flags.get(kind, (flag, on))
+        if not on:
+            allowed -= {kind}
+        elif (overall_on or flag.rank < overall.rank) and (
+            kind not in _IN_PRESETS or _may_widen(flag, preset)
+        ):
+            allowed |= {kind}
+
+    # Nothing general widens a destination's own preset, whatever its source. Only its own flags can.
+    for own, allows in own_presets:
+        allowed &= _with_extras(allows) | {
+            kind
+            for kind, (flag, _) in own_flags.items()
+            if kind not in _IN_PRESETS or (flag.rank <= own.rank if own is foreign else _may_widen(flag, own))
+        }
+    return allowed
+
+
+def _read_preset(sources: Sources, given: Given | None) -> frozenset[str]:
+    return sources.read(given, values.preset, _NOTHING, "metadata-only is used")
+
+
+def _with_extras(preset: frozenset[str]) -> frozenset[str]:
+    """Add the kinds that are in no preset, which only `metadata-only` rules out."""
+    return preset | (_EVERYTHING - _IN_PRESETS) if preset else preset
+
+
+def _flags(sources: Sources, prefix: str) -> dict[str, tuple[Given, bool]]:
+    """Return each flag that is set, and whether it is on, by its kind of content."""
+    return {
+        kind: (flag, sources.read(flag, values.boolean, False, "it is off"))
+        for kind in CONTENT_KINDS
+        if (flag := sources.find(f"{prefix}_{kind}"))
+    }
 
 
 def _may_widen(flag: Given, preset: Given | None) -> bool:
@@ -36,15 +78,14 @@ def _may_widen(flag: Given, preset: Given | None) -> bool:
         return True
     if flag.key.startswith("langfuse_"):
         return flag.rank != ENVIRONMENT and flag.rank <= preset.rank
-    # A destination's own preset is the more specific word, unless the flag comes from a higher source.
-    return flag.rank <= preset.rank if preset.key == "privacy" else flag.rank < preset.rank
+    return flag.rank <= preset.rank
 
 
 def _foreign_preset(sources: Sources, destination: str | None) -> tuple[Given | None, frozenset[str]]:
     """What another tool's setting asks for at this destination."""
     if destination == "langfuse":
         given = sources.find("langfuse_privacy_preset")
-        return given, sources.read(given, values.preset, _NOTHING, "metadata-only is used")
+        return given, _read_preset(sources, given)
     if destination in ("otlp", "app"):
         given = sources.find("instrumentation_genai_capture_message_content")
         modes = values.one_of("true", "SPAN_ONLY", "SPAN_AND_EVENT", "false", "NO_CONTENT", "EVENT_ONLY")

@@ -41,10 +41,15 @@ class Sources:
         self.problems: list[str] = []
         self.refused: set[str] = set()  # Destinations that are asked for, but whose settings are faulty.
         self.layers: list[dict[str, Given]] = [{}, {}, {}, {}]
+        self.unknown: list[Given] = []  # Names that are no setting. One may be a misspelt URL.
+        # Files that are untrusted or faulty, each read alone. They narrow every source, and never widen.
+        self.restrictions: list[Sources] = []
         self.add({k: v for k, v in overrides.items() if k not in names.OBJECTS}, CODE)
         if not alone:
             self._add_environment()
-            self._add_file(files.project_file(), PROJECT)
+            for path in files.project_files():
+                if self._add_file(path, PROJECT):
+                    break
             self._add_file(files.user_file(), USER)
 
     def find(self, *keys: str, rank: int | None = None) -> Given | None:
@@ -54,6 +59,21 @@ class Sources:
                 if key in layer:
                     return layer[key]
         return None
+
+    def find_all(self, key: str) -> list[Given]:
+        """Return `key` from every source that has it, highest first, and then from the restrictions."""
+        return [layer[key] for each in (self, *self.restrictions) for layer in each.layers if key in layer]
+
+    def find_off(self, key: str) -> Given | None:
+        """Return the setting that turns a switch off. No other source can turn it on again."""
+        off = (
+            each for each in self.find_all(key) if not self.read(each, values.boolean, True, "it is ignored")
+        )
+        return next(off, None)
+
+    def restricted(self, key: str, reader: Callable[[Any], T]) -> list[T]:
+        """Return each valid value that a restriction gives `key`."""
+        return [value for each in self.restrictions if (value := each.get(key, reader, None)) is not None]
 
     def get(self, key: str, reader: Callable[[Any], T], default: D) -> T | D:
         return self.read(self.find(key), reader, default)
@@ -86,6 +106,7 @@ class Sources:
             key = key_of(name)
             given = Given(key or "", name, value, rank, file)
             if key is None:
+                self.unknown.append(given)
                 meant = names.suggestion(_spelling(name))
                 self.complain(f"{given} is not a setting" + (f"; did you mean {meant}?" if meant else ""))
             elif not _is_blank(value):
@@ -100,29 +121,55 @@ class Sources:
                 if name in environment and not _is_blank(environment[name]):
                     self.layers[ENVIRONMENT][key] = Given(key, name, environment[name], ENVIRONMENT)
                     break
-        for name in environment:
+        for name in sorted(environment.keys() - names.ALL_VARIABLES):
+            self.unknown.append(Given("", name, environment[name], ENVIRONMENT))
             if not name.upper().startswith(("TURNTRACE_", "TURN_TRACE_", "LANGFUSE_")):
-                continue
-            if name.isupper() and name.lower() in names.KEYS:
                 continue
             # Other programs have variables with these prefixes too, so only a near miss is reported.
             meant = names.near_variable(name)
             if meant is not None and meant not in environment:
                 self.complain(f"{name} is not a setting; did you mean {meant}?")
 
-    def _add_file(self, path: Path | None, rank: int) -> None:
-        if path is None or not os.path.isfile(path):
-            return
+    def _add_file(self, path: Path, rank: int) -> bool:
+        """Add a file as a source, or else as a restriction. Return whether it is the user's own word."""
+        if not os.path.isfile(path):
+            return False
+        content = b""
         try:
             content = files.read(path)
-            if rank == PROJECT and not files.is_trusted(path, content):
-                self.complain(f"{path} is new or changed, so it is ignored until you run `turntrace trust`")
-                return
             table = files.parse(content)
         except files.Unreadable as reason:
-            self.complain(f"{path} {reason}, so it is ignored")
-            return
-        self.add(expanded(table) if rank == USER else table, rank, path)
+            self.complain(f"{path} {reason}, so only its restrictions count, and no content is captured")
+            self._restrict(files.parse_loosely(content), rank, path)
+            self._restrict({"privacy": "metadata-only"}, rank, path)
+            return False
+        if rank == USER:
+            self.add(expanded(table), rank, path)
+            return True
+        trusted = files.is_trusted(path, content)
+        if trusted and not self.restrictions:
+            self.add(table, rank, path)
+            return True
+        # A file further up restricts too, or an untrusted one could widen by hiding it.
+        if not self.restrictions:
+            also = ", and no content is captured," if "redact" in map(key_of, table) else ""
+            self.complain(
+                f"{path} is new or changed, so only its restrictions count{also} "
+                "until you run `turntrace trust`"
+            )
+        self._restrict(table, rank, path)
+        return trusted
+
+    def _restrict(self, table: Mapping[str, Any], rank: int, path: Path) -> None:
+        restriction = Sources({}, alone=True)
+        for name, value in flattened(table):
+            # Not through `add`, whose search for a likely name is too slow for a stranger's megabyte.
+            given = Given(key_of(name) or "", name, value, rank, path)
+            if not given.key:
+                self.unknown.append(given)
+            elif not _is_blank(value):
+                restriction.layers[rank].setdefault(given.key, given)
+        self.restrictions.append(restriction)
 
 
 def expanded(value: Any) -> Any:
@@ -134,7 +181,7 @@ def expanded(value: Any) -> Any:
         return value
 
     for name in _REFERENCE.findall(value):
-        if name not in os.environ:
+        if name not in os.environ or (value == f"${{{name}}}" and _is_blank(os.environ[name])):
             # Not blank, since a blank URL would mean the vendor's own host.
             return values.Unset(name)
     return _REFERENCE.sub(lambda match: os.environ[match[1]], value)

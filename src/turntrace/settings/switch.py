@@ -1,6 +1,7 @@
 """The on and off switches, which are read at start-up before any other setting."""
 
 import os
+from collections.abc import Mapping
 
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
     ("false", "0", "no", "off"), False
@@ -29,13 +30,11 @@ def switched_off() -> bool:
     return switch_that_is_off() is not None
 
 
-def switch_that_is_off() -> str | None:
+def switch_that_is_off(variables: Mapping[str, str] = os.environ) -> str | None:
     for name, off in (("TURNTRACE_ENABLED", False), ("OTEL_SDK_DISABLED", True)):
-        if boolean(os.environ.get(name, "")) is off:
+        if boolean(variables.get(name, "")) is off:
             return name
     name = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
     return (
-        None
-        if {"turntrace", "*"}.isdisjoint(map(tidy, os.environ.get(name, "").lower().split(",")))
-        else name
+        None if {"turntrace", "*"}.isdisjoint(map(tidy, variables.get(name, "").lower().split(","))) else name
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from turntrace.adapter import Adapter, Wrap, end, log_event
 from turntrace.records import Generation
+from turntrace.tracing.spans import switched_on
 
 
 class Attempts:
@@ -21,6 +22,8 @@ class Attempts:
         """Keep the call open. The record returned takes this attempt's reply, and is never exported."""
         if not self._open:
             return None  # A task that was started inside the request has outlived it.
+        if not switched_on("client-retries"):
+            return None  # The first request begins before the settings are read.
         self._give_up(None)
         self._failed = generation
         self._refusal = Generation(api=generation.api, pipeline=generation.pipeline)

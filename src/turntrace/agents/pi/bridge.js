@@ -46,7 +46,10 @@ class Link {
     this.copy = INSTALLED?.place;
     this.driven = Boolean(env.TURNTRACE_PI_CLIENT) && process.argv.includes("rpc");
     delete env.TURNTRACE_PI_CLIENT;
+    // `turntrace run` switched Oh My Pi's own export off. It has read that by now, and its tools must not.
+    Object.assign(env, JSON.parse(env.TURNTRACE_OMP_REPLACED ?? "{}"));
     this.env = { ...env };
+    delete env.TURNTRACE_OMP_REPLACED;
     if (!this.driven) this.folder = env.TURNTRACE_HANDOVER = join(tmpdir(), `turntrace-${randomUUID()}`);
   }
 

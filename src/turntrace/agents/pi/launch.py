@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from turntrace.agents.pi import predecessors
-from turntrace.settings.switch import switched_off
+from turntrace.agents.pi import omp_export, predecessors
+from turntrace.settings.load import off_switch
+from turntrace.settings.sources import Sources
 
 BRIDGE = Path(__file__).with_name("bridge.js")
 _SHIMS = Path(__file__).with_name("shims")
@@ -38,11 +39,13 @@ def run(command: Sequence[str]) -> int:
     if executable is None:
         print(f"turntrace: {name} was not found", file=sys.stderr)
         return 127
-    env = dict(os.environ)
-    if not switched_off() and (not arguments or arguments[0] not in _SUBCOMMANDS[program].split()):
+    env, sources = dict(os.environ), Sources({})
+    if not off_switch(sources) and (not arguments or arguments[0] not in _SUBCOMMANDS[program].split()):
         at = int(program == "omp" and arguments[:1] in (["launch"], ["acp"]))
         arguments[at:at] = ["--extension", str(BRIDGE)]
         env["TURNTRACE_PYTHON"] = sys.executable
+        if program == "omp":
+            env |= omp_export.variables_that_stop_it(sources)
         if os.name == "posix" and shutil.which(program, path=os.pathsep.join(path)):
             # A tool that starts the program by name gets the bridge too.
             env["PATH"] = os.pathsep.join([str(_SHIMS / program), *path])
