@@ -88,4 +88,11 @@ MODEL_PATCHES = [
         Patch(f"{_STREAM}.{method}", start_opening, leaves_body=True, optional=True)
         for method in ("prime", "_open_segment")
     ),
+    # Earlier 2.x releases send the request from inside this generator.
+    Patch(
+        f"{_STREAM}._get_event_iterator",
+        start_opening,
+        only=lambda stream: not hasattr(stream, "_open_segment"),
+        optional=True,
+    ),
 ]
