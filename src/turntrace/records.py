@@ -14,6 +14,8 @@ from turntrace.clock import now_ns, wall_offset_ns
 Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
 Purpose = Literal["compaction", "branch_summary", "title", "tool", "documents"]
 
+MAX_SPAN_EVENTS = 1000
+
 # Our own generator: the app may seed the shared one, and must get the same numbers as without us.
 ids = random.Random()
 
@@ -115,7 +117,11 @@ class Span(Struct, kw_only=True, eq=False):
     ) -> None:
         if self.events is None:
             self.events = []
-        self.events.append(Event(name, now_ns(), attributes or {}, content))
+        if len(self.events) < MAX_SPAN_EVENTS:
+            self.events.append(Event(name, now_ns(), attributes or {}, content))
+        else:
+            dropped: Any = (self.attributes or {}).get("turntrace.dropped_events", 0)
+            self.note("turntrace.dropped_events", dropped + 1)
 
 
 class Tally(Struct):
@@ -146,12 +152,13 @@ class Run(Span, kw_only=True, eq=False):
     # Set by the core.
     open: dict[Span, None] = {}
     unread: "dict[Generation, None]" = {}  # Model calls that the worker has not finished with.
-    asked: "dict[str, Generation]" = {}  # By tool call id, or by the tool's name if the model gave none.
+    # The latest tool calls, by the hash of their id, or of the tool's name if the model gave none.
+    asked: "dict[int, Generation]" = {}
     identity: Identity | None = None
     tally: Tally | None = None
 
     def asker_of(self, tool: "Tool") -> "Generation | None":
-        return self.asked.get(tool.call_id or "") or self.asked.get(tool.name)
+        return self.asked.get(hash(tool.call_id)) or self.asked.get(hash(tool.name))
 
 
 class Step(Span, kw_only=True, eq=False):
@@ -164,6 +171,7 @@ class Tool(Span, kw_only=True, eq=False):
     """One tool call: `input` is its arguments and `output` its result."""
 
     call_id: str | None = None
+    declared: bool | None = None  # Whether the app has a tool of this name, if the SDK can tell.
 
 
 class Scope(Span, kw_only=True, eq=False):
@@ -199,6 +207,9 @@ class Generation(Span, kw_only=True, eq=False):
     last_read_ns: int = 0
     idle: bool = False  # The reply is a stream that nobody is waiting on right now.
     reader: Any = None
+    # Outside any run, when the same thread or task began its previous call.
+    previous_call_ns: int = 0
+    declared: dict[int, bool] = {}  # By the hash of each tool name in the reply: did the request list it?
     sightings: tuple[Any, ...] = ()  # Other tracers' spans that were open as it began.
 
 

@@ -36,7 +36,10 @@ class AppDestination(ImmediateDestination):
         context = record.trace.otel_context or Context()
         operation = {Run: "invoke_agent ", Tool: "execute_tool ", Generation: "chat"}.get(type(record), "")
         record.live = self._tracer[1].start_span(
-            operation + record.name,
+            # A model may have made up a tool's name, so `finish` gives it, after the privacy gate.
+            operation.rstrip()
+            if isinstance(record, Tool) and not record.declared
+            else operation + record.name,
             context if parent is None else trace.set_span_in_context(parent.live, context),
             trace.SpanKind.CLIENT if isinstance(record, Generation) else trace.SpanKind.INTERNAL,
             start_time=record.start_ns + record.trace.wall_offset_ns,

@@ -1,48 +1,28 @@
 """Finds the runs of hand-written loops, from nothing but their model calls."""
 
 import sys
-import zlib
 from collections.abc import Callable
+from typing import Any
 
-from msgspec import Struct
-
-from turntrace.calls import Reply, Request, RequestedTool
+from turntrace.calls import Reply, RequestedTool
+from turntrace.diagnostics import warn_once
 from turntrace.export.clock import now
-from turntrace.messages import Message, Prompt, Text, ToolCall, ToolResult
+from turntrace.messages import Prompt, ToolCall, ToolResult
 from turntrace.pipeline.identity import identity_of
+from turntrace.pipeline.loop_history import checksums_of, newest_results, newest_user_text, text_of
+from turntrace.pipeline.waiting_loops import Loop, WaitingLoops
 from turntrace.privacy import snapshot
 from turntrace.records import Generation, Run, Span, Tool, ids
 
 WAIT_SECONDS = 600.0
-MOST_WAITING = 10_000
-# Providers' random ids are at least this long. Shorter ones, such as `call_0`, prove nothing.
-_UNIQUE_ID_LENGTH = 20
-# How many entries, such as a reminder or an image, a loop may add after its tool results.
-_MOST_TRAILING = 2
-
-_Key = tuple[str | None, str | None, str]  # Session, user and a call id.
-
-
-class _Loop(Struct, eq=False):
-    """A run that waits for its tool calls to be answered."""
-
-    run: Run
-    asker: Generation
-    calls: list[RequestedTool]
-    arguments: list[object]
-    keys: list[_Key]
-    history_length: int
-    history_digest: int
-    response_id: str | None
-    since: float
-    answered: bool = False
+MAX_WAITING_BYTES = 16 << 20
+_RECORD_BYTES = 3000  # About what a waiting loop's records take, without their text.
 
 
 class Loops:
     def __init__(self, export: Callable[[Span], None]) -> None:
         self._export = export
-        self._waiting: dict[_Loop, None] = {}
-        self._by_key: dict[_Key, dict[_Loop, None]] = {}
+        self._waiting = WaitingLoops()
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -51,73 +31,88 @@ class Loops:
         """Export a model call that is outside any run, inside the run that it implies, if any."""
         request, reply = call.request, call.reply
         assert request is not None and reply is not None
-        results = _newest_results(request.prompt) if self._waiting and request.prompt else []
-        loop = self._continued(call, request, results) if results else None
+        prompt, who = request.prompt or Prompt(), identity_of(call)
+        results = newest_results(prompt) if self._waiting else []
+        history = checksums_of(prompt) if results else None
+        loop = self._waiting.continued_by(call, who, results[0].id or "", history) if history else None
         # Work on documents offers a tool only to shape its answer, and has no user's prompt.
         if loop is None and (not request.offers_tools or call.purpose == "documents"):
             self._export(call)
             return
-        run = _open_run(call, request) if loop is None else loop.run
-        if loop is not None and not loop.answered:
-            loop.answered = True
-            self._export_tools(loop, results, call.start_ns)
+        if loop is not None:
+            run, inferred = loop.run, loop.inferred
+            if inferred and not loop.answered:
+                loop.answered = True
+                self._export_tools(loop, results, call.start_ns)
+        elif (owner := _owner_of(call, reply)) is not None:
+            run, inferred = owner, False
+        else:
+            run, inferred = _open_run(call, prompt), True
         call.parent = call.run = run
-        call.trace, call.agent = run.trace, run.name
-        run.end_ns, run.outcome = call.end_ns, call.outcome
-        run.error_type, run.terminated_by = call.error_type, call.terminated_by
+        call.trace, call.agent = run.trace, run.active_agent or run.name
+        call.under_tool |= run.under_tool
+        if inferred:
+            run.end_ns, run.outcome = call.end_ns, call.outcome
+            run.error_type, run.terminated_by = call.error_type, call.terminated_by
         self._export(call)
 
         if loop is not None:
             if call.outcome == "error":
                 return  # The app may send the same request again.
-            self._forget(loop)
+            self._waiting.remove(loop)
         if reply.tool_calls and call.outcome in (None, "ok"):
-            self._wait(run, call, request, reply)
+            history = history or checksums_of(prompt)
+            self._wait(
+                Loop(
+                    run=run,
+                    inferred=inferred,
+                    asker=call,
+                    who=who,
+                    calls=reply.tool_calls,
+                    arguments=_arguments_in(reply, call) if inferred else [],
+                    prompt_hash=(loop.prompt_hash if loop else None) or _prompt_hash(prompt),
+                    system_checksum=history.system,
+                    history_length=len(history.conversation) - 1,
+                    history_checksum=history.conversation[-1],
+                    response_id=reply.id,
+                    since=now(),
+                )
+            )
+        elif inferred:
+            if reply.choices:
+                run.output = snapshot.of_output(run, text_of(reply.choices[0]))
+            self._export(run)
+
+    def yield_to(self, tool: Tool) -> None:
+        """End the inferred run that waits for `tool`, if any. The rest of it goes to the tool's own run."""
+        if not self._waiting or tool.run is None or not _lacks_asker(tool):
             return
-        if reply.choices:
-            run.output = snapshot.of_output(run, _text_of(reply.choices[0]))
-        self._export(run)
+        for loop in reversed(self._waiting):
+            if loop.asker.end_ns < tool.run.start_ns:
+                return
+            if loop.inferred and any(_claims(tool, loop.asker, asked) for asked in loop.calls):
+                _warn_of_two_claims()
+                self._export(loop.run)
+                loop.run, loop.inferred, loop.asker.state = tool.run, False, None
+                return
 
     def expire(self, everything: bool) -> None:
         """End the runs that were never answered, as after a call for structured output."""
         if everything and self._waiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
             # The program is dying of an exception, and the newest loop was where it stood.
-            run = next(reversed(self._waiting)).run
-            if run.outcome in (None, "ok"):
-                run.outcome, run.terminated_by = "incomplete", "shutdown"
+            newest = next(reversed(self._waiting))
+            if newest.inferred and newest.run.outcome in (None, "ok"):
+                newest.run.outcome, newest.run.terminated_by = "incomplete", "shutdown"
         oldest_kept = now() - WAIT_SECONDS
         while self._waiting:
             loop = next(iter(self._waiting))
-            if not everything and loop.since > oldest_kept and len(self._waiting) <= MOST_WAITING:
+            if not everything and loop.since > oldest_kept and self._waiting.size_bytes <= MAX_WAITING_BYTES:
                 return
-            self._forget(loop)
-            self._export(loop.run)
+            self._waiting.remove(loop)
+            if loop.inferred:
+                self._export(loop.run)
 
-    def _continued(self, call: Generation, request: Request, results: list[ToolResult]) -> _Loop | None:
-        who = identity_of(call)
-        call_id = results[0].id or ""
-        by_id = self._by_key.get((who.session_id, who.user_id, call_id), {})
-        # Some clients make up ids where the model gave none.
-        candidates = by_id | self._by_key.get((who.session_id, who.user_id, ""), {})
-        if not candidates:
-            return None
-        if request.previous_response_id:
-            matches = [loop for loop in candidates if loop.response_id == request.previous_response_id]
-        else:
-            digests = _digests(request.prompt)
-            matches = [
-                loop
-                for loop in candidates
-                if loop.history_length < len(digests) - 1
-                and digests[loop.history_length] == loop.history_digest
-            ]
-            # Loops trim their history and move cache marks, but keep the prompt that they work on.
-            if not matches and len(call_id) >= _UNIQUE_ID_LENGTH and len(by_id) == 1:
-                prompt = _prompt_of(request)
-                matches = [loop for loop in by_id if prompt is None or loop.run.state in (None, hash(prompt))]
-        return matches[0] if len(matches) == 1 else None
-
-    def _export_tools(self, loop: _Loop, results: list[ToolResult], end_ns: int) -> None:
+    def _export_tools(self, loop: Loop, results: list[ToolResult], end_ns: int) -> None:
         by_id = {result.id: result for result in results if result.id}
         distinct = len(by_id) == len(results)
         for index, asked in enumerate(loop.calls):
@@ -125,54 +120,62 @@ class Loops:
             result = by_id.get(asked.id) if asked.id and distinct else in_order
             if result is None or index not in loop.asker.state:
                 continue
-            tool = Tool(name=asked.name, call_id=asked.id, run=loop.run, parent=loop.asker)
+            tool = Tool(name=asked.name, call_id=asked.id, run=loop.run, parent=loop.asker, declared=False)
             _infer(tool, loop.asker, loop.asker.end_ns, end_ns)
             if result.is_error:
                 tool.fail("tool_error")
             if tool.pipeline.settings.captured:
                 tool.input = loop.arguments[index] if index < len(loop.arguments) else None
-                tool.input, tool.output = snapshot.of_input(tool), snapshot.of_output(tool, result.result)
+                tool.output = snapshot.of_output(tool, result.result)
             self._export(tool)
 
-    def _wait(self, run: Run, call: Generation, request: Request, reply: Reply) -> None:
-        who, digests = identity_of(call), _digests(request.prompt)
-        if run.state is None and (prompt := _prompt_of(request)) is not None:
-            run.state = hash(prompt)
-        parts = reply.choices[0].parts if reply.choices else []
-        loop = _Loop(
-            run=run,
-            asker=call,
-            calls=reply.tool_calls,
-            arguments=[
-                part.arguments for part in parts if isinstance(part, ToolCall) and not part.server_side
-            ],
-            keys=list({(who.session_id, who.user_id, asked.id or "") for asked in reply.tool_calls}),
-            history_length=len(digests) - 1,
-            history_digest=digests[-1],
-            response_id=reply.id,
-            since=now(),
-        )
-        # The calls that have no span yet. An adapter that sees one being made takes it from here.
-        call.state = dict(enumerate(reply.tool_calls))
-        self._waiting[loop] = None
-        for key in loop.keys:
-            self._by_key.setdefault(key, {})[loop] = None
+    def _wait(self, loop: Loop) -> None:
+        if loop.inferred:
+            # The calls that have no span yet. An adapter that sees one being made takes it from here.
+            loop.asker.state = dict(enumerate(loop.calls))
+        held = [loop.arguments, loop.run.input, loop.response_id]
+        loop.size_bytes = _RECORD_BYTES + _size_of([held, [[asked.name, asked.id] for asked in loop.calls]])
+        self._waiting.add(loop)
         self.expire(everything=False)
 
-    def _forget(self, loop: _Loop) -> None:
-        del self._waiting[loop]
-        loop.asker.state = None
-        for key in loop.keys:
-            del self._by_key[key][loop]
-            if not self._by_key[key]:
-                del self._by_key[key]
+
+def _owner_of(call: Generation, reply: Reply) -> Run | None:
+    """Return the adapter's run that has already begun a tool that `call` asked for."""
+    for asked in reply.tool_calls:
+        tool = call.pipeline.unread_tools.get(asked.id)
+        if tool is not None and _lacks_asker(tool) and _claims(tool, call, asked):
+            _warn_of_two_claims()
+            owner: Run = tool.run
+            return owner
+    return None
 
 
-def _open_run(call: Generation, request: Request) -> Run:
+def _lacks_asker(tool: Tool) -> bool:
+    """Whether no model call of the tool's own run can have asked for it."""
+    run = tool.run
+    if run is None or not tool.call_id or run.asker_of(tool) is not None:
+        return False
+    return not any(call.start_ns < tool.start_ns for call in list(run.unread))
+
+
+def _claims(tool: Tool, call: Generation, asked: RequestedTool) -> bool:
+    assert tool.run is not None
+    same = (asked.id, asked.name) == (tool.call_id, tool.name)
+    return same and tool.run.start_ns <= call.start_ns <= tool.start_ns
+
+
+def _warn_of_two_claims() -> None:
+    warn_once(
+        "an agent SDK made a model call outside its run, as a release that turntrace does not know may do; "
+        "each call and tool is counted once, but a prompt may have two traces"
+    )
+
+
+def _open_run(call: Generation, prompt: Prompt) -> Run:
     run = Run(name=call.pipeline.settings.agent_name or call.pipeline.settings.service_name)
     _infer(run, call, call.start_ns, call.end_ns)
     if run.pipeline.settings.captured:
-        run.input = _prompt_of(request)
+        run.input = newest_user_text(prompt)
         run.input = run.input and snapshot.of_input(run)
     run.pipeline.begin_live(run)
     return run
@@ -185,37 +188,20 @@ def _infer(span: Span, source: Generation, start_ns: int, end_ns: int) -> None:
     span.note("turntrace.inferred", True)
 
 
-def _newest_results(prompt: Prompt) -> list[ToolResult]:
-    """The tool results that follow the model's last message."""
-    results: list[ToolResult] = []
-    for depth, entry in enumerate(reversed(prompt.history)):
-        messages = prompt.read_entry(entry)
-        found = [p for m in messages for p in m.parts if isinstance(p, ToolResult) and not p.server_side]
-        if not found and (depth >= _MOST_TRAILING or any(m.role == "assistant" for m in messages)):
-            break
-        results += reversed(found)
-    return results[::-1]
+def _arguments_in(reply: Reply, call: Generation) -> list[Any]:
+    """Return only as much of each tool call's arguments as its span may show."""
+    parts = reply.choices[0].parts if reply.choices else []
+    calls = (part for part in parts if isinstance(part, ToolCall) and not part.server_side)
+    around: dict[str, Any] = {"pipeline": call.pipeline, "context": call.context}
+    return [snapshot.of_input(Tool(name=each.name, input=each.arguments, **around)) for each in calls]
 
 
-def _prompt_of(request: Request) -> str | None:
-    """The newest text that the user wrote."""
-    prompt = request.prompt or Prompt()
-    for entry in reversed(prompt.history):
-        for message in reversed(prompt.read_entry(entry)):
-            is_prompt = message.role == "user" and not any(isinstance(p, ToolResult) for p in message.parts)
-            if is_prompt and (text := _text_of(message)):
-                return text
-    return None
+def _prompt_hash(prompt: Prompt) -> int | None:
+    text = newest_user_text(prompt)
+    return None if text is None else hash(text)
 
 
-def _text_of(message: Message) -> str:
-    return "\n".join(part.text for part in message.parts if isinstance(part, Text))
-
-
-def _digests(prompt: Prompt | None) -> list[int]:
-    """A checksum of the system prompt and the first n entries, for each n."""
-    prompt = prompt or Prompt()
-    digests = [zlib.crc32(prompt.system or b"")]
-    for entry in prompt.history:
-        digests.append(zlib.crc32(entry, digests[-1]))
-    return digests
+def _size_of(value: Any) -> int:
+    """Return about how many bytes a JSON value takes in memory."""
+    inner = [*value, *value.values()] if type(value) is dict else value if type(value) is list else ()
+    return sys.getsizeof(value) + sum(map(_size_of, inner))

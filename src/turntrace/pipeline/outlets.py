@@ -14,9 +14,9 @@ from turntrace.export.sampling import sampled
 from turntrace.finished import Delivery, Destination, FinishedLog, FinishedSpan, Score
 from turntrace.pipeline import scores
 from turntrace.pipeline.identity import PromptNumbers, agent_name, identity_of
-from turntrace.privacy import ceiling
+from turntrace.privacy import ceiling, policy, tool_names
 from turntrace.privacy.gate import Gate
-from turntrace.records import Event, Generation, Identity, Run, Span, Trace
+from turntrace.records import Event, Generation, Identity, Run, Span, Tool, Trace
 from turntrace.settings.model import Settings
 
 if TYPE_CHECKING:
@@ -72,6 +72,9 @@ class Outlets:
         scored = scores.count(record, run) if self.settings.scores else None
         if scored:
             span.attributes |= {f"turntrace.score.{name}": value for name, value in scored.items()}
+        as_written = span
+        if isinstance(record, Tool):
+            span = tool_names.without_model_text(span, record)
         if (start := self._start_metrics) is not None:
             with guard("starting metrics"):
                 self._start_metrics = None
@@ -87,7 +90,13 @@ class Outlets:
             if not sampled(record.trace, settings):
                 continue
             with exporting:
-                released = self._gate.release(span, record, identity, settings)
+                shown = span
+                if (
+                    span is not as_written
+                    and policy.narrowed(settings.capture, identity.privacy) >= policy.TOOL_IO
+                ):
+                    shown = as_written
+                released = self._gate.release(shown, record, identity, settings)
                 if released is None:
                     continue
                 if rivals and isinstance(record, Generation):

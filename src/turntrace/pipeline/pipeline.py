@@ -37,6 +37,7 @@ class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.app: AppDestination | None = None
+        self.unread_tools: dict[str, Tool] = {}  # By call id: begun, and not yet taken by the worker.
         self._stages: Stages | None = None
         for destination in settings.destinations:
             if destination.kind == "app":
@@ -54,6 +55,8 @@ class Pipeline:
 
     def process(self, item: Item) -> None:
         if isinstance(item, Span):
+            if isinstance(item, Tool):
+                self.unread_tools.pop(str(item.call_id), None)
             self.stages.take_span(item)
         elif isinstance(item, Piece):
             self.stages.take_piece(item)
@@ -90,3 +93,4 @@ class Pipeline:
 
     def reset_in_child(self) -> None:
         self._stages = None
+        self.unread_tools.clear()

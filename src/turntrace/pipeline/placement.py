@@ -4,6 +4,9 @@ from collections.abc import Callable
 
 from turntrace.records import Generation, Run, Span, Tool
 
+# For each run, which may never end: the tool calls that it remembers, and the tools that wait for theirs.
+MAX_TOOL_CALLS = 1000
+
 
 class ToolPlacement:
     def __init__(self, export: Callable[[Span], None]) -> None:
@@ -15,6 +18,7 @@ class ToolPlacement:
         if run is not None and tool.live is None:
             asker = run.asker_of(tool)
             since = asker.start_ns if asker else 0
+            may_wait = may_wait and len(self._waiting.get(run, ())) < MAX_TOOL_CALLS
             # A tool can finish before the stream that asked for it does, and ids can repeat.
             if may_wait and any(since < call.start_ns < tool.start_ns for call in list(run.unread)):
                 self._waiting.setdefault(run, []).append(tool)
@@ -28,7 +32,11 @@ class ToolPlacement:
             return
         run.unread.pop(generation, None)
         if generation.reply is not None and not generation.silent:
-            run.asked.update((call.id or call.name, generation) for call in generation.reply.tool_calls)
+            for key in (hash(call.id or call.name) for call in generation.reply.tool_calls):
+                run.asked.pop(key, None)  # An id that comes again is the newest.
+                run.asked[key] = generation
+            while len(run.asked) > MAX_TOOL_CALLS + len(generation.reply.tool_calls):
+                del run.asked[next(iter(run.asked))]
         for tool in self._waiting.pop(run, ()):
             self.place(tool)
 

@@ -6,6 +6,7 @@ from turntrace.pipeline import generations
 from turntrace.pipeline.loops import Loops
 from turntrace.pipeline.outlets import Outlets
 from turntrace.pipeline.placement import ToolPlacement
+from turntrace.privacy import tool_names
 from turntrace.records import Generation, Piece, Run, Span, Tool
 from turntrace.settings.model import Settings
 
@@ -29,6 +30,7 @@ class Stages:
         elif span.silent:
             return
         elif isinstance(span, Tool):
+            self._loops.yield_to(span)
             self._tools.place(span)
         else:
             if isinstance(span, Run):
@@ -40,6 +42,7 @@ class Stages:
             generations.finish(generation, self.settings)
             if generation.silent:
                 return
+            tool_names.note_declared(generation)
             if generation.parent is None:
                 self._loops.take(generation)
             else:

@@ -77,7 +77,12 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
             span.agent = span.agent or run.active_agent or run.name
             run.unread[span] = None
         elif parent is None:
+            if (previous := LAST_BARE_CALL.get()) is not None:
+                span.previous_call_ns = previous.start_ns
             LAST_BARE_CALL.set(span)
+    elif isinstance(span, Tool):
+        if run is not None and span.call_id:
+            span.pipeline.unread_tools[str(span.call_id)] = span
     elif isinstance(span, Scope):
         span.purpose = span.purpose or purpose
     if span.input is not None:

@@ -87,7 +87,11 @@ def start_tool(call: Call) -> Tool:
     validated = call.arg("validated")
     asked = validated.call
     return Tool(
-        name=asked.tool_name, call_id=asked.tool_call_id, input=asked.args, parent=parent_for(validated.ctx)
+        name=asked.tool_name,
+        call_id=asked.tool_call_id,
+        input=asked.args,
+        declared=validated.tool is not None,
+        parent=parent_for(validated.ctx),
     )
 
 

@@ -1,0 +1,119 @@
+"""The hand-written loops that wait for tool results, and which of them a request continues."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from turntrace.calls import RequestedTool
+from turntrace.messages import Prompt
+from turntrace.pipeline.loop_history import Checksums, newest_user_text
+from turntrace.records import Generation, Identity, Run
+
+# Providers' random ids are at least this long. Shorter ones, such as `call_0`, prove nothing.
+_UNIQUE_ID_CHARS = 20
+
+_Key = tuple[str | None, str | None, str]  # Session, user and a call id.
+
+
+class Loop(Struct, eq=False, kw_only=True):
+    """A run that waits for its tool calls to be answered."""
+
+    run: Run
+    inferred: bool  # Otherwise the run is an adapter's, which exports it and its tools.
+    asker: Generation
+    who: Identity
+    calls: list[RequestedTool]
+    arguments: list[Any]
+    prompt_hash: int | None
+    system_checksum: int
+    history_length: int
+    history_checksum: int
+    response_id: str | None
+    since: float
+    size_bytes: int = 0
+    answered: bool = False
+
+    def index_keys(self) -> set[_Key]:
+        return {(self.who.session_id, self.who.user_id, asked.id or "") for asked in self.calls}
+
+
+class WaitingLoops:
+    def __init__(self) -> None:
+        self.size_bytes = 0
+        self._loops: dict[Loop, None] = {}
+        self._by_key: dict[_Key, dict[Loop, None]] = {}
+
+    def __len__(self) -> int:
+        return len(self._loops)
+
+    def __iter__(self) -> Iterator[Loop]:
+        """Iterate from the loop that has waited longest."""
+        return iter(self._loops)
+
+    def __reversed__(self) -> Iterator[Loop]:
+        return reversed(self._loops)
+
+    def add(self, loop: Loop) -> None:
+        self._loops[loop] = None
+        self.size_bytes += loop.size_bytes
+        for key in loop.index_keys():
+            self._by_key.setdefault(key, {})[loop] = None
+
+    def remove(self, loop: Loop) -> None:
+        del self._loops[loop]
+        self.size_bytes -= loop.size_bytes
+        loop.asker.state = None
+        for key in loop.index_keys():
+            del self._by_key[key][loop]
+            if not self._by_key[key]:
+                del self._by_key[key]
+
+    def continued_by(self, call: Generation, who: Identity, call_id: str, history: Checksums) -> Loop | None:
+        """Return the loop that `call` goes on with, given that it answers the tool call `call_id`."""
+        assert call.request is not None
+        by_id = self._by_key.get((who.session_id, who.user_id, call_id), {})
+        # Some clients make up ids where the model gave none.
+        candidates = [
+            loop
+            for loop in by_id | self._by_key.get((who.session_id, who.user_id, ""), {})
+            if loop.asker.start_ns <= call.start_ns
+            and (loop.inferred or not 0 < loop.run.end_ns < call.start_ns)
+        ]
+        if response_id := call.request.previous_response_id:
+            return _likeliest([loop for loop in candidates if loop.response_id == response_id], call, history)
+        matches = [
+            loop
+            for loop in candidates
+            if loop.history_length < len(history.conversation) - 1
+            and history.conversation[loop.history_length] == loop.history_checksum
+        ]
+        # Loops trim their history and move cache marks, but keep the prompt that they work on.
+        if len(call_id) >= _UNIQUE_ID_CHARS and len(by_id) == 1:
+            likely = next((loop for loop in candidates if loop in by_id), None)
+        else:
+            likely = _just_before(candidates, call)
+        if likely is not None and likely not in matches:
+            prompt = newest_user_text(call.request.prompt or Prompt())
+            if prompt is None or likely.prompt_hash in (None, hash(prompt)):
+                matches.append(likely)
+        return _likeliest(matches, call, history)
+
+
+def _likeliest(loops: list[Loop], call: Generation, history: Checksums) -> Loop | None:
+    """Choose among loops that all fit. One that was left unanswered must not stand in a later one's way."""
+    if len(loops) <= 1:
+        return next(iter(loops), None)
+    if (own := _just_before(loops, call)) is not None:
+        return own
+    loops = [loop for loop in loops if loop.system_checksum == history.system] or loops
+    newest = max(loops, key=lambda loop: loop.asker.start_ns)
+    overlaps = any(loop.asker.end_ns > newest.asker.start_ns for loop in loops if loop is not newest)
+    return None if overlaps else newest
+
+
+def _just_before(loops: list[Loop], call: Generation) -> Loop | None:
+    """Return the loop that made the previous call of `call`'s own thread or task."""
+    if any(loop.asker.previous_call_ns == call.previous_call_ns for loop in loops):
+        return None  # Each call has a task of its own, and they all inherit one previous call.
+    return next((loop for loop in loops if loop.asker.start_ns == call.previous_call_ns), None)
