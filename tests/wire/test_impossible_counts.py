@@ -24,8 +24,6 @@ CASES = [
     ((10, 5, -1), (10, 5)),
     ((10, 5, 2**32 - 1), (10, 5)),
     ((None, None, 1000), None),
-    ((0, 0, 1000), None),
-    ((0, 0, 0), None),
     ((-1, -1, -1), None),
     ((-1, 5, 4), (None, 5)),
     ((0, 5, 5), (None, 5)),
@@ -58,7 +56,15 @@ def test_only_possible_counts_are_kept(api):
     assert [(counts, known(read_counts(api, counts))) for counts, _ in CASES] == CASES
 
 
-@pytest.mark.parametrize("api", ["openai.chat", "openai.responses", "gemini.generate"])
+WITH_A_TOTAL = ["openai.chat", "openai.responses", "gemini.generate", "bedrock.converse"]
+
+
+@pytest.mark.parametrize("api", WITH_A_TOTAL)
+def test_zeros_count_only_if_the_total_agrees(api):
+    assert (known(read_counts(api, (0, 0, 0))), known(read_counts(api, (0, 0, 1000)))) == ((0, 0), None)
+
+
+@pytest.mark.parametrize("api", WITH_A_TOTAL)
 @pytest.mark.parametrize("counts", [(10, None, 15), (None, 5, 15)])
 def test_one_missing_count_follows_from_the_total(api, counts):
     usage = read_counts(api, counts)

@@ -73,6 +73,8 @@ def input_and_output(
     # A total beside an impossible count was probably added up from it.
     if counts != (given, output) or not total:
         return counts
+    if not (given or output):
+        return None, None
     if output and not given and total > output:
         return total - output, output
     if given and output is None and total > given:

@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Raw
 
-from turntrace.calls import Reply, possible_usage
+from turntrace.calls import Reply, Usage, possible_usage
 from turntrace.wire.bedrock.frames import FrameReader
 from turntrace.wire.decoding import Decoder
 from turntrace.wire.errors import note_refusal
@@ -86,7 +86,9 @@ class ReplyReader(Generic[Event]):
         elif data:
             reply.complete = self.read_body(data)
         self.conclude()
-        reply.usage = possible_usage(reply.usage)
+        # A whole reply with nothing but zeros was not billed, as when a gateway serves it from its cache.
+        if not (reply.complete and reply.usage == Usage()):
+            reply.usage = possible_usage(reply.usage)
         if self.content and data and reply.complete:
             reply.raw = data
         return reply

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool, Usage, unstated
+from turntrace.calls import Request, RequestedTool, Usage, possible_count, unstated
 from turntrace.messages import Message, Prompt
 from turntrace.wire.bedrock.blocks import (
     Block,
@@ -16,8 +16,8 @@ from turntrace.wire.bedrock.blocks import (
     read_system,
     read_tools,
 )
-from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Whole, Word, present
-from turntrace.wire.neutral import arguments_from, parameters, settled, tier_of
+from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Tokens, Whole, Word, present
+from turntrace.wire.neutral import arguments_from, input_and_output, parameters, settled, tier_of
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.routes import model_in
 
@@ -76,8 +76,9 @@ class _CacheDetail(CamelShape):
 
 
 class _Counts(CamelShape):
-    input_tokens: Count = None
-    output_tokens: Count = None
+    input_tokens: Tokens = None
+    output_tokens: Tokens = None
+    total_tokens: Count = None
     cache_read_input_tokens: Count = None
     cache_read_input_token_count: Count = None
     cache_write_input_tokens: Count = None
@@ -183,13 +184,17 @@ def _usage(counts: _Counts | None) -> Usage | None:
     if counts is None or counts.input_tokens is counts.output_tokens is None:
         return None
     for_an_hour = (each.input_tokens or 0 for each in counts.cache_details or () if each.ttl == "1h")
+    read = counts.cache_read_input_tokens or counts.cache_read_input_token_count or 0
+    written = counts.cache_write_input_tokens or counts.cache_write_input_token_count or 0
+    total = max(0, (possible_count(counts.total_tokens) or 0) - read - written)
+    given, output = input_and_output(counts.input_tokens, counts.output_tokens, total)
     return settled(
         Usage(
-            input=counts.input_tokens or 0,
-            cache_read=counts.cache_read_input_tokens or counts.cache_read_input_token_count or 0,
-            cache_write=counts.cache_write_input_tokens or counts.cache_write_input_token_count or 0,
-            output=counts.output_tokens or 0,
+            input=given or 0,
+            cache_read=read,
+            cache_write=written,
+            output=output or 0,
             cache_write_1h=sum(for_an_hour),
-            unstated=unstated(counts.input_tokens, counts.output_tokens),
+            unstated=unstated(given, output),
         )
     )

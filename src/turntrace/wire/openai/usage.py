@@ -70,7 +70,7 @@ def _usage(counts: Counts) -> Usage | None:
     )
     total = possible_count(counts.total_tokens) or 0
     prompt, output = input_and_output(*stated, total)
-    if not (prompt or output):
+    if prompt is output is None:
         return None
     unknown = unstated(prompt, output)
     prompt, output = prompt or 0, output or 0
