@@ -121,3 +121,19 @@ def test_a_destinations_preset_in_a_file_holds_against_a_wider_environment(load,
 def test_a_near_miss_of_a_langfuse_privacy_variable_is_reported(load):
     load(LANGFUSE_PRIVACY="metadata-only")
     assert len(load.warnings) == 1 and "LANGFUSE_PRIVACY is not a setting" in load.warnings[0]
+
+
+AT_LANGFUSE = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://localhost:3000/api/public/otel"}
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ({"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc", "TURNTRACE_OTLP_PRIVACY": "prompts-only"}, "app"),
+        (AT_LANGFUSE | {"TURNTRACE_OTLP_PRIVACY": "prompts-only"}, "langfuse"),
+        (AT_LANGFUSE | {"TURNTRACE_DESTINATIONS": "otlp", "LANGFUSE_PRIVACY_PRESET": "prompts-only"}, "otlp"),
+    ],
+)
+def test_a_destination_that_goes_by_two_names_has_the_narrower_privacy(load, given, name):
+    load(**EVERYWHERE | given, TURNTRACE_PRIVACY="full-debug")
+    assert load.to[name].capture == PROMPTS

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from turntrace.settings import distro, endpoints, names, values
 from turntrace.settings.model import DestinationSettings, Endpoint
-from turntrace.settings.policy import capture_policy
+from turntrace.settings.policy import capture_policy, own_ceiling
 from turntrace.settings.sources import CODE, Sources
 
 _NEEDS = {
@@ -26,8 +26,13 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         if made is not None:
             chosen.setdefault(made.name, made)
     langfuse, otlp = (chosen[kind].traces if kind in chosen else None for kind in ("langfuse", "otlp"))
+    # A destination that goes by a second name keeps the restrictions of both.
+    aliases = {"app": "otlp"} if _is_grpc(sources) else {}
     if langfuse and otlp and endpoints.is_same_project(otlp, langfuse):
         del chosen["otlp"]
+        aliases["langfuse"] = "otlp"
+    elif otlp and endpoints.is_langfuse(otlp):
+        aliases["otlp"] = "langfuse"
 
     provider = objects.get("tracer_provider")
     if provider is not None and ("app" in chosen or sources.find("destinations", rank=CODE) is None):
@@ -49,7 +54,7 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         chosen = {name: each for name, each in chosen.items() if _is_among(each, permitted)}
         if not chosen and permitted and named != ():
             chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True)
-    return tuple(_completed(sources, each) for each in chosen.values())
+    return tuple(_completed(sources, each, aliases.get(each.kind)) for each in chosen.values())
 
 
 def _permitted(sources: Sources) -> list[tuple[str, ...]]:
@@ -156,7 +161,7 @@ def _exporters(sources: Sources, given: Any) -> list[Any]:
     return usable
 
 
-def _completed(sources: Sources, destination: DestinationSettings) -> DestinationSettings:
+def _completed(sources: Sources, destination: DestinationSettings, alias: str | None) -> DestinationSettings:
     kind = destination.kind
     rate, follows_parent = 1.0, False
     if kind != "local" and sources.find("sample_rate"):
@@ -172,4 +177,8 @@ def _completed(sources: Sources, destination: DestinationSettings) -> Destinatio
     if kind != "local":
         rate = min([rate, *sources.restricted("sample_rate", values.rate)])
     capture = capture_policy(sources, None if kind == "exporter" else kind)
+    if alias is not None:
+        capture = capture.intersection(
+            *(own_ceiling(each, alias) for each in (sources, *sources.restrictions))
+        )
     return replace(destination, capture=capture, sample_rate=rate, follows_parent=follows_parent)

@@ -171,6 +171,10 @@ def is_same_project(otlp_traces: Endpoint, langfuse_traces: Endpoint) -> bool:
     return same_login and place(otlp_traces.url).startswith(route)
 
 
+def is_langfuse(otlp_traces: Endpoint) -> bool:
+    return _LANGFUSE_ROUTE in otlp_traces.url
+
+
 def place(url: str) -> str:
     """A URL in a form for comparing, whichever way its host and port are spelt."""
     parts = urlsplit(url)

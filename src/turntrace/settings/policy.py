@@ -22,13 +22,9 @@ def capture_policy(sources: Sources, destination: str | None = None) -> frozense
 
 def _policy(sources: Sources, destination: str | None, is_ceiling: bool = False) -> frozenset[str]:
     """Return what the settings allow. A ceiling also allows whatever they do not speak of."""
-    keys = [f"{destination.replace('-', '_')}_privacy"] if destination else []
+    keys = [_own_key(destination)] if destination else []
     preset = sources.find(*keys, "privacy")
-    own_presets = [(own, _read_preset(sources, own)) for own in map(sources.find, keys) if own]
     foreign, foreign_allows = _foreign_preset(sources, destination)
-    if foreign is not None:
-        own_presets.append((foreign, foreign_allows))
-
     if preset is None and foreign is None:
         allowed = _EVERYTHING if is_ceiling else _NOTHING
     else:
@@ -45,14 +41,30 @@ def _policy(sources: Sources, destination: str | None, is_ceiling: bool = False)
         ):
             allowed |= {kind}
 
-    # Nothing general widens a destination's own preset, whatever its source. Only its own flags can.
-    for own, allows in own_presets:
-        allowed &= _with_extras(allows) | {
-            kind
-            for kind, (flag, _) in own_flags.items()
-            if kind not in _IN_PRESETS or (flag.rank <= own.rank if own is foreign else _may_widen(flag, own))
-        }
+    return allowed & own_ceiling(sources, destination) if destination else allowed
+
+
+def own_ceiling(sources: Sources, destination: str) -> frozenset[str]:
+    """Return the most that a destination's own settings allow. No general setting widens that."""
+    own, (foreign, foreign_allows) = (
+        sources.find(_own_key(destination)),
+        _foreign_preset(sources, destination),
+    )
+    flags = _flags(sources, "langfuse_capture") if destination == "langfuse" else {}
+    allowed = _EVERYTHING - {kind for kind, (_, on) in flags.items() if not on}
+    for preset, allows in ((own, _read_preset(sources, own)), (foreign, foreign_allows)):
+        if preset is not None:
+            allowed &= _with_extras(allows) | {
+                kind
+                for kind, (flag, _) in flags.items()
+                if kind not in _IN_PRESETS
+                or (flag.rank <= preset.rank if preset is foreign else _may_widen(flag, preset))
+            }
     return allowed
+
+
+def _own_key(destination: str) -> str:
+    return f"{destination.replace('-', '_')}_privacy"
 
 
 def _read_preset(sources: Sources, given: Given | None) -> frozenset[str]:
