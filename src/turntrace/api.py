@@ -118,9 +118,17 @@ def record_usage(
 
 
 def score(
-    name: str, value: bool | float | str, *, comment: str | None = None, trace_id: str | None = None
+    name: str,
+    value: bool | float | str,
+    *,
+    comment: str | None = None,
+    trace_id: str | None = None,
+    id: str | None = None,
 ) -> None:
-    """Score the current trace, or the one with `trace_id`; outside any, the `context`'s session."""
+    """Score the current trace, or the one with `trace_id`; outside any, the `context`'s session.
+
+    A score with the `id` of an earlier one replaces it.
+    """
     with guard("recording a score"):
         if not _recording():
             return
@@ -135,9 +143,10 @@ def score(
             return
         span = current() if trace_id is None else None
         pipeline = (span and span.pipeline) or runtime.pipeline()
-        made = Score(id=uuid.uuid4().hex, time_ns=time_ns(), name=name, value=value, comment=comment)
+        score_id = uuid.uuid4().hex if id is None else str(id)
+        made = Score(id=score_id, time_ns=time_ns(), name=name, value=value, comment=comment)
         if span is not None:
-            made.trace_id = span.trace.id
+            made.trace_id, made.on_span = span.trace.id, True
             root = span
             while root.parent is not None:
                 root = root.parent

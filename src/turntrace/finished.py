@@ -68,6 +68,7 @@ class Score(Struct, kw_only=True):
     span_id: int = 0  # 0 scores the whole trace.
     session_id: str | None = None  # The subject when there is no trace.
     comment: str | None = None
+    on_span: bool = False  # Its value is also an attribute of the trace's root.
 
 
 class Delivery(Struct, kw_only=True):

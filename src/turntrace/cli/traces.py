@@ -11,10 +11,12 @@ import click
 from turntrace.cli.output import note, print_json_list
 from turntrace.cli.stored import current_settings, damage, say_what_is_missing
 from turntrace.export.local.index import Row
+from turntrace.export.local.scores import scores_of
 from turntrace.export.local.store import Ambiguous, Store
 from turntrace.finished import FinishedSpan
 from turntrace.view.absence import local_is_off, why_empty
 from turntrace.view.listing import listing, summary
+from turntrace.view.scores import draw_scores
 from turntrace.view.text import new_console
 from turntrace.view.trace import draw
 from turntrace.view.tree import ordered
@@ -35,10 +37,14 @@ def show(trace: str | None, whole: bool, as_json: bool) -> None:
             raise click.ClickException(f"the trace cannot be read: {damage(store)}")
         missing = "no stored trace has that id; `turntrace list` shows the latest"
         raise click.ClickException(missing if store.segments else why_empty(settings))
+    root = ordered(spans)[0].span
+    scores = scores_of(settings.directory, root.trace_id, root.attributes.get("session.id"))
     if as_json:
+        root.attributes |= {f"turntrace.score.{each.name}": each.value for each in scores if each.trace_id}
         print_json_list(described(spans))
     else:
-        draw(new_console(), spans, whole=whole)
+        draw(console := new_console(), spans, whole=whole)
+        draw_scores(console, scores)
     say_what_is_missing(store, settings)
 
 

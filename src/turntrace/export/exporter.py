@@ -63,6 +63,7 @@ class ExporterDestination(ImmediateDestination):
     def status(self) -> Delivery:
         status = copy.copy(self._feed.totals)
         status.pending += len(self._spans)
+        status.others_dropped = self._scores_dropped
         return status
 
 

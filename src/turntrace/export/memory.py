@@ -1,5 +1,6 @@
 """Destinations that deliver on the spot."""
 
+from turntrace.diagnostics import warn_once
 from turntrace.finished import Delivery, FinishedLog, FinishedSpan, Score
 from turntrace.settings.model import DestinationSettings
 
@@ -9,7 +10,7 @@ class ImmediateDestination:
 
     def __init__(self, settings: DestinationSettings) -> None:
         self.settings = settings
-        self._sent = 0
+        self._sent = self._scores_dropped = 0
 
     def add(self, span: FinishedSpan) -> None:
         self._sent += 1
@@ -18,7 +19,9 @@ class ImmediateDestination:
         return None
 
     def add_score(self, score: Score) -> None:
-        return None
+        if not score.on_span:
+            self._scores_dropped += 1
+            warn_once(f"{self.settings.name} takes only spans, so it misses scores given outside their run")
 
     def seal(self, hurry: bool) -> None:
         return None
@@ -27,7 +30,7 @@ class ImmediateDestination:
         return self.status()
 
     def status(self) -> Delivery:
-        return Delivery(sent=self._sent)
+        return Delivery(sent=self._sent, others_dropped=self._scores_dropped)
 
 
 class MemoryDestination(ImmediateDestination):

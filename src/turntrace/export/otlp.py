@@ -10,7 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from turntrace.export.client import Client, Response
-from turntrace.export.outcomes import Accepted, Carrier, Outcome, Unwanted, failure_of, is_web_page
+from turntrace.export.outcomes import Accepted, Carrier, Failure, Outcome, Unwanted, failure_of, is_web_page
+from turntrace.finished import Attributes, FinishedLog, Score
 
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
 
@@ -46,6 +47,37 @@ class LogCarrier(Carrier):
         from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
         return _halves(LogsData, data, _logs_in)
+
+
+class ScoreCarrier(LogCarrier):
+    """Sends the logs of scores that no span carries, so a backend that takes no logs loses them."""
+
+    signal = noun = "scores"
+
+    def send(self, data: bytes) -> Outcome:
+        outcome = super().send(data)
+        return Failure("the backend takes no logs", "batch") if isinstance(outcome, Unwanted) else outcome
+
+
+def log_of(score: Score) -> FinishedLog:
+    """Return `score` as OpenTelemetry's event for an evaluation."""
+    attributes: Attributes = {"gen_ai.evaluation.name": score.name, "turntrace.score_id": score.id}
+    if isinstance(score.value, str):
+        attributes["gen_ai.evaluation.score.label"] = score.value
+    else:
+        attributes["gen_ai.evaluation.score.value"] = float(score.value)
+    if score.comment:
+        attributes["gen_ai.evaluation.explanation"] = score.comment
+    if score.session_id:
+        attributes["session.id"] = score.session_id
+    return FinishedLog(
+        name="gen_ai.evaluation.result",
+        time_ns=score.time_ns,
+        severity="info",
+        attributes=attributes,
+        trace_id=score.trace_id,
+        span_id=score.span_id,
+    )
 
 
 def post(client: Client, data: bytes) -> Response:

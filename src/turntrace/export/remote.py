@@ -7,6 +7,7 @@ from turntrace.diagnostics import warn_once
 from turntrace.export import clock, spool
 from turntrace.export.connections import origin_of
 from turntrace.export.encoding import SpanBatch, encode_logs
+from turntrace.export.otlp import log_of
 from turntrace.export.sender import amount
 from turntrace.export.senders import folders_of, senders_of
 from turntrace.export.threads import pool, threads_for
@@ -25,7 +26,7 @@ class RemoteDestination:
         self._spans = SpanBatch(settings)
         self._logs: list[FinishedLog] = []
         self._scores: list[bytes] = []
-        self._bytes = 0
+        self._bytes = self._scores_dropped = 0
         pool.reserve(threads_for(settings))
         in_use = {
             f.path for each in settings.destinations for f in folders_of(each, settings.directory).values()
@@ -48,11 +49,20 @@ class RemoteDestination:
             self._grow(text_size(log.attributes))
 
     def add_score(self, score: Score) -> None:
-        if "scores" in self._senders:
+        if self.settings.kind == "langfuse":
             from turntrace.export.langfuse.scores import encode_score
 
-            self._scores.append(encode_score(score, self._all_settings.environment))
-            self._grow(len(self._scores[-1]))
+            self._add_encoded_score(encode_score(score, self._all_settings.environment))
+        elif score.on_span:
+            self.add_log(log_of(score))
+        elif "scores" in self._senders:
+            self._add_encoded_score(encode_logs([log_of(score)], self._all_settings))
+        else:
+            self._scores_dropped += 1
+            warn_once(
+                f"{self.settings.name}: scores given outside their run are dropped, as they go as logs, "
+                "which are off or have no endpoint; see OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"
+            )
 
     def seal(self, hurry: bool) -> None:
         # First, so that what earlier processes left goes ahead of the new batch.
@@ -85,6 +95,7 @@ class RemoteDestination:
     def status(self) -> Delivery:
         status = self._essential[0].status()
         status.pending += self._spans.count
+        status.others_dropped = self._scores_dropped
         for sender in self._essential[1:]:
             other = sender.status()
             status.failures += other.failures
@@ -113,6 +124,10 @@ class RemoteDestination:
     def _unsent(self, where: Literal["spooled", "pending"]) -> str:
         counts = ((getattr(sender.status(), where), sender.carrier.noun) for sender in self._essential)
         return " and ".join(amount(count, noun) for count, noun in counts if count)
+
+    def _add_encoded_score(self, encoded: bytes) -> None:
+        self._scores.append(encoded)
+        self._grow(len(encoded))
 
     def _grow(self, size: int) -> None:
         self._bytes += size

@@ -13,7 +13,7 @@ from turntrace.settings.model import DestinationSettings, Endpoint
 
 def folders_of(destination: DestinationSettings, directory: Path) -> dict[str, spool.Folder]:
     """A destination's folders in the spool, by the kind of data."""
-    endpoints = {"spans": destination.traces, "logs": destination.logs}
+    endpoints = {"spans": destination.traces, "logs": destination.logs, "scores": destination.logs}
     if destination.kind == "langfuse":
         endpoints = dict.fromkeys(("spans", "scores", "media", "unconfirmed"), destination.traces)
     root = spool.root_of(directory.absolute())
@@ -42,6 +42,7 @@ def senders_of(destination: DestinationSettings, directory: Path) -> dict[str, S
         add("spans", destination.traces, otlp.SpanCarrier)
         if destination.logs is not None:
             add("logs", destination.logs, otlp.LogCarrier)
+            add("scores", destination.logs, otlp.ScoreCarrier)
         return senders
 
     from turntrace.export.langfuse import media, scores, spans

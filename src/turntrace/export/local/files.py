@@ -10,6 +10,7 @@ from typing import NamedTuple
 from turntrace.diagnostics import suppress
 
 FOLDER = "traces-v1"  # The number is the format's version.
+SPANS, SCORES = ".otlp", ".scores"
 MOST_BYTES = 500_000_000
 SEGMENT_BYTES = 4_000_000
 # What a segment is taken to need beyond its length, which also bounds the number of files.
@@ -34,12 +35,12 @@ def index_lines(segment: Segment) -> list[bytes]:
         return []
 
 
-def segments(directory: Path) -> list[Segment]:
+def segments(directory: Path, ending: str | tuple[str, ...] = SPANS) -> list[Segment]:
     """The least recently written first."""
     found = []
     with suppress(FileNotFoundError), os.scandir(directory / FOLDER) as entries:
         for entry in entries:
-            if entry.name.endswith(".otlp"):
+            if entry.name.endswith(ending):
                 try:
                     status = entry.stat()
                 except OSError:
@@ -63,7 +64,7 @@ def append(path: str, data: bytes) -> int:
 
 def over_the_cap(directory: Path) -> list[Segment]:
     """The oldest segments, which have to go. A tenth more goes than must, so that this is rare."""
-    stored = segments(directory)
+    stored = segments(directory, (SPANS, SCORES))
     total = sum(map(weight, stored))
     doomed: list[Segment] = []
     if total > MOST_BYTES:
@@ -73,6 +74,16 @@ def over_the_cap(directory: Path) -> list[Segment]:
             doomed.append(segment)
             total -= weight(segment)
     return doomed
+
+
+def oldest_to_free(directory: Path, size: int) -> list[Segment]:
+    """Return the oldest files that hold `size` bytes between them, or none if all of them hold less."""
+    stored = segments(directory, (SPANS, SCORES))
+    for count, segment in enumerate(stored, 1):
+        size -= segment.size
+        if size <= 0:
+            return stored[:count]
+    return []
 
 
 def remove(segment: Segment) -> None:
