@@ -2,20 +2,22 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextvars import Token
 from typing import Any, TypeVar, cast
 
 import msgspec
 import wrapt
 
-from turntrace import startup, state
+from turntrace import registry, startup, state
+from turntrace.blocks import Block
+from turntrace.carrying.responses import scope_here
 from turntrace.diagnostics import guard, suppress, warn_once
+from turntrace.patching import hooks
 from turntrace.patching.following import follow
-from turntrace.records import CONTEXT, Identity, Scope
+from turntrace.records import CONTEXT, Identity
 from turntrace.settings.model import CONTENT_KINDS, PRESETS
 from turntrace.settings.switch import boolean
-from turntrace.tracing.activation import current
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,7 +39,6 @@ class context:
         privacy: str | None = None,
         enabled: bool | None = None,
     ) -> None:
-        self._tokens: list[Token[Identity | None]] = []
         self._own, self._inherits_switch = Identity(enabled=False), False  # If the arguments cannot be read.
         with guard("reading turntrace.context"):
             self._own = Identity(
@@ -47,20 +48,19 @@ class context:
                 metadata={_text(key): _plain(value) for key, value in dict(metadata or {}).items()},
                 name=None if name is None else _text(name),
                 privacy=None if privacy is None else _ceiling(privacy),
-                enabled=bool(boolean(enabled) if isinstance(enabled, str) else enabled),
+                enabled=enabled is None or bool(boolean(enabled) if isinstance(enabled, str) else enabled),
             )
             self._inherits_switch = enabled is None
 
     def __enter__(self) -> None:
-        self._tokens.append(CONTEXT.set(self._identity()))
+        if state.started and "context" not in hooks.installations:
+            with guard("entering turntrace.context"):
+                startup.look_after_the_process()  # This process may only start the ones that call models.
+                hooks.install(registry.WITH_A_CONTEXT)
+        CONTEXT.enter(Block(self._over, self), sys._getframe(1))
 
     def __exit__(self, *exception: object) -> None:
-        # A token fits only the task that made it. A generator may be closed by another, which has none.
-        for token in self._tokens[::-1]:
-            with suppress(ValueError, RuntimeError):
-                CONTEXT.reset(token)
-                self._tokens.remove(token)
-                return
+        CONTEXT.leave(self)
 
     async def __aenter__(self) -> None:
         self.__enter__()
@@ -72,13 +72,11 @@ class context:
         # The work of a coroutine or a generator comes after the call that makes it has returned.
         async def around_coroutine(*args: Any, **kwargs: Any) -> Any:
             with self:
-                return await function(*args, **kwargs)
+                return _followed(await function(*args, **kwargs))
 
         def around_function(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             with self:
-                # An ended scope is no span's parent, and only brings its context to each step.
-                scope = Scope(parent=current(), context=CONTEXT.get(), ended=True)
-                return follow(scope, wrapped(*args, **kwargs))
+                return _followed(wrapped(*args, **kwargs))
 
         if inspect.iscoroutinefunction(function):
             return cast(Function, functools.wraps(function)(around_coroutine))
@@ -90,14 +88,20 @@ class context:
             Function, functools.wraps(function)(lambda *a, **k: around_function(function, None, a, k))
         )
 
-    def _identity(self) -> Identity:
-        if state.started:
-            with guard("entering turntrace.context"):
-                startup.look_after_the_process()  # This process may only start the ones that call models.
-        outer, own = CONTEXT.get(), self._own
-        if self._inherits_switch:
-            own = msgspec.structs.replace(own, enabled=outer is None or outer.enabled)
+    def _over(self, outer: Identity | None) -> Identity:
+        own = self._own
+        if self._inherits_switch and outer is not None and not outer.enabled:
+            own = msgspec.structs.replace(own, enabled=False)
         return own.over(outer)
+
+
+def _followed(result: Any) -> Any:
+    """Keep the present context for work that `result` has yet to do."""
+    if (
+        type(result) is tuple and result and inspect.isgenerator(result[0])
+    ):  # Flask's (body, status, headers).
+        return (_followed(result[0]), *result[1:])
+    return follow(scope_here(), result)
 
 
 def _text(value: object) -> str:

@@ -3,11 +3,11 @@
 import random
 import re
 from collections.abc import Mapping
-from contextvars import ContextVar
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from turntrace.blocks import BlockVariable
 from turntrace.calls import AttributeValue, Reply, Request
 from turntrace.clock import now_ns, wall_offset_ns
 
@@ -48,7 +48,7 @@ class Identity(Struct, kw_only=True, frozen=True):
 
 
 # What `turntrace.context` has set.
-CONTEXT: ContextVar[Identity | None] = ContextVar("turntrace.context", default=None)
+CONTEXT: BlockVariable[Identity] = BlockVariable("turntrace.context")
 
 
 class Trace(Struct, kw_only=True, eq=False):

@@ -45,6 +45,20 @@ WITH_AN_SDK: Table = {
     "other-tracers": ("process.tracers", ("opentelemetry.sdk.trace",)),
 }
 
+# A request's first block may be entered on one of these threads, which is too late to patch them.
+BEFORE_A_CONTEXT: Table = {"anyio": ("process.anyio_threads", ("anyio",))}
+
+# Patched only once the app enters `turntrace.context`.
+WITH_A_CONTEXT: Table = {
+    "context": (
+        "carrying",
+        (
+            *("threading", "queue", "concurrent.futures", "asyncio", "uvloop", "anyio"),
+            *("starlette", "sse_starlette", "werkzeug", "django"),
+        ),
+    ),
+}
+
 
 def at_start() -> Table:
     table = TRANSPORTS | AGENTS | {"celery": ("process.celery", ("celery",))}

@@ -55,6 +55,7 @@ def start() -> None:
     top_process.claim(_draw_at_exit)
     distro.remember()
     hooks.install(registry.at_start(), then=look_after_the_process)
+    hooks.install(registry.BEFORE_A_CONTEXT)
 
 
 def stop() -> None:

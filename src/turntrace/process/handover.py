@@ -1,5 +1,6 @@
 """What a task takes with it to another thread or process, for that task alone."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +17,8 @@ from turntrace.tracing.activation import CURRENT, current
 
 # A context that was lost on the way may have forbidden anything.
 _UNREADABLE = Identity(enabled=False)
+# Then a pool's thread begins with the context of whoever caused it to start, which each task must hide.
+_THREADS_INHERIT = getattr(sys.flags, "thread_inherit_context", False)
 
 
 class Handover(Struct):
@@ -60,7 +63,7 @@ def within(span: Span | None, context: Identity | None) -> Iterator[None]:
 
 def for_thread(task: Callable[..., Any]) -> Callable[..., Any]:
     span, context = current(), CONTEXT.get()
-    if span is None and context is None:
+    if span is None and context is None and not _THREADS_INHERIT:
         return task
     if span is not None and not isinstance(span, Generation):
         # A scope never ends, so the task stays under `span` even if it runs after that has ended.

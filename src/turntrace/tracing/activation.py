@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from opentelemetry import context as otel
 
-from turntrace.records import CONTEXT, Generation, Identity, Span
+from turntrace.blocks import Block, Entries, Entry, task_or_thread
+from turntrace.records import CONTEXT, Generation, Span
 
 CURRENT: ContextVar[Span | None] = ContextVar("turntrace.span", default=None)
 # The latest model call made here outside any run, whose tool calls a hand-written loop may be running.
@@ -35,12 +36,14 @@ class Activation:
     It also keeps the `turntrace.context` that the span began in, for a generator that is read later.
     """
 
-    __slots__ = ("_context", "_otel", "_otel_token", "_span", "_tokens")
-    _tokens: tuple[Token[Span | None], Token[Identity | None]]
+    __slots__ = ("_block", "_inner", "_otel", "_otel_token", "_span", "_tokens")
+    _tokens: tuple[Token[Span | None], Token[Entries]]
 
     def __init__(self, span: Span) -> None:
         self._span: Span | None = span
-        self._context = span.context
+        context = span.context
+        self._block = Block(lambda outer: context)
+        self._inner: Entries = ()  # Blocks that an earlier step entered and has not left.
         self._otel: Any = None
         if span.live is not None:
             from opentelemetry.trace import set_span_in_context
@@ -48,12 +51,15 @@ class Activation:
             self._otel = set_span_in_context(span.live)
 
     def __enter__(self) -> None:
-        self._tokens = CURRENT.set(self._span), CONTEXT.set(self._context)
+        self._block.ended = False
+        entries = (Entry(self._block, task_or_thread()), *self._inner)
+        self._tokens = CURRENT.set(self._span), CONTEXT.replace(entries)
         if self._otel is not None:
             self._otel_token = otel.attach(self._otel)
 
     def __exit__(self, *exception: object) -> None:
-        self._span, self._context = CURRENT.get(), CONTEXT.get()
+        self._span, self._inner = CURRENT.get(), CONTEXT.entered_after(self._block)
+        self._block.ended = True
         try:
             CURRENT.reset(self._tokens[0])
         except ValueError:
