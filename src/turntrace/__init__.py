@@ -57,6 +57,7 @@ def autostart() -> None:
     # `opentelemetry-instrument` never reaches our instrumentor if a distro or another one fails first.
     launcher = os.path.join("opentelemetry", "instrumentation", "auto_instrumentation")
     launched = launcher in os.environ.get("PYTHONPATH", "") and not sys.flags.ignore_environment
+    launched = launched or "TURNTRACE_LAUNCHED" in os.environ
     if launched or os.environ.get("TURNTRACE_ENABLED"):
         from turntrace.settings.switch import asked_for
 

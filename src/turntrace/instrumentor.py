@@ -8,6 +8,7 @@ from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 from opentelemetry.instrumentation.version import __version__
 
 from turntrace import startup
+from turntrace.settings.switch import LAUNCHED
 
 
 class TurntraceInstrumentor(BaseInstrumentor):
@@ -25,7 +26,7 @@ class TurntraceInstrumentor(BaseInstrumentor):
         by_launcher = [kwargs.pop(name, False) for name in ("skip_dep_check", "raise_exception_on_conflict")]
         # Before 0.63 the launcher takes itself off the path of child processes.
         if any(by_launcher) and __version__.startswith(("0.5", "0.60", "0.61", "0.62")):
-            os.environ.setdefault("TURNTRACE_ENABLED", "true")
+            os.environ.setdefault(LAUNCHED, "true")
         startup.instrument(**kwargs)
 
     def uninstrument(self, **kwargs: Any) -> None:

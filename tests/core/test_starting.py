@@ -115,6 +115,12 @@ def test_an_off_switch_in_a_file_wins_over_each_way_of_starting(launch, model, o
     assert (done.stdout, otlp.spans) == ("answered\n", [])
 
 
+def test_run_leaves_the_off_switch_to_any_loader_of_dotenv_files(launch, model, otlp):
+    program = "import os; os.environ.setdefault('TURNTRACE_ENABLED', 'false')" + ONE_CALL
+    done = launch(["turntrace", "run", "python", "-c", program], model, otlp, how="command")
+    assert (done.stdout, otlp.spans) == ("answered\n", [])
+
+
 def test_a_disabled_adapter_does_nothing_from_the_first_call_on(launch, model, otlp):
     model.script = [Reply(status=500), Reply("One"), Reply(status=500), Reply("Two")]
     launch(ONE_CALL * 2, model, otlp, env={"TURNTRACE_DISABLE": "client-retries"})

@@ -12,6 +12,7 @@ from turntrace import top_process
 from turntrace.agents.pi import launch
 from turntrace.settings.load import off_switch
 from turntrace.settings.sources import Sources
+from turntrace.settings.switch import LAUNCHED
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
 _CHECK = "import sys; sys.exit(0 if 'turntrace.auto' in sys.modules else 3)"
@@ -31,7 +32,7 @@ def run(command: list[str]) -> int:
     if switch := off_switch(Sources({})):
         _say(f"tracing is switched off by {switch}, so the program runs untraced")
     else:
-        os.environ["TURNTRACE_ENABLED"] = "true"
+        os.environ[LAUNCHED] = "true"
         python = _interpreter(program)
         if python is not None and not _starts_turntrace(python):
             _say(f"{python} cannot import turntrace, so the program runs untraced; install turntrace there")

@@ -3,6 +3,9 @@
 import os
 from collections.abc import Mapping
 
+# Starts a process and its children. `TURNTRACE_ENABLED=true` would mask a `false` in the app's `.env`.
+LAUNCHED = "TURNTRACE_LAUNCHED"
+
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
     ("false", "0", "no", "off"), False
 )
