@@ -2,6 +2,13 @@
 
 from .checks import on
 from .markers import DESTINATIONS, MARKERS, ROUNDS, markers_of
+from .scenarios import INVENTED
+
+
+@on("invented_tool")
+def test_a_tool_name_that_the_model_made_up_stays_here(played):
+    assert not [place for place, raw in played.launch.raw.items() if INVENTED.encode() in raw]
+    assert any(span.name.endswith("lookup") for span in played.of_type("tool"))
 
 
 @on("default_privacy", *ROUNDS)

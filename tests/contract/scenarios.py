@@ -5,6 +5,7 @@ import gc
 import importlib
 import importlib.util
 import os
+from dataclasses import replace
 
 import turntrace
 from examples.scripted_model import Reply
@@ -13,6 +14,7 @@ from . import markers
 from .stage import ANSWER, PROMPT, answer, delegate, hand_off, refuse, structured, use
 
 FIRST_TOKEN_DELAY = 0.15
+INVENTED = "zqinvented_for_alice"
 WEATHER = {"city": "Oslo", "degrees": 21}
 # Each scenario's function, and the features that it needs.
 SCENARIOS = {}
@@ -155,6 +157,18 @@ async def sdk_session(stage):
 @scenario()
 async def failed_tool(stage):
     return await stage.run(stage.agent(use("broken"), use("lookup"), answer(), tools=[broken, lookup]))
+
+
+@scenario()
+async def invented_tool(stage):
+    def invent(app, request):
+        call = replace(app.tool_call(request, "lookup", {"city": "Oslo"}), name=INVENTED)
+        return app.tool_reply(request, [call])
+
+    try:
+        return await stage.run(stage.agent(use("lookup"), invent, answer(), tools=[lookup]))
+    except Exception as error:
+        return type(error).__name__
 
 
 @scenario()

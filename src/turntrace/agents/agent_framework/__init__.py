@@ -17,7 +17,8 @@ def start_tool(call: Call) -> Tool | None:
         request = request.function_call
         if request is None or not call.arg("function_call_content").approved:
             return None
-    return Tool(name=request.name, call_id=request.call_id, input=request.arguments)
+    declared = request.name in call.arg("tool_map")
+    return Tool(name=request.name, call_id=request.call_id, input=request.arguments, declared=declared)
 
 
 def finish_tool(tool: Tool, content: Any) -> None:

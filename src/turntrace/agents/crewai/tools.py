@@ -47,7 +47,10 @@ def start_written(call: Call) -> Tool | None:
     request = call.arg("calling")
     if not hasattr(request, "tool_name"):
         return None
-    return Tool(name=request.tool_name, input=request.arguments, state=call.instance)
+    # The SDK also runs a tool whose name is only much like the one that the model wrote.
+    sanitized = sys.modules["crewai.utilities.string_utils"].sanitize_tool_name
+    declared = sanitized(request.tool_name) in (sanitized(each.name) for each in call.instance.tools)
+    return Tool(name=request.tool_name, input=request.arguments, state=call.instance, declared=declared)
 
 
 def finish_written(tool: Tool, result: Any) -> None:

@@ -54,7 +54,7 @@ def start_node(call: Call) -> Span | None:
     if run is None or is_agent or kind in ("JoinNode", "_ParallelWorker") or node.name == run.name:
         return None
     if kind == "_ToolNode":
-        return Tool(name=node.tool.name, input=given, state=context)
+        return Tool(name=node.tool.name, input=given, state=context, declared=True)
     return Step(name=node.name, input=given, state=context)
 
 

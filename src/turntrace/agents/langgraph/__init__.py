@@ -66,7 +66,8 @@ def finish_node(step: Step, _: Any) -> None:
 
 def start_tool(call: Call) -> Tool:
     request = call.arg("call")
-    return Tool(name=request["name"], call_id=request.get("id"), input=request.get("args"))
+    declared = request["name"] in call.instance.tools_by_name
+    return Tool(name=request["name"], call_id=request.get("id"), input=request.get("args"), declared=declared)
 
 
 _SUMMARIZER = "langchain.agents.middleware.summarization:SummarizationMiddleware"

@@ -17,7 +17,7 @@ def start_tool(call: Call) -> Tool | Scope | None:
     given = call.arg("tool_input")
     if isinstance(given, dict) and capturing():
         given = call.instance._filter_injected_args(given)
-    return Tool(name=call.instance.name, call_id=call_id, input=given)
+    return Tool(name=call.instance.name, call_id=call_id, input=given, declared=True)
 
 
 def finish_tool(tool: Tool | Scope, result: Any) -> None:

@@ -68,6 +68,7 @@ def start_tool(call: Call) -> Tool | None:
     if (notes := _notes()) is None:
         return None
     tool = Tool(name=call.arg("tool_name"), input=call.arg("arguments"))
+    tool.declared = tool.name in call.instance.tools or tool.name in call.instance.managed_agents
     # It is given no id, but the very arguments that were announced with one. Other threads look too.
     for call_id, request in list(notes.announced.items()):
         same_arguments = request.arguments is tool.input or not (request.arguments or tool.input)
@@ -111,4 +112,4 @@ def start_function(call: Call) -> Tool | None:
     callee = call.instance
     names = [*(getattr(callee, "inputs", None) or ())]
     by_position = {names[at] if at < len(names) else str(at): value for at, value in enumerate(call.args)}
-    return Tool(name=callee.name or type(callee).__name__, input=by_position | call.kwargs)
+    return Tool(name=callee.name or type(callee).__name__, input=by_position | call.kwargs, declared=True)

@@ -11,7 +11,9 @@ def start_tool(call: Call) -> Tool | None:
     use = call.arg("tool_use")
     if use["name"] == getattr(call.arg("structured_output_context"), "expected_tool_name", None):
         return None  # The model's structured answer, which only looks like a tool call.
-    return Tool(name=use["name"], call_id=use.get("toolUseId"), input=use.get("input"))
+    tools = call.arg("agent").tool_registry
+    declared = use["name"] in tools.registry or use["name"] in tools.dynamic_tools
+    return Tool(name=use["name"], call_id=use.get("toolUseId"), input=use.get("input"), declared=declared)
 
 
 def read_tool_event(tool: Tool, event: Any) -> None:
