@@ -16,7 +16,7 @@ from turntrace.records import Generation, Run, Span, Tool, ids
 
 WAIT_SECONDS = 600.0
 MAX_WAITING_BYTES = 16 << 20
-_RECORD_BYTES = 3000  # About what a waiting loop's records take, without their text.
+_RECORD_BYTES = 4000  # About what a waiting loop's records take, without their text.
 
 
 class Loops:
