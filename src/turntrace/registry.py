@@ -40,7 +40,7 @@ TRANSPORTS: Table = {
 # Nearly every program imports these, so they are patched only once it imports an SDK.
 WITH_AN_SDK: Table = {
     "pools": ("process.pools", ("concurrent.futures", "multiprocessing")),
-    "children": ("process.children", ("subprocess", "multiprocessing")),
+    "children": ("process.children", ("subprocess", "multiprocessing", "os", "threading")),
     "exit": ("process.exits", ("os", "_signal", "signal")),
     "other-tracers": ("process.tracers", ("opentelemetry.sdk.trace",)),
 }

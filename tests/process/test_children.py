@@ -111,6 +111,8 @@ def test_restrictions_hold_in_any_child_even_outside_a_run(launch, model, otlp):
         def children(name):
             subprocess.run([sys.executable, "child.py", f"{name}-program"], check=True)
             subprocess.run([sys.executable, "child.py", f"{name}-env"], check=True, env=dict(os.environ))
+            assert os.system(f"cd . && {sys.executable} child.py {name}-shell") == 0
+            on_a_thread(f"{name}-thread")
             for method in ("fork", "spawn"):
                 context = multiprocessing.get_context(method)
                 child = context.Process(target=on_a_thread, args=[f"{name}-{method}"])
@@ -124,13 +126,25 @@ def test_restrictions_hold_in_any_child_even_outside_a_run(launch, model, otlp):
     """
     env = {"TURNTRACE_PRIVACY": "conversations"}
     assert "turntrace" not in launch(program(starts), model, otlp, how="enabled", env=env).stderr
-    assert len(model.requests) == 9
+    assert len(model.requests) == 13
     assert "Hello there" in otlp.one("chat open")["gen_ai.output.messages"]
-    assert len(otlp.spans) == 5
-    for how in ("program", "env", "fork", "spawn"):
+    assert len(otlp.spans) == 7
+    for how in ("program", "env", "shell", "thread", "fork", "spawn"):
         span = otlp.one(f"chat narrowed-{how}")
         assert "Hi" in span["gen_ai.input.messages"]
         assert "Hello there" not in str(span.attributes)
+
+
+def test_a_pool_s_thread_does_not_keep_the_restrictions_that_it_was_started_under(launch, model, otlp):
+    works = """
+        import concurrent.futures, turntrace
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            with turntrace.context(enabled=False):
+                pool.submit(ask, "off").result()
+            pool.submit(ask, "open").result()
+    """
+    launch(program(works), model, otlp, how="enabled")
+    assert otlp.one().name == "chat open"
 
 
 def test_a_fork_waits_for_the_imports_of_another_thread_s_first_call(launch, otlp):

@@ -1,17 +1,22 @@
-"""A child process keeps its starter's restrictions, and one that a tool starts joins that tool's trace."""
+"""A child process or thread keeps its starter's restrictions, and a tool's process joins the tool's trace."""
 
 import os
+import shlex
+import sys
+from functools import partial
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, current, enclosing
 from turntrace.diagnostics import guard
 from turntrace.process.handover import within
-from turntrace.records import Tool
+from turntrace.records import CONTEXT, Identity, Tool
 from turntrace.tracing import origin, restrictions
 from turntrace.tracing.spans import switched_on
 
 # A pool's worker outlives the run that happened to start it, so it is started outside that run.
 _POOLS = ("multiprocessing.pool", "multiprocessing.managers", "concurrent.futures.process")
+# Each of their tasks brings its own restrictions.
+_THREAD_POOLS = ("concurrent.futures.thread", *_POOLS)
 # Their tasks carry nothing, so their workers keep the restrictions.
 _OTHER_POOLS = ("joblib.externals.loky.process_executor", "loky.process_executor", "pebble.pool.process")
 
@@ -32,6 +37,35 @@ def _popen(initialise: Any, process: Any, args: tuple[Any, ...], kwargs: dict[st
         if added:
             call.replace("env", {**(os.environ if own is None else own), **added})
     return initialise(*call.args, **call.kwargs)
+
+
+def _system(system: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Set the variables in the shell, as `os.system` takes no environment."""
+    with guard("handing a child process its context"):
+        command = args[0] if args else kwargs.get("command")
+        if isinstance(command, str | bytes | os.PathLike) and (limits := restrictions.as_environment()):
+            setting = "export {}; " if os.name == "posix" else 'set "{}" & '
+            prefix = "".join(setting.format(shlex.quote(f"{name}={text}")) for name, text in limits.items())
+            args, kwargs = (prefix + os.fsdecode(command),), {}
+    return system(*args, **kwargs)
+
+
+def _start_thread(start: Any, thread: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Give a thread the restrictions of its starter, but no label: it may go on to serve other users."""
+    with guard("handing a thread its restrictions"):
+        context = CONTEXT.get()
+        if context is not None and (context.privacy is not None or not context.enabled):
+            module = getattr(getattr(thread, "_target", None), "__module__", None) or type(thread).__module__
+            inherits = getattr(sys.flags, "thread_inherit_context", False)
+            if not (inherits or module in _THREAD_POOLS or module.startswith("turntrace.")):
+                thread.run = partial(_run_restricted, thread, thread.run, restrictions.in_force())
+    return start(*args, **kwargs)
+
+
+def _run_restricted(thread: Any, run: Any, limits: Identity) -> None:
+    vars(thread).pop("run", None)  # It refers to the thread, which would then wait for a collection.
+    with within(None, limits):
+        run()
 
 
 class _Joining:
@@ -76,6 +110,8 @@ ADAPTER = Adapter(
     requires=[],
     patches=[
         Wrap("subprocess:Popen.__init__", _popen, always=True),
+        Wrap("os:system", _system, always=True),
+        Wrap("threading:Thread.start", _start_thread, always=True),
         Wrap("multiprocessing.process:BaseProcess.start", _start_process, always=True),
     ],
 )
