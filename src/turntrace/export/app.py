@@ -84,4 +84,6 @@ class AppDestination(ImmediateDestination):
         return status
 
     def status(self) -> Delivery:
-        return Delivery(sent=self._sent, dropped=self._dropped, error=self._problem)
+        return Delivery(
+            sent=self._sent, dropped=self._dropped, error=self._problem, others_dropped=self._scores_dropped
+        )
