@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turntrace import startup, state
+from turntrace.export.clock import now
 from turntrace.finished import FinishedLog, FinishedSpan, Score
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.worker import worker
@@ -46,6 +47,7 @@ class Captured:
         worker.drain()
         with worker.turn():
             self._pipeline.seal(hurry=True, exiting=closing)
+        self._pipeline.wait(now() + self._pipeline.settings.shutdown_timeout, closing)  # For `redact`.
         return self._items
 
 

@@ -81,6 +81,7 @@ class Delivery(Struct, kw_only=True):
     failures: int = 0
     error: str | None = None  # The last failure, cleared by a success.
     others_dropped: int = 0  # Logs, scores and images.
+    content_dropped: int = 0  # Records that lost their content, as `redact` was too slow.
 
     @property
     def ok(self) -> bool:

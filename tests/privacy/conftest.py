@@ -16,7 +16,7 @@ from turntrace.settings.model import PRESETS, DestinationSettings, Limits, Setti
 class Bench:
     """A gate with an OTLP and a Langfuse destination, which is handed records as the pipeline would."""
 
-    def __init__(self, preset="full-debug", *extra, without=(), redact=None, **limits):
+    def __init__(self, preset="full-debug", *extra, without=(), **limits):
         capture = PRESETS[preset].union(extra).difference(without)
         self.destinations = {
             kind: DestinationSettings(name=kind, kind=kind, capture=capture) for kind in ("otlp", "langfuse")
@@ -26,7 +26,6 @@ class Bench:
             destinations=tuple(self.destinations.values()),
             captured=capture,
             limits=Limits(**limits),
-            redact=redact,
         )
         self.gate = Gate(self.settings)
         self._opened = 0

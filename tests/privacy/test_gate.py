@@ -100,14 +100,17 @@ def test_a_hook_that_calls_a_model_is_not_traced(ask):
     assert len(captured.spans) == len(captured.spans) == 1
 
 
-def test_a_hooks_edits_stay_with_one_destination(bench):
+def test_a_hooks_edits_stay_with_one_destination(ask, otlp, langfuse, send_to):
     def hook(record):
         if record["destination"] == "otlp":
             record["attributes"].clear()
         return record
 
-    seen = bench(redact=hook).release(Run(input="question"))
-    assert not seen.otlp.attributes and "question" in repr(seen.langfuse)
+    send_to(otlp, langfuse)
+    turntrace.instrument(redact=hook, privacy="full-debug", destinations="otlp,langfuse")
+    ask()
+    turntrace.flush()
+    assert not otlp.spans[0].attributes and "ann@" in repr(langfuse.spans[0].attributes)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,11 @@
 """Describes each record once, and gives every destination what it may see of it."""
 
 from collections import deque
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from msgspec.structs import replace
 
 from turntrace.accounting import Accountant
 from turntrace.attributes.spans import Describer
@@ -14,16 +18,21 @@ from turntrace.export.sampling import sampled
 from turntrace.finished import Delivery, Destination, FinishedLog, FinishedSpan, Score
 from turntrace.pipeline import scores
 from turntrace.pipeline.identity import PromptNumbers, agent_name, identity_of
+from turntrace.pipeline.worker import worker
 from turntrace.privacy import ceiling, policy, tool_names
 from turntrace.privacy.gate import Gate
 from turntrace.records import Event, Generation, Identity, Run, Span, Tool, Trace
-from turntrace.settings.model import Settings
+from turntrace.settings.model import DestinationSettings, Settings
 
 if TYPE_CHECKING:
     from turntrace.export.app import AppDestination
     from turntrace.export.metrics import Metrics
+    from turntrace.pipeline.redaction import Redaction
+
+Item = TypeVar("Item", FinishedSpan, FinishedLog, Score)
 
 _TAKE_SCORES = ("langfuse", "memory")
+_SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has been redacted.
 
 
 class Outlets:
@@ -33,6 +42,11 @@ class Outlets:
         self.recent: deque[FinishedSpan] = deque(maxlen=600)  # Without content, for `turntrace.show()`.
         self._app = app
         self._gate = Gate(settings)
+        self._redaction: Redaction | None = None
+        if settings.redact is not None:
+            from turntrace.pipeline import redaction
+
+            self._redaction = redaction.Redaction(settings.redact)
         self._accountant = Accountant(settings, self._gate.label)
         self._describer = Describer(settings, self._gate.label)
         self._prompt_numbers = PromptNumbers()
@@ -90,25 +104,53 @@ class Outlets:
             if not sampled(record.trace, settings):
                 continue
             with exporting:
-                shown = span
-                if (
-                    span is not as_written
-                    and policy.narrowed(settings.capture, identity.privacy) >= policy.TOOL_IO
-                ):
-                    shown = as_written
-                released = self._gate.release(shown, record, identity, settings)
-                if released is None:
-                    continue
-                if rivals and isinstance(record, Generation):
-                    with guard("looking for other tracers"):
-                        released = counted_once(released, record, rivals, settings)
-                if destination is self._app:
-                    self._app.finish(record, released)
-                destination.add(released)
-                if scored and settings.kind in _TAKE_SCORES:
-                    for name, value in scored.items():
-                        destination.add_score(scores.score_of(record, name, value))
+                release = partial(self._release_span, span, as_written, record, rivals)
+                self._send(release, identity, settings, partial(self._add_span, destination, record, scored))
         record.input = record.output = record.error_text = None
+        if self._redaction is not None:
+            self._redaction.collect(wait=self._app is not None)  # The app may flush its provider next.
+
+    def _release_span(
+        self,
+        span: FinishedSpan,
+        as_written: FinishedSpan,
+        record: Span,
+        rivals: list[Any],
+        identity: Identity,
+        to: DestinationSettings,
+    ) -> FinishedSpan:
+        if span is not as_written and policy.narrowed(to.capture, identity.privacy) >= policy.TOOL_IO:
+            span = as_written
+        released = self._gate.release(span, record, identity, to)
+        if rivals and isinstance(record, Generation):
+            with guard("looking for other tracers"):
+                released = counted_once(released, record, rivals, to)
+        return released
+
+    def _add_span(
+        self, destination: Destination, record: Span, scored: dict[str, Any] | None, span: FinishedSpan
+    ) -> None:
+        if destination is self._app:
+            self._app.finish(record, span)
+        destination.add(span)
+        if scored and destination.settings.kind in _TAKE_SCORES:
+            for name, value in scored.items():
+                destination.add_score(scores.score_of(record, name, value))
+
+    def _send(
+        self,
+        release: Callable[[Identity, DestinationSettings], Item],
+        identity: Identity,
+        to: DestinationSettings,
+        add: Callable[[Item], None],
+    ) -> None:
+        """Add what the gate releases to a destination: at once, or when the user's function has seen it."""
+        released = release(identity, to)
+        if self._redaction is None:
+            add(released)
+        else:
+            bare = release(replace(identity, privacy=frozenset()), to)
+            self._redaction.submit(released, bare, to.name, add)
 
     def log(
         self,
@@ -138,9 +180,8 @@ class Outlets:
         self.unsealed += 1
         for destination in self.destinations:
             if span is None or sampled(span.trace, destination.settings):
-                released = self._gate.release_log(log, event, identity, destination.settings, span)
-                if released is not None:
-                    destination.add_log(released)
+                release = partial(self._gate.release_log, log, event, span=span)
+                self._send(release, identity, destination.settings, destination.add_log)
 
     def score(self, score: Score, span: Span | None, context: Identity | None) -> None:
         around = identity_of(span, settle=False) if span else Identity(privacy=ceiling.privacy)
@@ -151,17 +192,29 @@ class Outlets:
             # For a trace that is only named, a parent's flag is unknown, and so the score is kept.
             unknown = span is None and (destination.settings.follows_parent or not trace.id)
             if unknown or sampled(trace, destination.settings):
-                released = self._gate.release_score(score, identity, destination.settings)
-                if released is not None:
-                    destination.add_score(released)
+                release = partial(self._gate.release_score, score)
+                self._send(release, identity, destination.settings, destination.add_score)
 
     def seal(self, hurry: bool) -> None:
+        if self._redaction is not None:
+            self._redaction.collect(wait=True)
         self.unsealed = 0
         for destination, exporting in self._exports:
             with exporting:
                 destination.seal(hurry)
 
+    def _finish_redaction(self, deadline: float, exiting: bool) -> None:
+        """Wait for the user's function, and seal what it has seen. At exit, the rest is dropped."""
+        if self._redaction is not None:
+            self._redaction.wait(max(0, deadline - now()) * _SHARE_FOR_REDACTION, exiting)
+            with worker.turn(max(0, deadline - now())) as mine:
+                if mine:
+                    if exiting:
+                        self._redaction.give_up()
+                    self.seal(hurry=True)
+
     def wait(self, deadline: float, exiting: bool) -> dict[str, Delivery]:
+        self._finish_redaction(deadline, exiting)
         results = {}
         for destination in self.destinations:
             with guard(f"flushing {destination.settings.name}"):
@@ -169,7 +222,12 @@ class Outlets:
         if self._metrics is not None:
             with guard("flushing metrics"):
                 self._metrics.flush(max(0, deadline - now()), exiting)
-        return results
+        return self._counted(results)
 
     def status(self) -> dict[str, Delivery]:
-        return {destination.settings.name: destination.status() for destination in self.destinations}
+        return self._counted({each.settings.name: each.status() for each in self.destinations})
+
+    def _counted(self, results: dict[str, Delivery]) -> dict[str, Delivery]:
+        if self._redaction is None:
+            return results
+        return {name: self._redaction.counted(name, status) for name, status in results.items()}

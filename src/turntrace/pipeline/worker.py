@@ -20,6 +20,7 @@ _MOST_BYTES = 32 << 20
 _RECORD_BYTES = 1024
 _IDLE_ROUNDS = 5.0  # Seconds between looks for what other processes have left in the spool.
 _LONGEST_WAIT = 86_400.0
+_FLUSH_GRACE_SECONDS = 1.0  # For a flush that has used all of its time to report.
 # Long enough for Ctrl-C to unwind the program, so that the exit hook can still tell that it died of it.
 _UNWINDING = 0.25
 
@@ -82,6 +83,11 @@ class Worker:
             with suppress(RuntimeError):
                 self._wake.release()
 
+    def hurry(self) -> None:
+        """Have the thread process and seal what is waiting, without waiting for the flush interval."""
+        self._since = -math.inf
+        self.wake()
+
     def interrupted(self) -> list[Span]:
         """The queued spans that Ctrl-C may have cancelled."""
         return [item for _, item in list(self._queue) if isinstance(item, Span) and item.interrupted]
@@ -112,10 +118,32 @@ class Worker:
                 self._process()
 
     def flush(self, timeout: float | None, exiting: bool = False) -> dict[str, Delivery]:
-        """Deliver all finished spans, on the calling thread, so it works even if ours has died."""
+        """Deliver all finished spans, even if the worker's thread has died.
+
+        The app's thread only waits, so that a time limit which interrupts it leaves no record half done.
+        """
         if timeout is None:
             timeout = max((each.settings.shutdown_timeout for each in list(self._pipelines)), default=0.0)
         timeout = min(timeout, _LONGEST_WAIT)
+        results: dict[str, Delivery] = {}
+        done = threads.new_lock()
+        done.acquire()
+
+        def work() -> None:
+            threads.leave_signals_to_the_app()
+            with guard("flushing"):
+                results.update(self._flush(timeout, exiting))
+            done.release()
+
+        in_a_turn = self._holder == threading.get_ident()
+        if exiting or in_a_turn or not threads.start_thread(work, "turntrace-flush"):
+            return self._flush(timeout, exiting)
+        if threads.acquire(done, timeout + _FLUSH_GRACE_SECONDS):
+            return results
+        late = {name: status for each in list(self._pipelines) for name, status in each.status().items()}
+        return _timed_out(late)
+
+    def _flush(self, timeout: float, exiting: bool) -> dict[str, Delivery]:
         deadline = now() + timeout
         self.unflushed = False
         with self.turn(timeout) as processed:
@@ -124,34 +152,37 @@ class Worker:
                 processed = self._process(math.inf if exiting else deadline)
                 for pipeline in list(self._pipelines):
                     pipeline.seal(hurry=True, exiting=exiting)
-        if not processed:  # The thread does the rest at once.
-            self._since = -math.inf
-            self.wake()
+        if not processed:
+            self.hurry()
         results: dict[str, Delivery] = {}
         for pipeline in list(self._pipelines):
             results |= pipeline.wait(deadline, exiting)
         # Only now, so that a SIGTERM in the middle of the exit flush still waits for it.
         self.used = self.used and (self.unflushed or not exiting)
         if not processed:
-            for result in results.values():
-                result.error = result.error or "timed out before every span was processed"
+            _timed_out(results)
         self.unflushed = self.unflushed or not all(result.ok for result in results.values())
         return results
 
     @contextmanager
     def turn(self, timeout: float = -1) -> Iterator[bool]:
         """The sole right to process records. False on a timeout, or if this thread is at it already."""
-        if not self._lock.acquire(timeout=timeout):
+        me, lock = threading.get_ident(), self._lock
+        if self._holder == me:
             yield False
             return
-        earlier, self._holder = self._holder, threading.get_ident()
-        try:
-            yield earlier is None
+        try:  # Around `acquire` too: a signal handler may raise as soon as that returns.
+            if lock.acquire(timeout=timeout):
+                self._holder = me
+            yield self._holder == me
         finally:
-            self._holder, afterwards = earlier, None
-            if earlier is None:
-                afterwards, self._afterwards = self._afterwards, None
-            self._lock.release()
+            afterwards = None
+            if self._holder == me:
+                self._holder, afterwards, self._afterwards = None, self._afterwards, None
+            try:  # noqa: SIM105 - entering `suppress` would give a handler another chance.
+                lock.release()
+            except RuntimeError:
+                pass  # It was not acquired.
             if afterwards is not None:
                 afterwards()
 
@@ -225,6 +256,12 @@ class Worker:
             if self._queue and now() > deadline:
                 return False
         return True
+
+
+def _timed_out(results: dict[str, Delivery]) -> dict[str, Delivery]:
+    for result in results.values():
+        result.error = result.error or "timed out before every span was processed"
+    return results
 
 
 def _discarded(span: Span) -> bool:

@@ -36,11 +36,7 @@ class Gate:
         self._masker = Masker(settings.credentials | environment_secrets())
         self._record: Span | None = None
         self._made: dict[policy.Kinds, Content] = {}
-        self._hook = self._source = None
-        if settings.redact is not None:
-            from turntrace.privacy.hook import Hook
-
-            self._hook = Hook(settings.redact)
+        self._source = None
         if "source_metadata" in settings.captured:
             from turntrace.privacy.source import Source
 
@@ -53,7 +49,7 @@ class Gate:
 
     def release(
         self, span: FinishedSpan, record: Span, identity: Identity, destination: DestinationSettings
-    ) -> FinishedSpan | None:
+    ) -> FinishedSpan:
         allowed = policy.narrowed(destination.capture, identity.privacy)
         if identity.metadata or span.is_local_root:
             extra = self._source_metadata(allowed, destination) if span.is_local_root else {}
@@ -64,7 +60,7 @@ class Gate:
         if not allowed.isdisjoint(policy.EVERY_KIND):
             with guard("masking content"):
                 released = self._with_content(span, record, identity, destination, allowed)
-        return self._hook.apply(released, span, destination.name) if self._hook else released
+        return released
 
     def release_log(
         self,
@@ -73,23 +69,21 @@ class Gate:
         identity: Identity,
         destination: DestinationSettings,
         span: Span | None = None,
-    ) -> FinishedLog | None:
+    ) -> FinishedLog:
         own: Attributes = {
             key: self.label(value) if isinstance(value, str) else [*map(self.label, value)]
             for key, value in event.attributes.items()
             if isinstance(value, str | list)
         }
-        released = log = replace(log, attributes=log.attributes | own | self._hidden_metadata(identity))
+        log = replace(log, attributes=log.attributes | own | self._hidden_metadata(identity))
         allowed = policy.narrowed(destination.capture, identity.privacy)
         with guard("masking content"):
             content = self._event_content(event, policy.allowed_in(span, allowed) if span else allowed)
-            released = replace(log, attributes=log.attributes | content)
-        return self._hook.apply(released, log, destination.name) if self._hook else released
+            return replace(log, attributes=log.attributes | content)
+        return log
 
-    def release_score(
-        self, score: Score, identity: Identity, destination: DestinationSettings
-    ) -> Score | None:
-        released = bare = replace(
+    def release_score(self, score: Score, identity: Identity, destination: DestinationSettings) -> Score:
+        released = replace(
             score,
             name=self.label(str(score.name)),
             value=self.label(score.value) if isinstance(score.value, str) else score.value,
@@ -100,8 +94,8 @@ class Gate:
         # A judge's comment is apt to quote the question and the answer.
         if score.comment and allowed >= policy.INPUTS | policy.OUTPUTS:
             with guard("masking content"):
-                released = replace(bare, comment=self._text(score.comment, allowed))
-        return self._hook.apply(released, bare, destination.name) if self._hook else released
+                released = replace(released, comment=self._text(score.comment, allowed))
+        return released
 
     @cached_property
     def _contents(self) -> "Contents":
@@ -140,7 +134,7 @@ class Gate:
             self._made[allowed] = self._contents.of(record, allowed, shapes)
         content = self._made[allowed]
         added: Any = content.attributes[_shape_of(destination)]
-        if self._hook is not None or destination.kind not in _WRITE_PROTOBUF:
+        if self._settings.redact is not None or destination.kind not in _WRITE_PROTOBUF:
             added = {key: value.decode() if type(value) is bytes else value for key, value in added.items()}
         span = replace(span, attributes=span.attributes | added)
         if destination.kind == "langfuse":

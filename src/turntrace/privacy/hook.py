@@ -1,5 +1,6 @@
 """The user's own redaction function, which sees each record last."""
 
+import os
 import pkgutil
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from turntrace.diagnostics import warn_once
+from turntrace.diagnostics import suppress, warn_once
 from turntrace.finished import FinishedLog, FinishedSpan, Score
 from turntrace.privacy.shapes import media_token
 from turntrace.records import CONTEXT, Identity
@@ -19,6 +20,7 @@ _SHOWN: dict[type, tuple[str, tuple[str, ...]]] = {
     FinishedLog: ("log", ("name", "attributes")),
     Score: ("score", ("name", "value", "comment")),
 }
+_importing: set[str] = set()
 
 
 class Hook:
@@ -33,11 +35,13 @@ class Hook:
         token = CONTEXT.set(Identity(enabled=False))
         try:
             if isinstance(self._function, str):
-                self._function = pkgutil.resolve_name(self._function)
+                self._function = _imported(self._function)
             assert callable(self._function)
             edited = self._function({"type": kind, "destination": destination, **record})
             return None if edited is None else _checked(item, {name: edited[name] for name in fields})
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             doing = "be imported" if isinstance(self._function, str) else "process a record"
             # The error's own text may quote content.
             warn_once(
@@ -48,6 +52,21 @@ class Hook:
             return bare
         finally:
             CONTEXT.reset(token)
+
+
+def _imported(name: str) -> Any:
+    _importing.add(name)
+    try:
+        return pkgutil.resolve_name(name)
+    finally:
+        _importing.discard(name)
+
+
+def _finish_imports() -> None:
+    """Wait before a fork, as the child would hang on a module that another thread is importing."""
+    for name in list(_importing):
+        with suppress(Exception):
+            pkgutil.resolve_name(name)
 
 
 def _checked(item: Item, edits: dict[str, Any]) -> Item:
@@ -64,3 +83,7 @@ def _checked(item: Item, edits: dict[str, Any]) -> Item:
         texts = [value for value in edited.attributes.values() if isinstance(value, str)]
         edited.media = [each for each in edited.media if any(media_token(each) in text for text in texts)]
     return edited
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_finish_imports)

@@ -13,6 +13,7 @@ from turntrace.adapter import Adapter, Wrap, capturing, current, guard, recordin
 from turntrace.agents.pi import handover, sessions
 from turntrace.agents.pi.content import Json
 from turntrace.agents.pi.reducer import Reducer
+from turntrace.diagnostics import raise_if_interruption
 from turntrace.records import CONTEXT
 from turntrace.tracing import parent_file
 
@@ -99,7 +100,8 @@ async def _request(request: Any, transport: Any, args: Any, kwargs: Any) -> Any:
         connection.reason, command = _SWITCHES[command], "get_state"
         try:
             state = await request(command, timeout=_STATE_TIMEOUT)
-        except Exception:
+        except Exception as error:
+            raise_if_interruption(error)
             return response  # The app's next command meets the same failure.
     with guard(_DOING):
         if isinstance(state.get("data"), dict):
