@@ -79,8 +79,10 @@ class BlockVariable(Generic[Value]):
     def entered_after(self, block: Block) -> Entries:
         """Return the blocks inside `block`, but for those of generators, which are found again."""
         entries = self.variable.get()
+        if entries and entries[-1].block is block:
+            return ()
         for index, entry in enumerate(entries):
-            if entry.block is block and index + 1 < len(entries):
+            if entry.block is block:
                 return tuple(each for each in entries[index + 1 :] if each.block.frame is None)
         return ()
 

@@ -249,6 +249,26 @@ def test_a_worker_thread_drops_a_user_whose_block_is_still_open(captured):
     assert users(captured) == {"a": "a", "b": None, "c": None}
 
 
+def test_a_worker_leaves_the_run_that_started_it_for_another_user_s_item(captured):
+    async def main():
+        items = asyncio.Queue()
+
+        async def work():
+            for _ in range(2):
+                call(await items.get())
+
+        with turntrace.context(user_id="a"), inside(Run(name="run")):
+            worker = asyncio.create_task(work())
+            items.put_nowait("a")
+            with turntrace.context(user_id="b"):
+                items.put_nowait("b")
+            await worker
+
+    asyncio.run(main())
+    assert users(captured) == {"a": "a", "b": None, "run": "a"}
+    assert len(captured.traces) == 2
+
+
 def test_a_batch_has_the_narrowest_privacy_of_its_items():
     async def main():
         items = asyncio.Queue()

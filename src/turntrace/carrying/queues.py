@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from turntrace.adapter import Wrap, guard
 from turntrace.blocks import task_or_thread
-from turntrace.carrying.takers import Sender, Taker, begin_taking, sender_here
+from turntrace.carrying.takers import NO_SENDER, Sender, Taker, begin_taking, sender_here
 from turntrace.records import CONTEXT
 
 # For each queue that holds a labelled item, by the id of each item. One object may be queued many times.
@@ -21,13 +21,13 @@ _waiting: dict[object, Taker] = {}
 def _queued(item: object, queue: Any) -> None:
     with guard("noting whose item is queued"):
         sender = sender_here()
-        if queue.__hash__ and (sender.owners or queue in _senders):
+        if queue.__hash__ and (sender is not NO_SENDER or queue in _senders):
             _senders.setdefault(queue, {}).setdefault(id(item), deque()).append(sender)
 
 
 def _taken(item: object, queue: Any, emptied: bool = False) -> None:
     with guard("noting whose item is taken"):
-        sender = Sender()
+        sender = NO_SENDER
         if queue.__hash__ and (items := _senders.get(queue)) is not None:
             if senders := items.get(id(item)):
                 sender = senders.popleft()
@@ -80,18 +80,18 @@ def waits_for_item(coroutine: object) -> bool:
     return getattr(coroutine, "cr_code", None) is _wait_for.__code__
 
 
-def _await_get(get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
+def _wait_as_taker(get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     with guard("noting who waits for an item"):
         return _wait_for(begin_taking(), lambda: get(*args, **kwargs))
     return get(*args, **kwargs)
 
 
 def _await_receive(receive: Any, stream: Any, args: Any, kwargs: Any) -> Any:
-    return _await_get(_receive, stream, (receive, stream, *args), kwargs)
+    return _wait_as_taker(_receive, stream, (receive, stream, *args), kwargs)
 
 
 PATCHES = [
-    Wrap("asyncio.queues:Queue.get", _await_get),
+    Wrap("asyncio.queues:Queue.get", _wait_as_taker),
     *(
         Wrap(f"{module}:{kind}.{method}", wrapper)
         for module in ("queue", "asyncio.queues")

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from turntrace.blocks import Block, Entries, Entry, task_or_thread
 from turntrace.records import CONTEXT, Identity
+from turntrace.tracing.activation import CURRENT, current
 
 _NOBODY = Identity()
 _LABELS = [name for name in Identity.__struct_fields__ if name not in ("privacy", "enabled")]
@@ -21,6 +22,9 @@ class Sender(NamedTuple):
 
     identity: Identity = _NOBODY
     owners: frozenset[object] = frozenset()  # The tasks and threads whose blocks that context came from.
+
+
+NO_SENDER = Sender()
 
 
 class Taker:
@@ -44,7 +48,7 @@ class _Taken(Block):
         # The inherited labels that an item has contradicted, and those that an item only lacked.
         self.wrong: frozenset[str] = earlier.wrong if earlier else frozenset()
         self.absent: frozenset[str] = earlier.absent if earlier else frozenset()
-        self.limits: Sender = earlier.limits if earlier else Sender()
+        self.limits: Sender = earlier.limits if earlier else NO_SENDER
         # Items that are taken with no work in between are a batch, and the restrictions of all hold.
         self.stale: bool = earlier is not None and (earlier.used or earlier.stale)
         self.used: bool = False
@@ -71,10 +75,11 @@ class _Taken(Block):
             filled = theirs.over(mine)
             if _differing(filled, mine.over(theirs)):
                 self.wrong |= _differing(mine, theirs)
+                _leave_inherited_run()
             else:
                 self.absent |= _differing(filled, theirs)
         if self.stale:
-            self.limits, self.stale = Sender(), False
+            self.limits, self.stale = NO_SENDER, False
         # An item that comes back to the code that set its restrictions is a reply, and not more work.
         if self.taker.owner in sender.owners or (theirs.enabled and theirs.privacy is None):
             return
@@ -88,20 +93,32 @@ def sender_here() -> Sender:
     entries = CONTEXT.entries()
     identity = _identity_in(entries)
     if identity is _NOBODY:
-        return Sender()
+        return NO_SENDER
     owners = (block.limits.owners if isinstance(block, _Taken) else [owner] for block, owner in entries)
     return Sender(identity, frozenset().union(*owners))
 
 
 def begin_taking() -> Taker:
     """Put a new `_Taken` in force, so that tasks started for earlier items keep the old one."""
-    inherited, own = CONTEXT.inherited_and_own()
     me = task_or_thread()
+    for block, owner in CONTEXT.variable.get():
+        if type(block) is _Taken and not block.used and owner == me:
+            return block.taker  # Nothing has been done for its items yet, so it can take more.
+    inherited, own = CONTEXT.inherited_and_own()
     earlier = next((block for block, owner in own if isinstance(block, _Taken) and owner == me), None)
     taker = earlier.taker if earlier else Taker(me)
     taker.taken = _Taken(taker, inherited, earlier)
     CONTEXT.variable.set((*inherited, Entry(taker.taken, me), *(e for e in own if e.block is not earlier)))
     return taker
+
+
+def _leave_inherited_run() -> None:
+    """A worker that began inside one user's run would put others' work in it, under that run's labels."""
+    span, (_, own) = current(), CONTEXT.inherited_and_own()
+    entered_a_span = any(type(block) is Block and block.manager is None for block, _ in own)
+    # A restriction that came from another process lives in the trace alone.
+    if span is not None and not entered_a_span and (span.trace.inherited or _NOBODY).privacy is None:
+        CURRENT.set(None)
 
 
 def _differing(one: Identity, other: Identity) -> set[str]:
