@@ -34,6 +34,29 @@ REPEATED = (
     *("://", "://a ", "://a:", "://a:@", "bearer ", "basic ", "--token ", "curl -u a", "\\u0041"),
     *("password", "password=", "password: ", 'password="', "token=f(", "password is "),
     *("password: a b c ", "password is a b ", "passwort:", "密码\uff1a", "密码是", "пароль "),
+    *(
+        "key ",
+        "key\n",
+        "key,a\n",
+        "password,a\n1,2\n",
+        "key: a ",
+        "pw ",
+        " -p a",
+        "--token ",
+        'login("',
+        "echo a|",
+    ),
+    *(
+        "hook/",
+        "hooks/a1b",
+        "$2y$",
+        ":5432:a",
+        "\x1b[0m",
+        "aB3" * 7 + " ",
+        "aB3" * 7 + ".",
+        "a_" * 12 + " ",
+        "QUJD" * 9 + " ",
+    ),
     *("/a", " /a", "/home/a ", "/home/A B", "C:\\", "\\\\ab", "-----BEGIN " + "PRIVATE KEY-----"),
 )
 
@@ -45,6 +68,7 @@ def texts():
     yield "JSON", json.dumps({"id": 17, "first_name": "Ann", "url": "https://example.com/a-b", "ok": True})
     yield "hex digests", "\n".join(RANDOM.randbytes(32).hex() for _ in range(1000))
     yield "base64", base64.b64encode(RANDOM.randbytes(300_000)).decode()
+    yield "random tokens", " ".join(base64.b64encode(RANDOM.randbytes(60)).decode() for _ in range(5000))
     for unit in REPEATED:
         yield ascii(unit[:16]), unit
 

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 import turntrace
-from tests.privacy.samples import HARMLESS, TOKENS, noise
+from tests.privacy.samples import HARMLESS, TOKENS
 from turntrace.finished import FinishedSpan
 from turntrace.messages import Message, Text
 from turntrace.privacy import source
@@ -34,7 +34,7 @@ def test_with_content_off_a_span_passes_untouched(bench):
 
 
 def test_a_key_put_in_the_environment_later_is_masked_in_resent_history(bench, monkeypatch):
-    gate, key = bench(), noise(32)
+    gate, key = bench(), "plain-words-with-no-shape"
     message = Message("user", [Text(f"here is {key}")])
     assert key in gate.call(message)
     monkeypatch.setenv("LATE_API_KEY", key)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 from typing import Any
 
@@ -20,11 +20,11 @@ from turntrace.messages import (
     ToolDefinition,
     ToolResult,
 )
-from turntrace.privacy import assignments, media, policy, snapshot
-from turntrace.privacy.assignments import Name
+from turntrace.privacy import media, policy, secrets, snapshot
 from turntrace.privacy.masking import Masker
 from turntrace.privacy.media import Images
 from turntrace.privacy.patterns import REDACTED
+from turntrace.privacy.secrets import Secrecy
 from turntrace.settings.model import Limits
 
 _SHORT, _MOST_SHORT = 500, 256
@@ -57,6 +57,9 @@ class Cleaner:
         self._keep_paths = "paths" in allowed
         # An answer or a tool's value comes three times: in a reply, on a span of its own, and as history.
         self._short = lru_cache(maxsize=_MOST_SHORT)(self._text)
+        self._id = lru_cache(maxsize=_MOST_SHORT)(
+            partial(masker.mask, limit=200, keep_paths=self._keep_paths, is_id=True)
+        )
         self._short_payload = lru_cache(maxsize=_MOST_SHORT)(self._payload)
         lengths = (limits.string_length, limits.conversation_bytes)
         self._text_length = min(filter(None, lengths), default=None)
@@ -70,9 +73,11 @@ class Cleaner:
         return self._masker.mask(text, limit, self._keep_paths)
 
     def name(self, text: Any) -> Any:
-        return self.text(str(text), 200) if text else text
+        return self._id(str(text)) if text else text
 
-    def value(self, value: Any, limit: int | None, images: Images | None, under: Name = Name.ORDINARY) -> Any:
+    def value(
+        self, value: Any, limit: int | None, images: Images | None, under: Secrecy = Secrecy.NONE
+    ) -> Any:
         """Clean a snapshot. `under` says how secret the name is that it stands under."""
         if isinstance(value, str):
             return self._string(value, limit, images, under)
@@ -85,23 +90,23 @@ class Cleaner:
             cleaned = {}
             for key, item in value.items():
                 name = label if key in _VALUE_KEYS and isinstance(label, str) else key
-                kind = assignments.kind_of_key(name)
+                kind = secrets.key_secrecy(name)
                 if not is_schema or key in ("default", "const", *_VALUE_KEYS):
                     kind = max(kind, under)
                 cleaned[self.text(key, limit)] = self.value(item, limit, images, kind)
             return cleaned
         if isinstance(value, list):
             return [self._item(item, limit, images, under) for item in value]
-        return REDACTED.decode() if under is Name.SECRET and type(value) is int else value
+        return REDACTED.decode() if under is Secrecy.CERTAIN and type(value) is int else value
 
-    def _item(self, item: Any, limit: int | None, images: Images | None, under: Name) -> Any:
+    def _item(self, item: Any, limit: int | None, images: Images | None, under: Secrecy) -> Any:
         if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str):  # A header, perhaps.
-            kind = max(under, assignments.kind_of_key(item[0]))
+            kind = max(under, secrets.key_secrecy(item[0]))
             return [self.text(item[0], limit), self.value(item[1], limit, images, kind)]
         return self.value(item, limit, images, under)
 
-    def _string(self, text: str, limit: int | None, images: Images | None, under: Name) -> Any:
-        if under and assignments.is_secret(under, text[:200].encode(errors="replace")):
+    def _string(self, text: str, limit: int | None, images: Images | None, under: Secrecy) -> Any:
+        if under and secrets.is_secret(under, text[:200].encode(errors="replace")):
             return REDACTED.decode()
         if encoded := None if isinstance(text, snapshot.Head) else media.as_encoded(text):
             image = images.admit(encoded[1]) if images else None
@@ -123,14 +128,14 @@ class Cleaner:
         if isinstance(value, str):
             is_json = value[:100].lstrip()[:1] in ("{", "[") and not isinstance(value, snapshot.Head)
             if not (is_json and decode):
-                cleaned = self._string(value, limit, images, Name.ORDINARY)
+                cleaned = self._string(value, limit, images, Secrecy.NONE)
                 # Text alone does not show name and value pairs, or an image inside it.
                 if not is_json or (cleaned == value and 'alue"' not in value and "iVBOR" not in value):
                     return cleaned
             try:
                 value = msgspec.json.decode(value)
             except (ValueError, RecursionError):
-                return self._string(value, limit, images, Name.ORDINARY)
+                return self._string(value, limit, images, Secrecy.NONE)
         return self.value(snapshot.copy(value, self._limits, limit, images is not None), limit, images)
 
     def _may_pass_a_limit(self, text: str) -> bool:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from turntrace.diagnostics import guard, suppress
 from turntrace.finished import Attributes, FinishedLog, FinishedSpan, Score
-from turntrace.privacy import assignments, paths, policy
-from turntrace.privacy.masking import Masker, environment_secrets
+from turntrace.privacy import paths, policy, secrets
+from turntrace.privacy.masking import Masker
 from turntrace.privacy.patterns import REDACTED, digest
 from turntrace.records import Event, Identity, Span
 from turntrace.settings.model import DestinationSettings, Settings
@@ -33,7 +33,7 @@ class Gate:
         self._hashed = lru_cache(maxsize=8)(paths.hashed_text)
         self._shapes_for = lru_cache(maxsize=64)(self._shapes)
         self._environment = dict(_raw_environment())
-        self._masker = Masker(settings.credentials | environment_secrets())
+        self._masker = Masker(settings.credentials | secrets.environment_secrets())
         self._record: Span | None = None
         self._made: dict[policy.Kinds, Content] = {}
         self._source = None
@@ -104,7 +104,7 @@ class Gate:
         return Contents(self._masker, self._settings.limits)
 
     def _label(self, text: str) -> str:
-        masked = self._masker.mask(text, _LONGEST_REMEMBERED * 10, self._labels_keep_paths)
+        masked = self._masker.mask(text, _LONGEST_REMEMBERED * 10, self._labels_keep_paths, is_id=True)
         if masked == _REDACTED and len(text) >= 32:
             # A session may go by its token. Only a secret too long to guess gets a fingerprint.
             return f"[REDACTED:{digest(text.encode(errors='replace'))}]"
@@ -175,9 +175,9 @@ class Gate:
         return {
             _METADATA + self.label(str(key)): _REDACTED
             for key, value in identity.metadata.items()
-            if (kind := assignments.kind_of_key(str(key)))
+            if (kind := secrets.key_secrecy(str(key)))
             and not isinstance(value, bool | None)
-            and assignments.is_secret(kind, str(value)[:200].encode(errors="replace"))
+            and secrets.is_secret(kind, str(value)[:200].encode(errors="replace"))
         }
 
     def _source_metadata(self, allowed: policy.Kinds, destination: DestinationSettings) -> Attributes:
@@ -196,7 +196,7 @@ class Gate:
         """Learn the keys that the app has added to its environment, or rotated. The old ones stay known."""
         if _raw_environment() != self._environment:
             self._environment = dict(_raw_environment())
-            if self._masker.learn(environment_secrets()):
+            if self._masker.learn(secrets.environment_secrets()):
                 self._remembered.cache_clear()
                 self._contents.forget()
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
 from turntrace import state
-from turntrace.privacy.masking import Masker, environment_secrets
+from turntrace.privacy.masking import Masker
+from turntrace.privacy.secrets import environment_secrets
 from turntrace.settings import endpoints, names, values
 from turntrace.settings.sources import Sources
 
@@ -42,6 +43,6 @@ def without_secrets(value: T) -> T:
             return {name: masked(item) for name, item in each.items()}
         if isinstance(each, list):
             return list(map(masked, each))
-        return masker.mask(each, keep_paths=True) if isinstance(each, str) else each
+        return masker.mask(each, keep_paths=True, is_id=True) if isinstance(each, str) else each
 
     return cast(T, masked(value))

@@ -1,0 +1,113 @@
+"""Long random tokens, whatever their prefix, and base64 that hides a secret. Ids and digests stay."""
+
+import binascii
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import chain, pairwise, product, repeat
+
+from turntrace.privacy.patterns import REDACTED, Findings, compiled
+
+_LOWER, _UPPER, _DIGITS = bytes(range(97, 123)), bytes(range(65, 91)), b"0123456789"
+_SHORTEST_RUN = b"x" * 20
+_TOKEN_BYTES_AS_X = bytes(b" x"[bytes([byte]).isalnum() or byte in b"+/_~-"] for byte in range(256))
+# Neighbours that words seldom have: a letter and a digit, a change of case, or a rare pair of letters.
+_RARE_AFTER = (
+    "a:aehjoq b:cdfghkmnpqtvwxz c:bdfgjmnpqvwxz d:cfhjkmnpqtvwxz e:hjkoz f:bcdghjkmnpqvwxz g:bcdfjkmpqvwxyz "
+    "h:bcdfghjklmnpqsvwxz i:hijkquwy j:bcdfghijklmnpqrtvwxyz k:bcdfghjklmopqrtuvxyz l:bcghjkmnqrvwxz "
+    "m:cdfghjknqrtvwxz n:bhjmqrwxz o:hjqyz p:bcfgjkmnqvwxz q:abcdefghijkmnopqrstvwxyz r:bhjqwxz "
+    "s:bdfgjnqrvxz t:bdfgjkmnqvxz u:hjkoquvwxyz v:bcdfghjklmnpqrstuvwxyz w:bcdfgjklmpqtuvwxyz "
+    "x:bdfghjklmnoqrsuvwxyz y:abcdfghjklqruvwxyz z:bcdfghjklmnpqrstuvwxyz"
+)
+_RARE_PAIRS = [row[0] + second for row in _RARE_AFTER.split() for second in row[2:]]
+_ODD_PAIRS = frozenset(
+    [tuple(case(pair).encode()) for pair in _RARE_PAIRS for case in (str.lower, str.upper, str.title)]
+    + [*product(_LOWER, _UPPER + _DIGITS), *product(_UPPER, _DIGITS), *product(_DIGITS, _LOWER + _UPPER)]
+)
+_UNLIKE_A_NAME = rb"\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z][a-z]?[A-Z]|[a-z]{20}|[A-Z\d]{16}"  # 4x, aBC
+_LEAD_IN = rb"(?:[a-z\d_-]*+/|[A-Z][a-z]++/)++|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\[)\d+m"  # com/v1/, \n, %3D
+_FIRST_PARTS = rb"(?:(?<=\\[nrt])|(?<=%..)|(?<![\w\\%]))(?:[\w~-]{2,24}+\.){1,2}\Z"  # hvs.
+_NEXT_LINE = rb"(?<=[\w+/]{60})(?:\r?\n|\\n)(?=[\w+/]++=*+(?:$|[\r\n\\\"]))"  # Of wrapped base64
+_FURTHER_PARTS = rb"(?:(?:[.:]|%%2[BF]|%s)[\w+/~-]{6,}+)*+=*+" % _NEXT_LINE  # .second.third=
+_HEX_OR_UUID = rb"(?i)(?<![0-9a-f])(?:[0-9a-f]{20,}+|[0-9a-f]{8}-[0-9a-f-]{27})"
+_HEX_KEY = rb"[A-Za-z][\w.-]{0,24}?(?:(?<=[_.g-z-])|(?<=^[A-Z]{2}))[0-9a-f]{32,}+(?:-\w++)?$"  # acme_0f3a…
+_KEY_PREFIX = (  # These keys are masked even as an id, and when they happen to look like words.
+    rb"(?:gh[pousr]_|github_pat_|npm_|hf_|g?sk_|r8_|[rs]k_(?:live|test)_|ntn_|shpat_|whsec_|lsv2_.._|dapi|ABSK"
+    rb"|(?:nvapi|tvly|tvly-dev|xai|pplx|api-key)-)(?<![aeiou]sk_)[^\W_]{20}|A[KS]IA[A-Z0-9]{16}|SG\.[\w-]{22}"
+    rb"|(?:glpat-|pypi-A|AIza|ya29\.|GOCSPX-|xox.-|xapp-|[sp]k-(?:lf|ant|proj|or)-|\d{8}:AA)[\w-]{18}"
+)
+_ID_PREFIX = (  # call_…, sha512-…, an alphabet, and the start of an image, a public SSH key or a ULID
+    rb"(?:chatcmpl|call|toolu|sha\d+)[_-]|abcdefg|ABCDEFG|^(?:cmpl|tooluse|proj|msg|resp|req|request|rs|fc|ws"
+    rb"|run|step|thread|asst|file|vs|batch|gen|conv|item|event|evt|trace|span|task|job|user|usr|org|cus|acct"
+    rb"|sub|ch|pi|in|price|order|doc|id|session|container|pod|build|cache|commit|tmp|md5|sha|docker)[_-]"
+    rb"|^(?:iVBORw0K|R0lGOD|UklGR|AAAA[BCE]|Qm\w{44}$|0x|0[0-7][0-9A-HJKMNP-TV-Z]{24}$)"
+)
+_ID_LABEL = (  # "request_id": "…, sha256=…
+    rb"(?:(?:\b|_)(?:u?u?ids?|sha\d*|md5|h1|etag|nonce|rev)|hash|digest|checksum|cursor|fingerprint|base64,|/d/"
+    rb"|(?:page|next)_?token|(?:publi\w+|cache|idempotency)[ _-]?key|certificate-)(?:[\W_]|\\n){0,8}\Z"
+)
+_FILE_EXTENSION = rb"\.[a-z][a-z0-9]{1,4}\b(?!\.)"
+
+
+@lru_cache(maxsize=1024)
+def looks_random(value: bytes) -> bool:
+    """Return whether many of a value's neighbouring characters are odd for words, names and versions."""
+    odd = sum(map(_ODD_PAIRS.__contains__, pairwise(value[:64])))
+    pairs = sum(len(part) - 1 for part in compiled(rb"[^\W_]++").findall(value[:64]))
+    return odd >= max(4, 0.42 * pairs) or compiled(_HEX_OR_UUID).search(value[:64]) is not None
+
+
+def has_candidate(data: bytes) -> bool:
+    return _SHORTEST_RUN in data.translate(_TOKEN_BYTES_AS_X)
+
+
+def find(data: bytes, is_id: bool, find_decoded: Callable[[bytes, bool], Findings]) -> Findings:
+    """Judge each run of 20 or more token characters. `find_decoded` searches what base64 hides."""
+    runs, end, skipped = data.translate(_TOKEN_BYTES_AS_X) + b" ", 0, 0
+    while (start := runs.find(_SHORTEST_RUN, end)) >= 0:
+        done, end = end, runs.find(b" ", start)
+        words = data[start:end].translate(None, b"_-/~+") or b"a"
+        is_one_case = words.isalpha() and (words.islower() or words.isupper())
+        is_snake_case = is_one_case and len(words) < end - start - 1
+        if is_snake_case or not compiled(_UNLIKE_A_NAME).search(data, start, min(end, start + 200)):
+            yield from repeat(None, (skipped := skipped + 1) % 4 == 0)
+            continue
+        start = lead_in.end() if (lead_in := compiled(_LEAD_IN).match(data, start, end)) else start
+        end = further.end() if (further := compiled(_FURTHER_PARTS).match(data, end)) else end
+        before = data[max(done, start - 60) : start]
+        if before.endswith(b".") and (first := compiled(_FIRST_PARTS).search(before)):
+            start, before = start - len(first[0]), before[: first.start()]
+        token, is_key = data[start:end], False
+        yield from repeat(None, 3)
+        if compiled(_KEY_PREFIX).search(token, 0, 64) or (b"eyJ" in token[:8] and b"." in token):  # Or a JWT
+            is_key = True
+        elif len(token) >= 20 and (text := _decoded_text(token)):
+            is_key = not (is_id or b" " in text or b'"' in text or _is_id_label(before))  # ann:s3cret
+            for finding in chain(repeat(None, 4), find_decoded(text, is_id)):
+                is_key |= finding is not None
+                yield None
+        elif not is_id and _is_random_key(token[:200]):
+            is_key = not (_is_id_label(before) or compiled(_FILE_EXTENSION).match(data, end))
+        yield (start, end, REDACTED) if is_key else None
+
+
+def _is_random_key(token: bytes) -> bool:
+    if len(token) < 20 or compiled(_ID_PREFIX).search(token, 0, 32):
+        return False
+    rest = compiled(_HEX_OR_UUID).sub(b"", token)
+    longest = max(compiled(rb"[^\W_]++").findall(rest), key=len, default=b"")
+    is_long = len(rest) >= 20 and len(longest) >= (12 if rest.isupper() or rest.islower() else 6)
+    is_random = is_long and looks_random(longest if len(longest) >= 20 else rest)
+    return is_random or compiled(_HEX_KEY).match(token) is not None
+
+
+def _is_id_label(before: bytes) -> bool:
+    return compiled(_ID_LABEL).search(before[-24:].replace(b"Id", b"_id").lower()) is not None
+
+
+def _decoded_text(token: bytes) -> bytes:
+    """Return the text that a token encodes in base64, if it does."""
+    try:
+        text = binascii.a2b_base64(token.replace(b"\\n", b"") + b"==")
+        return text if "".join(text.decode().split()).isprintable() else b""
+    except ValueError:
+        return b""
