@@ -75,7 +75,8 @@ def test_random_call_ids_show_and_written_ones_do_not(captured):
             str(uuid.UUID(int=chance.getrandbits(128))),
         )
     ]
-    written = ["call_for_alice_1", "ZQSECRET", "ada@example.com", '{"n": 1}', "call 1"]
+    kept.append("call_weather_1")
+    written = ["for_alice_1", "call_for alice", "ZQSECRET", "ada@example.com", '{"n": 1}', "call 1"]
     for call_id in kept + written:
         with inside(Tool(name="look", call_id=call_id)):
             pass

@@ -17,6 +17,7 @@ _NO_SUCH_TOOL = re.compile(
     r"""|(tool|function)[\s_'"`]*(is |was )?not[ _](found|available|registered)""",
     re.IGNORECASE,
 )
+_SERVERS_ID = re.compile(r"(call|toolu|tooluse|fc)[_-][\w-]{1,64}", re.ASCII)
 _ID_CHARACTERS = re.compile(r"[\w.:|+/=-]+", re.ASCII)
 # A word that stands by itself, as it hardly ever does in a random id.
 _WORD = re.compile(r"(?<![^\W_])(?:[A-Z]?[a-z]{3,}|[A-Z]{4,})(?![^\W_])")
@@ -40,8 +41,9 @@ def without_model_text(span: FinishedSpan, tool: Tool) -> FinishedSpan:
     """Return the tool's span for a destination that may not see tool arguments."""
     name, call_id = str(tool.name), str(tool.call_id or "0")
     declared = _is_declared(tool, name)
-    # Some servers build the id from the name.
-    plain_id = _is_plain_id(call_id) or (declared and _is_plain_id(call_id.replace(name, "0")))
+    plain_id = _is_plain_id(call_id)
+    if declared and not plain_id:  # Some servers build the id from the name, or from words of their own.
+        plain_id = bool(_SERVERS_ID.fullmatch(call_id)) or _is_plain_id(call_id.replace(name, "0"))
     if declared and plain_id:
         return span
     hidden = replace(span, attributes=span.attributes.copy())
