@@ -88,7 +88,7 @@ def time_masking():
     for name, unit in texts():
         text = (unit * (SIZE // len(unit.encode()) + 1))[:SIZE]
         seconds = best_of_three(lambda text=text: masker.mask(text))
-        note = "  cut, as too dense to examine" if masker.mask(text).endswith(" more characters]") else ""
+        note = "  cut, as too dense to examine" if "[truncated: " in masker.mask(text) else ""
         print(f"{name:<26}{seconds:6.2f}{note}")
         worst = max(worst, seconds)
     return worst

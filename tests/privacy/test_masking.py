@@ -190,7 +190,7 @@ def test_no_secret_survives_any_position_escaping_or_cut(planted, before, after,
 def test_any_text_comes_out_as_utf8_with_its_cut_marked(text, limit):
     masked = mask(text, limit)
     assert masked.encode().decode() == masked
-    assert masked.endswith(f"[truncated: {len(text) - limit} more characters]") == (len(text) > limit)
+    assert (f"[truncated: {len(text) - limit} more characters]" in masked) == (len(text) > limit)
 
 
 FRAGMENTS = sorted({piece for text, _ in PLANTED for piece in re.split(r"(\W)", text) if piece})
@@ -211,4 +211,4 @@ def test_a_label_is_known_in_any_spelling():
 def test_a_text_with_too_many_secrets_to_examine_is_visibly_cut():
     masked = mask(f"password={VALUE}\n" * (MAX_CANDIDATES + 1))
     assert not survives(VALUE, masked) and len(masked) < MAX_DENSE_CHARS
-    assert masked.endswith(" more characters]")
+    assert " more characters]" in masked

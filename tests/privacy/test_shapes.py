@@ -112,7 +112,7 @@ def test_a_key_that_straddles_a_limit_leaves_no_fragment(bench, offset):
     key, gate = TOKENS["openai"], bench()
 
     def text(limit):
-        return " " * (limit - offset) + key + " tail" * 10_000
+        return " " * (limit // 2 - offset) + key + " tail" * 10_000
 
     for seen in (
         gate.call(user(text(12_000)), user(ToolResult("c", text(24_000)))),

@@ -87,7 +87,7 @@ def test_a_huge_or_self_referring_value_stops_at_the_limits():
     for _ in range(100_000):
         deep = [deep]
     assert "truncated" in json.dumps(copy(deep, depth=None))
-    assert len(json.dumps(copy(bomb))) < 10_000_000
+    assert len(json.dumps(copy(bomb))) < 20_000_000
 
 
 def test_what_is_sent_of_a_huge_value_is_bounded(bench):

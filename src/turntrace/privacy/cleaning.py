@@ -21,6 +21,7 @@ from turntrace.messages import (
     ToolResult,
 )
 from turntrace.privacy import media, policy, secrets, snapshot
+from turntrace.privacy.cutting import Ends
 from turntrace.privacy.masking import Masker
 from turntrace.privacy.media import Images
 from turntrace.privacy.patterns import REDACTED
@@ -68,7 +69,7 @@ class Cleaner:
         return self._short(text, limit) if len(text) <= _SHORT else self._text(text, limit)
 
     def _text(self, text: str, limit: int | None) -> str:
-        if not isinstance(text, snapshot.Head):
+        if not isinstance(text, Ends):
             text = media.without_data_uris(text)
         return self._masker.mask(text, limit, self._keep_paths)
 
@@ -108,7 +109,7 @@ class Cleaner:
     def _string(self, text: str, limit: int | None, images: Images | None, under: Secrecy) -> Any:
         if under and secrets.is_secret(under, text[:200].encode(errors="replace")):
             return REDACTED.decode()
-        if encoded := None if isinstance(text, snapshot.Head) else media.as_encoded(text):
+        if encoded := None if isinstance(text, Ends) else media.as_encoded(text):
             image = images.admit(encoded[1]) if images else None
             return image or media.marker(self.name(encoded[0]), media.decoded_size(encoded[1]))
         return self.text(text, limit)
@@ -126,7 +127,7 @@ class Cleaner:
     def _payload(self, value: Any, images: Images | None, decode: bool) -> Any:
         limit = self._limits.tool_payload_length
         if isinstance(value, str):
-            is_json = value[:100].lstrip()[:1] in ("{", "[") and not isinstance(value, snapshot.Head)
+            is_json = value[:100].lstrip()[:1] in ("{", "[") and not isinstance(value, Ends)
             if not (is_json and decode):
                 cleaned = self._string(value, limit, images, Secrecy.NONE)
                 # Text alone does not show name and value pairs, or an image inside it.
@@ -217,8 +218,8 @@ def _with_thinking_apart(message: Message) -> list[Part]:
     first = parts[0]
     if not isinstance(first, Text) or "<think" not in first.text[:20]:
         return parts
-    # A snapshot's head must stay whole, as its margin is what hides a secret at the cut.
-    if isinstance(first.text, snapshot.Head):
+    # A snapshot's ends must stay whole, as their margins are what hides a secret at a cut.
+    if isinstance(first.text, Ends):
         return [Thinking(first.text), *parts[1:]]
     found = re.match(_INLINE_THINKING, first.text)
     return [Thinking(found[2]), Text(first.text[found.end() :]), *parts[1:]] if found else parts

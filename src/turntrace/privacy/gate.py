@@ -110,7 +110,7 @@ class Gate:
             return f"[REDACTED:{digest(text.encode(errors='replace'))}]"
         if len(masked) <= LABEL_LENGTH:
             return masked
-        whole = masked + text[_LONGEST_REMEMBERED * 10 :]
+        whole = masked + text[_LONGEST_REMEMBERED * 5 :]  # With the middle, which masking may have cut out.
         return f"{masked[: LABEL_LENGTH - 15]}...{digest(whole.encode(errors='replace'))}"
 
     def _text(self, text: str, allowed: policy.Kinds) -> str:

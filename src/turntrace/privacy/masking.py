@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from turntrace.privacy import paths, secrets
+from turntrace.privacy.cutting import cut
 from turntrace.privacy.patterns import compiled
-from turntrace.privacy.snapshot import MARGIN, UNLIMITED, Head
+from turntrace.privacy.snapshot import UNLIMITED
 
 # Only a text far past the default limits can hold more. It is then cut to MAX_DENSE_CHARS.
 MAX_CANDIDATES = 100_000
@@ -24,31 +25,30 @@ class Masker:
         self.learn(credentials)
 
     def mask(self, text: str, limit: int | None = None, keep_paths: bool = False, is_id: bool = False) -> str:
-        """`text` as valid UTF-8 with no secret in it, visibly cut after `limit` of its own characters.
+        """`text` as valid UTF-8 with no secret in it, visibly cut to `limit` of its own characters.
 
-        Secrets are looked for in a margin past the cut, so one that straddles it is masked whole.
+        Secrets are looked for in a margin past each cut, so one that straddles it is masked whole.
         """
-        length = kept = len(text)
+        length = len(text)
         if length <= MAX_SHORT_CHARS and (limit is None or length <= limit) and type(text) is str:
             data = text.encode(errors="replace")
             if not (secrets.may_hold(data) or self._known.any_in(data)):
                 return data.decode()
-        if isinstance(text, Head):
-            length, kept = text.length, kept - MARGIN
-        kept = kept if limit is None else min(kept, limit)
-        head = text[:kept].encode(errors="replace")
-        data = head + text[kept : kept + MARGIN].encode(errors="replace") if kept < length else head
-        most = MAX_CANDIDATES if kept > MAX_DENSE_CHARS else UNLIMITED - 1
+        pieces = cut(text, limit)
+        head, margins, tail = (each.encode(errors="replace") for each in pieces[:3])
+        data = head + margins + tail
+        most = MAX_CANDIDATES if len(pieces.head) + len(pieces.tail) > MAX_DENSE_CHARS else UNLIMITED - 1
         found = self._find(data, keep_paths, is_id, most)
         if found is not None and (0x1B in data or compiled(_DISGUISE_HINT).search(data)):
             plain, escapes = _undisguised(data, most)
             hidden = self._find(plain, keep_paths, is_id, most) if escapes < most else None
             if hidden is None or {plain[a:b] for a, b, _ in hidden} - {data[a:b] for a, b, _ in found}:
-                found, data, head = hidden, plain, _undisguised(head, most)[0]
+                found, data = hidden, plain
+                head, tail = _undisguised(head, most)[0], _undisguised(tail, most)[0]
         if found is None:
             return self.mask(text, MAX_DENSE_CHARS, keep_paths, is_id)
-        masked = (_replace(head, found) if found else head).decode(errors="replace")
-        return masked if kept == length else f"{masked}… [truncated: {length - kept} more characters]"
+        tail_start = max(0, len(data) - len(tail))
+        return pieces.marked(_replace(data[: len(head)], found), _replace(data, found, tail_start))
 
     def _find(self, data: bytes, keep_paths: bool, is_id: bool, most: int) -> _Found | None:
         findings = chain(self._known.find(data), secrets.find(data, is_id))
@@ -66,15 +66,17 @@ def _undisguised(data: bytes, most: int) -> tuple[bytes, int]:
     return compiled(_DISGUISE).subn(lambda match: plain(match[1]), data, most)
 
 
-def _replace(data: bytes, found: _Found) -> bytes:
-    """Findings that overlap are masked as one."""
+def _replace(data: bytes, found: _Found, first: int = 0) -> str:
+    """Return the text from byte `first` on, masked. Findings that overlap are masked as one."""
+    if first == len(data):
+        return ""
     pieces: list[bytes] = []
-    done = 0
+    done = first
     for start, end, replacement in sorted(found):
         if start >= len(data):
             break
-        if start >= done:
+        if start >= done or (end > first and not pieces):
             pieces += (data[done:start], replacement)
         done = max(done, end)
     pieces.append(data[done:])
-    return b"".join(pieces)
+    return b"".join(pieces).decode(errors="replace")

@@ -11,6 +11,7 @@ import msgspec
 
 from turntrace.finished import Encoded, MediaUpload
 from turntrace.messages import Media, Message, Summary, Text, Thinking, ToolCall, ToolDefinition, ToolResult
+from turntrace.privacy.cutting import MARK
 from turntrace.privacy.media import Image
 
 
@@ -37,7 +38,7 @@ class Shape:
         """Text stays text, unless it would pass for broken JSON."""
         if isinstance(value, Image):
             return self.image(value)
-        is_cut_json = isinstance(value, str) and value[:1] in "{[" and value.endswith(" more characters]")
+        is_cut_json = isinstance(value, str) and value[:1] in "{[" and MARK in value
         return value if isinstance(value, str) and not is_cut_json else self._encode(value).decode()
 
     def _items(self, items: list[Any]) -> bytes:

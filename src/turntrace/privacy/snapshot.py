@@ -1,7 +1,7 @@
 """Plain, bounded copies of the app's values, taken on its own thread before it can change them.
 
 Copying runs none of the app's code: a subclass is read through its built-in base. Nothing is masked here, so
-a long string keeps a margin past its limit: the worker needs it to recognise a secret across the cut.
+a long string keeps a margin past each cut: the worker needs it to recognise a secret across one.
 """
 
 import gc
@@ -21,10 +21,10 @@ from msgspec import Raw, Struct, json
 from turntrace.diagnostics import raise_if_interruption
 from turntrace.messages import Media, Message, Summary, Text, Thinking, ToolCall, ToolResult
 from turntrace.privacy import media, policy
+from turntrace.privacy.cutting import MARGIN, Ends, ends_of
 from turntrace.records import Span, Tool
 from turntrace.settings.model import Limits
 
-MARGIN = 4096
 # What each string keeps once a payload's length is spent, so that one long field does not hide the rest.
 SHORTEST_CUT = 100
 UNLIMITED = sys.maxsize
@@ -37,12 +37,6 @@ PARTS = (Text, Thinking, Summary, Media, ToolCall, ToolResult)
 _PRINTABLE_MODULES = frozenset(
     ("datetime", "decimal", "fractions", "uuid", "ipaddress", "pydantic.networks", "pydantic.types")
 )
-
-
-class Head(str):
-    """The start of a string that had `length` characters."""
-
-    length: int
 
 
 def of_input(span: Span) -> Any:
@@ -97,7 +91,8 @@ class _Copier:
             return f"<{kind.__name__}>"
 
     def _string(self, text: str) -> str:
-        room = max(SHORTEST_CUT, min(self._length, self._characters)) + MARGIN
+        kept = max(SHORTEST_CUT, min(self._length, self._characters))
+        room = kept + 2 * MARGIN
         self._characters -= min(len(text), room)
         if len(text) <= room:
             return text
@@ -106,18 +101,18 @@ class _Copier:
             if self._with_media and size <= media.MOST_VALUE_BYTES:
                 return text
             return media.marker(encoded[0], size)
-        if ";base64," in text[:room] and len(text := media.without_data_uris(text)) <= room:
-            return text
-        head = Head(text[:room])
-        head.length = len(text)
-        return head
+        ends = ends_of(text, kept)
+        if ";base64," not in ends:
+            return ends
+        text = media.without_data_uris(text)
+        return text if len(text) <= room else ends_of(text, kept)
 
     def _other(self, value: Any, kind: type, depth: int) -> Any:
         if kind is dict or kind is list:
             return self._container(value, kind, depth)
         if issubclass(kind, Enum):
             return self.copy(_stored(value, "_value_"), depth)
-        if kind is Head:
+        if kind is Ends:
             return value
         if issubclass(kind, str):
             return self._string(str.__str__(value))
