@@ -39,7 +39,7 @@ def test_both_ends_are_kept_and_the_rest_is_counted(cut, limit, extra):
 
 
 def test_one_long_word_keeps_its_end(cut):
-    assert cut("start" + "a" * 50_000 + "end").endswith("aaaend")
+    assert cut("start" + "x" * 50_000 + "end").endswith("xxxend")
 
 
 @pytest.mark.parametrize("middle", [FILLER[:1700], FILLER])

@@ -51,6 +51,8 @@ _FILE_EXTENSION = rb"\.[a-z][a-z0-9]{1,4}\b(?!\.)"
 @lru_cache(maxsize=1024)
 def looks_random(value: bytes) -> bool:
     """Return whether many of a value's neighbouring characters are odd for words, names and versions."""
+    if len(set(value[-64:])) < 3:  # Filler, such as xxxx
+        return False
     odd = sum(map(_ODD_PAIRS.__contains__, pairwise(value[:64])))
     pairs = sum(len(part) - 1 for part in compiled(rb"[^\W_]++").findall(value[:64]))
     return odd >= max(4, 0.42 * pairs) or compiled(_HEX_OR_UUID).search(value[:64]) is not None
