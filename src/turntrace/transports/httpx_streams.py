@@ -8,7 +8,13 @@ from typing import Any
 from turntrace.records import Generation
 from turntrace.tracing.spans import abandon, end, receive
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import end_if_last, sign_of_the_end, stopped, watched_chunks
+from turntrace.transports.sending import (
+    abandon_when_dropped,
+    end_if_last,
+    sign_of_the_end,
+    stopped,
+    watched_chunks,
+)
 
 
 def watch(response: Any, generation: Generation, package: str, is_async: bool) -> None:
@@ -27,13 +33,10 @@ def stream_class(behaviour: type, package: str, is_async: bool) -> type:
 class _Watched:
     def __init__(self, stream: Any, generation: Generation) -> None:
         self._watched, self._generation = stream, generation
+        abandon_when_dropped(self, generation)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_watched"), name)
-
-    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        if not is_finalizing():
-            abandon(self._generation)
 
 
 class _SyncWatched(_Watched):

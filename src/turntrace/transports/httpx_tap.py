@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from turntrace.adapter import Adapter, Call, Wrap
 from turntrace.diagnostics import guard, raise_if_interruption, report
 from turntrace.transports import httpx_streams
-from turntrace.transports.sending import Send, api_of, begin, received_whole
+from turntrace.transports.sending import Send, abandon_when_dropped, api_of, begin, received_whole
 from turntrace.transports.stream_usage import UsageRequest, usage_request
 
 
@@ -61,6 +61,7 @@ def _route(method: str, url: Any) -> tuple[str, str, str, int | None, str] | Non
 def _answered(call: Send, asking: UsageRequest | None, response: Any, package: str, is_async: bool) -> None:
     with guard("reading a response"):
         generation = call.answered(response.status_code, response.headers)
+        abandon_when_dropped(call, generation)  # Until the stream is watched.
         if hasattr(response, "_content"):
             received_whole(generation, response._content)
         else:

@@ -43,6 +43,7 @@ class Send:
         self._sending = False
         self._attempts = attempts = ATTEMPTS.get()
         self.generation = (attempts and attempts.retried(generation)) or start(generation)
+        abandon_when_dropped(self, self.generation)  # In case a time limit strikes between our steps.
 
     def __enter__(self) -> None:
         # Weak, as a signal handler's exception may keep `__exit__` from running.
@@ -50,8 +51,10 @@ class Send:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._sending = False  # A task that was started meanwhile keeps a copy of the variable.
-        if error is not None and not (self._attempts and self._attempts.hold(self.generation, error)):
-            end(self.generation, error)
+        if error is not None:
+            if not (self._attempts and self._attempts.hold(self.generation, error)):
+                end(self.generation, error)
+            self.generation.state = None
         try:
             _SEND.reset(self._token)
         except ValueError:
@@ -81,10 +84,21 @@ class Send:
                 output = counts.get("output", 0 if "embed" in generation.path else None)
                 usage = Usage(**counts, server_tools=None, unstated=unstated(counts.get("input"), output))
                 generation.reply = Reply(usage=possible_usage(usage))
+        self.generation.state = None  # The call now outlives this send.
         return generation
 
 
 _SEND: ContextVar[Callable[[], Send | None]] = ContextVar("turntrace.send", default=lambda: None)
+
+
+def abandon_when_dropped(owner: object, generation: Generation) -> None:
+    """End the call if `owner` is collected while it is open.
+
+    Python discards what a signal handler raises inside a finalizer, so none may run for an ended call:
+    ending one clears its state, and with it this callback.
+    """
+    if not generation.ended:
+        generation.state = weakref.ref(owner, lambda _: abandon(generation))
 
 
 def begin(
