@@ -11,11 +11,13 @@ from turntrace.privacy.secrets.tokens import looks_random
 MAX_JUDGED_BYTES = 96  # Only a value that is masked is read to its end.
 # A pattern cannot look back for a name of any length. So we search the reversed text, from each separator.
 _REVERSED_NAME = (
-    rb":(?=[^:])(?:\xa0\xc2|\xaf\x80\xe2|)[ \t\"'`\\\]*]{0,40}+((?:s?(?:%s)"  # "db_password":
+    rb":(?=[^:])%s[ \t\"'`\\\]*]{0,40}+((?:s?(?:%s)"  # "db_password":
     rb"|(?:[a-z0-9]{1,12}+_|\d\d?+|gnirts|eulav)(?:yek|nekot|terces|drowssap|ssap))"  # API_KEY_2=
     rb"(?:(?<=yek) (?=ipa|ssecca|terces|etavirp))?[\w.-]{0,60}+[?&<]?)"  # API key:
 )
-_SEPARATOR = rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=[ =\"'])|:(?![:/])|>|\xef\xbc\x9a|\\uff1[aA])"
+_SEPARATOR = (
+    rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=[ =\"']|=\d+\.)|:(?![:/])|>|\xef\xbc\x9a|\\uff1[aA])"
+)
 _PADDING = rb"(?:\*\*(?= ))?[ \t]{0,40}+"  # **Password:** …
 _OPENING_QUOTE = rb"(?:\[\s{0,20}+|(?:Secret(?:Str)?\())?[bfru]?(\\*+)(\"\"\"|[\"'`])"  # ", [\", SecretStr('
 _FURTHER_ITEMS = rb"(?:\\*+[\"'], ?\\*+[\"'][^\"'\\\r\n]++)*+"  # ", "second
@@ -26,10 +28,10 @@ _SCHEME = rb"(?i:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm) +"
 _OTHER_SCHEME = rb"|[A-Za-z][A-Za-z-]{1,30}+ (?=[\w+/=:.~-]{12})(?![a-z]++\b(?!:))"  # Authorization: SSWS …
 _BRACKET_IN_PASSWORD = rb"(?=.*[\d!@#%])[^\W_]*+[(\[][^.'\"]*+(?<![)\],:(\[])$"  # Tr0ub(4dor
 _CODE = (  # load(), settings.key, Optional<T>, None
-    rb"\$[{(]|[({\[]|[&*!]?[A-Za-z_][\w.:?]*[(\[]|<[a-zA-Z_-]+(?:$|>)|#$|[A-Z]\w*<[A-Za-z]+[>,<]|[A-Z][a-z]+Str\b"
+    rb"\$[{(]|[({\[]|[&*!]?[A-Za-z_][\w.:?]*[(\[]|<[a-zA-Z_-]+(?:$|>)|#$|\*\(|[A-Z]\w*<[A-Za-z]+[>,<]"
     rb"|[&*]?[a-zA-Z_]+(?:\??\.[a-zA-Z_]\w*)+[)}\]!:,]*$|(?i:none|null|nil|undefined|true|false|yes|no|bearer"
     rb"|basic|await|pass|pwd|new|lambda|not|str|string|bytes|bool|boolean|int|number|any|text|required"
-    rb"|optional|incorrect|invalid|[|>-]+)(?:[)}\]:.,]*$|[=)])"
+    rb"|optional|incorrect|invalid|[|>-]+)(?:[)}\]:.,]*$|[=)])|[A-Z][a-z]+Str\b"
 )
 _UNSPACED_NAME = rb"[\xe3-\xed]..$|\\u[3-9a-d]...$"  # Chinese, Japanese and Korean go on without a space.
 
@@ -63,7 +65,8 @@ def find(data: bytes, lowered: bytes) -> Findings:
 @cache
 def _reversed_name(ascii_only: bool) -> re.Pattern[bytes]:
     endings = names.ASCII_ENDINGS if ascii_only else names.ENDINGS
-    return compiled(_REVERSED_NAME % any_of(ending[::-1] for ending in endings))
+    fixed_space = b"" if ascii_only else rb"(?:\xa0\xc2|\xaf\x80\xe2|)"  # French has one before a colon.
+    return compiled(_REVERSED_NAME % (fixed_space, any_of(ending[::-1] for ending in endings)))
 
 
 def _passphrase(data: bytes, name: bytes, name_start: int, start: int) -> tuple[int, int] | None:
@@ -138,7 +141,7 @@ def _is_word(value: bytes, name: bytes, between: bytes, after: bytes) -> bool:
         goes_on = after.startswith((b";", b",")) or bool(after[1:].strip() and after.startswith(b" "))
         is_a_variable = b"." in name or b"_" in word or ending in word.lower()
         return goes_on or is_a_variable or (len(word) < 6 and word.islower())
-    is_type = compiled(rb"(?:[A-Z]+[a-z]+){2,}T?$").match(word) is not None
+    is_type = compiled(rb"_?(?:[A-Z]+[a-z]+){2,}T?$").match(word) is not None
     if is_type and (b"pass" not in ending or value.endswith((b")", b":")) or after == b" |"):
         return True
     if after.startswith(b" ") and (after[1:].isalpha() or not (after + word).isascii()):

@@ -7,17 +7,22 @@ MAX_COMMAND_BYTES = 400
 _GAP = rb"(?: ++|{quote}, ?(?={quote}))"  # In a shell line, or between the items of a list
 _LONG_OPTION = rb"(-?[a-z][a-z-]{1,40}+(?<=pass|word|sswd|rase|-pwd|.key|oken|cret|auth))" + _GAP
 _SHORT_OPTIONS = {  # An option, and the commands in which it takes a secret
-    rb"p(?![ \"'\\])|p(?={quote}[^,])": rb"mysql|mariadb|sshpass|\b7z|rar ",  # mysql -p…
+    rb"p(?![ \"'\\])|p(?={quote}[^,\]])": rb"mysql|mariadb|sshpass|\b7z|rar ",  # mysql -p…
     rb"[pP]" + _GAP: rb"\blogin\b|sshpass\W*$|mongo|sqlcmd|zip | -[uU]\W+[a-zA-Z][\w.@-]*\W*$",  # -u ann -p …
+    rb"(?<=htpasswd -)[a-zA-Z]{0,3}b[a-zA-Z]{0,3} \S++ \S++ ": rb"htpasswd $",  # -b file ann …
     rb"[aw]" + _GAP: rb"(?:redis|valkey)-cli|ldap[a-z]+ |security add",  # redis-cli -a …
     rb"(?:b|-cookie) (?={quote}?[\w.-]{1,80}+=)|u (?={quote}?[\w-]{16,80}+:(?!\w))": rb"curl\b",  # -b sid=…
     rb"(?:[sSkLviIf]{0,3}+[uU]|-user)(?:%s|=)?{quote}?[\w.@-]{0,128}+[:%%]" % _GAP: rb"curl\b|smb",  # -u a:…
 }
 _OPTION = rb"-(?<=[ \"']-)(?:%s|(%s))(?![-$<{]){value}" % (_LONG_OPTION, b")|(".join(_SHORT_OPTIONS))
 _SECOND_ARGUMENT = rb"\w{0,20}+(?: ?= ?)?\((?:{quote}[^\"'\\\s]{0,80}+{quote}|[\w.]{1,40}+), ?(?={quote})"
-_STATEMENTS = (  # Each begins with a rare letter, which `re` skips to quickly.
+_MIXED_ARGUMENT = rb"\((?:[^,()\n]{1,120}+, ?){2}{quote}((?=[^\d\"']{3,40}+\d)[^\s\"'\\:/.]{8,}+){quote}\)"
+_STATEMENTS = (  # A byte that must be present, and a pattern
     (b"(", rb"u(?<=au)th" + _SECOND_ARGUMENT + rb"(?!.[a-z]+-){value}"),  # auth=("ann", "…")
     (b"(", rb"g(?<=log)in" + _SECOND_ARGUMENT + rb"{value}"),  # smtp.login("ann", "…")
+    (b"(", rb"dential" + _SECOND_ARGUMENT + rb"(?=.[^\d\"']{0,40}+\d){value}"),  # Credential("ann", "…")
+    (b"(", rb"nnect(?:ion)?" + _MIXED_ARGUMENT),  # connect(host, "ann", "…")
+    # echo … | sudo -S
     (b"|", rb"ho (?<=echo )(?:-n )?{value}{quote}? ?\|[^|\n]{0,120}?(?:-stdin|passwd|sudo -s|token|secret )"),
 )
 

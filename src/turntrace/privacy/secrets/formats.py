@@ -8,19 +8,21 @@ from turntrace.privacy.patterns import REDACTED, Findings, compiled
 _RULES = {
     # sk-proj-…, but not the end of task-list
     b"sk-": rb"sk-(?<![aeiou]sk-)(?:lf-|ant-|(?=[\w-]{16})(?:[a-z]{1,8}+-)?(?:[a-z]{20}|[a-z]*+\d))[\w-]*+",
-    b"tcp(": rb":(?![${<%])([^\s:\"'@]{1,128}+)@tcp\(",  # app:…@tcp(db)
+    b"@tcp(": rb":(?![${<%])([^\s:\"'@]{1,128}+)@tcp\(",  # app:…@tcp(db)
     b"jdbc:o": rb"jdbc:oracle:\w{1,8}+:\w{1,128}+/([^\s@\"']{1,128}+)@",  # jdbc:oracle:thin:app/…@db
     # https://chat.example/webhooks/17/…
     b"hook": rb"hooks?\b[\w.]{0,24}+/(?:[\w@.-]{1,80}+/){0,4}?([\w@-]{20}(?<![a-z]{4}-[a-z]{4})[\w@/-]*+)",
     b"@": rb"://(?:(?<!ttp://|tps://)[\w.-]{0,64}+:(\d{1,5}+[/?][^\s@:\"=]{0,128}+)@"  # redis://:12/ab@db
-    rb"|[^\s/:\"']{0,256}+:(?!\d{1,5}+[/?\"',]|\$?[{<]|(?:pass(?:word)?|token)?@)"  # No port, no example
+    rb"|[^\s/:\"']{0,256}+:(?!\d{1,5}+[/?\"',]|\$?[{<]|(?:pass(?:word)?|pwd|token)?@)"
     rb"(?:([^\s/\"]+)@|([^\s@:\"]{1,128}+)@)|([\w-]{20,256}+)@)",  # https://ann:…@host, https://…@host
-    b":": rb":(?:[56]\d{3}|\*):[a-z*][\w-]{0,63}+:[a-z*][\w.@-]{0,63}+:([^\s\"\\]{4,}+)",  # db:5432:db:ann:…
+    # .pgpass: db:5432:shop:ann:…
+    b":": rb":(?=[56*])(?:\d{4}|\*):[a-z*][\w-]{0,63}+:[a-z*][\w.@-]{0,63}+:([^\s\"\\]{4,}+)",
     b"$": rb"\$(?:[156y]|2[aby]|apr1|argon2\w+|scrypt)\$([\w./$=,+]{20,}+)",  # .htpasswd: ann:$2y$…
     b"bearer": rb"bearer(?:[ \t]{1,8}+|%20)(?![a-z_-]{1,19}+\.?(?![\w.~+/=-]))([\w~+/=-][\w.~+/=-]{5,}+)",
     b"basic ": rb"basic (?=[a-z]*+[\d=])((?:[a-z0-9+/]{4}){2,}+(?:[a-z0-9+/]{2,3}=+)?)(?![\w-])",  # Basic …
     b"gin ": rb"gin (?<=login )[\w.@-]{1,128}+{space}password ([^\s\"\\]++)",  # .netrc: login ann password …
-    b"fied ": rb"fied (?<=identified )(?:with \w{1,40}+ )?by {quote}([^'\"\\\r\n]++)",  # IDENTIFIED BY '…'
+    b" / ": rb" / (?:(?<=admin / )|(?<=root / )|(?<=user / ))([a-z@]{3,20}+\d[^\s\"\\,.]{2,}+)",  # admin / …
+    b"fied ": rb"fied (?<=identified )(?:with \w{1,40}+ )?by \\{0,7}+'([^'\\\r\n]++)",  # IDENTIFIED BY '…'
 }
 HINTS = (*(_RULES.keys() - {b":", b"gin "}), b":5", b":6", b":*", b"echo ")
 _KEY_START = rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
@@ -28,11 +30,11 @@ _KEY_START = rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 
 def find(data: bytes, lowered: bytes) -> Findings:
     for needle, pattern in _RULES.items():
-        if needle[0] in lowered and (count := lowered.count(needle) if needle != b":" else 1):
-            yield from repeat(None, count // 8)
+        if needle[0] in lowered and (len(needle) == 1 or lowered.rfind(needle) >= 0):
+            yield from repeat(None, 0 if needle == b":" else lowered.count(needle) // 8)
             for match in compiled(pattern).finditer(lowered):
                 yield *match.span(match.lastindex or 0), REDACTED
-    for start in compiled(_KEY_START).finditer(data) if ord("V") in data else ():
+    for start in compiled(_KEY_START).finditer(data) if ord("V") in data and b"E KEY" in data else ():
         # A key whose end is missing is masked up to the next line of dashes, or to the end of the text.
         stop = len(data) if (dashes := data.find(b"-----", start.end())) < 0 else dashes
         end = compiled(rb"-++END [A-Z0-9 ]{0,40}+-----").match(data, stop, stop + 80)

@@ -24,10 +24,11 @@ _CERTAIN = (
 _CERTAIN_VARIABLE = rb"\w(?<!EOS|BOS|PAD)(?<!MASK)_(?:TOKEN|PW|PIN)$|[A-Z]_?(?<!BY|OM|LD)(?:PASS|PWD)$"
 _LIKELY = (
     rb"(?:(?<!page)(?<!page_)(?<!next)(?<!next_)token|credentials?|(?<![a-z])(?:auth|pass|pwd?|creds|psk)"
-    rb"|(?:require|store|key|bind)(?:pass|pw)|(?:api|access|secret|private) key"  # bindpw
-    rb"|[?&](?:key|sig|signature)|(?:amz|goog)_signature)$"  # ?sig
+    rb"|(?:require|store|key|bind|root|admin|user|db)(?:pass|pw)|masterauth"  # bindpw
+    rb"|(?:api|access|secret|private) key|[?&](?:key|sig|signature)|(?:amz|goog)_signature)$"  # ?sig
 )
-_POSSIBLE = rb"(?:[_.]key|_pat|salt|pepper|key_data|sess(?:ion)?id|(?<![a-z])sid|^key\d)$"  # app_key, key1
+# app_key, key1
+_POSSIBLE = rb"(?:[_.]key|_pat|salt|pepper|_seed|_iv|key_data|sess(?:ion)?id|(?<![a-z])sid|^key\d)$"
 _KEY_OF_A_THING = (  # cache_key
     rb"publi|(?:cache|idempotency|partition|sort|primary|foreign|row|object|s3|dedupe?|routing|hash|lookup"
     rb"|index|group|order|issue|project|file|storage|redis|request|unique|item|record|thread|task|run)_?key$"
@@ -45,7 +46,7 @@ _PLACEHOLDER = (  # ${KEY}, <key>, sk-..., your_key
 )
 _ENGLISH_ENDINGS = (
     b"password passwd passphrase passcode secret token authorization cookie credential cred auth pass pwd pw "
-    b"psk _pat _pin salt pepper mnemonic key key-data sid sessionid ?sig &sig signature"
+    b"psk _pat _pin _seed _iv salt pepper mnemonic key key-data sid sessionid ?sig &sig signature"
 ).split()
 _PASSWORD_IN_OTHER_LANGUAGES = (
     "passwort,kennwort,wachtwoord,mot de passe,contraseña,contrasena,senha,palavra-passe,hasło,haslo,heslo,"

@@ -29,7 +29,10 @@ _FIRST_PARTS = rb"(?:(?<=\\[nrt])|(?<=%..)|(?<![\w\\%]))(?:[\w~-]{2,24}+\.){1,2}
 _NEXT_LINE = rb"(?<=[\w+/]{60})(?:\r?\n|\\n)(?=[\w+/]++=*+(?:$|[\r\n\\\"]))"  # Of wrapped base64
 _FURTHER_PARTS = rb"(?:(?:[.:]|%%2[BF]|%s)[\w+/~-]{6,}+)*+=*+" % _NEXT_LINE  # .second.third=
 _HEX_OR_UUID = rb"(?i)(?<![0-9a-f])(?:[0-9a-f]{20,}+|[0-9a-f]{8}-[0-9a-f-]{27})"
-_HEX_KEY = rb"[A-Za-z][\w.-]{0,24}?(?:(?<=[_.g-z-])|(?<=^[A-Z]{2}))[0-9a-f]{32,}+(?:-\w++)?$"  # acme_0f3a…
+_HEX_KEY = (  # acme_0f3a…, ACME-0f3a…-9c1d…, 0f3a…-us4, and a UUID after a word such as `key`
+    rb"[A-Za-z][\w.-]{0,24}?(?:(?<=[_.g-z-])|(?<=^[A-Z]{2}))(?:[0-9a-f]{20,}+-)?[0-9a-f]{32,}+(?:-\w++)?$"
+    rb"|[0-9a-f]{32}-[a-z]{2}\d\d?$|(?:pat|key|token|secret)[_-](?:\w{1,8}+-)?[0-9a-f]{8}-[0-9a-f-]{27}$"
+)
 _KEY_PREFIX = (  # These keys are masked even as an id, and when they happen to look like words.
     rb"(?:gh[pousr]_|github_pat_|npm_|hf_|g?sk_|r8_|[rs]k_(?:live|test)_|ntn_|shpat_|whsec_|lsv2_.._|dapi|ABSK"
     rb"|(?:nvapi|tvly|tvly-dev|xai|pplx|api-key)-)(?<![aeiou]sk_)[^\W_]{20}|A[KS]IA[A-Z0-9]{16}|SG\.[\w-]{22}"
@@ -39,7 +42,7 @@ _ID_PREFIX = (  # call_…, sha512-…, an alphabet, and the start of an image, 
     rb"(?:chatcmpl|call|toolu|sha\d+)[_-]|abcdefg|ABCDEFG|^(?:cmpl|tooluse|proj|msg|resp|req|request|rs|fc|ws"
     rb"|run|step|thread|asst|file|vs|batch|gen|conv|item|event|evt|trace|span|task|job|user|usr|org|cus|acct"
     rb"|sub|ch|pi|in|price|order|doc|id|session|container|pod|build|cache|commit|tmp|md5|sha|docker)[_-]"
-    rb"|^(?:iVBORw0K|R0lGOD|UklGR|AAAA[BCE]|Qm\w{44}$|0x|0[0-7][0-9A-HJKMNP-TV-Z]{24}$)"
+    rb"|^(?:iVBORw0K|R0lGOD|UklGR|AAAA[BCE]|Qm\w{44}$|0x[0-9a-fA-F]++$|0[0-7][0-9A-HJKMNP-TV-Z]{24}$)"
 )
 _ID_LABEL = (  # "request_id": "…, sha256=…
     rb"(?:(?:\b|_)(?:u?u?ids?|sha\d*|md5|h1|etag|nonce|rev)|hash|digest|checksum|cursor|fingerprint|base64,|/d/"
@@ -64,6 +67,7 @@ def has_candidate(data: bytes) -> bool:
 
 def find(data: bytes, is_id: bool, find_decoded: Callable[[bytes, bool], Findings]) -> Findings:
     """Judge each run of 20 or more token characters. `find_decoded` searches what base64 hides."""
+    yield from _kubernetes_values(data)
     runs, end, skipped = data.translate(_TOKEN_BYTES_AS_X) + b" ", 0, 0
     while (start := runs.find(_SHORTEST_RUN, end)) >= 0:
         done, end = end, runs.find(b" ", start)
@@ -79,7 +83,7 @@ def find(data: bytes, is_id: bool, find_decoded: Callable[[bytes, bool], Finding
         if before.endswith(b".") and (first := compiled(_FIRST_PARTS).search(before)):
             start, before = start - len(first[0]), before[: first.start()]
         token, is_key = data[start:end], False
-        yield from repeat(None, 3)
+        yield from repeat(None, 5)
         if compiled(_KEY_PREFIX).search(token, 0, 64) or (b"eyJ" in token[:8] and b"." in token):  # Or a JWT
             is_key = True
         elif len(token) >= 20 and (text := _decoded_text(token)):
@@ -90,6 +94,13 @@ def find(data: bytes, is_id: bool, find_decoded: Callable[[bytes, bool], Finding
         elif not is_id and _is_random_key(token[:200]):
             is_key = not (_is_id_label(before) or compiled(_FILE_EXTENSION).match(data, end))
         yield (start, end, REDACTED) if is_key else None
+
+
+def _kubernetes_values(data: bytes) -> Findings:
+    """Yield the base64 values of a Kubernetes Secret, which may be short and have any name."""
+    if ord("S") in data and compiled(rb"Secret(?<=kind: Secret|nd\": \"Secret)\b").search(data):
+        for match in compiled(rb": \"?([A-Za-z0-9+/]{6,}+=*+)(?=[\"\r\n\\]|$)").finditer(data):
+            yield (*match.span(1), REDACTED) if len(match[1]) % 4 == 0 and _decoded_text(match[1]) else None
 
 
 def _is_random_key(token: bytes) -> bool:
