@@ -165,9 +165,26 @@ SETTINGS = [
     "<passwort>%s</passwort>",
     "mein Passwort ist %s",
     "mon mot de passe est %s",
+    "  41\tMAILPASS=x(%s",
+    "prod.env:9:ROOT_PASSWORD=x[%s",
+    "\x1b[1mpasswd\x1b[0m: \x1b[33m%s\x1b[0m",
+    "| client_secret | `%s` |",
+    "reports.internal:6432:sales:ann:%s",
+    "run(['psql', '--db-password', '%s'])",
+    "run(['mariadb', '-p%s'])",
+    "sqlcmd -U sa -P %s",
+    "htpasswd -b users ann %s",
+    "echo %s | sudo -S reboot",
+    "imap.login('ann', '%s')",
+    "connect(host, 'ann', 'abc%s')",
+    '{"name": "smtp-password", "version": 3, "value": "%s"}',
 ]
 
 HARMLESS = [
+    "MODEL_KEY=gpt-4o-mini OLDPWD=src TestHTTP2ConnectionPoolWithSSLv3 DXGI_FORMAT_R8G8B8A8_UNORM "
+    + "x" * 50,
+    f'{{"request_id": "{noise(28)}", "tool": "call_{noise(24)}", "integrity": "sha512-{noise(86)}=="}}',
+    base64.b64encode(b"Nothing to hide in this plain sentence.").decode(),
     'PRIMARY_KEY=customer_id_2\nSORT_KEY = "created_at_2024"\nMASK_TOKEN = "[MASK]"\nPASSWORD_MIN_LENGTH=8',
     "API_KEY_HEADER=X-Api-Key\nTOKEN_URL=https://example.com/v1\nAPI_KEY=os.environ['KEY']\nSECRET=load()",
     '{"cache_key": "e3b0c44298fc1c149afbf4c8996fb924", "order_key": "550e8400-e29b-41d4-a716-446655440000"}',

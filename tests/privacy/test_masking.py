@@ -109,6 +109,39 @@ def test_a_token_inside_an_address_is_masked(address):
     assert mask(f"https://{address}AA{noise(40)}") == f"https://{address}[REDACTED]"
 
 
+@pytest.mark.parametrize("prefix", ["", "acme_", "acme-live-", "v2."])
+def test_a_random_token_is_masked_whatever_its_prefix_unless_it_is_an_id(prefix):
+    for token in (prefix + noise(length) for length in range(28, 128)):
+        assert mask(f"try {token} next") == "try [REDACTED] next"
+        assert mask(token, is_id=True) == token
+
+
+def test_hex_is_a_key_only_after_a_prefix_that_is_no_ids():
+    digits = hashlib.sha256(b"a").hexdigest()
+    assert mask(f"acme_{digits} {digits} build-{digits}") == f"[REDACTED] {digits} build-{digits}"
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+def test_base64_that_decodes_to_a_secret_is_masked(encode):
+    encoded = encode(b"# The settings of the shop's database.\n" * 3 + b"password: swordfish\n").decode()
+    assert mask(f"file: {encoded.strip()}") == "file: [REDACTED]"
+
+
+def test_every_value_of_a_kubernetes_secret_is_masked():
+    manifest = "data:\n  owner: %s\nkind: Secret\ntype: Opaque"
+    assert mask(manifest % base64.b64encode(b"swordfish").decode()) == manifest % "[REDACTED]"
+
+
+@pytest.mark.parametrize("table", ["id,password\n1,%s\n2,%s", " password | id\n---+---\n %s | 1\n %s | 2"])
+def test_a_column_of_passwords_is_masked(table):
+    assert mask(table % ("swordfish", "marlin")) == table % ("[REDACTED]", "[REDACTED]")
+
+
+def test_a_model_named_in_the_environment_is_no_secret(monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "gpt-4o-mini")
+    assert Masker(environment_secrets()).mask("chat gpt-4o-mini") == "chat gpt-4o-mini"
+
+
 def test_a_basic_header_is_masked():
     login = base64.b64encode(b"admin:" + VALUE.encode()).decode()
     assert mask(f"sent Basic {login} to it") == "sent Basic [REDACTED] to it"

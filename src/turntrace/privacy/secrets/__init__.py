@@ -7,7 +7,7 @@ from turntrace.privacy.secrets.names import Secrecy, is_secret, key_secrecy
 
 __all__ = ["KnownSecrets", "Secrecy", "environment_secrets", "find", "is_secret", "key_secrecy", "may_hold"]
 
-_HINTS = any_of((b"/", b"\\", b"\x1b", b" -", b"--", b"login", *formats.HINTS, *names.ASCII_ENDINGS))
+_HINTS = any_of((b"/", b"\\", b"\x1b", b"login", b"nnect", *formats.HINTS, *names.ASCII_ENDINGS))
 # Lowers ASCII, and turns any other letter, but not punctuation or an emoji, into a slash.
 _FOLDED = bytes(ord("/") if 0xC3 <= byte < 0xF0 and byte != 0xE2 else byte for byte in range(256)).lower()
 

@@ -26,7 +26,7 @@ _ENV_VALUE = rb"[a-z]{4}(?: [a-z]{4}){3}\b|(?:[^\s\"'\\]++|['\"](?=\w)|\\(?![nrt
 _COOKIES = rb"(?:[^\r\n\"'\\]++|(?<==)\"[^\"\s]*+\")++"  # a=1; b="2"
 _SCHEME = rb"(?i:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm) +"
 _OTHER_SCHEME = rb"|[A-Za-z][A-Za-z-]{1,30}+ (?=[\w+/=:.~-]{12})(?![a-z]++\b(?!:))"  # Authorization: SSWS …
-_BRACKET_IN_PASSWORD = rb"(?=.*[\d!@#%])[^\W_]*+[(\[][^.'\"]*+(?<![)\],:(\[])$"  # Tr0ub(4dor
+_BRACKET_IN_PASSWORD = rb"(?=.*[\d!@#%]|.*\([^\W_]{8,}$)[^\W_]*+[(\[][^.'\"]*+(?<![)\],:(\[])$"  # Tr0u(b4
 _CODE = (  # load(), settings.key, Optional<T>, None
     rb"\$[{(]|[({\[]|[&*!]?[A-Za-z_][\w.:?]*[(\[]|<[a-zA-Z_-]+(?:$|>)|#$|\*\(|[A-Z]\w*<[A-Za-z]+[>,<]"
     rb"|[&*]?[a-zA-Z_]+(?:\??\.[a-zA-Z_]\w*)+[)}\]!:,]*$|(?i:none|null|nil|undefined|true|false|yes|no|bearer"

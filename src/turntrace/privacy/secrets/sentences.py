@@ -9,14 +9,13 @@ from turntrace.privacy.secrets.names import Secrecy, is_secret, secrecy_of
 from turntrace.privacy.secrets.tokens import looks_random
 
 # `key`, `token`, `password`, `secret`… Each begins with a literal, which `re` skips to quickly.
-_ENDINGS = (
-    rb"k(?:ey|(?<=tok)en) p(?:ass(?:word|wd|phrase|wort|e)?+|wd?+) cre(?:(?<=secre)t|dential|d)".split()
-)
+_ENDINGS = (rb"k(?:ey|(?<=tok)en)", rb"p(?:ass(?:word|wd|phrase|wort|e)?+|wd?+)", rb"cre(?:t|dential|d)")
 _REVERSED_NAME = rb"(?i:yek (?=ipa|ssecca|terces|etavirp))?[\w.-]*+"
 _SURE_LINK = (  # What stands between a name and a value that is surely its own
     rb"{quote}?,?{space}?(?:{quote}?(?!name|key)\w{1,20}+{quote}?: ?[^\s,{}]{1,80}+,?{space}){0,3}?"
     rb"{quote}?(?<!\w\w)(?:parameter)?value{quote}? ?[:=] ?"  # "API_KEY", "type": "text", "value": …
     rb"|(?:{quote}[\])])? (?:\|\||\?\?|or) (?={quote})"  # env.API_KEY || "…"
+    rb"|{quote} \{(?:{space}type *+= \w++)?{space}default *+= (?={quote})"  # variable "password" { default =
     rb"|(?<=password) (?=\\{0,7}+'[^\s']++')"  # CREATE USER app PASSWORD '…'
     rb"| \?= ?|><!\[cdata\[|: [|>][+-]?{space}"  # Make, XML, and a block in YAML
     rb"|{quote}:\\{0,8}+[\r\nnr]{space}(?={quote})"  # JSON with the value on the next line

@@ -39,9 +39,9 @@ _KEY_PREFIX = (  # These keys are masked even as an id, and when they happen to 
     rb"|(?:glpat-|pypi-A|AIza|ya29\.|GOCSPX-|xox.-|xapp-|[sp]k-(?:lf|ant|proj|or)-|\d{8}:AA)[\w-]{18}"
 )
 _ID_PREFIX = (  # call_…, sha512-…, an alphabet, and the start of an image, a public SSH key or a ULID
-    rb"(?:chatcmpl|call|toolu|sha\d+)[_-]|abcdefg|ABCDEFG|^(?:cmpl|tooluse|proj|msg|resp|req|request|rs|fc|ws"
+    rb"(?:chatcmpl|call|toolu|sha\d+)[_-]|^fc_|abcdefg|ABCDEFG|^(?:cmpl|tooluse|proj|msg|resp|req|request|rs"
     rb"|run|step|thread|asst|file|vs|batch|gen|conv|item|event|evt|trace|span|task|job|user|usr|org|cus|acct"
-    rb"|sub|ch|pi|in|price|order|doc|id|session|container|pod|build|cache|commit|tmp|md5|sha|docker)[_-]"
+    rb"|sub|ch|pi|in|price|order|doc|id|session|container|pod|build|cache|commit|tmp|md5|sha|docker|ws)[_-]"
     rb"|^(?:iVBORw0K|R0lGOD|UklGR|AAAA[BCE]|Qm\w{44}$|0x[0-9a-fA-F]++$|0[0-7][0-9A-HJKMNP-TV-Z]{24}$)"
 )
 _ID_LABEL = (  # "request_id": "…, sha256=…
@@ -104,11 +104,11 @@ def _kubernetes_values(data: bytes) -> Findings:
 
 
 def _is_random_key(token: bytes) -> bool:
-    if len(token) < 20 or compiled(_ID_PREFIX).search(token, 0, 32):
+    if len(token) < 20 or len(set(token)) < 8 or compiled(_ID_PREFIX).search(token, 0, 32):
         return False
     rest = compiled(_HEX_OR_UUID).sub(b"", token)
     longest = max(compiled(rb"[^\W_]++").findall(rest), key=len, default=b"")
-    is_long = len(rest) >= 20 and len(longest) >= (12 if rest.isupper() or rest.islower() else 6)
+    is_long = len(rest) >= 20 and len(longest) >= (10 if rest.isupper() or rest.islower() else 6)
     is_random = is_long and looks_random(longest if len(longest) >= 20 else rest)
     return is_random or compiled(_HEX_KEY).match(token) is not None
 
