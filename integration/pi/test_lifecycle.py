@@ -4,9 +4,11 @@ import pytest
 
 from integration.pi import programs
 from integration.pi.hosts import Host
+from integration.pi.snapshot import check, new_snapshot
 from integration.pi.story import Story
 from integration.pi.trees import events, handed_out, tokens, tree
 from tests.support import OtlpReceiver, ScriptedModel
+from tests.support.snapshots import PINNED
 
 WAYS = [f"{program} bridge" for program in programs.chosen()] + [
     f"{each} client" for each in programs.sdk_pis()
@@ -52,6 +54,15 @@ TREES = {
     "fork": ["run", CHAT],
     "shutdown": ["run incomplete", "  chat m1 incomplete"],
 }
+
+
+if PINNED:
+
+    def test_snapshot(story):
+        snapshot = new_snapshot(story.host)
+        for step in [*TREES, "tool usage", "abort in a tool", "new session"]:
+            snapshot.add(step, story.roots(step))
+        check(snapshot, f"{story.host.name}-{story.way}")
 
 
 @pytest.mark.parametrize("step", TREES)

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 from tests.support import Langfuse, Launcher, OtlpReceiver
 from tests.support.environment import model_env
+from tests.support.snapshots import spans_in
 
 from .scenarios import RECONFIGURING
 
@@ -59,6 +60,7 @@ class Launch:
             program = ["-m", "tests.contract.play", json.dumps(plan)]
             self.process = launch(program, self.otlp, self.langfuse, how=how, env=env, timeout=280)
         self.results = json.loads(Path(plan["results"]).read_text())
+        self.stored = spans_in(*launch.directory.glob("traces-v1/*.otlp"))
         self.raw = {
             "otlp": self.otlp.raw,
             "langfuse": self.langfuse.raw,

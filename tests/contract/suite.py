@@ -2,7 +2,9 @@
 
 import pytest
 
-from . import every_trace, privacy, shapes
+from tests.support.snapshots import PINNED
+
+from . import every_trace, privacy, shapes, snapshot
 from .launches import Launches, Played
 from .scenarios import SCENARIOS
 
@@ -15,17 +17,21 @@ def contract(sdk):
         @pytest.fixture(scope="class")
         @staticmethod
         def launches(request, tmp_path_factory):
-            selected = {
-                item.callspec.params["played"]
-                for item in request.session.items
-                if getattr(item, "cls", None) is request.cls and hasattr(item, "callspec")
-            }
+            tests = [item for item in request.session.items if getattr(item, "cls", None) is request.cls]
+            selected = {item.callspec.params["played"] for item in tests if hasattr(item, "callspec")}
+            if any(item.name == "test_snapshot" for item in tests):
+                selected |= {*snapshot.scenarios_among(playable)}
             scenarios = [name for name in playable if name in selected]
             return Launches(sdk, scenarios, tmp_path_factory.mktemp("contract"))
 
         @pytest.fixture
         def played(self, request, launches):
             return Played(request.param, launches)
+
+        if PINNED:
+
+            def test_snapshot(self, launches):
+                snapshot.check(launches, snapshot.scenarios_among(playable))
 
     for module in (shapes, every_trace, privacy):
         for name, check in vars(module).items():

@@ -21,7 +21,7 @@ MAX_VALUE_CHARS = 120
 
 _ROOT = Path(__file__).parents[2]
 _VARYING_KEYS = re.compile(
-    r".*(time_to_first_\w+|completion_start_time|duration\w*|\.port|sdk\.version|stacktrace)"
+    r".*(time_to_first_\w+|completion_start_time|duration\w*|\.port|sdk\.version|stacktrace|delay_ms)"
     r"|resource (process|host|os|service\.instance)\..*"
 )
 _RANDOM_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{16,32}(?![0-9a-f])"
@@ -94,6 +94,8 @@ class Snapshot:
             fields |= {f"event {number} {key}": value for key, value in event.attributes.items()}
         if "turntrace.prompt_number" in fields and "session.id" not in fields:
             fields["turntrace.prompt_number"] = "counts the process's prompts"
+        if "session.id" in fields and fields.get("gen_ai.conversation.id") == fields["session.id"]:
+            fields["gen_ai.conversation.id"] = "as session.id"
         usage = {key: fields.pop(key) for key in sorted(fields) if _USAGE_KEYS.fullmatch(key)}
         return self._texts(fields) | ({"usage": self._usage_text(usage)} if usage else {})
 
