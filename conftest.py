@@ -60,13 +60,13 @@ def _isolation(request, tmp_path_factory):
 def _stop_tracing():
     if "turntrace.pipeline.worker" in sys.modules:
         sys.modules["turntrace.pipeline.worker"].worker.drain()
-    if "turntrace.state" in sys.modules:
+    if "turntrace.util.state" in sys.modules:
         importlib.import_module("turntrace").uninstrument()
-    if "turntrace.export.threads" in sys.modules:
+    if "turntrace.destinations.delivery.threads" in sys.modules:
         # Else a sender whose backend has closed would go on retrying during later tests.
-        sys.modules["turntrace.export.threads"].pool.retire_senders()
-    if "turntrace.diagnostics" in sys.modules:
-        sys.modules["turntrace.diagnostics"]._said.clear()
+        sys.modules["turntrace.destinations.delivery.threads"].pool.retire_senders()
+    if "turntrace.util.diagnostics" in sys.modules:
+        sys.modules["turntrace.util.diagnostics"]._said.clear()
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ time.sleep(600 * awaits_signal)
 """
 DRAIN = """
 import sys
-from turntrace.export.maintenance import drain
+from turntrace.destinations.delivery.maintenance import drain
 from turntrace.settings.load import load_settings
 sys.exit(not drain(load_settings({}))["otlp"].ok)
 """

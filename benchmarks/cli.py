@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from turntrace.export.local import LocalDestination, files
-from turntrace.finished import FinishedSpan
+from turntrace.destinations.local import LocalDestination, files
+from turntrace.model.finished import FinishedSpan
 from turntrace.settings.model import DestinationSettings, Settings
 
 SIZES = (100_000, 1_000_000)

@@ -13,11 +13,11 @@ from pathlib import Path
 from examples.scripted_model import ScriptedModel
 from examples.scripted_model.loopback import LoopbackServer
 from tests.support import Launcher
-from turntrace.export import maintenance, spool
-from turntrace.export.encoding import encode_spans
-from turntrace.export.opening import open_destination
-from turntrace.export.senders import folders_of
-from turntrace.finished import FinishedSpan
+from turntrace.destinations.delivery import maintenance, spool
+from turntrace.destinations.delivery.senders import folders_of
+from turntrace.destinations.registry import open_destination
+from turntrace.model.finished import FinishedSpan
+from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import load_settings
 
 # A turn is a model call with 10 KB of new content, and nine more spans.

@@ -15,9 +15,9 @@ from pathlib import Path
 from time import process_time
 
 from turntrace import wire
-from turntrace.calls import Reply
-from turntrace.finished import FinishedSpan
-from turntrace.messages import Message, Text
+from turntrace.model.calls import Reply
+from turntrace.model.finished import FinishedSpan
+from turntrace.model.messages import Message, Text
 from turntrace.privacy.gate import Gate
 from turntrace.privacy.masking import Masker
 from turntrace.records import Generation, Identity

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from turntrace.agents.pi.launch import BRIDGE
+from turntrace.pi.launch import BRIDGE
 
 HOST = Path(__file__).with_name("pi_bridge_host.mjs")
 PROMPTS = 200

@@ -15,9 +15,9 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
-from turntrace.export.local.store import Store
-from turntrace.view.tree import ordered
-from turntrace.view.waterfall import Waterfall
+from turntrace.render.waterfall import Waterfall
+from turntrace.store.reader import Store
+from turntrace.store.tree import ordered
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "examples"))

@@ -11,9 +11,9 @@ from socketserver import TCPServer
 import pytest
 import trustme
 
-from tests.export.destinations import destination_for, flush, span
+from tests.destinations.destinations import destination_for, flush, span
 from tests.support import OtlpReceiver
-from turntrace.export.threads import pool
+from turntrace.destinations.delivery.threads import pool
 
 WATCHED = """
 import os, urllib.request

@@ -11,8 +11,8 @@ from tests.cli.conftest import cli  # noqa: F401
 from tests.cli.stored import hex_id, span, store, trip
 from tests.support import Langfuse
 from turntrace.cli import query
-from turntrace.export.client import request
-from turntrace.export.encoding import encode_spans
+from turntrace.destinations.delivery.client import request
+from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import load_settings
 
 # ruff: noqa: F811

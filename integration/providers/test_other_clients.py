@@ -17,7 +17,7 @@ from tests.transports.checks import assert_whole, generations, outcome, the_call
 from tests.transports.clients import drained, result
 from tests.transports.server import HANG_UP, STALL, Answer, plain, refusal, streamed
 from tests.wire.samples import ANTHROPIC, CHAT, GEMINI, OLLAMA, SSE
-from turntrace.tracing import lifecycle
+from turntrace.recording import lifecycle
 
 both_forms = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 STREAMING = ANTHROPIC.request | {"stream": True}

@@ -8,24 +8,24 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from turntrace.api import context, flush, record_usage, score, status, trace_id
-    from turntrace.capturing import capture
+    from turntrace.api.capture import capture
+    from turntrace.api.functions import context, flush, record_usage, score, status, trace_id
+    from turntrace.api.notebook import show
     from turntrace.instrumentor import TurntraceInstrumentor
-    from turntrace.notebook import show
-    from turntrace.startup import instrument, uninstrument
+    from turntrace.startup.control import instrument, uninstrument
 
 _HOMES = {
     "TurntraceInstrumentor": "instrumentor",
-    "capture": "capturing",
-    "context": "api",
-    "flush": "api",
-    "instrument": "startup",
-    "record_usage": "api",
-    "score": "api",
-    "show": "notebook",
-    "status": "api",
-    "trace_id": "api",
-    "uninstrument": "startup",
+    "capture": "api.capture",
+    "context": "api.context",
+    "flush": "api.functions",
+    "instrument": "startup.control",
+    "record_usage": "api.functions",
+    "score": "api.functions",
+    "show": "api.notebook",
+    "status": "api.functions",
+    "trace_id": "api.functions",
+    "uninstrument": "startup.control",
 }
 
 __all__ = [

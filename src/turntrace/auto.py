@@ -1,5 +1,5 @@
 """Importing this module starts tracing, for use in a `sitecustomize.py`."""
 
-from turntrace.startup import instrument
+from turntrace.startup.control import instrument
 
 instrument()

@@ -7,8 +7,8 @@ from typing import Any
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 from opentelemetry.instrumentation.version import __version__
 
-from turntrace import startup
 from turntrace.settings.switch import LAUNCHED
+from turntrace.startup import control
 
 
 class TurntraceInstrumentor(BaseInstrumentor):
@@ -20,17 +20,17 @@ class TurntraceInstrumentor(BaseInstrumentor):
     # The base class keeps a flag of its own and refuses a second call, which has to apply its settings.
     @property
     def is_instrumented_by_opentelemetry(self) -> bool:
-        return startup.is_started()
+        return control.is_started()
 
     def instrument(self, **kwargs: Any) -> None:
         by_launcher = [kwargs.pop(name, False) for name in ("skip_dep_check", "raise_exception_on_conflict")]
         # Before 0.63 the launcher takes itself off the path of child processes.
         if any(by_launcher) and __version__.startswith(("0.5", "0.60", "0.61", "0.62")):
             os.environ.setdefault(LAUNCHED, "true")
-        startup.instrument(**kwargs)
+        control.instrument(**kwargs)
 
     def uninstrument(self, **kwargs: Any) -> None:
         self._uninstrument()
 
     def _uninstrument(self, **kwargs: Any) -> None:
-        startup.uninstrument()
+        control.uninstrument()

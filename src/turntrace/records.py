@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from turntrace.blocks import BlockVariable
-from turntrace.calls import AttributeValue, Reply, Request
-from turntrace.clock import now_ns, wall_offset_ns
+from turntrace.model.blocks import BlockVariable
+from turntrace.model.calls import AttributeValue, Reply, Request
+from turntrace.util.clock import now_ns, wall_offset_ns
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
 Purpose = Literal["compaction", "branch_summary", "title", "tool", "documents"]

@@ -3,11 +3,11 @@ from datetime import datetime
 
 import pytest
 
-from turntrace import diagnostics
 from turntrace.accounting import Accountant
-from turntrace.calls import Reply, Request, Usage
+from turntrace.model.calls import Reply, Request, Usage
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
+from turntrace.util import diagnostics
 
 
 class Books:

@@ -11,7 +11,7 @@ PROGRAM = """
 import sys
 from pathlib import Path
 from turntrace.accounting import Accountant
-from turntrace.calls import Reply, Usage
+from turntrace.model.calls import Reply, Usage
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from turntrace.calls import Iteration, Usage
+from turntrace.model.calls import Iteration, Usage
 
 SONNET = "claude-sonnet-4-5-20250929"
 PLAIN = {"input": 1000, "output": 100}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turntrace.accounting import catalog, costs
-from turntrace.calls import Usage as Buckets
+from turntrace.model.calls import Usage as Buckets
 
 counts = st.integers(0, 300_000)
 MODELS = ["gpt-5.4", "gpt-audio", "claude-sonnet-4-5", "gemini-2.5-flash", "gemini-3-pro-image-preview"]

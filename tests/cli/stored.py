@@ -4,8 +4,8 @@ import itertools
 import json
 import time
 
-from turntrace.export.local import LocalDestination
-from turntrace.finished import FinishedSpan
+from turntrace.destinations.local import LocalDestination
+from turntrace.model.finished import FinishedSpan
 from turntrace.settings.load import load_settings
 
 _ids = itertools.count(1)

@@ -15,11 +15,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.support import Langfuse, OtlpReceiver
+from turntrace.checks import langfuse_check
 from turntrace.cli import installed
-from turntrace.export.encoding import encode_spans
-from turntrace.export.senders import folders_of
-from turntrace.export.spool import batch_name
-from turntrace.probing import langfuse_check
+from turntrace.destinations.delivery.senders import folders_of
+from turntrace.destinations.delivery.spool import batch_name
+from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import load_settings
 
 from .stored import trip

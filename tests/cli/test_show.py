@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from turntrace.cli.moments import Moment
-from turntrace.view.text import compact, duration, money, new_console
-from turntrace.view.trace import draw
-from turntrace.view.tree import ordered
+from turntrace.cli.time_option import Moment
+from turntrace.render.text import compact, duration, money, new_console
+from turntrace.render.trace import draw
+from turntrace.store.tree import ordered
 
 from .stored import hex_id, said, span, store, trip
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from turntrace.export.encoding import decode_spans
-from turntrace.export.local import files
+from turntrace.otlp.encoding import decode_spans
+from turntrace.store import files
 
 from .stored import hex_id, store, trip
 

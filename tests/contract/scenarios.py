@@ -328,7 +328,7 @@ async def target_moved(stage):
     """The adapter is pointed at a name that is not there, which is what it meets when an SDK renames one."""
     from msgspec.structs import replace
 
-    from turntrace.registry import AGENTS
+    from turntrace.settings.adapters import AGENTS
 
     turntrace.uninstrument()
     module = importlib.import_module(f"turntrace.{AGENTS[os.environ['CONTRACT_ADAPTER']][0]}")

@@ -5,9 +5,9 @@ import time
 import pytest
 
 from tests.core.helpers import inside
-from turntrace.calls import Reply, Request
-from turntrace.clock import now_ns
+from turntrace.model.calls import Reply, Request
 from turntrace.records import Generation, Run
+from turntrace.util.clock import now_ns
 
 HOUR_NS = 3600 * 10**9
 

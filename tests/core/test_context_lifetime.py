@@ -15,7 +15,7 @@ import pytest
 
 import turntrace
 from tests.core.helpers import inside, values
-from turntrace.blocks import MAX_INHERITED_BLOCKS
+from turntrace.model.blocks import MAX_INHERITED_BLOCKS
 from turntrace.records import CONTEXT, Run
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 import turntrace
-from turntrace.diagnostics import guard, suppress
+from turntrace.util.diagnostics import guard, suppress
 
 
 class JobTimeoutError(OSError):

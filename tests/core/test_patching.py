@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from tests.core.helpers import outcomes, tree, values
 from turntrace.adapter import Patch, current, follow
 from turntrace.patching.following import Following
+from turntrace.recording.spans import start
 from turntrace.records import Run, Tool
-from turntrace.tracing.spans import start
 
 SDK = """
     import asyncio, contextlib

@@ -49,14 +49,14 @@ def test_each_switch_turns_everything_off(launch, name, value):
 @pytest.mark.parametrize("how", ["instrument", "enabled"])
 def test_starting_imports_no_sdk_and_starts_no_thread(launch, otlp, how):
     seen = json.loads(launch(WHAT_RUNS, otlp, how=how).stdout)
-    assert "turntrace.startup" in seen["modules"]
+    assert "turntrace.startup.control" in seen["modules"]
     heavy = {"openai", "httpx", "httpx2", "urllib3", "requests", "msgspec", "google.protobuf", "pydantic"}
     assert heavy.isdisjoint(seen["modules"])
     assert seen["threads"] == 1
 
 
 def test_when_not_asked_for_nothing_is_imported(launch):
-    assert "turntrace.startup" not in json.loads(launch(WHAT_RUNS, how="untraced").stdout)["modules"]
+    assert "turntrace.startup.control" not in json.loads(launch(WHAT_RUNS, how="untraced").stdout)["modules"]
 
 
 def test_the_user_s_sitecustomize_still_runs(launch, tmp_path):

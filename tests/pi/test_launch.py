@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from turntrace.agents.pi import launch, omp_export, predecessors
+from turntrace.pi import launch, omp_export, other_extensions
 from turntrace.settings.load import resolve
 from turntrace.settings.sources import Sources
 
@@ -158,5 +158,5 @@ def test_an_old_extension_is_named_with_its_removal(program, file, content, cure
     path = tmp_path / Path(file).expanduser()
     path.parent.mkdir(parents=True)
     path.write_text("\ufeff" + json.dumps({"packages": content, "other": "npm:pi-langfuse-theme"}))
-    [line] = predecessors.advice(program, tmp_path)
+    [line] = other_extensions.advice(program, tmp_path)
     assert cure in line

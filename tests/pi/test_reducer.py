@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import turntrace
 from tests.pi.events import BASE_MS, USAGE, assistant, bare, feed, prompt, streamed, tool, user
-from turntrace.agents.pi.reducer import Reducer
+from turntrace.pi.reducer import Reducer
 from turntrace.pipeline.worker import worker
-from turntrace.tracing import runtime
+from turntrace.recording import runtime
 
 START = bare("session_start", id="s1", prompts=0, model={"id": "m1", "provider": "acme"})
 OPENING = [START, bare("before_agent_start"), bare("agent_start"), user("Go", 0)]

@@ -1,4 +1,4 @@
-from turntrace.agents.pi.sessions import count_prompts, messages_in, read_entries
+from turntrace.pi.sessions import count_prompts, messages_in, read_entries
 
 
 def entry(role, written_ms, stored_second, **fields):

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from turntrace.calls import Reply, Request
-from turntrace.finished import FinishedSpan
-from turntrace.messages import Prompt
+from turntrace.model.calls import Reply, Request
+from turntrace.model.finished import FinishedSpan
+from turntrace.model.messages import Prompt
 from turntrace.privacy import snapshot
 from turntrace.privacy.gate import Gate
 from turntrace.records import Generation, Identity, Trace

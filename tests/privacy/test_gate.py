@@ -9,8 +9,8 @@ import pytest
 
 import turntrace
 from tests.privacy.samples import HARMLESS, TOKENS
-from turntrace.finished import FinishedSpan
-from turntrace.messages import Message, Text
+from turntrace.model.finished import FinishedSpan
+from turntrace.model.messages import Message, Text
 from turntrace.privacy import source
 from turntrace.privacy.masking import Masker
 from turntrace.records import Identity, Run

@@ -18,10 +18,10 @@ from tests.contract.launches import SpoolWatcher
 from tests.contract.markers import EVERYTHING, PRESETS
 from tests.privacy.samples import TOKENS, noise
 from tests.support import OtlpReceiver, Reply, ToolCall
+from turntrace.recording import spans
+from turntrace.recording.activation import CURRENT
+from turntrace.recording.logs import log_event
 from turntrace.records import Run, Scope, Tool
-from turntrace.tracing import spans
-from turntrace.tracing.activation import CURRENT
-from turntrace.tracing.logs import log_event
 
 NEEDS = {
     **{name: {"inputs"} for name in ("prompt", "laterprompt")},

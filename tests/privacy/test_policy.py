@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from turntrace.finished import FinishedEvent, FinishedLog, Score
-from turntrace.messages import Message, Summary, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.finished import FinishedEvent, FinishedLog, Score
+from turntrace.model.messages import Message, Summary, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Event, Identity, Run, Step, Tool
 from turntrace.settings.model import PRESETS
 

@@ -11,8 +11,17 @@ from hypothesis import strategies as st
 from msgspec import Raw
 
 from tests.privacy.samples import TOKENS, noise
-from turntrace.calls import Reply, Request
-from turntrace.messages import Media, Message, Prompt, Text, Thinking, ToolCall, ToolDefinition, ToolResult
+from turntrace.model.calls import Reply, Request
+from turntrace.model.messages import (
+    Media,
+    Message,
+    Prompt,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+)
 from turntrace.privacy import history
 from turntrace.records import Generation, Run, Tool
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from turntrace.cli.trusting import trust
+from turntrace.cli.trust import trust
 from turntrace.settings.model import PRESETS
 from turntrace.settings.sources import Sources
 

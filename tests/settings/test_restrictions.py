@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.settings.test_policy import CONVERSATIONS, EVERYWHERE, FULL, NOTHING, PROMPTS
-from turntrace.cli.trusting import trust
+from turntrace.cli.trust import trust
 from turntrace.settings.model import CONTENT_KINDS, PRESETS
 
 OPEN = EVERYWHERE | {"TURNTRACE_PRIVACY": "full-debug", "TURNTRACE_ENABLED": "true"}

@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 
 from turntrace import wire
-from turntrace.calls import Usage
+from turntrace.model.calls import Usage
 
 WORDS = ("Grüß ", 'dich, "usage": {}\n')
 ANSWER, THOUGHT, ARGUMENTS = "".join(WORDS), "Hmm.", {"city": "Oslo"}

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.wire.samples import ANTHROPIC, CHAT, CONVERSE, GEMINI, OLLAMA, RESPONSES, encoded, frame, sse
-from turntrace.calls import RequestedTool
-from turntrace.messages import Message, Text, Thinking
+from turntrace.model.calls import RequestedTool
+from turntrace.model.messages import Message, Text, Thinking
 
 FAILED = {"status": "failed", "error": {"code": "busy", "message": "Later."}}
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.wire.samples import encoded
 from turntrace import wire
-from turntrace.agents.pi.replies import reply_with
 from turntrace.agents.reading import usage_of
+from turntrace.pi.replies import reply_with
 
 # Where each format puts its counts, and its names for the input, the output and the total.
 FORMATS = {

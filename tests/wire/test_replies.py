@@ -12,8 +12,8 @@ from msgspec.structs import asdict, replace
 
 from tests.wire.samples import ANSWER, ARGUMENTS, CHAT, FRAMES, JSON, SAMPLES, SSE, THOUGHT, encoded
 from turntrace import wire
-from turntrace.calls import RequestedTool
-from turntrace.messages import Text, Thinking, ToolCall
+from turntrace.model.calls import RequestedTool
+from turntrace.model.messages import Text, Thinking, ToolCall
 
 every_format = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
 ODD_VALUES = [None, True, -1, 1.5, 10**30, float("nan"), "", "odd \ud83d", [], [None], [[1]], {}, {"a": 1}]

@@ -10,7 +10,16 @@ from hypothesis import strategies as st
 
 from tests.wire.test_replies import ODD_VALUES, places, with_value
 from turntrace import wire
-from turntrace.messages import Media, Message, Summary, Text, Thinking, ToolCall, ToolDefinition, ToolResult
+from turntrace.model.messages import (
+    Media,
+    Message,
+    Summary,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+)
 from turntrace.wire.routes import api_for
 
 SCHEMA, PNG = {"type": "object"}, "data:image/png;base64,AA+/"

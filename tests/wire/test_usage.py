@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.wire.samples import ANTHROPIC, CHAT, GEMINI, RESPONSES, encoded
 from turntrace import wire
-from turntrace.calls import Iteration, Usage
+from turntrace.model.calls import Iteration, Usage
 
 counts = st.integers(0, 1000)
 

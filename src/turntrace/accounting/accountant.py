@@ -8,11 +8,11 @@ from msgspec.json import encode
 from turntrace.accounting.costs import Cost, reported
 from turntrace.accounting.pricing import Pricer
 from turntrace.accounting.providers import provider_name
-from turntrace.calls import Iteration, Reply, Request, Usage
-from turntrace.diagnostics import guard
-from turntrace.finished import Attributes
+from turntrace.model.calls import Iteration, Reply, Request, Usage
+from turntrace.model.finished import Attributes
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
+from turntrace.util.diagnostics import guard
 
 _FURTHER_BUCKETS = ("input_cached_tokens", "input_cache_creation", "advisor", "server_tools", "other")
 

@@ -10,7 +10,7 @@ import msgspec
 
 from turntrace import __version__
 from turntrace.accounting.tariffs import Tariff
-from turntrace.diagnostics import suppress
+from turntrace.util.diagnostics import suppress
 
 _MOST_ENTRIES = 256
 _MOST_BYTES = 1_000_000

@@ -5,7 +5,7 @@ from math import inf, isclose
 from msgspec import Struct
 
 from turntrace.accounting.tariffs import Rates
-from turntrace.calls import Reply, Usage
+from turntrace.model.calls import Reply, Usage
 
 _BUCKETS = ("input", "cache_read", "cache_write", "output")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from turntrace.accounting.price_fields import BadField, is_entry, read_entry, states_the_unit
 from turntrace.accounting.tariffs import Tariff
-from turntrace.diagnostics import warn_once
+from turntrace.util.diagnostics import warn_once
 
 _MOST_BYTES = 5_000_000
 _MOST_COMPLAINTS = 5

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from turntrace.accounting import providers
 from turntrace.accounting.costs import Cost, Unpriced, add_fees, add_tokens, rates_for
 from turntrace.accounting.tariffs import STANDARD, Rates, Tariff
-from turntrace.calls import Iteration, Reply, Request, Usage
-from turntrace.clock import wall_offset_ns
+from turntrace.model.calls import Iteration, Reply, Request, Usage
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
+from turntrace.util.clock import wall_offset_ns
 
 if TYPE_CHECKING:
     from turntrace.accounting.cache import ListPrices

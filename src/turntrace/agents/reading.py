@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from turntrace.calls import Reply, Usage, possible_usage
-from turntrace.clock import now_ns
+from turntrace.model.calls import Reply, Usage, possible_usage
 from turntrace.records import Generation
+from turntrace.util.clock import now_ns
 
 
 def field(value: Any, name: str) -> Any:

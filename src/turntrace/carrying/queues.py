@@ -8,8 +8,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from turntrace.adapter import Wrap, guard
-from turntrace.blocks import task_or_thread
 from turntrace.carrying.takers import NO_SENDER, Sender, Taker, begin_taking, sender_here
+from turntrace.model.blocks import task_or_thread
 from turntrace.records import CONTEXT
 
 # For each queue that holds a labelled item, by the id of each item. One object may be queued many times.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turntrace.blocks import Block, Entries, Entry, task_or_thread
+from turntrace.model.blocks import Block, Entries, Entry, task_or_thread
+from turntrace.recording.activation import CURRENT, current
 from turntrace.records import CONTEXT, Identity
-from turntrace.tracing.activation import CURRENT, current
 
 _NOBODY = Identity()
 _LABELS = [name for name in Identity.__struct_fields__ if name not in ("privacy", "enabled")]

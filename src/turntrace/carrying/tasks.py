@@ -7,8 +7,8 @@ from typing import Any
 
 from turntrace.adapter import Wrap
 from turntrace.carrying.queues import waits_for_item
-from turntrace.diagnostics import suppress
 from turntrace.records import CONTEXT
+from turntrace.util.diagnostics import suppress
 
 
 def _refresh(given: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from turntrace import __version__
-from turntrace.cli.moments import Moment
+from turntrace.cli.time_option import Moment
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _whole = click.option("--all", "whole", is_flag=True, help="Leave out no span and cut no message.")
@@ -57,9 +57,9 @@ def turntrace(context: click.Context) -> None:
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: tuple[str, ...]) -> int:
     """Run a Python program, pi or omp, traced."""
-    from turntrace.cli import running
+    from turntrace.cli import run
 
-    return running.run(list(command))
+    return run.run(list(command))
 
 
 @turntrace.command()
@@ -129,8 +129,8 @@ def status(as_json: bool) -> None:
 @_timeout(20)
 def test(timeout: float) -> int:
     """Send a small trace to each destination."""
+    from turntrace.checks.trial import probe
     from turntrace.cli.output import waiting
-    from turntrace.probing.trial import probe
 
     with waiting("Sending a test trace"):
         results = probe(timeout)
@@ -145,9 +145,9 @@ def test(timeout: float) -> int:
 @click.option("--discard", metavar="ID", help="Delete stranded data.")
 def flush(**options: Any) -> int:
     """Send what is waiting in the spool."""
-    from turntrace.cli import flushing
+    from turntrace.cli import flush
 
-    return flushing.flush(**options)
+    return flush.flush(**options)
 
 
 @turntrace.command()
@@ -194,9 +194,9 @@ def setup(program: str | None, project: bool, remove: bool, **options: Any) -> N
 @click.option("--revoke", is_flag=True, help="Stop trusting it.")
 def trust(revoke: bool) -> None:
     """Let this project's turntrace.toml count."""
-    from turntrace.cli import trusting
+    from turntrace.cli import trust
 
-    trusting.trust(revoke)
+    trust.trust(revoke)
 
 
 @turntrace.command()

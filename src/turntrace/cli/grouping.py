@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from turntrace.export.local.index import Row
-from turntrace.export.local.totals import Totals
-from turntrace.view.text import moment
+from turntrace.render.text import moment
+from turntrace.store.index import Row
+from turntrace.store.totals import Totals
 
 # Every time zone's midnight falls on a quarter of an hour.
 _QUARTER_NS = 900 * 10**9

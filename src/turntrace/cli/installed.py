@@ -40,7 +40,7 @@ def versions() -> dict[str, str]:
 
 
 def sdks() -> Iterator[Sdk]:
-    for adapter, module in names.adapters().items():
+    for adapter, module in names.adapter_modules().items():
         try:
             requires = import_module(module).ADAPTER.requires
         except Exception:  # This command has to work on a damaged installation too.

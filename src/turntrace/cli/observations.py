@@ -5,7 +5,7 @@ import zlib
 from datetime import datetime
 from typing import Any
 
-from turntrace.finished import Attributes, FinishedSpan
+from turntrace.model.finished import Attributes, FinishedSpan
 
 # What Langfuse keeps under `metadata.attributes`, and has no field for.
 _KEPT = (

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from turntrace.printable import safe
-from turntrace.view.text import new_console
+from turntrace.render.text import new_console
+from turntrace.util.printable import safe
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ _PATIENCE = 0.5
 
 
 def note(message: str) -> None:
-    from turntrace.probing.secrecy import without_secrets
+    from turntrace.checks.secrecy import without_secrets
 
     print(f"turntrace: {safe(without_secrets(message))}", file=sys.stderr, flush=True)
 

@@ -10,18 +10,18 @@ from typing import Any
 
 import click
 
+from turntrace.checks import langfuse_check
 from turntrace.cli.observations import span_of
 from turntrace.cli.output import note, print_json_list, waiting
 from turntrace.cli.traces import described
-from turntrace.export.local.index import row_of
-from turntrace.finished import FinishedSpan
-from turntrace.probing import langfuse_check
+from turntrace.model.finished import FinishedSpan
+from turntrace.render.listing import listing, summary
+from turntrace.render.text import new_console
+from turntrace.render.trace import draw
 from turntrace.settings import endpoints
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import Sources
-from turntrace.view.listing import listing, summary
-from turntrace.view.text import new_console
-from turntrace.view.trace import draw
+from turntrace.store.index import row_of
 
 _PAGE = 500
 _TRACES_AT_ONCE = 40

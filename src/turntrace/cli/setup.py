@@ -8,16 +8,16 @@ from typing import Any
 
 import click
 
+from turntrace.checks import langfuse_check
 from turntrace.cli import user_file
 from turntrace.cli.importing import earlier_settings
 from turntrace.cli.output import note, waiting
-from turntrace.printable import safe
-from turntrace.probing import langfuse_check
 from turntrace.settings import endpoints, files, values
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import ENVIRONMENT, USER, Given, Sources, expanded, key_of
 from turntrace.settings.switch import tidy
+from turntrace.util.printable import safe
 
 SKILL = Path(__file__).with_name("SKILL.md")
 
@@ -41,7 +41,7 @@ class Choices:
 
 
 def install_into(program: str, project: bool, remove: bool) -> None:
-    from turntrace.agents.pi import launch
+    from turntrace.pi import launch
 
     for line in launch.setup(program, project, remove, SKILL):
         click.echo(safe(line))

@@ -10,19 +10,20 @@ from typing import Any
 from msgspec.structs import asdict
 from rich.text import Text
 
-from turntrace import __version__, state
-from turntrace.cli import installed, silence
-from turntrace.cli.flushing import contents
-from turntrace.export import maintenance
-from turntrace.export.local import files as store_files
-from turntrace.export.maintenance import SpoolSummary
-from turntrace.printable import safe
-from turntrace.probing.secrecy import shown_value, without_secrets
+from turntrace import __version__
+from turntrace.checks.secrecy import shown_value, without_secrets
+from turntrace.cli import diagnose, installed
+from turntrace.cli.flush import contents
+from turntrace.destinations.delivery import maintenance
+from turntrace.destinations.delivery.maintenance import SpoolSummary
+from turntrace.render.text import counted, moment, new_console
 from turntrace.settings import endpoints, files, names
 from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
 from turntrace.settings.sources import CODE, Given, Sources
-from turntrace.view.text import counted, moment, new_console
+from turntrace.store import files as store_files
+from turntrace.util import state
+from turntrace.util.printable import safe
 
 _NAME = 14
 
@@ -70,7 +71,7 @@ def _facts() -> dict[str, Any]:
         "directory": str(settings.directory),
         "store_bytes": _store_bytes(settings),
         "spool": [asdict(each) for each in spool],
-        "problems": list(dict.fromkeys(silence.reasons(sources, settings, spool))),
+        "problems": list(dict.fromkeys(diagnose.reasons(sources, settings, spool))),
     }
     return without_secrets(facts)
 

@@ -1,12 +1,12 @@
 """What the commands that read the store share."""
 
 from turntrace.cli.output import note
-from turntrace.export.local.store import Store
+from turntrace.render.empty_store import local_is_off
+from turntrace.render.text import counted
 from turntrace.settings.load import resolve
 from turntrace.settings.model import Settings
 from turntrace.settings.sources import Sources
-from turntrace.view.absence import local_is_off
-from turntrace.view.text import counted
+from turntrace.store.reader import Store
 
 
 def current_settings() -> Settings:

@@ -10,16 +10,16 @@ import click
 
 from turntrace.cli.output import note, print_json_list
 from turntrace.cli.stored import current_settings, damage, say_what_is_missing
-from turntrace.export.local.index import Row
-from turntrace.export.local.scores import scores_of
-from turntrace.export.local.store import Ambiguous, Store
-from turntrace.finished import FinishedSpan
-from turntrace.view.absence import local_is_off, why_empty
-from turntrace.view.listing import listing, summary
-from turntrace.view.scores import draw_scores
-from turntrace.view.text import new_console
-from turntrace.view.trace import draw
-from turntrace.view.tree import ordered
+from turntrace.model.finished import FinishedSpan
+from turntrace.render.empty_store import local_is_off, why_empty
+from turntrace.render.listing import listing, summary
+from turntrace.render.scores import draw_scores
+from turntrace.render.text import new_console
+from turntrace.render.trace import draw
+from turntrace.store.index import Row
+from turntrace.store.reader import Ambiguous, Store
+from turntrace.store.scores import scores_of
+from turntrace.store.tree import ordered
 
 _POLL_SECONDS = 0.4
 

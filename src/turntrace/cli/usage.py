@@ -11,12 +11,12 @@ import click
 from turntrace.cli.grouping import Group, grouped
 from turntrace.cli.output import note, print_json_list, with_progress
 from turntrace.cli.stored import current_settings, damage, say_what_is_missing
-from turntrace.export.local.store import Store
-from turntrace.printable import safe
-from turntrace.view.absence import why_empty
-from turntrace.view.columns import Column, table
-from turntrace.view.text import counted, duration, money, new_console
-from turntrace.view.totals import cost_cell, tokens_cell
+from turntrace.render.columns import Column, table
+from turntrace.render.empty_store import why_empty
+from turntrace.render.text import counted, duration, money, new_console
+from turntrace.render.totals import cost_cell, tokens_cell
+from turntrace.store.reader import Store
+from turntrace.util.printable import safe
 
 _MOST_ROWS = 30
 # In many countries a spreadsheet also starts a cell after a semicolon.

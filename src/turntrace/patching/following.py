@@ -8,11 +8,11 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequ
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-from turntrace.diagnostics import guard
 from turntrace.patching.declare import Call, Patch
+from turntrace.recording import spans
+from turntrace.recording.activation import Activation
 from turntrace.records import Span
-from turntrace.tracing import spans
-from turntrace.tracing.activation import Activation
+from turntrace.util.diagnostics import guard
 
 
 def wrapper_for(patch: Patch, original: Any, adapter: str, pauses: Sequence[str]) -> Callable[..., Any]:

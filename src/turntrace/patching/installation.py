@@ -10,11 +10,11 @@ from typing import Any
 
 from wrapt import register_post_import_hook, resolve_path
 
-from turntrace import state
-from turntrace.diagnostics import guard, warn_once
 from turntrace.patching.declare import Adapter, Patch, Wrap
 from turntrace.patching.following import wrapper_for
 from turntrace.patching.wrappers import Wrapper
+from turntrace.util import state
+from turntrace.util.diagnostics import guard, warn_once
 
 _INHERITED = object()
 

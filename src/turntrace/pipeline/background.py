@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from turntrace.calls import AttributeValue, Reply, Request, Usage
-from turntrace.diagnostics import suppress
+from turntrace.model.calls import AttributeValue, Reply, Request, Usage
 from turntrace.records import Generation
+from turntrace.util.diagnostics import suppress
 
 _MOST_NOTES = 10_000
 _LONGEST_WAIT = 30 * 86_400  # OpenAI keeps a response for as long.

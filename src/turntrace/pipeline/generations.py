@@ -1,11 +1,11 @@
 """Reads a model call's bytes into its request and reply, and decides how it went."""
 
 from turntrace import wire
-from turntrace.calls import Reply, Request
-from turntrace.diagnostics import warn_once
+from turntrace.model.calls import Reply, Request
 from turntrace.pipeline import background
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
+from turntrace.util.diagnostics import warn_once
 
 
 def feed(generation: Generation, chunks: list[bytes], times: list[int], settings: Settings) -> None:

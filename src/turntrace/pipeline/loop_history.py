@@ -5,7 +5,7 @@ import zlib
 
 from msgspec import Struct
 
-from turntrace.messages import Message, Prompt, Text, ToolResult
+from turntrace.model.messages import Message, Prompt, Text, ToolResult
 
 # How many entries, such as a reminder or an image, a loop may add after its tool results.
 MAX_TRAILING_ENTRIES = 2

@@ -4,15 +4,15 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.calls import Reply, RequestedTool
-from turntrace.diagnostics import warn_once
-from turntrace.export.clock import now
-from turntrace.messages import Prompt, ToolCall, ToolResult
+from turntrace.destinations.clock import now
+from turntrace.model.calls import Reply, RequestedTool
+from turntrace.model.messages import Prompt, ToolCall, ToolResult
 from turntrace.pipeline.identity import identity_of
 from turntrace.pipeline.loop_history import checksums_of, newest_results, newest_user_text, text_of
 from turntrace.pipeline.waiting_loops import Loop, WaitingLoops
 from turntrace.privacy import snapshot
 from turntrace.records import Generation, Run, Span, Tool, ids
+from turntrace.util.diagnostics import warn_once
 
 WAIT_SECONDS = 600.0
 MAX_WAITING_BYTES = 16 << 20

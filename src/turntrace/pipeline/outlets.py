@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from msgspec.structs import replace
 
 from turntrace.accounting import Accountant
-from turntrace.attributes.spans import Describer
-from turntrace.clock import wall_offset_ns
-from turntrace.coexistence.rivals import counted_once, rivals_of
-from turntrace.diagnostics import guard
-from turntrace.export.clock import now
-from turntrace.export.opening import open_destination
-from turntrace.export.sampling import sampled
-from turntrace.finished import Delivery, Destination, FinishedLog, FinishedSpan, Score
+from turntrace.coexistence.duplicates import counted_once, rivals_of
+from turntrace.destinations.clock import now
+from turntrace.destinations.registry import open_destination
+from turntrace.destinations.sampling import sampled
+from turntrace.model.finished import Delivery, Destination, FinishedLog, FinishedSpan, Score
 from turntrace.pipeline import scores
+from turntrace.pipeline.describe import Describer
 from turntrace.pipeline.identity import PromptNumbers, agent_name, identity_of
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import ceiling, policy, tool_names
 from turntrace.privacy.gate import Gate
 from turntrace.records import Event, Generation, Identity, Run, Span, Tool, Trace
 from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.util.clock import wall_offset_ns
+from turntrace.util.diagnostics import guard
 
 if TYPE_CHECKING:
-    from turntrace.export.app import AppDestination
-    from turntrace.export.metrics import Metrics
+    from turntrace.destinations.app import AppDestination
+    from turntrace.destinations.metrics import Metrics
     from turntrace.pipeline.redaction import Redaction
 
 Item = TypeVar("Item", FinishedSpan, FinishedLog, Score)
@@ -62,7 +62,7 @@ class Outlets:
         if settings.metrics is not None:
             # Imported now, as the first span may come at exit. Until it does, the settings may change.
             with guard("loading metrics"):
-                from turntrace.export import metrics
+                from turntrace.destinations import metrics
 
                 self._start_metrics = metrics.Metrics
 

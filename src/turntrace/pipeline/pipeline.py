@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from turntrace.diagnostics import guard
-from turntrace.finished import Delivery, Score
+from turntrace.model.finished import Delivery, Score
 from turntrace.records import Event, Identity, Piece, Span, Tool
 from turntrace.settings.model import Settings
+from turntrace.util.diagnostics import guard
 
 if TYPE_CHECKING:
-    from turntrace.export.app import AppDestination
+    from turntrace.destinations.app import AppDestination
     from turntrace.pipeline.stages import Stages
 
 
@@ -41,7 +41,7 @@ class Pipeline:
         self._stages: Stages | None = None
         for destination in settings.destinations:
             if destination.kind == "app":
-                from turntrace.export import app
+                from turntrace.destinations import app
 
                 self.app = app.AppDestination(destination)
 

@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.diagnostics import guard, warn_once
-from turntrace.export.clock import now
-from turntrace.export.threads import Condition, pool
-from turntrace.finished import Delivery, FinishedLog, FinishedSpan, Score
+from turntrace.destinations.clock import now
+from turntrace.destinations.delivery.threads import Condition, pool
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score
 from turntrace.pipeline.worker import worker
 from turntrace.privacy.hook import Hook
+from turntrace.util.diagnostics import guard, warn_once
 
 MAX_BYTES_WITH_CONTENT = 32 << 20
 MAX_QUEUE_BYTES = 64 << 20

@@ -1,6 +1,6 @@
 """The scores that every prompt gets."""
 
-from turntrace.finished import Score
+from turntrace.model.finished import Score
 from turntrace.records import Generation, Run, Span, Tally, Tool
 
 

@@ -11,7 +11,7 @@ from turntrace.records import Generation, Piece, Run, Span, Tool
 from turntrace.settings.model import Settings
 
 if TYPE_CHECKING:
-    from turntrace.export.app import AppDestination
+    from turntrace.destinations.app import AppDestination
 
 
 class Stages:

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.calls import RequestedTool
-from turntrace.messages import Prompt
+from turntrace.model.calls import RequestedTool
+from turntrace.model.messages import Prompt
 from turntrace.pipeline.loop_history import Checksums, newest_user_text
 from turntrace.records import Generation, Identity, Run
 

@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turntrace.diagnostics import guard, suppress
-from turntrace.export import threads
-from turntrace.export.clock import now
-from turntrace.finished import Delivery
+from turntrace.destinations.clock import now
+from turntrace.destinations.delivery import threads
+from turntrace.model.finished import Delivery
 from turntrace.pipeline.pipeline import Item, Pipeline
 from turntrace.records import Generation, Piece, Span
+from turntrace.util.diagnostics import guard, suppress
 
 # The thread sleeps between batches, since waking it for each span costs more than the span.
 _WAKE_AT_BYTES = 2 << 20

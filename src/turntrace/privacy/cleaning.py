@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from turntrace.messages import (
+from turntrace.model.messages import (
     Media,
     Message,
     Part,

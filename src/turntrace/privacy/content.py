@@ -6,9 +6,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.diagnostics import suppress
-from turntrace.finished import Encoded, MediaUpload
-from turntrace.messages import Message, Role, Text
+from turntrace.model.finished import Encoded, MediaUpload
+from turntrace.model.messages import Message, Role, Text
 from turntrace.privacy import policy, snapshot
 from turntrace.privacy.cleaning import Cleaner, View
 from turntrace.privacy.history import Cache, Histories
@@ -18,6 +17,7 @@ from turntrace.privacy.provenance import Provenance, needed_for_messages_in
 from turntrace.privacy.shapes import SHAPES
 from turntrace.records import Generation, Run, Span, Tool
 from turntrace.settings.model import Limits
+from turntrace.util.diagnostics import suppress
 
 Field = Literal["input", "output"]
 

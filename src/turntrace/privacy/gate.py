@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from turntrace.diagnostics import guard, suppress
-from turntrace.finished import Attributes, FinishedLog, FinishedSpan, Score
+from turntrace.model.finished import Attributes, FinishedLog, FinishedSpan, Score
 from turntrace.privacy import paths, policy, secrets
 from turntrace.privacy.masking import Masker
 from turntrace.privacy.patterns import REDACTED, digest
 from turntrace.records import Event, Identity, Span
 from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.util.diagnostics import guard, suppress
 
 if TYPE_CHECKING:
     from turntrace.privacy.content import Content, Contents

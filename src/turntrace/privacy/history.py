@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec import DecodeError, Raw, Struct
 
-from turntrace.finished import Encoded
-from turntrace.messages import Media, Message, Prompt, Text, ToolResult
+from turntrace.model.finished import Encoded
+from turntrace.model.messages import Media, Message, Prompt, Text, ToolResult
 from turntrace.privacy import policy
 from turntrace.privacy.cleaning import Cleaner, View
 from turntrace.privacy.media import Images

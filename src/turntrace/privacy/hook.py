@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from turntrace.diagnostics import suppress, warn_once
-from turntrace.finished import FinishedLog, FinishedSpan, Score
+from turntrace.model.finished import FinishedLog, FinishedSpan, Score
 from turntrace.privacy.shapes import media_token
 from turntrace.records import CONTEXT, Identity
+from turntrace.util.diagnostics import suppress, warn_once
 
 Item = TypeVar("Item", FinishedSpan, FinishedLog, Score)
 

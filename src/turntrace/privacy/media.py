@@ -4,7 +4,7 @@ import binascii
 import re
 from typing import Literal
 
-from turntrace.finished import MediaUpload
+from turntrace.model.finished import MediaUpload
 
 MOST_VALUE_BYTES = 600_000
 MOST_SPAN_BYTES = 750_000

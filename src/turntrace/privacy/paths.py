@@ -3,8 +3,8 @@
 import os
 from functools import cache
 
-from turntrace.diagnostics import suppress
 from turntrace.privacy.patterns import Findings, compiled, digest
+from turntrace.util.diagnostics import suppress
 
 _USUAL_ROOTS = (
     b"Applications Library System Users Volumes app bin builds code data etc home lib media mnt nix opt "

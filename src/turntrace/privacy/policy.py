@@ -1,6 +1,6 @@
 """Which kinds of content a destination must allow before it sees a given value."""
 
-from turntrace.messages import Part, Role, Summary, Thinking, ToolCall, ToolResult
+from turntrace.model.messages import Part, Role, Summary, Thinking, ToolCall, ToolResult
 from turntrace.records import Run, Span, Tool
 from turntrace.settings.model import CONTENT_KINDS, PRESETS
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from turntrace.messages import Message, Role, Summary, Text
+from turntrace.model.messages import Message, Role, Summary, Text
 from turntrace.privacy import policy
 from turntrace.records import Generation, Run, Span, Tool
 

@@ -9,8 +9,17 @@ from typing import Any
 
 import msgspec
 
-from turntrace.finished import Encoded, MediaUpload
-from turntrace.messages import Media, Message, Summary, Text, Thinking, ToolCall, ToolDefinition, ToolResult
+from turntrace.model.finished import Encoded, MediaUpload
+from turntrace.model.messages import (
+    Media,
+    Message,
+    Summary,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+)
 from turntrace.privacy.cutting import MARK
 from turntrace.privacy.media import Image
 

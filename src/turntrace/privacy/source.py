@@ -4,8 +4,8 @@ import os
 import subprocess
 import threading
 
-from turntrace.diagnostics import suppress
-from turntrace.finished import Attributes
+from turntrace.model.finished import Attributes
+from turntrace.util.diagnostics import suppress
 
 TIMEOUT = 3.0
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal", "--no-ahead-behind")

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.finished import FinishedSpan
+from turntrace.model.finished import FinishedSpan
 from turntrace.records import Generation, Tool
 
 UNKNOWN = "unknown_tool"

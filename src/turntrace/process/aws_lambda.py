@@ -4,9 +4,9 @@ import sys
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
-from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
-from turntrace.registry import lambda_handler
+from turntrace.settings.adapters import lambda_handler
+from turntrace.util.diagnostics import guard
 
 _LONGEST_FLUSH = 2.0
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
 from turntrace.process.handover import pack, unpacked
-from turntrace.tracing.spans import switched_on
+from turntrace.recording.spans import switched_on
 
 _HEADER = "turntrace"
 

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, current, enclosing
-from turntrace.diagnostics import guard
 from turntrace.process.handover import within
+from turntrace.recording import origin, restrictions
+from turntrace.recording.spans import switched_on
 from turntrace.records import CONTEXT, Identity, Tool
-from turntrace.tracing import origin, restrictions
-from turntrace.tracing.spans import switched_on
+from turntrace.util.diagnostics import guard
 
 # A pool's worker outlives the run that happened to start it, so it is started outside that run.
 _POOLS = ("multiprocessing.pool", "multiprocessing.managers", "concurrent.futures.process")

@@ -3,11 +3,11 @@
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
-from turntrace.diagnostics import guard
 from turntrace.pipeline.worker import worker
 from turntrace.process import sigterm
-from turntrace.tracing import lifecycle
-from turntrace.tracing.spans import switched_on
+from turntrace.recording import lifecycle
+from turntrace.recording.spans import switched_on
+from turntrace.util.diagnostics import guard
 
 _LONGEST_WAIT = 5.0
 

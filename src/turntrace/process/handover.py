@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace import state
-from turntrace.diagnostics import guard
+from turntrace.recording import origin
+from turntrace.recording.activation import CURRENT, current
 from turntrace.records import CONTEXT, Generation, Identity, Scope, Span
-from turntrace.tracing import origin
-from turntrace.tracing.activation import CURRENT, current
+from turntrace.util import state
+from turntrace.util.diagnostics import guard
 
 # A context that was lost on the way may have forbidden anything.
 _UNREADABLE = Identity(enabled=False)

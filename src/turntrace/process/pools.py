@@ -8,7 +8,7 @@ from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
 from turntrace.process.handover import for_process, for_thread
-from turntrace.tracing.spans import switched_on
+from turntrace.recording.spans import switched_on
 
 
 @lru_cache(maxsize=32)

@@ -15,13 +15,13 @@ from signal import SIGTERM
 from types import FrameType
 from typing import Any
 
-from turntrace import state
-from turntrace.diagnostics import suppress
-from turntrace.export.threads import threads_are_real
+from turntrace.destinations.delivery.threads import threads_are_real
 from turntrace.pipeline.worker import worker
 from turntrace.process.wakeups import Wakeups
-from turntrace.tracing import lifecycle, runtime
-from turntrace.tracing.spans import switched_on
+from turntrace.recording import lifecycle, runtime
+from turntrace.recording.spans import switched_on
+from turntrace.util import state
+from turntrace.util.diagnostics import suppress
 
 LONGEST_WAIT = 2.0
 _LATE = 0.1

@@ -3,14 +3,14 @@
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
-from turntrace.coexistence import sightings
-from turntrace.diagnostics import guard
+from turntrace.coexistence import foreign_spans
+from turntrace.util.diagnostics import guard
 
 
 def _start_span(start: Any, tracer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     span = start(*args, **kwargs)
     with guard("noting another tracer's span"):
-        sightings.note(span)
+        foreign_spans.note(span)
     return span
 
 

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable
 from importlib import import_module
 
-from turntrace.diagnostics import suppress
-from turntrace.export.threads import leave_signals_to_the_app
+from turntrace.destinations.delivery.threads import leave_signals_to_the_app
+from turntrace.util.diagnostics import suppress
 
 # As it was before `exits` wrapped it. Only the main thread may call it.
 _set_wakeup_fd = import_module("_signal").set_wakeup_fd

@@ -6,9 +6,9 @@ from typing import Any
 
 from wrapt import register_post_import_hook, wrap_function_wrapper
 
-from turntrace import state
-from turntrace.diagnostics import guard
 from turntrace.settings.switch import switch_that_is_off
+from turntrace.util import state
+from turntrace.util.diagnostics import guard
 
 
 def watch() -> None:

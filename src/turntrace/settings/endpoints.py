@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from turntrace.printable import safe
 from turntrace.settings import names, values
 from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.sources import ENVIRONMENT, Given, Sources
 from turntrace.settings.switch import tidy
+from turntrace.util.printable import safe
 
 LANGFUSE_CLOUD = "https://cloud.langfuse.com"
 TELEMETRY_DEV = "https://api.telemetry.dev"

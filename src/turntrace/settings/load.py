@@ -9,12 +9,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.diagnostics import guard, warn_once
 from turntrace.settings import destinations, distro, endpoints, files, names, values
 from turntrace.settings.model import Limits, Settings
 from turntrace.settings.policy import capture_policy
 from turntrace.settings.sources import Sources
 from turntrace.settings.switch import switch_that_is_off
+from turntrace.util.diagnostics import guard, warn_once
 
 
 def load_settings(overrides: Mapping[str, Any]) -> Settings:
@@ -113,7 +113,7 @@ def _disabled_adapters(sources: Sources) -> frozenset[str]:
     written = sources.get("disable", values.words, ())
     if not written:
         return frozenset()
-    disabled, known = frozenset(map(names.adapter_meant, written)), set(names.adapters())
+    disabled, known = frozenset(map(names.adapter_meant, written)), set(names.adapter_modules())
     if not disabled <= known:
         sources.complain(
             f"{sources.find('disable')} must be any of {', '.join(sorted(known))}, so the rest is ignored"

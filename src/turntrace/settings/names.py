@@ -2,7 +2,7 @@
 
 import re
 
-from turntrace import registry
+from turntrace.settings import adapters
 from turntrace.settings.model import CONTENT_KINDS
 
 LIMITS = (
@@ -70,17 +70,17 @@ KEYS: dict[str, str] = {
 }
 
 
-def adapters() -> dict[str, str]:
+def adapter_modules() -> dict[str, str]:
     """Each adapter's module, by the name that `TURNTRACE_DISABLE` takes."""
-    tables = registry.at_start() | registry.WITH_AN_SDK
+    tables = adapters.at_start() | adapters.WITH_AN_SDK
     return {name: f"turntrace.{module}" for name, (module, _) in tables.items()}
 
 
 def adapter_meant(written: str) -> str:
     """People also write `llamaindex`, or a package that an adapter serves, such as `langchain`."""
     squeezed = re.compile(r"[-_.]").sub
-    spellings = [(package, name) for name, (_, packages) in registry.AGENTS.items() for package in packages]
-    spellings += [(name, name) for name in adapters()]
+    spellings = [(package, name) for name, (_, packages) in adapters.AGENTS.items() for package in packages]
+    spellings += [(name, name) for name in adapter_modules()]
     by_spelling = {squeezed("", spelling): name for spelling, name in spellings}
     return by_spelling.get(squeezed("", written), written)
 

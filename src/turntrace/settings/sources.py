@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from turntrace.printable import safe
 from turntrace.settings import distro, files, names, values
 from turntrace.settings.switch import tidy
+from turntrace.util.printable import safe
 
 T = TypeVar("T")
 D = TypeVar("D")

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, end
-from turntrace.clock import now_ns
-from turntrace.diagnostics import guard
+from turntrace.recording.spans import abandon, receive
 from turntrace.records import Generation
-from turntrace.tracing.spans import abandon, receive
 from turntrace.transports.compression import decompressor_for
 from turntrace.transports.sending import Send, Watched, api_of, begin
+from turntrace.util.clock import now_ns
+from turntrace.util.diagnostics import guard
 
 _watched = Watched()
 

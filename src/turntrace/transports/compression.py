@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from turntrace.diagnostics import suppress
+from turntrace.util.diagnostics import suppress
 
 MAX_BATCH_BYTES = 1 << 20
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32

@@ -5,10 +5,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from turntrace.adapter import Adapter, Call, Wrap
-from turntrace.diagnostics import guard, raise_if_interruption, report
 from turntrace.transports import httpx_streams
 from turntrace.transports.sending import Send, abandon_when_dropped, api_of, begin, received_whole
 from turntrace.transports.stream_usage import UsageRequest, usage_request
+from turntrace.util.diagnostics import guard, raise_if_interruption, report
 
 
 def _send(package: str, send: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -4,8 +4,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap, end, log_event
+from turntrace.recording.spans import switched_on
 from turntrace.records import Generation
-from turntrace.tracing.spans import switched_on
 
 
 class Attempts:

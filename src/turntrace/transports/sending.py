@@ -8,11 +8,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from turntrace.adapter import current, discard, end, recording, start
-from turntrace.calls import Reply, Request, Usage, possible_usage, unstated
-from turntrace.clock import now_ns
+from turntrace.model.calls import Reply, Request, Usage, possible_usage, unstated
+from turntrace.recording.spans import abandon, receive
 from turntrace.records import Generation
-from turntrace.tracing.spans import abandon, receive
 from turntrace.transports.retries import ATTEMPTS
+from turntrace.util.clock import now_ns
 from turntrace.wire.routes import api_for, fetched_api_for
 
 _REDIRECTS = (301, 302, 303, 307, 308)

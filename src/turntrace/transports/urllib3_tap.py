@@ -5,11 +5,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from turntrace.adapter import Adapter, Call, Wrap, end
-from turntrace.diagnostics import guard
+from turntrace.recording.spans import abandon, receive
 from turntrace.records import Generation
-from turntrace.tracing.spans import abandon, receive
 from turntrace.transports.compression import decompressor_for
 from turntrace.transports.sending import Send, Watched, api_of, begin, received_whole, watched_chunks
+from turntrace.util.diagnostics import guard
 
 _watched = Watched()
 

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 import msgspec
 
 from turntrace.adapter import Adapter, Wrap, end, recording, start
-from turntrace.clock import now_ns
-from turntrace.diagnostics import guard, suppress
+from turntrace.recording.spans import abandon, receive
 from turntrace.records import Generation
-from turntrace.tracing.spans import abandon, receive
+from turntrace.util.clock import now_ns
+from turntrace.util.diagnostics import guard, suppress
 
 _LAST_EVENTS = frozenset(
     ("error", *(f"response.{how}" for how in ("completed", "incomplete", "failed", "cancelled", "done")))

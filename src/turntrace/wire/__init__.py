@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from turntrace.calls import Request
+    from turntrace.model.calls import Request
     from turntrace.wire.reader import ReplyReader
 
 # Each module has `read_request` and `Reader`, and is imported when its format is first seen.

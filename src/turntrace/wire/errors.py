@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from turntrace.calls import Reply
+from turntrace.model.calls import Reply
 from turntrace.wire.decoding import Decoder, Shape, Whole, Word
 
 

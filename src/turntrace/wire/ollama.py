@@ -6,17 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool, Usage, unstated
-from turntrace.messages import Message, Part, Prompt, Text, Thinking, ToolCall
+from turntrace.model.calls import Request, RequestedTool, Usage, unstated
+from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, present
 from turntrace.wire.errors import note_problem
-from turntrace.wire.neutral import (
-    chat_message,
-    inline_media,
-    parameters,
-    read_rendered,
-    read_texts,
-)
+from turntrace.wire.normalize import chat_message, inline_media, parameters, read_rendered, read_texts
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.reader import ReplyReader, marks_of

@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Raw
 
-from turntrace.calls import Reply, Usage, possible_usage
+from turntrace.model.calls import Reply, Usage, possible_usage
 from turntrace.wire.bedrock.frames import FrameReader
 from turntrace.wire.decoding import Decoder
 from turntrace.wire.errors import note_refusal

@@ -4,8 +4,8 @@ from typing import Any
 
 from turntrace.adapter import Call, capturing
 from turntrace.agents.reading import defined_outside, note_chunk, reply_to_fill, usage_of
-from turntrace.calls import Reply, Request, RequestedTool, Usage
-from turntrace.messages import Media, Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.calls import Reply, Request, RequestedTool, Usage
+from turntrace.model.messages import Media, Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation
 
 may_be_off_the_wire = defined_outside("agent_framework_openai.", "agent_framework_anthropic.")

@@ -5,8 +5,8 @@ from typing import Any
 from turntrace.adapter import Call, capturing
 from turntrace.agents.agno.runs import adopt
 from turntrace.agents.reading import note_chunk, reply_to_fill, usage_of
-from turntrace.calls import Reply, Request, RequestedTool
-from turntrace.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation
 
 _ON_THE_WIRE = tuple(f"agno.models.{name}." for name in ("openai", "anthropic", "google"))

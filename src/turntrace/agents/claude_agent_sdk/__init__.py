@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from turntrace.adapter import Adapter, Call, Patch, Wrap, guard, recording
 from turntrace.agents.claude_agent_sdk.agent import Frame, Launch
 from turntrace.agents.claude_agent_sdk.session import Session
-from turntrace.agents.claude_agent_sdk.sieve import Sieve
+from turntrace.agents.claude_agent_sdk.stream_filter import Sieve
 from turntrace.records import Scope
 
 _NAME = "claude-agent-sdk"

@@ -9,8 +9,8 @@ from msgspec import Raw, Struct
 
 from turntrace.adapter import end, start
 from turntrace.agents.mcp.meta import calls_in_flight
-from turntrace.calls import Reply, Request, RequestedTool, Usage
-from turntrace.messages import Message, Prompt
+from turntrace.model.calls import Reply, Request, RequestedTool, Usage
+from turntrace.model.messages import Message, Prompt
 from turntrace.records import Generation, Purpose, Run, Tool
 from turntrace.wire.anthropic.blocks import read_entry, read_system
 from turntrace.wire.anthropic.usage import Counts, note_usage

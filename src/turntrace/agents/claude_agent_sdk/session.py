@@ -2,11 +2,11 @@
 
 from turntrace.adapter import discard, log_event, start
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, Launch, ModelCall, text_of
-from turntrace.agents.claude_agent_sdk.settling import settle
+from turntrace.agents.claude_agent_sdk.finalize import settle
 from turntrace.agents.claude_agent_sdk.totals import Meter
-from turntrace.clock import now_ns
-from turntrace.messages import Message, Summary
+from turntrace.model.messages import Message, Summary
 from turntrace.records import Identity, Run, Span
+from turntrace.util.clock import now_ns
 
 _AGENT_NAME = "claude"
 _ENDINGS = ("completed", "failed", "stopped", "killed")

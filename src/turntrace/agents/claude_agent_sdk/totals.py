@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, ModelCall
-from turntrace.calls import Iteration, Usage
+from turntrace.model.calls import Iteration, Usage
 
 Tokens = Counter[str]
 

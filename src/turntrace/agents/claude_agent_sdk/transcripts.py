@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame
-from turntrace.diagnostics import suppress
+from turntrace.util.diagnostics import suppress
 
 
 def replay(agent: Agent, session_id: str) -> bool:

@@ -7,8 +7,8 @@ from msgspec import Raw
 
 from turntrace.adapter import Call, capturing
 from turntrace.agents.crewai.tools import requested
-from turntrace.calls import Reply, Request, RequestedTool
-from turntrace.messages import Message, Part, Prompt, Text
+from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.messages import Message, Part, Prompt, Text
 from turntrace.records import Generation
 
 _ON_THE_WIRE = tuple(f"crewai.llms.providers.{name}" for name in ("openai", "anthropic", "bedrock", "gemini"))

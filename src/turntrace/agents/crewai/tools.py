@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from turntrace.adapter import Call, current
-from turntrace.messages import ToolCall
+from turntrace.model.messages import ToolCall
 from turntrace.records import Tool
 
 # Releases without `ToolFailure` tell of these only in the result.

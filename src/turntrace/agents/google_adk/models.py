@@ -7,10 +7,10 @@ import msgspec
 
 from turntrace.adapter import Call, capturing, enclosing
 from turntrace.agents.reading import note_chunk, reply_to_fill
-from turntrace.calls import Reply, Request, RequestedTool
-from turntrace.clock import now_ns
-from turntrace.messages import Message, Prompt
+from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.messages import Message, Prompt
 from turntrace.records import Generation, Run
+from turntrace.util.clock import now_ns
 
 
 def start_call(call: Call) -> Generation | None:

@@ -5,8 +5,8 @@ from typing import Any
 from turntrace.adapter import Call, Patch, capturing, current, discard
 from turntrace.agents.langgraph.values import ids_of, labels_of
 from turntrace.agents.reading import field, note_chunk, reply_to_fill, usage_of
-from turntrace.calls import Reply, Request, RequestedTool, Usage
-from turntrace.messages import Media, Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.calls import Reply, Request, RequestedTool, Usage
+from turntrace.model.messages import Media, Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation, Identity
 
 _ALWAYS_ON_THE_WIRE = ("langchain_openai.", "langchain_anthropic.")

@@ -3,8 +3,8 @@
 from typing import Any
 
 from turntrace.adapter import Call, capturing
-from turntrace.calls import Reply, Request, RequestedTool
-from turntrace.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation
 
 _ON_THE_WIRE = tuple(f"llama_index.llms.{name}." for name in ("openai", "anthropic", "google_genai"))

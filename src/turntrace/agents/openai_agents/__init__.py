@@ -5,11 +5,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from turntrace.adapter import Adapter, Call, Patch, capturing, current, enclosing, log_event
-from turntrace.agents.openai_agents import retelling
+from turntrace.agents.openai_agents import handoff_history
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.agents.reading import field, prompt_messages, text_in
-from turntrace.diagnostics import suppress
 from turntrace.records import Identity, Run, Scope, Tool
+from turntrace.util.diagnostics import suppress
 
 # The SDK forgets the group id of `with trace(...)` when its own tracing is off.
 _group_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
@@ -45,7 +45,7 @@ def _run(call: Call, given: Any, resumed: Any) -> Run:
         resumed=resumed is not None,
     )
     if capturing():
-        retelling.note_history(run, given if resumed is None else field(resumed, "_original_input"))
+        handoff_history.note_history(run, given if resumed is None else field(resumed, "_original_input"))
     if (queue := field(call.arg("run_config"), "input_queue")) is not None:
         _runs_by_queue[queue] = run
     return run
@@ -178,7 +178,7 @@ def finish_handoff(tool: Tool, step: Any) -> None:
     elif run is not None:
         tool.output = run.active_agent = successor.name
         if capturing():
-            retelling.note_handoff(run, tool.state, step.original_input)
+            handoff_history.note_handoff(run, tool.state, step.original_input)
 
 
 _TOOLS = "agents.run_internal.tool_execution"

@@ -8,8 +8,8 @@ from msgspec import Raw
 
 from turntrace.adapter import Call, Patch, capturing
 from turntrace.agents.reading import field, note_chunk, reply_to_fill, usage_of
-from turntrace.calls import Reply, Request, RequestedTool
-from turntrace.messages import Message, Prompt
+from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.messages import Message, Prompt
 from turntrace.records import Generation, Scope
 
 _ALWAYS_ON_THE_WIRE = ("OpenAIResponsesModel", "OpenAIChatCompletionsModel")

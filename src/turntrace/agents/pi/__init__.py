@@ -1,1 +1,1 @@
-"""The Pi family. One reducer reads the events of Tau, of Pi's RPC client, and of `pi` and `omp`."""
+"""Only the entry point of bridges that are installed in Pi. The rest is in `turntrace.pi`."""

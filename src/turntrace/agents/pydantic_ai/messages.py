@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from turntrace.messages import Media, Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.messages import Media, Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
 
 
 def prompt_of(given: Any, history: Sequence[Any]) -> str | None:

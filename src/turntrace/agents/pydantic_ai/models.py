@@ -6,8 +6,8 @@ from turntrace.adapter import Call, Patch, capturing
 from turntrace.agents.pydantic_ai.messages import neutral
 from turntrace.agents.pydantic_ai.runs import parent_for, rejoin, run_of
 from turntrace.agents.reading import reply_to_fill, usage_of
-from turntrace.calls import Reply, Request, RequestedTool
-from turntrace.messages import Message, Prompt, Text
+from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.messages import Message, Prompt, Text
 from turntrace.records import Generation, Run, Scope
 
 _ON_THE_WIRE = tuple(f"pydantic_ai.models.{name}" for name in ("openai", "anthropic", "google"))

@@ -4,8 +4,8 @@ from typing import Any
 
 from turntrace.adapter import Call, capturing, end
 from turntrace.agents.reading import note_chunk, usage_of
-from turntrace.calls import Reply, Request, RequestedTool
-from turntrace.messages import Media, Message, Part, Prompt, Role, Text, ToolCall
+from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.messages import Media, Message, Part, Prompt, Role, Text, ToolCall
 from turntrace.records import Generation
 
 _ON_THE_WIRE = ("OpenAIModel", "AzureOpenAIModel", "AmazonBedrockModel")

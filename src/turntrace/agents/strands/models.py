@@ -7,8 +7,8 @@ import msgspec
 
 from turntrace.adapter import Call, capturing
 from turntrace.agents.reading import note_chunk, reply_to_fill, usage_of
-from turntrace.calls import Reply, Request, RequestedTool, Usage
-from turntrace.messages import Prompt
+from turntrace.model.calls import Reply, Request, RequestedTool, Usage
+from turntrace.model.messages import Prompt
 from turntrace.records import Generation
 
 _ON_THE_WIRE = tuple(f"strands.models.{name}" for name in ("openai", "anthropic", "bedrock", "gemini"))

@@ -4,9 +4,18 @@ from typing import Any
 
 from msgspec import Raw
 
-from turntrace.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolDefinition, ToolResult
+from turntrace.model.messages import (
+    Message,
+    Part,
+    Summary,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+)
 from turntrace.wire.decoding import ABSENT, Decoder, Shape, read_value
-from turntrace.wire.neutral import by_speaker, inline_media, media_at, role_of, tool_result
+from turntrace.wire.normalize import by_speaker, inline_media, media_at, role_of, tool_result
 
 
 class _Source(Shape):

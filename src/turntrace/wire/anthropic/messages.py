@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool
-from turntrace.messages import Message, Prompt
+from turntrace.model.calls import Request, RequestedTool
+from turntrace.model.messages import Message, Prompt
 from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.anthropic.usage import Counts, note_usage
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw, present
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.neutral import arguments_from, parameters
+from turntrace.wire.normalize import arguments_from, parameters
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.routes import model_in
 

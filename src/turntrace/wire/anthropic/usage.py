@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
 
-from turntrace.calls import Iteration, Reply, Usage, possible_count, unstated
+from turntrace.model.calls import Iteration, Reply, Usage, possible_count, unstated
 from turntrace.wire.anthropic.blocks import Block, Refusal
 from turntrace.wire.charges import Charged
 from turntrace.wire.decoding import Count, Shape, Tokens, Word
-from turntrace.wire.neutral import server_tools, settled, tier_of
+from turntrace.wire.normalize import server_tools, settled, tier_of
 
 _SUMMED = ("input", "cache_read", "cache_write", "output", "cache_write_1h", "reasoning")
 # Whether a refusal before any output is billed, by its category.

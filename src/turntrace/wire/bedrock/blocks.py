@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw, field
 
-from turntrace.messages import Media, Message, Part, Text, Thinking, ToolCall, ToolDefinition
+from turntrace.model.messages import Media, Message, Part, Text, Thinking, ToolCall, ToolDefinition
 from turntrace.wire.decoding import CamelShape, Decoder
-from turntrace.wire.neutral import by_speaker, role_of, tool_result
+from turntrace.wire.normalize import by_speaker, role_of, tool_result
 
 
 class _Location(CamelShape):

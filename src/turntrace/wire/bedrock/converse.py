@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool, Usage, possible_count, unstated
-from turntrace.messages import Message, Prompt
+from turntrace.model.calls import Request, RequestedTool, Usage, possible_count, unstated
+from turntrace.model.messages import Message, Prompt
 from turntrace.wire.bedrock.blocks import (
     Block,
     Reasoning,
@@ -17,7 +17,7 @@ from turntrace.wire.bedrock.blocks import (
     read_tools,
 )
 from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Tokens, Whole, Word, present
-from turntrace.wire.neutral import arguments_from, input_and_output, parameters, settled, tier_of
+from turntrace.wire.normalize import arguments_from, input_and_output, parameters, settled, tier_of
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.routes import model_in
 

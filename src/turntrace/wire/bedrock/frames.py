@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import field
 
-from turntrace.calls import Reply, Usage, unstated
+from turntrace.model.calls import Reply, Usage, unstated
 from turntrace.wire.decoding import CamelShape, Count, Decoder
 from turntrace.wire.errors import note_refusal
 

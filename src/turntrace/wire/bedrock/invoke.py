@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from msgspec import Raw, field
 
 from turntrace import wire
-from turntrace.calls import Request, first_given
-from turntrace.messages import Message, Prompt, Text
+from turntrace.model.calls import Request, first_given
+from turntrace.model.messages import Message, Prompt, Text
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Word
-from turntrace.wire.neutral import parameters, read_rendered, read_texts
+from turntrace.wire.normalize import parameters, read_rendered, read_texts
 from turntrace.wire.reader import ReplyReader
 from turntrace.wire.routes import model_in
 

@@ -7,9 +7,18 @@ from typing import Any
 
 from msgspec import Raw
 
-from turntrace.messages import Media, Message, Part, Text, Thinking, ToolCall, ToolDefinition, ToolResult
+from turntrace.model.messages import (
+    Media,
+    Message,
+    Part,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolDefinition,
+    ToolResult,
+)
 from turntrace.wire.decoding import Decoder, Shape
-from turntrace.wire.neutral import by_speaker, inline_media, media_at, role_of
+from turntrace.wire.normalize import by_speaker, inline_media, media_at, role_of
 
 _STANDARD_ALPHABET = str.maketrans("-_", "+/")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Raw
 
-from turntrace.calls import Request, Usage
-from turntrace.messages import Prompt
+from turntrace.model.calls import Request, Usage
+from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape
 from turntrace.wire.gemini.contents import read_entry
 from turntrace.wire.gemini.usage import Counts

@@ -6,8 +6,8 @@ from itertools import groupby
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool, first_given
-from turntrace.messages import Message, Prompt
+from turntrace.model.calls import Request, RequestedTool, first_given
+from turntrace.model.messages import Message, Prompt
 from turntrace.wire.decoding import (
     ABSENT,
     CamelShape,
@@ -23,7 +23,7 @@ from turntrace.wire.decoding import (
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
-from turntrace.wire.neutral import parameters, server_tools, tier_of
+from turntrace.wire.normalize import parameters, server_tools, tier_of
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.routes import model_in
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool, first_given
-from turntrace.messages import Message, Prompt, Text, Thinking
+from turntrace.model.calls import Request, RequestedTool, first_given
+from turntrace.model.messages import Message, Prompt, Text, Thinking
 from turntrace.wire.decoding import (
     ABSENT,
     Count,
@@ -22,7 +22,7 @@ from turntrace.wire.decoding import (
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.steps import Step, parts_of, read_entry
 from turntrace.wire.gemini.usage import Counts, Share
-from turntrace.wire.neutral import arguments_from, parameters, server_tools, tier_of
+from turntrace.wire.normalize import arguments_from, parameters, server_tools, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.reader import ReplyReader, marks_of

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Raw
 
-from turntrace.messages import Message, Part, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall, ToolResult
 from turntrace.wire.decoding import Decoder, Shape, as_raw
-from turntrace.wire.neutral import by_speaker, inline_media, media_at, role_of, tool_result
+from turntrace.wire.normalize import by_speaker, inline_media, media_at, role_of, tool_result
 
 _SPEAKERS = {"user_input": "user", "system_input": "system", "model_output": "model", "thought": "model"}
 

@@ -1,8 +1,8 @@
 """Gemini's usage: the prompt count includes the cache, and thoughts stand beside the answer."""
 
-from turntrace.calls import Usage, possible_count, unstated
+from turntrace.model.calls import Usage, possible_count, unstated
 from turntrace.wire.decoding import CamelShape, Count, Tokens, Word
-from turntrace.wire.neutral import input_and_output, settled
+from turntrace.wire.normalize import input_and_output, settled
 
 
 class Share(CamelShape):

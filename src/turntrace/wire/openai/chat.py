@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool
-from turntrace.messages import Message, Prompt, Text, Thinking
+from turntrace.model.calls import Request, RequestedTool
+from turntrace.model.messages import Message, Prompt, Text, Thinking
 from turntrace.wire.decoding import ABSENT, Decoder, Shape, Whole, Word, present
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.neutral import tier_of
+from turntrace.wire.normalize import tier_of
 from turntrace.wire.openai.content import Attachment, Piece, parts_of, read_tools
 from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.turns import Call, Function, Turn, read_entry

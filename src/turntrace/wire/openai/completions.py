@@ -2,10 +2,10 @@
 
 from msgspec import Raw
 
-from turntrace.calls import Request
-from turntrace.messages import Prompt
+from turntrace.model.calls import Request
+from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Decoder
-from turntrace.wire.neutral import read_rendered
+from turntrace.wire.normalize import read_rendered
 from turntrace.wire.openai.chat import Reader
 from turntrace.wire.openai.options import Options
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Raw
 
-from turntrace.messages import Media, Part, Text, Thinking, ToolDefinition
+from turntrace.model.messages import Media, Part, Text, Thinking, ToolDefinition
 from turntrace.wire.decoding import Decoder, Shape
-from turntrace.wire.neutral import inline_media, media_at, tool_result
+from turntrace.wire.normalize import inline_media, media_at, tool_result
 
 
 class Attachment(Shape):

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from msgspec import Raw
 
-from turntrace.calls import Request
-from turntrace.messages import Prompt
+from turntrace.model.calls import Request
+from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.neutral import parameters, read_texts
+from turntrace.wire.normalize import parameters, read_texts
 from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.reader import ReplyReader

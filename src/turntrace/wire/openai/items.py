@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Raw
 
-from turntrace.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
 from turntrace.wire.decoding import Decoder, Shape, Word, as_raw
-from turntrace.wire.neutral import inline_media, role_of, tool_result
+from turntrace.wire.normalize import inline_media, role_of, tool_result
 from turntrace.wire.openai.content import Content, parts_of, text_of
 
 _CLIENT_CALLS = (

@@ -1,8 +1,8 @@
 """The request settings that OpenAI's formats have in common."""
 
-from turntrace.calls import AttributeValue, first_given
+from turntrace.model.calls import AttributeValue, first_given
 from turntrace.wire.decoding import Count, Number, Shape, Whole, Word
-from turntrace.wire.neutral import parameters
+from turntrace.wire.normalize import parameters
 
 
 class _Reasoning(Shape):

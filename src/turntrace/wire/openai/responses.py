@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.calls import Request, RequestedTool
-from turntrace.messages import Message, Prompt
+from turntrace.model.calls import Request, RequestedTool
+from turntrace.model.messages import Message, Prompt
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw, present
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.neutral import server_tools, tier_of
+from turntrace.wire.normalize import server_tools, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import Heading, Item, item_parts, read_entry, read_instructions
 from turntrace.wire.openai.options import Options

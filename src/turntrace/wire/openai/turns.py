@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Raw
 
-from turntrace.messages import Message, Part, Text, Thinking, ToolCall
+from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall
 from turntrace.wire.decoding import Decoder, Shape, Whole
-from turntrace.wire.neutral import chat_message
+from turntrace.wire.normalize import chat_message
 from turntrace.wire.openai.content import Attachment, Content, Piece, audio_of, parts_of
 
 

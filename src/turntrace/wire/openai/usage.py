@@ -1,9 +1,9 @@
 """Usage as OpenAI and its imitators state it: inclusive counts, under either API's names."""
 
-from turntrace.calls import Reply, Usage, first_given, possible_count, unstated
+from turntrace.model.calls import Reply, Usage, first_given, possible_count, unstated
 from turntrace.wire.charges import Charged
 from turntrace.wire.decoding import Count, Shape, Tokens, Word
-from turntrace.wire.neutral import input_and_output, server_tools, settled, tier_of
+from turntrace.wire.normalize import input_and_output, server_tools, settled, tier_of
 
 
 class _Lifetimes(Shape):

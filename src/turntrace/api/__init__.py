@@ -1,0 +1,1 @@
+"""The calls for an app's own code. The package exports them by name."""

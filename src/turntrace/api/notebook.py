@@ -1,0 +1,85 @@
+"""`turntrace.show()`."""
+
+from collections.abc import Iterable
+
+from rich.console import Console
+
+from turntrace.api import functions
+from turntrace.destinations.local import LocalDestination
+from turntrace.model.finished import FinishedSpan
+from turntrace.render.empty_store import local_is_off, why_empty
+from turntrace.render.text import new_console
+from turntrace.render.trace import draw
+from turntrace.settings.load import load_settings
+from turntrace.settings.model import Settings
+from turntrace.store.reader import Ambiguous, Store
+from turntrace.util import state
+from turntrace.util.diagnostics import guard
+from turntrace.util.printable import safe
+
+_LONGEST_FLUSH = 2.0
+
+
+def show(trace_id: str | None = None, *, all: bool = False) -> None:
+    """Draw a trace in the terminal or notebook: the one whose id starts so, or else the last.
+
+    `all` leaves out no span and cuts no message.
+    """
+    with guard("drawing a trace"):
+        functions.flush(_LONGEST_FLUSH)
+        settings = state.pipeline.settings if state.pipeline else load_settings(state.overrides)
+        console, prefix = new_console(), (trace_id or "").strip().lower()
+        try:
+            if not _draw_from_memory(console, settings, prefix, all):
+                draw(console, _stored(settings, prefix), whole=all)
+        except (_NotFound, Ambiguous, OSError) as reason:
+            console.print(safe(f"turntrace: {reason}"), soft_wrap=True)
+
+
+class _NotFound(Exception):
+    pass
+
+
+def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: bool) -> bool:
+    for destination in settings.destinations:
+        if destination.kind == "memory":
+            if not (spans := _last_trace(destination.target, prefix)):
+                raise _NotFound("no such trace has been captured yet")
+            draw(console, spans, whole=whole)
+            return True
+    if not (state.pipeline and (advice := local_is_off(settings))):
+        return False
+    recent = state.pipeline.stages.outlets.recent
+    if not (spans := _last_trace(recent, prefix)):
+        return False
+    draw(console, spans, whole=whole, stored_by=None)
+    limit = f"this process's last {recent.maxlen} spans, without content"
+    console.print(f"\nDrawn from {limit}. {advice}", style="dim", markup=False)
+    return True
+
+
+def _last_trace(items: Iterable[object], prefix: str) -> list[FinishedSpan]:
+    spans = [each for each in list(items) if isinstance(each, FinishedSpan)]
+    spans = [each for each in spans if f"{each.trace_id:032x}".startswith(prefix)]
+    return [each for each in spans if each.trace_id == spans[-1].trace_id]
+
+
+def _stored(settings: Settings, prefix: str) -> list[FinishedSpan]:
+    store = Store(settings.directory)
+    if prefix:
+        ids = [prefix]
+    elif reason := local_is_off(settings):
+        # The store's last trace would be some other program's.
+        raise _NotFound("this program has no trace yet" if settings.destinations else reason)
+    else:
+        ids = _own_last_trace() or store.latest_ids(1)
+    if not (ids and (spans := store.trace(ids[0]))):
+        raise _NotFound("no stored trace has that id" if prefix else why_empty(settings))
+    return spans
+
+
+def _own_last_trace() -> list[str]:
+    destinations = state.pipeline.stages.outlets.destinations if state.pipeline else ()
+    return [
+        f"{d.last_trace_id:032x}" for d in destinations if isinstance(d, LocalDestination) and d.last_trace_id
+    ]

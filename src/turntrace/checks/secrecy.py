@@ -1,0 +1,48 @@
+"""Keeps secrets out of what the commands print."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+from turntrace.privacy.masking import Masker
+from turntrace.privacy.secrets import environment_secrets
+from turntrace.settings import endpoints, names, values
+from turntrace.settings.sources import Sources
+from turntrace.util import state
+
+T = TypeVar("T")
+
+HIDDEN = "(hidden)"
+
+
+def shown_value(key: str, value: Any) -> str:
+    """A setting's value, as far as it may be shown."""
+    try:
+        if key.endswith("_headers"):
+            return ", ".join(f"{name}={HIDDEN}" for name in values.headers(value))
+        if names.is_secret(key):
+            return HIDDEN
+        if key.endswith(("_endpoint", "_base_url")):
+            return endpoints.shown(values.url(value).geturl())
+        if isinstance(value, Mapping):
+            return ",".join(f"{name}={each}" for name, each in values.pairs(value).items())
+        if isinstance(value, bool):
+            return str(value).lower()
+        if callable(value):
+            return "(a function)"
+        return ",".join(values.items(value)) if isinstance(value, list | tuple) else values.text(value)
+    except values.Invalid:
+        return "(not valid)"  # It may be a key that was pasted in the wrong place.
+
+
+def without_secrets(value: T) -> T:
+    """A text, or JSON-like data, with every configured credential and known format of secret masked."""
+    masker = Masker(endpoints.credentials(Sources(state.overrides)) | environment_secrets())
+
+    def masked(each: Any) -> Any:
+        if isinstance(each, dict):
+            return {name: masked(item) for name, item in each.items()}
+        if isinstance(each, list):
+            return list(map(masked, each))
+        return masker.mask(each, keep_paths=True, is_id=True) if isinstance(each, str) else each
+
+    return cast(T, masked(value))

@@ -1,0 +1,88 @@
+"""`turntrace run`."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+from turntrace.pi import launch
+from turntrace.settings.load import off_switch
+from turntrace.settings.sources import Sources
+from turntrace.settings.switch import LAUNCHED
+from turntrace.util import top_process
+
+_PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
+_CHECK = "import sys; sys.exit(0 if 'turntrace.auto' in sys.modules else 3)"
+
+
+def run(command: list[str]) -> int:
+    top_process.resign()
+    if launch.is_pi(command):
+        return launch.run(command)
+    program = shutil.which(command[0])
+    if program is None and command[0].endswith(".py") and os.path.isfile(command[0]):
+        program, command = sys.executable, [sys.executable, *command]
+    if program is None:
+        _say(f"{command[0]} is not a program that can be run here")
+        return 127
+
+    if switch := off_switch(Sources({})):
+        _say(f"tracing is switched off by {switch}, so the program runs untraced")
+    else:
+        os.environ[LAUNCHED] = "true"
+        python = _interpreter(program)
+        if python is not None and not _starts_turntrace(python):
+            _say(f"{python} cannot import turntrace, so the program runs untraced; install turntrace there")
+        elif python == program and _skips_site(command):
+            _say("Python's -S option keeps turntrace from starting, so the program runs untraced")
+
+    if os.name == "nt":
+        # Windows cannot replace a process. Ctrl-C reaches the program too, and is its to answer.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        return subprocess.call([program, *command[1:]])
+    for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and the program would inherit that.
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_DFL)
+    return os.execv(program, command)
+
+
+def _say(message: str) -> None:
+    from turntrace.cli.output import note
+
+    note(message)
+
+
+def _interpreter(program: str) -> str | None:
+    """The Python that `program` is, or that its first line names."""
+    if _PYTHON.fullmatch(os.path.basename(program)):
+        return program
+    with suppress(OSError), open(program, "rb") as file:
+        line = os.fsdecode(file.readline(1024))
+        for word in line[2:].split() if line.startswith("#!") else ():
+            if _PYTHON.fullmatch(os.path.basename(word)):
+                return shutil.which(word)
+    return None
+
+
+def _starts_turntrace(python: str) -> bool:
+    if os.path.abspath(python) == sys.executable:
+        return True
+    try:
+        check = subprocess.run(
+            [python, "-c", _CHECK], stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return True  # Not known, and running the program will tell more.
+    return check.returncode != 3
+
+
+def _skips_site(command: list[str]) -> bool:
+    for argument in command[1:]:
+        if re.fullmatch(r"-[bBdEiIOPqsuv]*S[a-zA-Z]*", argument):
+            return True
+        if not argument.startswith("-") or argument[:2] in ("-c", "-m"):
+            break
+    return False

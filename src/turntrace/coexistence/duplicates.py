@@ -1,0 +1,131 @@
+"""When another tracer sends the same model call to the same place, our copy stays out of the totals."""
+
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
+from typing import Any
+from weakref import WeakSet
+
+from msgspec.structs import replace
+
+from turntrace.coexistence.foreign_spans import HANDLERS
+from turntrace.coexistence.peers import peer_of
+from turntrace.model.finished import FinishedSpan
+from turntrace.records import Generation
+from turntrace.settings.endpoints import place
+from turntrace.settings.model import DestinationSettings
+from turntrace.util.diagnostics import warn_once
+
+_CALL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings", "responses")
+_MODEL_KEYS = (
+    "gen_ai.request.model",
+    "llm.model_name",
+    "langfuse.observation.model.name",
+    "llm.request.type",
+)
+_USAGE_KEYS = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "langfuse.observation.usage_details")
+_SUMMED = {
+    "gen_ai.usage.": "turntrace.usage.",
+    "langfuse.observation.usage_details": "turntrace.usage_details",
+    "langfuse.observation.cost_details": "turntrace.cost_details",
+}
+# A span stands for one call: a stream that is still open says nothing about the calls after it.
+_matched: WeakSet[Any] = WeakSet()
+
+
+def rivals_of(generation: Generation) -> list[Any]:
+    """Those of the spans that were open as `generation` began which record it, with its usage."""
+    parent = generation.parent
+    inside = parent.start_ns + parent.trace.wall_offset_ns if parent and generation.under_tool else 0
+    rivals = [
+        span
+        for span in generation.sightings
+        if span.start_time >= inside
+        and span not in _matched
+        and _records_a_call(span)
+        and not _other_model(span, generation)
+    ]
+    # Several tracers may record one call, but each only once, and the innermost span is the one.
+    rivals = list({span.instrumentation_scope.name: span for span in rivals}.values())
+    if generation.outcome != "error":
+        _matched.update(span for span in rivals if span.instrumentation_scope.name not in HANDLERS)
+    return rivals
+
+
+def counted_once(
+    span: FinishedSpan, record: Generation, rivals: list[Any], to: DestinationSettings
+) -> FinishedSpan:
+    rival = next((each for each in rivals if _reaches(each, record, to)), None)
+    if rival is None:
+        return span
+    scope = rival.instrumentation_scope.name
+    peer = peer_of(scope)
+    name, off_switch = (peer.name, peer.off_switch) if peer else (repr(scope), "switch it off")
+    warn_once(
+        f"{name} sends the same model calls to {to.name}, so our usage and cost are under turntrace.* "
+        f"there; to have ours counted, {off_switch}"
+    )
+    attributes = {_aside(key): value for key, value in span.attributes.items()}
+    if "langfuse.observation.input" in attributes or "langfuse.observation.output" in attributes:
+        # Given content and no usage, Langfuse would estimate some, and count the call twice after all.
+        attributes["langfuse.observation.usage_details"] = '{"input":0,"output":0}'
+    return replace(span, attributes=attributes)
+
+
+def _aside(key: str) -> str:
+    return next((new + key.removeprefix(old) for old, new in _SUMMED.items() if key.startswith(old)), key)
+
+
+def _records_a_call(span: Any) -> bool:
+    attributes: Mapping[str, Any] = dict(span.attributes)
+    operation = attributes.get("gen_ai.operation.name")
+    kind = attributes.get("openinference.span.kind") or attributes.get("langfuse.observation.type")
+    if kind is not None:
+        is_call = kind in ("LLM", "EMBEDDING") or (
+            kind in ("generation", "embedding") and any(key in attributes for key in _MODEL_KEYS)
+        )
+    elif operation is not None:
+        is_call = operation in _CALL_OPERATIONS
+    else:  # OpenInference's LangChain spans have only a name, such as ChatOpenAI, until they end.
+        unfilled = span.instrumentation_scope.name.startswith("openinference.") and "Chat" in span.name
+        is_call = unfilled or any(key in attributes for key in _MODEL_KEYS)
+    return is_call and (span.end_time is None or any(key.startswith(_USAGE_KEYS) for key in attributes))
+
+
+def _other_model(span: Any, generation: Generation) -> bool:
+    """A handler's spans may come from another task, so they are checked against the call."""
+    if span.instrumentation_scope.name not in HANDLERS:
+        return False
+    theirs = span.attributes.get("langfuse.observation.model.name") or span.attributes.get("llm.model_name")
+    ours = [each.model for each in (generation.request, generation.reply) if each and each.model]
+    return bool(theirs and ours) and not any(model in theirs or theirs in model for model in ours)
+
+
+def _reaches(rival: Any, record: Generation, to: DestinationSettings) -> bool:
+    if to.kind == "app":
+        return rival._span_processor is getattr(record.live, "_span_processor", None)
+    for processor in _processors(rival._span_processor):
+        exporter = getattr(processor, "span_exporter", None)
+        if to.kind == "exporter" and exporter is to.target:
+            return True
+        if to.public_key and to.public_key in (getattr(processor, "public_key", None), _basic_user(exporter)):
+            return True
+        url = str(getattr(exporter, "_endpoint", ""))
+        if to.traces is not None and not to.public_key and place(url) == place(to.traces.url):
+            return True
+    return False
+
+
+def _processors(processor: Any) -> Iterator[Any]:
+    """OpenTelemetry has no public way to ask where a provider sends, so this reads its private fields."""
+    yield processor
+    for inner in (*getattr(processor, "_span_processors", ()), getattr(processor, "processor", None)):
+        if inner is not None:
+            yield from _processors(inner)
+
+
+def _basic_user(exporter: Any) -> str | None:
+    headers = getattr(getattr(exporter, "_client", exporter), "_headers", None)
+    for name, value in headers.items() if isinstance(headers, Mapping) else ():
+        if name.lower() == "authorization" and value.startswith("Basic "):
+            return b64decode(value[6:] + "==").decode(errors="replace").partition(":")[0]
+    return None

@@ -1,0 +1,1 @@
+"""Delivery over HTTP: the spool, senders, retries and connections."""

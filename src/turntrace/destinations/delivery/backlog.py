@@ -1,0 +1,218 @@
+"""The batches that one sender has yet to deliver: in the spool, or in memory when the disk fails."""
+
+import bisect
+import errno
+import math
+import os
+from collections.abc import Callable
+from operator import attrgetter
+
+from msgspec import Struct
+
+from turntrace.destinations import clock
+from turntrace.destinations.delivery import spool
+from turntrace.util import disk
+from turntrace.util.diagnostics import suppress, warn_once
+
+MOST_MEMORY_BYTES = 16 << 20
+_MOST_JOINED = 200
+_SCAN_SECONDS = 5.0
+_SUSPECT_AFTER = 3
+_PASSING_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EBADF)
+_BY_NAME = attrgetter("name")
+
+
+class Batch(Struct, eq=False):
+    name: str
+    count: int
+    size: int
+    ending: str = "batch"  # Of its file.
+    data: bytes | None = None  # Only while it has no file.
+    own: bool = False  # Made by this process, which follows it even while another sends it.
+    elsewhere: bool = False
+    taken: bool = False
+    failures: int = 0  # That may have been its own fault.
+    strikes: int = 0  # Such failures with a success of another batch in between.
+    successes_seen: int = 0
+
+
+class Backlog:
+    """Oldest first. The caller holds a lock around every method but `counts`."""
+
+    def __init__(self, folder: spool.Folder, lose: Callable[[int, str], None]) -> None:
+        self.folder = folder
+        self.batches: list[Batch] = []
+        self._lose = lose
+        self._last_ns = self._disk_bytes = self._unscanned_bytes = self._memory_bytes = 0
+        self._adopted_at = -math.inf
+        self._at_hand: dict[str, bytes] = {}  # The newest batch, which need not be read back.
+
+    def counts(self) -> tuple[int, int]:
+        """Items in memory only, and items on disk."""
+        batches = self.batches.copy()
+        pending = sum(batch.count for batch in batches if batch.data is not None)
+        return pending, sum(batch.count for batch in batches) - pending
+
+    def add(self, data: bytes, count: int, claimed: bool = False) -> None:
+        """A `claimed` batch is about to be sent by this process."""
+        self._last_ns = max(self.folder.stamp_ns(), self._last_ns + 1)
+        name = spool.batch_name(self._last_ns, os.urandom(6).hex(), count, data)
+        self._at_hand = {name: data}
+        self._insert(name, data, count, own=True, ending=spool.this_process() if claimed else "batch")
+        self._keep_caps()
+
+    def split(self, batch: Batch, halves: list[tuple[bytes, int]]) -> None:
+        """Put `halves` in the place of `batch`."""
+        time_ns, token = batch.name.split("-")[:2]
+        for index, (data, count) in enumerate(halves):
+            name = spool.batch_name(int(time_ns), f"{token}{index}", count, data)
+            self._insert(name, data, count, batch.own)
+        self.remove(batch)
+        self._keep_caps()
+
+    def refresh(self, hurry: bool) -> None:
+        """Try the disk again, and now and then look for what other processes have left."""
+        if self._memory_bytes:
+            all(self._store(batch) for batch in self.batches if batch.data is not None and not batch.taken)
+        # The longer the listing, the less often it is made.
+        pause = len(self.batches) // 500 + (0 if hurry else _SCAN_SECONDS)
+        if clock.now() - self._adopted_at >= pause:
+            self._adopted_at = clock.now()
+            self.scan(adopt=True)
+
+    def scan(self, adopt: bool) -> None:
+        entries, lost = self.folder.trim(self.folder.entries())
+        if lost:
+            caps = f"{spool.MOST_BYTES >> 20} MB or {spool.MOST_SECONDS // 86_400} days"
+            self._lose(lost, f"the spool is past its cap of {caps}")
+        known = {batch.name: batch for batch in self.batches}
+        kept = {name: batch for name, batch in known.items() if batch.taken or batch.data is not None}
+        for entry in entries:
+            if entry.name in kept or entry.ending == "damaged" or not (adopt or entry.name in known):
+                continue
+            batch = known.get(entry.name) or Batch(entry.name, entry.count, entry.size)
+            batch.ending, batch.elsewhere = entry.ending, not self.folder.is_free(entry)
+            if batch.own or not batch.elsewhere:
+                kept[entry.name] = batch
+        unlisted = known.keys() - kept.keys() - {entry.name for entry in entries}
+        kept |= self._account_for([known[name] for name in unlisted if known[name].own])
+        self.batches = sorted(kept.values(), key=_BY_NAME)
+        self._disk_bytes = sum(spool.room_for(entry.size) for entry in entries)
+        self._unscanned_bytes = 0
+
+    def take(self, most_bytes: int) -> list[tuple[Batch, bytes]]:
+        """Claim the next batch, and those after it that fit in `most_bytes` with it."""
+        taken: list[tuple[Batch, bytes]] = []
+        suspects = []
+        for batch in self.batches.copy():
+            if batch.failures >= _SUSPECT_AFTER:
+                suspects.append(batch)
+            elif taken and (batch.size > most_bytes or len(taken) == _MOST_JOINED):
+                break
+            elif (data := self._claim(batch)) is not None:
+                taken.append((batch, data))
+                most_bytes -= batch.size
+        # A batch that keeps failing goes last and alone, so that it holds up no other.
+        for batch in [] if taken else sorted(suspects, key=attrgetter("failures")):
+            if (data := self._claim(batch)) is not None:
+                return [(batch, data)]
+        return taken
+
+    def release(self, batch: Batch) -> None:
+        """Let any process send it."""
+        if batch.data is None and batch.ending != "batch":
+            with suppress(OSError):
+                self.folder.rename(batch.name, batch.ending, "batch")
+                batch.ending = "batch"
+
+    def remove(self, batch: Batch) -> None:
+        self.batches.remove(batch)
+        if batch.data is not None:
+            self._memory_bytes -= batch.size
+            return
+        if not batch.own:
+            self.folder.record_removal(batch.name)
+        if self.folder.delete(f"{batch.name}.{batch.ending}"):
+            self._disk_bytes -= spool.room_for(batch.size)
+
+    def _account_for(self, unlisted: list[Batch]) -> dict[str, Batch]:
+        """Count the batches whose files were deleted unsent. Return those that the listing only missed."""
+        if not unlisted:
+            return {}
+        present, deleted = self.folder.trace_missing({batch.name for batch in unlisted})
+        # One that another process was last seen sending is that process's to count.
+        unclaimed = ("batch", spool.this_process())
+        if lost := sum(each.count for each in unlisted if each.name in deleted and each.ending in unclaimed):
+            self._lose(lost, f"files were deleted from {self.folder.path}")
+        return {batch.name: batch for batch in unlisted if batch.name in present}
+
+    def _claim(self, batch: Batch) -> bytes | None:
+        if batch.elsewhere:
+            return None
+        at_hand = self._at_hand.pop(batch.name, None)
+        data = batch.data if batch.data is not None else self._claim_file(batch, at_hand)
+        batch.taken = data is not None
+        return data
+
+    def _claim_file(self, batch: Batch, at_hand: bytes | None) -> bytes | None:
+        claim = spool.this_process()
+        try:
+            if not (at_hand and batch.ending == claim):
+                self.folder.rename(batch.name, batch.ending, claim)
+            batch.ending = claim
+        except OSError as error:
+            if not batch.own:
+                self.batches.remove(batch)
+                return None
+            if isinstance(error, FileNotFoundError):
+                batch.elsewhere = True
+                return None
+            # The disk has turned read-only, so no other process can claim it either.
+        try:
+            data = at_hand or self.folder.read(batch.name, batch.ending)
+        except OSError as error:
+            if error.errno in _PASSING_ERRORS:  # The next scan finds it again.
+                self.release(batch)
+                batch.elsewhere = True
+                return None
+            data = None
+        if data is None:
+            self.batches.remove(batch)
+            with suppress(OSError):
+                self.folder.rename(batch.name, batch.ending, "damaged")
+            self._lose(batch.count, f"a damaged file was set aside in {self.folder.path}")
+        return data
+
+    def _insert(self, name: str, data: bytes, count: int, own: bool, ending: str = "batch") -> None:
+        batch = Batch(name, count, len(data), ending, data=data, own=own)
+        self._memory_bytes += batch.size
+        bisect.insort(self.batches, batch, key=_BY_NAME)
+        self._store(batch)
+
+    def _store(self, batch: Batch) -> bool:
+        assert batch.data is not None
+        try:
+            disk.require_room(self.folder.path, batch.size)
+            self.folder.write(f"{batch.name}.{batch.ending}", batch.data)
+        except OSError as error:
+            batch.ending = "batch"
+            warn_once(
+                f"cannot write to the spool in {self.folder.path.parents[2]} ({error.strerror}), so unsent "
+                "data is kept in memory only; set TURNTRACE_DIR to a folder that can be written",
+                key="spool",
+            )
+            return False
+        batch.data = None
+        self._memory_bytes -= batch.size
+        self._disk_bytes += spool.room_for(batch.size)
+        self._unscanned_bytes += spool.room_for(batch.size)
+        return True
+
+    def _keep_caps(self) -> None:
+        # Other processes fill the same folder, which only a scan shows.
+        if self._disk_bytes > spool.MOST_BYTES or self._unscanned_bytes > spool.MOST_BYTES / 32:
+            self.scan(adopt=False)
+        for batch in self.batches.copy() if self._memory_bytes > MOST_MEMORY_BYTES else ():
+            if self._memory_bytes > MOST_MEMORY_BYTES and batch.data is not None and not batch.taken:
+                self.remove(batch)
+                self._lose(batch.count, f"unsent data in memory is past {MOST_MEMORY_BYTES >> 20} MB")

@@ -1,0 +1,139 @@
+"""The spool, for the command line: what it holds, sending it now, and moving what is stranded."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+
+from msgspec import Struct
+
+from turntrace.destinations import clock
+from turntrace.destinations.delivery import spool
+from turntrace.destinations.delivery.remote import RemoteDestination
+from turntrace.destinations.delivery.senders import folders_of
+from turntrace.model.finished import Delivery
+from turntrace.settings.model import DestinationSettings, Settings
+
+
+class SpoolSummary(Struct, kw_only=True):
+    """What the spool holds for one URL and set of credentials, from all processes."""
+
+    id: str  # For `move_stranded` and `discard_stranded`.
+    kind: str
+    destination: str | None  # The configured destination's name. None: stranded.
+    origin: str = ""  # Scheme, host and port.
+    spans: int = 0
+    logs: int = 0
+    scores: int = 0
+    media: int = 0
+    size: int = 0  # Bytes.
+    damaged_files: int = 0
+    oldest: float | None = None  # Seconds since the epoch, as is `error_time`.
+    error: str | None = None  # The last failure, cleared by a success.
+    error_time: float | None = None
+
+    @property
+    def items(self) -> int:
+        return self.spans + self.logs + self.scores + self.media
+
+
+def summarize(settings: Settings) -> list[SpoolSummary]:
+    """One summary for each configured HTTP destination, then one for each stranded address with data."""
+    summaries, configured = [], set()
+    for destination in _remote(settings):
+        folders = list(folders_of(destination, settings.directory).values())
+        configured |= {folder.path for folder in folders}
+        summaries.append(_summary(folders, destination.name))
+    stranded: dict[str, list[spool.Folder]] = {}
+    for folder in spool.folders_in(spool.root_of(settings.directory.absolute())):
+        if folder.path not in configured:
+            stranded.setdefault(folder.path.stem, []).append(folder)
+    return summaries + [each for group in stranded.values() if (each := _summary(group, None)).items]
+
+
+def drain(
+    settings: Settings,
+    timeout: float = 3600.0,
+    progress: Callable[[dict[str, Delivery]], None] | None = None,
+) -> dict[str, Delivery]:
+    """Send what is spooled for each configured destination, until all is sent or it keeps failing.
+
+    `progress` is given the counts so far about five times a second, on the calling thread.
+    """
+    destinations = [RemoteDestination(each, settings) for each in _remote(settings)]
+    deadline = clock.now() + timeout
+    with ThreadPoolExecutor(max(1, len(destinations))) as threads:
+        running = {each.settings.name: threads.submit(each.drain, lambda: deadline) for each in destinations}
+        try:
+            while wait(running.values(), 0.2).not_done:
+                if progress is not None:
+                    progress({each.settings.name: each.status() for each in destinations})
+        finally:
+            deadline = 0.0  # So that Ctrl-C is not kept waiting.
+    return {name: future.result() for name, future in running.items()}
+
+
+def move_stranded(settings: Settings, spool_id: str, destination_name: str) -> int:
+    """Readdress stranded data to a configured destination, and give the number of items moved.
+
+    Raises `ValueError`, with a message for the user, if that cannot be done. It sends nothing.
+    """
+    sources = _stranded(settings, spool_id)
+    destination = next((each for each in _remote(settings) if each.name == destination_name), None)
+    if destination is None:
+        raise ValueError(f"{destination_name} is not a configured destination with a spool")
+    # Each kind has its own privacy settings and its own form of content.
+    if destination.kind != (kind := spool_id.rpartition("-")[0]):
+        raise ValueError(f"{spool_id} was recorded for {kind}, and can only move to such a destination")
+    targets, moved = folders_of(destination, settings.directory), 0
+    for source in sources:
+        target = targets.get(source.path.suffix[1:])
+        if target is None or source.path.suffix == ".unconfirmed":
+            continue
+        target.create()
+        for entry in filter(source.is_free, source.entries()):
+            with suppress(FileNotFoundError):
+                os.replace(source.path / entry.file, target.path / f"{entry.name}.batch")
+                moved += entry.count
+    return moved
+
+
+def discard_stranded(settings: Settings, spool_id: str) -> int:
+    """Delete stranded data, and give the number of items. Raises `ValueError` for an unknown id."""
+    folders = _stranded(settings, spool_id)
+    items = _summary(folders, None).items
+    for folder in folders:
+        for entry in folder.entries():
+            folder.delete(entry.file)
+    return items
+
+
+def _remote(settings: Settings) -> list[DestinationSettings]:
+    return [destination for destination in settings.destinations if destination.traces is not None]
+
+
+def _stranded(settings: Settings, spool_id: str) -> list[spool.Folder]:
+    if not any(each.id == spool_id and each.destination is None for each in summarize(settings)):
+        raise ValueError(f"no data is stranded under the id {spool_id!r}")
+    folders = spool.folders_in(spool.root_of(settings.directory.absolute()))
+    return [folder for folder in folders if folder.path.stem == spool_id]
+
+
+def _summary(folders: list[spool.Folder], destination: str | None) -> SpoolSummary:
+    address = folders[0].path.stem
+    summary = SpoolSummary(id=address, kind=address.rpartition("-")[0], destination=destination)
+    for folder in folders:
+        signal = folder.path.suffix[1:]
+        if signal not in ("spans", "logs", "scores", "media"):
+            continue
+        summary.origin = summary.origin or folder.origin or (folder.noted("origin") or ("",))[0]
+        if (error := folder.noted("error")) and (summary.error is None or signal == "spans"):
+            summary.error, summary.error_time = error
+        for entry in folder.entries():
+            summary.size += entry.size
+            if entry.ending == "damaged":
+                summary.damaged_files += 1
+                continue
+            setattr(summary, signal, getattr(summary, signal) + entry.count)
+            summary.oldest = min(summary.oldest or entry.time_ns / 1e9, entry.time_ns / 1e9)
+    return summary

@@ -1,0 +1,146 @@
+"""A destination that is reached over HTTP: gathers batches, spools them, and reports on their delivery."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from turntrace.destinations import clock
+from turntrace.destinations.delivery import spool
+from turntrace.destinations.delivery.connections import origin_of
+from turntrace.destinations.delivery.sender import amount
+from turntrace.destinations.delivery.senders import folders_of, senders_of
+from turntrace.destinations.delivery.threads import pool, threads_for
+from turntrace.destinations.otlp import log_of
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score, text_size
+from turntrace.otlp.encoding import SpanBatch, encode_logs
+from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.util.diagnostics import warn_once
+
+_BATCH_BYTES = 800_000
+
+
+class RemoteDestination:
+    def __init__(self, destination: DestinationSettings, settings: Settings) -> None:
+        self.settings = destination
+        self._all_settings = settings
+        self._senders = senders_of(destination, settings.directory)
+        self._essential = [sender for sender in self._senders.values() if sender.carrier.essential]
+        self._spans = SpanBatch(settings)
+        self._logs: list[FinishedLog] = []
+        self._scores: list[bytes] = []
+        self._bytes = self._scores_dropped = 0
+        pool.reserve(threads_for(settings))
+        in_use = {
+            f.path for each in settings.destinations for f in folders_of(each, settings.directory).values()
+        }
+        if lost := spool.sweep(spool.root_of(settings.directory.absolute()), in_use):
+            days = spool.MOST_SECONDS // 86_400
+            warn_once(f"dropped {amount(lost, 'items')} spooled under old settings over {days} days ago")
+
+    def add(self, span: FinishedSpan) -> None:
+        self._grow(self._spans.add(span))
+        if span.media and "media" in self._senders:
+            from turntrace.destinations.langfuse.media import encode_media
+
+            for media in span.media:
+                self._senders["media"].put(encode_media(span, media), 1)
+
+    def add_log(self, log: FinishedLog) -> None:
+        if "logs" in self._senders and self._senders["logs"].carrier.wanted:
+            self._logs.append(log)
+            self._grow(text_size(log.attributes))
+
+    def add_score(self, score: Score) -> None:
+        if self.settings.kind == "langfuse":
+            from turntrace.destinations.langfuse.scores import encode_score
+
+            self._add_encoded_score(encode_score(score, self._all_settings.environment))
+        elif score.on_span:
+            self.add_log(log_of(score))
+        elif "scores" in self._senders:
+            self._add_encoded_score(encode_logs([log_of(score)], self._all_settings))
+        else:
+            self._scores_dropped += 1
+            warn_once(
+                f"{self.settings.name}: scores given outside their run are dropped, as they go as logs, "
+                "which are off or have no endpoint; see OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"
+            )
+
+    def seal(self, hurry: bool) -> None:
+        # First, so that what earlier processes left goes ahead of the new batch.
+        for sender in self._senders.values():
+            sender.tick(hurry)
+        self._spool()
+
+    def wait(self, timeout: float, exiting: bool) -> Delivery:
+        deadline = clock.now() + timeout
+        self._settle(lambda: deadline, exiting, final=exiting)
+        status, spooled, lost = self._result(), self._unsent("spooled"), self._unsent("pending")
+        if exiting and (spooled or lost):
+            fates = (
+                "" if any(sender.warned for sender in self._essential) else status.error,
+                spooled and f"{spooled} left in the spool, for a later run or `turntrace flush` to send",
+                lost and f"{lost} lost, as the spool cannot be written",
+            )
+            name = self.settings.name
+            warn_once(f"{name}: {'; '.join(filter(None, fates))}", key=f"{name} at exit")
+        elif (spooled or lost) and (error := self.status().error):
+            self._essential[0].warn(error)
+        return status
+
+    def drain(self, deadline: Callable[[], float]) -> Delivery:
+        """Send the whole spool, with no word to the user. `deadline` may move while it waits."""
+        self.seal(hurry=True)
+        self._settle(deadline, exiting=False, final=True)
+        return self._result()
+
+    def status(self) -> Delivery:
+        status = self._essential[0].status()
+        status.pending += self._spans.count
+        status.others_dropped = self._scores_dropped
+        for sender in self._essential[1:]:
+            other = sender.status()
+            status.failures += other.failures
+            status.others_dropped += other.dropped
+            status.error = status.error or (other.error and f"{sender.carrier.signal}: {other.error}")
+        return status
+
+    def _settle(self, deadline: Callable[[], float], exiting: bool, final: bool) -> None:
+        try:
+            for sender in self._senders.values():
+                sender.carrier.exiting = final
+            for sender in self._senders.values() if final else self._essential:
+                if not sender.wait(deadline, exiting) and sender is self._essential[0]:
+                    break  # The rest go to the same silent backend.
+        finally:
+            for sender in self._senders.values():
+                sender.finish_flush(final)
+
+    def _result(self) -> Delivery:
+        status = self.status()
+        if not status.error and (self._unsent("spooled") or self._unsent("pending")):
+            endpoint = self._essential[0].carrier.client.endpoint
+            status.error = f"{origin_of(endpoint.url)} did not accept everything in time"
+        return status
+
+    def _unsent(self, where: Literal["spooled", "pending"]) -> str:
+        counts = ((getattr(sender.status(), where), sender.carrier.noun) for sender in self._essential)
+        return " and ".join(amount(count, noun) for count, noun in counts if count)
+
+    def _add_encoded_score(self, encoded: bytes) -> None:
+        self._scores.append(encoded)
+        self._grow(len(encoded))
+
+    def _grow(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes >= _BATCH_BYTES or self._spans.count >= self._all_settings.flush_at:
+            self._spool()
+
+    def _spool(self) -> None:
+        logs, scores = self._logs, self._scores
+        self._logs, self._scores, self._bytes = [], [], 0
+        if self._spans.count:
+            self._senders["spans"].put(*self._spans.take())
+        if logs:
+            self._senders["logs"].put(encode_logs(logs, self._all_settings), len(logs))
+        if scores:
+            self._senders["scores"].put(b"".join(scores), len(scores))

@@ -1,0 +1,199 @@
+"""A TCP connection that keeps to a deadline, and never touches its descriptor once the app has closed it.
+
+A daemon closes every descriptor, and the next file or socket that it opens gets our number.
+"""
+
+import _socket
+import errno
+import io
+import os
+import select
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from turntrace.destinations import clock
+from turntrace.destinations.delivery import threads
+
+if TYPE_CHECKING:
+    import ssl
+
+_READ_BYTES = 64 << 10
+MAX_WAIT_SECONDS = 86_400
+
+
+class _Socket(_socket.socket):
+    """Closes its descriptor only while that is still the socket it began with, in garbage collection too."""
+
+    def __init__(self, *arguments: int) -> None:
+        super().__init__(*arguments)
+        self._opened = os.fstat(self.fileno()) if os.name == "posix" else None
+
+    def is_ours(self, fstat: Any = os.fstat, samestat: Any = os.path.samestat) -> bool:
+        # The functions are bound early, as `os` may be gone when Python shuts down.
+        try:
+            return self._opened is None or bool(samestat(fstat(self.fileno()), self._opened))
+        except (OSError, AttributeError):
+            return False
+
+    def close(self) -> None:
+        if self.is_ours():
+            super().close()
+        else:
+            self.detach()
+
+    __del__ = close
+
+
+class Channel:
+    """What `http.client` needs of a socket. Every wait, from the name lookup on, ends at `deadline`."""
+
+    def __init__(self, address: tuple[str, int], deadline: float) -> None:
+        self.deadline = deadline
+        self._tls: ssl.SSLObject | None = None
+        *others, last = _look_up(address, deadline)
+        for index, found in enumerate(others):
+            # An address that stays silent must leave time for the next.
+            with suppress(OSError):
+                self._socket = _connect(found, seconds_left(deadline) / (len(others) + 1 - index))
+                return
+        self._socket = _connect(last, seconds_left(deadline))
+
+    def start_tls(self, context: "ssl.SSLContext", host: str) -> None:
+        """Encrypt in memory, as an `SSLSocket` would use the descriptor unchecked."""
+        import ssl
+
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._needs_input, self._cut_off = ssl.SSLWantReadError, ssl.SSLEOFError
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._through_tls(self._tls.do_handshake)
+
+    def sendall(self, data: bytes) -> None:
+        if self._tls is None:
+            self._send(data)
+            return
+        while data:
+            data = data[self._through_tls(self._tls.write, data) :]
+
+    def recv(self, size: int) -> bytes:
+        data = b""
+        if self._tls is None:
+            data = self._when_ready(self._socket.recv, size)
+        else:
+            with suppress(self._cut_off):  # Many servers hang up without TLS's closing message.
+                data = self._through_tls(self._tls.read, size)
+        return data
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(_Reader(self))
+
+    def setsockopt(self, level: int, option: int, value: int) -> None:
+        self._when_ready(self._socket.setsockopt, level, option, value)
+
+    def close(self) -> None:
+        """Do nothing: `http.client` calls this before it reads the last answer. See `disconnect`."""
+
+    def disconnect(self) -> None:
+        with suppress(OSError):
+            self._socket.close()
+
+    def _through_tls(self, operation: Callable[..., Any], *arguments: Any) -> Any:
+        while True:
+            try:
+                result = operation(*arguments)
+            except self._needs_input:
+                self._send(self._outgoing.read())
+                if data := self._when_ready(self._socket.recv, _READ_BYTES):
+                    self._incoming.write(data)
+                else:
+                    self._incoming.write_eof()
+            else:
+                self._send(self._outgoing.read())
+                return result
+
+    def _send(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._when_ready(self._socket.send, rest, writes=True) :]
+
+    def _when_ready(self, operation: Callable[..., Any], *arguments: Any, writes: bool = False) -> Any:
+        """Call `operation`, which never blocks, so that the descriptor is checked after every wait."""
+        while True:
+            seconds = seconds_left(self.deadline)
+            if not self._socket.is_ours():
+                raise ConnectionAbortedError(errno.ECONNABORTED, "the app closed it")
+            try:
+                return operation(*arguments)
+            except BlockingIOError:
+                _wait(self._socket.fileno(), writes, min(seconds, 1))
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._channel.recv(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def seconds_left(deadline: float) -> float:
+    """Return the time until `deadline`, or raise `TimeoutError` if it has passed."""
+    left = deadline - clock.now()
+    if left <= 0:
+        raise TimeoutError
+    return min(left, MAX_WAIT_SECONDS)
+
+
+def _look_up(address: tuple[str, int], deadline: float) -> list[Any]:
+    """Resolve `address` on a thread of its own where there is one, as the resolver takes no time limit."""
+    answer: list[Any] = []
+    done = threads.new_lock()
+    done.acquire()
+
+    def ask() -> None:
+        try:
+            answer.append(socket.getaddrinfo(*address, type=socket.SOCK_STREAM))
+        except Exception as error:
+            answer.append(error)
+        done.release()
+
+    if not threads.start_thread(ask, "turntrace-lookup"):
+        ask()
+    if not done.acquire(timeout=seconds_left(deadline)):
+        raise TimeoutError
+    if isinstance(answer[0], Exception):
+        raise answer[0]
+    return list(answer[0])
+
+
+def _connect(found: Any, seconds: float) -> _Socket:
+    family, kind, protocol, _, address = found
+    # Through `socket.socket`, which gevent makes cooperative and a test suite may forbid.
+    connecting = socket.socket(family, kind, protocol)
+    own = _Socket(family, kind, protocol, connecting.fileno())
+    try:
+        connecting.settimeout(seconds)
+        connecting.connect(address)
+    except BaseException:
+        connecting.detach()
+        own.close()
+        raise
+    connecting.detach()
+    if own.is_ours():
+        own.setblocking(False)
+    return own
+
+
+def _wait(descriptor: int, writes: bool, seconds: float) -> None:
+    if hasattr(select, "poll"):  # `select` refuses numbers from 1024 up.
+        poll = select.poll()
+        poll.register(descriptor, select.POLLOUT if writes else select.POLLIN)
+        poll.poll(seconds * 1000)
+    else:
+        select.select([] if writes else [descriptor], [descriptor] if writes else [], [], seconds)

@@ -1,0 +1,255 @@
+"""The spool on disk: a folder for each destination and kind of data, a file for each batch.
+
+Processes share it without locks. A file appears by a rename, and is claimed for sending by another.
+"""
+
+import functools
+import hashlib
+import os
+import re
+import socket
+import time
+import zlib
+from pathlib import Path
+
+from msgspec import Struct
+
+from turntrace.settings.model import Endpoint
+from turntrace.util.diagnostics import suppress
+
+VERSION = 1
+MOST_BYTES = 256 << 20
+MOST_SECONDS = 7 * 86_400
+_CLAIM_SECONDS = 120
+_BLOCK = 4096
+MAX_REMOVED_LIST_BYTES = 1 << 20
+_REMOVED_LISTS = ("removed", "removed.old")
+_CLOCKS_AGREE_NS = 60 * 10**9
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_NAME = re.compile(r"((\d{20})-[0-9a-f]+-(\d+)-(\d+)-[0-9a-f]{8})\.(batch|damaged|[0-9a-f]{8}-\d{1,9})")
+
+
+class Entry(Struct):
+    name: str  # Without its ending, so the same for as long as the batch exists.
+    time_ns: int
+    count: int
+    size: int
+    ending: str  # `batch`, `damaged`, or the process that is sending it.
+
+    @property
+    def file(self) -> str:
+        return f"{self.name}.{self.ending}"
+
+
+def root_of(directory: Path) -> Path:
+    return directory / "spool" / f"v{VERSION}"
+
+
+def address_of(kind: str, endpoint: Endpoint) -> str:
+    """Names a URL and its credentials without holding either."""
+    headers = sorted((name.lower(), value) for name, value in endpoint.headers.items())
+    return f"{kind}-{hashlib.sha256(ascii((endpoint.url, headers)).encode()).hexdigest()[:16]}"
+
+
+def room_for(size: int) -> int:
+    return -(-size // _BLOCK) * _BLOCK
+
+
+def batch_name(time_ns: int, token: str, count: int, data: bytes) -> str:
+    return f"{time_ns:020d}-{token}-{count}-{len(data)}-{zlib.crc32(data):08x}"
+
+
+def this_process() -> str:
+    return f"{_place()}-{os.getpid()}"
+
+
+@functools.cache
+def _place() -> str:
+    """Differs between machines and containers, whose process ids mean nothing to each other."""
+    namespace = ""
+    with suppress(OSError):
+        namespace = os.readlink("/proc/self/ns/pid")
+    return f"{zlib.crc32(ascii((socket.gethostname(), namespace)).encode()):08x}"
+
+
+class Folder:
+    """Its methods raise `OSError` unless they say what they do on a failure."""
+
+    def __init__(self, path: Path, origin: str = "") -> None:
+        self.path = path
+        self.origin = origin
+        self._prefix = os.path.join(path, "")
+        self._clocks = (0, 0)  # The process's time and the file system's, when last compared.
+
+    def entries(self) -> list[Entry]:
+        """Oldest first. None if the folder cannot be read."""
+        try:
+            files = sorted(os.listdir(self.path))
+        except OSError:
+            return []
+        matches = filter(None, map(_NAME.fullmatch, files))
+        return [Entry(m[1], int(m[2]), int(m[3]), int(m[4]), m[5]) for m in matches]
+
+    def record_removal(self, name: str) -> None:
+        """Tell the process that made a batch that it is accounted for. A failure is ignored."""
+        current, old = (self._prefix + file for file in _REMOVED_LISTS)
+        with suppress(OSError):
+            with open(current, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+                stream.write(f"{name}\n".encode())
+                size = stream.tell()
+            if size > MAX_REMOVED_LIST_BYTES:
+                os.replace(current, old)
+
+    def trace_missing(self, names: set[str]) -> tuple[set[str], set[str]]:
+        """Return those of `names` that are still here, and those that no process accounted for."""
+        try:
+            present = names & {file.partition(".")[0] for file in os.listdir(self.path)}
+        except (FileNotFoundError, NotADirectoryError):
+            present = set()
+        except OSError:
+            return names, set()
+        removed = (name for file in _REMOVED_LISTS if (note := self.noted(file)) for name in note[0].split())
+        return present, names.difference(present, removed)
+
+    def now_ns(self) -> int:
+        """The file system's time. The process's may be frozen years away, and expire every batch."""
+        os.utime(self._prefix)
+        return os.stat(self._prefix).st_mtime_ns
+
+    def stamp_ns(self) -> int:
+        """About `now_ns`, without asking the disk each time. The process's own time if that fails."""
+        own = time.time_ns()
+        if not (self._clocks[1] and 0 <= own - self._clocks[0] < _CLOCKS_AGREE_NS):
+            try:
+                self.create()
+                self._clocks = own, self.now_ns()
+            except OSError:
+                return own
+        return self._clocks[1] + own - self._clocks[0]
+
+    def write(self, file: str, data: bytes) -> None:
+        temporary = f"{self._prefix}{os.urandom(8).hex()}.tmp"
+        try:
+            descriptor = os.open(temporary, _NEW_FILE, 0o600)
+        except FileNotFoundError:
+            self.create()
+            descriptor = os.open(temporary, _NEW_FILE, 0o600)
+        try:
+            with open(descriptor, "wb", buffering=_BLOCK) as stream:
+                stream.write(data)
+            os.replace(temporary, self._prefix + file)
+        except OSError:
+            with suppress(OSError):
+                os.unlink(temporary)
+            raise
+
+    def create(self) -> None:
+        if os.path.isdir(self._prefix):
+            return
+        for folder in (*reversed(self.path.parents[:3]), self.path):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        self.write("origin", self.origin.encode(errors="replace"))
+
+    def read(self, name: str, ending: str) -> bytes | None:
+        """None if the file is not what was written."""
+        with open(f"{self._prefix}{name}.{ending}", "rb") as stream:
+            data = stream.read()
+        return data if name.endswith(f"-{len(data)}-{zlib.crc32(data):08x}") else None
+
+    def rename(self, name: str, old_ending: str, new_ending: str) -> None:
+        old = f"{self._prefix}{name}.{old_ending}"
+        os.utime(old)  # A claim lasts from this moment.
+        os.replace(old, f"{self._prefix}{name}.{new_ending}")
+
+    def delete(self, file: str) -> bool:
+        """False if it could not be, as when another process was first."""
+        try:
+            os.unlink(self._prefix + file)
+        except OSError:
+            return False
+        return True
+
+    def is_free(self, entry: Entry) -> bool:
+        """Whether no living process is sending it."""
+        if entry.ending in ("batch", "damaged"):
+            return entry.ending == "batch"
+        place, _, process = entry.ending.partition("-")
+        if place == _place() and (int(process) == os.getpid() or _has_ended(int(process))):
+            return True
+        try:
+            return self.now_ns() - os.stat(self._prefix + entry.file).st_mtime_ns > _CLAIM_SECONDS * 1e9
+        except OSError:
+            return False
+
+    def trim(self, entries: list[Entry]) -> tuple[list[Entry], int]:
+        """Delete what is past the caps, oldest first. Gives the entries that stay, and the items lost."""
+        try:
+            oldest_kept = self.now_ns() - MOST_SECONDS * 10**9 if entries else 0
+        except OSError:
+            return entries, 0
+        used = sum(room_for(entry.size) for entry in entries)
+        # Some room is made at once, so that a full spool is not listed again for each batch.
+        excess = used - MOST_BYTES * 0.9 if used > MOST_BYTES else 0
+        kept, lost = [], 0
+        for entry in entries:
+            damaged, mine = entry.ending == "damaged", entry.ending == this_process()
+            if (excess > 0 or entry.time_ns < oldest_kept) and not mine and (damaged or self.is_free(entry)):
+                excess -= room_for(entry.size)
+                self.record_removal(entry.name)
+                lost += entry.count if self.delete(entry.file) and not damaged else 0
+            else:
+                kept.append(entry)
+        return kept, lost
+
+    def note(self, file: str, text: str | None) -> None:
+        """Keep a line of text for other processes, or with None remove it. A failure is ignored."""
+        if text is None:
+            self.delete(file)
+            return
+        with suppress(OSError):
+            self.write(file, text.encode(errors="replace"))
+
+    def noted(self, file: str) -> tuple[str, float] | None:
+        """A note and when it was written, if it can be read."""
+        try:
+            path = self.path / file
+            return path.read_text("utf-8", "replace"), path.stat().st_mtime
+        except OSError:
+            return None
+
+
+def folders_in(root: Path) -> list[Folder]:
+    try:
+        return [Folder(path) for path in sorted(root.iterdir()) if path.is_dir()]
+    except OSError:
+        return []
+
+
+def sweep(root: Path, in_use: set[Path]) -> int:
+    """Apply the caps to folders that nobody may be sending from, and clear up. Gives the items lost."""
+    lost = 0
+    folders = folders_in(root)
+    with suppress(OSError):
+        now = Folder(root).now_ns() / 1e9
+        for folder in folders:
+            if folder.path not in in_use:
+                lost += folder.trim(folder.entries())[1]
+            with suppress(OSError):
+                for file in os.listdir(folder.path):
+                    if file.endswith(".tmp") and now - (folder.path / file).stat().st_mtime > _CLAIM_SECONDS:
+                        folder.delete(file)
+                if folder.path not in in_use and now - folder.path.stat().st_mtime > MOST_SECONDS:
+                    for note in ("error", "route", "origin", *_REMOVED_LISTS):
+                        folder.delete(note)
+                    folder.path.rmdir()
+    return lost
+
+
+def _has_ended(process: int) -> bool:
+    if os.name != "posix":  # There, `os.kill` cannot ask without sending a signal.
+        return False
+    try:
+        os.kill(process, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False

@@ -1,0 +1,178 @@
+"""A destination that hands the SDK's `ReadableSpan`s to a `SpanExporter` of the user's."""
+
+import copy
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from opentelemetry import context, trace
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from turntrace import __version__
+from turntrace.destinations import clock
+from turntrace.destinations.delivery.threads import Condition, pool, threads_for
+from turntrace.destinations.memory import ImmediateDestination
+from turntrace.model.finished import Delivery, FinishedSpan, text_size
+from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
+from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.util.diagnostics import warn_once
+
+_MOST_BYTES = 32 << 20
+_SPAN_BYTES = 500
+_SCOPE = InstrumentationScope(SCOPE_NAME, __version__)
+_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+
+
+class ExporterDestination(ImmediateDestination):
+    """An exporter does its own retrying, so nothing is spooled: a batch that it fails is dropped."""
+
+    def __init__(self, destination: DestinationSettings, settings: Settings) -> None:
+        super().__init__(destination)
+        self._resource = Resource(resource_attributes(settings))
+        self._flush_at = settings.flush_at
+        self._spans: list[FinishedSpan] = []
+        self._bytes = 0
+        pool.reserve(threads_for(settings))
+        # An exporter must not be called from two threads at once, whoever was given it.
+        self._feed = pool.shared(id(destination.target), lambda: _Feed(destination.name, destination.target))
+
+    def add(self, span: FinishedSpan) -> None:
+        self._spans.append(span)
+        self._bytes += text_size(span.attributes) + _SPAN_BYTES
+        if len(self._spans) >= self._flush_at or self._bytes >= _MOST_BYTES / 16:
+            self.seal(hurry=False)
+
+    def seal(self, hurry: bool) -> None:
+        batch = _Batch(self._spans, self._resource, self._bytes)
+        self._spans, self._bytes = [], 0
+        self._feed.put(batch, hurry)
+
+    def wait(self, timeout: float, exiting: bool) -> Delivery:
+        finished = self._feed.wait(clock.now() + timeout, exiting)
+        status = self.status()
+        if not finished:
+            status.error = "the exporter did not finish in time"
+            if exiting and status.pending:
+                warn_once(f"{self.settings.name}: {status.error}; {status.pending:,} of its spans are lost")
+        return status
+
+    def status(self) -> Delivery:
+        status = copy.copy(self._feed.totals)
+        status.pending += len(self._spans)
+        status.others_dropped = self._scores_dropped
+        return status
+
+
+class _Batch(Struct):
+    spans: list[FinishedSpan]
+    resource: Resource
+    size: int
+
+
+class _Feed:
+    """Calls one exporter, from one thread at a time."""
+
+    def __init__(self, name: str, exporter: Any) -> None:
+        self.totals = Delivery()
+        self._name, self._exporter = name, exporter
+        self._changed = Condition()
+        self._batches: deque[_Batch] = deque()
+        self._bytes = 0
+        self._moved_at = 0.0
+        self._running = self._flush_wanted = False
+
+    def put(self, batch: _Batch, hurry: bool) -> None:
+        with self._changed:
+            if batch.spans:
+                self._batches.append(batch)
+                self._bytes += batch.size
+                self.totals.pending += len(batch.spans)
+            while self._bytes > _MOST_BYTES and len(self._batches) > 1:
+                self._drop(self._next(), f"the exporter is more than {_MOST_BYTES >> 20} MB behind")
+            if hurry:
+                self._flush_wanted, self._moved_at = True, clock.now()
+            if (self._batches or self._flush_wanted) and not self._running:
+                self._running = pool.start(self._run)
+
+    def wait(self, deadline: float, exiting: bool) -> bool:
+        with self._changed:
+            while self._running:
+                limit = min(deadline, self._moved_at + clock.SILENCE_SECONDS) if exiting else deadline
+                if clock.now() >= limit:
+                    return False
+                self._changed.wait(min(limit - clock.now(), 1.0))
+            self._running = no_thread = bool(self._batches or self._flush_wanted)
+        if no_thread:
+            self._run()
+        return True
+
+    def _run(self) -> None:
+        # As in the SDK's own processors, so that the exporter's requests are not traced.
+        token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        try:
+            while self._step():
+                pass
+        except BaseException:
+            self._running = False
+            raise
+        finally:
+            context.detach(token)
+
+    def _step(self) -> bool:
+        with self._changed:
+            batch = self._next() if self._batches else None
+            if batch is None:
+                self._running, self._flush_wanted = self._flush_wanted, False
+                if not self._running:
+                    self._changed.notify_all()
+                    return False
+        if batch is None:
+            with suppress(Exception):  # Many exporters have nothing to flush, and no such method.
+                self._exporter.force_flush()
+            return True
+        try:
+            result = self._exporter.export([_readable(span, batch.resource) for span in batch.spans])
+            problem = "the exporter reported a failure" if result is SpanExportResult.FAILURE else None
+        except Exception as error:
+            problem = f"the exporter raised {type(error).__name__}"
+        with self._changed:
+            self.totals.error = problem
+            if problem:
+                self.totals.failures += 1
+                self._drop(batch, problem)
+            else:
+                self._moved_at = clock.now()
+                self.totals.sent += len(batch.spans)
+                self.totals.pending -= len(batch.spans)
+        return True
+
+    def _next(self) -> _Batch:
+        self._bytes -= self._batches[0].size
+        return self._batches.popleft()
+
+    def _drop(self, batch: _Batch, why: str) -> None:
+        self.totals.dropped += len(batch.spans)
+        self.totals.pending -= len(batch.spans)
+        warn_once(f"{self._name}: spans are dropped, as {why}")
+
+
+def _readable(span: FinishedSpan, resource: Resource) -> ReadableSpan:
+    failure = trace.Status(trace.StatusCode.ERROR, span.status_message) if span.failed else trace.Status()
+    parent = trace.SpanContext(span.trace_id, span.parent_id, span.is_local_root, _SAMPLED)
+    return ReadableSpan(
+        name=span.name,
+        context=trace.SpanContext(span.trace_id, span.span_id, False, _SAMPLED),
+        parent=parent if span.parent_id else None,
+        resource=resource,
+        attributes={k: tuple(v) if isinstance(v, list) else v for k, v in span.attributes.items()},
+        events=[Event(event.name, dict(event.attributes), event.time_ns) for event in span.events],
+        kind=trace.SpanKind.CLIENT if span.kind == "client" else trace.SpanKind.INTERNAL,
+        status=failure,
+        start_time=span.start_ns,
+        end_time=span.end_ns,
+        instrumentation_scope=_SCOPE,
+    )

@@ -1,0 +1,90 @@
+"""Spans as the events of Langfuse's legacy ingestion, for self-hosted servers without working OTLP."""
+
+from typing import Any
+
+import msgspec
+
+from turntrace.destinations.langfuse.api import timestamp
+from turntrace.model.finished import FinishedSpan
+
+_OBSERVATION = "langfuse.observation."
+_TRACE_METADATA = "langfuse.trace.metadata."
+_PARAMETER = "gen_ai.request."
+
+
+def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
+    """Each event's id is fixed, so sending it again changes nothing."""
+    get = span.attributes.get
+    trace_id, span_id = f"{span.trace_id:032x}", f"{span.span_id:016x}"
+    is_root = not span.parent_id or bool(get("langfuse.internal.is_app_root"))
+    shared = {
+        "environment": get("langfuse.environment"),
+        "input": _parsed(get(_OBSERVATION + "input")),
+        "output": _parsed(get(_OBSERVATION + "output")),
+    }
+    observation = shared | {
+        "id": span_id,
+        "traceId": trace_id,
+        "parentObservationId": None if is_root else f"{span.parent_id:016x}",
+        "name": get("gen_ai.tool.name") or span.name,
+        "startTime": timestamp(span.start_ns),
+        "endTime": timestamp(span.end_ns),
+        "level": get(_OBSERVATION + "level") or ("ERROR" if span.failed else None),
+        "statusMessage": get(_OBSERVATION + "status_message") or span.status_message or None,
+        "metadata": _under(span, _OBSERVATION + "metadata.")
+        | {"attributes": {k: v for k, v in span.attributes.items() if not k.startswith("langfuse.")}},
+    }
+    kind = "span"
+    if get(_OBSERVATION + "type") in ("generation", "embedding"):
+        kind = "generation"
+        observation |= _generation(span)
+    bodies = [(kind, observation)]
+    if is_root:
+        trace = shared | {
+            "id": trace_id,
+            "timestamp": timestamp(span.start_ns),
+            "name": get("langfuse.trace.name") or span.name,
+            "sessionId": get("session.id"),
+            "userId": get("user.id"),
+            "tags": get("langfuse.trace.tags"),
+            "release": get("langfuse.release"),
+            "metadata": _under(span, _TRACE_METADATA),
+        }
+        bodies.insert(0, ("trace", trace))
+    return [
+        {
+            "id": f"{trace_id}-{span_id}-{kind}",
+            "type": f"{kind}-create",
+            "timestamp": timestamp(span.end_ns),
+            "body": {key: value for key, value in body.items() if value is not None},
+        }
+        for kind, body in bodies
+    ]
+
+
+def _generation(span: FinishedSpan) -> dict[str, Any]:
+    get = span.attributes.get
+    parameters = _under(span, _PARAMETER)
+    requested = parameters.pop("model", None)
+    return {
+        "model": get(_OBSERVATION + "model.name") or get("gen_ai.response.model") or requested,
+        "modelParameters": parameters or None,
+        "completionStartTime": get(_OBSERVATION + "completion_start_time"),
+        "usageDetails": _parsed(get(_OBSERVATION + "usage_details")),
+        "costDetails": _parsed(get(_OBSERVATION + "cost_details")),
+    }
+
+
+def _under(span: FinishedSpan, prefix: str) -> dict[str, Any]:
+    return {
+        key.removeprefix(prefix): value for key, value in span.attributes.items() if key.startswith(prefix)
+    }
+
+
+def _parsed(value: Any) -> Any:
+    if not isinstance(value, str) or not value.startswith(("{", "[")):
+        return value
+    try:
+        return msgspec.json.decode(value)
+    except (msgspec.DecodeError, RecursionError):
+        return value

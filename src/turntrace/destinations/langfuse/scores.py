@@ -1,0 +1,54 @@
+"""Scores, for both generations of Langfuse's API."""
+
+from typing import Any
+
+import msgspec
+
+from turntrace.destinations.delivery.outcomes import Accepted, Outcome, failure_of
+from turntrace.destinations.langfuse.api import ApiCarrier, timestamp
+from turntrace.model.finished import Score
+from turntrace.otlp.encoding import well_formed
+
+
+def encode_score(score: Score, environment: str | None) -> bytes:
+    """One line of JSON, as `POST /api/public/scores` takes it."""
+    value = score.value
+    kind = "CATEGORICAL" if isinstance(value, str) else "BOOLEAN" if isinstance(value, bool) else "NUMERIC"
+    texts = {
+        "id": score.id,
+        "name": score.name,
+        "dataType": kind,
+        "timestamp": timestamp(score.time_ns),
+        "traceId": score.trace_id and f"{score.trace_id:032x}",
+        "observationId": score.trace_id and score.span_id and f"{score.span_id:016x}",
+        "sessionId": not score.trace_id and score.session_id,
+        "comment": score.comment,
+        "environment": environment,
+    }
+    body: dict[str, Any] = {key: well_formed(str(text)) for key, text in texts.items() if text}
+    body["value"] = well_formed(value) if isinstance(value, str) else float(value)
+    return msgspec.json.encode(body) + b"\n"
+
+
+class ScoreCarrier(ApiCarrier):
+    signal = noun = "scores"
+    _takes_arrays = True
+
+    def send(self, data: bytes) -> Outcome:
+        scores = msgspec.json.Decoder().decode_lines(data)
+        if self._takes_arrays:
+            response = self.call("POST", "/scores", scores)
+            # Older servers take one score at a time there, and a batch only as ingestion events.
+            if response.status not in (400, 404, 405):
+                rejected = response.json().get("rejected") if response.status == 207 else 0
+                return failure_of(response, self.client.endpoint) or Accepted(
+                    rejected if isinstance(rejected, int) else 0
+                )
+        outcome = self.ingest([_event(score) for score in scores])
+        self._takes_arrays = self._takes_arrays and outcome != Accepted(0)
+        return outcome
+
+
+def _event(score: dict[str, Any]) -> dict[str, Any]:
+    moment = score.pop("timestamp")
+    return {"id": f"{score['id']}-{moment}", "type": "score-create", "timestamp": moment, "body": score}

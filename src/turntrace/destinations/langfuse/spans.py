@@ -1,0 +1,130 @@
+"""Spans go to Langfuse by OTLP, unless a self-hosted server shows that only legacy ingestion works."""
+
+import time
+from collections.abc import Callable
+from typing import Literal
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from turntrace.destinations import clock, otlp
+from turntrace.destinations.delivery.outcomes import (
+    Accepted,
+    Failure,
+    Outcome,
+    Undecided,
+    Unwanted,
+    failure_of,
+)
+from turntrace.destinations.delivery.spool import Folder
+from turntrace.destinations.langfuse.api import ApiCarrier, timestamp
+from turntrace.destinations.langfuse.legacy import events_of
+from turntrace.otlp.encoding import decode_spans
+from turntrace.settings.model import Endpoint
+
+_PATIENCE, _PATIENCE_AT_EXIT = 30.0, 3.0
+_HOUR_NS = 3600 * 10**9
+_REMEMBERED_SECONDS = {"otlp": 30 * 86_400, "legacy": 86_400}
+
+
+def compressed(endpoint: Endpoint) -> Endpoint:
+    """Compressing costs more than all else that is done to content, and saves nothing within a machine."""
+    is_here = urlsplit(endpoint.url).hostname in ("localhost", "127.0.0.1", "::1")
+    return endpoint if is_here else replace(endpoint, compression="gzip")
+
+
+class Route:
+    """The way that spans take to one server and project. None until that is known."""
+
+    def __init__(self, base_url: str, folder: Folder) -> None:
+        self.is_cloud = f".{urlsplit(base_url).hostname}".rstrip(".").endswith(".langfuse.com")
+        self.way: str | None = "otlp" if self.is_cloud else None
+        self._folder = folder
+        noted = None if self.is_cloud else folder.noted("route")
+        if noted and abs(time.time() - noted[1]) < _REMEMBERED_SECONDS.get(noted[0], 0):
+            self.way = noted[0]
+
+    def settle(self, way: Literal["otlp", "legacy"], remember: bool = True) -> None:
+        self.way = way
+        self._folder.note("route", way if remember else None)
+
+
+class _RoutedCarrier(ApiCarrier, otlp.SpanCarrier):
+    def __init__(self, endpoint: Endpoint, base_url: str, route: Route) -> None:
+        super().__init__(endpoint, base_url)
+        self.route = route
+
+    def _has_legacy_api(self) -> bool | Failure:
+        """An `events_only` server answers 404."""
+        # Some servers refuse a list with no start, and on any it is the costlier query.
+        response = self.call("GET", f"/traces?limit=1&fromTimestamp={timestamp(time.time_ns() - _HOUR_NS)}")
+        failure = failure_of(response, self.client.endpoint)
+        return (
+            failure if failure and failure.tries > 1 and response.status > 400 else "data" in response.json()
+        )
+
+    def _send_legacy(self, data: bytes) -> Outcome:
+        outcome = self.ingest([event for span in decode_spans(data) for event in events_of(span)])
+        # The server may have been upgraded since, and then refuses every event.
+        if outcome != Accepted(0) and self._has_legacy_api() is False:
+            self.route.settle("otlp")
+            return Undecided(0)
+        return outcome
+
+
+class SpanCarrier(_RoutedCarrier):
+    def __init__(
+        self, endpoint: Endpoint, base_url: str, route: Route, keep_copy: Callable[[bytes, int], None]
+    ) -> None:
+        super().__init__(endpoint, base_url, route)
+        self._keep_copy = keep_copy
+
+    def send(self, data: bytes) -> Outcome:
+        if self.route.way == "legacy":
+            return self._send_legacy(data)
+        response = otlp.post(self.client, data)
+        if response.status in (404, 405) and not self.route.is_cloud and self._has_legacy_api() is True:
+            # Not remembered, since the next process learns it from one request.
+            self.route.settle("legacy", remember=False)
+            return self._send_legacy(data)
+        outcome = self.judge(response)
+        if isinstance(outcome, Accepted) and self.route.way != "otlp":
+            self._keep_copy(data, otlp.count_spans(data))
+        return outcome
+
+
+class CopyCarrier(_RoutedCarrier):
+    """Holds copies of what went by OTLP until the first trace shows up, and resends them if none does."""
+
+    signal = "unconfirmed"
+    essential = False
+    _missing_since: float | None = None
+
+    def send(self, data: bytes) -> Outcome:
+        if self.route.way is None and (outcome := self._look(data)):
+            return outcome
+        return self._send_legacy(data) if self.route.way == "legacy" else Unwanted()
+
+    def _look(self, data: bytes) -> Outcome | None:
+        if self._missing_since is None:
+            legacy = self._has_legacy_api()
+            if isinstance(legacy, Failure):
+                return legacy
+            if not legacy:
+                self.route.settle("otlp")
+                return None
+            self._missing_since = clock.now()
+        spans = decode_spans(data)
+        first = next((span for span in spans if not span.parent_id), spans[0])
+        response = self.call("GET", f"/traces/{first.trace_id:032x}")
+        waited = clock.now() - self._missing_since
+        if response.status != 404:
+            failure = failure_of(response, self.client.endpoint)
+            if failure is None:
+                self.route.settle("otlp")
+            return failure
+        if waited < (_PATIENCE_AT_EXIT if self.exiting else _PATIENCE):
+            return Undecided(0.25 if self.exiting else 1.0)
+        # A short wait is reason to send this data again, but not to decide for later processes.
+        self.route.settle("legacy", remember=waited >= _PATIENCE)
+        return None

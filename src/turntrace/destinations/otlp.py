@@ -1,0 +1,130 @@
+"""Carriers for OTLP over HTTP."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+from turntrace.destinations.delivery.client import Client, Response
+from turntrace.destinations.delivery.outcomes import (
+    Accepted,
+    Carrier,
+    Failure,
+    Outcome,
+    Unwanted,
+    failure_of,
+    is_web_page,
+)
+from turntrace.model.finished import Attributes, FinishedLog, Score
+
+_WINDOW_BITS = {"gzip": 31, "deflate": 15}
+
+
+class SpanCarrier(Carrier):
+    signal = noun = "spans"
+
+    def send(self, data: bytes) -> Outcome:
+        return self.judge(post(self.client, data))
+
+    def judge(self, response: Response) -> Outcome:
+        return failure_of(response, self.client.endpoint) or Accepted(_rejected(response, "rejectedSpans"))
+
+    def halves(self, data: bytes) -> list[tuple[bytes, int]]:
+        return _halves(TracesData, data, _spans_in)
+
+
+class LogCarrier(Carrier):
+    signal = noun = "logs"
+
+    def send(self, data: bytes) -> Outcome:
+        if not self.wanted:
+            return Unwanted()
+        response = post(self.client, data)
+        if response.status in (404, 405, 501) or is_web_page(response):
+            self.wanted = False
+            return Unwanted()
+        return failure_of(response, self.client.endpoint) or Accepted(
+            _rejected(response, "rejectedLogRecords")
+        )
+
+    def halves(self, data: bytes) -> list[tuple[bytes, int]]:
+        from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+
+        return _halves(LogsData, data, _logs_in)
+
+
+class ScoreCarrier(LogCarrier):
+    """Sends the logs of scores that no span carries, so a backend that takes no logs loses them."""
+
+    signal = noun = "scores"
+
+    def send(self, data: bytes) -> Outcome:
+        outcome = super().send(data)
+        return Failure("the backend takes no logs", "batch") if isinstance(outcome, Unwanted) else outcome
+
+
+def log_of(score: Score) -> FinishedLog:
+    """Return `score` as OpenTelemetry's event for an evaluation."""
+    attributes: Attributes = {"gen_ai.evaluation.name": score.name, "turntrace.score_id": score.id}
+    if isinstance(score.value, str):
+        attributes["gen_ai.evaluation.score.label"] = score.value
+    else:
+        attributes["gen_ai.evaluation.score.value"] = float(score.value)
+    if score.comment:
+        attributes["gen_ai.evaluation.explanation"] = score.comment
+    if score.session_id:
+        attributes["session.id"] = score.session_id
+    return FinishedLog(
+        name="gen_ai.evaluation.result",
+        time_ns=score.time_ns,
+        severity="info",
+        attributes=attributes,
+        trace_id=score.trace_id,
+        span_id=score.span_id,
+    )
+
+
+def post(client: Client, data: bytes) -> Response:
+    endpoint = client.endpoint
+    headers = {"Content-Type": "application/x-protobuf"}
+    if endpoint.compression != "none":
+        headers["Content-Encoding"] = endpoint.compression
+        data = zlib.compress(data, 1, _WINDOW_BITS[endpoint.compression])
+    return client.request("POST", endpoint.url, data, headers)
+
+
+def count_spans(data: bytes) -> int:
+    return sum(map(len, _spans_in(TracesData.FromString(data))))
+
+
+def _spans_in(batch: Any) -> list[Any]:
+    return [scope.spans for group in batch.resource_spans for scope in group.scope_spans]
+
+
+def _logs_in(batch: Any) -> list[Any]:
+    return [scope.log_records for group in batch.resource_logs for scope in group.scope_logs]
+
+
+def _halves(message: Any, data: bytes, lists_in: Callable[[Any], list[Any]]) -> list[tuple[bytes, int]]:
+    first, second = message.FromString(data), message.FromString(data)
+    total = sum(map(len, lists_in(first)))
+    wanted = total // 2
+    for head, tail in zip(lists_in(first), lists_in(second), strict=True):
+        del head[wanted:], tail[:wanted]
+        wanted -= len(head)
+    return [(first.SerializeToString(), total // 2), (second.SerializeToString(), total - total // 2)]
+
+
+def _rejected(response: Response, json_field: str) -> int:
+    """The count in an OTLP partial success, which must not be sent again."""
+    with suppress(DecodeError, ValueError, TypeError, KeyError):
+        if "json" in response.headers.get("content-type", ""):
+            return max(0, int(response.json()["partialSuccess"][json_field]))
+        if response.body:
+            # The answer to logs has the same field numbers.
+            return max(0, ExportTraceServiceResponse.FromString(response.body).partial_success.rejected_spans)
+    return 0

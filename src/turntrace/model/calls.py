@@ -1,0 +1,122 @@
+"""What a model call asked for and got back, in no provider's terms."""
+
+from typing import TypeVar
+
+from msgspec import Struct
+
+from turntrace.model.messages import Message, Prompt
+
+AttributeValue = str | bool | int | float | list[str]
+Value = TypeVar("Value")
+
+# No call has more. A larger count is a stand-in for "unknown", such as -1 stored without its sign.
+MAX_CALL_TOKENS = 10**9
+
+
+class Usage(Struct, kw_only=True):
+    """`input`, `cache_read`, `cache_write` and `output` are disjoint, and add up to the call's total."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    cache_write_1h: int = 0  # Part of cache_write.
+    reasoning: int = 0  # Part of output.
+    input_audio: int = 0  # Part of input.
+    cache_read_audio: int = 0  # Part of cache_read.
+    output_audio: int = 0  # Part of output.
+    output_image: int = 0  # Part of output.
+    # Server-side tool uses that carry a fee, by genai-prices' unit name, such as `web_searches`.
+    server_tools: dict[str, int] | None = None
+    unstated: tuple[str, ...] = ()  # `input` or `output`, if nobody gave that count. It is not sent.
+
+
+def possible_count(count: int | None) -> int | None:
+    """Return `count`, or None if no call could have it."""
+    return count if count is not None and 0 <= count <= MAX_CALL_TOKENS else None
+
+
+def unstated(input_count: int | None, output_count: int | None) -> tuple[str, ...]:
+    return ("input",) * (input_count is None) + ("output",) * (output_count is None)
+
+
+def possible_usage(usage: Usage | None) -> Usage | None:
+    """Mark the counts that no call could have as unstated. Return None if that leaves neither.
+
+    Every call has some input, so an input of zero is a stand-in too, as is an output of zero beside it.
+    """
+    if usage is None:
+        return None
+    for name in ("cache_read", "cache_write", "cache_write_1h", "reasoning"):
+        if not 0 <= getattr(usage, name) <= MAX_CALL_TOKENS:
+            setattr(usage, name, 0)
+    given = None if "input" in usage.unstated else possible_count(usage.input)
+    output = None if "output" in usage.unstated else possible_count(usage.output)
+    if given == 0 and not (usage.cache_read or usage.cache_write):
+        given = None
+    if given is None and not output:
+        return None
+    usage.input, usage.output, usage.unstated = given or 0, output or 0, unstated(given, output)
+    usage.reasoning = min(usage.reasoning, usage.output)
+    return usage
+
+
+class Iteration(Struct, kw_only=True):
+    """One model pass inside a call. Each falls in a long-context price tier of its own."""
+
+    usage: Usage
+    model: str | None = None  # Set where another model ran it, as an advisor does.
+    in_totals: bool = True  # Whether the reply's usage includes it.
+    billed: bool | None = True  # Some refusals are free. None if there is no telling.
+
+
+class Request(Struct, kw_only=True):
+    model: str | None = None
+    operation: str = "chat"  # Or `embeddings`.
+    stream: bool = False
+    # Content-free settings by their GenAI names, which follow `gen_ai.request.`.
+    parameters: dict[str, AttributeValue] = {}
+    offers_tools: bool = False
+    asks_for_usage: bool = True  # False for a chat stream without `include_usage`.
+    previous_response_id: str | None = None
+    background: bool = False  # The provider answers at once, and the result is fetched later.
+    fetches: bool = False  # It only asks after an earlier call, which may be a background one.
+    api: str | None = None  # Set where the body tells the format and the path does not.
+    prompt: Prompt | None = None
+
+
+class RequestedTool(Struct):
+    """A tool call that the client is to run."""
+
+    name: str
+    id: str | None = None
+
+
+class Reply(Struct, kw_only=True):
+    model: str | None = None
+    id: str | None = None
+    finish_reasons: list[str] = []
+    complete: bool = False  # The protocol's last event, or a whole body, was seen.
+    usage: Usage | None = None
+    iterations: list[Iteration] = []  # Empty for a single pass.
+    service_tier: str | None = None  # As served: flex, priority, batch, fast…
+    surcharge: float = 0.0  # As a share of the token prices, for the place where it was served.
+    cost: float | None = None  # USD, as the provider or the host states it.
+    cost_by_bucket: dict[str, float] | None = None  # By the names of Usage's four buckets.
+    first_chunk_ns: int = 0
+    first_content_ns: int = 0
+    tool_calls: list[RequestedTool] = []
+    error_type: str | None = None
+    error_text: str | None = None
+    foreign: bool = False  # Another service answered, with nothing of this format.
+    # Filled only when content is captured: a message for each choice, and the provider's own JSON.
+    choices: list[Message] = []
+    raw: bytes | None = None
+
+
+def first_given(*values: Value | None) -> Value | None:
+    """Return the first value that is not None. Unlike `or`, this keeps a zero, a false or an empty one."""
+    for value in values:
+        if value is not None:
+            return value
+    return None

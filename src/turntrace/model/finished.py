@@ -1,0 +1,112 @@
+"""What the pipeline hands to destinations, and what they answer."""
+
+from operator import length_hint
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from turntrace.model.calls import AttributeValue
+from turntrace.settings.model import DestinationSettings
+
+Attributes = dict[str, AttributeValue]
+# A span's content as shapes write it. Bytes are UTF-8, and reach only the destinations that write protobuf.
+Encoded = dict[str, AttributeValue | bytes]
+
+
+def text_size(attributes: Attributes) -> int:
+    """About how many bytes they take to send."""
+    return 40 * len(attributes) + sum(map(length_hint, attributes.values()))
+
+
+class FinishedEvent(Struct):
+    name: str
+    time_ns: int
+    attributes: Attributes
+
+
+class MediaUpload(Struct, kw_only=True):
+    """An image that a span's content refers to by its Langfuse media id."""
+
+    field: Literal["input", "output"]
+    mime_type: str
+    data: bytes
+
+
+class FinishedSpan(Struct, kw_only=True):
+    name: str
+    trace_id: int
+    span_id: int
+    parent_id: int  # 0 for a trace's root.
+    start_ns: int
+    end_ns: int
+    attributes: Attributes  # For a destination that writes protobuf, content is `Encoded`.
+    kind: Literal["internal", "client"] = "internal"
+    events: list[FinishedEvent] = []
+    failed: bool = False
+    status_message: str = ""
+    is_local_root: bool = False  # Nothing in this process is above it.
+    media: list[MediaUpload] = []
+
+
+class FinishedLog(Struct, kw_only=True):
+    name: str
+    time_ns: int
+    severity: Literal["debug", "info", "warn", "error"]
+    attributes: Attributes
+    trace_id: int = 0
+    span_id: int = 0
+
+
+class Score(Struct, kw_only=True):
+    """`id` and `time_ns` are fixed when it is made, so that sending it again replaces it."""
+
+    id: str
+    time_ns: int
+    name: str
+    value: bool | float | str
+    trace_id: int = 0
+    span_id: int = 0  # 0 scores the whole trace.
+    session_id: str | None = None  # The subject when there is no trace.
+    comment: str | None = None
+    on_span: bool = False  # Its value is also an attribute of the trace's root.
+
+
+class Delivery(Struct, kw_only=True):
+    """One destination's counts of spans, in this process."""
+
+    sent: int = 0
+    pending: int = 0  # In memory only.
+    spooled: int = 0  # On disk, not yet accepted.
+    dropped: int = 0
+    failures: int = 0
+    error: str | None = None  # The last failure, cleared by a success.
+    others_dropped: int = 0  # Logs, scores and images.
+    content_dropped: int = 0  # Records that lost their content, as `redact` was too slow.
+
+    @property
+    def ok(self) -> bool:
+        return not (self.pending or self.spooled or self.error)
+
+
+class Destination(Protocol):
+    """The `add` methods and `seal` are called one at a time, and never wait for the network."""
+
+    settings: DestinationSettings
+
+    def add(self, span: FinishedSpan) -> None:
+        """Take a span. Other destinations may hold the same object, so it must not be edited."""
+
+    def add_log(self, log: FinishedLog) -> None: ...
+
+    def add_score(self, score: Score) -> None: ...
+
+    def seal(self, hurry: bool) -> None:
+        """Start delivering what was added. With `hurry` a flush follows, so skip any back-off."""
+
+    def wait(self, timeout: float, exiting: bool) -> Delivery:
+        """Wait until all that was sealed is delivered or has failed, for `timeout` seconds at most.
+
+        When `exiting`, also give up on a silent destination and say what remains.
+        """
+
+    def status(self) -> Delivery: ...

@@ -1,0 +1,1 @@
+"""Spans and logs as OTLP protobuf, and back."""

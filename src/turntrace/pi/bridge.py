@@ -1,0 +1,117 @@
+"""The Python end of `bridge.js`: events come in on stdin, and answers go out on stdout."""
+
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import turntrace
+from turntrace.adapter import capturing, guard, recording, warn_once
+from turntrace.pi import command, omp_export, other_extensions, parent_offer
+from turntrace.pi.content import Json
+from turntrace.pi.reducer import Reducer
+from turntrace.pi.replies import nanoseconds
+from turntrace.pi.sessions import count_prompts
+from turntrace.recording import origin, runtime
+from turntrace.records import Span
+from turntrace.settings.switch import switched_off
+
+
+class Bridge:
+    """The sessions of one host. Subagents that run inside it have sessions of their own."""
+
+    def __init__(self, host: str, folder: str, reply: Callable[[Json], None]) -> None:
+        self._host, self._reply = host, reply
+        self._handover = parent_offer.Handover(folder)
+        self._sessions: dict[int, Reducer] = {}
+        self._files: dict[Reducer, str | None] = {}
+        self._spawners: dict[Reducer, Span] = {}  # The last `task` tool, whose subagents may start after it.
+        self._status = ""
+
+    def serve(self, lines: Iterable[bytes]) -> None:
+        self._reply(
+            {"wanted": {"content": capturing(), "raw": "raw" in runtime.pipeline().settings.captured}}
+        )
+        try:
+            for line in lines:
+                if line.endswith(b"\n"):  # Otherwise the host died while writing it.
+                    with guard(f"reading an event from {self._host}"):
+                        self._take(json.loads(line))
+        finally:
+            for session in reversed(self._sessions.values()):
+                session.feed({"type": "session_shutdown", "reason": "exit"})
+            self._handover.close()
+
+    def _take(self, event: Json) -> None:
+        kind, session = event["type"], self._sessions.get(event.get("source", 0))
+        if kind == "sync":
+            self._reply({"answers": event["ask"]})
+            return
+        if kind == "command":
+            threading.Thread(target=self._answer, args=(event, session), daemon=True).start()
+            return
+        if "entries" in event:
+            event = {**event, "prompts": count_prompts(event["entries"])}
+            session = self._sessions[event["source"]] = session or self._new_session(event)
+            self._files[session] = event.get("file")
+        if session is None:
+            return
+        carrier, run = self._handover.carrier, session.run
+        session.feed(event, nanoseconds(event["at"]))
+        # Oh My Pi would keep the first prompt's variables for good.
+        if self._handover.carrier != carrier and self._host == "pi":
+            carrier = self._handover.carrier
+            self._reply({"env": origin.as_environment(carrier) if carrier else {}})
+        if event.get("toolName") == "task" and event["toolCallId"] in session.tools.open:
+            self._spawners[session] = session.tools.open[event["toolCallId"]]
+        if kind == "session_shutdown":
+            del self._sessions[event["source"]], self._files[session]
+            self._spawners.pop(session, None)
+        elif session.run is not run or "entries" in event:
+            self._show_status()
+
+    def _new_session(self, event: Json) -> Reducer:
+        session = Reducer(self._host, settles=self._host == "pi")
+        session.tools.handover = self._handover
+        others = [*self._sessions.values()]
+        named = [
+            each for each in others if self._files[each] and self._files[each] == event.get("parentSession")
+        ]
+        for above in named or others:
+            busy = above.tools.likely_parent() if above.tools.open else None
+            if parent := (named and self._spawners.get(above)) or busy or self._spawners.get(above):
+                session.parent, session.agent, session.prompts = parent, "subagent", None
+                above.tools.subagents += 1
+                break
+        return session
+
+    def _answer(self, event: Json, session: Reducer | None) -> None:
+        self._reply({"answers": event["ask"], "text": command.answer(event.get("args") or "", session)})
+        self._show_status()
+
+    def _show_status(self) -> None:
+        if (status := command.status_line()) != self._status:
+            self._status = status
+            self._reply({"status": status})
+
+
+def main(host: str, folder: str) -> None:
+    if switched_off():
+        return
+    # The default service name is the program's.
+    sys.argv[0], sys.modules["__main__"].__spec__ = host, None
+    turntrace.instrument(**omp_export.settings_beside_it() if host == "omp" else {})
+    if not recording(host):
+        return
+    for advice in other_extensions.advice(host, Path.cwd()):
+        warn_once(advice)
+    writing = threading.Lock()
+
+    def reply(message: Json) -> None:
+        with writing, suppress(OSError):  # The host has gone, and its events are still to be delivered.
+            os.write(1, json.dumps(message).encode() + b"\n")
+
+    Bridge(host, folder, reply).serve(sys.stdin.buffer)

@@ -1,0 +1,103 @@
+"""Model calls outside the agent loop: compactions, branch summaries, and usage stored in the session."""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+from turntrace.adapter import capturing
+from turntrace.model.messages import Message, Summary
+from turntrace.pi.content import Json
+from turntrace.pi.replies import describe_model, error_type_of, reply_with
+from turntrace.records import Generation, Purpose
+
+if TYPE_CHECKING:
+    from turntrace.pi.reducer import Cause, Reducer
+
+# Oh My Pi's ways to compact without a model.
+_LOCAL_METHODS = ("snapcompact", "shake")
+
+
+class Summaries:
+    def __init__(self, session: "Reducer") -> None:
+        self._session = session
+        self._seen: deque[str] = deque(maxlen=64)
+        self.pending: Purpose | None = None
+        self._since_ns = 0
+
+    def compaction_start(self, event: Json) -> None:
+        if self.pending != "compaction":
+            self.pending, self._since_ns = "compaction", self._session.now
+            self._session.log("compaction_start", event)
+
+    def compacting(self) -> None:
+        """Oh My Pi also prepares summaries in the background, which it may never use."""
+        if self.pending is None:
+            self._since_ns = self._session.now
+
+    def compaction_end(self, event: Json) -> None:
+        entry = event.get("compactionEntry")
+        if not ((entry and self._is_new(entry)) or self.pending == "compaction"):
+            return
+        result = entry or event.get("result") or {}
+        self._session.log("compaction_end", {**result, **event})
+        local = (result.get("method") or event.get("action")) in _LOCAL_METHODS
+        # Pi also reports a failure, with no call made, when there is nothing to compact.
+        refused = not result and event.get("reason") == "manual" and _is_refusal(event)
+        self._record("compaction", event, result, made_call=not (local or refused or event.get("skipped")))
+
+    def branch_start(self, event: Json) -> None:
+        self._since_ns = self._session.now
+
+    def branch_end(self, event: Json) -> None:
+        entry = event.get("summaryEntry")
+        if entry is None or self._is_new(entry):
+            self._session.log("session_branch", reason="tree", summarized=entry is not None)
+            self._record("branch_summary", event, entry or {}, made_call=entry is not None)
+
+    def side_call(self, entry: Json) -> None:
+        """Cache warming, and whatever else the host or an extension has billed to the session."""
+        if entry.get("type") in ("usage", "model_usage") and self._is_new(entry):
+            generation = Generation(reply=reply_with(entry.get("usage")), start_ns=self._session.now)
+            describe_model(generation, {**entry, "id": entry.get("model")})
+            generation.note("turntrace.pi.usage_kind", entry.get("kind") or entry.get("purpose") or "")
+            self._session.record(generation)
+
+    def abandon(self, cause: "Cause") -> None:
+        if self.pending is not None and not self._session.tapped:
+            generation = self._generation(self.pending, by_extension=False)
+            generation.outcome, generation.terminated_by = "incomplete", cause
+            self._session.record(generation)
+        self.pending, self._since_ns = None, 0
+
+    def _record(self, purpose: Purpose, event: Json, result: Json, made_call: bool) -> None:
+        by_extension = bool(event.get("fromExtension"))
+        if made_call and not self._session.tapped and (result.get("usage") or not by_extension):
+            generation = self._generation(purpose, by_extension)
+            generation.reply = reply = reply_with(result.get("usage"))
+            if event.get("aborted"):
+                generation.outcome, reply.complete = "cancelled", False
+            elif not result:
+                generation.fail(error_type_of(event, "CompactionError"), event.get("errorMessage"))
+            elif capturing() and result.get("summary"):
+                reply.choices = [Message("assistant", [Summary(result["summary"])])]
+            self._session.record(generation)
+        self.pending, self._since_ns = None, 0
+
+    def _generation(self, purpose: Purpose, by_extension: bool) -> Generation:
+        session = self._session
+        since_ns = max(self._since_ns or session.now, session.run.start_ns if session.run else 0)
+        generation = Generation(purpose=purpose, start_ns=since_ns, agent=session.agent)
+        if session.model and not by_extension:
+            describe_model(generation, session.model)
+            generation.note("turntrace.model.source", "session-settings")
+        return generation
+
+    def _is_new(self, entry: Json) -> bool:
+        if entry.get("id") in self._seen:
+            return False
+        self._seen.append(entry.get("id", ""))
+        return True
+
+
+def _is_refusal(event: Json) -> bool:
+    error = event.get("errorMessage") or ""
+    return "Nothing to compact" in error or "Already compacted" in error

@@ -1,0 +1,258 @@
+"""Tau: sessions, the bare harness and the `tau` command. The tap records its model calls."""
+
+import sys
+from collections.abc import AsyncIterator
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from turntrace.adapter import (
+    Activation,
+    Adapter,
+    Call,
+    Patch,
+    Wrap,
+    capturing,
+    current,
+    enclosing,
+    end,
+    guard,
+    recording,
+    start,
+)
+from turntrace.model.calls import Request
+from turntrace.pi import command
+from turntrace.pi.content import Transcript
+from turntrace.pi.reducer import Reducer
+from turntrace.pi.replies import Stream
+from turntrace.pi.sessions import count_prompts
+from turntrace.records import CONTEXT, Generation, Identity, Purpose, Run, Scope
+from turntrace.transports.retries import Attempts
+from turntrace.util.clock import now_ns
+
+_DOING = "reading a call for the tau adapter"
+_UNREAD = frozenset(("message_start", "message_update", "turn_start", "turn_end", "tool_execution_update"))
+# By coding session, and by harness.
+_reducers: WeakKeyDictionary[Any, Reducer] = WeakKeyDictionary()
+
+
+def _reducer(session: Any) -> Reducer:
+    """Tau has many ways to change its session and its model, so both are compared at each use."""
+    reducer = _reducers.get(session)
+    model = {"id": session.model, "provider": session.provider_name}
+    if reducer is None or reducer.session_id != session.session_id:
+        kind = "session_start" if reducer is None else "session_switch"
+        reducer = _reducers[session] = reducer or Reducer("tau", tapped=True)
+        prompts = count_prompts(
+            {"timestamp": entry.timestamp, "message": {"role": message.role, "timestamp": message.timestamp}}
+            for entry in session.state.entries
+            if (message := getattr(entry, "message", None))
+        )
+        reducer.prompts = prompts  # Also for a session that has no id.
+        state = {"id": session.session_id, "prompts": prompts, "model": model, "cwd": str(session.cwd)}
+        reducer.feed({"type": kind, **state})
+    _reducers[session._harness] = reducer
+    reducer.use_model(model)
+    return reducer
+
+
+def _new_run(reducer: Reducer, resumed: bool) -> Run:
+    reducer.now = now_ns()
+    run = reducer.new_run(resumed)
+    run.state = reducer
+    return run
+
+
+def _prompt(call: Call) -> Run | None:
+    if call.instance.is_running:
+        return None  # It only queues the text for the prompt that is running.
+    run = _new_run(_reducer(call.instance), resumed=call.function.__name__ == "continue_")
+    if call.arg("custom_type") is None:
+        run.input = call.arg("content")
+    return run
+
+
+def _harness_run(call: Call) -> Run | None:
+    harness, above = call.instance, enclosing(Run)
+    reducer = _reducers.get(harness)
+    if reducer is not None and above is not None and reducer.run is above:
+        return None  # Its session's prompt.
+    if reducer is None:
+        reducer = _reducers[harness] = Reducer("tau", settles=False, tapped=True)
+    reducer.session_id = harness.config.session_id
+    reducer.use_model({"id": harness.config.model})
+    return _new_run(reducer, resumed=not call.arg("prompts"))
+
+
+def _event(run: Run, event: Any) -> None:
+    kind = event.type
+    if kind in _UNREAD or (kind == "message_end" and event.message.role == "toolResult"):
+        return
+    run.state.feed(event.model_dump(by_alias=True, exclude={"messages"}))
+
+
+def _settle(run: Run, result: object) -> None:
+    run.state.now = now_ns()
+    run.state.settle()
+
+
+def _stopped(run: Run, error: BaseException) -> None:
+    """An app may stop reading at `agent_end`."""
+    if isinstance(error, GeneratorExit) and run.state.finished:
+        _settle(run, None)
+
+
+def _model_call(call: Call) -> Generation:
+    """Stands in for a provider that the tap cannot see, such as the app's own."""
+    generation = Generation(fallback=True, request=Request(model=call.arg("model"), stream=True))
+    generation.state = Stream(generation), call
+    return generation
+
+
+def _model_event(generation: Generation, event: Any) -> None:
+    stream, call = generation.state
+    if event.type == "message_update":
+        update = event.assistant_message_event
+        stream.update(update.type, bool(getattr(update, "delta", None)), now_ns())
+    elif generation.silent:
+        for tapped in list(generation.run.open if generation.run else ()):
+            if isinstance(tapped, Generation) and not tapped.fallback and tapped.parent is generation.parent:
+                tapped.attributes = stream.counts
+    elif event.type == "message_end":
+        stream.finish(event.message.model_dump(by_alias=True), capturing())
+        generation.provider = event.message.provider
+        if capturing() and generation.request is not None:
+            tools = [
+                {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
+                for tool in call.arg("tools")
+            ]
+            transcript = Transcript()
+            transcript.add({"role": "system", "content": call.arg("system"), "toolsAdded": tools})
+            transcript.replace([each.model_dump(by_alias=True) for each in call.arg("messages")], keep=1)
+            generation.request.prompt = transcript.prompt()
+        end(generation)
+
+
+def _stream_response(stream_response: Any, provider: Any, args: Any, kwargs: Any) -> Any:
+    return _with_retries_grouped(stream_response(*args, **kwargs))
+
+
+async def _with_retries_grouped(events: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    """A provider retries a refused request before it gives its first event."""
+    with Attempts():
+        first = await anext(events, None)
+    if first is not None:
+        yield first
+        async for event in events:
+            yield event
+
+
+async def _run_tool(run_tool: Any, instance: None, args: Any, kwargs: Any) -> Any:
+    """The tool's span comes from events. Inside this call it is the current one."""
+    tool = None
+    with guard(_DOING):
+        if (run := enclosing(Run)) is not None and isinstance(run.state, Reducer):
+            tool = run.state.tools.open.get(Call(run_tool, instance, args, kwargs).arg("call").id)
+    if tool is None:
+        return await run_tool(*args, **kwargs)
+    with Activation(tool):
+        return await run_tool(*args, **kwargs)
+
+
+def _side_call(method: str, purpose: Purpose) -> Wrap:
+    async def around(function: Any, session: Any, args: Any, kwargs: Any) -> Any:
+        scope = None
+        with guard(_DOING):
+            if recording("tau"):
+                reducer = _reducer(session)
+                context, ids = CONTEXT.get(), Identity(session_id=reducer.session_id)
+                if enclosing(Run) is None:  # A trace of its own, still in the session.
+                    context = context.over(ids) if context else ids
+                # Tau announces only the compaction that follows an overflow.
+                silent = purpose == "compaction" and not reducer.summaries.pending
+                if silent:
+                    reducer.feed(
+                        {"type": "compaction_start", "reason": "threshold" if reducer.run else "manual"}
+                    )
+                scope = start(Scope(purpose=purpose, context=context), current())
+        if scope is None:
+            return await function(*args, **kwargs)
+        try:
+            with Activation(scope):
+                return await function(*args, **kwargs)
+        finally:
+            end(scope)
+            if silent:
+                with guard(_DOING):
+                    reducer.feed({"type": "compaction_end", "aborted": sys.exception() is not None})
+
+    return Wrap(f"tau_coding.session:CodingSession.{method}", around)
+
+
+def _tell(target: str, tell: Any) -> Patch:
+    """Tells a known session's reducer of a call, which gets no span."""
+
+    def begin(call: Call) -> None:
+        if (reducer := _reducers.get(call.instance)) is not None:
+            tell(reducer, call)
+
+    return Patch(target, begin)
+
+
+def _queue(behaviour: str) -> Any:
+    return lambda reducer, call: reducer.feed(
+        {"type": "input", "streamingBehavior": behaviour, "text": getattr(call.arg("message"), "text", None)}
+    )
+
+
+def _branch(call: Call) -> None:
+    _reducer(call.instance).log("session_branch", reason="tree", summarized=bool(call.arg("summarize")))
+
+
+def _close(call: Call) -> None:
+    if (reducer := _reducers.pop(call.instance, None)) is not None:
+        reducer.feed({"type": "session_shutdown", "reason": "quit"})
+
+
+def _add_command(build: Any, runtime: Any, args: Any, kwargs: Any) -> Any:
+    registry = build(*args, **kwargs)
+    with guard("adding /telemetry to Tau"):
+        commands = sys.modules["tau_coding.commands"]
+
+        def handle(context: Any) -> Any:
+            text = command.answer(context.args, _reducers.get(context.session), context.session.session_id)
+            return commands.CommandResult(handled=True, message=text)
+
+        if registry.get("telemetry") is None:
+            registry.register(commands.SlashCommand("telemetry", command.DESCRIPTION, command.USAGE, handle))
+    return registry
+
+
+_PROVIDERS = (
+    "anthropic:AnthropicProvider",
+    "google:GoogleGenerativeAIProvider",
+    "mistral:MistralConversationsProvider",
+    "openai_codex:OpenAICodexProvider",
+    "openai_compatible:OpenAICompatibleProvider",
+)
+
+ADAPTER = Adapter(
+    requires=["tau-ai>=0.3.13"],
+    patches=[
+        # Private, but every way to start the loop passes through it.
+        Patch("tau_agent.harness:AgentHarness._run", _harness_run, _settle, _event, _stopped),
+        Patch("tau_coding.session:CodingSession.prompt", _prompt, _settle, _event, _stopped),
+        Patch("tau_coding.session:CodingSession.continue_", _prompt, _settle, _event, _stopped),
+        Patch("tau_coding.session:CodingSession.branch_to_entry", _branch),
+        Patch("tau_coding.session:CodingSession.aclose", _close),
+        _side_call("_generate_compaction_summary", "compaction"),
+        _side_call("_summarize_branch_messages", "branch_summary"),
+        _side_call("_generate_session_name", "title"),
+        Wrap("tau_coding.extensions.runtime:ExtensionRuntime.build_command_registry", _add_command),
+        _tell("tau_agent.harness:AgentHarness.steer_message", _queue("steer")),
+        _tell("tau_agent.harness:AgentHarness.follow_up_message", _queue("followUp")),
+        _tell("tau_agent.harness:AgentHarness.cancel", lambda reducer, _: reducer.feed({"type": "abort"})),
+        Patch("tau_agent.loop:_assistant_events", _model_call, each=_model_event),
+        Wrap("tau_agent.loop:_run_tool", _run_tool),
+        *(Wrap(f"tau_ai.{each}.stream_response", _stream_response, optional=True) for each in _PROVIDERS),
+    ],
+)

@@ -1,0 +1,190 @@
+"""A record's name and its content-free attributes."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import msgspec
+
+from turntrace.model.calls import AttributeValue
+from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
+from turntrace.records import Event, Generation, Identity, Run, Span, Step, Tool, Trace
+from turntrace.settings.model import Settings
+
+_STEP_OPERATIONS = {"chain": "invoke_workflow", "retriever": "retrieval"}
+
+
+class Describer:
+    def __init__(self, settings: Settings, label: Callable[[str], str]) -> None:
+        """`label` makes a name or id that the app chose safe to send: masked, and cut to length."""
+        self._label = label
+        self._usual = lru_cache(maxsize=64)(self._usual_of_call)
+        self._last: tuple[Identity | None, Attributes] = (None, {})
+        fixed = {
+            "langfuse.environment": settings.environment,
+            "langfuse.release": settings.release,
+            "langfuse.trace.metadata.service_name": settings.service_name,
+            "langfuse.trace.metadata.task_run_id": settings.task_run_id,
+        }
+        self._fixed: Attributes = {key: label(value) for key, value in fixed.items() if value}
+
+    def describe(self, record: Span, identity: Identity) -> FinishedSpan:
+        attributes = self.shared(identity).copy()
+        name = record.name and self._label(record.name)
+        if isinstance(record, Generation):
+            name = self._generation(record, attributes)
+        elif isinstance(record, Tool):
+            _classify(attributes, "execute_tool", "tool")
+            attributes["gen_ai.tool.name"] = name
+            if record.call_id:
+                attributes["gen_ai.tool.call.id"] = self._label(record.call_id)
+            name = f"execute_tool {name}"
+        elif isinstance(record, Run):
+            _classify(attributes, "invoke_agent", "agent")
+            attributes["gen_ai.agent.name"] = name
+            attributes["turntrace.prompt_number"] = record.prompt_number or 1
+            name = f"invoke_agent {name}"
+        elif isinstance(record, Step):
+            _classify(attributes, _STEP_OPERATIONS[record.kind], record.kind)
+
+        trace, parent = record.trace, record.parent
+        if trace.parent_is_ours and not (trace.inherited and trace.inherited.name):
+            attributes.pop("langfuse.trace.name", None)  # The trace has its name from another process.
+        elif parent is None:
+            attributes.setdefault("langfuse.trace.name", name)
+            if trace.parent_id and not trace.parent_is_ours:
+                attributes["langfuse.internal.is_app_root"] = True
+        attributes["turntrace.outcome"] = record.outcome or "ok"
+        failed = record.outcome == "error"
+        error_type = self._label(record.error_type or "_OTHER") if failed else ""
+        if failed:
+            attributes["error.type"] = error_type
+        if record.terminated_by:
+            attributes["turntrace.terminated_by"] = record.terminated_by
+        if record.attributes:
+            attributes |= self._labelled(record.attributes)
+        return FinishedSpan(
+            name=name,
+            trace_id=trace.id,
+            span_id=record.span_id,
+            parent_id=trace.parent_id if parent is None else parent.span_id,
+            start_ns=record.start_ns + trace.wall_offset_ns,
+            end_ns=max(record.start_ns, record.end_ns) + trace.wall_offset_ns,
+            attributes=attributes,
+            kind="client" if isinstance(record, Generation) else "internal",
+            events=[self._event(each, trace) for each in record.events] if record.events else [],
+            failed=failed,
+            status_message=error_type,
+            is_local_root=parent is None,
+        )
+
+    def shared(self, identity: Identity) -> Attributes:
+        """What every span and log of one identity carries. The result must not be edited."""
+        if identity is self._last[0]:
+            return self._last[1]
+        label, attributes = self._label, self._fixed.copy()
+        if identity.session_id:
+            attributes["session.id"] = attributes["gen_ai.conversation.id"] = label(str(identity.session_id))
+        if identity.user_id:
+            attributes["user.id"] = label(str(identity.user_id))
+        if identity.name:
+            attributes["langfuse.trace.name"] = label(str(identity.name))
+        if identity.tags:
+            attributes["langfuse.trace.tags"] = [label(str(tag)) for tag in identity.tags]
+        for key, value in identity.metadata.items():
+            text = value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode()
+            attributes[f"langfuse.trace.metadata.{label(str(key))}"] = label(text)
+        self._last = (identity, attributes)
+        return attributes
+
+    def _event(self, event: Event, trace: Trace) -> FinishedEvent:
+        return FinishedEvent(
+            event.name, event.time_ns + trace.wall_offset_ns, self._labelled(event.attributes)
+        )
+
+    def _generation(self, record: Generation, attributes: Attributes) -> str:
+        request, reply, label = record.request, record.reply, self._label
+        assert request is not None and reply is not None
+        name, usual = self._usual(
+            request.operation,
+            request.model,
+            reply.model,
+            record.agent,
+            record.api,
+            record.purpose,
+            record.scheme,
+            record.host,
+            record.port,
+        )
+        attributes |= usual
+        if reply.id:
+            attributes["gen_ai.response.id"] = label(reply.id)
+        if reply.finish_reasons:
+            attributes["gen_ai.response.finish_reasons"] = reply.finish_reasons
+        if record.status_code >= 300:
+            attributes["http.response.status_code"] = record.status_code
+        if request.parameters:
+            attributes |= self._labelled(request.parameters, "gen_ai.request.")
+        if request.stream:
+            attributes["gen_ai.request.stream"] = True
+            if reply.first_chunk_ns:
+                attributes["gen_ai.response.time_to_first_chunk"] = _seconds(record, reply.first_chunk_ns)
+            if reply.first_content_ns:
+                attributes["turntrace.time_to_first_token"] = _seconds(record, reply.first_content_ns)
+                wall_ns = reply.first_content_ns + record.trace.wall_offset_ns
+                attributes["langfuse.observation.completion_start_time"] = _iso(wall_ns)
+        return name
+
+    def _usual_of_call(
+        self,
+        operation: str,
+        asked: str | None,
+        served: str | None,
+        agent: str | None,
+        api: str,
+        purpose: str | None,
+        scheme: str,
+        host: str,
+        port: int | None,
+    ) -> tuple[str, Attributes]:
+        """The name and the attributes that stay the same from call to call."""
+        facts = {
+            "gen_ai.request.model": asked,
+            "gen_ai.response.model": served,
+            "gen_ai.agent.name": agent,
+            "turntrace.api": api,
+            "turntrace.purpose": purpose,
+            "server.address": host,
+        }
+        attributes: Attributes = {key: self._label(text) for key, text in facts.items() if text}
+        _classify(attributes, operation, "embedding" if operation == "embeddings" else "generation")
+        if host:
+            attributes["server.port"] = port or (80 if scheme in ("http", "ws") else 443)
+        model = asked or served
+        return f"{operation} {self._label(model)}" if model else operation, attributes
+
+    def _labelled(self, attributes: Mapping[str, AttributeValue], prefix: str = "") -> Attributes:
+        label = self._label
+        return {
+            prefix + key: label(value)
+            if isinstance(value, str)
+            else [*map(label, value)]
+            if isinstance(value, list)
+            else value
+            for key, value in attributes.items()
+        }
+
+
+def _classify(attributes: Attributes, operation: str, observation: str) -> None:
+    attributes["gen_ai.operation.name"] = operation
+    attributes["langfuse.observation.type"] = observation
+
+
+def _seconds(record: Span, time_ns: int) -> float:
+    return max(0, time_ns - record.start_ns) / 1e9
+
+
+def _iso(time_ns: int) -> str:
+    return (
+        datetime.fromtimestamp(time_ns / 1e9, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    )

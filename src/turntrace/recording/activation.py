@@ -1,0 +1,70 @@
+"""Which of our spans is current. It lives in our own variable, apart from OpenTelemetry's."""
+
+from contextvars import ContextVar, Token
+from typing import Any, TypeVar
+
+from opentelemetry import context as otel
+
+from turntrace.model.blocks import Block, Entries, Entry, task_or_thread
+from turntrace.records import CONTEXT, Generation, Span
+
+CURRENT: ContextVar[Span | None] = ContextVar("turntrace.span", default=None)
+# The latest model call made here outside any run, whose tool calls a hand-written loop may be running.
+LAST_BARE_CALL: ContextVar[Generation | None] = ContextVar("turntrace.last_bare_call", default=None)
+
+Kind = TypeVar("Kind", bound=Span)
+
+
+def current() -> Span | None:
+    """The innermost span that is still open. A task that outlives its run belongs to it no more."""
+    span = CURRENT.get()
+    while span is not None and span.ended:
+        span = span.parent
+    return span
+
+
+def enclosing(kind: type[Kind]) -> Kind | None:
+    span = current()
+    while span is not None and not isinstance(span, kind):
+        span = span.parent
+    return span
+
+
+class Activation:
+    """Makes a span current inside `with`. Entered again, it goes on where it left off.
+
+    It also keeps the `turntrace.context` that the span began in, for a generator that is read later.
+    """
+
+    __slots__ = ("_block", "_inner", "_otel", "_otel_token", "_span", "_tokens")
+    _tokens: tuple[Token[Span | None], Token[Entries]]
+
+    def __init__(self, span: Span) -> None:
+        self._span: Span | None = span
+        context = span.context
+        self._block = Block(lambda outer: context)
+        self._inner: Entries = ()  # Blocks that an earlier step entered and has not left.
+        self._otel: Any = None
+        if span.live is not None:
+            from opentelemetry.trace import set_span_in_context
+
+            self._otel = set_span_in_context(span.live)
+
+    def __enter__(self) -> None:
+        self._block.ended = False
+        entries = (Entry(self._block, task_or_thread()), *self._inner)
+        self._tokens = CURRENT.set(self._span), CONTEXT.replace(entries)
+        if self._otel is not None:
+            self._otel_token = otel.attach(self._otel)
+
+    def __exit__(self, *exception: object) -> None:
+        self._span, self._inner = CURRENT.get(), CONTEXT.entered_after(self._block)
+        self._block.ended = True
+        try:
+            CURRENT.reset(self._tokens[0])
+        except ValueError:
+            return  # Another task or the garbage collector is finishing this; its context was never set.
+        CONTEXT.reset(self._tokens[1])
+        if self._otel is not None:
+            self._otel = otel.get_current()
+            otel.detach(self._otel_token)

@@ -1,0 +1,27 @@
+"""Session, model-switch, compaction, retry and similar events."""
+
+from typing import Literal
+
+from turntrace.model.calls import AttributeValue
+from turntrace.pipeline.pipeline import Log
+from turntrace.pipeline.worker import worker
+from turntrace.recording import runtime
+from turntrace.records import CONTEXT, Event, Span
+from turntrace.util.clock import now_ns
+
+
+def log_event(
+    name: str,
+    attributes: dict[str, AttributeValue] | None = None,
+    *,
+    span: Span | None,
+    session_id: str | None = None,
+    severity: Literal["debug", "info", "warn", "error"] = "info",
+    content: dict[str, dict[str, str]] | None = None,
+) -> None:
+    """Record an event on `span` if that is open, and as an OTLP log either way."""
+    if span is not None and not span.ended:
+        span.add_event(name, attributes, content)
+    event = Event(name, now_ns(), attributes or {}, content)
+    pipeline = runtime.pipeline() if span is None else span.pipeline
+    worker.submit(pipeline, Log(event, severity, span, session_id, CONTEXT.get()))

@@ -1,0 +1,132 @@
+"""Where a new root belongs, and how a span is handed to another process."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry import context as otel
+
+from turntrace.pipeline.identity import identity_of
+from turntrace.recording import parent_file
+from turntrace.recording.activation import CURRENT
+from turntrace.records import Identity, Scope, Span, Tool, Trace, ids
+from turntrace.settings.model import CONTENT_KINDS
+
+CARRIER_KEYS = ("traceparent", "tracestate", "baggage")
+_VARIABLES = [
+    os.fsencode(name) if os.supports_bytes_environ else name
+    for name in (parent_file.VARIABLE, "TRACEPARENT", "BAGGAGE")
+]
+
+
+def new_trace() -> Trace:
+    """A trace under the app's current span, else under `TRACEPARENT`, else of its own."""
+    context = otel.get_current()
+    trace = _trace_in(context) if context else Trace()
+    if not trace.parent_id and (carrier := _process_carrier()):
+        own = trace.inherited
+        trace = trace_from(carrier)
+        trace.inherited = own.over(trace.inherited) if own else trace.inherited
+    trace.id = trace.id or ids.getrandbits(128)
+    return trace
+
+
+def _process_carrier() -> Mapping[str, str] | None:
+    # `os.environ` raises and catches two errors for each name that it lacks, so its own table is asked.
+    table = getattr(os.environ, "_data", None)
+    if table is not None and table.keys().isdisjoint(_VARIABLES):
+        return None
+    if offered := parent_file.carrier_on_offer():
+        return offered
+    if "TRACEPARENT" in os.environ or "BAGGAGE" in os.environ:
+        return {key: os.environ.get(key.upper(), "").strip() for key in CARRIER_KEYS}
+    return None
+
+
+def trace_from(carrier: Mapping[str, str]) -> Trace:
+    """The trace that W3C headers describe. Its id is 0 if they name no parent."""
+    from opentelemetry.baggage.propagation import W3CBaggagePropagator
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    context = TraceContextTextMapPropagator().extract(carrier, otel.Context())
+    return _trace_in(W3CBaggagePropagator().extract(carrier, context))
+
+
+def scope_from(carrier: Mapping[str, str]) -> Scope | None:
+    """What to make current so that new spans go under the parent that W3C headers name."""
+    trace = trace_from(carrier)
+    return Scope(trace=trace) if trace.parent_id else None
+
+
+def join_process(carrier: Mapping[str, str]) -> None:
+    """Put all that this process does, on any thread, under the parent that W3C headers name."""
+    os.environ.update(as_environment(carrier))
+    CURRENT.set(scope_from(carrier))
+
+
+def as_environment(carrier: Mapping[str, str]) -> dict[str, str]:
+    return {key.upper(): carrier.get(key, "") for key in CARRIER_KEYS}
+
+
+def carrier_of(span: Span) -> dict[str, str]:
+    """W3C headers by which work elsewhere joins `span`, with its session, user and privacy."""
+    from opentelemetry import baggage
+    from opentelemetry.baggage.propagation import W3CBaggagePropagator
+
+    while span.silent and span.parent is not None:
+        span = span.parent
+    if span.pipeline is None:  # A scope that only stands for another process's span.
+        identity = span.trace.inherited or Identity()
+    else:
+        identity = identity_of(span, settle=False)
+    under_tool = isinstance(span, Tool) or span.under_tool or span.trace.under_tool
+    entries = {
+        "session.id": identity.session_id,
+        "user.id": identity.user_id,
+        "langfuse.trace.name": identity.name,
+        "turntrace.tags": ",".join(identity.tags),
+        "turntrace.under_tool": "true" if under_tool else None,
+        "turntrace.capture": None if identity.privacy is None else ",".join(identity.privacy) or "nothing",
+    }
+    context = span.trace.otel_context or otel.Context()
+    for key, value in entries.items():
+        if value:
+            context = baggage.set_baggage(key, value, context)
+    span_id = span.trace.parent_id if span.silent else span.span_id
+    carrier = {
+        "traceparent": f"00-{span.trace.id:032x}-{span_id:016x}-{span.trace.parent_sampled:02x}",
+        "tracestate": f"turntrace={span_id:016x}",
+    }
+    W3CBaggagePropagator().inject(carrier, context)
+    return carrier
+
+
+def _trace_in(context: otel.Context) -> Trace:
+    from opentelemetry import baggage, trace
+
+    found = Trace(inherited=_identity_in(context, baggage.get_all(context)), otel_context=context)
+    parent = trace.get_current_span(context).get_span_context()
+    if parent.is_valid:
+        found.id, found.parent_id = parent.trace_id, parent.span_id
+        found.parent_sampled = parent.trace_flags.sampled
+        found.parent_is_ours = parent.trace_state.get("turntrace") == f"{parent.span_id:016x}"
+        found.under_tool = bool(baggage.get_baggage("turntrace.under_tool", context))
+    return found
+
+
+def _identity_in(context: otel.Context, baggage: Mapping[str, Any]) -> Identity:
+    def find(langfuse_name: str, *keys: str) -> Any:
+        keys = (*keys, f"langfuse_{langfuse_name}")
+        carried = next((baggage[key] for key in keys if baggage.get(key)), None)
+        return carried or context.get(f"langfuse.propagated.{langfuse_name}")
+
+    tags = find("tags", "turntrace.tags") or ()
+    capture = baggage.get("turntrace.capture")
+    return Identity(
+        session_id=find("session_id", "session.id", "langfuse.session.id", "gen_ai.conversation.id"),
+        user_id=find("user_id", "user.id", "langfuse.user.id"),
+        name=find("trace_name", "langfuse.trace.name"),
+        tags=tuple(tags.split(",") if isinstance(tags, str) else tags),
+        metadata=context.get("langfuse.propagated.metadata") or {},  # type: ignore[arg-type]
+        privacy=None if capture is None else frozenset(CONTENT_KINDS).intersection(str(capture).split(",")),
+    )

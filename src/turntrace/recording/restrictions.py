@@ -1,0 +1,40 @@
+"""What may not be recorded where a process is started may not be recorded in that process."""
+
+import os
+from collections.abc import Mapping
+
+from turntrace.pipeline.identity import identity_of
+from turntrace.privacy import ceiling
+from turntrace.recording.activation import current
+from turntrace.records import CONTEXT, Identity
+from turntrace.util import state
+
+_SWITCH = "TURNTRACE_ENABLED"
+
+
+def in_force() -> Identity:
+    """The privacy and the on or off switch of the code that is running, and none of its ids."""
+    found = (CONTEXT.get() or Identity()).over(Identity(privacy=ceiling.privacy))
+    if (span := current()) is not None:
+        found = found.over(span.trace.inherited if span.pipeline is None else identity_of(span, settle=False))
+    return Identity(privacy=found.privacy, enabled=found.enabled)
+
+
+def opted_out() -> bool:
+    """Whether the running code is inside `context(enabled=False)`."""
+    return not in_force().enabled
+
+
+def as_environment() -> dict[str, str]:
+    limits = in_force()
+    if not limits.enabled:
+        return {_SWITCH: "false"}
+    return {} if limits.privacy is None else {ceiling.VARIABLE: ",".join(sorted(limits.privacy)) or "nothing"}
+
+
+def impose(environment: Mapping[str, str]) -> None:
+    """In a child that has read its environment already. It holds on every thread, and in its children."""
+    os.environ.update(environment)
+    ceiling.reload()
+    if _SWITCH in environment and state.stop is not None:
+        state.stop()

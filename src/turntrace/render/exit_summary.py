@@ -1,0 +1,63 @@
+"""What a program prints as it exits: its last trace, and the totals of the whole process."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from turntrace.render.text import counted, flowed, glyphs, new_console
+from turntrace.render.totals import headline
+from turntrace.render.waterfall import Waterfall
+from turntrace.store.process_totals import ProcessTotals
+from turntrace.store.reader import Store
+from turntrace.store.tree import ordered
+from turntrace.util import top_process
+
+MAX_SPANS = 20
+_ADVICE = "turntrace: kept on this machine only; `turntrace setup` chooses a destination"
+
+
+def draw_at_exit(directory: Path, trace_id: int, own: ProcessTotals, advise: bool) -> None:
+    # Stderr may be gone or closed by now, and the store's folder unreadable.
+    with suppress(OSError, ValueError):
+        # Read back from the store, which also has the spans of child processes.
+        store = Store(directory, top_process.started_ns)
+        nodes = ordered(store.trace(f"{trace_id:032x}"))
+        if not nodes or sys.stderr is None:
+            return
+        console = new_console(sys.stderr)
+        if console.is_jupyter:
+            return
+        lines = [Text(), *Waterfall(nodes, console).lines(MAX_SPANS)]
+        totals = _with_children(own, store)
+        if totals.traces > 1 or totals.calls.calls > sum(node.row.kind == "call" for node in nodes):
+            lines += _process_lines(totals, console)
+        if advise:
+            lines.append(Text(_ADVICE, "dim"))
+        # Not printed by rich itself, which answers a broken pipe by exiting with a status of its own.
+        with console.capture() as drawn:
+            console.print(Text("\n").join(lines), soft_wrap=True)
+        sys.stderr.write(drawn.get())
+        sys.stderr.flush()
+
+
+def _with_children(own: ProcessTotals, store: Store) -> ProcessTotals:
+    totals, ending = deepcopy(own), f"-{top_process.family()}.otlp"
+    for batch, rows in store.rows(each for each in store.segments if each.path.endswith(ending)):
+        # An earlier process may have had the same id.
+        totals.add(batch.traces, (row for row in rows if row.end_ns >= top_process.started_ns))
+    return totals
+
+
+def _process_lines(totals: ProcessTotals, console: Console) -> Iterator[Text]:
+    parts = [
+        (f"whole process: {counted(totals.traces, 'trace')}", "bold"),
+        *headline(totals.calls, totals.tools, totals.errors),
+    ]
+    yield Text()
+    yield from flowed(parts, max(40, console.width), glyphs(console))
+    yield Text("The last trace is drawn above; `turntrace list` has the others.", "dim")

@@ -1,0 +1,73 @@
+"""Every adapter, listed here so that none is imported before the package that it patches."""
+
+import os
+
+# Name: (the adapter's module under `turntrace`, the packages whose import applies it).
+# Each package must be a regular one, not a namespace, and hold the modules that are patched.
+Table = dict[str, tuple[str, tuple[str, ...]]]
+
+AGENTS: Table = {
+    "agent-framework": ("agents.agent_framework", ("agent_framework",)),
+    "agno": ("agents.agno", ("agno",)),
+    "claude-agent-sdk": ("agents.claude_agent_sdk", ("claude_agent_sdk",)),
+    "crewai": ("agents.crewai", ("crewai",)),
+    "google-adk": ("agents.google_adk", ("google.adk",)),
+    "langgraph": (
+        "agents.langgraph",
+        ("langgraph.pregel", "langgraph.prebuilt", "langchain", "langchain_core", "deepagents"),
+    ),
+    "llama-index": ("agents.llama_index", ("llama_index.core", "llama_index.llms.openai", "workflows")),
+    "mcp": ("agents.mcp", ("mcp",)),
+    "openai-agents": ("agents.openai_agents", ("agents",)),
+    "pi-rpc": ("pi.rpc", ("pi_agent",)),
+    "pydantic-ai": ("agents.pydantic_ai", ("pydantic_ai",)),
+    "smolagents": ("agents.smolagents", ("smolagents",)),
+    "strands": ("agents.strands", ("strands",)),
+    "tau": ("pi.tau", ("tau_ai", "tau_agent", "tau_coding")),
+}
+
+TRANSPORTS: Table = {
+    "httpx": ("transports.httpx_tap", ("httpx", "httpx2")),
+    "aiohttp": ("transports.aiohttp_tap", ("aiohttp",)),
+    "urllib3": ("transports.urllib3_tap", ("urllib3",)),
+    "websockets": ("transports.websockets_tap", ("websockets",)),
+    "client-retries": (
+        "transports.retries",
+        ("openai", "anthropic", "groq", "cerebras.cloud.sdk", "google.genai", "botocore", "aiobotocore"),
+    ),
+}
+
+# Nearly every program imports these, so they are patched only once it imports an SDK.
+WITH_AN_SDK: Table = {
+    "pools": ("process.pools", ("concurrent.futures", "multiprocessing")),
+    "children": ("process.children", ("subprocess", "multiprocessing", "os", "threading")),
+    "exit": ("process.exits", ("os", "_signal", "signal")),
+    "other-tracers": ("process.tracers", ("opentelemetry.sdk.trace",)),
+}
+
+# A request's first block may be entered on one of these threads, which is too late to patch them.
+BEFORE_A_CONTEXT: Table = {"anyio": ("process.anyio_threads", ("anyio",))}
+
+# Patched only once the app enters `turntrace.context`.
+WITH_A_CONTEXT: Table = {
+    "context": (
+        "carrying",
+        (
+            *("threading", "queue", "concurrent.futures", "asyncio", "uvloop", "anyio"),
+            *("starlette", "sse_starlette", "werkzeug", "django"),
+        ),
+    ),
+}
+
+
+def at_start() -> Table:
+    table = TRANSPORTS | AGENTS | {"celery": ("process.celery", ("celery",))}
+    if os.environ.get("AWS_LAMBDA_FUNCTION_NAME"):
+        table["aws-lambda"] = ("process.aws_lambda", ("awslambdaric", *lambda_handler()[:1]))
+    return table
+
+
+def lambda_handler() -> tuple[str, ...]:
+    """The handler's module and function, if the runtime names them."""
+    module, _, function = os.environ.get("_HANDLER", "").replace("/", ".").rpartition(".")
+    return (module, function) if module else ()

@@ -1,0 +1,1 @@
+"""Turning tracing on and off."""

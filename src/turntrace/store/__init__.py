@@ -1,0 +1,1 @@
+"""Traces kept on this machine: their files, and reading them."""

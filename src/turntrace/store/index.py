@@ -1,0 +1,133 @@
+"""The summary that is kept beside each file of spans, so that listing and adding up decode no protobuf."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from turntrace.model.finished import FinishedSpan
+
+Kind = Literal["run", "call", "tool", "step"]
+
+_KINDS: dict[Any, Kind] = {"agent": "run", "generation": "call", "embedding": "call", "tool": "tool"}
+_SUBJECTS = {
+    "run": ("gen_ai.agent.name",),
+    "call": ("gen_ai.response.model", "gen_ai.request.model"),
+    "tool": ("gen_ai.tool.name",),
+    "step": (),
+}
+
+
+class Row(Struct, array_like=True, gc=False):
+    """One span's figures. None is a figure that is unknown.
+
+    Give a new field no default: rows that were stored without it are then made anew from their spans.
+    """
+
+    trace: int  # A position in its batch's `traces`.
+    span_id: int
+    parent_id: int
+    is_root: bool  # Of the whole trace, so not a child process's first span.
+    kind: Kind
+    subject: str | None  # The agent, model or tool.
+    agent: str | None
+    session: str | None
+    start_ns: int
+    end_ns: int
+    outcome: str
+    first_token: float | None
+    input: int | None  # With the cached tokens.
+    output: int | None  # With the reasoning tokens.
+    cache_read: int
+    cache_write: int
+    reasoning: int
+    cost: float | None
+    cache_saving: float
+    stopped_early: bool  # Its usage and cost are only those up to where its stream stopped.
+    has_unpriced_fees: bool
+
+
+class Batch(Struct, array_like=True, gc=False):
+    """Where one OTLP batch lies in its file, and what it holds."""
+
+    offset: int
+    length: int
+    traces: list[str]
+    rows: Raw  # Left undecoded, since most searches need only `traces`.
+
+
+read_rows = msgspec.json.Decoder(list[Row]).decode
+
+
+def row_of(span: FinishedSpan, trace: int = 0) -> Row:
+    get = span.attributes.get
+    kind = _KINDS.get(_text(get("langfuse.observation.type")), "step")
+    subject = next(filter(None, map(get, _SUBJECTS[kind])), None if kind == "call" else span.name)
+    row = Row(
+        trace,
+        span.span_id,
+        span.parent_id,
+        not span.parent_id or get("langfuse.internal.is_app_root") is True,
+        kind,
+        _text(subject),
+        _text(get("gen_ai.agent.name")),
+        _text(get("session.id")),
+        span.start_ns,
+        max(span.start_ns, span.end_ns),
+        _text(get("turntrace.outcome")) or ("error" if span.failed else "ok"),
+        _amount(get("turntrace.time_to_first_token")),
+        _count(get("gen_ai.usage.input_tokens")),
+        _count(get("gen_ai.usage.output_tokens")),
+        _count(get("gen_ai.usage.cache_read.input_tokens")) or 0,
+        _count(get("gen_ai.usage.cache_write.input_tokens")) or 0,
+        _count(get("gen_ai.usage.reasoning.output_tokens")) or 0,
+        _amount(get("gen_ai.usage.cost")),
+        _amount(get("turntrace.usage.cache_saving")) or 0.0,
+        bool(get("turntrace.usage.partial")),
+        bool(get("turntrace.cost.excludes")),
+    )
+    if row.cache_write and get("turntrace.usage.cache_write_premium") is None:
+        row.cache_saving -= _write_premium(row, get("langfuse.observation.cost_details"))
+    return row
+
+
+def _write_premium(row: Row, cost_details: object) -> float:
+    """Work out what cache writes cost above plain input, which 0.1 did not take off the saving."""
+    try:
+        amounts = msgspec.json.decode(_text(cost_details) or "", type=dict[str, float])
+    except msgspec.DecodeError:
+        return 0.0
+    fresh = (row.input or 0) - row.cache_read - row.cache_write
+    if fresh > 0 and amounts.get("input"):
+        rate = amounts["input"] / fresh
+    elif row.cache_read and row.cache_saving:
+        rate = (row.cache_saving + amounts.get("input_cached_tokens", 0.0)) / row.cache_read
+    else:
+        return 0.0
+    return amounts.get("input_cache_creation", 0.0) - row.cache_write * rate
+
+
+def summarise(spans: Sequence[FinishedSpan], offset: int, length: int) -> Batch:
+    traces: dict[int, int] = {}
+    rows = [row_of(span, traces.setdefault(span.trace_id, len(traces))) for span in spans]
+    return Batch(offset, length, [f"{each:032x}" for each in traces], Raw(msgspec.json.encode(rows)))
+
+
+def line_of(batch: Batch) -> bytes:
+    # The break comes first, so that a line which was cut short cannot spoil the next.
+    return b"\n" + msgspec.json.encode(batch)
+
+
+def _text(value: object) -> str | None:
+    if not isinstance(value, str):
+        return None
+    return value if value.isascii() else value.encode(errors="replace").decode()
+
+
+def _count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < 1 << 63 else None
+
+
+def _amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and -1e18 < value < 1e18 else None

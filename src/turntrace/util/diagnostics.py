@@ -1,0 +1,67 @@
+"""Warnings, each said once, and the one guard that keeps our errors from the app."""
+
+import contextlib
+import logging
+import os
+from functools import lru_cache
+from types import TracebackType
+from typing import Any
+
+from turntrace.util.interruptions import is_interruption
+
+logger = logging.getLogger("turntrace")
+
+_MOST_WARNINGS = 256
+_said: set[str] = set()
+
+
+def warn_once(message: str, key: str | None = None) -> None:
+    """Log `message` unless one with the same `key` (by default the message itself) was logged."""
+    key = key or message
+    if key not in _said and len(_said) < _MOST_WARNINGS:
+        _said.add(key)
+        logger.warning("turntrace: %s", message)
+
+
+def raise_if_interruption(error: BaseException) -> None:
+    """Raise `error` again if it is the app's own, as when its signal handler enforces a time limit."""
+    if is_interruption(error):
+        raise error
+
+
+def report(error: Exception, doing: str) -> None:
+    """Say where a fault of ours happened. The error's own text may quote content, so it stays out."""
+    place, frame = "", error.__traceback__
+    while frame is not None:
+        place = f" at {os.path.basename(frame.tb_frame.f_code.co_filename)}:{frame.tb_lineno}"
+        frame = frame.tb_next
+    warn_once(f"internal error while {doing}: {type(error).__name__}{place}; the app is not affected")
+    if os.environ.get("TURNTRACE_DEBUG"):
+        logger.warning("turntrace: traceback", exc_info=error)
+
+
+class _Guard:
+    """Swallows and reports an `Exception`. Cancellation, Ctrl-C, exit and time limits pass through."""
+
+    __slots__ = ("doing",)
+
+    def __init__(self, doing: str) -> None:
+        self.doing = doing
+
+    __enter__: Any = tuple  # It has nothing to do, and so needs no call in Python.
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if error is None or not isinstance(error, Exception) or is_interruption(error):
+            return False
+        report(error, self.doing)
+        return True
+
+
+guard = lru_cache(maxsize=512)(_Guard)
+
+
+class suppress(contextlib.suppress):
+    """Like `contextlib.suppress`, but the app's time limits pass: a `TimeoutError` is an `OSError` too."""
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        return error is not None and super().__exit__(kind, error, traceback) and not is_interruption(error)

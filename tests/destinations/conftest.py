@@ -1,0 +1,24 @@
+import pytest
+
+from turntrace.destinations import clock
+from turntrace.destinations.delivery import sender
+from turntrace.destinations.delivery.threads import pool
+
+
+@pytest.fixture(autouse=True)
+def _no_retries_after_the_test():
+    yield
+    pool.retire_senders()
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """Shortens the pauses between attempts."""
+    monkeypatch.setattr(sender, "_FIRST_PAUSE", 0.002)
+    monkeypatch.setattr(sender, "_LONGEST_PAUSE", 0.05)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Shortens the wait for a silent destination."""
+    monkeypatch.setattr(clock, "SILENCE_SECONDS", 0.3)
