@@ -3,13 +3,22 @@
 import random
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct, field
 
 from turntrace.model.blocks import BlockVariable
 from turntrace.model.calls import AttributeValue, Reply, Request
 from turntrace.util.clock import now_ns, wall_offset_ns
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # Python 3.11 has no defaults for type variables, and only the type checker needs this one.
+    State = typing_extensions.TypeVar("State", covariant=True, default=Any)
+else:
+    State = TypeVar("State")
+Notes = TypeVar("Notes")
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
 Purpose = Literal["compaction", "branch_summary", "title", "tool", "documents"]
@@ -72,7 +81,7 @@ class Event(Struct):
     content: dict[str, dict[str, str]] | None = None
 
 
-class Span(Struct, kw_only=True, eq=False):
+class Span(Struct, Generic[State], kw_only=True, eq=False):
     name: str = ""
     outcome: Outcome | None = None  # None while undecided, and `ok` if it ends so.
     error_type: str | None = None
@@ -85,7 +94,8 @@ class Span(Struct, kw_only=True, eq=False):
     # The app's own values. The core copies them, within the limits, only if they will be captured.
     input: Any = None
     output: Any = None
-    state: Any = None  # The adapter's own notes, dropped when the span ends.
+    # The adapter's own notes, dropped when the span ends. A `Run[Progress]` holds a `Progress`.
+    state: State = None  # type: ignore[assignment]
     held: bool = False  # The adapter will end it, not the patched call's return.
     silent: bool = False  # Never exported: its children belong to its parent.
 
@@ -100,6 +110,10 @@ class Span(Struct, kw_only=True, eq=False):
     under_tool: bool = False
     interrupted: bool = False  # Cancelled by what may turn out to be the end of the process.
     ended: bool = False
+
+    def state_as(self, kind: type[Notes]) -> Notes | None:
+        """Return the notes if they are a `kind`. For a span that may be another adapter's, or have ended."""
+        return self.state if isinstance(self.state, kind) else None
 
     def fail(self, error_type: str, text: str | None = None) -> None:
         self.outcome, self.error_type, self.error_text = "error", error_type, text
@@ -131,7 +145,7 @@ class Tally(Struct):
     errors: int = 0
 
 
-class Run(Span, kw_only=True, eq=False):
+class Run(Span[State], kw_only=True, eq=False):
     """An agent's work on one prompt.
 
     `name` is the agent's. `input` is only what the user wrote for this prompt, never history, and
@@ -161,27 +175,27 @@ class Run(Span, kw_only=True, eq=False):
         return self.asked.get(hash(tool.call_id)) or self.asked.get(hash(tool.name))
 
 
-class Step(Span, kw_only=True, eq=False):
+class Step(Span[State], kw_only=True, eq=False):
     """One of the user's own graph nodes, or a retriever call."""
 
     kind: Literal["chain", "retriever"] = "chain"
 
 
-class Tool(Span, kw_only=True, eq=False):
+class Tool(Span[State], kw_only=True, eq=False):
     """One tool call: `input` is its arguments and `output` its result."""
 
     call_id: str | None = None
     declared: bool | None = None  # Whether the app has a tool of this name, if the SDK can tell.
 
 
-class Scope(Span, kw_only=True, eq=False):
+class Scope(Span[State], kw_only=True, eq=False):
     """A stretch of work with no span of its own, which may say what its model calls are for."""
 
     silent: bool = True
     purpose: Purpose | None = None
 
 
-class Generation(Span, kw_only=True, eq=False):
+class Generation(Span[State], kw_only=True, eq=False):
     """One model call. A transport gives its bytes; an adapter that sees no wire gives request and reply."""
 
     api: str = ""  # The wire format, such as `openai.chat`.
