@@ -8,6 +8,7 @@ from msgspec.json import encode
 from turntrace.accounting.costs import Cost, reported
 from turntrace.accounting.pricing import Pricer
 from turntrace.accounting.providers import provider_name
+from turntrace.model import keys
 from turntrace.model.calls import Iteration, Reply, Request, Usage
 from turntrace.model.finished import Attributes
 from turntrace.records import Generation
@@ -33,7 +34,7 @@ class Accountant:
                 cost = self._pricer.price(generation, request, reply, usage)
         provider = provider_name(generation.provider, generation.host, generation.api)
         attributes: Attributes = {
-            "gen_ai.provider.name": self._label(provider),
+            keys.PROVIDER: self._label(provider),
             "turntrace.cost.source": "unknown" if cost is None else source,
         }
         if reply.service_tier:
@@ -54,25 +55,25 @@ class Accountant:
 
 
 def _describe_usage(attributes: Attributes, usage: Usage, reasoning: int, split_off: int) -> None:
-    attributes["gen_ai.usage.input_tokens"] = usage.input + usage.cache_read + usage.cache_write
-    attributes["gen_ai.usage.output_tokens"] = usage.output
+    attributes[keys.INPUT_TOKENS] = usage.input + usage.cache_read + usage.cache_write
+    attributes[keys.OUTPUT_TOKENS] = usage.output
     details = {"input": usage.input, "output": usage.output - split_off}
     if usage.cache_read:
-        attributes["gen_ai.usage.cache_read.input_tokens"] = details["input_cached_tokens"] = usage.cache_read
+        attributes[keys.CACHE_READ_TOKENS] = details["input_cached_tokens"] = usage.cache_read
     if usage.cache_write:
         # The conventions renamed this count, and backends know one name or the other.
-        attributes["gen_ai.usage.cache_write.input_tokens"] = usage.cache_write
+        attributes[keys.CACHE_WRITE_TOKENS] = usage.cache_write
         attributes["gen_ai.usage.cache_creation.input_tokens"] = usage.cache_write
         details["input_cache_creation"] = usage.cache_write
         if usage.cache_write_1h:
             attributes["turntrace.usage.cache_write_1h"] = min(usage.cache_write_1h, usage.cache_write)
     if reasoning:
-        attributes["gen_ai.usage.reasoning.output_tokens"] = reasoning
+        attributes[keys.REASONING_TOKENS] = reasoning
     if split_off:
         details["output_reasoning_tokens"] = split_off
     for name in usage.unstated:
         del attributes[f"gen_ai.usage.{name}_tokens"], details[name]
-    attributes["langfuse.observation.usage_details"] = encode(details).decode()
+    attributes[keys.USAGE_DETAILS] = encode(details).decode()
 
 
 def _describe_advisor(attributes: Attributes, iterations: list[Iteration]) -> None:
@@ -93,11 +94,11 @@ def _describe_cost(attributes: Attributes, cost: Cost, reasoning_share: float) -
             attributes["turntrace.cost.reasoning_source"] = "rate" if exact else "proportional-output-cost"
         amounts = (cost.cache_read, cost.cache_write, cost.advisor, cost.server_tools, cost.other)
         details.update(compress(zip(_FURTHER_BUCKETS, amounts, strict=True), amounts))
-    attributes["gen_ai.usage.cost"] = details["total"] = cost.total
-    attributes["langfuse.observation.cost_details"] = encode(details).decode()
+    attributes[keys.COST] = details["total"] = cost.total
+    attributes[keys.COST_DETAILS] = encode(details).decode()
     if cost.write_premium is not None:
-        attributes["turntrace.usage.cache_write_premium"] = cost.write_premium
+        attributes[keys.CACHE_WRITE_PREMIUM] = cost.write_premium
     if cost.read_saving is not None or cost.write_premium is not None:
-        attributes["turntrace.usage.cache_saving"] = (cost.read_saving or 0.0) - (cost.write_premium or 0.0)
+        attributes[keys.CACHE_SAVING] = (cost.read_saving or 0.0) - (cost.write_premium or 0.0)
     if cost.excludes:
-        attributes["turntrace.cost.excludes"] = list(cost.excludes)
+        attributes[keys.COST_EXCLUDES] = list(cost.excludes)

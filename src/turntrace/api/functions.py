@@ -11,6 +11,7 @@ from typing import SupportsFloat
 from msgspec import Struct
 
 from turntrace.api.context import context
+from turntrace.model import keys
 from turntrace.model.calls import Reply, Request, Usage, unstated
 from turntrace.model.finished import Delivery, Score
 from turntrace.pipeline.pipeline import Pipeline, UserScore
@@ -151,7 +152,7 @@ def score(
             root = span
             while root.parent is not None:
                 root = root.parent
-            root.note(f"turntrace.score.{name}", value)
+            root.note(f"{keys.SCORE_PREFIX}{name}", value)
         elif trace_id is not None:
             made.trace_id = int(digits, 16)
         else:

@@ -18,6 +18,7 @@ from turntrace.destinations.delivery.outcomes import Accepted, Carrier, Failure
 from turntrace.destinations.delivery.senders import folders_of
 from turntrace.destinations.langfuse import spans as langfuse_spans
 from turntrace.destinations.local import LocalDestination
+from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedSpan
 from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import resolve
@@ -130,14 +131,14 @@ def _appears(destination: DestinationSettings, trace_id: str, deadline: float) -
 
 def _trace(settings: Settings) -> list[FinishedSpan]:
     """A run with one tool. It has no model call, which would add to the backend's usage."""
-    shared: Attributes = {"langfuse.trace.name": "turntrace test", "turntrace.outcome": "ok"}
+    shared: Attributes = {keys.TRACE_NAME: "turntrace test", keys.OUTCOME: "ok"}
     if settings.environment:
-        shared["langfuse.environment"] = settings.environment
+        shared[keys.ENVIRONMENT] = settings.environment
 
     def attributes(operation: str, kind: str, name: str) -> Attributes:
         own = {
-            "gen_ai.operation.name": operation,
-            "langfuse.observation.type": kind,
+            keys.OPERATION: operation,
+            keys.OBSERVATION_TYPE: kind,
             f"gen_ai.{kind}.name": name,
         }
         return {**shared, **own}

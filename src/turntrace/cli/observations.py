@@ -5,18 +5,19 @@ import zlib
 from datetime import datetime
 from typing import Any
 
+from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedSpan
 
 # What Langfuse keeps under `metadata.attributes`, and has no field for.
 _KEPT = (
-    "turntrace.outcome",
-    "turntrace.purpose",
-    "turntrace.terminated_by",
-    "turntrace.usage.partial",
-    "turntrace.cost.excludes",
-    "error.type",
-    "gen_ai.response.finish_reasons",
-    "gen_ai.tool.call.id",
+    keys.OUTCOME,
+    keys.PURPOSE,
+    keys.TERMINATED_BY,
+    keys.USAGE_PARTIAL,
+    keys.COST_EXCLUDES,
+    keys.ERROR_TYPE,
+    keys.FINISH_REASONS,
+    keys.TOOL_CALL_ID,
 )
 
 
@@ -28,17 +29,17 @@ def span_of(observation: Any) -> FinishedSpan:
     original = metadata["attributes"] if isinstance(metadata.get("attributes"), dict) else {}
     facts = {
         **{key: original.get(key, metadata.get(f"attributes.{key}")) for key in _KEPT},
-        "langfuse.observation.type": kind,
-        "langfuse.internal.is_app_root": observation.is_root_observation or None,
-        "session.id": observation.session_id,
-        "user.id": observation.user_id,
-        "gen_ai.agent.name": name.removeprefix("invoke_agent ") if kind == "agent" else None,
-        "gen_ai.tool.name": name if kind == "tool" else None,
-        "gen_ai.response.model": observation.model,
-        "turntrace.time_to_first_token": started and max(0, _nanoseconds(started) - start_ns) / 1e9,
-        "langfuse.observation.input": _text(observation.input),
-        "langfuse.observation.output": _text(observation.output),
-        "gen_ai.usage.cost": _cost(observation.cost_details or {}),
+        keys.OBSERVATION_TYPE: kind,
+        keys.IS_APP_ROOT: observation.is_root_observation or None,
+        keys.SESSION_ID: observation.session_id,
+        keys.USER_ID: observation.user_id,
+        keys.AGENT_NAME: name.removeprefix("invoke_agent ") if kind == "agent" else None,
+        keys.TOOL_NAME: name if kind == "tool" else None,
+        keys.RESPONSE_MODEL: observation.model,
+        keys.TIME_TO_FIRST_TOKEN: started and max(0, _nanoseconds(started) - start_ns) / 1e9,
+        keys.OBSERVATION_INPUT: _text(observation.input),
+        keys.OBSERVATION_OUTPUT: _text(observation.output),
+        keys.COST: _cost(observation.cost_details or {}),
         **_usage(observation.usage_details or {}),
     }
     attributes: Attributes = {key: value for key, value in facts.items() if value not in (None, "")}
@@ -64,11 +65,11 @@ def _usage(buckets: dict[str, int]) -> dict[str, int]:
     if not total("input", "output", "prompt", "completion"):
         return {}
     return {
-        "gen_ai.usage.input_tokens": total("input", "prompt"),
-        "gen_ai.usage.output_tokens": total("output", "completion"),
-        "gen_ai.usage.cache_read.input_tokens": total("cached", "cache_read"),
-        "gen_ai.usage.cache_write.input_tokens": total("cache_creation", "cache_write"),
-        "gen_ai.usage.reasoning.output_tokens": total("reasoning"),
+        keys.INPUT_TOKENS: total("input", "prompt"),
+        keys.OUTPUT_TOKENS: total("output", "completion"),
+        keys.CACHE_READ_TOKENS: total("cached", "cache_read"),
+        keys.CACHE_WRITE_TOKENS: total("cache_creation", "cache_write"),
+        keys.REASONING_TOKENS: total("reasoning"),
     }
 
 

@@ -10,6 +10,7 @@ import click
 
 from turntrace.cli.output import note, print_json_list
 from turntrace.cli.stored import current_settings, damage, say_what_is_missing
+from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 from turntrace.render.empty_store import local_is_off, why_empty
 from turntrace.render.listing import listing, summary
@@ -38,9 +39,9 @@ def show(trace: str | None, whole: bool, as_json: bool) -> None:
         missing = "no stored trace has that id; `turntrace list` shows the latest"
         raise click.ClickException(missing if store.segments else why_empty(settings))
     root = ordered(spans)[0].span
-    scores = scores_of(settings.directory, root.trace_id, root.attributes.get("session.id"))
+    scores = scores_of(settings.directory, root.trace_id, root.attributes.get(keys.SESSION_ID))
     if as_json:
-        root.attributes |= {f"turntrace.score.{each.name}": each.value for each in scores if each.trace_id}
+        root.attributes |= {f"{keys.SCORE_PREFIX}{each.name}": each.value for each in scores if each.trace_id}
         print_json_list(described(spans))
     else:
         draw(console := new_console(), spans, whole=whole)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from turntrace.coexistence.foreign_spans import HANDLERS
 from turntrace.coexistence.peers import peer_of
+from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 from turntrace.records import Generation
 from turntrace.settings.endpoints import place
@@ -17,16 +18,16 @@ from turntrace.util.diagnostics import warn_once
 
 _CALL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings", "responses")
 _MODEL_KEYS = (
-    "gen_ai.request.model",
+    keys.REQUEST_MODEL,
     "llm.model_name",
     "langfuse.observation.model.name",
     "llm.request.type",
 )
-_USAGE_KEYS = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", "langfuse.observation.usage_details")
+_USAGE_KEYS = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", keys.USAGE_DETAILS)
 _SUMMED = {
     "gen_ai.usage.": "turntrace.usage.",
-    "langfuse.observation.usage_details": "turntrace.usage_details",
-    "langfuse.observation.cost_details": "turntrace.cost_details",
+    keys.USAGE_DETAILS: "turntrace.usage_details",
+    keys.COST_DETAILS: "turntrace.cost_details",
 }
 # A span stands for one call: a stream that is still open says nothing about the calls after it.
 _matched: WeakSet[Any] = WeakSet()
@@ -65,9 +66,9 @@ def counted_once(
         f"there; to have ours counted, {off_switch}"
     )
     attributes = {_aside(key): value for key, value in span.attributes.items()}
-    if "langfuse.observation.input" in attributes or "langfuse.observation.output" in attributes:
+    if keys.OBSERVATION_INPUT in attributes or keys.OBSERVATION_OUTPUT in attributes:
         # Given content and no usage, Langfuse would estimate some, and count the call twice after all.
-        attributes["langfuse.observation.usage_details"] = '{"input":0,"output":0}'
+        attributes[keys.USAGE_DETAILS] = '{"input":0,"output":0}'
     return replace(span, attributes=attributes)
 
 
@@ -77,8 +78,8 @@ def _aside(key: str) -> str:
 
 def _records_a_call(span: Any) -> bool:
     attributes: Mapping[str, Any] = dict(span.attributes)
-    operation = attributes.get("gen_ai.operation.name")
-    kind = attributes.get("openinference.span.kind") or attributes.get("langfuse.observation.type")
+    operation = attributes.get(keys.OPERATION)
+    kind = attributes.get("openinference.span.kind") or attributes.get(keys.OBSERVATION_TYPE)
     if kind is not None:
         is_call = kind in ("LLM", "EMBEDDING") or (
             kind in ("generation", "embedding") and any(key in attributes for key in _MODEL_KEYS)

@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from itertools import islice
 from typing import Any
 
+from turntrace.model import keys
+
 _MOST = 8
 # Some tracers never make their span current, so it is noted in the context that started it.
 _here: ContextVar[tuple[Any, ...]] = ContextVar("turntrace.sightings", default=())
@@ -39,7 +41,7 @@ def open_now() -> tuple[Any, ...]:
             span
             for span in reversed(tuple(_elsewhere))
             if span.end_time is None
-            and span.attributes.get("langfuse.observation.type", "generation") == "generation"
+            and span.attributes.get(keys.OBSERVATION_TYPE, "generation") == "generation"
         )
         return (*reversed([*islice(calls, _MOST)]), *_still_open(here))
     return here and _still_open(here)

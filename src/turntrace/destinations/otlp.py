@@ -19,6 +19,7 @@ from turntrace.destinations.delivery.outcomes import (
     failure_of,
     is_web_page,
 )
+from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedLog, Score
 
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
@@ -77,7 +78,7 @@ def log_of(score: Score) -> FinishedLog:
     if score.comment:
         attributes["gen_ai.evaluation.explanation"] = score.comment
     if score.session_id:
-        attributes["session.id"] = score.session_id
+        attributes[keys.SESSION_ID] = score.session_id
     return FinishedLog(
         name="gen_ai.evaluation.result",
         time_ns=score.time_ns,

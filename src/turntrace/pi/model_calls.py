@@ -5,6 +5,7 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from turntrace.adapter import capturing, end, start
+from turntrace.model import keys
 from turntrace.model.calls import AttributeValue, Request
 from turntrace.pi import replies
 from turntrace.pi.content import Json
@@ -116,7 +117,7 @@ class ModelCalls:
                 Event(
                     "retry",
                     at_ns,
-                    {"attempt": attempt, "error.type": str(status) if status >= 400 else "_OTHER"},
+                    {"attempt": attempt, keys.ERROR_TYPE: str(status) if status >= 400 else "_OTHER"},
                 )
                 for attempt, (status, at_ns) in enumerate([*self._responses][:-1], 1)
             ]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from turntrace.adapter import capturing, discard, end, log_event, start
+from turntrace.model import keys
 from turntrace.model.calls import AttributeValue
 from turntrace.pi.content import Json, Transcript, is_from_user, text_of, value_of
 from turntrace.pi.model_calls import ModelCalls
@@ -294,7 +295,7 @@ class Reducer:
     def _retry(self, event: Json) -> None:
         self._retries += 1
         self._explained = True
-        self.log("retry", event, **{"error.type": error_type_of(event)})
+        self.log("retry", event, **{keys.ERROR_TYPE: error_type_of(event)})
 
     def _compaction_start(self, event: Json) -> None:
         self._explained = True

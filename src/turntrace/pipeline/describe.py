@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
+from turntrace.model import keys
 from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
 from turntrace.records import Event, Generation, Identity, Run, Span, Step, Tool, Trace
@@ -21,8 +22,8 @@ class Describer:
         self._usual = lru_cache(maxsize=64)(self._usual_of_call)
         self._last: tuple[Identity | None, Attributes] = (None, {})
         fixed = {
-            "langfuse.environment": settings.environment,
-            "langfuse.release": settings.release,
+            keys.ENVIRONMENT: settings.environment,
+            keys.RELEASE: settings.release,
             "langfuse.trace.metadata.service_name": settings.service_name,
             "langfuse.trace.metadata.task_run_id": settings.task_run_id,
         }
@@ -35,13 +36,13 @@ class Describer:
             name = self._generation(record, attributes)
         elif isinstance(record, Tool):
             _classify(attributes, "execute_tool", "tool")
-            attributes["gen_ai.tool.name"] = name
+            attributes[keys.TOOL_NAME] = name
             if record.call_id:
-                attributes["gen_ai.tool.call.id"] = self._label(record.call_id)
+                attributes[keys.TOOL_CALL_ID] = self._label(record.call_id)
             name = f"execute_tool {name}"
         elif isinstance(record, Run):
             _classify(attributes, "invoke_agent", "agent")
-            attributes["gen_ai.agent.name"] = name
+            attributes[keys.AGENT_NAME] = name
             attributes["turntrace.prompt_number"] = record.prompt_number or 1
             name = f"invoke_agent {name}"
         elif isinstance(record, Step):
@@ -49,18 +50,18 @@ class Describer:
 
         trace, parent = record.trace, record.parent
         if trace.parent_is_ours and not (trace.inherited and trace.inherited.name):
-            attributes.pop("langfuse.trace.name", None)  # The trace has its name from another process.
+            attributes.pop(keys.TRACE_NAME, None)  # The trace has its name from another process.
         elif parent is None:
-            attributes.setdefault("langfuse.trace.name", name)
+            attributes.setdefault(keys.TRACE_NAME, name)
             if trace.parent_id and not trace.parent_is_ours:
-                attributes["langfuse.internal.is_app_root"] = True
-        attributes["turntrace.outcome"] = record.outcome or "ok"
+                attributes[keys.IS_APP_ROOT] = True
+        attributes[keys.OUTCOME] = record.outcome or "ok"
         failed = record.outcome == "error"
         error_type = self._label(record.error_type or "_OTHER") if failed else ""
         if failed:
-            attributes["error.type"] = error_type
+            attributes[keys.ERROR_TYPE] = error_type
         if record.terminated_by:
-            attributes["turntrace.terminated_by"] = record.terminated_by
+            attributes[keys.TERMINATED_BY] = record.terminated_by
         if record.attributes:
             attributes |= self._labelled(record.attributes)
         return FinishedSpan(
@@ -84,16 +85,16 @@ class Describer:
             return self._last[1]
         label, attributes = self._label, self._fixed.copy()
         if identity.session_id:
-            attributes["session.id"] = attributes["gen_ai.conversation.id"] = label(str(identity.session_id))
+            attributes[keys.SESSION_ID] = attributes[keys.CONVERSATION_ID] = label(str(identity.session_id))
         if identity.user_id:
-            attributes["user.id"] = label(str(identity.user_id))
+            attributes[keys.USER_ID] = label(str(identity.user_id))
         if identity.name:
-            attributes["langfuse.trace.name"] = label(str(identity.name))
+            attributes[keys.TRACE_NAME] = label(str(identity.name))
         if identity.tags:
-            attributes["langfuse.trace.tags"] = [label(str(tag)) for tag in identity.tags]
+            attributes[keys.TAGS] = [label(str(tag)) for tag in identity.tags]
         for key, value in identity.metadata.items():
             text = value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode()
-            attributes[f"langfuse.trace.metadata.{label(str(key))}"] = label(text)
+            attributes[f"{keys.METADATA_PREFIX}{label(str(key))}"] = label(text)
         self._last = (identity, attributes)
         return attributes
 
@@ -120,17 +121,17 @@ class Describer:
         if reply.id:
             attributes["gen_ai.response.id"] = label(reply.id)
         if reply.finish_reasons:
-            attributes["gen_ai.response.finish_reasons"] = reply.finish_reasons
+            attributes[keys.FINISH_REASONS] = reply.finish_reasons
         if record.status_code >= 300:
-            attributes["http.response.status_code"] = record.status_code
+            attributes[keys.STATUS_CODE] = record.status_code
         if request.parameters:
-            attributes |= self._labelled(request.parameters, "gen_ai.request.")
+            attributes |= self._labelled(request.parameters, keys.PARAMETER_PREFIX)
         if request.stream:
             attributes["gen_ai.request.stream"] = True
             if reply.first_chunk_ns:
-                attributes["gen_ai.response.time_to_first_chunk"] = _seconds(record, reply.first_chunk_ns)
+                attributes[keys.TIME_TO_FIRST_CHUNK] = _seconds(record, reply.first_chunk_ns)
             if reply.first_content_ns:
-                attributes["turntrace.time_to_first_token"] = _seconds(record, reply.first_content_ns)
+                attributes[keys.TIME_TO_FIRST_TOKEN] = _seconds(record, reply.first_content_ns)
                 wall_ns = reply.first_content_ns + record.trace.wall_offset_ns
                 attributes["langfuse.observation.completion_start_time"] = _iso(wall_ns)
         return name
@@ -149,11 +150,11 @@ class Describer:
     ) -> tuple[str, Attributes]:
         """The name and the attributes that stay the same from call to call."""
         facts = {
-            "gen_ai.request.model": asked,
-            "gen_ai.response.model": served,
-            "gen_ai.agent.name": agent,
-            "turntrace.api": api,
-            "turntrace.purpose": purpose,
+            keys.REQUEST_MODEL: asked,
+            keys.RESPONSE_MODEL: served,
+            keys.AGENT_NAME: agent,
+            keys.API: api,
+            keys.PURPOSE: purpose,
             "server.address": host,
         }
         attributes: Attributes = {key: self._label(text) for key, text in facts.items() if text}
@@ -176,8 +177,8 @@ class Describer:
 
 
 def _classify(attributes: Attributes, operation: str, observation: str) -> None:
-    attributes["gen_ai.operation.name"] = operation
-    attributes["langfuse.observation.type"] = observation
+    attributes[keys.OPERATION] = operation
+    attributes[keys.OBSERVATION_TYPE] = observation
 
 
 def _seconds(record: Span, time_ns: int) -> float:

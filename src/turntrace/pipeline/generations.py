@@ -1,6 +1,7 @@
 """Reads a model call's bytes into its request and reply, and decides how it went."""
 
 from turntrace import wire
+from turntrace.model import keys
 from turntrace.model.calls import Reply, Request
 from turntrace.pipeline import background
 from turntrace.records import Generation
@@ -43,7 +44,7 @@ def finish(generation: Generation, settings: Settings) -> None:
     if reply.usage is None and generation.request_body and not generation.silent:
         _explain_missing_usage(generation, request, reply, settings)
     elif reply.usage is not None and not reply.complete and _was_cut(generation):
-        generation.note("turntrace.usage.partial", True)
+        generation.note(keys.USAGE_PARTIAL, True)
 
 
 def let_go(generation: Generation) -> None:
@@ -87,7 +88,7 @@ def _explain_missing_usage(
             "a chat stream did not ask for its usage, so its tokens and cost are unknown; set "
             'TURNTRACE_STREAM_USAGE=true, or pass stream_options={"include_usage": True}'
         )
-    generation.note("turntrace.usage.missing", reason)
+    generation.note(keys.USAGE_MISSING, reason)
 
 
 def _judge(generation: Generation, reply: Reply) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turntrace.destinations.clock import now
+from turntrace.model import keys
 from turntrace.model.calls import Reply, RequestedTool
 from turntrace.model.messages import Prompt, ToolCall, ToolResult
 from turntrace.pipeline.identity import identity_of
@@ -185,7 +186,7 @@ def _infer(span: Span, source: Generation, start_ns: int, end_ns: int) -> None:
     span.span_id, span.start_ns, span.end_ns, span.ended = ids.getrandbits(64), start_ns, end_ns, True
     span.trace, span.pipeline, span.context = source.trace, source.pipeline, source.context
     span.under_tool = source.under_tool
-    span.note("turntrace.inferred", True)
+    span.note(keys.INFERRED, True)
 
 
 def _arguments_in(reply: Reply, call: Generation) -> list[Any]:

@@ -12,6 +12,7 @@ from turntrace.coexistence.duplicates import counted_once, rivals_of
 from turntrace.destinations.clock import now
 from turntrace.destinations.registry import open_destination
 from turntrace.destinations.sampling import sampled
+from turntrace.model import keys
 from turntrace.model.finished import Delivery, Destination, FinishedLog, FinishedSpan, Score
 from turntrace.pipeline import scores
 from turntrace.pipeline.describe import Describer
@@ -85,7 +86,7 @@ class Outlets:
                     rivals, record.sightings = rivals_of(record), ()
         scored = scores.count(record, run) if self.settings.scores else None
         if scored:
-            span.attributes |= {f"turntrace.score.{name}": value for name, value in scored.items()}
+            span.attributes |= {f"{keys.SCORE_PREFIX}{name}": value for name, value in scored.items()}
         as_written = span
         if isinstance(record, Tool):
             span = tool_names.without_model_text(span, record)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedLog, FinishedSpan, Score
 from turntrace.privacy import paths, policy, secrets
 from turntrace.privacy.masking import Masker
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 LABEL_LENGTH = 200
 _LONGEST_REMEMBERED = 400
-_METADATA = "langfuse.trace.metadata."
 _WRITE_PROTOBUF = ("langfuse", "otlp", "telemetry-dev", "local")
 _REDACTED = REDACTED.decode()
 
@@ -150,7 +150,9 @@ class Gate:
             ]
         if span.is_local_root and "cwd" in allowed:
             with suppress(OSError):  # The folder may have been deleted.
-                span.attributes.setdefault(f"{_METADATA}cwd", self._directory(os.getcwd(), allowed))
+                span.attributes.setdefault(
+                    f"{keys.METADATA_PREFIX}cwd", self._directory(os.getcwd(), allowed)
+                )
         return span
 
     def _shapes(self, own: str, allowed: policy.Kinds, privacy: policy.Kinds | None) -> tuple[str, ...]:
@@ -173,7 +175,7 @@ class Gate:
     def _hidden_metadata(self, identity: Identity) -> Attributes:
         """A label cannot see that its value stands under a name such as `api_key`."""
         return {
-            _METADATA + self.label(str(key)): _REDACTED
+            keys.METADATA_PREFIX + self.label(str(key)): _REDACTED
             for key, value in identity.metadata.items()
             if (kind := secrets.key_secrecy(str(key)))
             and not isinstance(value, bool | None)
@@ -189,7 +191,7 @@ class Gate:
         )
         facts = self._source.facts(wait=not is_apps_thread)
         if destination.kind == "langfuse":
-            return facts | {_METADATA + key: value for key, value in facts.items()}
+            return facts | {keys.METADATA_PREFIX + key: value for key, value in facts.items()}
         return facts
 
     def _notice_new_secrets(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from turntrace.model import keys
 from turntrace.model.finished import Encoded, MediaUpload
 from turntrace.model.messages import (
     Media,
@@ -56,7 +57,7 @@ class Shape:
 
 class GenAi(Shape):
     raw_keys = ("turntrace.raw.request", "turntrace.raw.response")
-    tool_keys = ("gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
+    tool_keys = (keys.TOOL_ARGUMENTS, keys.TOOL_RESULT)
 
     def image(self, image: Image) -> str:
         return f"data:{image.upload.mime_type};base64,{image.base64}"
@@ -80,14 +81,14 @@ class GenAi(Shape):
 
     def request(self, system: list[bytes], history: list[bytes], tools: bytes) -> Encoded:
         found = {
-            "gen_ai.system_instructions": system,
-            "gen_ai.input.messages": history,
+            keys.SYSTEM_INSTRUCTIONS: system,
+            keys.INPUT_MESSAGES: history,
             "gen_ai.tool.definitions": [tools] if tools else [],
         }
         return {key: array(pieces) for key, pieces in found.items() if pieces}
 
     def reply(self, messages: list[Message]) -> Encoded:
-        return {"gen_ai.output.messages": array([self.messages(messages, unstated_reason="")])}
+        return {keys.OUTPUT_MESSAGES: array([self.messages(messages, unstated_reason="")])}
 
     def side(self, field: str, value: Any, messages: list[Message] | None) -> Encoded:
         """A run's or step's input or output. Phoenix reads the `value` keys."""
@@ -139,7 +140,7 @@ class GenAi(Shape):
 
 class Langfuse(Shape):
     raw_keys = ("langfuse.observation.metadata.rawInput", "langfuse.observation.metadata.rawOutput")
-    tool_keys = ("langfuse.observation.input", "langfuse.observation.output")
+    tool_keys = (keys.OBSERVATION_INPUT, keys.OBSERVATION_OUTPUT)
 
     def image(self, image: Image) -> str:
         return media_token(image.upload)

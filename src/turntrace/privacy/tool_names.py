@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 from turntrace.records import Generation, Tool
 
@@ -48,11 +49,11 @@ def without_model_text(span: FinishedSpan, tool: Tool) -> FinishedSpan:
         return span
     hidden = replace(span, attributes=span.attributes.copy())
     if not plain_id:
-        hidden.attributes.pop("gen_ai.tool.call.id", None)
+        hidden.attributes.pop(keys.TOOL_CALL_ID, None)
     if not declared:
-        hidden.name, hidden.attributes["gen_ai.tool.name"] = f"execute_tool {UNKNOWN}", UNKNOWN
-        if hidden.attributes.get("langfuse.trace.name") == span.name:
-            hidden.attributes["langfuse.trace.name"] = hidden.name
+        hidden.name, hidden.attributes[keys.TOOL_NAME] = f"execute_tool {UNKNOWN}", UNKNOWN
+        if hidden.attributes.get(keys.TRACE_NAME) == span.name:
+            hidden.attributes[keys.TRACE_NAME] = hidden.name
     return hidden
 
 

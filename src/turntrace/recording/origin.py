@@ -6,6 +6,7 @@ from typing import Any
 
 from opentelemetry import context as otel
 
+from turntrace.model import keys
 from turntrace.pipeline.identity import identity_of
 from turntrace.recording import parent_file
 from turntrace.recording.activation import CURRENT
@@ -81,9 +82,9 @@ def carrier_of(span: Span) -> dict[str, str]:
         identity = identity_of(span, settle=False)
     under_tool = isinstance(span, Tool) or span.under_tool or span.trace.under_tool
     entries = {
-        "session.id": identity.session_id,
-        "user.id": identity.user_id,
-        "langfuse.trace.name": identity.name,
+        keys.SESSION_ID: identity.session_id,
+        keys.USER_ID: identity.user_id,
+        keys.TRACE_NAME: identity.name,
         "turntrace.tags": ",".join(identity.tags),
         "turntrace.under_tool": "true" if under_tool else None,
         "turntrace.capture": None if identity.privacy is None else ",".join(identity.privacy) or "nothing",
@@ -115,17 +116,17 @@ def _trace_in(context: otel.Context) -> Trace:
 
 
 def _identity_in(context: otel.Context, baggage: Mapping[str, Any]) -> Identity:
-    def find(langfuse_name: str, *keys: str) -> Any:
-        keys = (*keys, f"langfuse_{langfuse_name}")
-        carried = next((baggage[key] for key in keys if baggage.get(key)), None)
+    def find(langfuse_name: str, *names: str) -> Any:
+        names = (*names, f"langfuse_{langfuse_name}")
+        carried = next((baggage[key] for key in names if baggage.get(key)), None)
         return carried or context.get(f"langfuse.propagated.{langfuse_name}")
 
     tags = find("tags", "turntrace.tags") or ()
     capture = baggage.get("turntrace.capture")
     return Identity(
-        session_id=find("session_id", "session.id", "langfuse.session.id", "gen_ai.conversation.id"),
-        user_id=find("user_id", "user.id", "langfuse.user.id"),
-        name=find("trace_name", "langfuse.trace.name"),
+        session_id=find("session_id", keys.SESSION_ID, "langfuse.session.id", keys.CONVERSATION_ID),
+        user_id=find("user_id", keys.USER_ID, "langfuse.user.id"),
+        name=find("trace_name", keys.TRACE_NAME),
         tags=tuple(tags.split(",") if isinstance(tags, str) else tags),
         metadata=context.get("langfuse.propagated.metadata") or {},  # type: ignore[arg-type]
         privacy=None if capture is None else frozenset(CONTENT_KINDS).intersection(str(capture).split(",")),

@@ -2,6 +2,7 @@
 
 import re
 
+from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 
 # Providers name these in many ways: `length`, `MAX_TOKENS`, `content_filter`, `IMAGE_SAFETY`…
@@ -15,7 +16,7 @@ _STOPS = {
 
 
 def abnormal_stops(span: FinishedSpan) -> list[str]:
-    reasons = span.attributes.get("gen_ai.response.finish_reasons")
+    reasons = span.attributes.get(keys.FINISH_REASONS)
     listed = reasons if isinstance(reasons, list) else [reasons] if reasons else []
     return [
         stop for stop, names in _STOPS.items() if any(re.search(names, str(each).lower()) for each in listed)

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from turntrace.model import keys
 from turntrace.store.tree import Node
 
-_INPUTS = ("gen_ai.input.messages", "gen_ai.tool.call.arguments", "langfuse.observation.input", "input.value")
+_INPUTS = (keys.INPUT_MESSAGES, keys.TOOL_ARGUMENTS, keys.OBSERVATION_INPUT, "input.value")
 _OUTPUTS = (
-    "gen_ai.output.messages",
-    "gen_ai.tool.call.result",
-    "langfuse.observation.output",
+    keys.OUTPUT_MESSAGES,
+    keys.TOOL_RESULT,
+    keys.OBSERVATION_OUTPUT,
     "output.value",
 )
 
@@ -76,7 +77,7 @@ def _opening(node: Node) -> Iterator[tuple[Said, bool]]:
     elif node.row.kind == "run":
         yield from ((said, False) for said in _messages(given, "user"))
     elif node.row.kind == "call":
-        instructions = _first(node, ("gen_ai.system_instructions",))
+        instructions = _first(node, (keys.SYSTEM_INSTRUCTIONS,))
         for said in (*_messages(instructions, "system"), *_messages(given, "user")):
             yield said, True
         for said in _messages(_first(node, _OUTPUTS), "assistant"):
@@ -96,7 +97,7 @@ def _first(node: Node, keys: tuple[str, ...]) -> str | None:
 
 
 def _call_id(node: Node) -> str | None:
-    return _first(node, ("gen_ai.tool.call.id",))
+    return _first(node, (keys.TOOL_CALL_ID,))
 
 
 def _messages(content: str | None, role: str) -> Iterator[Said]:

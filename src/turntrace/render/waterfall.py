@@ -7,6 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from turntrace.model import keys
 from turntrace.render.finish_reasons import abnormal_stops
 from turntrace.render.text import counted, duration, fitted, flowed, glyphs, moment
 from turntrace.render.totals import buckets, cost_cell, headline
@@ -52,7 +53,7 @@ class Waterfall:
     def _heading(self) -> Iterator[Text]:
         first = self._nodes[0].span
         parts = [(f"trace {first.trace_id:032x}", "bold"), (moment(self._start), "dim")]
-        for label, key in (("session", "session.id"), ("user", "user.id")):
+        for label, key in (("session", keys.SESSION_ID), ("user", keys.USER_ID)):
             if key in first.attributes:
                 parts.append((f"{label} {safe(first.attributes[key])}", "dim"))
         return self._flowed("", parts)
@@ -94,21 +95,21 @@ class Waterfall:
         span, row = node.span, node.row
         parts: list[tuple[str, str]] = []
         if row.outcome != "ok":
-            kind, status = span.attributes.get("error.type"), span.attributes.get("http.response.status_code")
-            facts = (kind, status and f"HTTP {status}", span.attributes.get("turntrace.terminated_by"))
+            kind, status = span.attributes.get(keys.ERROR_TYPE), span.attributes.get(keys.STATUS_CODE)
+            facts = (kind, status and f"HTTP {status}", span.attributes.get(keys.TERMINATED_BY))
             said = ": ".join(dict.fromkeys(safe(fact) for fact in (row.outcome, *facts) if fact))
             parts.append((said, _OUTCOME_COLOURS.get(row.outcome, "")))
         parts += [(f"answer {stop}", "yellow") for stop in abnormal_stops(span)]
         notes = []
         if row.kind == "call":
-            if purpose := span.attributes.get("turntrace.purpose"):
+            if purpose := span.attributes.get(keys.PURPOSE):
                 notes.append(safe(purpose))
             if row.first_token is not None:
                 notes.append(f"first token {duration(row.first_token)}")
             notes += buckets(Totals.of([row]))
             if row.stopped_early:
                 notes.append("counted only up to where it stopped")
-            if isinstance(excluded := span.attributes.get("turntrace.cost.excludes"), list):
+            if isinstance(excluded := span.attributes.get(keys.COST_EXCLUDES), list):
                 notes.append(f"cost leaves out {safe(', '.join(excluded))}")
         for name, count in Counter(event.name for event in span.events).items():
             notes.append(safe(name) + (f" x{count}" if count > 1 else ""))

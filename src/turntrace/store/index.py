@@ -6,15 +6,16 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
+from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 
 Kind = Literal["run", "call", "tool", "step"]
 
 _KINDS: dict[Any, Kind] = {"agent": "run", "generation": "call", "embedding": "call", "tool": "tool"}
 _SUBJECTS = {
-    "run": ("gen_ai.agent.name",),
-    "call": ("gen_ai.response.model", "gen_ai.request.model"),
-    "tool": ("gen_ai.tool.name",),
+    "run": (keys.AGENT_NAME,),
+    "call": (keys.RESPONSE_MODEL, keys.REQUEST_MODEL),
+    "tool": (keys.TOOL_NAME,),
     "step": (),
 }
 
@@ -62,33 +63,33 @@ read_rows = msgspec.json.Decoder(list[Row]).decode
 
 def row_of(span: FinishedSpan, trace: int = 0) -> Row:
     get = span.attributes.get
-    kind = _KINDS.get(_text(get("langfuse.observation.type")), "step")
+    kind = _KINDS.get(_text(get(keys.OBSERVATION_TYPE)), "step")
     subject = next(filter(None, map(get, _SUBJECTS[kind])), None if kind == "call" else span.name)
     row = Row(
         trace,
         span.span_id,
         span.parent_id,
-        not span.parent_id or get("langfuse.internal.is_app_root") is True,
+        not span.parent_id or get(keys.IS_APP_ROOT) is True,
         kind,
         _text(subject),
-        _text(get("gen_ai.agent.name")),
-        _text(get("session.id")),
+        _text(get(keys.AGENT_NAME)),
+        _text(get(keys.SESSION_ID)),
         span.start_ns,
         max(span.start_ns, span.end_ns),
-        _text(get("turntrace.outcome")) or ("error" if span.failed else "ok"),
-        _amount(get("turntrace.time_to_first_token")),
-        _count(get("gen_ai.usage.input_tokens")),
-        _count(get("gen_ai.usage.output_tokens")),
-        _count(get("gen_ai.usage.cache_read.input_tokens")) or 0,
-        _count(get("gen_ai.usage.cache_write.input_tokens")) or 0,
-        _count(get("gen_ai.usage.reasoning.output_tokens")) or 0,
-        _amount(get("gen_ai.usage.cost")),
-        _amount(get("turntrace.usage.cache_saving")) or 0.0,
-        bool(get("turntrace.usage.partial")),
-        bool(get("turntrace.cost.excludes")),
+        _text(get(keys.OUTCOME)) or ("error" if span.failed else "ok"),
+        _amount(get(keys.TIME_TO_FIRST_TOKEN)),
+        _count(get(keys.INPUT_TOKENS)),
+        _count(get(keys.OUTPUT_TOKENS)),
+        _count(get(keys.CACHE_READ_TOKENS)) or 0,
+        _count(get(keys.CACHE_WRITE_TOKENS)) or 0,
+        _count(get(keys.REASONING_TOKENS)) or 0,
+        _amount(get(keys.COST)),
+        _amount(get(keys.CACHE_SAVING)) or 0.0,
+        bool(get(keys.USAGE_PARTIAL)),
+        bool(get(keys.COST_EXCLUDES)),
     )
-    if row.cache_write and get("turntrace.usage.cache_write_premium") is None:
-        row.cache_saving -= _write_premium(row, get("langfuse.observation.cost_details"))
+    if row.cache_write and get(keys.CACHE_WRITE_PREMIUM) is None:
+        row.cache_saving -= _write_premium(row, get(keys.COST_DETAILS))
     return row
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 from turntrace.store.index import Row, row_of
 
@@ -19,7 +20,7 @@ class Node(NamedTuple):
     @property
     def error_text(self) -> str:
         """What the error said, if that was captured. A span's status starts with the error's type."""
-        kind = self.span.attributes.get("error.type")
+        kind = self.span.attributes.get(keys.ERROR_TYPE)
         return "" if self.span.status_message == kind else self.span.status_message.removeprefix(f"{kind}: ")
 
 

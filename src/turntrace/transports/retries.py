@@ -4,6 +4,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap, end, log_event
+from turntrace.model import keys
 from turntrace.recording.spans import switched_on
 from turntrace.records import Generation
 
@@ -38,7 +39,9 @@ class Attempts:
         self._failed = None
         self._retries += 1
         cause = self._refusal.error_type or str(self._refusal.status_code)
-        log_event("retry", {"attempt": self._retries, "error.type": cause}, span=generation, severity="warn")
+        log_event(
+            "retry", {"attempt": self._retries, keys.ERROR_TYPE: cause}, span=generation, severity="warn"
+        )
         return generation
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 
 from turntrace.adapter import end, start
 from turntrace.agents.mcp.meta import calls_in_flight
+from turntrace.model import keys
 from turntrace.model.calls import Reply, Request, RequestedTool, Usage
 from turntrace.model.messages import Message, Prompt
 from turntrace.records import Generation, Purpose, Run, Tool
@@ -66,7 +67,7 @@ class ModelCall(Struct, eq=False):
             parts = [part for each in read_entry(_entry("assistant", self.blocks)) for part in each.parts]
             self.reply.choices = [Message("assistant", parts, next(iter(self.reply.finish_reasons), None))]
         if self.reply.usage is None and self.span.outcome != "error":
-            self.span.note("turntrace.usage.missing", missing)
+            self.span.note(keys.USAGE_MISSING, missing)
         end(self.span)
 
 

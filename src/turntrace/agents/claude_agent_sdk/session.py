@@ -4,6 +4,7 @@ from turntrace.adapter import discard, log_event, start
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, Launch, ModelCall, text_of
 from turntrace.agents.claude_agent_sdk.finalize import settle
 from turntrace.agents.claude_agent_sdk.totals import Meter
+from turntrace.model import keys
 from turntrace.model.messages import Message, Summary
 from turntrace.records import Identity, Run, Span
 from turntrace.util.clock import now_ns
@@ -110,7 +111,7 @@ class Session:
         elif subtype in ("status", "compact_boundary"):
             self._compacting(main, frame, at)
         elif subtype == "api_retry":
-            facts = {"attempt": frame.get("attempt"), "http.response.status_code": frame.get("error_status")}
+            facts = {"attempt": frame.get("attempt"), keys.STATUS_CODE: frame.get("error_status")}
             span = main.streaming.span if main.streaming else main.run
             log_event(
                 "retry", {key: value for key, value in facts.items() if value}, span=span, severity="warn"

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, ModelCall
+from turntrace.model import keys
 from turntrace.model.calls import Iteration, Usage
 
 Tokens = Counter[str]
@@ -75,7 +76,7 @@ def _place(rest: Tokens, model: str, calls: list[ModelCall], owner: Agent) -> No
     else:
         call = owner.open_call(owner.run.end_ns, "tool", model.partition("[")[0])
         call.span.end_ns = owner.run.end_ns
-        call.span.note("turntrace.inferred", True)
+        call.span.note(keys.INFERRED, True)
         # Summed, short requests would fall in a long-context price tier.
         passes = [*inputs, unexplained] if inputs and sum(inputs, Counter()) <= rest else []
         call.reply.iterations = [Iteration(usage=_usage(each)) for each in passes]

@@ -4,6 +4,7 @@ from typing import Any
 
 from turntrace.adapter import Call, enclosing
 from turntrace.agents.reading import prompt_messages
+from turntrace.model import keys
 from turntrace.records import Identity, Run, Scope, Span, Step
 
 _OUTCOMES: dict[str, Any] = {
@@ -36,8 +37,11 @@ def start_team(call: Call) -> Run:
 def _run(name: str, given: Any, owner: Any, sessions: Any) -> Run:
     # The SDK's own `session_id` is random without a session manager.
     labels = owner.trace_attributes
-    session, user = getattr(sessions, "session_id", None) or labels.get("session.id"), labels.get("user.id")
-    tags = labels.get("langfuse.tags") or labels.get("langfuse.trace.tags") or ()
+    session, user = (
+        getattr(sessions, "session_id", None) or labels.get(keys.SESSION_ID),
+        labels.get(keys.USER_ID),
+    )
+    tags = labels.get("langfuse.tags") or labels.get(keys.TAGS) or ()
     ids = Identity(
         session_id=None if session is None else str(session),
         user_id=None if user is None else str(user),

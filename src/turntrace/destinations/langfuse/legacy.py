@@ -5,20 +5,19 @@ from typing import Any
 import msgspec
 
 from turntrace.destinations.langfuse.api import timestamp
+from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 
 _OBSERVATION = "langfuse.observation."
-_TRACE_METADATA = "langfuse.trace.metadata."
-_PARAMETER = "gen_ai.request."
 
 
 def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
     """Each event's id is fixed, so sending it again changes nothing."""
     get = span.attributes.get
     trace_id, span_id = f"{span.trace_id:032x}", f"{span.span_id:016x}"
-    is_root = not span.parent_id or bool(get("langfuse.internal.is_app_root"))
+    is_root = not span.parent_id or bool(get(keys.IS_APP_ROOT))
     shared = {
-        "environment": get("langfuse.environment"),
+        "environment": get(keys.ENVIRONMENT),
         "input": _parsed(get(_OBSERVATION + "input")),
         "output": _parsed(get(_OBSERVATION + "output")),
     }
@@ -26,7 +25,7 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
         "id": span_id,
         "traceId": trace_id,
         "parentObservationId": None if is_root else f"{span.parent_id:016x}",
-        "name": get("gen_ai.tool.name") or span.name,
+        "name": get(keys.TOOL_NAME) or span.name,
         "startTime": timestamp(span.start_ns),
         "endTime": timestamp(span.end_ns),
         "level": get(_OBSERVATION + "level") or ("ERROR" if span.failed else None),
@@ -43,12 +42,12 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
         trace = shared | {
             "id": trace_id,
             "timestamp": timestamp(span.start_ns),
-            "name": get("langfuse.trace.name") or span.name,
-            "sessionId": get("session.id"),
-            "userId": get("user.id"),
-            "tags": get("langfuse.trace.tags"),
-            "release": get("langfuse.release"),
-            "metadata": _under(span, _TRACE_METADATA),
+            "name": get(keys.TRACE_NAME) or span.name,
+            "sessionId": get(keys.SESSION_ID),
+            "userId": get(keys.USER_ID),
+            "tags": get(keys.TAGS),
+            "release": get(keys.RELEASE),
+            "metadata": _under(span, keys.METADATA_PREFIX),
         }
         bodies.insert(0, ("trace", trace))
     return [
@@ -64,10 +63,10 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
 
 def _generation(span: FinishedSpan) -> dict[str, Any]:
     get = span.attributes.get
-    parameters = _under(span, _PARAMETER)
+    parameters = _under(span, keys.PARAMETER_PREFIX)
     requested = parameters.pop("model", None)
     return {
-        "model": get(_OBSERVATION + "model.name") or get("gen_ai.response.model") or requested,
+        "model": get(_OBSERVATION + "model.name") or get(keys.RESPONSE_MODEL) or requested,
         "modelParameters": parameters or None,
         "completionStartTime": get(_OBSERVATION + "completion_start_time"),
         "usageDetails": _parsed(get(_OBSERVATION + "usage_details")),

@@ -12,6 +12,7 @@ from opentelemetry.sdk.resources import Resource
 
 from turntrace import __version__
 from turntrace.destinations.metrics.sender import Sender
+from turntrace.model import keys
 from turntrace.model.finished import Delivery, FinishedSpan
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import Settings
@@ -22,21 +23,20 @@ _LONGEST_LABEL = 200
 _SILENCE_AT_EXIT = 5.0
 _SECOND_SILENCE_AT_EXIT = 1.0
 
-_OPERATION = "gen_ai.operation.name"
 _CALL_LABELS = (
-    _OPERATION,
-    "gen_ai.provider.name",
-    "gen_ai.request.model",
-    "gen_ai.response.model",
-    "error.type",
+    keys.OPERATION,
+    keys.PROVIDER,
+    keys.REQUEST_MODEL,
+    keys.RESPONSE_MODEL,
+    keys.ERROR_TYPE,
 )
-_TOOL_LABELS = (_OPERATION, "gen_ai.tool.name", "error.type")
-_RUN_LABELS = (_OPERATION, "gen_ai.agent.name", "turntrace.outcome", "error.type")
-_TOKEN_TYPES = {"input": "gen_ai.usage.input_tokens", "output": "gen_ai.usage.output_tokens"}
+_TOOL_LABELS = (keys.OPERATION, keys.TOOL_NAME, keys.ERROR_TYPE)
+_RUN_LABELS = (keys.OPERATION, keys.AGENT_NAME, keys.OUTCOME, keys.ERROR_TYPE)
+_TOKEN_TYPES = {"input": keys.INPUT_TOKENS, "output": keys.OUTPUT_TOKENS}
 _TOKEN_PARTS = {
-    "cache_read": "gen_ai.usage.cache_read.input_tokens",
-    "cache_write": "gen_ai.usage.cache_write.input_tokens",
-    "reasoning": "gen_ai.usage.reasoning.output_tokens",
+    "cache_read": keys.CACHE_READ_TOKENS,
+    "cache_write": keys.CACHE_WRITE_TOKENS,
+    "reasoning": keys.REASONING_TOKENS,
 }
 
 Labels = dict[str, str | bool]
@@ -58,7 +58,7 @@ class LabelSets:
                 f"metrics have {MOST_LABEL_SETS} combinations of {', '.join(self._names[1:])}; "
                 "further ones are counted together under otel.metric.overflow"
             )
-            return {_OPERATION: values[0] or "", "otel.metric.overflow": True}
+            return {keys.OPERATION: values[0] or "", "otel.metric.overflow": True}
         labels = self._known[values] = {
             # A label that cannot be encoded would spoil every later export too.
             name: str(value)[:_LONGEST_LABEL].encode(errors="replace").decode()
@@ -86,7 +86,7 @@ class Metrics:
 
         self._call_duration = seconds("gen_ai.client.operation.duration", "Duration of a model call")
         self._first_chunk = seconds("gen_ai.client.operation.time_to_first_chunk", "Wait for a first chunk")
-        self._first_token = seconds("turntrace.time_to_first_token", "Wait for a stream's first content")
+        self._first_token = seconds(keys.TIME_TO_FIRST_TOKEN, "Wait for a stream's first content")
         self._tool_duration = seconds("gen_ai.execute_tool.duration", "Duration of a tool call")
         self._run_duration = seconds("gen_ai.invoke_agent.duration", "Duration of an agent run", 0.1, 13)
         self._tokens = meter.create_histogram(
@@ -114,7 +114,7 @@ class Metrics:
     def record(self, span: FinishedSpan) -> None:
         attributes: dict[str, Any] = span.attributes
         duration = (span.end_ns - span.start_ns) / 1e9
-        kind = attributes.get("langfuse.observation.type")
+        kind = attributes.get(keys.OBSERVATION_TYPE)
         if kind == "tool":
             self._tool_duration.record(duration, self._tools.of(attributes))
         elif kind == "agent":
@@ -132,11 +132,11 @@ class Metrics:
     def _record_call(self, attributes: dict[str, Any], duration: float) -> None:
         labels = self._calls.of(attributes)
         # Usage that a tool reports with `record_usage` has no wire format and takes no time.
-        if "turntrace.api" in attributes or duration > 0.001:
+        if keys.API in attributes or duration > 0.001:
             self._call_duration.record(duration, labels)
-        if (wait := attributes.get("gen_ai.response.time_to_first_chunk")) is not None:
+        if (wait := attributes.get(keys.TIME_TO_FIRST_CHUNK)) is not None:
             self._first_chunk.record(wait, labels)
-        if (wait := attributes.get("turntrace.time_to_first_token")) is not None:
+        if (wait := attributes.get(keys.TIME_TO_FIRST_TOKEN)) is not None:
             self._first_token.record(wait, labels)
         for token_type, key in _TOKEN_TYPES.items():
             if key in attributes:
@@ -144,7 +144,7 @@ class Metrics:
         for part, key in _TOKEN_PARTS.items():
             if key in attributes:
                 self._token_parts.add(attributes[key], labels | {"turntrace.token.type": part})
-        if (cost := attributes.get("gen_ai.usage.cost")) is not None:
+        if (cost := attributes.get(keys.COST)) is not None:
             self._cost.add(cost, labels)
 
 

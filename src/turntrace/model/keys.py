@@ -1,0 +1,62 @@
+"""The attribute names that several modules write or read. A name that only one uses stays there."""
+
+from typing import Final
+
+# Every span of a trace.
+SESSION_ID: Final = "session.id"
+CONVERSATION_ID: Final = "gen_ai.conversation.id"
+USER_ID: Final = "user.id"
+TRACE_NAME: Final = "langfuse.trace.name"
+TAGS: Final = "langfuse.trace.tags"
+METADATA_PREFIX: Final = "langfuse.trace.metadata."
+ENVIRONMENT: Final = "langfuse.environment"
+RELEASE: Final = "langfuse.release"
+
+# What a span is, and how it ended.
+OPERATION: Final = "gen_ai.operation.name"
+OBSERVATION_TYPE: Final = "langfuse.observation.type"
+IS_APP_ROOT: Final = "langfuse.internal.is_app_root"
+INFERRED: Final = "turntrace.inferred"
+AGENT_NAME: Final = "gen_ai.agent.name"
+TOOL_NAME: Final = "gen_ai.tool.name"
+TOOL_CALL_ID: Final = "gen_ai.tool.call.id"
+OUTCOME: Final = "turntrace.outcome"
+ERROR_TYPE: Final = "error.type"
+TERMINATED_BY: Final = "turntrace.terminated_by"
+SCORE_PREFIX: Final = "turntrace.score."
+
+# A model call.
+PROVIDER: Final = "gen_ai.provider.name"
+API: Final = "turntrace.api"
+PURPOSE: Final = "turntrace.purpose"
+PARAMETER_PREFIX: Final = "gen_ai.request."
+REQUEST_MODEL: Final = "gen_ai.request.model"
+RESPONSE_MODEL: Final = "gen_ai.response.model"
+FINISH_REASONS: Final = "gen_ai.response.finish_reasons"
+STATUS_CODE: Final = "http.response.status_code"
+TIME_TO_FIRST_CHUNK: Final = "gen_ai.response.time_to_first_chunk"
+TIME_TO_FIRST_TOKEN: Final = "turntrace.time_to_first_token"
+
+# Usage and cost.
+INPUT_TOKENS: Final = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS: Final = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS: Final = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS: Final = "gen_ai.usage.cache_write.input_tokens"
+REASONING_TOKENS: Final = "gen_ai.usage.reasoning.output_tokens"
+USAGE_DETAILS: Final = "langfuse.observation.usage_details"
+USAGE_MISSING: Final = "turntrace.usage.missing"
+USAGE_PARTIAL: Final = "turntrace.usage.partial"
+COST: Final = "gen_ai.usage.cost"
+COST_DETAILS: Final = "langfuse.observation.cost_details"
+COST_EXCLUDES: Final = "turntrace.cost.excludes"
+CACHE_SAVING: Final = "turntrace.usage.cache_saving"
+CACHE_WRITE_PREMIUM: Final = "turntrace.usage.cache_write_premium"
+
+# Content.
+SYSTEM_INSTRUCTIONS: Final = "gen_ai.system_instructions"
+INPUT_MESSAGES: Final = "gen_ai.input.messages"
+OUTPUT_MESSAGES: Final = "gen_ai.output.messages"
+TOOL_ARGUMENTS: Final = "gen_ai.tool.call.arguments"
+TOOL_RESULT: Final = "gen_ai.tool.call.result"
+OBSERVATION_INPUT: Final = "langfuse.observation.input"
+OBSERVATION_OUTPUT: Final = "langfuse.observation.output"
