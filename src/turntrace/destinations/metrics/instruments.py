@@ -104,7 +104,7 @@ class Metrics:
             (meter.create_observable_counter, "failures", "{failure}", "Failed attempts to deliver"),
         ):
             observe = partial(_observe, weakref.ref(self), field)
-            create(f"turntrace.destinations.{field}", [observe], unit, description)
+            create(f"turntrace.export.{field}", [observe], unit, description)
         self._calls, self._tools, self._runs = map(LabelSets, (_CALL_LABELS, _TOOL_LABELS, _RUN_LABELS))
 
         self._sender.start()
