@@ -2,6 +2,8 @@
 
 from turntrace.patching.declare import Adapter, Call, Patch, Wrap
 from turntrace.patching.following import follow, wrapper_for
+from turntrace.patching.model_calls import ModelReader, model_patch
+from turntrace.patching.shortcuts import StreamedText, compaction, is_a, keep_output, observe, reset_outcome
 from turntrace.pipeline.identity import identity_of
 from turntrace.recording.activation import Activation, current, enclosing
 from turntrace.recording.inferred_tools import join_loop
@@ -9,28 +11,40 @@ from turntrace.recording.logs import log_event
 from turntrace.recording.origin import carrier_of, trace_from
 from turntrace.recording.restrictions import opted_out
 from turntrace.recording.spans import capturing, discard, end, recording, start
-from turntrace.util.diagnostics import guard, warn_once
+from turntrace.util.clock import from_wall, now_ns
+from turntrace.util.diagnostics import guard, suppress, warn_once
 
 __all__ = [
     "Activation",
     "Adapter",
     "Call",
+    "ModelReader",
     "Patch",
+    "StreamedText",
     "Wrap",
     "capturing",
     "carrier_of",
+    "compaction",
     "current",
     "discard",
     "enclosing",
     "end",
     "follow",
+    "from_wall",
     "guard",
     "identity_of",
+    "is_a",
     "join_loop",
+    "keep_output",
     "log_event",
+    "model_patch",
+    "now_ns",
+    "observe",
     "opted_out",
     "recording",
+    "reset_outcome",
     "start",
+    "suppress",
     "trace_from",
     "warn_once",
     "wrapper_for",

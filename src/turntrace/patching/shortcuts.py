@@ -1,0 +1,61 @@
+"""Patches and readers that many adapters need."""
+
+from collections.abc import Callable
+from typing import Any
+
+from turntrace.patching.declare import Call, Patch
+from turntrace.records import Scope, Span
+
+
+def observe(
+    target: str | tuple[str, ...],
+    *,
+    returned: Callable[[Call, Any], None] | None = None,
+    raised: Callable[[Call, BaseException], None] | None = None,
+    **options: Any,
+) -> Patch:
+    """Return a patch that records no span, and shows a reader the call with its result or exception.
+
+    To see only the arguments, use a `Patch` whose `start` returns None.
+    """
+    return Patch(
+        target,
+        lambda call: Scope(state=call),
+        finish=(lambda scope, result: returned(scope.state, result)) if returned else None,
+        raised=(lambda scope, error: raised(scope.state, error)) if raised else None,
+        **options,
+    )
+
+
+def compaction(target: str | tuple[str, ...], optional: bool = False) -> Patch:
+    """Return a patch that marks the model calls inside `target` as summaries of the conversation."""
+    return Patch(target, lambda call: Scope(purpose="compaction"), optional=optional)
+
+
+def keep_output(span: Span, result: Any) -> None:
+    """Take the call's result as the span's output."""
+    span.output = result
+
+
+def reset_outcome(span: Span) -> None:
+    """Forget the outcome of an earlier attempt."""
+    span.outcome = span.error_type = span.error_text = None
+
+
+def is_a(value: object, *class_names: str) -> bool:
+    """Return whether `value` is an instance of a class with one of these names, without importing it."""
+    return any(kind.__name__ in class_names for kind in type(value).__mro__)
+
+
+class StreamedText:
+    """The text of a streamed answer so far."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+
+    def add(self, piece: object) -> None:
+        if isinstance(piece, str):
+            self._pieces.append(piece)
+
+    def text(self) -> str | None:
+        return "".join(self._pieces) or None
