@@ -6,7 +6,7 @@ from pathlib import Path
 import turntrace
 from turntrace.model import keys
 
-NAME = re.compile(r"(gen_ai|langfuse|turntrace)\.[a-z_0-9.]+")
+NAME = re.compile(r"(gen_ai|langfuse|turntrace)\.[a-z_0-9.]+(?<!\.)")
 PACKAGE = Path(turntrace.__file__).parent
 
 
