@@ -181,6 +181,7 @@ SETTINGS = [
 ]
 
 HARMLESS = [
+    'send({"x-api-key": resolved_key}, SigV4Auth(credentials, "s3"), hint="Bearer <api_key>", api_key=...)',
     "MODEL_KEY=gpt-4o-mini OLDPWD=src TestHTTP2ConnectionPoolWithSSLv3 DXGI_FORMAT_R8G8B8A8_UNORM "
     + "x" * 50,
     f'{{"request_id": "{noise(28)}", "tool": "call_{noise(24)}", "integrity": "sha512-{noise(86)}=="}}',

@@ -15,8 +15,9 @@ _REVERSED_NAME = (
     rb"|(?:[a-z0-9]{1,12}+_|\d\d?+|gnirts|eulav)(?:yek|nekot|terces|drowssap|ssap))"  # API_KEY_2=
     rb"(?:(?<=yek) (?=ipa|ssecca|terces|etavirp))?[\w.-]{0,60}+[?&<]?)"  # API key:
 )
-_SEPARATOR = (
-    rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=[ =\"']|=\d+\.)|:(?![:/])|>|\xef\xbc\x9a|\\uff1[aA])"
+_SEPARATOR = (  # := => : = > and a wide colon, but not == or ://
+    rb"(?::=|=>|:[ \t]*[\w.\[\]| ]{1,40}? = |=(?!=[ =\"']|=\d+\.)|:(?![:/])"
+    rb"|>(?![\"'\\@])|\xef\xbc\x9a|\\uff1[aA])"
 )
 _PADDING = rb"(?:\*\*(?= ))?[ \t]{0,40}+"  # **Password:** …
 _OPENING_QUOTE = rb"(?:\[\s{0,20}+|(?:Secret(?:Str)?\())?[bfru]?(\\*+)(\"\"\"|[\"'`])"  # ", [\", SecretStr('
@@ -31,7 +32,7 @@ _CODE = (  # load(), settings.key, Optional<T>, None
     rb"\$[{(]|[({\[]|[&*!]?[A-Za-z_][\w.:?]*[(\[]|<[a-zA-Z_-]+(?:$|>)|#$|\*\(|[A-Z]\w*<[A-Za-z]+[>,<]"
     rb"|[&*]?[a-zA-Z_]+(?:\??\.[a-zA-Z_]\w*)+[)}\]!:,]*$|(?i:none|null|nil|undefined|true|false|yes|no|bearer"
     rb"|basic|await|pass|pwd|new|lambda|not|str|string|bytes|bool|boolean|int|number|any|text|required"
-    rb"|optional|incorrect|invalid|[|>-]+)(?:[)}\]:.,]*$|[=)])|[A-Z][a-z]+Str\b"
+    rb"|optional|object|oauth2[a-z]*|expired|incorrect|invalid|[|>-]+)(?:[)}\]:.,]*$|[=)])|[A-Z][a-z]+Str\b"
 )
 _UNSPACED_NAME = rb"[\xe3-\xed]..$|\\u[3-9a-d]...$"  # Chinese, Japanese and Korean go on without a space.
 
@@ -135,6 +136,8 @@ def _is_word(value: bytes, name: bytes, between: bytes, after: bytes) -> bool:
         return value.endswith((b")", b","))
     if word.lower().lstrip(b"_") == ending and not name.isupper():
         return True
+    if word.islower() and compiled(rb"(?:^|_)(?:key|token)(?:_|$)").search(word):
+        return True  # {"x-api-key": resolved_key}
     if between == b"=":
         return value.endswith(b")") or after.startswith(b",") or (b"_" in word and ending in word.lower())
     if b"=" in between:

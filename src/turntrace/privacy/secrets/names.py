@@ -41,8 +41,8 @@ _ABOUT_A_SECRET = (  # PASSWORD_FILE
     rb"|backend|method|source|helper|command|enabled|required)$"
 )
 _PLACEHOLDER = (  # ${KEY}, <key>, sk-..., your_key
-    rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|[xX]{3,}|\w{0,4}[_-]?\.\.\.|(?i:your[_-][a-z_-]+)"
-    rb"|\[(?:REDACTED|PATH_HASH).*)$"
+    rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\d|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|[xX]{3,}|\w{0,4}[_-]?\.\.\.|(?i:your[_-][a-z_-]+)"
+    rb"|\.\.\.\W+|\w*[_-]\*+|REDACTED|[a-z]+_[a-z_]+(?:\.[a-z_]+){2,}|\[(?:REDACTED|PATH_HASH).*)$"
 )
 _ENGLISH_ENDINGS = (
     b"password passwd passphrase passcode secret token authorization cookie credential cred auth pass pwd pw "
