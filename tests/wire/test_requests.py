@@ -20,7 +20,7 @@ from turntrace.model.messages import (
     ToolDefinition,
     ToolResult,
 )
-from turntrace.wire.routes import api_for
+from turntrace.wire.formats import api_for
 
 SCHEMA, PNG = {"type": "object"}, "data:image/png;base64,AA+/"
 TOOL = {"name": "look", "description": "Looks."}
@@ -200,10 +200,10 @@ def test_other_services_with_such_paths_are_no_model_calls(path, body):
     assert read(path, body) is None
 
 
-def test_routes_load_no_parser():
-    program = "import sys, turntrace.wire.routes; print([n for n in sys.modules if '.wire.' in n])"
+def test_matching_routes_loads_no_parser():
+    program = "import sys, turntrace.wire.formats; print([n for n in sys.modules if '.wire.' in n])"
     assert (
-        subprocess.check_output([sys.executable, "-c", program], text=True) == "['turntrace.wire.routes']\n"
+        subprocess.check_output([sys.executable, "-c", program], text=True) == "['turntrace.wire.formats']\n"
     )
 
 

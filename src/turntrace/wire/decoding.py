@@ -41,14 +41,14 @@ class Decoder(Generic[Kind]):
         self._decoder: msgspec.json.Decoder[Kind] = msgspec.json.Decoder(kind, strict=False)
 
     def __call__(self, data: bytes | Raw) -> Kind | None:
-        """The value, or None if `data` is not JSON of this kind at all."""
+        """Return the value, or None if `data` is not JSON of this kind at all."""
         try:
             return self._decoder.decode(data)
         except _UNREADABLE:
             return self._salvage(bytes(data))
 
     def each(self, documents: Sequence[bytes]) -> list[Kind]:
-        """The values of those `documents` that can be read, in one call if all are sound."""
+        """Decode the `documents` that can be read, in one call if all are valid."""
         try:
             return self._decoder.decode_lines(b"\n".join(documents))
         except _UNREADABLE:
@@ -82,7 +82,7 @@ def _finite(text: str) -> float | None:
 
 
 def _fit(value: Any, kind: Any) -> Any:
-    """`value` without the parts that `kind` would refuse; None if that is all of it."""
+    """Return `value` without the parts that `kind` would refuse, or None if it refuses all."""
     if value is None or kind is Any or kind is Raw:
         return value
     for option in get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,):

@@ -21,7 +21,7 @@ class _Body(Shape):
 
 
 _read_body: Decoder[_Body | list[_Body]] = Decoder(_Body | list[_Body])
-_LONGEST_PAGE = 4 << 20
+MAX_ERROR_PAGE_BYTES = 4 << 20
 
 
 def note_problem(reply: Reply, problem: Problem | str | None, otherwise: str | None = "error") -> None:
@@ -41,5 +41,5 @@ def note_refusal(reply: Reply, data: bytes) -> None:
         body = body[0] if body else None
     if body is not None:
         note_problem(reply, body.error or body.message or body.amazon_message or body.detail, None)
-    if not reply.error_text and len(data) <= _LONGEST_PAGE:
+    if not reply.error_text and len(data) <= MAX_ERROR_PAGE_BYTES:
         reply.error_text = data.decode(errors="replace").strip() or None

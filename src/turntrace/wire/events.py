@@ -8,7 +8,7 @@ _DATA = re.compile(rb"\ndata:([^\n]*)")
 _ONLY_DATA = re.compile(rb"\n(?:data:([^\n]*+)\n(?=\n)|data:|[ \t]*+\{)")
 
 
-class Batch:
+class EventBatch:
     """The events that some chunks completed. They are found on demand, so skipping one costs nothing."""
 
     __slots__ = ("_carried", "_chunks", "_separator", "_times", "text")
@@ -20,7 +20,7 @@ class Batch:
         self._carried, self._chunks, self._times = carried, chunks, times
 
     def walk(self) -> Iterator[tuple[bytes, int]]:
-        """Each event's data, and the offset at which the event ends."""
+        """Yield each event's data, and the offset at which the event ends."""
         text, separator, start = self.text, self._separator, 0
         while (end := text.find(separator, start + len(separator))) >= 0:
             if data := _data(text[start:end]):
@@ -28,14 +28,14 @@ class Batch:
             start = end
 
     def after(self, start: int) -> list[bytes]:
-        """The data of every event past `start`."""
+        """Return the data of every event past `start`."""
         text = self.text
         if all(found := _ONLY_DATA.findall(text, start)):
             return found
         return [data for event in text[start:].split(self._separator) if (data := _data(b"\n" + event))]
 
     def marked(self, start: int, marks: Sequence[re.Pattern[bytes]], last: bytes | None) -> list[bytes]:
-        """The data of the events past `start` in which any of `marks` is found, or the final `last`."""
+        """Return the data of the events past `start` that match a mark, and of the last with `last`."""
         text, separator = self.text, self._separator
         spans: dict[int, int] = {}
         for mark in marks:
@@ -48,7 +48,7 @@ class Batch:
         return [data for begin in sorted(spans) if (data := _data(text[begin : spans[begin]]))]
 
     def time_of(self, end: int) -> int:
-        """When the chunk that completed the event ending at `end` was read."""
+        """Return when the chunk that completed the event ending at `end` was read."""
         needed = end + len(self._separator) - self._carried
         for chunk, time in zip(self._chunks, self._times, strict=False):
             needed -= len(chunk)
@@ -69,7 +69,7 @@ class Splitter:
     def held_bytes(self) -> int:
         return len(self._rest)
 
-    def split(self, chunks: Sequence[bytes], times: Sequence[int]) -> Batch | None:
+    def split(self, chunks: Sequence[bytes], times: Sequence[int]) -> EventBatch | None:
         separator, rest = self._separator, self._rest
         data = b"".join(chunks)
         if ord("\r") in data:  # JSON has none inside its strings.
@@ -82,16 +82,16 @@ class Splitter:
             return None
         self._rest = rest[cut:]
         del rest[cut + len(separator) :]
-        return Batch(bytes(rest), separator, carried, chunks, times)
+        return EventBatch(bytes(rest), separator, carried, chunks, times)
 
-    def flush(self) -> Batch | None:
-        """A last event that the server did not close."""
+    def flush(self) -> EventBatch | None:
+        """Return the last event, if the server did not close it."""
         if len(self._rest) == len(self._separator):
             return None
         return self.split([self._separator], [self._last_time])
 
 
 def _data(event: bytes) -> bytes:
-    """Gemini ends a failed stream with bare JSON, which is also what an event is in a stream of lines."""
+    """Return an event's data. It is bare JSON in a stream of lines, and when a Gemini stream fails."""
     bare = event.lstrip()
     return bare if bare.startswith(b"{") else b"\n".join(_DATA.findall(event))

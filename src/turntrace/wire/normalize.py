@@ -1,13 +1,25 @@
-"""Small steps from a provider's terms to ours that several formats take."""
+"""Conversions from a provider's terms to ours that several formats share."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
 from msgspec import Raw
 
 from turntrace.model.calls import AttributeValue, Usage, possible_count
-from turntrace.model.messages import Media, Message, Part, Role, Summary, Text, ToolResult
-from turntrace.wire.decoding import read_value
+from turntrace.model.messages import (
+    Media,
+    Message,
+    Part,
+    Prompt,
+    Role,
+    Summary,
+    Text,
+    ToolDefinition,
+    ToolResult,
+)
+from turntrace.wire.decoding import present, read_value
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -20,13 +32,38 @@ _ROLES: dict[str | None, Role] = {
 _STANDARD_TIERS = ("", "default", "standard", "auto", "on_demand", "unspecified")
 
 
+class PromptReaders(NamedTuple):
+    """A format's parsers for the three parts of a prompt, which run only if content is captured."""
+
+    entry: Callable[[Raw], list[Message]]
+    system: Callable[[Raw], list[Message]]
+    tools: Callable[[Raw], list[ToolDefinition]]
+
+    def of(self, history: Sequence[Raw], system: Raw, tools: Raw) -> Prompt:
+        return Prompt(
+            history=history,
+            read_entry=self.entry,
+            system=present(system),
+            read_system=self.system,
+            tools=present(tools),
+            read_tools=self.tools,
+        )
+
+
+def model_in(path: str) -> str | None:
+    """Return the model that a Google or Bedrock path names. A Bedrock ARN has slashes and colons in it."""
+    if "/model/" in path:
+        return path.partition("/model/")[2].rpartition("/")[0] or None
+    return path.rpartition(":")[0].rpartition("/")[2] or None
+
+
 def role_of(name: str | None) -> Role:
-    """A role that we do not know may hold anything, so it gets the one that is guarded most."""
+    """Return our name for a role. An unknown one may hold anything, so it gets the most private."""
     return _ROLES.get(name.lower() if name else None, "tool")
 
 
 def by_speaker(role: Role, parts: list[Part]) -> list[Message]:
-    """Formats that send tool results in the user's turn get a `tool` message for them."""
+    """Split a turn into messages, so that tool results in the user's turn get the role `tool`."""
     runs = groupby(parts, lambda part: isinstance(part, ToolResult) and not part.server_side)
     return [Message("tool" if is_result else role, list(run)) for is_result, run in runs]
 
@@ -37,14 +74,14 @@ def parameters(named: dict[str, AttributeValue | None]) -> dict[str, AttributeVa
 
 @lru_cache(maxsize=32)
 def tier_of(name: str | None) -> str | None:
-    """None for the standard tier, under any of its names."""
+    """Return a service tier's plain name, or None for the standard tier."""
     name = (name or "")[:40].lower()
     is_standard = name in _STANDARD_TIERS or name.endswith("_unspecified")
     return None if is_standard else name.removeprefix("on_demand_")
 
 
 def media_at(location: str | None, modality: str | None = None, mime_type: str | None = None) -> Media:
-    """Media given by a data URL, an ordinary URL or a file id."""
+    """Return the media at a data URL, an ordinary URL or a file id."""
     if location and location.startswith("data:"):
         header, _, data = location.partition(",")
         return inline_media(data, modality, header[5:].partition(";")[0] or mime_type)
@@ -56,7 +93,7 @@ def inline_media(base64: str | None, modality: str | None = None, mime_type: str
 
 
 def tool_result(call_id: str | None, parts: list[Part], is_error: bool = False) -> ToolResult:
-    """A result that came as message parts: its texts become one, and its media stands beside them."""
+    """Build a tool result from message parts, joining their texts and keeping their media."""
     text = "\n".join(part.text for part in parts if isinstance(part, Text))
     return ToolResult(call_id, text, [part for part in parts if isinstance(part, Media)], is_error)
 
@@ -82,8 +119,8 @@ def input_and_output(
     return counts
 
 
-def settled(usage: Usage) -> Usage:
-    """`usage` with each part cut to its whole, as providers contradict themselves."""
+def clamped(usage: Usage) -> Usage:
+    """Cut each sub-count down to the count that includes it, as providers contradict themselves."""
     if usage.cache_write_1h > usage.cache_write:
         usage.cache_write_1h = usage.cache_write
     if usage.reasoning > usage.output:
@@ -97,19 +134,19 @@ def settled(usage: Usage) -> Usage:
 
 
 def arguments_from(text: str) -> object:
-    """A tool call's streamed arguments as a value, or as they are if the stream stopped inside them."""
+    """Parse a tool call's streamed arguments. Return the text if the stream stopped inside them."""
     value = read_value(text.encode() or b"{}")
     return text if value is None else value
 
 
 def read_texts(raw: Raw) -> list[Message]:
-    """A text or a list of them, from the user. Token numbers are left out."""
+    """Read a text, or a list of them, as the user's message. Token numbers are left out."""
     texts = _texts(raw)
     return [Message("user", [*map(Text, texts)])] if texts else []
 
 
 def read_rendered(raw: Raw) -> list[Message]:
-    """A rendered prompt has no roles, and may hold instructions, answers and tool results alike."""
+    """Read a rendered prompt, which has no roles and may mix instructions, answers and tool results."""
     return [Message("user", [Summary(text)]) for text in _texts(raw)]
 
 
@@ -124,6 +161,6 @@ def _modality(mime_type: str | None) -> str:
 
 
 def chat_message(role_name: str | None, tool_call_id: str | None, parts: list[Part]) -> Message:
-    """For formats in which a tool's result is a whole message, with the role `tool`."""
+    """Build a message of a format in which a tool's result is a whole message."""
     role = role_of(role_name)
     return Message(role, [tool_result(tool_call_id, parts)] if role == "tool" else parts)

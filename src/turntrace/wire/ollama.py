@@ -84,7 +84,7 @@ _read_request, _read_turn = Decoder(_Request), Decoder(_Turn)
 
 
 def read_request(path: str, data: bytes) -> Request | None:
-    """With no messages or prompt, a request only loads or unloads the model."""
+    """Return None for a request with no messages or prompt, which only loads or unloads the model."""
     body = _read_request(data)
     if body is None or not body.model:
         return None
@@ -104,7 +104,6 @@ def read_request(path: str, data: bytes) -> Request | None:
         operation=operation,
         stream=body.stream is not False and operation != "embeddings",
         parameters=parameters(msgspec.structs.asdict(body.options or _Options())),
-        offers_tools=prompt.tools is not None,
         prompt=prompt,
     )
 
@@ -119,8 +118,7 @@ class Reader(ReplyReader[_Event]):
     marks = marks_of(rb'done":true', rb'_calls":\[', rb'rror":')
     separator = b"\n"
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content)
+    def prepare(self) -> None:
         self._last = _Event()
         self._turns: list[_Turn] = []
 

@@ -11,7 +11,7 @@ from turntrace.model.calls import Reply, Usage, possible_usage
 from turntrace.wire.bedrock.frames import FrameReader
 from turntrace.wire.decoding import Decoder
 from turntrace.wire.errors import note_refusal
-from turntrace.wire.events import Batch, Splitter
+from turntrace.wire.events import EventBatch, Splitter
 
 Event = TypeVar("Event")
 
@@ -22,7 +22,7 @@ _read_array = Decoder(list[Raw])
 
 
 class ReplyReader(Generic[Event]):
-    """A format folds its events into the shape of its plain reply, and reads both in `conclude`."""
+    """Reads one reply. A subclass merges events into its unstreamed shape, which `conclude` then reads."""
 
     decode: Decoder[Event]
     # With content off and the first token seen, only events that hold one of these are decoded. A
@@ -30,10 +30,11 @@ class ReplyReader(Generic[Event]):
     marks: ClassVar[Sequence[re.Pattern[bytes]] | None] = None
     running_total: ClassVar[bytes | None] = None  # A mark of which only the last one matters.
     separator = b"\n\n"
+    keeps_content = True  # False where the reply is only vectors.
 
     def __init__(self, content_type: str, status: int, content: bool) -> None:
         self.reply = Reply()
-        self.content = content
+        self.content = content and self.keeps_content
         self.content_type = content_type.partition(";")[0].strip().lower()
         self._refused = status >= 300
         self._opened = self._begun = False  # Whether any event has arrived, and any content.
@@ -42,6 +43,10 @@ class ReplyReader(Generic[Event]):
         self._body: list[bytes] = []
         self._splitter: Splitter | None = None
         self._frames: FrameReader | None = None
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Set up the state that `read_events` fills."""
 
     def read_body(self, data: bytes) -> bool:
         """Take a whole reply. False if it could not be read."""
@@ -103,7 +108,7 @@ class ReplyReader(Generic[Event]):
         return not self.oversized
 
     def _sniff(self, chunks: Sequence[bytes], times: Sequence[int]) -> tuple[Sequence[bytes], Sequence[int]]:
-        """Servers mislabel their replies, so the first byte that is not blank decides. Blanks are dropped."""
+        """Drop leading blanks, and tell a stream from a body by the next byte: servers mislabel them."""
         for index, chunk in enumerate(chunks):
             if chunk := chunk.lstrip(_BLANKS):
                 if not self._refused and (chunk[0] not in b"{[<" or self.separator == b"\n"):
@@ -113,7 +118,7 @@ class ReplyReader(Generic[Event]):
                 return [chunk, *chunks[index + 1 :]], times[index:]
         return (), ()
 
-    def _read_batch(self, batch: Batch | None) -> None:
+    def _read_batch(self, batch: EventBatch | None) -> None:
         if batch is None:
             return
         if batch.text[-32:].rstrip().endswith(b"[DONE]"):
@@ -126,8 +131,8 @@ class ReplyReader(Generic[Event]):
         else:
             self.read_events(self._decoded(batch.marked(start, self.marks, self.running_total)))
 
-    def _read_to_first_token(self, batch: Batch) -> int | None:
-        """Where the event with the first token ends, if it is in this batch."""
+    def _read_to_first_token(self, batch: EventBatch) -> int | None:
+        """Read and time events up to the first token. Return where its event ends, if it is here."""
         for data, end in batch.walk():
             if not self._opened:
                 self._opened, self.reply.first_chunk_ns = True, batch.time_of(end)
@@ -146,5 +151,5 @@ class ReplyReader(Generic[Event]):
 
 
 def marks_of(*patterns: bytes) -> list[re.Pattern[bytes]]:
-    """Each pattern should begin with a literal, and a rare letter at that: it makes the search quick."""
+    """Compile a reader's `marks`. A search is quickest if its pattern begins with a rare letter."""
     return [re.compile(pattern.replace(b'":', rb'"\s*:\s*')) for pattern in patterns]

@@ -6,14 +6,14 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool
-from turntrace.model.messages import Message, Prompt
+from turntrace.model.messages import Message
 from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.anthropic.usage import Counts, note_usage
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw, present
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.normalize import arguments_from, parameters
+from turntrace.wire.normalize import PromptReaders, arguments_from, model_in, parameters
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.routes import model_in
+from turntrace.wire.streamed_blocks import StreamedBlocks
 
 
 class _Effort(Shape):
@@ -38,6 +38,7 @@ class _Request(Shape):
 
 
 _read_request = Decoder(_Request)
+_prompts = PromptReaders(read_entry, read_system, read_tools)
 
 
 def read_request(path: str, data: bytes) -> Request | None:
@@ -58,15 +59,7 @@ def read_request(path: str, data: bytes) -> Request | None:
                 "service_tier": body.service_tier,
             }
         ),
-        offers_tools=present(body.tools) is not None,
-        prompt=Prompt(
-            history=body.messages,
-            read_entry=read_entry,
-            system=present(body.system),
-            read_system=read_system,
-            tools=present(body.tools),
-            read_tools=read_tools,
-        ),
+        prompt=_prompts.of(body.messages, body.system, body.tools),
     )
 
 
@@ -106,11 +99,9 @@ class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
     marks = marks_of(rb'message_(?:start|delta|stop)"', rb'use"', rb'rror":')
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content)
+    def prepare(self) -> None:
         self._whole = _Message()
-        self._blocks: dict[int | None, Block] = {}
-        self._deltas: dict[int | None, list[str]] = {}
+        self._blocks = StreamedBlocks(_fill)
 
     def read_body(self, data: bytes) -> bool:
         message = _read_message(data)
@@ -124,15 +115,15 @@ class Reader(ReplyReader[_Event]):
         return bool(delta.text or delta.thinking or delta.partial_json or delta.content)
 
     def read_events(self, events: Iterable[_Event]) -> None:
-        deltas = self._deltas
+        deltas = self._blocks.deltas
         for event in events:
             if event.type != "content_block_delta":
-                self._read_milestone(event)
+                self._read_other_event(event)
             elif self.content and (delta := event.delta):
                 text = delta.text or delta.thinking or delta.partial_json or delta.content or ""
-                (deltas.get(event.index) or deltas.setdefault(event.index, [])).append(text)
+                deltas[event.index].append(text)
 
-    def _read_milestone(self, event: _Event) -> None:
+    def _read_other_event(self, event: _Event) -> None:
         whole = self._whole = event.message or self._whole
         if event.content_block and (self.content or event.content_block.type in ("tool_use", "fallback")):
             self._blocks[event.index] = event.content_block
@@ -150,9 +141,7 @@ class Reader(ReplyReader[_Event]):
         reply.id, reply.model = whole.id or None, whole.model or None
         reply.finish_reasons = [whole.stop_reason] if whole.stop_reason else []
         note_problem(reply, whole.error)
-        for index, texts in self._deltas.items():
-            _fill(self._blocks.setdefault(index, Block(type="text")), "".join(texts))
-        blocks = whole.content = [*(whole.content or ()), *self._blocks.values()]
+        blocks = whole.content = [*(whole.content or ()), *self._blocks.filled()]
         if whole.usage:
             note_usage(reply, whole.usage, whole.stop_details, blocks)
         reply.tool_calls = [
@@ -163,7 +152,8 @@ class Reader(ReplyReader[_Event]):
             reply.raw = msgspec.json.encode(whole) if self._blocks else None
 
 
-def _fill(block: Block, text: str) -> None:
+def _fill(block: Block | None, text: str) -> Block:
+    block = block or Block(type="text")
     if block.is_call():
         block.input = arguments_from(text) if text else block.input
     elif block.type == "thinking":
@@ -172,3 +162,4 @@ def _fill(block: Block, text: str) -> None:
         block.content = as_raw(text)
     else:
         block.text = (block.text or "") + text
+    return block

@@ -8,7 +8,7 @@ from turntrace.model.calls import Iteration, Reply, Usage, possible_count, unsta
 from turntrace.wire.anthropic.blocks import Block, Refusal
 from turntrace.wire.charges import Charged
 from turntrace.wire.decoding import Count, Shape, Tokens, Word
-from turntrace.wire.normalize import server_tools, settled, tier_of
+from turntrace.wire.normalize import clamped, server_tools, tier_of
 
 _SUMMED = ("input", "cache_read", "cache_write", "output", "cache_write_1h", "reasoning")
 # Whether a refusal before any output is billed, by its category.
@@ -75,9 +75,9 @@ def note_usage(
             if billed is not False:
                 counted = not declined and each.type != "advisor_message"
                 reply.iterations.append(
-                    Iteration(usage=settled(usage), model=other, in_totals=counted, billed=billed)
+                    Iteration(usage=clamped(usage), model=other, in_totals=counted, billed=billed)
                 )
-    reply.usage, reply.cost = settled(total), counts.charge()
+    reply.usage, reply.cost = clamped(total), counts.charge()
     if not total.output and reply.finish_reasons == ["refusal"]:
         apart = [each for each in reply.iterations if not each.in_totals]
         reply.iterations = [*apart, Iteration(usage=reply.usage, billed=_is_billed(refusal))]
@@ -86,7 +86,7 @@ def note_usage(
 
 
 def _triggers(passes: list[Counts], blocks: Sequence[Block]) -> dict[str | None, Refusal | None]:
-    """Each model that declines is followed by one block, which may name it by an alias."""
+    """Return why each model declined. Blocks are matched by order, as they may name a model by an alias."""
     models = dict.fromkeys(each.model for each in passes if each.type == "message")
     return dict(zip(models, (block.trigger for block in blocks if block.type == "fallback"), strict=False))
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool, Usage, possible_count, unstated
-from turntrace.model.messages import Message, Prompt
+from turntrace.model.messages import Message
 from turntrace.wire.bedrock.blocks import (
     Block,
     Reasoning,
@@ -16,10 +16,18 @@ from turntrace.wire.bedrock.blocks import (
     read_system,
     read_tools,
 )
-from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Tokens, Whole, Word, present
-from turntrace.wire.normalize import arguments_from, input_and_output, parameters, settled, tier_of
+from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Tokens, Whole, Word
+from turntrace.wire.normalize import (
+    PromptReaders,
+    arguments_from,
+    clamped,
+    input_and_output,
+    model_in,
+    parameters,
+    tier_of,
+)
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.routes import model_in
+from turntrace.wire.streamed_blocks import StreamedBlocks
 
 
 class _Inference(CamelShape):
@@ -46,6 +54,7 @@ class _Request(CamelShape):
 
 
 _read_request = Decoder(_Request)
+_prompts = PromptReaders(read_entry, read_system, read_tools)
 
 
 def read_request(path: str, data: bytes) -> Request | None:
@@ -53,20 +62,11 @@ def read_request(path: str, data: bytes) -> Request | None:
     if body is None or (body.messages is None and not body.prompt_variables):
         return None
     config = body.inference_config or _Inference()
-    tools = present(body.tool_config.tools) if body.tool_config else None
     return Request(
         model=model_in(path),
         stream=path.endswith("-stream"),
         parameters=parameters(msgspec.structs.asdict(config)),
-        offers_tools=tools is not None,
-        prompt=Prompt(
-            history=body.messages or (),
-            read_entry=read_entry,
-            system=present(body.system),
-            read_system=read_system,
-            tools=tools,
-            read_tools=read_tools,
-        ),
+        prompt=_prompts.of(body.messages or (), body.system, (body.tool_config or _ToolConfig()).tools),
     )
 
 
@@ -113,11 +113,9 @@ class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
     marks = marks_of(rb'Start":', rb'messageStop":', rb'metadata":')
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content)
+    def prepare(self) -> None:
         self._whole = _Event()
-        self._blocks: dict[int | None, Block] = {}
-        self._deltas: dict[int | None, list[str]] = {}
+        self._blocks = StreamedBlocks(_fill)
 
     def has_content(self, event: _Event) -> bool:
         change = event.content_block_start or event.content_block_delta or _Change()
@@ -140,9 +138,7 @@ class Reader(ReplyReader[_Event]):
             reply.finish_reasons, reply.complete = [whole.stop_reason], True
         reply.usage = _usage(whole.usage) or reply.usage
         reply.service_tier = tier_of(whole.service_tier.type) if whole.service_tier else None
-        for index, texts in self._deltas.items():
-            _fill(self._blocks[index], "".join(texts))
-        turn = (whole.output and whole.output.message) or Turn("assistant", list(self._blocks.values()))
+        turn = (whole.output and whole.output.message) or Turn("assistant", self._blocks.filled())
         uses = [block.tool_use for block in turn.content or () if block.tool_use]
         reply.tool_calls = [
             RequestedTool(use.name or "", use.tool_use_id) for use in uses if use.type != "server_tool_use"
@@ -162,7 +158,7 @@ class Reader(ReplyReader[_Event]):
                 if block.tool_result is not None and not isinstance(block.tool_result, list):
                     block.tool_result.content = (block.tool_result.content or []) + change.delta.tool_result
             else:
-                self._deltas.setdefault(index, []).append(_text(change.delta))
+                self._blocks.deltas[index].append(_text(change.delta))
 
 
 def _text(delta: Block) -> str:
@@ -171,13 +167,15 @@ def _text(delta: Block) -> str:
     return text if isinstance(text, str) else ""
 
 
-def _fill(block: Block, text: str) -> None:
+def _fill(block: Block | None, text: str) -> Block:
+    block = block or Block()
     if block.tool_use:
         block.tool_use.input = arguments_from(text)
     elif block.reasoning_content:
         block.reasoning_content = Reasoning(reasoning_text=Reasoning(text))
     else:
         block.text = text
+    return block
 
 
 def _usage(counts: _Counts | None) -> Usage | None:
@@ -188,7 +186,7 @@ def _usage(counts: _Counts | None) -> Usage | None:
     written = counts.cache_write_input_tokens or counts.cache_write_input_token_count or 0
     total = max(0, (possible_count(counts.total_tokens) or 0) - read - written)
     given, output = input_and_output(counts.input_tokens, counts.output_tokens, total)
-    return settled(
+    return clamped(
         Usage(
             input=given or 0,
             cache_read=read,

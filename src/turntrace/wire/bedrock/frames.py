@@ -33,7 +33,7 @@ _read_chunk = Decoder(_Chunk)
 
 
 class FrameReader:
-    """It notes in `reply` what Bedrock itself adds to a model's events: failures, and token counts."""
+    """Unpacks frames, and notes in `reply` what Bedrock adds to a model's events: failures and counts."""
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply

@@ -12,9 +12,8 @@ from turntrace import wire
 from turntrace.model.calls import Request, first_given
 from turntrace.model.messages import Message, Prompt, Text
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Word
-from turntrace.wire.normalize import parameters, read_rendered, read_texts
+from turntrace.wire.normalize import model_in, parameters, read_rendered, read_texts
 from turntrace.wire.reader import ReplyReader
-from turntrace.wire.routes import model_in
 
 
 class _Request(Shape):
@@ -63,13 +62,8 @@ def read_request(path: str, data: bytes) -> Request | None:
         return None
     if body.messages:
         is_nova = body.schema_version or body.inference_config or "amazon.nova" in model
-        api = (
-            "anthropic.messages"
-            if body.anthropic_version
-            else "bedrock.converse"
-            if is_nova
-            else "openai.chat"
-        )
+        api = "bedrock.converse" if is_nova else "openai.chat"
+        api = "anthropic.messages" if body.anthropic_version else api
         if request := wire.read_request(api, path, data):
             request.api, request.model, request.stream, request.asks_for_usage = api, model, stream, True
         return request
@@ -77,12 +71,12 @@ def read_request(path: str, data: bytes) -> Request | None:
     # Other servers have a `/model/…/invoke` too. Bedrock's ids begin with a maker, or are ARNs.
     if not text or not ("." in model or model.startswith("arn:")):
         return None
-    most = first_given(body.max_tokens, body.max_gen_len)
+    limit = first_given(body.max_tokens, body.max_gen_len)
     return Request(
         model=model,
         operation="embeddings" if embeds else "text_completion",
         stream=stream,
-        parameters=parameters({"temperature": body.temperature, "top_p": body.top_p, "max_tokens": most}),
+        parameters=parameters({"temperature": body.temperature, "top_p": body.top_p, "max_tokens": limit}),
         prompt=Prompt(history=[text], read_entry=read_texts if embeds else read_rendered),
     )
 
@@ -90,8 +84,7 @@ def read_request(path: str, data: bytes) -> Request | None:
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content)
+    def prepare(self) -> None:
         self._texts: list[str] = []
 
     def has_content(self, event: _Event) -> bool:

@@ -9,8 +9,8 @@ from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape
 from turntrace.wire.gemini.contents import read_entry
 from turntrace.wire.gemini.usage import Counts
+from turntrace.wire.normalize import model_in
 from turntrace.wire.reader import ReplyReader
-from turntrace.wire.routes import model_in
 
 
 class _Request(Shape):
@@ -52,9 +52,7 @@ def read_request(path: str, data: bytes) -> Request | None:
 
 class Reader(ReplyReader[_Embeddings]):
     decode = Decoder(_Embeddings)
-
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content=False)
+    keeps_content = False
 
     def read_events(self, events: Iterable[_Embeddings]) -> None:
         for body in events:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool, first_given
-from turntrace.model.messages import Message, Prompt
+from turntrace.model.messages import Message
 from turntrace.wire.decoding import (
     ABSENT,
     CamelShape,
@@ -18,14 +18,12 @@ from turntrace.wire.decoding import (
     Whole,
     Word,
     as_raw,
-    present,
 )
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
-from turntrace.wire.normalize import parameters, server_tools, tier_of
+from turntrace.wire.normalize import PromptReaders, model_in, parameters, server_tools, tier_of
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.routes import model_in
 
 
 class _Thinking(Shape):
@@ -64,6 +62,7 @@ class _Request(Shape):
 
 
 _read_request = Decoder(_Request)
+_prompts = PromptReaders(read_entry, read_system, read_tools)
 
 
 def read_request(path: str, data: bytes) -> Request | None:
@@ -90,14 +89,10 @@ def read_request(path: str, data: bytes) -> Request | None:
                 "reasoning.level": thinking.thinkingLevel or thinking.thinking_level,
             }
         ),
-        offers_tools=present(body.tools) is not None,
-        prompt=Prompt(
-            history=body.contents if isinstance(body.contents, list) else [as_raw(body.contents)],
-            read_entry=read_entry,
-            system=present(body.systemInstruction or body.system_instruction),
-            read_system=read_system,
-            tools=present(body.tools),
-            read_tools=read_tools,
+        prompt=_prompts.of(
+            body.contents if isinstance(body.contents, list) else [as_raw(body.contents)],
+            body.systemInstruction or body.system_instruction,
+            body.tools,
         ),
     )
 
@@ -131,8 +126,7 @@ class Reader(ReplyReader[_Event]):
     marks = marks_of(rb'Reason":', rb'Call":', rb'Queries":', rb'rror":')
     running_total = b'TokenCount"'
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content)
+    def prepare(self) -> None:
         self._whole = _Event()
         self._pieces: dict[int, list[Piece]] = {}
         self._reasons: dict[int, str] = {}
@@ -199,7 +193,7 @@ class Reader(ReplyReader[_Event]):
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:
-    """Neighbouring texts as one. Vertex can also stream a call's arguments, in parts that have no name."""
+    """Join neighbouring texts, and the nameless pieces in which Vertex streams a call's arguments."""
     joined: list[Piece] = []
     for (is_text, thought), run in groupby(
         pieces, lambda each: (each.text is not None, each.thought or None)

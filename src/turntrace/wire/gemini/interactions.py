@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool, first_given
-from turntrace.model.messages import Message, Prompt, Text, Thinking
+from turntrace.model.messages import Message, Text, Thinking
 from turntrace.wire.decoding import (
     ABSENT,
     Count,
@@ -17,12 +17,11 @@ from turntrace.wire.decoding import (
     Whole,
     Word,
     as_raw,
-    present,
 )
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.steps import Step, parts_of, read_entry
 from turntrace.wire.gemini.usage import Counts, Share
-from turntrace.wire.normalize import arguments_from, parameters, server_tools, tier_of
+from turntrace.wire.normalize import PromptReaders, arguments_from, parameters, server_tools, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.reader import ReplyReader, marks_of
@@ -48,6 +47,7 @@ class _Request(Shape):
 
 
 _read_request = Decoder(_Request)
+_prompts = PromptReaders(read_entry, read_instructions, read_tools)
 
 
 def read_request(path: str, data: bytes) -> Request | None:
@@ -58,16 +58,12 @@ def read_request(path: str, data: bytes) -> Request | None:
         model=body.model or body.agent,
         stream=bool(body.stream),
         parameters=parameters(msgspec.structs.asdict(body.generation_config or _Config())),
-        offers_tools=present(body.tools) is not None,
         previous_response_id=body.previous_interaction_id,
         background=bool(body.background),
-        prompt=Prompt(
-            history=body.input if isinstance(body.input, list) else [as_raw(body.input)],
-            read_entry=read_entry,
-            system=present(body.system_instruction),
-            read_system=read_instructions,
-            tools=present(body.tools),
-            read_tools=read_tools,
+        prompt=_prompts.of(
+            body.input if isinstance(body.input, list) else [as_raw(body.input)],
+            body.system_instruction,
+            body.tools,
         ),
     )
 
@@ -131,8 +127,7 @@ class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
     marks = marks_of(rb'interaction":', rb'step":', rb'rror":')
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content)
+    def prepare(self) -> None:
         self._whole = _Interaction()
         self._steps: dict[int | None, tuple[Step, list[Step]]] = {}
 

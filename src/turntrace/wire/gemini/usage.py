@@ -2,7 +2,7 @@
 
 from turntrace.model.calls import Usage, possible_count, unstated
 from turntrace.wire.decoding import CamelShape, Count, Tokens, Word
-from turntrace.wire.normalize import input_and_output, settled
+from turntrace.wire.normalize import clamped, input_and_output
 
 
 class Share(CamelShape):
@@ -40,7 +40,7 @@ class Counts(CamelShape):
         # Some models and gateways count thoughts inside the answer, which only the total shows.
         inside = thoughts <= answer and total == prompt + answer
         cached_audio = _share(self.cache_tokens_details, "AUDIO")
-        return settled(
+        return clamped(
             Usage(
                 input=prompt - read,
                 cache_read=read,

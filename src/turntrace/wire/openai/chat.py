@@ -38,7 +38,6 @@ def read_request(path: str, data: bytes) -> Request | None:
         model=body.model_at(path),
         stream=bool(body.stream),
         parameters=body.parameters(),
-        offers_tools=tools is not None,
         asks_for_usage=body.asks_for_usage(),
         prompt=Prompt(history=body.messages, read_entry=read_entry, tools=tools, read_tools=read_tools),
     )
@@ -142,8 +141,7 @@ class Reader(ReplyReader[_Completion]):
         rb'_(?:reason":"[^"]|calls?":\[?\s*\{(?!%b))' % _MORE_ARGUMENTS, rb'ge":\{', rb'rror":[{"]'
     )
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content)
+    def prepare(self) -> None:
         self._whole = _Completion()
         self._drafts: dict[int, _Draft] = {}
         self._messages: dict[int, Turn] = {}

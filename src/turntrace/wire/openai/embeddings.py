@@ -46,9 +46,7 @@ def read_request(path: str, data: bytes) -> Request | None:
 
 class Reader(ReplyReader[_Embeddings]):
     decode = Decoder(_Embeddings)
-
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content=False)
+    keeps_content = False
 
     def read_events(self, events: Iterable[_Embeddings]) -> None:
         for body in events:

@@ -6,15 +6,16 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool
-from turntrace.model.messages import Message, Prompt
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw, present
+from turntrace.model.messages import Message
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.normalize import server_tools, tier_of
+from turntrace.wire.normalize import PromptReaders, server_tools, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import Heading, Item, item_parts, read_entry, read_instructions
 from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.streamed_blocks import StreamedBlocks
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 
@@ -34,6 +35,7 @@ class _Request(Options):
 
 
 _read_request = Decoder(_Request)
+_prompts = PromptReaders(read_entry, read_instructions, read_tools)
 
 
 def read_request(path: str, data: bytes) -> Request | None:
@@ -48,16 +50,12 @@ def read_request(path: str, data: bytes) -> Request | None:
         model=model,
         stream=bool(body.stream),
         parameters=body.parameters(),
-        offers_tools=present(body.tools) is not None,
         previous_response_id=body.previous_response_id,
         background=bool(body.background),
-        prompt=Prompt(
-            history=[as_raw(body.input)] if isinstance(body.input, str) else body.input or (),
-            read_entry=read_entry,
-            system=present(body.instructions),
-            read_system=read_instructions,
-            tools=present(body.tools),
-            read_tools=read_tools,
+        prompt=_prompts.of(
+            [as_raw(body.input)] if isinstance(body.input, str) else body.input or (),
+            body.instructions,
+            body.tools,
         ),
     )
 
@@ -104,12 +102,10 @@ class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
     marks = marks_of(rb'\.(?:output_item\.|(?:completed|incomplete|failed|cancelled|done)")', rb'rror"')
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        super().__init__(content_type, status, content)
+    def prepare(self) -> None:
         self._whole = _Response()
         # For a stream that stops short, or whose last event does not repeat the output.
-        self._items: dict[int | None, Heading] = {}
-        self._deltas: dict[int | None, list[str]] = {}
+        self._items = StreamedBlocks(_fill)
 
     def read_body(self, data: bytes) -> bool:
         return self._take_response(data)
@@ -123,10 +119,10 @@ class Reader(ReplyReader[_Event]):
         for event in events:
             if event.delta is not None:
                 if self.content:
-                    self._deltas.setdefault(event.output_index, []).append(event.delta)
+                    self._items.deltas[event.output_index].append(event.delta)
             elif event.item:
                 self._items[event.output_index] = self._item(event.item)
-                self._deltas.pop(event.output_index, None)
+                self._items.deltas.pop(event.output_index, None)
             elif event.response:
                 self._take_response(event.response)
                 if event.type in LAST_EVENTS or event.type == "response.done":
@@ -143,7 +139,7 @@ class Reader(ReplyReader[_Event]):
         reason = (whole.incomplete_details and whole.incomplete_details.reason) or whole.status
         if reason and reason not in ("queued", "in_progress"):
             reply.finish_reasons = [reason]
-        items = [*map(self._item, whole.output)] if whole.output else self._items_so_far()
+        items = [*map(self._item, whole.output)] if whole.output else self._items.filled()
         reply.tool_calls = [
             RequestedTool(item.tool_name(), item.call_id or item.id) for item in items if item.is_for_client()
         ]
@@ -164,18 +160,16 @@ class Reader(ReplyReader[_Event]):
     def _item(self, raw: Raw) -> Heading:
         return (_read_item(raw) if self.content else _read_heading(raw)) or Heading()
 
-    def _items_so_far(self) -> list[Heading]:
-        for index, deltas in self._deltas.items():
-            item = self._items.setdefault(index, Item(type="message"))
-            if isinstance(item, Item) and item.is_call():
-                item.arguments = "".join(deltas)
-            elif isinstance(item, Item):
-                item.content = "".join(deltas)
-        return list(self._items.values())
+
+def _fill(item: Heading | None, text: str) -> Heading:
+    item = item or Item(type="message")
+    if isinstance(item, Item):
+        setattr(item, "arguments" if item.is_call() else "content", text)
+    return item
 
 
 def _fees(whole: _Response, items: list[Heading]) -> dict[str, int] | None:
-    """Opening a page or finding in one is a `web_search_call` too, but only a search carries the fee."""
+    """Count the searches that carry a fee. Opening a page is a `web_search_call` too, but is free."""
     kinds = [
         item.type
         for item in items

@@ -3,7 +3,7 @@
 from turntrace.model.calls import Reply, Usage, first_given, possible_count, unstated
 from turntrace.wire.charges import Charged
 from turntrace.wire.decoding import Count, Shape, Tokens, Word
-from turntrace.wire.normalize import input_and_output, server_tools, settled, tier_of
+from turntrace.wire.normalize import clamped, input_and_output, server_tools, tier_of
 
 
 class _Lifetimes(Shape):
@@ -115,7 +115,7 @@ def _usage(counts: Counts) -> Usage | None:
     lifetimes = sent.cache_write_tokens_details or sent.cache_creation_token_details or counts.cache_creation
     tools = counts.server_tool_use or counts.server_tool_use_details or counts.server_side_tool_usage_details
     tools = tools or _ServerTools()
-    return settled(
+    return clamped(
         Usage(
             input=prompt - read - written,
             cache_read=read,

@@ -1,0 +1,105 @@
+"""The table of wire formats, and which of them a URL path speaks.
+
+Every HTTP request of the app is matched here, on the app's thread, so this module imports no parser.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from turntrace.model.calls import Usage, possible_usage, unstated
+
+
+class Fetch(NamedTuple):
+    """The path `<collection>/<id>`, at which a client asks for the result of a background call."""
+
+    collection: str
+    path_contains: str = ""
+    id_prefixes: tuple[str, ...] = ("",)
+    host_suffix: str = ""  # On other hosts it counts only once this process has made a call in the format.
+
+
+class Format(NamedTuple):
+    name: str  # Exported as `turntrace.api`.
+    # A POST's last path segment, or its custom method after a colon -> what else its path must contain.
+    routes: Mapping[str, str]
+    parser: str = ""  # The module under `wire` with `read_request` and `Reader`, if not called `name`.
+    fetch: Fetch | None = None
+    # Some clients stop reading at this event, and never close the stream.
+    last_event: bytes = b"data: [DONE]\n\n"
+    last_event_byte: int = ord("D")  # Most other events lack it, so it spares nearly every search.
+    needs_content_type: bool = False  # A header is slow to read, and most replies' bytes say what they are.
+    header_usage: Callable[[str, Mapping[str, str]], Usage | None] | None = None  # Given path and headers.
+    usage_is_optional: bool = False  # A stream reports it only when asked with `include_usage`.
+
+
+def _bedrock_usage(path: str, headers: Mapping[str, str]) -> Usage | None:
+    given, output, read, written = (
+        int(text) if (text := headers.get(f"x-amzn-bedrock-{bucket}-token-count", "")).isdecimal() else None
+        for bucket in ("input", "output", "cache-read-input", "cache-write-input")
+    )
+    if output is None and "embed" in path:  # An embedding has no output, so no header counts it.
+        output = 0
+    usage = Usage(input=given or 0, output=output or 0, cache_read=read or 0, cache_write=written or 0)
+    usage.unstated = unstated(given, output)
+    return possible_usage(usage)
+
+
+# Where routes end alike, the first that matches wins.
+_ROWS = (
+    Format("openai.chat", {"completions": "/chat/completions"}, usage_is_optional=True),
+    Format("openai.completions", {"completions": ""}, usage_is_optional=True),
+    Format(
+        "openai.responses",
+        {"responses": "", "compact": "/responses/compact"},
+        fetch=Fetch("/responses", id_prefixes=("resp_", "resp-")),
+    ),
+    Format("openai.embeddings", {"embeddings": ""}),
+    Format(
+        "anthropic.messages",
+        {"messages": "", "rawPredict": "/anthropic/", "streamRawPredict": "/anthropic/"},
+        last_event=b"event: message_stop\n",
+        last_event_byte=ord("g"),
+    ),
+    Format("gemini.generate", {"generateContent": ":", "streamGenerateContent": ":"}),
+    Format(
+        "gemini.interactions",
+        {"interactions": "/v1"},
+        fetch=Fetch("/interactions", path_contains="/v1", host_suffix=".googleapis.com"),
+    ),
+    Format("gemini.embed", {"embedContent": ":", "batchEmbedContents": ":", "predict": "embedding"}),
+    Format(
+        "bedrock.converse", {"converse": "/model/", "converse-stream": "/model/"}, needs_content_type=True
+    ),
+    Format(
+        "bedrock.invoke",
+        {"invoke": "/model/", "invoke-with-response-stream": "/model/"},
+        needs_content_type=True,
+        header_usage=_bedrock_usage,
+    ),
+    Format("ollama.chat", {"chat": "/api/chat"}, "ollama", needs_content_type=True),
+    Format("ollama.generate", {"generate": "/api/generate"}, "ollama", needs_content_type=True),
+    Format("ollama.embed", {"embed": "/api/embed"}, "ollama", needs_content_type=True),
+)
+FORMATS = {row.name: row for row in _ROWS}
+_ENDINGS = {ending for row in _ROWS for ending in row.routes}
+_FETCHES = [(row.name, row.fetch) for row in _ROWS if row.fetch]
+
+
+@lru_cache(maxsize=128)
+def api_for(path: str) -> str | None:
+    """Return the format of a POST to `path`. Other services have such paths too, so the parser decides."""
+    path = path.rstrip("/")
+    ending = path[max(path.rfind("/"), path.rfind(":")) + 1 :]
+    if ending not in _ENDINGS:
+        return None
+    return next((row.name for row in _ROWS if ending in row.routes and row.routes[ending] in path), None)
+
+
+def fetched_api_for(path: str) -> str | None:
+    """Return the format of the earlier call that `path` fetches or cancels."""
+    folder, _, name = path.removesuffix("/cancel").rpartition("/")
+    for api, fetch in _FETCHES:
+        if folder.endswith(fetch.collection) and fetch.path_contains in folder:
+            return api if name.startswith(fetch.id_prefixes) else None
+    return None
