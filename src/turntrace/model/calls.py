@@ -82,6 +82,7 @@ class Request(Struct, kw_only=True):
     background: bool = False  # The provider answers at once, and the result is fetched later.
     fetches: bool = False  # It only asks after an earlier call, which may be a background one.
     api: str | None = None  # Set where the body tells the format and the path does not.
+    purpose: str | None = None  # Set where the route tells it, as `/compact` does.
     prompt: Prompt | None = None
 
 

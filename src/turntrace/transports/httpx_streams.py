@@ -8,13 +8,8 @@ from typing import Any
 from turntrace.recording.spans import abandon, end, receive
 from turntrace.records import Generation
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import (
-    abandon_when_dropped,
-    end_if_last,
-    sign_of_the_end,
-    stopped,
-    watched_chunks,
-)
+from turntrace.transports.sending import abandon_when_dropped, end_if_last, stopped, watched_chunks
+from turntrace.wire.formats import FORMATS
 
 
 def watch(response: Any, generation: Generation, package: str, is_async: bool) -> None:
@@ -62,7 +57,7 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
 
     def __init__(self, chunks: Any, generation: Generation, owner: object) -> None:
         self._chunks, self._generation, self._owner = chunks, generation, owner
-        self._sign = sign_of_the_end(generation)
+        self._sign = FORMATS[generation.api].last_event_byte
 
     async def __anext__(self) -> bytes:
         generation = self._generation

@@ -8,21 +8,14 @@ from typing import Any
 from urllib.parse import unquote
 
 from turntrace.adapter import current, discard, end, recording, start
-from turntrace.model.calls import Reply, Request, Usage, possible_usage, unstated
+from turntrace.model.calls import Reply, Request
 from turntrace.recording.spans import abandon, receive
 from turntrace.records import Generation
 from turntrace.transports.retries import ATTEMPTS
 from turntrace.util.clock import now_ns
-from turntrace.wire.routes import api_for, fetched_api_for
+from turntrace.wire.formats import FORMATS, api_for, fetched_api_for
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_TYPED_REPLIES = ("bedrock", "ollama")  # The others' bytes say what they are, and a header is slow to read.
-_BEDROCK_TOKENS = {
-    "input": "x-amzn-bedrock-input-token-count",
-    "output": "x-amzn-bedrock-output-token-count",
-    "cache_read": "x-amzn-bedrock-cache-read-input-token-count",
-    "cache_write": "x-amzn-bedrock-cache-write-input-token-count",
-}
 
 _apis_called: set[str] = set()  # Any service may have `/interactions`, so a fetch needs more than its path.
 
@@ -75,15 +68,11 @@ class Send:
         elif status >= 400 and self._attempts and (refusal := self._attempts.hold(generation, None)):
             generation = refusal
         generation.status_code, generation.idle, generation.last_read_ns = status, True, now_ns()
-        if generation.api.startswith(_TYPED_REPLIES):
+        row = FORMATS[generation.api]
+        if row.needs_content_type:
             generation.content_type = headers.get("content-type", "")
-        if generation.api == "bedrock.invoke":
-            stated = {bucket: headers.get(name, "") for bucket, name in _BEDROCK_TOKENS.items()}
-            if counts := {bucket: int(text) for bucket, text in stated.items() if text.isdecimal()}:
-                # An embedding has no output, so no header counts it.
-                output = counts.get("output", 0 if "embed" in generation.path else None)
-                usage = Usage(**counts, server_tools=None, unstated=unstated(counts.get("input"), output))
-                generation.reply = Reply(usage=possible_usage(usage))
+        if row.header_usage and (usage := row.header_usage(generation.path, headers)):
+            generation.reply = Reply(usage=usage)
         self.generation.state = None  # The call now outlives this send.
         return generation
 
@@ -106,8 +95,8 @@ def begin(
 ) -> Send | None:
     """Open the call, unless it is recorded already or its body is a stream that we must not read."""
     generation = Generation(api=api, scheme=scheme, host=host, port=port, path=unquote(path))
-    if api_for(path) is None:
-        if api not in _apis_called and api != "openai.responses" and not host.endswith(".googleapis.com"):
+    if (fetch := FORMATS[api].fetch) and api_for(path) is None:
+        if api not in _apis_called and not host.endswith(fetch.host_suffix):
             return None
         generation.request = Request(fetches=True)
     elif isinstance(body, (bytes, str, bytearray)):
@@ -135,14 +124,9 @@ def received_whole(generation: Generation, body: bytes) -> None:
     end(generation)
 
 
-def sign_of_the_end(generation: Generation) -> int:
-    """A byte that the last event has and most others lack. Looking for it costs next to nothing."""
-    return ord("g" if generation.api == "anthropic.messages" else "D")
-
-
 def end_if_last(generation: Generation, chunk: bytes) -> None:
     """Some clients stop at the last event and never close the stream."""
-    if chunk.endswith(b"data: [DONE]\n\n") or b"event: message_stop\n" in chunk:
+    if FORMATS[generation.api].last_event in chunk:
         end(generation)
 
 
@@ -155,7 +139,7 @@ def stopped(generation: Generation, error: BaseException) -> None:
 
 def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterator[bytes]:
     """`owner` abandons the call when it is dropped, so it is kept for as long as this is read."""
-    generation.idle, sign = False, sign_of_the_end(generation)
+    generation.idle, sign = False, FORMATS[generation.api].last_event_byte
     try:
         for chunk in chunks:
             receive(generation, chunk)

@@ -12,6 +12,7 @@ from turntrace.adapter import Call
 from turntrace.records import Generation
 from turntrace.transports.compression import Decompressor
 from turntrace.transports.httpx_streams import stream_class
+from turntrace.wire.formats import FORMATS
 
 MAX_HELD_EVENT_BYTES = 16 << 20  # The start of a longer one is passed on before its end has come.
 
@@ -29,7 +30,7 @@ def usage_request(generation: Generation, package: str, call: Call) -> "UsageReq
     """The request with `include_usage`, if it is a chat stream that lacks it and may be altered."""
     request = call.arg("request")
     is_signed = request.headers.get("authorization", "").startswith("AWS4")
-    if generation.api not in ("openai.chat", "openai.completions") or is_signed:
+    if not FORMATS[generation.api].usage_is_optional or is_signed:
         return None
     try:
         body = msgspec.json.decode(request.content, type=dict[str, Raw])

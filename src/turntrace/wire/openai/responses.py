@@ -52,6 +52,7 @@ def read_request(path: str, data: bytes) -> Request | None:
         parameters=body.parameters(),
         previous_response_id=body.previous_response_id,
         background=bool(body.background),
+        purpose="compaction" if path.endswith("/compact") else None,
         prompt=_prompts.of(
             [as_raw(body.input)] if isinstance(body.input, str) else body.input or (),
             body.instructions,
