@@ -1,5 +1,6 @@
 """Everything that an adapter needs from the core."""
 
+from turntrace.model.origin import AS_LABELLED, ContentOrigin
 from turntrace.patching.declare import Adapter, Call, Patch, Wrap
 from turntrace.patching.following import follow, wrapper_for
 from turntrace.patching.model_calls import ModelReader, model_patch
@@ -8,16 +9,18 @@ from turntrace.pipeline.identity import identity_of
 from turntrace.recording.activation import Activation, current, enclosing
 from turntrace.recording.inferred_tools import join_loop
 from turntrace.recording.logs import log_event
-from turntrace.recording.origin import carrier_of, trace_from
+from turntrace.recording.origin import carrier_of, new_trace, trace_from
 from turntrace.recording.restrictions import opted_out
 from turntrace.recording.spans import capturing, discard, end, recording, start
 from turntrace.util.clock import from_wall, now_ns
-from turntrace.util.diagnostics import guard, suppress, warn_once
+from turntrace.util.diagnostics import guard, raise_if_interruption, suppress, warn_once
 
 __all__ = [
+    "AS_LABELLED",
     "Activation",
     "Adapter",
     "Call",
+    "ContentOrigin",
     "ModelReader",
     "Patch",
     "StreamedText",
@@ -38,9 +41,11 @@ __all__ = [
     "keep_output",
     "log_event",
     "model_patch",
+    "new_trace",
     "now_ns",
     "observe",
     "opted_out",
+    "raise_if_interruption",
     "recording",
     "reset_outcome",
     "start",

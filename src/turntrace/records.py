@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from turntrace.model.blocks import BlockVariable
 from turntrace.model.calls import AttributeValue, Reply, Request
+from turntrace.model.origin import AS_LABELLED, ContentOrigin
 from turntrace.util.clock import now_ns, wall_offset_ns
 
 if TYPE_CHECKING:
@@ -96,6 +97,8 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     output: Any = None
     # The adapter's own notes, dropped when the span ends. A `Run[Progress]` holds a `Progress`.
     state: State = None  # type: ignore[assignment]
+    # Its adapter's declaration. With None, its content and all below it show only under `full-debug`.
+    origin: ContentOrigin | None = AS_LABELLED
     held: bool = False  # The adapter will end it, not the patched call's return.
     silent: bool = False  # Never exported: its children belong to its parent.
 
@@ -156,10 +159,10 @@ class Run(Span[State], kw_only=True, eq=False):
     prompt_number: int | None = None  # Counted for the session if the SDK does not know it.
     resumed: bool = False  # Goes on with an earlier prompt, as after an approval.
     active_agent: str | None = None  # After a handoff, who makes the calls.
-    # The SDK sends other content, such as tool results, as user text: only `input` is the user's.
+    origin: ContentOrigin | None = None  # Name it for a run that is opened with `start`, not by a patch.
+    # These narrow `origin` for this run, and never widen it.
     mixed_roles: bool = False
-    mixed_system: bool = False  # The SDK puts retrieved text or history in the system prompt.
-    # Found in a reply that calls a tool by writing, as with ReAct or code. Such text is tool I/O too.
+    mixed_system: bool = False
     written_calls: re.Pattern[str] | None = None
     output_is_state: bool = False  # `output` is a graph's whole state, which may hold any kind of content.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from turntrace.model.origin import ContentOrigin
 from turntrace.records import Span
 
 _positions: dict[object, dict[str, int]] = {}
@@ -90,4 +91,6 @@ class Adapter(Struct, frozen=True, kw_only=True):
     # shares the import name is left alone in silence.
     requires: Sequence[str]
     patches: Sequence[Patch | Wrap]
+    # Where its SDK's content comes from. Without it, content shows only under `full-debug`.
+    origin: ContentOrigin | None = None
     pauses: Sequence[str] = ()  # Class names of the exceptions by which the SDK waits for a human.

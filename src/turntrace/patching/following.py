@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequ
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
+from turntrace.model.origin import ContentOrigin
 from turntrace.patching.declare import Call, Patch
 from turntrace.recording import spans
 from turntrace.recording.activation import Activation
@@ -15,12 +16,16 @@ from turntrace.records import Span
 from turntrace.util.diagnostics import guard
 
 
-def wrapper_for(patch: Patch, original: Any, adapter: str, pauses: Sequence[str]) -> Callable[..., Any]:
+def wrapper_for(
+    patch: Patch, original: Any, adapter: str, pauses: Sequence[str], origin: ContentOrigin | None
+) -> Callable[..., Any]:
+    """Return the wrapt wrapper that applies `patch` to `original`, for the adapter of this name."""
     doing = f"reading a call for the {adapter} adapter"
 
     def begin(call: Call) -> Following | None:
         with guard(doing):
             if spans.recording(adapter) and (span := patch.start(call)) is not None:
+                span.origin = origin
                 return Following(spans.start(span), patch, pauses, doing)
         return None
 

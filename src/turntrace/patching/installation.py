@@ -89,7 +89,7 @@ class Installation:
             if isinstance(patch, Wrap):
                 around = patch.wrapper
             else:
-                around = wrapper_for(patch, original, self.name, self.adapter.pauses)
+                around = wrapper_for(patch, original, self.name, self.adapter.pauses, self.adapter.origin)
             enabled = self._is_installed if isinstance(patch, Wrap) and patch.always else self._is_on
             wrapper = Wrapper(original, around, enabled=enabled)
             wrapper._self_target = target

@@ -98,4 +98,5 @@ def model_patch(target: str | tuple[str, ...], reader: type[ModelReader], **opti
     def unless_seen(method: Callable[[Any, Any], None]) -> Callable[[Generation, Any], None]:
         return lambda generation, value: None if generation.silent else method(generation.state, value)
 
-    return Patch(target, start, *map(unless_seen, (reader.finish, reader.each, reader.raised)), **options)
+    finish, each, raised = map(unless_seen, (reader.finish, reader.each, reader.raised))
+    return Patch(target, start, finish, each, raised, **options)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from turntrace.model.finished import Encoded, MediaUpload
 from turntrace.model.messages import Message, Role, Text
+from turntrace.model.origin import AS_LABELLED, ContentOrigin
 from turntrace.privacy import policy, snapshot
 from turntrace.privacy.cleaning import Cleaner, View
 from turntrace.privacy.history import Cache, Histories
@@ -62,17 +63,19 @@ class Contents:
         return content
 
     def _generation(self, record: Generation, view: View, images: Images | None, content: Content) -> None:
-        cleaner = self.cleaner(view.allowed)
+        cleaner, run = self.cleaner(view.allowed), record.run
+        declared = (run and run.origin) or AS_LABELLED
+        mixed_roles = run is not None and (declared.mixed_roles or run.mixed_roles)
+        mixed_system = run is not None and (declared.mixed_system or run.mixed_system)
         if record.request is not None and record.request.prompt is not None:
             own, asking = [], view
-            run = record.run
-            is_unclear = run is not None and (run.mixed_roles or policy.is_delegated(run))
+            is_unclear = run is not None and (mixed_roles or policy.is_delegated(run))
             if (
                 run is not None
                 and is_unclear
                 and not (record.under_tool or view.allowed >= policy.CONVERSATION)
             ):
-                asking = View(view.allowed, view.shapes, True, run.mixed_roles)
+                asking = View(view.allowed, view.shapes, True, mixed_roles)
                 while run.run is not None:
                     run = run.run
                 prompt = [Text(run.input)] if isinstance(run.input, str) else run.input
@@ -80,7 +83,7 @@ class Contents:
                     own = cleaner.messages(_as_messages(prompt, "user"), view, None)
             if record.request.operation == "embeddings" and not record.under_tool:  # Often documents.
                 own, asking = [], replace(view, foreign_user_text=True)
-            if record.run is not None and record.run.mixed_system:
+            if mixed_system:
                 asking = replace(asking, foreign_system_text=True)
             if asking not in self._histories:
                 self._histories[asking] = Histories(
@@ -90,7 +93,7 @@ class Contents:
             content.attributes.update(zip(view.shapes, encoded, strict=True))
         if images is not None:
             images.field = "output"
-        if _calls_a_tool_in_text(record):
+        if _calls_a_tool_in_text(record, declared):
             view = replace(view, tools_in_answers=True)
         if record.reply is not None and (choices := cleaner.messages(record.reply.choices, view, images)):
             for shape, attributes in content.attributes.items():
@@ -148,11 +151,13 @@ class Contents:
         return needed
 
 
-def _calls_a_tool_in_text(record: Generation) -> bool:
-    if record.reply is None or record.run is None or record.run.written_calls is None:
+def _calls_a_tool_in_text(record: Generation, declared: ContentOrigin) -> bool:
+    patterns = [each.written_calls for each in (declared, record.run) if each and each.written_calls]
+    if record.reply is None or not patterns:
         return False
     parts = (part for choice in record.reply.choices for part in choice.parts)
-    return bool(record.run.written_calls.search("".join(p.text for p in parts if isinstance(p, Text))))
+    text = "".join(part.text for part in parts if isinstance(part, Text))
+    return any(pattern.search(text) for pattern in patterns)
 
 
 def _as_messages(items: list[Any], role: Role) -> list[Message]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turntrace.adapter import Adapter, Call, Patch, current, enclosing, end
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, current, enclosing, end
 from turntrace.agents.agent_framework import models, runs
 from turntrace.agents.agent_framework.streams import now_or_streamed
 from turntrace.records import Generation, Run, Scope, Tool
@@ -60,6 +60,7 @@ _finish_workflow = now_or_streamed(runs.finish_workflow)
 
 ADAPTER = Adapter(
     requires=["agent-framework-core>=1.9"],
+    origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     patches=[
         Patch("agent_framework._agents:Agent.run", runs.start_agent, _finish_agent),
         Patch("agent_framework._agents:RawAgent.run", runs.start_agent, _finish_agent),

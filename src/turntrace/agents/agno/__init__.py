@@ -1,6 +1,6 @@
 """Agno: agents, teams and workflows, with their tools, steps and knowledge searches."""
 
-from turntrace.adapter import Adapter, Patch
+from turntrace.adapter import Adapter, ContentOrigin, Patch
 from turntrace.agents.agno import models, runs, work
 from turntrace.records import Scope
 
@@ -17,6 +17,8 @@ def _variants(owner: str, name: str) -> list[str]:
 
 ADAPTER = Adapter(
     requires=["agno>=2.6.7"],
+    # Knowledge, dependencies, a tool's media and the answer that a parser model reads go as user text.
+    origin=ContentOrigin(mixed_roles=True, mixed_system=False),
     patches=[
         # Private, but a background run passes here too, and the run's ids are settled by now.
         *(

@@ -76,8 +76,6 @@ def _run(call: Call, prompt: Any, progress: Progress, session_id: Any, user_id: 
         name=owner.name or type(owner).__name__,
         input=prompt,
         ids=Identity(session_id=None if session_id in _idle_sessions else session_id, user_id=user_id),
-        # Knowledge, dependencies, a tool's media and the answer that a parser model reads go as user text.
-        mixed_roles=True,
         mixed_system=type(owner).__name__ == "WorkflowAgent" or any(map(vars(owner).get, _RETELLING_OPTIONS)),
         state=progress,
     )

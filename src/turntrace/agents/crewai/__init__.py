@@ -1,6 +1,8 @@
 """CrewAI: crews, lone agents and flows. Its model calls are read at the wire."""
 
-from turntrace.adapter import Adapter, Patch
+import re
+
+from turntrace.adapter import Adapter, ContentOrigin, Patch
 from turntrace.agents.crewai import models, runs, tools
 from turntrace.records import Scope
 
@@ -14,6 +16,11 @@ _CREW_LOOP, _PLAN_LOOP = "crewai.agents.crew_agent_executor", "crewai.agents.ste
 
 ADAPTER = Adapter(
     requires=["crewai>=1.14.4"],
+    origin=ContentOrigin(
+        mixed_roles=True,  # Other tasks' results, memories and knowledge are all sent as the user's text.
+        mixed_system=False,
+        written_calls=re.compile(r"Action\s*+\d*+\s*+Input"),  # By a model without function calling.
+    ),
     pauses=["HumanFeedbackPending"],
     patches=[
         # kickoff_async and the for_each forms come to these two.

@@ -1,6 +1,5 @@
 """CrewAI: the runs of crews, agents and flows, and their steps."""
 
-import re
 from typing import Any
 
 from msgspec import Struct
@@ -9,8 +8,6 @@ from turntrace.adapter import Call, current, enclosing
 from turntrace.agents.reading import defined_outside, text_in
 from turntrace.records import Identity, Run, Step
 
-# A model without function calling writes its calls into its answer.
-_REACT_CALL = re.compile(r"Action\s*+\d*+\s*+Input")
 _PERSONA = ("role", "goal", "backstory")
 # The SDK builds its own agent loop and memory as flows.
 is_apps_flow = defined_outside("crewai.agents.", "crewai.experimental.agent_executor", "crewai.memory.")
@@ -22,8 +19,7 @@ class _Notes(Struct):
 
 
 def _run(name: str, given: Any, subject: Any) -> Run:
-    # Other tasks' results, memories and knowledge are all sent as the user's text.
-    return Run(name=name, input=given, state=_Notes(subject), mixed_roles=True, written_calls=_REACT_CALL)
+    return Run(name=name, input=given, state=_Notes(subject))
 
 
 def _agent_run(agent: Any, given: Any, subject: Any) -> Run:

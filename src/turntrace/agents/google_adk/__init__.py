@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turntrace.adapter import Adapter, Call, Patch, current, enclosing
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, current, enclosing
 from turntrace.agents.google_adk import models, runs
 from turntrace.records import Run, Scope, Span, Step, Tool
 
@@ -86,6 +86,7 @@ _TOOL_POINTS = (
 
 ADAPTER = Adapter(
     requires=["google-adk>=2.3"],
+    origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     patches=[
         # Runner.run and run_debug both come to run_async.
         *(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turntrace.adapter import Adapter, Call, Patch, capturing, current
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, current
 from turntrace.agents.langgraph.models import MODEL_PATCHES
 from turntrace.agents.langgraph.runnables import RUNNABLE_PATCHES, finish_tool, own_step, pass_command
 from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output
@@ -74,6 +74,7 @@ _SUMMARIZER = "langchain.agents.middleware.summarization:SummarizationMiddleware
 
 ADAPTER = Adapter(
     requires=["langgraph>=1.2.0", "langchain>=1.3.1", "langchain-core>=1.4.0"],
+    origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     pauses=["GraphInterrupt", "GraphDrained"],
     patches=[
         # invoke, batch and the event streams all come here.

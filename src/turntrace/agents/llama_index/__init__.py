@@ -45,6 +45,7 @@ _COMPONENTS = (
 
 ADAPTER = Adapter(
     requires=["llama-index-core>=0.14.22", "llama-index-workflows>=2.20.0"],
+    origin=workflows.ORIGIN,
     pauses=["WaitingForEvent"],
     patches=[
         # Every agent is a workflow.

@@ -31,7 +31,7 @@ def finish_search(step: Step, found: Any) -> None:
 def start_query(call: Call) -> Span:
     name = type(call.instance).__name__
     if (run := enclosing(Run)) is None:
-        return Run(name=name, input=_query(call), mixed_roles=True, mixed_system=True)
+        return Run(name=name, input=_query(call), mixed_system=True)
     mix_roles(run)
     return Step(name=name, input=_query(call))
 
@@ -47,7 +47,6 @@ def start_chat(call: Call) -> Run:
         name=type(call.instance).__name__,
         input=call.arg("message"),
         ids=Identity(session_id=session_of(call.instance._memory)),
-        mixed_roles=True,
         mixed_system=True,
         state=_CHATTING,
     )

@@ -8,9 +8,11 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, Patch, enclosing, end, guard, wrapper_for
+from turntrace.adapter import Call, ContentOrigin, Patch, enclosing, end, guard, wrapper_for
 from turntrace.records import Identity, Run, Scope, Span, Step, Tool
 
+# Observations, state, memory blocks and retrieved text all go as user text.
+ORIGIN = ContentOrigin(mixed_roles=True, mixed_system=False)
 _PROMPT_FIELDS = ("user_msg", "query", "question", "prompt", "message", "input", "topic")
 _WRITTEN_CALL = re.compile(r"Action Input:|<execute>")  # By ReAct and CodeAct agents.
 _DEFAULT_STORE_KEY = "chat_history"
@@ -32,8 +34,6 @@ def start_run(call: Call) -> Run:
         input=None if resumed else _prompt(given),
         ids=Identity(session_id=known or session_of(given.get("memory"))),
         resumed=resumed,
-        # Observations, state, memory blocks and retrieved text all go as user text.
-        mixed_roles=True,
         written_calls=_WRITTEN_CALL,
         state=_Progress(),
     )
@@ -96,7 +96,7 @@ def trace_step(call: Call) -> None:
         return
     name, event = function.__name__, call.arg("event")
     patch = Patch("", lambda call: _begun(Step(name=name, input=_fields(event))), _finish_step, opaque=True)
-    around = wrapper_for(patch, function, "llama-index", ["WaitingForEvent"])
+    around = wrapper_for(patch, function, "llama-index", ["WaitingForEvent"], ORIGIN)
     call.replace("func", lambda **kwargs: around(function, None, (), kwargs))
 
 

@@ -1,6 +1,6 @@
 """MCP, versions 1 and 2: one tool span for each call, which a traced server's work goes under."""
 
-from turntrace.adapter import Adapter, Patch, Wrap
+from turntrace.adapter import AS_LABELLED, Adapter, Patch, Wrap
 from turntrace.agents.mcp import client, meta, server
 from turntrace.agents.mcp.results import note_exception, note_result
 
@@ -8,6 +8,7 @@ _SESSION = "mcp.client.session:ClientSession"
 
 ADAPTER = Adapter(
     requires=["mcp>=1.27.1"],
+    origin=AS_LABELLED,
     patches=[
         # Some frameworks build the request themselves, so this is the one point that all calls pass.
         Wrap(f"{_SESSION}.send_request", client.send_request),

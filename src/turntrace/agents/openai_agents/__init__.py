@@ -4,7 +4,7 @@ import sys
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from turntrace.adapter import Adapter, Call, Patch, capturing, current, enclosing, log_event
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, current, enclosing, log_event
 from turntrace.agents.openai_agents import handoff_history
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.agents.reading import field, prompt_messages, text_in
@@ -188,6 +188,7 @@ _COMPACTOR = "agents.memory.openai_responses_compaction_session:OpenAIResponsesC
 
 ADAPTER = Adapter(
     requires=["openai-agents>=0.17.2"],
+    origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     patches=[
         # Runner.run and run_sync both come here.
         Patch("agents.run:AgentRunner.run", start_run, finish_run),

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.adapter import Adapter, Call, Patch, capturing, current, identity_of, log_event
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, current, identity_of, log_event
 from turntrace.agents.pydantic_ai.messages import mixes_roles, prompt_of, text_of
 from turntrace.agents.pydantic_ai.models import MODEL_PATCHES
 from turntrace.agents.pydantic_ai.runs import forget, parent_for, rejoin, rejoining, remember, run_of
@@ -115,6 +115,7 @@ _TOOLS = "pydantic_ai.tool_manager:ToolManager"
 
 ADAPTER = Adapter(
     requires=["pydantic-ai-slim>=1.97.0"],
+    origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     pauses=["ApprovalRequired", "CallDeferred"],
     patches=[
         # Every way to run comes here. The outer methods read their caller's frame, so they are left alone.

@@ -1,12 +1,16 @@
 """smolagents: tool-calling and code agents. Its model calls are read at the wire."""
 
-from turntrace.adapter import Adapter, Patch
+import re
+
+from turntrace.adapter import Adapter, ContentOrigin, Patch
 from turntrace.agents.smolagents import models, runs
 
 _AGENT = "smolagents.agents:MultiStepAgent"
 
 ADAPTER = Adapter(
     requires=["smolagents>=1.25.0"],
+    # Observations are sent as the user's text, and the SDK will read a tool call out of any reply.
+    origin=ContentOrigin(mixed_roles=True, mixed_system=False, written_calls=re.compile("")),
     patches=[
         # Private, but `run` comes here whether or not it streams.
         Patch(f"{_AGENT}._run_stream", runs.start_run, each=runs.read_event, raised=runs.note_stop),

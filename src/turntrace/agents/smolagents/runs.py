@@ -9,8 +9,6 @@ from turntrace.adapter import Call, current, enclosing
 from turntrace.records import Run, Scope, Span, Tool
 
 _APPENDED_ARGUMENTS = "\nYou have been provided with these additional arguments"
-# Every reply is meant as an action, and the SDK will read one out of its text.
-_ANY_REPLY = re.compile("")
 _ONLY_AN_ANSWER = re.compile(
     r"""\s*+final_answer\(\s*+(?:answer\s*+=\s*+)?
     (?: ("{3}|'{3}|"|') (?:(?!\1)[^\\]|\\.)*+ \1 | -?[\d.]++ )
@@ -31,9 +29,7 @@ def start_run(call: Call) -> Run:
         name=agent.name or type(agent).__name__,
         input=task.partition(_APPENDED_ARGUMENTS)[0],
         state=_Notes(agent),
-        mixed_roles=True,  # Observations are sent as the user's text, and tool calls as the assistant's.
         mixed_system=agent.planning_interval is not None,  # A new plan's instructions quote the task.
-        written_calls=_ANY_REPLY,
     )
 
 

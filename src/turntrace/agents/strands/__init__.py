@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turntrace.adapter import Adapter, Call, Patch, capturing, current
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, current
 from turntrace.agents.strands import models, runs
 from turntrace.records import Scope, Step, Tool
 
@@ -49,6 +49,7 @@ _SUMMARIZER = "strands.agent.conversation_manager.summarizing_conversation_manag
 
 ADAPTER = Adapter(
     requires=["strands-agents>=1.45"],
+    origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     patches=[
         # Calling the agent, and invoke_async, both come here.
         Patch("strands.agent.agent:Agent.stream_async", runs.start_agent, each=runs.read_event),
