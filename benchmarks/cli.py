@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from turntrace.destinations.local import LocalDestination, files
-from turntrace.model.finished import FinishedSpan
+from turntrace.model.finished import FinishedSpan, FlushReason
 from turntrace.settings.model import DestinationSettings, Settings
 
 SIZES = (100_000, 1_000_000)
@@ -91,7 +91,7 @@ def fill(directory, spans, process_for_each_trace):
             oldest = oldest or f"{span.trace_id:032x}"
         if process_for_each_trace or number == count or number * SPANS_IN_A_TRACE % BATCH == 0:
             written = destination._segment
-            destination.seal(hurry=False)
+            destination.seal(FlushReason.DUE)
             os.utime(destination._segment or written, ns=(start_ns + 10**9,) * 2)
         if process_for_each_trace:
             destination = LocalDestination(*where)

@@ -16,7 +16,7 @@ from tests.support import Launcher
 from turntrace.destinations.delivery import maintenance, spool
 from turntrace.destinations.delivery.senders import folders_of
 from turntrace.destinations.registry import open_destination
-from turntrace.model.finished import FinishedSpan
+from turntrace.model.finished import FinishedSpan, FlushReason
 from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import load_settings
 
@@ -77,8 +77,8 @@ def costs(root):
 
         def deliver_one():
             destination.add(spans[0])
-            destination.seal(hurry=True)
-            assert destination.wait(30, exiting=False).ok
+            destination.seal(FlushReason.FLUSH)
+            assert destination.wait(30, FlushReason.FLUSH).ok
 
         print(f"encode a span of 35 attributes: {least(lambda: encode_spans(spans, settings)) / 500:.1f} µs")
         batch = least(deliver_one, 200, time.process_time)

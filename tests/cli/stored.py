@@ -5,7 +5,7 @@ import json
 import time
 
 from turntrace.destinations.local import LocalDestination
-from turntrace.model.finished import FinishedSpan
+from turntrace.model.finished import FinishedSpan, FlushReason
 from turntrace.settings.load import load_settings
 
 _ids = itertools.count(1)
@@ -68,7 +68,7 @@ def store(*batches):
     for batch in batches:
         for each in batch:
             destination.add(each)
-        destination.seal(hurry=False)
+        destination.seal(FlushReason.DUE)
     return destination
 
 

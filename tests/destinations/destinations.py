@@ -7,7 +7,7 @@ import time
 from unittest import mock
 
 from turntrace.destinations.registry import open_destination
-from turntrace.model.finished import FinishedSpan
+from turntrace.model.finished import FinishedSpan, FlushReason
 from turntrace.settings.load import load_settings
 
 _ids = itertools.count(1)
@@ -32,8 +32,8 @@ def span(name="step", attributes=None, **fields):
 def flush(destination, *spans, timeout=60, exiting=False):
     for each in spans:
         destination.add(each)
-    destination.seal(hurry=True)
-    return destination.wait(timeout, exiting)
+    destination.seal(FlushReason.FLUSH)
+    return destination.wait(timeout, FlushReason.EXIT if exiting else FlushReason.FLUSH)
 
 
 def spooled(settings, pattern="*.spans/0*"):

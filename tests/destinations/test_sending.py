@@ -8,7 +8,7 @@ from tests.destinations.destinations import closed_port, destination_for, flush,
 from tests.support import Fault, OtlpReceiver
 from turntrace.destinations.delivery.client import Response
 from turntrace.destinations.delivery.outcomes import failure_of
-from turntrace.model.finished import Delivery, FinishedLog
+from turntrace.model.finished import Delivery, FinishedLog, FlushReason
 from turntrace.settings.model import Endpoint
 
 pytestmark = pytest.mark.usefixtures("quick")
@@ -63,12 +63,12 @@ def test_an_outage_is_said_once_and_its_data_arrives_later_in_order(otlp, caplog
     destination, spans = destination_for(otlp), [span(str(number)) for number in range(20)]
     for each in spans:
         destination.add(each)
-        destination.seal(hurry=False)
+        destination.seal(FlushReason.DUE)
     until(lambda: destination.status().failures > 8)
     assert (destination.status().sent, destination.status().spooled) == (0, 20)
 
     otlp.faults.clear()
-    until(lambda: destination.status().ok, lambda: destination.seal(hurry=False))
+    until(lambda: destination.status().ok, lambda: destination.seal(FlushReason.DUE))
     assert [int(each.span_id, 16) for each in otlp._spans] == [each.span_id for each in spans]
     assert len([each for each in otlp.requests if each.status == 200]) <= 2
     [warning] = caplog.messages
@@ -167,10 +167,10 @@ def test_hanging_logs_hold_up_no_span(otlp):
     otlp.fail(hang=True, path="/v1/logs")
     destination = destination_for(otlp)
     destination.add_log(log())
-    destination.seal(hurry=False)
+    destination.seal(FlushReason.DUE)
     otlp.wait_for(lambda: otlp.requests)
     destination.add(span())
-    destination.seal(hurry=False)
+    destination.seal(FlushReason.DUE)
     until(lambda: destination.status().sent == 1)
     assert not flush(destination, timeout=0.05).ok
     otlp.release()

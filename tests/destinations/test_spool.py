@@ -10,6 +10,7 @@ import pytest
 from tests.destinations.destinations import destination_for, flush, names, settings_for, span, spooled, until
 from turntrace.destinations.delivery import backlog, maintenance, spool
 from turntrace.destinations.delivery.senders import folders_of
+from turntrace.model.finished import FlushReason
 from turntrace.otlp.encoding import decode_spans, encode_spans
 
 pytestmark = pytest.mark.usefixtures("quick")
@@ -32,7 +33,7 @@ def test_a_batch_is_on_disk_while_the_sender_is_stuck_and_gone_once_accepted(otl
     destination, settings = destination_for(otlp, **env), settings_for(otlp, **env)
     for name in "ab":
         destination.add(span(name))
-        destination.seal(hurry=False)
+        destination.seal(FlushReason.DUE)
         otlp.wait_for(lambda: otlp.requests)
     assert [decode_spans(path.read_bytes())[0].name for path in spooled(settings)] == ["a", "b"]
     for path in [settings.directory, *settings.directory.rglob("*")]:
@@ -76,7 +77,7 @@ def test_a_flush_follows_its_own_batch_while_another_process_sends_it(otlp):
     otlp.fail(429, headers={"retry-after": "1"})
     destination, settings = destination_for(otlp), settings_for(otlp)
     destination.add(span())
-    destination.seal(hurry=False)
+    destination.seal(FlushReason.DUE)
     until(lambda: destination.status().failures and spooled(settings, "*/*.batch"))
     [path] = spooled(settings)
     claimed = path.rename(path.with_suffix(".00000000-1"))
@@ -92,7 +93,7 @@ def test_the_spool_keeps_the_newest_within_its_cap_and_counts_the_rest(otlp, mon
     destination, settings = destination_for(otlp), settings_for(otlp)
     for number in range(100):
         destination.add(span(str(number), {"text": "x" * 10_000}))
-        destination.seal(hurry=False)
+        destination.seal(FlushReason.DUE)
         otlp.wait_for(lambda: otlp.requests)
         assert sum(path.stat().st_size for path in spooled(settings)) <= 200_000
     otlp.release()
@@ -121,7 +122,7 @@ def test_without_a_disk_it_carries_on_in_bounded_memory(otlp, tmp_path, monkeypa
     otlp.fail(hang=True)
     for _ in range(20):
         destination.add(span(attributes={"text": "x" * 10_000}))
-        destination.seal(hurry=False)
+        destination.seal(FlushReason.DUE)
     status = destination.status()
     assert (status.pending, status.spooled, status.dropped) == (5, 0, 15)
     otlp.release()
@@ -235,7 +236,7 @@ def test_opening_destinations_again_and_again_piles_up_no_threads(otlp):
     for _ in range(30):
         destination = destination_for(otlp)
         destination.add(span())
-        destination.seal(hurry=False)
+        destination.seal(FlushReason.DUE)
     until(lambda: senders() <= before + 1)
     otlp.release()
     assert flush(destination).ok

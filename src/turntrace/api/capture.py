@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turntrace.destinations.clock import now
-from turntrace.model.finished import FinishedLog, FinishedSpan, Score
+from turntrace.model.finished import FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.worker import worker
 from turntrace.settings.load import load_settings
@@ -44,11 +44,11 @@ class Captured:
     def scores(self) -> list[Score]:
         return [item for item in self._read() if isinstance(item, Score)]
 
-    def _read(self, closing: bool = False) -> list[object]:
+    def _read(self, reason: FlushReason = FlushReason.FLUSH) -> list[object]:
         worker.drain()
         with worker.turn():
-            self._pipeline.seal(hurry=True, exiting=closing)
-        self._pipeline.wait(now() + self._pipeline.settings.shutdown_timeout, closing)  # For `redact`.
+            self._pipeline.stages.seal(reason)
+        self._pipeline.wait(now() + self._pipeline.settings.shutdown_timeout, reason)  # For `redact`.
         return self._items
 
 
@@ -71,7 +71,7 @@ def capture(**settings: Any) -> Iterator[Captured]:
     try:
         yield captured
     finally:
-        captured._read(closing=True)
+        captured._read(FlushReason.EXIT)
         worker.forget(pipeline)
         was_started, state.pipeline, control.capturing = before
         if was_started:

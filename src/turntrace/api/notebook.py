@@ -49,7 +49,7 @@ def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: 
             return True
     if not (state.pipeline and (advice := local_is_off(settings))):
         return False
-    recent = state.pipeline.stages.outlets.recent
+    recent = state.pipeline.stages.recent
     if not (spans := _last_trace(recent, prefix)):
         return False
     draw(console, spans, whole=whole, stored_by=None)
@@ -79,7 +79,7 @@ def _stored(settings: Settings, prefix: str) -> list[FinishedSpan]:
 
 
 def _own_last_trace() -> list[str]:
-    destinations = state.pipeline.stages.outlets.destinations if state.pipeline else ()
+    destinations = state.pipeline.stages.destinations if state.pipeline else ()
     return [
         f"{d.last_trace_id:032x}" for d in destinations if isinstance(d, LocalDestination) and d.last_trace_id
     ]

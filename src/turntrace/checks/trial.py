@@ -19,7 +19,7 @@ from turntrace.destinations.delivery.senders import folders_of
 from turntrace.destinations.langfuse import spans as langfuse_spans
 from turntrace.destinations.local import LocalDestination
 from turntrace.model import keys
-from turntrace.model.finished import Attributes, FinishedSpan
+from turntrace.model.finished import Attributes, FinishedSpan, FlushReason
 from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings, Settings
@@ -76,7 +76,7 @@ def _send(trace: list[FinishedSpan], to: DestinationSettings, settings: Settings
         store = LocalDestination(to, settings)
         for span in trace:
             store.add(span)
-        store.seal(hurry=True)
+        store.seal(FlushReason.FLUSH)
         if error := store.status().error:
             raise Fault(f"{error}; set TURNTRACE_DIR to another folder")
         advice = (

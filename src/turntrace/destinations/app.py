@@ -9,7 +9,7 @@ from opentelemetry.context import Context
 from turntrace import __version__
 from turntrace.destinations.memory import ImmediateDestination
 from turntrace.destinations.sampling import sampled
-from turntrace.model.finished import Delivery, FinishedSpan
+from turntrace.model.finished import Delivery, FinishedSpan, FlushReason
 from turntrace.records import Generation, Run, Span, Tool
 from turntrace.util.diagnostics import suppress, warn_once
 
@@ -70,10 +70,10 @@ class AppDestination(ImmediateDestination):
     def add(self, span: FinishedSpan) -> None:
         """`finish` has delivered it."""
 
-    def wait(self, timeout: float, exiting: bool) -> Delivery:
+    def wait(self, timeout: float, reason: FlushReason) -> Delivery:
         status = self.status()
         force_flush = getattr(self._provider(), "force_flush", None)
-        if force_flush is not None and not exiting:
+        if force_flush is not None and reason is not FlushReason.EXIT:
             # The stock processor ignores the timeout that it is given.
             flushing = threading.Thread(target=force_flush, args=(int(timeout * 1000),), daemon=True)
             with suppress(RuntimeError):

@@ -16,7 +16,7 @@ from turntrace import __version__
 from turntrace.destinations import clock
 from turntrace.destinations.delivery.threads import Condition, pool, threads_for
 from turntrace.destinations.memory import ImmediateDestination
-from turntrace.model.finished import Delivery, FinishedSpan, text_size
+from turntrace.model.finished import Delivery, FinishedSpan, FlushReason, text_size
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import warn_once
@@ -44,14 +44,15 @@ class ExporterDestination(ImmediateDestination):
         self._spans.append(span)
         self._bytes += text_size(span.attributes) + _SPAN_BYTES
         if len(self._spans) >= self._flush_at or self._bytes >= _MOST_BYTES / 16:
-            self.seal(hurry=False)
+            self.seal(FlushReason.DUE)
 
-    def seal(self, hurry: bool) -> None:
+    def seal(self, reason: FlushReason) -> None:
         batch = _Batch(self._spans, self._resource, self._bytes)
         self._spans, self._bytes = [], 0
-        self._feed.put(batch, hurry)
+        self._feed.put(batch, hurry=reason is not FlushReason.DUE)
 
-    def wait(self, timeout: float, exiting: bool) -> Delivery:
+    def wait(self, timeout: float, reason: FlushReason) -> Delivery:
+        exiting = reason is FlushReason.EXIT
         finished = self._feed.wait(clock.now() + timeout, exiting)
         status = self.status()
         if not finished:

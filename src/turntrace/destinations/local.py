@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.store import files, index, scores
@@ -40,7 +40,7 @@ class LocalDestination:
     def add_score(self, score: Score) -> None:
         self._scores.append(scores.line_of(score))
 
-    def seal(self, hurry: bool) -> None:
+    def seal(self, reason: FlushReason) -> None:
         spans, lines = self._spans, self._scores
         self._spans, self._scores = [], []
         if spans:
@@ -54,8 +54,8 @@ class LocalDestination:
         if lines and not self._attempt(lambda: self._append(files.SCORES, b"".join(lines))):
             self._delivery.others_dropped += len(lines)
 
-    def wait(self, timeout: float, exiting: bool) -> Delivery:
-        draw = top_process.drawer() if exiting and self.settings.prints else None
+    def wait(self, timeout: float, reason: FlushReason) -> Delivery:
+        draw = top_process.drawer() if reason is FlushReason.EXIT and self.settings.prints else None
         if draw is not None and self.last_trace_id != self._drawn_trace_id:
             self._drawn_trace_id = self.last_trace_id
             draw(self._all.directory, self.last_trace_id, self._totals, self.settings.implicit)

@@ -1,6 +1,6 @@
 """Destinations that deliver on the spot."""
 
-from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.settings.model import DestinationSettings
 from turntrace.util.diagnostics import warn_once
 
@@ -23,10 +23,10 @@ class ImmediateDestination:
             self._scores_dropped += 1
             warn_once(f"{self.settings.name} takes only spans, so it misses scores given outside their run")
 
-    def seal(self, hurry: bool) -> None:
+    def seal(self, reason: FlushReason) -> None:
         return None
 
-    def wait(self, timeout: float, exiting: bool) -> Delivery:
+    def wait(self, timeout: float, reason: FlushReason) -> Delivery:
         return self.status()
 
     def status(self) -> Delivery:

@@ -1,5 +1,6 @@
 """What the pipeline hands to destinations, and what they answer."""
 
+from enum import Enum, auto
 from operator import length_hint
 from typing import Literal, Protocol
 
@@ -88,6 +89,14 @@ class Delivery(Struct, kw_only=True):
         return not (self.pending or self.spooled or self.error)
 
 
+class FlushReason(Enum):
+    """Why a batch is being sent."""
+
+    DUE = auto()  # It is old enough or full. Nobody waits for it.
+    FLUSH = auto()  # The app waits for it.
+    EXIT = auto()  # The process is ending, so this is its last chance.
+
+
 class Destination(Protocol):
     """The `add` methods and `seal` are called one at a time, and never wait for the network."""
 
@@ -100,13 +109,13 @@ class Destination(Protocol):
 
     def add_score(self, score: Score) -> None: ...
 
-    def seal(self, hurry: bool) -> None:
-        """Start delivering what was added. With `hurry` a flush follows, so skip any back-off."""
+    def seal(self, reason: FlushReason) -> None:
+        """Start delivering what was added. Unless it is merely due, someone waits, so skip any back-off."""
 
-    def wait(self, timeout: float, exiting: bool) -> Delivery:
+    def wait(self, timeout: float, reason: FlushReason) -> Delivery:
         """Wait until all that was sealed is delivered or has failed, for `timeout` seconds at most.
 
-        When `exiting`, also give up on a silent destination and say what remains.
+        At exit, also give up on a silent destination and say what remains.
         """
 
     def status(self) -> Delivery: ...

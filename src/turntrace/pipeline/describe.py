@@ -9,6 +9,7 @@ import msgspec
 from turntrace.model import keys
 from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
+from turntrace.pipeline.identity import agent_name
 from turntrace.records import Event, Generation, Identity, Run, Span, Step, Tool, Trace
 from turntrace.settings.model import Settings
 
@@ -31,6 +32,8 @@ class Describer:
 
     def describe(self, record: Span, identity: Identity) -> FinishedSpan:
         attributes = self.shared(identity).copy()
+        if isinstance(record, Run):
+            record.name = agent_name(record)
         name = record.name and self._label(record.name)
         if isinstance(record, Generation):
             name = self._generation(record, attributes)

@@ -47,8 +47,8 @@ def finish(generation: Generation, settings: Settings) -> None:
         generation.note(keys.USAGE_PARTIAL, True)
 
 
-def let_go(generation: Generation) -> None:
-    """Its run keeps the record as a parent for tools, so it must not keep the payloads."""
+def drop_payloads(generation: Generation) -> None:
+    """Free the call's content, as its run keeps the record as a parent for tools."""
     generation.request = generation.reply = generation.request_body = generation.reader = None
     generation.chunks, generation.times, generation.decompress = [], [], None
 

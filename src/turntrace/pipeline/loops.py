@@ -1,7 +1,7 @@
 """Finds the runs of hand-written loops, from nothing but their model calls."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 from turntrace.destinations.clock import now
@@ -21,31 +21,33 @@ _RECORD_BYTES = 4000  # About what a waiting loop's records take, without their 
 
 
 class Loops:
-    def __init__(self, export: Callable[[Span], None]) -> None:
-        self._export = export
+    """Each method yields the records that are ready for export."""
+
+    def __init__(self, unread_tools: dict[str, Tool]) -> None:
+        self._unread_tools = unread_tools
         self._waiting = WaitingLoops()
 
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def take(self, call: Generation) -> None:
-        """Export a model call that is outside any run, inside the run that it implies, if any."""
+    def take(self, call: Generation) -> Iterator[Span]:
+        """Put a model call that is outside any run into the run that it implies, if any."""
         request, reply = call.request, call.reply
         assert request is not None and reply is not None
         prompt, who = request.prompt or Prompt(), identity_of(call)
         results = newest_results(prompt) if self._waiting else []
         history = checksums_of(prompt) if results else None
         loop = self._waiting.continued_by(call, who, results[0].id or "", history) if history else None
-        # Work on documents offers a tool only to shape its answer, and has no user's prompt.
-        if loop is None and (not request.offers_tools or call.purpose == "documents"):
-            self._export(call)
+        # A call with a purpose of its own offers a tool only to shape its answer, and has no user's prompt.
+        if loop is None and (not request.offers_tools or call.purpose not in (None, "tool")):
+            yield call
             return
         if loop is not None:
             run, inferred = loop.run, loop.inferred
             if inferred and not loop.answered:
                 loop.answered = True
-                self._export_tools(loop, results, call.start_ns)
-        elif (owner := _owner_of(call, reply)) is not None:
+                yield from _tools_of(loop, results, call.start_ns)
+        elif (owner := _owner_of(call, reply, self._unread_tools)) is not None:
             run, inferred = owner, False
         else:
             run, inferred = _open_run(call, prompt), True
@@ -55,7 +57,7 @@ class Loops:
         if inferred:
             run.end_ns, run.outcome = call.end_ns, call.outcome
             run.error_type, run.terminated_by = call.error_type, call.terminated_by
-        self._export(call)
+        yield call
 
         if loop is not None:
             if call.outcome == "error":
@@ -79,12 +81,13 @@ class Loops:
                     since=now(),
                 )
             )
+            yield from self.expire(everything=False)
         elif inferred:
             if reply.choices:
                 run.output = snapshot.of_output(run, text_of(reply.choices[0]))
-            self._export(run)
+            yield run
 
-    def yield_to(self, tool: Tool) -> None:
+    def yield_to(self, tool: Tool) -> Iterator[Span]:
         """End the inferred run that waits for `tool`, if any. The rest of it goes to the tool's own run."""
         if not self._waiting or tool.run is None or not _lacks_asker(tool):
             return
@@ -93,11 +96,11 @@ class Loops:
                 return
             if loop.inferred and any(_claims(tool, loop.asker, asked) for asked in loop.calls):
                 _warn_of_two_claims()
-                self._export(loop.run)
+                yield loop.run
                 loop.run, loop.inferred, loop.asker.state = tool.run, False, None
                 return
 
-    def expire(self, everything: bool) -> None:
+    def expire(self, everything: bool) -> Iterator[Span]:
         """End the runs that were never answered, as after a call for structured output."""
         if everything and self._waiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
             # The program is dying of an exception, and the newest loop was where it stood.
@@ -111,24 +114,7 @@ class Loops:
                 return
             self._waiting.remove(loop)
             if loop.inferred:
-                self._export(loop.run)
-
-    def _export_tools(self, loop: Loop, results: list[ToolResult], end_ns: int) -> None:
-        by_id = {result.id: result for result in results if result.id}
-        distinct = len(by_id) == len(results)
-        for index, asked in enumerate(loop.calls):
-            in_order = results[index] if index < len(results) else None
-            result = by_id.get(asked.id) if asked.id and distinct else in_order
-            if result is None or index not in loop.asker.state:
-                continue
-            tool = Tool(name=asked.name, call_id=asked.id, run=loop.run, parent=loop.asker, declared=False)
-            _infer(tool, loop.asker, loop.asker.end_ns, end_ns)
-            if result.is_error:
-                tool.fail("tool_error")
-            if tool.pipeline.settings.captured:
-                tool.input = loop.arguments[index] if index < len(loop.arguments) else None
-                tool.output = snapshot.of_output(tool, result.result)
-            self._export(tool)
+                yield loop.run
 
     def _wait(self, loop: Loop) -> None:
         if loop.inferred:
@@ -137,17 +123,34 @@ class Loops:
         held = [loop.arguments, loop.run.input, loop.response_id]
         loop.size_bytes = _RECORD_BYTES + _size_of([held, [[asked.name, asked.id] for asked in loop.calls]])
         self._waiting.add(loop)
-        self.expire(everything=False)
 
 
-def _owner_of(call: Generation, reply: Reply) -> Run | None:
+def _tools_of(loop: Loop, results: list[ToolResult], end_ns: int) -> Iterator[Tool]:
+    """Infer a span for each tool call that `results` answer, unless an adapter has seen it."""
+    by_id = {result.id: result for result in results if result.id}
+    distinct = len(by_id) == len(results)
+    for index, asked in enumerate(loop.calls):
+        in_order = results[index] if index < len(results) else None
+        result = by_id.get(asked.id) if asked.id and distinct else in_order
+        if result is None or index not in loop.asker.state:
+            continue
+        tool = Tool(name=asked.name, call_id=asked.id, run=loop.run, parent=loop.asker, declared=False)
+        _infer(tool, loop.asker, loop.asker.end_ns, end_ns)
+        if result.is_error:
+            tool.fail("tool_error")
+        if tool.pipeline.settings.captured:
+            tool.input = loop.arguments[index] if index < len(loop.arguments) else None
+            tool.output = snapshot.of_output(tool, result.result)
+        yield tool
+
+
+def _owner_of(call: Generation, reply: Reply, unread_tools: dict[str, Tool]) -> Run | None:
     """Return the adapter's run that has already begun a tool that `call` asked for."""
     for asked in reply.tool_calls:
-        tool = call.pipeline.unread_tools.get(asked.id)
+        tool = unread_tools.get(asked.id or "")
         if tool is not None and _lacks_asker(tool) and _claims(tool, call, asked):
             _warn_of_two_claims()
-            owner: Run = tool.run
-            return owner
+            return tool.run
     return None
 
 

@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from turntrace.model.finished import Delivery, Score
+from turntrace.model.finished import Delivery, FlushReason, Score
 from turntrace.records import Event, Identity, Piece, Span, Tool
 from turntrace.settings.model import Settings
-from turntrace.util.diagnostics import guard
 
 if TYPE_CHECKING:
     from turntrace.destinations.app import AppDestination
@@ -50,20 +49,13 @@ class Pipeline:
         if self._stages is None:
             from turntrace.pipeline.stages import Stages
 
-            self._stages = Stages(self.settings, self.app)
+            self._stages = Stages(self.settings, self.app, self.unread_tools)
         return self._stages
 
     def process(self, item: Item) -> None:
-        if isinstance(item, Span):
-            if isinstance(item, Tool):
-                self.unread_tools.pop(str(item.call_id), None)
-            self.stages.take_span(item)
-        elif isinstance(item, Piece):
-            self.stages.take_piece(item)
-        elif isinstance(item, Log):
-            self.stages.outlets.log(item.event, item.severity, item.span, item.session_id, item.context)
-        else:
-            self.stages.outlets.score(item.score, item.span, item.context)
+        if isinstance(item, Tool):
+            self.unread_tools.pop(str(item.call_id), None)
+        self.stages.process(item)
 
     def begin_live(self, span: Span) -> None:
         """Give `span` its twin in the app's provider. A twin cannot move, so a tool is placed now."""
@@ -72,21 +64,13 @@ class Pipeline:
                 span.parent = span.run.asker_of(span) or span.parent
             self.app.begin(span)
 
-    def seal_if(self, due: bool) -> None:
-        if due or self.stages.outlets.unsealed >= self.settings.flush_at:
-            self.seal(hurry=False, exiting=False)
-
-    def seal(self, hurry: bool, exiting: bool) -> None:
-        with guard("handing spans to their destinations"):
-            self.stages.seal(hurry, exiting)
-
-    def wait(self, deadline: float, exiting: bool) -> dict[str, Delivery]:
-        return self.status() if self._stages is None else self._stages.outlets.wait(deadline, exiting)
+    def wait(self, deadline: float, reason: FlushReason) -> dict[str, Delivery]:
+        return self.status() if self._stages is None else self._stages.wait(deadline, reason)
 
     def status(self) -> dict[str, Delivery]:
         if self._stages is None:
             return {destination.name: Delivery() for destination in self.settings.destinations}
-        return self._stages.outlets.status()
+        return self._stages.status()
 
     def has_work(self) -> bool:
         return self._stages is not None and self._stages.has_work()

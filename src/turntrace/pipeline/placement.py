@@ -1,19 +1,20 @@
 """Puts each tool under the model call that asked for it."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
-from turntrace.records import Generation, Run, Span, Tool
+from turntrace.records import Generation, Run, Tool
 
 # For each run, which may never end: the tool calls that it remembers, and the tools that wait for theirs.
 MAX_TOOL_CALLS = 1000
 
 
 class ToolPlacement:
-    def __init__(self, export: Callable[[Span], None]) -> None:
-        self._export = export
+    """Each method yields the tools that now have their place."""
+
+    def __init__(self) -> None:
         self._waiting: dict[Run, list[Tool]] = {}
 
-    def place(self, tool: Tool, may_wait: bool = True) -> None:
+    def place(self, tool: Tool, may_wait: bool = True) -> Iterator[Tool]:
         run = tool.run
         if run is not None and tool.live is None:
             asker = run.asker_of(tool)
@@ -24,9 +25,9 @@ class ToolPlacement:
                 self._waiting.setdefault(run, []).append(tool)
                 return
             tool.parent = asker or tool.parent
-        self._export(tool)
+        yield tool
 
-    def learn(self, generation: Generation) -> None:
+    def learn(self, generation: Generation) -> Iterator[Tool]:
         run = generation.run
         if run is None:
             return
@@ -38,12 +39,12 @@ class ToolPlacement:
             while len(run.asked) > MAX_TOOL_CALLS + len(generation.reply.tool_calls):
                 del run.asked[next(iter(run.asked))]
         for tool in self._waiting.pop(run, ()):
-            self.place(tool)
+            yield from self.place(tool)
 
-    def release(self, run: Run) -> None:
+    def release(self, run: Run) -> Iterator[Tool]:
         for tool in self._waiting.pop(run, ()):
-            self.place(tool, may_wait=False)
+            yield from self.place(tool, may_wait=False)
 
-    def release_all(self) -> None:
+    def release_all(self) -> Iterator[Tool]:
         for run in list(self._waiting):
-            self.release(run)
+            yield from self.release(run)

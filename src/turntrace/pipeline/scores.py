@@ -3,8 +3,10 @@
 from turntrace.model.finished import Score
 from turntrace.records import Generation, Run, Span, Tally, Tool
 
+Values = dict[str, bool | float]  # By the score's name.
 
-def count(span: Span, run: Run | None) -> dict[str, bool | float] | None:
+
+def count(span: Span, run: Run | None) -> Values | None:
     """Add `span` to the tally of the outermost run, from `run` up. Gives its own scores, if it has any."""
     failed = span.outcome == "error"
     if run is not None:
@@ -23,7 +25,7 @@ def count(span: Span, run: Run | None) -> dict[str, bool | float] | None:
     return {"tool_is_error": True} if failed and isinstance(span, Tool) else None
 
 
-def _of_prompt(tally: Tally) -> dict[str, bool | float]:
+def _of_prompt(tally: Tally) -> Values:
     return {
         "tool_call_count": tally.tool_calls,
         "turn_count": tally.turns,

@@ -1,62 +1,275 @@
-"""What happens to each finished record, in order."""
+"""What happens to each finished record, in order: see `process`, and then `_export`."""
 
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
-from turntrace.pipeline import generations
+from msgspec.structs import replace
+
+from turntrace.accounting import Accountant
+from turntrace.coexistence.duplicates import counted_once, rivals_of
+from turntrace.destinations.clock import now
+from turntrace.destinations.registry import open_destination
+from turntrace.destinations.sampling import sampled
+from turntrace.model import keys
+from turntrace.model.finished import Delivery, Destination, FinishedLog, FinishedSpan, FlushReason, Score
+from turntrace.pipeline import generations, scores
+from turntrace.pipeline.describe import Describer
+from turntrace.pipeline.identity import PromptNumbers, identity_of
 from turntrace.pipeline.loops import Loops
-from turntrace.pipeline.outlets import Outlets
+from turntrace.pipeline.pipeline import Item, Log, UserScore
 from turntrace.pipeline.placement import ToolPlacement
-from turntrace.privacy import tool_names
-from turntrace.records import Generation, Piece, Run, Span, Tool
-from turntrace.settings.model import Settings
+from turntrace.pipeline.worker import worker
+from turntrace.privacy import ceiling, policy, tool_names
+from turntrace.privacy.gate import Gate
+from turntrace.records import Generation, Identity, Piece, Run, Span, Tool, Trace
+from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.util.clock import wall_offset_ns
+from turntrace.util.diagnostics import guard
 
 if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+
     from turntrace.destinations.app import AppDestination
+    from turntrace.destinations.metrics import Metrics
+    from turntrace.pipeline.redaction import Redaction
+
+Finished = TypeVar("Finished", FinishedSpan, FinishedLog, Score)
+
+_TAKE_SCORES = ("langfuse", "memory")
+_SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has been redacted.
 
 
 class Stages:
-    def __init__(self, settings: Settings, app: "AppDestination | None") -> None:
+    def __init__(
+        self, settings: Settings, app: "AppDestination | None", unread_tools: dict[str, Tool]
+    ) -> None:
         self.settings = settings
-        self.outlets = Outlets(settings, app)
-        self._tools = ToolPlacement(self.outlets.span)
-        self._loops = Loops(self.outlets.span)
+        self.unsealed = 0
+        self.recent: deque[FinishedSpan] = deque(maxlen=600)  # Without content, for `turntrace.show()`.
+        self._app = app
+        self._tools = ToolPlacement()
+        self._loops = Loops(unread_tools)
+        self._prompt_numbers = PromptNumbers()
+        self._gate = Gate(settings)
+        self._describer = Describer(settings, self._gate.label)
+        self._accountant = Accountant(settings, self._gate.label)
+        self._redaction: Redaction | None = None
+        if settings.redact is not None:
+            from turntrace.pipeline import redaction
 
-    def take_piece(self, piece: Piece) -> None:
-        generations.feed(piece.generation, piece.chunks, piece.times, self.settings)
+            self._redaction = redaction.Redaction(settings.redact)
+        self.destinations: list[Destination] = []
+        for each in settings.destinations:
+            with guard(f"opening the {each.name} destination"):
+                self.destinations.append(
+                    app if app and each.kind == "app" else open_destination(each, settings)
+                )
+        self._exports = [(each, guard(f"exporting to {each.settings.name}")) for each in self.destinations]
+        self._metrics: Metrics | None = None
+        self._start_metrics: type[Metrics] | None = None
+        if settings.metrics is not None:
+            # Imported now, as the first span may come at exit. Until it does, the settings may change.
+            with guard("loading metrics"):
+                from turntrace.destinations import metrics
 
-    def take_span(self, span: Span) -> None:
-        if isinstance(span, Generation):
-            self._take_generation(span)
-        elif span.silent:
-            return
-        elif isinstance(span, Tool):
-            self._loops.yield_to(span)
-            self._tools.place(span)
+                self._start_metrics = metrics.Metrics
+
+    def process(self, item: Item) -> None:
+        """Read a record, find its place in the trace, and export whatever that completes."""
+        if isinstance(item, Generation):
+            try:
+                generations.finish(item, self.settings)
+                if not item.silent:
+                    tool_names.note_declared(item)
+                    self._export(self._loops.take(item) if item.parent is None else [item])
+            finally:
+                self._export(self._tools.learn(item))
+                generations.drop_payloads(item)
+        elif isinstance(item, Piece):
+            generations.feed(item.generation, item.chunks, item.times, self.settings)
+        elif isinstance(item, Log):
+            self._export_log(item)
+        elif isinstance(item, UserScore):
+            self._export_score(item)
+        elif not item.silent:
+            self._export(self._place(item))
+
+    def _place(self, span: Span) -> Iterator[Span]:
+        if isinstance(span, Tool):
+            yield from self._loops.yield_to(span)
+            yield from self._tools.place(span)
         else:
             if isinstance(span, Run):
-                self._tools.release(span)
-            self.outlets.span(span)
+                yield from self._tools.release(span)
+            yield span
 
-    def _take_generation(self, generation: Generation) -> None:
-        try:
-            generations.finish(generation, self.settings)
-            if generation.silent:
-                return
-            tool_names.note_declared(generation)
-            if generation.parent is None:
-                self._loops.take(generation)
-            else:
-                self.outlets.span(generation)
-        finally:
-            self._tools.learn(generation)
-            generations.let_go(generation)
+    def _export(self, records: Iterable[Span]) -> None:
+        """Identify, describe, price, score and measure each record, then give it to the destinations."""
+        for record in records:
+            if self._app is not None and record.live is None:
+                self._app.begin(record)
+            identity = identity_of(record)
+            run = record if isinstance(record, Run) else record.run
+            if run is not None and run.prompt_number is None:
+                self._prompt_numbers.assign(run)
 
-    def seal(self, hurry: bool, exiting: bool) -> None:
-        if hurry:
-            self._tools.release_all()
-        self._loops.expire(everything=exiting)
-        self.outlets.seal(hurry)
+            span = self._describer.describe(record, identity)
+
+            rivals: list[ReadableSpan] = []
+            if isinstance(record, Generation):
+                with guard("pricing a model call"):
+                    span.attributes |= self._accountant.attributes(record)
+                if record.sightings:
+                    with guard("looking for other tracers"):
+                        rivals, record.sightings = rivals_of(record), ()
+
+            scored = scores.count(record, run) if self.settings.scores else None
+            if scored:
+                span.attributes |= {f"{keys.SCORE_PREFIX}{name}": value for name, value in scored.items()}
+
+            # A model may have made up a tool's name, which is then content.
+            bare = tool_names.without_model_text(span, record) if isinstance(record, Tool) else span
+            self._measure(bare)
+            self.recent.append(bare)
+
+            self.unsealed += 1
+            for destination, exporting in self._exports:
+                if sampled(record.trace, destination.settings):
+                    with exporting:
+                        release = partial(self._release_span, bare, span, record, rivals)
+                        add = partial(self._add_span, destination, record, scored)
+                        self._send(release, identity, destination.settings, add)
+            record.input = record.output = record.error_text = None
+            if self._redaction is not None:
+                self._redaction.collect(wait=self._app is not None)  # The app may flush its provider next.
+
+    def _measure(self, span: FinishedSpan) -> None:
+        if (start := self._start_metrics) is not None:
+            with guard("starting metrics"):
+                self._start_metrics = None
+                self._metrics = start(self.settings, self.status)
+        if self._metrics is not None:
+            with guard("recording metrics"):
+                self._metrics.record(span)
+
+    def _release_span(
+        self,
+        span: FinishedSpan,
+        as_written: FinishedSpan,
+        record: Span,
+        rivals: "list[ReadableSpan]",
+        identity: Identity,
+        to: DestinationSettings,
+    ) -> FinishedSpan:
+        if span is not as_written and policy.narrowed(to.capture, identity.privacy) >= policy.TOOL_IO:
+            span = as_written
+        released = self._gate.release(span, record, identity, to)
+        if rivals and isinstance(record, Generation):
+            with guard("looking for other tracers"):
+                released = counted_once(released, record, rivals, to)
+        return released
+
+    def _add_span(
+        self, destination: Destination, record: Span, scored: scores.Values | None, span: FinishedSpan
+    ) -> None:
+        if destination is self._app:
+            self._app.finish(record, span)
+        destination.add(span)
+        if scored and destination.settings.kind in _TAKE_SCORES:
+            for name, value in scored.items():
+                destination.add_score(scores.score_of(record, name, value))
+
+    def _send(
+        self,
+        release: Callable[[Identity, DestinationSettings], Finished],
+        identity: Identity,
+        to: DestinationSettings,
+        add: Callable[[Finished], None],
+    ) -> None:
+        """Add what the gate releases to a destination: at once, or when the user's function has seen it."""
+        released = release(identity, to)
+        if self._redaction is None:
+            add(released)
+        else:
+            bare = release(replace(identity, privacy=frozenset()), to)
+            self._redaction.submit(released, bare, to.name, add)
+
+    def _export_log(self, item: Log) -> None:
+        event, span = item.event, item.span
+        if span is not None:
+            identity = identity_of(span, settle=False)
+        else:
+            session_id = item.session_id or self.settings.session_id
+            own = Identity(session_id=session_id, user_id=self.settings.user_id, privacy=ceiling.privacy)
+            identity = item.context.over(own) if item.context else own
+        log = FinishedLog(
+            name=event.name,
+            time_ns=event.time_ns + (span.trace.wall_offset_ns if span else wall_offset_ns()),
+            severity=item.severity,
+            attributes=self._describer.shared(identity) | event.attributes,
+            trace_id=span.trace.id if span else 0,
+            span_id=span.span_id if span else 0,
+        )
+        self.unsealed += 1
+        for destination in self.destinations:
+            if span is None or sampled(span.trace, destination.settings):
+                release = partial(self._gate.release_log, log, event, span=span)
+                self._send(release, identity, destination.settings, destination.add_log)
+
+    def _export_score(self, item: UserScore) -> None:
+        span = item.span
+        around = identity_of(span, settle=False) if span else Identity(privacy=ceiling.privacy)
+        identity = item.context.over(around) if item.context else around
+        trace = span.trace if span else Trace(id=item.score.trace_id)
+        self.unsealed += 1
+        for destination in self.destinations:
+            # For a trace that is only named, a parent's flag is unknown, and so the score is kept.
+            unknown = span is None and (destination.settings.follows_parent or not trace.id)
+            if unknown or sampled(trace, destination.settings):
+                release = partial(self._gate.release_score, item.score)
+                self._send(release, identity, destination.settings, destination.add_score)
+
+    def seal(self, reason: FlushReason) -> None:
+        """Export the records that may wait no longer, and have each destination start on its batch."""
+        with guard("handing spans to their destinations"):
+            if reason is not FlushReason.DUE:
+                self._export(self._tools.release_all())
+            self._export(self._loops.expire(everything=reason is FlushReason.EXIT))
+            if self._redaction is not None:
+                self._redaction.collect(wait=True)
+            self.unsealed = 0
+            for destination, exporting in self._exports:
+                with exporting:
+                    destination.seal(reason)
+
+    def wait(self, deadline: float, reason: FlushReason) -> dict[str, Delivery]:
+        """Wait for the user's `redact` function, and then for the destinations."""
+        exiting = reason is FlushReason.EXIT
+        if self._redaction is not None:
+            self._redaction.wait(max(0, deadline - now()) * _SHARE_FOR_REDACTION, exiting)
+            with worker.turn(max(0, deadline - now())) as mine:
+                if mine:
+                    if exiting:
+                        self._redaction.give_up()
+                    self.seal(FlushReason.FLUSH)
+        results = {}
+        for destination in self.destinations:
+            with guard(f"flushing {destination.settings.name}"):
+                results[destination.settings.name] = destination.wait(max(0, deadline - now()), reason)
+        if self._metrics is not None:
+            with guard("flushing metrics"):
+                self._metrics.flush(max(0, deadline - now()), exiting)
+        return self._counted(results)
+
+    def status(self) -> dict[str, Delivery]:
+        return self._counted({each.settings.name: each.status() for each in self.destinations})
 
     def has_work(self) -> bool:
-        undelivered = not all(each.ok for each in self.outlets.status().values())
-        return bool(self.outlets.unsealed or self._loops or undelivered)
+        return bool(self.unsealed or self._loops) or not all(each.ok for each in self.status().values())
+
+    def _counted(self, results: dict[str, Delivery]) -> dict[str, Delivery]:
+        if self._redaction is None:
+            return results
+        return {name: self._redaction.counted(name, status) for name, status in results.items()}

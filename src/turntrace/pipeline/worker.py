@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from turntrace.destinations.clock import now
 from turntrace.destinations.delivery import threads
-from turntrace.model.finished import Delivery
+from turntrace.model.finished import Delivery, FlushReason
 from turntrace.pipeline.pipeline import Item, Pipeline
 from turntrace.records import Generation, Piece, Span
 from turntrace.util.diagnostics import guard, suppress
@@ -145,18 +145,20 @@ class Worker:
 
     def _flush(self, timeout: float, exiting: bool) -> dict[str, Delivery]:
         deadline = now() + timeout
+        reason = FlushReason.EXIT if exiting else FlushReason.FLUSH
         self.unflushed = False
         with self.turn(timeout) as processed:
             if processed:
                 self._since = None
                 processed = self._process(math.inf if exiting else deadline)
                 for pipeline in list(self._pipelines):
-                    pipeline.seal(hurry=True, exiting=exiting)
+                    with guard("opening the destinations"):
+                        pipeline.stages.seal(reason)
         if not processed:
             self.hurry()
         results: dict[str, Delivery] = {}
         for pipeline in list(self._pipelines):
-            results |= pipeline.wait(deadline, exiting)
+            results |= pipeline.wait(deadline, reason)
         # Only now, so that a SIGTERM in the middle of the exit flush still waits for it.
         self.used = self.used and (self.unflushed or not exiting)
         if not processed:
@@ -235,7 +237,8 @@ class Worker:
             self._woken = False
             self._process()
             for pipeline in list(self._pipelines):
-                pipeline.seal_if(due)
+                if due or pipeline.stages.unsealed >= pipeline.settings.flush_at:
+                    pipeline.stages.seal(FlushReason.DUE)
 
     def _has_work(self) -> bool:
         return bool(self._queue) or any(each.has_work() for each in list(self._pipelines))

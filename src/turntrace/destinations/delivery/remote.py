@@ -10,7 +10,7 @@ from turntrace.destinations.delivery.sender import amount
 from turntrace.destinations.delivery.senders import folders_of, senders_of
 from turntrace.destinations.delivery.threads import pool, threads_for
 from turntrace.destinations.otlp import log_of
-from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score, text_size
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score, text_size
 from turntrace.otlp.encoding import SpanBatch, encode_logs
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import warn_once
@@ -65,13 +65,14 @@ class RemoteDestination:
                 "which are off or have no endpoint; see OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"
             )
 
-    def seal(self, hurry: bool) -> None:
+    def seal(self, reason: FlushReason) -> None:
         # First, so that what earlier processes left goes ahead of the new batch.
         for sender in self._senders.values():
-            sender.tick(hurry)
+            sender.tick(hurry=reason is not FlushReason.DUE)
         self._spool()
 
-    def wait(self, timeout: float, exiting: bool) -> Delivery:
+    def wait(self, timeout: float, reason: FlushReason) -> Delivery:
+        exiting = reason is FlushReason.EXIT
         deadline = clock.now() + timeout
         self._settle(lambda: deadline, exiting, final=exiting)
         status, spooled, lost = self._result(), self._unsent("spooled"), self._unsent("pending")
@@ -89,7 +90,7 @@ class RemoteDestination:
 
     def drain(self, deadline: Callable[[], float]) -> Delivery:
         """Send the whole spool, with no word to the user. `deadline` may move while it waits."""
-        self.seal(hurry=True)
+        self.seal(FlushReason.FLUSH)
         self._settle(deadline, exiting=False, final=True)
         return self._result()
 
