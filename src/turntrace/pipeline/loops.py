@@ -8,6 +8,7 @@ from turntrace.destinations.clock import now
 from turntrace.model import keys
 from turntrace.model.calls import Reply, RequestedTool
 from turntrace.model.messages import Prompt, ToolCall, ToolResult
+from turntrace.model.origin import AS_LABELLED
 from turntrace.pipeline.identity import identity_of
 from turntrace.pipeline.loop_history import checksums_of, newest_results, newest_user_text, text_of
 from turntrace.pipeline.waiting_loops import Loop, WaitingLoops
@@ -176,7 +177,9 @@ def _warn_of_two_claims() -> None:
 
 
 def _open_run(call: Generation, prompt: Prompt) -> Run:
-    run = Run(name=call.pipeline.settings.agent_name or call.pipeline.settings.service_name)
+    run = Run(
+        origin=AS_LABELLED, name=call.pipeline.settings.agent_name or call.pipeline.settings.service_name
+    )
     _infer(run, call, call.start_ns, call.end_ns)
     if run.pipeline.settings.captured:
         run.input = newest_user_text(prompt)
