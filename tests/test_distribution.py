@@ -23,7 +23,7 @@ def test_a_wheel_built_from_the_sdist_has_the_start_up_hooks_and_data_files(tmp_
     with zipfile.ZipFile(build("wheel", source, tmp_path / "wheel")) as wheel:
         modes = {entry.filename: entry.external_attr >> 16 for entry in wheel.infolist()}
 
-    shims = {"turntrace/pi/shims/pi/pi", "turntrace/agents/pi/shims/omp/omp"}
+    shims = {"turntrace/pi/shims/pi/pi", "turntrace/pi/shims/omp/omp"}
     assert {name for name in modes if not name.endswith(".py") and ".dist-info/" not in name} == {
         "turntrace.pth",
         "turntrace.start",

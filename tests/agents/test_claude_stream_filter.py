@@ -3,7 +3,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turntrace.agents.claude_agent_sdk.stream_filter import Sieve
+from turntrace.agents.claude_agent_sdk.stream_filter import StreamFilter
 
 
 def event(kind, caller=None, **fields):
@@ -20,9 +20,9 @@ def encoded(frames):
 
 def sifted(chunks):
     passed = []
-    sieve = Sieve(passed.append)
+    stream_filter = StreamFilter(passed.append)
     for chunk in chunks:
-        sieve(chunk)
+        stream_filter(chunk)
     assert all(passed)
     return [json.loads(line) for line in b"".join(passed).splitlines()]
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,6 +12,7 @@ from turntrace.settings.load import off_switch
 from turntrace.settings.sources import Sources
 from turntrace.settings.switch import LAUNCHED
 from turntrace.util import top_process
+from turntrace.util.programs import become
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
 _CHECK = "import sys; sys.exit(0 if 'turntrace.auto' in sys.modules else 3)"
@@ -39,14 +39,7 @@ def run(command: list[str]) -> int:
         elif python == program and _skips_site(command):
             _say("Python's -S option keeps turntrace from starting, so the program runs untraced")
 
-    if os.name == "nt":
-        # Windows cannot replace a process. Ctrl-C reaches the program too, and is its to answer.
-        signal.signal(signal.SIGINT, lambda *_: None)
-        return subprocess.call([program, *command[1:]])
-    for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and the program would inherit that.
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_DFL)
-    return os.execv(program, command)
+    return become(program, command, os.environ)
 
 
 def _say(message: str) -> None:

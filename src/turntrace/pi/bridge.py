@@ -10,8 +10,9 @@ from pathlib import Path
 
 import turntrace
 from turntrace.adapter import capturing, guard, recording, warn_once
-from turntrace.pi import command, omp_export, other_extensions, parent_offer
+from turntrace.pi import command, omp_export, other_extensions
 from turntrace.pi.content import Json
+from turntrace.pi.parent_offer import ParentOffer
 from turntrace.pi.reducer import Reducer
 from turntrace.pi.replies import nanoseconds
 from turntrace.pi.sessions import count_prompts
@@ -25,7 +26,7 @@ class Bridge:
 
     def __init__(self, host: str, folder: str, reply: Callable[[Json], None]) -> None:
         self._host, self._reply = host, reply
-        self._handover = parent_offer.Handover(folder)
+        self._parent_offer = ParentOffer(folder)
         self._sessions: dict[int, Reducer] = {}
         self._files: dict[Reducer, str | None] = {}
         self._spawners: dict[Reducer, Span] = {}  # The last `task` tool, whose subagents may start after it.
@@ -43,7 +44,7 @@ class Bridge:
         finally:
             for session in reversed(self._sessions.values()):
                 session.feed({"type": "session_shutdown", "reason": "exit"})
-            self._handover.close()
+            self._parent_offer.close()
 
     def _take(self, event: Json) -> None:
         kind, session = event["type"], self._sessions.get(event.get("source", 0))
@@ -59,11 +60,11 @@ class Bridge:
             self._files[session] = event.get("file")
         if session is None:
             return
-        carrier, run = self._handover.carrier, session.run
+        carrier, run = self._parent_offer.carrier, session.run
         session.feed(event, nanoseconds(event["at"]))
         # Oh My Pi would keep the first prompt's variables for good.
-        if self._handover.carrier != carrier and self._host == "pi":
-            carrier = self._handover.carrier
+        if self._parent_offer.carrier != carrier and self._host == "pi":
+            carrier = self._parent_offer.carrier
             self._reply({"env": origin.as_environment(carrier) if carrier else {}})
         if event.get("toolName") == "task" and event["toolCallId"] in session.tools.open:
             self._spawners[session] = session.tools.open[event["toolCallId"]]
@@ -75,7 +76,7 @@ class Bridge:
 
     def _new_session(self, event: Json) -> Reducer:
         session = Reducer(self._host, settles=self._host == "pi")
-        session.tools.handover = self._handover
+        session.tools.parent_offer = self._parent_offer
         others = [*self._sessions.values()]
         named = [
             each for each in others if self._files[each] and self._files[each] == event.get("parentSession")

@@ -23,7 +23,7 @@ Json = Mapping[str, Any]
 
 
 def is_from_user(message: Json) -> bool:
-    """Oh My Pi also speaks to the model in the user's role."""
+    """Whether the user wrote `message`. Oh My Pi sends its own text in the user's role too."""
     return (
         message.get("role") == "user"
         and not message.get("synthetic")
@@ -56,7 +56,7 @@ def parts_of(message: Json) -> list[Part]:
 
 
 def value_of(message: Json) -> str | list[Message]:
-    """A prompt or a tool's result: its text, or a message if it has images too."""
+    """Return a prompt's or a tool result's text, or a message if it has images too."""
     parts = parts_of(message)
     return [Message("user", parts)] if any(isinstance(part, Media) for part in parts) else text_of(message)
 

@@ -1,11 +1,9 @@
-"""Runs `pi` and `omp` with the bridge, and installs it for good."""
+"""Runs `pi` and `omp` with the bridge, and installs the bridge permanently."""
 
 import json
 import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +12,7 @@ from pathlib import Path
 from turntrace.pi import omp_export, other_extensions
 from turntrace.settings.load import off_switch
 from turntrace.settings.sources import Sources
+from turntrace.util.programs import become
 
 BRIDGE = Path(__file__).with_name("bridge.js")
 _SHIMS = Path(__file__).with_name("shims")
@@ -31,7 +30,7 @@ def is_pi(command: Sequence[str]) -> bool:
 
 
 def run(command: Sequence[str]) -> int:
-    """Become the program where the platform can, so that signals and the terminal are its own."""
+    """Start `pi` or `omp` with the bridge loaded, in place of this process."""
     name, *arguments = command
     program = _program(name)
     path = [each for each in os.get_exec_path() if Path(each).parent != _SHIMS]
@@ -49,12 +48,7 @@ def run(command: Sequence[str]) -> int:
         if os.name == "posix" and shutil.which(program, path=os.pathsep.join(path)):
             # A tool that starts the program by name gets the bridge too.
             env["PATH"] = os.pathsep.join([str(_SHIMS / program), *path])
-    if os.name == "posix":
-        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python, and the program would inherit that.
-            signal.signal(ignored, signal.SIG_DFL)
-        os.execve(executable, [name, *arguments], env)
-    signal.signal(signal.SIGINT, lambda *_: None)
-    return subprocess.call([executable, *arguments], env=env)
+    return become(executable, [name, *arguments], env)
 
 
 def setup(program: str, project: bool, remove: bool, skill: Path) -> list[str]:

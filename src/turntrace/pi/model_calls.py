@@ -2,25 +2,22 @@
 
 import json
 from collections import deque
-from typing import TYPE_CHECKING
 
 from turntrace.adapter import capturing, end, start
 from turntrace.model import keys
 from turntrace.model.calls import AttributeValue, Request
 from turntrace.pi import replies
 from turntrace.pi.content import Json
+from turntrace.pi.state import MAX_REMEMBERED, Cause, SessionState
 from turntrace.records import Event, Generation
 
-if TYPE_CHECKING:
-    from turntrace.pi.reducer import Cause, Reducer
-
-_MOST_RESPONSES = 32
+MAX_RESPONSES_PER_CALL = 32
 
 
 class ModelCalls:
-    def __init__(self, session: "Reducer") -> None:
+    def __init__(self, session: SessionState) -> None:
         self._session = session
-        self._seen: deque[tuple[object, ...]] = deque(maxlen=64)
+        self._seen: deque[tuple[object, ...]] = deque(maxlen=MAX_REMEMBERED)
         self._stream: replies.Stream | None = None
         self._forget()
 
@@ -29,7 +26,7 @@ class ModelCalls:
         self._turn: int | None = None
         self._body: str | None = None
         self._parameters: dict[str, AttributeValue] = {}
-        self._responses: deque[tuple[int, int]] = deque(maxlen=_MOST_RESPONSES)
+        self._responses: deque[tuple[int, int]] = deque(maxlen=MAX_RESPONSES_PER_CALL)
 
     def expect(self, turn: int | None) -> None:
         self._expected_ns, self._turn = self._session.now, turn
@@ -44,10 +41,9 @@ class ModelCalls:
     def open(self, message: Json) -> replies.Stream:
         session = self._session
         start_ns = replies.timestamp_ns(message) or self._expected_ns or session.now
-        if self._stream is not None:
-            if self._stream.generation.start_ns == start_ns:
-                return self._stream
-            self._drop(None)
+        if self._stream is not None and self._stream.generation.start_ns == start_ns:
+            return self._stream
+        self._drop(None)
         generation = Generation(start_ns=start_ns, request=Request(stream=True))
         self._describe(generation, message)
         self._stream = replies.Stream(start(generation, session.run))
@@ -59,15 +55,16 @@ class ModelCalls:
             kind, count = update.get("type", "unknown"), event.get("count", 1)
             self._stream.update(kind, bool(update.get("delta")), self._session.now, count)
 
-    def finish(self, message: Json) -> bool:
-        """Whether the message is news."""
-        session = self._session
+    def is_new(self, message: Json) -> bool:
+        """Return False for a message that the host has sent before."""
         key = tuple(map(message.get, ("timestamp", "provider", "model", "responseId", "stopReason")))
         if key in self._seen:
             return False
         self._seen.append(key)
-        if session.run is None:
-            session.begin(replies.timestamp_ns(message) or session.now)
+        return True
+
+    def finish(self, message: Json) -> None:
+        session = self._session
         stream = self._stream or self.open(message)
         generation = stream.generation
         generation.start_ns = replies.timestamp_ns(message) or generation.start_ns
@@ -84,21 +81,17 @@ class ModelCalls:
         if generation.outcome == "cancelled":
             session.mark_aborted(generation)
         self._end(generation)
-        return True
 
-    def abandon(self, cause: "Cause | None") -> None:
+    def abandon(self, cause: Cause | None) -> None:
         session = self._session
         if cause == "shutdown" and self._expected_ns and session.run and not (self._stream or session.tapped):
             self.open({})  # The request is out, and nothing has come back.
-        if self._stream is not None:
-            self._drop(cause)
+        self._drop(cause)
 
-    def _drop(self, cause: "Cause | None") -> None:
-        assert self._stream is not None
-        generation = self._stream.generation
-        generation.outcome = "cancelled" if cause is None and self._session.aborted else "incomplete"
-        generation.terminated_by, generation.end_ns = cause, self._session.now
-        self._end(generation)
+    def _drop(self, cause: Cause | None) -> None:
+        if self._stream is not None:
+            self._session.mark_unfinished(self._stream.generation, cause)
+            self._end(self._stream.generation)
 
     def _describe(self, generation: Generation, message: Json) -> None:
         model = self._session.model

@@ -71,7 +71,7 @@ def _shares_metrics(sources: Sources, ours: Settings) -> bool:
 
 
 def _endpoint(sources: Sources, signal: str) -> Endpoint | None:
-    """Where it sends this signal, by its own rules."""
+    """Return where Oh My Pi sends this signal, by its own rules."""
     get, name = os.environ.get, signal.upper()
     exporters = values.words(get(f"OTEL_{name}_EXPORTER", "")) or ("otlp",)
     protocol = get(f"OTEL_EXPORTER_OTLP_{name}_PROTOCOL", get("OTEL_EXPORTER_OTLP_PROTOCOL", ""))

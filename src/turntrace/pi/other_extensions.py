@@ -10,7 +10,7 @@ _PACKAGES = ("@amaster.ai/pi-telemetry", "pi-langfuse", "@telemetry-dev/omp")
 
 
 def agent_folder(program: str) -> Path:
-    """Where the program keeps the user's settings, extensions and skills."""
+    """Return where the program keeps the user's settings, extensions and skills."""
     root = Path.home() / (".pi" if program == "pi" else os.environ.get("PI_CONFIG_DIR") or ".omp")
     profile = os.environ.get("OMP_PROFILE", os.environ.get("PI_PROFILE", "")).strip()
     if program == "omp" and profile not in ("", "default"):
@@ -19,7 +19,7 @@ def agent_folder(program: str) -> Path:
 
 
 def advice(program: str, project: Path) -> list[str]:
-    """A line for each one that is installed, on how to remove it."""
+    """Return a line for each installed extension, saying how to remove it."""
     user = agent_folder(program)
     found = []
     for folder, flag in ((user, ""), (project / f".{program}", " -l")):

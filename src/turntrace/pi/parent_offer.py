@@ -15,8 +15,8 @@ from turntrace.util.diagnostics import suppress
 _MARKS = "joined"
 
 
-class Handover:
-    """The parent's side. With no folder to write in, children get traces of their own."""
+class ParentOffer:
+    """Writes the parent's span to the folder. If that fails, children get traces of their own."""
 
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
@@ -25,7 +25,7 @@ class Handover:
         self._made = False
 
     def offer(self, owner: object, carrier: dict[str, str] | None) -> None:
-        """A host's subagents share its environment, and the latest offer stands."""
+        """Set or withdraw `owner`'s span. Subagents share one environment, so the latest wins."""
         self._offers.pop(owner, None)
         if carrier is not None:
             self._offers[owner] = carrier
@@ -36,7 +36,7 @@ class Handover:
                 self._write()
 
     def children(self) -> int:
-        """How many prompts of child processes have joined so far."""
+        """Return how many prompts of child processes have joined so far."""
         try:
             return (self.folder / _MARKS).stat().st_size
         except OSError:

@@ -5,62 +5,40 @@ Events may be missing, repeated or late. Each span still ends once, and nothing 
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
-from turntrace.adapter import capturing, discard, end, log_event, start
+from turntrace.adapter import capturing, discard, end, start
 from turntrace.model import keys
-from turntrace.model.calls import AttributeValue
-from turntrace.pi.content import Json, Transcript, is_from_user, text_of, value_of
+from turntrace.pi.content import Json, is_from_user, text_of, value_of
 from turntrace.pi.model_calls import ModelCalls
 from turntrace.pi.parent_offer import announce_child
 from turntrace.pi.replies import error_type_of, timestamp_ns
+from turntrace.pi.state import MAX_REMEMBERED, Cause, SessionState
 from turntrace.pi.summaries import Summaries
 from turntrace.pi.tools import Tools
 from turntrace.privacy import snapshot
-from turntrace.recording import origin
-from turntrace.records import Generation, Identity, Run, Span
+from turntrace.records import Identity, Run
 from turntrace.util.clock import from_wall, now_ns
 
-Cause = Literal["shutdown", "superseded"]
-_MOST_EVENTS = 512
-_FACTS = {"reason": "reason", "action": "action", "attempt": "attempt", "maxAttempts": "max_attempts"} | {
-    "delayMs": "delay_ms",
-    "success": "success",
-    "aborted": "aborted",
-    "skipped": "skipped",
-    "willRetry": "will_retry",
-    "tokensBefore": "tokens_before",
-}
 
-
-class Reducer:
+class Reducer(SessionState):
     def __init__(self, agent: str, *, settles: bool = True, tapped: bool = False) -> None:
-        """`settles`: the host sends `agent_settled`. `tapped`: its model calls are recorded at the wire."""
-        self.agent, self.settles, self.tapped = agent, settles, tapped
-        self.session_id: str | None = None
-        self.prompts: int | None = None  # Those before the next one, if the host can tell.
-        self.model: Json = {}
-        self.transcript = Transcript()
-        self.now = 0
-        # Where the next root belongs: under a span of this process, and with whose labels.
-        self.parent: Span | None = None
-        self.context: Identity | None = None
+        """Set `settles` if the host ends each prompt with an `agent_settled` event."""
+        super().__init__(agent, tapped)
+        self.settles = settles
+        self.prompts: int | None = None  # How many the session has had, if the host can tell.
         self.calls, self.tools, self.summaries = ModelCalls(self), Tools(self), Summaries(self)
-        self._run: Run | None = None
-        self._queued: deque[tuple[int, str]] = deque(maxlen=64)
+        self._queued: deque[tuple[int, str]] = deque(maxlen=MAX_REMEMBERED)  # (hash of text, kind)
         self._reset()
 
     def _reset(self) -> None:
         self.aborted = self._closing = False
         self._answer: Json | None = None  # The prompt's latest assistant message.
         self._answered_ns = 0
-        self._has_input = self._restarted = self._explained = False
+        self._has_input = self._restarted = False
+        self._explained = False  # A retry or a compaction has been announced since the last answer.
         self._finished_ns = 0  # When the loop ended with nothing announced to follow.
         self._retries = 0
-
-    @property
-    def run(self) -> Run | None:
-        return None if self._run is None or self._run.ended else self._run
 
     def feed(self, event: Json, at_ns: int = 0) -> None:
         if (handler := _HANDLERS.get(event.get("type", ""))) is not None:
@@ -68,7 +46,7 @@ class Reducer:
             handler(self, event)
 
     def new_run(self, resumed: bool = False) -> Run:
-        """The record of a new prompt, which the caller starts."""
+        """Return the record of a new prompt, for the caller to start."""
         self.interrupt("superseded")
         self._reset()
         if self.prompts is not None:
@@ -89,19 +67,8 @@ class Reducer:
         self.tools.offer_parent()
         return run
 
-    def record(self, generation: Generation, parent: Span | None = None) -> None:
-        """A call that is already over: in the running trace, or else in one of its own."""
-        parent, trace = parent or self.run or self.parent, None
-        if parent is None:
-            trace, own = origin.new_trace(), Identity(session_id=self.session_id)
-            above = trace.inherited
-            trace.inherited = above.over(own) if above and trace.parent_is_ours else own.over(above)
-            generation.context = self.context
-        generation.end_ns = self.now
-        end(start(generation, parent, trace))
-
-    def settle(self) -> None:
-        """End the prompt as its last answer did."""
+    def end_prompt(self) -> None:
+        """End the running prompt, with the outcome of its last answer."""
         if (run := self.run) is None:
             return
         answer = self._answer or {}
@@ -111,12 +78,6 @@ class Reducer:
             run.fail(error_type_of(answer), answer.get("errorMessage"))
         run.output = text_of(answer) or None
         self._close(run, None)
-
-    def mark_aborted(self, span: Span) -> None:
-        """Pi shuts down by aborting, which is not the user's cancelling."""
-        span.outcome, span.terminated_by = (
-            ("incomplete", "shutdown") if self._closing else ("cancelled", None)
-        )
 
     def interrupt(self, cause: Cause) -> None:
         """End whatever is still going on."""
@@ -128,7 +89,7 @@ class Reducer:
             self.tools.abandon(cause)
         elif self.finished:
             now, self.now = self.now, self._finished_ns
-            self.settle()
+            self.end_prompt()
             self.now = now
         else:
             run.outcome, run.terminated_by = "incomplete", cause
@@ -136,7 +97,7 @@ class Reducer:
 
     @property
     def finished(self) -> bool:
-        """Whether only the host's word that the prompt has settled is missing."""
+        """Whether the prompt has its final answer, and only waits for `agent_settled`."""
         answered = (self._answer or {}).get("stopReason") == "stop"
         return bool(self._finished_ns and answered and not self.summaries.pending)
 
@@ -152,40 +113,8 @@ class Reducer:
         else:
             discard(run)  # An extension took the prompt, and the agent never ran.
 
-    def log(self, name: str, event: Json | None = None, *, said: str = "", **more: AttributeValue) -> None:
-        """`said` is the user's text."""
-        event = event or {}
-        facts = {
-            ours: event[key] for key, ours in _FACTS.items() if isinstance(event.get(key), str | int | float)
-        }
-        error = event.get("errorMessage") or event.get("finalError")
-        content = {"inputs": {"input": said}} if said else {}
-        if error:
-            content["errors"] = {"error.message": error}
-        if event.get("cwd"):
-            content["cwd"] = {"cwd": event["cwd"]}
-        run = self.run
-        full = run is not None and len(run.events or ()) >= _MOST_EVENTS
-        log_event(
-            name,
-            facts | more,
-            span=None if full else run,
-            session_id=self.session_id,
-            severity="warn" if name == "retry" else "error" if error else "info",
-            content=content if content and capturing() else None,
-        )
-        if run is not None and run.events and not full:
-            run.events[-1].time_ns = self.now
-
-    def use_model(self, model: Json | None) -> None:
-        if not model:
-            return
-        before, self.model = self.model, model
-        if before and _model_name(before) != _model_name(model):
-            self.log("model_switch", previous_model=_model_name(before), model=_model_name(model))
-
     def _session_start(self, event: Json) -> None:
-        """Every way into a session. `id`, `prompts` and `model` are added by the source."""
+        """Enter a new, resumed or forked session. The sender adds `id`, `prompts` and `model`."""
         changed = event.get("id") != self.session_id
         if changed:
             self.interrupt("superseded")
@@ -229,15 +158,15 @@ class Reducer:
             return
         self._finished_ns = self.now
         if event.get("isTerminal") or not self.settles:
-            self.settle()
+            self.end_prompt()
 
     def _abort(self, event: Json) -> None:
-        """From the source, as some hosts report an abort as a failed call."""
+        """Note an abort. The sender adds this event, as some hosts report only a failed call."""
         self.aborted = self.run is not None
 
     def _agent_settled(self, event: Json) -> None:
         self.aborted = self.aborted or bool(event.get("aborted"))
-        self.settle()
+        self.end_prompt()
 
     def _turn_start(self, event: Json) -> None:
         self.calls.expect(event.get("turnIndex"))
@@ -250,7 +179,11 @@ class Reducer:
         message = event["message"]
         if is_from_user(message) or (message.get("role") == "user" and self.parent and not self._has_input):
             self._user_message(message)
-        elif message.get("role") == "assistant" and (self.tapped or self.calls.finish(message)):
+        elif message.get("role") == "assistant" and (self.tapped or self.calls.is_new(message)):
+            if not self.tapped:
+                if self.run is None:
+                    self.begin(timestamp_ns(message) or self.now)
+                self.calls.finish(message)
             self._answer, self._answered_ns = message, self.now
             self._restarted = self._explained = False
             self._finished_ns = 0
@@ -300,10 +233,6 @@ class Reducer:
     def _compaction_start(self, event: Json) -> None:
         self._explained = True
         self.summaries.compaction_start(event)
-
-
-def _model_name(model: Json) -> str:
-    return "/".join(filter(None, (model.get("provider"), model.get("id"))))
 
 
 _HANDLERS: dict[str, Callable[[Reducer, Any], object]] = {

@@ -25,7 +25,7 @@ _PARAMETERS = {
     **{name: name for name in ("temperature", "top_p", "top_k", "seed")},
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "max_tokens"),
 }
-_MOST_EVENT_TYPES = 32
+MAX_EVENT_TYPES = 32
 
 
 def timestamp_ns(message: Json) -> int:
@@ -38,7 +38,7 @@ def nanoseconds(milliseconds: float) -> int:
 
 
 def describe_model(generation: Generation, model: Json) -> None:
-    """Say who is called, from one of Pi's model objects."""
+    """Set the model, provider, API and host from one of Pi's model objects."""
     generation.request = generation.request or Request()
     generation.request.model = model.get("id")
     generation.provider = model.get("provider")
@@ -56,7 +56,7 @@ def parameters_in(payload: Json) -> dict[str, AttributeValue]:
 
 
 def reply_with(usage: Json | None) -> Reply:
-    """Pi writes zeros for tokens that were not reported, and for the cost of a model with no prices."""
+    """Return a reply with Pi's counts and cost. Pi writes zeros for those that it does not know."""
     reply = Reply(complete=True)
     if not usage:
         return reply
@@ -94,7 +94,7 @@ class Stream:
     def update(self, kind: str, has_content: bool, at_ns: int, count: int = 1) -> None:
         key = f"turntrace.stream.events.{kind}"
         so_far = self.counts.get(key, 0)
-        if isinstance(so_far, int) and (so_far or len(self.counts) < _MOST_EVENT_TYPES):
+        if isinstance(so_far, int) and (so_far or len(self.counts) < MAX_EVENT_TYPES):
             self.counts[key] = so_far + count
         if not self._first_content_ns and (has_content or kind == "toolcall_start"):
             self._first_content_ns = at_ns

@@ -10,8 +10,9 @@ from contextvars import Context, copy_context
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap, capturing, current, guard, recording
-from turntrace.pi import parent_offer, sessions
+from turntrace.pi import sessions
 from turntrace.pi.content import Json
+from turntrace.pi.parent_offer import ParentOffer
 from turntrace.pi.reducer import Reducer
 from turntrace.recording import parent_file
 from turntrace.records import CONTEXT
@@ -27,8 +28,8 @@ class Connection:
     def __init__(self) -> None:
         self.session = Reducer("pi")
         folder = os.path.join(tempfile.gettempdir(), f"turntrace-{uuid.uuid4()}")
-        self.session.tools.handover = self.handover = parent_offer.Handover(folder)
-        weakref.finalize(self, self.handover.close)
+        self.session.tools.parent_offer = self.parent_offer = ParentOffer(folder)
+        weakref.finalize(self, self.parent_offer.close)
         # Events arrive in the context that started the client, but belong to whoever sent the prompt.
         self.caller: Context = copy_context()
         self.file: str | None = None
@@ -82,7 +83,7 @@ def _start(start: Any, transport: Any, args: Any, kwargs: Any) -> Any:
         if kwargs.get("env") is not None and recording("pi-rpc"):
             connection = _connections[transport] = Connection()
             # The first tells an installed bridge that this client records the session.
-            ours = {"TURNTRACE_PI_CLIENT": "1", parent_file.VARIABLE: str(connection.handover.folder)}
+            ours = {"TURNTRACE_PI_CLIENT": "1", parent_file.VARIABLE: str(connection.parent_offer.folder)}
             kwargs = {**kwargs, "env": kwargs["env"] | ours}
     return start(*args, **kwargs)
 
@@ -124,7 +125,7 @@ def _on_failure(on_failure: Any, client: Any, args: Any, kwargs: Any) -> Any:
     with guard(_DOING):
         if client._transport is not None and (connection := _connections.pop(client._transport, None)):
             connection.take({"type": "session_shutdown", "reason": "quit" if client._closed else "exit"})
-            connection.handover.close()
+            connection.parent_offer.close()
     return on_failure(*args, **kwargs)
 
 

@@ -10,7 +10,7 @@ from turntrace.util.diagnostics import suppress
 
 
 def count_prompts(entries: Iterable[Json]) -> int:
-    """Steering and follow-ups are stored like prompts, but were written before what precedes them."""
+    """Count the user's prompts. A message written while the agent was busy is steering, not a prompt."""
     prompts, busy_until = 0, 0.0
     for entry in entries:
         message = entry.get("message") or {}
@@ -22,7 +22,7 @@ def count_prompts(entries: Iterable[Json]) -> int:
 
 
 def read_entries(path: str | None) -> list[Json]:
-    """Nothing if the session is not on this machine's disk. Like Pi, it passes over a broken line."""
+    """Read a session file, if it is on this machine. Broken lines are skipped, as Pi skips them."""
     entries = []
     with suppress(OSError), Path(path or "").open("rb") as lines:
         for line in lines:
@@ -32,7 +32,7 @@ def read_entries(path: str | None) -> list[Json]:
 
 
 def messages_in(entries: list[Json]) -> list[Json]:
-    """The conversation that ends at the last entry, as compaction has left it."""
+    """Return the conversation that ends at the last entry, as compaction has left it."""
     by_id = {entry.get("id"): entry for entry in entries}
     branch: list[Json] = []
     compaction: Json | None = None
@@ -53,7 +53,7 @@ def messages_in(entries: list[Json]) -> list[Json]:
 
 
 def _milliseconds(stored: str | float) -> float:
-    """Pi stores ISO text, and Tau seconds."""
+    """Convert a stored time: ISO text from Pi, or seconds from Tau."""
     if isinstance(stored, str):
         return round(datetime.fromisoformat(stored).timestamp() * 1000)
     return int(stored * 1000)

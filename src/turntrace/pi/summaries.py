@@ -1,25 +1,22 @@
 """Model calls outside the agent loop: compactions, branch summaries, and usage stored in the session."""
 
 from collections import deque
-from typing import TYPE_CHECKING
 
 from turntrace.adapter import capturing
 from turntrace.model.messages import Message, Summary
 from turntrace.pi.content import Json
 from turntrace.pi.replies import describe_model, error_type_of, reply_with
+from turntrace.pi.state import MAX_REMEMBERED, Cause, SessionState
 from turntrace.records import Generation, Purpose
-
-if TYPE_CHECKING:
-    from turntrace.pi.reducer import Cause, Reducer
 
 # Oh My Pi's ways to compact without a model.
 _LOCAL_METHODS = ("snapcompact", "shake")
 
 
 class Summaries:
-    def __init__(self, session: "Reducer") -> None:
+    def __init__(self, session: SessionState) -> None:
         self._session = session
-        self._seen: deque[str] = deque(maxlen=64)
+        self._seen: deque[str] = deque(maxlen=MAX_REMEMBERED)
         self.pending: Purpose | None = None
         self._since_ns = 0
 
@@ -29,7 +26,7 @@ class Summaries:
             self._session.log("compaction_start", event)
 
     def compacting(self) -> None:
-        """Oh My Pi also prepares summaries in the background, which it may never use."""
+        """Note only the time, as Oh My Pi prepares summaries in the background and may never use them."""
         if self.pending is None:
             self._since_ns = self._session.now
 
@@ -54,17 +51,17 @@ class Summaries:
             self._record("branch_summary", event, entry or {}, made_call=entry is not None)
 
     def side_call(self, entry: Json) -> None:
-        """Cache warming, and whatever else the host or an extension has billed to the session."""
+        """Record usage that the host or an extension has billed to the session, such as cache warming."""
         if entry.get("type") in ("usage", "model_usage") and self._is_new(entry):
             generation = Generation(reply=reply_with(entry.get("usage")), start_ns=self._session.now)
             describe_model(generation, {**entry, "id": entry.get("model")})
             generation.note("turntrace.pi.usage_kind", entry.get("kind") or entry.get("purpose") or "")
             self._session.record(generation)
 
-    def abandon(self, cause: "Cause") -> None:
+    def abandon(self, cause: Cause) -> None:
         if self.pending is not None and not self._session.tapped:
             generation = self._generation(self.pending, by_extension=False)
-            generation.outcome, generation.terminated_by = "incomplete", cause
+            self._session.mark_unfinished(generation, cause)
             self._session.record(generation)
         self.pending, self._since_ns = None, 0
 

@@ -12,12 +12,9 @@ from turntrace.adapter import (
     Patch,
     Wrap,
     capturing,
-    current,
     enclosing,
     end,
     guard,
-    recording,
-    start,
 )
 from turntrace.model.calls import Request
 from turntrace.pi import command
@@ -25,7 +22,7 @@ from turntrace.pi.content import Transcript
 from turntrace.pi.reducer import Reducer
 from turntrace.pi.replies import Stream
 from turntrace.pi.sessions import count_prompts
-from turntrace.records import CONTEXT, Generation, Identity, Purpose, Run, Scope
+from turntrace.records import Generation, Identity, Purpose, Run, Scope
 from turntrace.transports.retries import Attempts
 from turntrace.util.clock import now_ns
 
@@ -36,7 +33,7 @@ _reducers: WeakKeyDictionary[Any, Reducer] = WeakKeyDictionary()
 
 
 def _reducer(session: Any) -> Reducer:
-    """Tau has many ways to change its session and its model, so both are compared at each use."""
+    """Return the session's reducer, after telling it of any change of session id or model."""
     reducer = _reducers.get(session)
     model = {"id": session.model, "provider": session.provider_name}
     if reducer is None or reducer.session_id != session.session_id:
@@ -55,14 +52,14 @@ def _reducer(session: Any) -> Reducer:
     return reducer
 
 
-def _new_run(reducer: Reducer, resumed: bool) -> Run:
+def _new_run(reducer: Reducer, resumed: bool) -> Run[Reducer]:
     reducer.now = now_ns()
     run = reducer.new_run(resumed)
     run.state = reducer
     return run
 
 
-def _prompt(call: Call) -> Run | None:
+def _prompt(call: Call) -> Run[Reducer] | None:
     if call.instance.is_running:
         return None  # It only queues the text for the prompt that is running.
     run = _new_run(_reducer(call.instance), resumed=call.function.__name__ == "continue_")
@@ -71,7 +68,7 @@ def _prompt(call: Call) -> Run | None:
     return run
 
 
-def _harness_run(call: Call) -> Run | None:
+def _harness_run(call: Call) -> Run[Reducer] | None:
     harness, above = call.instance, enclosing(Run)
     reducer = _reducers.get(harness)
     if reducer is not None and above is not None and reducer.run is above:
@@ -83,22 +80,22 @@ def _harness_run(call: Call) -> Run | None:
     return _new_run(reducer, resumed=not call.arg("prompts"))
 
 
-def _event(run: Run, event: Any) -> None:
+def _event(run: Run[Reducer], event: Any) -> None:
     kind = event.type
     if kind in _UNREAD or (kind == "message_end" and event.message.role == "toolResult"):
         return
     run.state.feed(event.model_dump(by_alias=True, exclude={"messages"}))
 
 
-def _settle(run: Run, result: object) -> None:
+def _end_prompt(run: Run[Reducer], result: object) -> None:
     run.state.now = now_ns()
-    run.state.settle()
+    run.state.end_prompt()
 
 
-def _stopped(run: Run, error: BaseException) -> None:
-    """An app may stop reading at `agent_end`."""
+def _stopped(run: Run[Reducer], error: BaseException) -> None:
+    """End the prompt as usual if the app only stopped reading at `agent_end`."""
     if isinstance(error, GeneratorExit) and run.state.finished:
-        _settle(run, None)
+        _end_prompt(run, None)
 
 
 def _model_call(call: Call) -> Generation:
@@ -137,7 +134,7 @@ def _stream_response(stream_response: Any, provider: Any, args: Any, kwargs: Any
 
 
 async def _with_retries_grouped(events: AsyncIterator[Any]) -> AsyncIterator[Any]:
-    """A provider retries a refused request before it gives its first event."""
+    """Record as one call the retries that a provider makes before its first event."""
     with Attempts():
         first = await anext(events, None)
     if first is not None:
@@ -147,45 +144,34 @@ async def _with_retries_grouped(events: AsyncIterator[Any]) -> AsyncIterator[Any
 
 
 async def _run_tool(run_tool: Any, instance: None, args: Any, kwargs: Any) -> Any:
-    """The tool's span comes from events. Inside this call it is the current one."""
+    """Make the tool's span, which an event has opened, the current one."""
     tool = None
     with guard(_DOING):
-        if (run := enclosing(Run)) is not None and isinstance(run.state, Reducer):
-            tool = run.state.tools.open.get(Call(run_tool, instance, args, kwargs).arg("call").id)
+        if (run := enclosing(Run)) is not None and (reducer := run.state_as(Reducer)):
+            tool = reducer.tools.open.get(Call(run_tool, instance, args, kwargs).arg("call").id)
     if tool is None:
         return await run_tool(*args, **kwargs)
     with Activation(tool):
         return await run_tool(*args, **kwargs)
 
 
-def _side_call(method: str, purpose: Purpose) -> Wrap:
-    async def around(function: Any, session: Any, args: Any, kwargs: Any) -> Any:
-        scope = None
-        with guard(_DOING):
-            if recording("tau"):
-                reducer = _reducer(session)
-                context, ids = CONTEXT.get(), Identity(session_id=reducer.session_id)
-                if enclosing(Run) is None:  # A trace of its own, still in the session.
-                    context = context.over(ids) if context else ids
-                # Tau announces only the compaction that follows an overflow.
-                silent = purpose == "compaction" and not reducer.summaries.pending
-                if silent:
-                    reducer.feed(
-                        {"type": "compaction_start", "reason": "threshold" if reducer.run else "manual"}
-                    )
-                scope = start(Scope(purpose=purpose, context=context), current())
-        if scope is None:
-            return await function(*args, **kwargs)
-        try:
-            with Activation(scope):
-                return await function(*args, **kwargs)
-        finally:
-            end(scope)
-            if silent:
-                with guard(_DOING):
-                    reducer.feed({"type": "compaction_end", "aborted": sys.exception() is not None})
+def _side_call(method: str, purpose: Purpose) -> Patch:
+    """Return a patch that gives `purpose` to the model calls of a session's method."""
 
-    return Wrap(f"tau_coding.session:CodingSession.{method}", around)
+    def begin(call: Call) -> Scope[Reducer | None]:
+        reducer = _reducer(call.instance)
+        # Outside a run the call gets a trace of its own, which is still in the session.
+        context = None if enclosing(Run) else Identity(session_id=reducer.session_id)
+        # Tau announces only the compaction that follows an overflow. We announce the others.
+        if announce := purpose == "compaction" and not reducer.summaries.pending:
+            reducer.feed({"type": "compaction_start", "reason": "threshold" if reducer.run else "manual"})
+        return Scope(purpose=purpose, context=context, state=reducer if announce else None)
+
+    def finish(scope: Scope[Reducer | None], result: object) -> None:
+        if scope.state is not None:
+            scope.state.feed({"type": "compaction_end", "aborted": isinstance(result, BaseException)})
+
+    return Patch(f"tau_coding.session:CodingSession.{method}", begin, finish, raised=finish)
 
 
 def _tell(target: str, tell: Any) -> Patch:
@@ -239,9 +225,9 @@ ADAPTER = Adapter(
     requires=["tau-ai>=0.3.13"],
     patches=[
         # Private, but every way to start the loop passes through it.
-        Patch("tau_agent.harness:AgentHarness._run", _harness_run, _settle, _event, _stopped),
-        Patch("tau_coding.session:CodingSession.prompt", _prompt, _settle, _event, _stopped),
-        Patch("tau_coding.session:CodingSession.continue_", _prompt, _settle, _event, _stopped),
+        Patch("tau_agent.harness:AgentHarness._run", _harness_run, _end_prompt, _event, _stopped),
+        Patch("tau_coding.session:CodingSession.prompt", _prompt, _end_prompt, _event, _stopped),
+        Patch("tau_coding.session:CodingSession.continue_", _prompt, _end_prompt, _event, _stopped),
         Patch("tau_coding.session:CodingSession.branch_to_entry", _branch),
         Patch("tau_coding.session:CodingSession.aclose", _close),
         _side_call("_generate_compaction_summary", "compaction"),

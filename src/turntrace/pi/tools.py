@@ -1,45 +1,48 @@
 """A session's tool calls, which may run at once and end in any order."""
 
 from collections import deque
-from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.adapter import capturing, carrier_of, end, start
 from turntrace.pi.content import Json, text_of, value_of
-from turntrace.pi.parent_offer import Handover
+from turntrace.pi.parent_offer import ParentOffer
 from turntrace.pi.replies import nanoseconds, reply_with
+from turntrace.pi.state import Cause, SessionState
 from turntrace.records import Generation, Span, Tool
 
-if TYPE_CHECKING:
-    from turntrace.pi.reducer import Cause, Reducer
-
-_MOST_OPEN = 512
+MAX_OPEN_TOOLS = 512
+# Built-in tools that start no process.
 _CHILDLESS = frozenset(("read", "write", "edit", "ls", "grep", "find", "glob"))
 
 
+class _Before(Struct):
+    joined: int  # How many child prompts had joined the trace when the tool began.
+
+
 class Tools:
-    def __init__(self, session: "Reducer") -> None:
+    def __init__(self, session: SessionState) -> None:
         self._session = session
-        self._ended: deque[str] = deque(maxlen=_MOST_OPEN)
-        self.open: dict[str, Tool] = {}
-        self.handover: Handover | None = None
+        self._ended: deque[str] = deque(maxlen=MAX_OPEN_TOOLS)
+        self.open: dict[str, Tool[_Before]] = {}
+        self.parent_offer: ParentOffer | None = None
         self.subagents = 0  # Prompts that have joined from inside the host's own process.
 
     def start(self, event: Json) -> None:
         session, call_id = self._session, event["toolCallId"]
         if session.run is None or call_id in self.open:
             return
-        if len(self.open) >= _MOST_OPEN:
+        if len(self.open) >= MAX_OPEN_TOOLS:
             self._give_up(next(iter(self.open)), None)
         tool = Tool(
             name=event.get("toolName") or "tool",
             call_id=call_id,
             input=event.get("args"),
             start_ns=session.now,
+            state=_Before(self._joined()),
         )
         self.open[call_id] = start(tool, self.open.get(event.get("parentToolCallId") or "", session.run))
-        tool.state = self._joined()
         self.offer_parent()
 
     def end(self, event: Json) -> None:
@@ -65,42 +68,41 @@ class Tools:
         end(tool)
         self.offer_parent()
 
-    def abandon(self, cause: "Cause | None") -> None:
+    def abandon(self, cause: Cause | None) -> None:
         for call_id in reversed([*self.open]):
             self._give_up(call_id, cause)
         self._ended.clear()
-        if self.handover is not None:
-            self.handover.offer(self, None)
+        if self.parent_offer is not None:
+            self.parent_offer.offer(self, None)
 
     def likely_parent(self) -> Span | None:
-        """Parallel tools share one environment, so among several the run stands for them all."""
+        """Return the tool that can have started a child, or the run if several or none can have."""
         inner = {tool.parent for tool in self.open.values()}
         able = [tool for tool in self.open.values() if tool.name not in _CHILDLESS and tool not in inner]
         return able[0] if len(able) == 1 else self._session.run
 
-    def _report_usage(self, tool: Tool, usage: Json) -> None:
+    def _report_usage(self, tool: Tool[_Before], usage: Json) -> None:
         reply = reply_with(usage)
-        if self._joined() != tool.state:
+        if _Before(self._joined()) != tool.state:
             # A traced child has recorded these calls one by one.
             tool.note("turntrace.usage.reported_tokens", usage.get("totalTokens") or 0)
         elif reply.usage is not None or reply.cost is not None:
             self._session.record(Generation(reply=reply, start_ns=tool.start_ns, provider="unknown"), tool)
 
     def _joined(self) -> int:
-        return self.subagents + (self.handover.children() if self.handover else 0)
+        return self.subagents + (self.parent_offer.children() if self.parent_offer else 0)
 
-    def _give_up(self, call_id: str, cause: "Cause | None") -> None:
+    def _give_up(self, call_id: str, cause: Cause | None) -> None:
         tool = self.open.pop(call_id)
         if not tool.ended:
-            tool.outcome = "cancelled" if cause is None and self._session.aborted else "incomplete"
-            tool.terminated_by, tool.end_ns = cause, self._session.now
+            self._session.mark_unfinished(tool, cause)
             end(tool)
 
     def offer_parent(self) -> None:
         """Tell child processes which span to join."""
-        if self.handover is None:
+        if self.parent_offer is None:
             return
         parent = self.likely_parent()
         # Even under the run, what a child does is a tool's work, and as private as tool I/O.
         carrier = None if parent is None else carrier_of(replace(parent, under_tool=True))
-        self.handover.offer(self, carrier)
+        self.parent_offer.offer(self, carrier)

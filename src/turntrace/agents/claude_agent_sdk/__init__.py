@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from turntrace.adapter import Adapter, Call, Patch, Wrap, guard, recording
 from turntrace.agents.claude_agent_sdk.agent import Frame, Launch
 from turntrace.agents.claude_agent_sdk.session import Session
-from turntrace.agents.claude_agent_sdk.stream_filter import Sieve
+from turntrace.agents.claude_agent_sdk.stream_filter import StreamFilter
 from turntrace.records import Scope
 
 _NAME = "claude-agent-sdk"
@@ -70,7 +70,7 @@ def read_messages(read: Any, transport: Any, args: Any, kwargs: Any) -> Any:
         # asyncio's reader of the CLI's output. Trio has none, and its events are hidden one by one.
         pipe: Any = getattr(getattr(transport._process, "stdout", None), "_stream", None)
         if session.launch.hides_events and hasattr(pipe, "feed_data"):
-            pipe.feed_data = Sieve(pipe.feed_data)
+            pipe.feed_data = StreamFilter(pipe.feed_data)
     return _watched(frames, session)
 
 

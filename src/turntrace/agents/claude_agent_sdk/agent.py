@@ -1,6 +1,7 @@
 """One agent's model calls and tools, whether told by live frames or by its transcript."""
 
 import json
+from collections import Counter, defaultdict
 from functools import reduce
 from typing import Any
 
@@ -10,13 +11,20 @@ from msgspec import Raw, Struct
 from turntrace.adapter import end, start
 from turntrace.agents.mcp.meta import calls_in_flight
 from turntrace.model import keys
-from turntrace.model.calls import Reply, Request, RequestedTool, Usage
+from turntrace.model.calls import Reply, Request, RequestedTool, Usage, possible_usage
 from turntrace.model.messages import Message, Prompt
 from turntrace.records import Generation, Purpose, Run, Tool
 from turntrace.wire.anthropic.blocks import read_entry, read_system
 from turntrace.wire.anthropic.usage import Counts, note_usage
 
 Frame = dict[str, Any]
+Tokens = Counter[str]  # By the name of `Usage`'s field, or of a server tool.
+
+TOKEN_FIELDS = ("input", "cache_read", "cache_write", "output", "cache_write_1h", "reasoning")
+# What a prompt keeps in memory, however long it runs.
+MAX_KEPT_CALLS = 256
+MAX_KEPT_TOOLS = 1024
+MAX_HISTORY_BLOCKS = 2048
 
 
 class Launch(Struct, kw_only=True):
@@ -36,17 +44,18 @@ class ModelCall(Struct, eq=False):
     span: Generation
     reply: Reply
     model: str
+    id: str = ""
     counts: list[Frame] = []  # As each frame told them. Later ones replace earlier ones.
     final_usage: Usage | None = None
     blocks: list[Frame] = []
 
     @property
     def usage(self) -> Usage | None:
-        """Its output is a placeholder until the reply is complete."""
+        """The counts so far. The output count is a placeholder until the reply is complete."""
         return self.final_usage or self._note_counts(Reply(model=self.model))
 
     def count(self, usage: Frame | None, stop_reason: str | None) -> None:
-        """The true output count comes with the reason for stopping."""
+        """Take one frame's counts. Those that come with the stop reason are final."""
         if self.reply.complete or not usage:
             return
         if usage not in self.counts[-1:]:
@@ -58,6 +67,8 @@ class ModelCall(Struct, eq=False):
     def _note_counts(self, reply: Reply) -> Usage | None:
         if self.counts:
             note_usage(reply, reduce(Counts.updated, (msgspec.convert(each, Counts) for each in self.counts)))
+        if not (reply.complete and reply.usage == Usage()):  # Such a reply was not billed.
+            reply.usage = possible_usage(reply.usage)
         return reply.usage
 
     def end(self, missing: str = "stopped_early") -> None:
@@ -66,7 +77,7 @@ class ModelCall(Struct, eq=False):
         if self.blocks:
             parts = [part for each in read_entry(_entry("assistant", self.blocks)) for part in each.parts]
             self.reply.choices = [Message("assistant", parts, next(iter(self.reply.finish_reasons), None))]
-        if self.reply.usage is None and self.span.outcome != "error":
+        if self.reply.usage is None and not self.reply.complete and self.span.outcome != "error":
             self.span.note(keys.USAGE_MISSING, missing)
         end(self.span)
 
@@ -76,6 +87,7 @@ class Agent:
         self.run, self.launch, self.task_id = run, launch, task_id
         self.model = None if task_id else launch.model
         self.calls: list[ModelCall] = []
+        self.forgotten: defaultdict[str, Tokens] = defaultdict(Counter)  # Of calls no longer kept, by model.
         self.tools: dict[str, Tool] = {}
         self.stopped_calls: set[str | None] = set()  # The tools that were running at an interrupt.
         self.latest_ns = run.start_ns
@@ -84,8 +96,9 @@ class Agent:
         self.report: Frame | None = None  # A subagent's result, as its caller got it.
         self._by_id: dict[str, ModelCall] = {}
         self._captures = bool(run.pipeline.settings.captured)
-        self._history: list[tuple[int, str, Any]] = [(0, "user", prompt)] if prompt and self._captures else []
-        self._encoded: dict[int, Raw] = {}
+        self._history: list[tuple[int, Raw]] = []  # Each message, and when it came.
+        if prompt and self._captures:
+            self._remember(0, "user", prompt)
 
     def open_call(self, at: int, purpose: Purpose | None = None, model: str | None = None) -> ModelCall:
         reply, model = Reply(), model or self.model
@@ -98,6 +111,11 @@ class Agent:
             start_ns=at,
         )
         self.calls.append(ModelCall(start(span, self.run), reply, model or ""))
+        full = len(self.calls) > MAX_KEPT_CALLS and self.task_id is None  # A subagent's calls are still open.
+        if full and (old := next((each for each in self.calls if each.span.ended), None)):
+            self.calls.remove(old)
+            self._by_id.pop(old.id, None)
+            self.forgotten[old.model] += tokens_of(old.usage)
         return self.calls[-1]
 
     def requesting(self, at: int) -> None:
@@ -105,7 +123,7 @@ class Agent:
             self._break_off()
         self.streaming = self.streaming or self.open_call(at)
 
-    def event(self, event: Frame, at: int) -> None:
+    def read_event(self, event: Frame, at: int) -> None:
         kind, call = event.get("type"), self.streaming
         if kind == "message_start":
             self._by_id.pop(event["message"]["id"], None)  # Some gateways give every reply the same id.
@@ -121,8 +139,8 @@ class Agent:
         elif not call.reply.first_content_ns and _has_content(event):
             call.reply.first_content_ns = at
 
-    def said(self, frame: Frame, at: int) -> None:
-        """An `assistant` frame, which has one block of a reply."""
+    def read_reply(self, frame: Frame, at: int) -> None:
+        """Read an `assistant` frame, which has one block of a reply."""
         message = frame["message"]
         if message.get("model") == "<synthetic>":  # The CLI's own words.
             if frame.get("error") and self.streaming is not None:
@@ -139,15 +157,15 @@ class Agent:
                 self.tool(block["id"], block["name"], block.get("input"), at)
             if self._captures and block not in call.blocks:
                 call.blocks.append(block)
-                self._history.append((at, "assistant", [block]))
+                self._remember(at, "assistant", [block])
         if self.task_id is not None:
             call.span.end_ns = call.span.end_ns or at
         elif call is self.streaming and call.reply.complete and not call.reply.first_chunk_ns:
             self.streaming = None  # The CLI fell back to a request without a stream.
             call.end()
 
-    def heard(self, frame: Frame, at: int) -> None:
-        """A `user` frame, of which only tool results count."""
+    def read_results(self, frame: Frame, at: int) -> None:
+        """Read the tool results in a `user` frame."""
         content = frame["message"].get("content")
         notes = {each.get("id"): each for each in frame.get("tool_result_meta") or ()}
         for block in content if isinstance(content, list) else ():
@@ -167,13 +185,16 @@ class Agent:
                 result = block.get("content")
                 is_text = isinstance(result, list) and all(each.get("type") == "text" for each in result)
                 tool.output = text_of(result) if is_text else result
-                self._history.append((at, "user", [block]))
+                self._remember(at, "user", [block])
             self._end_tool(tool, at)
 
     def tool(self, call_id: str, name: str, arguments: Any, at: int) -> Tool:
         if call_id not in self.tools:
             tool = Tool(name=name, call_id=call_id, input=arguments, start_ns=at)
             self.tools[call_id] = calls_in_flight[call_id] = start(tool, self.run)
+            # A subagent's transcript repeats its tools, so it must still know them all.
+            if len(self.tools) > MAX_KEPT_TOOLS and self.task_id is None:
+                self.tools.pop(next((key for key, each in self.tools.items() if each.ended), ""), None)
         return self.tools[call_id]
 
     def finish(self) -> None:
@@ -201,7 +222,8 @@ class Agent:
                 self.requesting(at)
             # Nothing tells when a subagent asks, but it does so once it has its results.
             call = self.streaming or self.open_call(min(at, self.latest_ns), model=message["model"])
-            call.reply.id, call.reply.model, call.model = message["id"], message["model"], message["model"]
+            call.id = call.reply.id = message["id"]
+            call.model = call.reply.model = message["model"]
             self._by_id[message["id"]] = call
         call.count(message.get("usage"), message.get("stop_reason"))
         return call
@@ -213,19 +235,27 @@ class Agent:
                 call.span.outcome = "incomplete"
             call.end()
 
+    def _remember(self, at: int, role: str, content: Any) -> None:
+        self._history.append((at, _entry(role, content)))
+        if len(self._history) > MAX_HISTORY_BLOCKS:
+            del self._history[1]  # The first is the prompt.
+
     def _prompt(self, at: int) -> Prompt | None:
-        """This run's own messages. The CLI does not show the rest of the request."""
+        """Return this run's messages up to `at`. The CLI does not show the rest of the request."""
         if not self._captures:
             return None
-        for index in range(len(self._encoded), len(self._history)):
-            self._encoded[index] = _entry(*self._history[index][1:])
         instructions = None if self.task_id else self.launch.instructions
         return Prompt(
-            history=[self._encoded[index] for index, entry in enumerate(self._history) if entry[0] <= at],
+            history=[message for came_ns, message in self._history if came_ns <= at],
             read_entry=read_entry,
             system=Raw(json.dumps(instructions).encode()) if instructions else None,
             read_system=read_system,
         )
+
+
+def tokens_of(usage: Usage | None) -> Tokens:
+    usage = usage or Usage()
+    return Counter({name: getattr(usage, name) for name in TOKEN_FIELDS} | (usage.server_tools or {}))
 
 
 def text_of(content: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 from turntrace.adapter import discard, log_event, start
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, Launch, ModelCall, text_of
-from turntrace.agents.claude_agent_sdk.finalize import settle
+from turntrace.agents.claude_agent_sdk.finalize import end_early, end_runs
 from turntrace.agents.claude_agent_sdk.totals import Meter
 from turntrace.model import keys
 from turntrace.model.messages import Message, Summary
@@ -11,6 +11,7 @@ from turntrace.util.clock import now_ns
 
 _AGENT_NAME = "claude"
 _ENDINGS = ("completed", "failed", "stopped", "killed")
+MAX_KEPT_SUBAGENTS = 64  # Of those that have finished while their prompt goes on.
 
 
 class Session:
@@ -21,7 +22,7 @@ class Session:
         self._main: Agent | None = None  # The prompt that the main thread works on.
         self._previous = Run()
         self._queued: list[Agent] = []
-        self._unsettled: list[Agent] = []
+        self._open: list[Agent] = []  # Those that have begun, and whose runs we have not ended.
         self._subagents: dict[str, Agent] = {}  # By the id of the call that started each.
         self.awaits_permission: dict[str, Span] = {}  # By the request's id.
         self._compaction: ModelCall | None = None
@@ -59,15 +60,15 @@ class Session:
             if agent is None:
                 return
             if kind == "assistant":
-                agent.said(frame, at)
+                agent.read_reply(frame, at)
             elif kind == "user":
                 self._note_user_frame(frame)
-                agent.heard(frame, at)
+                agent.read_results(frame, at)
             elif not caller:
-                agent.event(frame["event"], at)
+                agent.read_event(frame["event"], at)
 
     def served_by(self, frame: Frame) -> Span | None:
-        """The span for which the CLI asks something of the app."""
+        """Return the span under which the app's answer to this request of the CLI belongs."""
         if self._main is None:
             return None
         request = frame["request"]
@@ -93,9 +94,9 @@ class Session:
             agent.run.end_ns, agent.run.outcome = at, "cancelled"
             if failure is not None:
                 agent.run.fail(type(failure).__name__, str(failure))
-        self._unsettled += self._queued
+        self._open += self._queued
         self._queued, self._in_turn = [], False
-        self._settle()
+        self._end_runs()
 
     def _system(self, frame: Frame, at: int) -> None:
         subtype, status = frame.get("subtype"), frame.get("status")
@@ -121,7 +122,7 @@ class Session:
         elif subtype in ("task_notification", "task_updated"):
             self._end_subagent(frame, status or frame.get("patch", {}).get("status"), at)
         elif frame.get("state") == "idle" and not self._in_turn and not self._running():
-            self._settle()
+            self._end_runs()
 
     def _begin_turn(self, frame: Frame) -> None:
         self._id = frame.get("session_id") or self._id
@@ -130,13 +131,13 @@ class Session:
         self._in_turn = True
         if self._queued:
             self._main = self._queued.pop(0)
-            self._unsettled.append(self._main)
+            self._open.append(self._main)
         elif self._muted:
             self._main = None
         elif self._main is None:  # The CLI goes on by itself, as when a command in the background ends.
             run = Run(name=_AGENT_NAME, resumed=True, ids=self._previous.ids, context=self._previous.context)
             self._main = Agent(start(run, None), self.launch, None)
-            self._unsettled.append(self._main)
+            self._open.append(self._main)
         if self._main is not None:
             run = self._previous = self._main.run
             run.ids = run.ids or Identity(session_id=self._id)
@@ -151,7 +152,7 @@ class Session:
         if (frame.get("origin") or {}).get("kind") == "task-notification":
             self._awaits_report = bool(self._running())
         if not self._awaits_report and not self._running():
-            self._settle()
+            self._end_runs()
 
     def _conclude(self, run: Run, result: Frame, at: int) -> None:
         run.end_ns = at
@@ -169,7 +170,7 @@ class Session:
             run.output = result.get("result")
 
     def _fold_in_steering(self, main: Agent, still_queued: int | None) -> None:
-        """The CLI hands the model a waiting prompt along with tool results, and then gives it no turn."""
+        """Turn into `steering` events the waiting prompts that the CLI sent along with tool results."""
         asked_ns = main.calls[-1].span.start_ns if main.calls else 0
         taken_by = main.results_ns if still_queued is None else asked_ns
         while len(self._queued) > (still_queued or 0) and self._queued[0].run.start_ns < taken_by:
@@ -179,7 +180,7 @@ class Session:
             discard(steering)
 
     def _compacting(self, main: Agent, frame: Frame, at: int) -> None:
-        """Its model call has no frames, so its usage comes from the totals."""
+        """Open or close a compaction's call. It has no frames, so its usage comes from the totals."""
         call = self._compaction
         if frame.get("status") == "compacting":
             if call is None or call.span.end_ns:
@@ -214,7 +215,11 @@ class Session:
         run.start_ns = tool.start_ns if tool else 0
         subagent = Agent(start(run, tool or main.run), self.launch, prompt, frame["task_id"])
         self._subagents[caller] = subagent
-        self._unsettled.append(subagent)
+        self._open.append(subagent)
+        finished = [key for key, each in self._subagents.items() if each.run.end_ns]
+        for key in finished[:-MAX_KEPT_SUBAGENTS]:
+            self._open.remove(oldest := self._subagents.pop(key))
+            end_early(oldest, main, self._id)
 
     def _end_subagent(self, frame: Frame, status: str | None, at: int) -> None:
         for agent in self._subagents.values():
@@ -229,15 +234,15 @@ class Session:
                     run.output = frame.get("summary")
 
     def _tool(self, call_id: str | None) -> Span | None:
-        return next((each.tools[call_id] for each in self._unsettled if call_id in each.tools), None)
+        return next((each.tools[call_id] for each in self._open if call_id in each.tools), None)
 
     def _running(self) -> list[Agent]:
         return [agent for agent in self._subagents.values() if not agent.run.end_ns]
 
-    def _settle(self) -> None:
-        agents, reported = self._unsettled, self._meter.read()
-        self._unsettled, self._subagents, self._awaits_report = [], {}, False
+    def _end_runs(self) -> None:
+        agents, reported = self._open, self._meter.read()
+        self._open, self._subagents, self._awaits_report = [], {}, False
         self._main = self._compaction = None
         self.awaits_permission.clear()
         if agents:
-            settle(agents, self._id, reported)
+            end_runs(agents, self._id, reported)

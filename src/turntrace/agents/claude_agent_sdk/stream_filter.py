@@ -10,8 +10,8 @@ _MAIN_AGENTS_CONTENT = re.compile(
 )
 
 
-class Sieve:
-    """Stands before `feed`. A reply's block events tell us only when its first content came."""
+class StreamFilter:
+    """Passes the CLI's output to `feed`, less a reply's block events after its first content."""
 
     def __init__(self, feed: Callable[[bytes], None]) -> None:
         self._feed = feed

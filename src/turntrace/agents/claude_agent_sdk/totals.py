@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, ModelCall
+from turntrace.agents.claude_agent_sdk.agent import TOKEN_FIELDS, Agent, Frame, ModelCall, Tokens, tokens_of
 from turntrace.model import keys
-from turntrace.model.calls import Iteration, Usage
-
-Tokens = Counter[str]
+from turntrace.model.calls import Iteration, Usage, possible_count
 
 _BUCKETS = {
     "input": "inputTokens",
@@ -48,19 +46,25 @@ class Meter:
 
 
 def reconcile(agents: Sequence[Agent], owner: Agent, reported: dict[str, Tokens]) -> None:
-    """Give what no call accounts for to the one call that can have used it, else to a span under `owner`."""
+    """Give tokens that no call accounts for to the one call that can have used them, or to a new call."""
     if not reported:
         return
     rest = {model: tokens.copy() for model, tokens in reported.items()}
     uncounted = defaultdict[str, list[ModelCall]](list)
-    for call in (call for agent in agents for call in agent.calls):
-        # Totals go by the name that was asked for, and a reply by the name that served it.
-        (model,) = [call.model] if call.model in rest else get_close_matches(call.model, list(rest), 1, 0)
-        if not call.reply.complete and not call.span.ended and call.span.end_ns:
-            uncounted[model].append(call)
-        elif call.usage is not None:  # The totals hold a stopped call's placeholder too.
-            rest[model].subtract(_tokens(call.usage))
-    if any(tokens[bucket] < 0 for tokens in rest.values() for bucket in _BUCKETS):
+
+    def name_in_totals(served_by: str) -> str:
+        """Totals go by the name that was asked for, and a reply by the name that served it."""
+        return served_by if served_by in rest else get_close_matches(served_by, list(rest), 1, 0)[0]
+
+    for agent in agents:
+        for model, tokens in agent.forgotten.items():
+            rest[name_in_totals(model)].subtract(tokens)
+        for call in agent.calls:
+            if not call.reply.complete and not call.span.ended and call.span.end_ns:
+                uncounted[name_in_totals(call.model)].append(call)
+            else:  # The totals hold a stopped call's placeholder too.
+                rest[name_in_totals(call.model)].subtract(tokens_of(call.usage))
+    if any(possible_count(tokens[bucket]) is None for tokens in rest.values() for bucket in _BUCKETS):
         return  # The calls do not match the totals, so a remainder would be made up.
     for model, tokens in rest.items():
         if any(tokens[bucket] for bucket in _BUCKETS):
@@ -68,7 +72,7 @@ def reconcile(agents: Sequence[Agent], owner: Agent, reported: dict[str, Tokens]
 
 
 def _place(rest: Tokens, model: str, calls: list[ModelCall], owner: Agent) -> None:
-    inputs = [_tokens(call.usage) - Counter(output=call.usage.output) for call in calls if call.usage]
+    inputs = [tokens_of(call.usage) - Counter(output=call.usage.output) for call in calls if call.usage]
     unexplained = rest - sum(inputs, Counter())
     is_explained = not (unexplained["input"] or unexplained["cache_read"] or unexplained["cache_write"])
     if len(calls) == 1 and (is_explained or calls[0].span.purpose == "compaction"):
@@ -91,11 +95,7 @@ def _by_model(usage: Frame | None) -> dict[str, Tokens]:
     }
 
 
-def _tokens(usage: Usage) -> Tokens:
-    return Counter({name: getattr(usage, name) for name in _BUCKETS | _PARTS} | (usage.server_tools or {}))
-
-
 def _usage(tokens: Tokens) -> Usage:
     searches = {"web_searches": tokens["web_searches"]} if tokens["web_searches"] else None
-    counts: dict[str, Any] = {name: tokens[name] for name in _BUCKETS | _PARTS}
+    counts: dict[str, Any] = {name: tokens[name] for name in TOKEN_FIELDS}
     return Usage(**counts, server_tools=searches)

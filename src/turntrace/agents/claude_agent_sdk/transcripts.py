@@ -9,7 +9,7 @@ from turntrace.util.diagnostics import suppress
 
 
 def replay(agent: Agent, session_id: str) -> bool:
-    """Tell `agent` what its transcript holds. False if the CLI has yet to write all of it."""
+    """Feed `agent` its transcript. Return False if the CLI has yet to write all of it."""
     if agent.task_id is None:
         return True
     projects = Path(agent.launch.folder).expanduser() / "projects"
@@ -29,6 +29,6 @@ def _tell(agent: Agent, entry: Frame) -> Frame | None:
     # A subagent that is resumed or forked begins with messages that were counted before.
     if at < agent.run.start_ns:
         return None
-    (agent.said if entry["type"] == "assistant" else agent.heard)(entry, at)
+    (agent.read_reply if entry["type"] == "assistant" else agent.read_results)(entry, at)
     message: Frame = entry["message"]
     return message
