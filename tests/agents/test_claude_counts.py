@@ -19,7 +19,7 @@ def prompted(folder):
         instructions=None,
         folder=str(folder),
         resumes=False,
-        hides_events=True,,
+        hides_events=True,
     )
     session = Session(launch)
     session.prompted({"message": {"content": "Go"}}, True)
@@ -47,7 +47,7 @@ def finish(session, given, output):
 
 def counts(captured):
     [trace] = captured.traces
-    calls = [span.attributes for span in trace if span.kind == "generation"]
+    calls = [span.attributes for span in trace if span.name.startswith("chat")]
     return [(each.get("gen_ai.usage.input_tokens"), each.get("gen_ai.usage.output_tokens")) for each in calls]
 
 

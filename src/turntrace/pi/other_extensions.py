@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from turntrace.util.diagnostics import suppress
+from turntrace.adapter import suppress
 
 _PACKAGES = ("@amaster.ai/pi-telemetry", "pi-langfuse", "@telemetry-dev/omp")
 

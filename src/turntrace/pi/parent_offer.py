@@ -9,8 +9,8 @@ import os
 import shutil
 from pathlib import Path
 
+from turntrace.adapter import suppress
 from turntrace.recording import parent_file
-from turntrace.util.diagnostics import suppress
 
 _MARKS = "joined"
 

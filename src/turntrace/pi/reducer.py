@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.adapter import capturing, discard, end, start
+from turntrace.adapter import AS_LABELLED, capturing, discard, end, from_wall, now_ns, start
 from turntrace.model import keys
 from turntrace.pi.content import Json, is_from_user, text_of, value_of
 from turntrace.pi.model_calls import ModelCalls
@@ -18,7 +18,6 @@ from turntrace.pi.summaries import Summaries
 from turntrace.pi.tools import Tools
 from turntrace.privacy import snapshot
 from turntrace.records import Identity, Run
-from turntrace.util.clock import from_wall, now_ns
 
 
 class Reducer(SessionState):
@@ -52,8 +51,8 @@ class Reducer(SessionState):
         if self.prompts is not None:
             self.prompts = max(1, self.prompts + (not resumed))
         ids = Identity(session_id=self.session_id)
-        self._run = run = Run(name=self.agent, ids=ids, prompt_number=self.prompts, mixed_roles=self.tapped)
-        run.resumed = resumed
+        self._run = run = Run(name=self.agent, ids=ids, prompt_number=self.prompts, resumed=resumed)
+        run.origin, run.mixed_roles = AS_LABELLED, self.tapped
         if self.session_id:
             run.note("turntrace.pi.session_id", self.session_id)  # A child's `session.id` is its parent's.
         return run

@@ -4,11 +4,11 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+from turntrace.adapter import from_wall
 from turntrace.model.calls import AttributeValue, Reply, Request, RequestedTool, Usage, possible_usage
 from turntrace.model.messages import Message
 from turntrace.pi.content import Json, blocks_of, parts_of
 from turntrace.records import Generation
-from turntrace.util.clock import from_wall
 
 _APIS = {
     "openai-completions": "openai.chat",

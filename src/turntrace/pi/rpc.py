@@ -9,14 +9,13 @@ import weakref
 from contextvars import Context, copy_context
 from typing import Any
 
-from turntrace.adapter import Adapter, Wrap, capturing, current, guard, recording
+from turntrace.adapter import Adapter, Wrap, capturing, current, guard, raise_if_interruption, recording
 from turntrace.pi import sessions
 from turntrace.pi.content import Json
 from turntrace.pi.parent_offer import ParentOffer
 from turntrace.pi.reducer import Reducer
 from turntrace.recording import parent_file
 from turntrace.records import CONTEXT
-from turntrace.util.diagnostics import raise_if_interruption
 
 _DOING = "reading Pi's RPC events"
 _SWITCHES = {"new_session": "new", "switch_session": "resume", "fork": "fork", "clone": "fork"}

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
+from turntrace.adapter import suppress
 from turntrace.pi.content import Json, is_from_user
-from turntrace.util.diagnostics import suppress
 
 
 def count_prompts(entries: Iterable[Json]) -> int:

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from turntrace.adapter import capturing, end, log_event, start
+from turntrace.adapter import capturing, end, log_event, new_trace, start
 from turntrace.model.calls import AttributeValue
 from turntrace.pi.content import Json, Transcript
-from turntrace.recording import origin
 from turntrace.records import Generation, Identity, Run, Span
 
 Cause = Literal["shutdown", "superseded"]
@@ -42,7 +41,7 @@ class SessionState:
         """Record a call that is already over, in the running trace or else in one of its own."""
         parent, trace = parent or self.run or self.parent, None
         if parent is None:
-            trace, own = origin.new_trace(), Identity(session_id=self.session_id)
+            trace, own = new_trace(), Identity(session_id=self.session_id)
             above = trace.inherited
             trace.inherited = above.over(own) if above and trace.parent_is_ours else own.over(above)
             generation.context = self.context

@@ -6,6 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from turntrace.adapter import (
+    AS_LABELLED,
     Activation,
     Adapter,
     Call,
@@ -15,6 +16,7 @@ from turntrace.adapter import (
     enclosing,
     end,
     guard,
+    now_ns,
 )
 from turntrace.model.calls import Request
 from turntrace.pi import command
@@ -24,7 +26,6 @@ from turntrace.pi.replies import Stream
 from turntrace.pi.sessions import count_prompts
 from turntrace.records import Generation, Identity, Purpose, Run, Scope
 from turntrace.transports.retries import Attempts
-from turntrace.util.clock import now_ns
 
 _DOING = "reading a call for the tau adapter"
 _UNREAD = frozenset(("message_start", "message_update", "turn_start", "turn_end", "tool_execution_update"))
@@ -223,6 +224,7 @@ _PROVIDERS = (
 
 ADAPTER = Adapter(
     requires=["tau-ai>=0.3.13"],
+    origin=AS_LABELLED,
     patches=[
         # Private, but every way to start the loop passes through it.
         Patch("tau_agent.harness:AgentHarness._run", _harness_run, _end_prompt, _event, _stopped),

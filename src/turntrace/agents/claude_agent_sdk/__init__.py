@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from turntrace.adapter import Adapter, Call, Patch, Wrap, guard, recording
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, Wrap, guard, recording
 from turntrace.agents.claude_agent_sdk.agent import Frame, Launch
 from turntrace.agents.claude_agent_sdk.session import Session
 from turntrace.agents.claude_agent_sdk.stream_filter import StreamFilter
@@ -112,6 +112,7 @@ _TRANSPORT = "claude_agent_sdk._internal.transport.subprocess_cli:SubprocessCLIT
 
 ADAPTER = Adapter(
     requires=["claude-agent-sdk>=0.2.82"],
+    origin=AS_LABELLED,
     patches=[
         # query() and ClaudeSDKClient both come here.
         Wrap(f"{_TRANSPORT}._build_command", build_command),

@@ -1,13 +1,12 @@
 """One CLI process: which prompt or subagent each frame belongs to, and when a prompt is over."""
 
-from turntrace.adapter import discard, log_event, start
+from turntrace.adapter import AS_LABELLED, discard, log_event, now_ns, start
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, Launch, ModelCall, text_of
 from turntrace.agents.claude_agent_sdk.finalize import end_early, end_runs
 from turntrace.agents.claude_agent_sdk.totals import Meter
 from turntrace.model import keys
 from turntrace.model.messages import Message, Summary
 from turntrace.records import Identity, Run, Span
-from turntrace.util.clock import now_ns
 
 _AGENT_NAME = "claude"
 _ENDINGS = ("completed", "failed", "stopped", "killed")
@@ -33,7 +32,7 @@ class Session:
         if recorded:
             content, own_id = frame["message"].get("content"), frame.get("session_id")
             ids = Identity(session_id=own_id) if own_id and own_id != "default" else None
-            run = start(Run(name=_AGENT_NAME, input=text_of(content), ids=ids))
+            run = start(Run(name=_AGENT_NAME, input=text_of(content), ids=ids, origin=AS_LABELLED))
             self._queued.append(Agent(run, self.launch, content))
 
     def interrupt(self) -> None:
@@ -135,7 +134,13 @@ class Session:
         elif self._muted:
             self._main = None
         elif self._main is None:  # The CLI goes on by itself, as when a command in the background ends.
-            run = Run(name=_AGENT_NAME, resumed=True, ids=self._previous.ids, context=self._previous.context)
+            run = Run(
+                name=_AGENT_NAME,
+                resumed=True,
+                ids=self._previous.ids,
+                context=self._previous.context,
+                origin=AS_LABELLED,
+            )
             self._main = Agent(start(run, None), self.launch, None)
             self._open.append(self._main)
         if self._main is not None:
@@ -210,7 +215,7 @@ class Session:
     def _start_subagent(self, main: Agent, frame: Frame) -> None:
         caller, prompt = frame.get("tool_use_id") or frame["task_id"], frame.get("prompt")
         tool = self._tool(caller)
-        run = Run(name=frame.get("subagent_type") or "subagent", input=prompt)
+        run = Run(name=frame.get("subagent_type") or "subagent", input=prompt, origin=AS_LABELLED)
         # The transcript's first entries may be older than this frame.
         run.start_ns = tool.start_ns if tool else 0
         subagent = Agent(start(run, tool or main.run), self.launch, prompt, frame["task_id"])

@@ -4,8 +4,8 @@ import json
 from datetime import datetime
 from pathlib import Path
 
+from turntrace.adapter import suppress
 from turntrace.agents.claude_agent_sdk.agent import Agent, Frame
-from turntrace.util.diagnostics import suppress
 
 
 def replay(agent: Agent, session_id: str) -> bool:
