@@ -6,22 +6,18 @@ from typing import Any
 from msgspec.structs import replace
 
 from turntrace.settings import distro, endpoints, names, values
+from turntrace.settings.destination_types import TYPES, load
 from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.policy import capture_policy, own_ceiling
 from turntrace.settings.sources import CODE, Sources
 
-_NEEDS = {
-    "langfuse": ("langfuse_public_key", "langfuse_secret_key"),
-    "otlp": ("otlp_endpoint", "otlp_traces_endpoint"),
-    "telemetry-dev": ("telemetry_dev_api_key",),
-}
 _SAMPLERS = ("always_on", "always_off", "traceidratio")
 
 
 def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSettings, ...]:
     named = _named(sources)
     chosen: dict[str, DestinationSettings] = {}
-    for kind in _NEEDS if named is None else named:
+    for kind in [row.name for row in TYPES.values() if row.needs] if named is None else named:
         made = _make(sources, kind, named is not None)
         if made is not None:
             chosen.setdefault(made.name, made)
@@ -46,7 +42,7 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         chosen["local"] = replace(chosen["local"], prints=True)
     elif not chosen and named != ():
         # After a faulty setting its one warning is enough, and the traces are still kept.
-        untouched = named is None and not any(sources.find(*keys) for keys in _NEEDS.values())
+        untouched = named is None and not any(sources.find(*row.needs) for row in TYPES.values())
         chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True, prints=untouched)
     elif named is None and sources.get("keep_local", values.boolean, False):
         chosen["local"] = DestinationSettings(name="local", kind="local")
@@ -109,38 +105,23 @@ def _named(sources: Sources) -> tuple[str, ...] | None:
 
 
 def _make(sources: Sources, kind: str, by_name: bool) -> DestinationSettings | None:
-    if kind == "local":
-        return DestinationSettings(name="local", kind="local")
-    if kind == "app" or (kind == "otlp" and _is_grpc(sources)):
-        return DestinationSettings(name="app", kind="app")
-    if kind not in _NEEDS:
+    """Read one type's settings. Return None if it is off or they are faulty."""
+    row = TYPES.get("app" if kind == "otlp" and _is_grpc(sources) else kind)
+    if row is None or sources.find_off(f"{kind}_tracing_enabled"):
         return None
-    if kind == "langfuse" and sources.find_off("langfuse_tracing_enabled"):
-        return None
-    made = None
-    if sources.find(*_NEEDS[kind]) is not None:
-        made = {"langfuse": endpoints.langfuse, "telemetry-dev": endpoints.telemetry_dev, "otlp": _otlp}[
-            kind
-        ](sources)
+    made: DestinationSettings | None = None
+    if not row.needs or sources.find(*row.needs):
+        made = load(row.read)(sources) if row.read else DestinationSettings(name=row.name, kind=row.name)
     elif by_name:
-        needed = names.VARIABLES[_NEEDS[kind][0]][0]
+        needed = names.VARIABLES[row.needs[0]][0]
         sources.complain(f"{sources.find('destinations')} names {kind}, but {needed} is not set")
     else:
         return None
     if made is None:
         sources.refused.add(kind)
-    elif "none" in _otel_exporters(sources, "logs"):
+    elif made.traces and "none" in _otel_exporters(sources, "logs"):
         return replace(made, logs=None)
     return made
-
-
-def _otlp(sources: Sources) -> DestinationSettings | None:
-    address = endpoints.otlp_option(sources, "traces", "endpoint")
-    traces = endpoints.otlp(sources, "traces")
-    if address is None or traces is None:
-        return None
-    logs = endpoints.otlp(sources, "logs", address.rank)
-    return DestinationSettings(name="otlp", kind="otlp", traces=traces, logs=logs)
 
 
 def _is_grpc(sources: Sources) -> bool:
@@ -162,11 +143,11 @@ def _exporters(sources: Sources, given: Any) -> list[Any]:
 
 
 def _completed(sources: Sources, destination: DestinationSettings, alias: str | None) -> DestinationSettings:
-    kind = destination.kind
+    row = destination.type
     rate, follows_parent = 1.0, False
-    if kind != "local" and sources.find("sample_rate"):
+    if row.sampled and sources.find("sample_rate"):
         rate = sources.get("sample_rate", values.rate, 1.0)
-    elif kind in ("otlp", "app"):
+    elif row.follows_otel:
         samplers = values.one_of(*_SAMPLERS, *(f"parentbased_{each}" for each in _SAMPLERS))
         sampler = sources.get("traces_sampler", samplers, "always_on")
         follows_parent = sampler.startswith("parentbased_")
@@ -174,9 +155,9 @@ def _completed(sources: Sources, destination: DestinationSettings, alias: str | 
             rate = sources.get("traces_sampler_arg", values.rate, 1.0)
         elif sampler.endswith("always_off"):
             rate = 0.0
-    if kind != "local":
+    if row.sampled:
         rate = min([rate, *sources.restricted("sample_rate", values.rate)])
-    capture = capture_policy(sources, None if kind == "exporter" else kind)
+    capture = capture_policy(sources, row.name if row.selectable else None)
     if alias is not None:
         capture = capture.intersection(
             *(own_ceiling(each, alias) for each in (sources, *sources.restrictions))

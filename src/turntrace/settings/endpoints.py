@@ -7,6 +7,7 @@ from contextlib import suppress
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from turntrace.settings import names, values
+from turntrace.settings.destination_types import TYPES
 from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.sources import ENVIRONMENT, Given, Sources
 from turntrace.settings.switch import tidy
@@ -14,7 +15,7 @@ from turntrace.util.printable import safe
 
 LANGFUSE_CLOUD = "https://cloud.langfuse.com"
 TELEMETRY_DEV = "https://api.telemetry.dev"
-_LANGFUSE_KEYS = ("langfuse_public_key", "langfuse_secret_key")
+_LANGFUSE_KEYS = TYPES["langfuse"].needs
 _LANGFUSE_ROUTE = "/api/public/otel"
 _URL_RULE = "a URL must come from the same place as its key"
 _ADDRESS_NAME = re.compile("base|ur[li](?![a-z])|host|endpoint|server|domain|addr|region", re.IGNORECASE)
@@ -115,6 +116,15 @@ def other_server(sources: Sources, url_key: str, default_url: str) -> Given | No
         if written.lower().rstrip("/") not in ("", default_url):
             return given
     return None
+
+
+def otlp_destination(sources: Sources) -> DestinationSettings | None:
+    address, traces = otlp_option(sources, "traces", "endpoint"), otlp(sources, "traces")
+    if address is None or traces is None:
+        return None
+    return DestinationSettings(
+        name="otlp", kind="otlp", traces=traces, logs=otlp(sources, "logs", address.rank)
+    )
 
 
 def otlp_option(sources: Sources, signal: str, option: str, rank: int | None = None) -> Given | None:

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from turntrace.settings.destination_types import TYPES, DestinationType
+
 # A capture policy is a set of these. The last four are in no preset.
 CONTENT_KINDS = (
     *("inputs", "outputs", "thinking", "tool_io", "system_prompt", "cwd", "errors"),
@@ -17,8 +19,6 @@ PRESETS: Mapping[str, frozenset[str]] = {
     "conversations": frozenset(CONTENT_KINDS[:3]),
     "full-debug": frozenset(CONTENT_KINDS[:7]),
 }
-
-DestinationKind = Literal["langfuse", "otlp", "telemetry-dev", "local", "app", "exporter", "memory"]
 
 
 class Limits(Struct, kw_only=True, frozen=True):
@@ -47,7 +47,7 @@ class Endpoint(Struct, kw_only=True, frozen=True):
 
 class DestinationSettings(Struct, kw_only=True, frozen=True, eq=False):
     name: str  # The key in `flush()` and `status()`: the kind, numbered if there are several exporters.
-    kind: DestinationKind
+    kind: str  # The name of its type.
     capture: frozenset[str] = frozenset()
     sample_rate: float = 1.0
     follows_parent: bool = False  # A `parentbased_*` sampler.
@@ -58,6 +58,10 @@ class DestinationSettings(Struct, kw_only=True, frozen=True, eq=False):
     target: Any = None  # The `SpanExporter` of an exporter, or the tracer provider given for `app`.
     implicit: bool = False  # `local`, chosen only because nothing is configured.
     prints: bool = False  # `local` draws the last trace as the process exits.
+
+    @property
+    def type(self) -> DestinationType:
+        return TYPES[self.kind]
 
 
 class Settings(Struct, kw_only=True, frozen=True, eq=False):

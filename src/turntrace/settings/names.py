@@ -3,13 +3,14 @@
 import re
 
 from turntrace.settings import adapters
+from turntrace.settings.destination_types import TYPES
 from turntrace.settings.model import CONTENT_KINDS
 
 LIMITS = (
     *("string_length", "tool_payload_length", "depth"),
     *("array_items", "object_keys", "payload_nodes", "conversation_bytes"),
 )
-DESTINATIONS = ("langfuse", "otlp", "telemetry-dev", "local", "app")
+DESTINATIONS = tuple(name for name, row in TYPES.items() if row.selectable)
 SIGNALS = ("traces", "logs", "metrics")
 OTLP_OPTIONS = (
     *("endpoint", "headers", "timeout", "compression", "protocol"),
@@ -28,10 +29,8 @@ _OWN = (
     *(f"max_{limit}" for limit in LIMITS),
 )
 _VENDORS = (
-    *("langfuse_public_key", "langfuse_secret_key", "langfuse_base_url", "langfuse_timeout"),
-    *("langfuse_tracing_enabled", "langfuse_privacy_preset"),
+    *(key for row in TYPES.values() for key in (*row.needs, *row.options) if not key.startswith("otlp_")),
     *(f"langfuse_capture_{kind}" for kind in CONTENT_KINDS),
-    *("telemetry_dev_api_key", "telemetry_dev_base_url"),
 )
 _OPENTELEMETRY = (
     *("service_name", "resource_attributes", "metrics_exporter", "logs_exporter"),

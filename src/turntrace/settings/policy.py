@@ -1,6 +1,7 @@
 """What each destination may capture. Where two settings disagree, the narrower one holds."""
 
 from turntrace.settings import values
+from turntrace.settings.destination_types import TYPES
 from turntrace.settings.model import CONTENT_KINDS, PRESETS
 from turntrace.settings.sources import ENVIRONMENT, Given, Sources
 
@@ -30,7 +31,7 @@ def _policy(sources: Sources, destination: str | None, is_ceiling: bool = False)
     else:
         allowed = _read_preset(sources, preset) if preset else foreign_allows
         allowed = _with_extras(allowed) if is_ceiling else allowed
-    own_flags = _flags(sources, "langfuse_capture") if destination == "langfuse" else {}
+    own_flags = _flags(sources, f"{destination}_capture") if destination else {}
     flags = _flags(sources, "capture")
     for kind, (flag, on) in (*flags.items(), *own_flags.items()):
         overall, overall_on = flags.get(kind, (flag, on))
@@ -46,11 +47,9 @@ def _policy(sources: Sources, destination: str | None, is_ceiling: bool = False)
 
 def own_ceiling(sources: Sources, destination: str) -> frozenset[str]:
     """Return the most that a destination's own settings allow. No general setting widens that."""
-    own, (foreign, foreign_allows) = (
-        sources.find(_own_key(destination)),
-        _foreign_preset(sources, destination),
-    )
-    flags = _flags(sources, "langfuse_capture") if destination == "langfuse" else {}
+    own = sources.find(_own_key(destination))
+    foreign, foreign_allows = _foreign_preset(sources, destination)
+    flags = _flags(sources, f"{destination}_capture")
     allowed = _EVERYTHING - {kind for kind, (_, on) in flags.items() if not on}
     for preset, allows in ((own, _read_preset(sources, own)), (foreign, foreign_allows)):
         if preset is not None:
@@ -94,13 +93,11 @@ def _may_widen(flag: Given, preset: Given | None) -> bool:
 
 
 def _foreign_preset(sources: Sources, destination: str | None) -> tuple[Given | None, frozenset[str]]:
-    """What another tool's setting asks for at this destination."""
-    if destination == "langfuse":
-        given = sources.find("langfuse_privacy_preset")
-        return given, _read_preset(sources, given)
-    if destination in ("otlp", "app"):
+    """Return another tool's setting for this destination, and what it allows."""
+    if destination and TYPES[destination].follows_otel:
         given = sources.find("instrumentation_genai_capture_message_content")
         modes = values.one_of("true", "SPAN_ONLY", "SPAN_AND_EVENT", "false", "NO_CONTENT", "EVENT_ONLY")
         mode = sources.read(given, modes, "false", "it is off")
         return given, _IN_PRESETS if mode in ("true", "SPAN_ONLY", "SPAN_AND_EVENT") else _NOTHING
-    return None, _NOTHING
+    given = sources.find(f"{destination}_privacy_preset")
+    return given, _read_preset(sources, given)
