@@ -77,7 +77,7 @@ def test_writers_may_share_the_file(books, tmp_path):
 
 
 def test_the_file_keeps_only_the_newest_models(books, tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "_MOST_ENTRIES", 5)
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 5)
     account = books()
     for number in range(20):
         rate(account, f"gpt-99-{number}")

@@ -12,33 +12,33 @@ from turntrace import __version__
 from turntrace.accounting.tariffs import Tariff
 from turntrace.util.diagnostics import suppress
 
-_MOST_ENTRIES = 256
-_MOST_BYTES = 1_000_000
+MAX_ENTRIES = 256
+MAX_FILE_BYTES = 1_000_000
 
 Entries = dict[str, Tariff | None]
 
 
 class ListPrices:
-    """The file is only a short cut: if it cannot be read, written or trusted, only time is lost."""
+    """Looks up list prices through a cache file. If that cannot be read or written, only time is lost."""
 
     def __init__(self, directory: Path) -> None:
         self._path = directory / "prices.cache"
         self._entries = self._read()
         try:
-            self._edition: str | None = f"{__version__} {version('genai-prices')}"
+            self._versions: str | None = f"{__version__} {version('genai-prices')}"
         except PackageNotFoundError:  # A frozen app may have the package without its metadata.
-            self._edition = None
+            self._versions = None
 
     def find(self, seller: str, model: str) -> Tariff | None:
         # A digest, because host and deployment names are the user's own.
-        key = blake2b(ascii((self._edition, seller, model)).encode(), digest_size=16).hexdigest()
+        key = blake2b(ascii((self._versions, seller, model)).encode(), digest_size=16).hexdigest()
         if key in self._entries:
             return self._entries[key]
         from turntrace.accounting.catalog import list_prices
 
         tariff = list_prices(seller, model)
-        if self._edition is not None:
-            newest = [*(self._read() | {key: tariff}).items()][-_MOST_ENTRIES:]
+        if self._versions is not None:
+            newest = [*(self._read() | {key: tariff}).items()][-MAX_ENTRIES:]
             self._entries = dict(newest)
             self._write()
         return tariff
@@ -47,7 +47,7 @@ class ListPrices:
         try:
             with self._path.open("rb") as file:
                 # zlib is here for its checksum: a damaged digit would otherwise pass for a price.
-                return msgspec.json.decode(zlib.decompress(file.read(_MOST_BYTES)), type=Entries)
+                return msgspec.json.decode(zlib.decompress(file.read(MAX_FILE_BYTES)), type=Entries)
         except (OSError, zlib.error, msgspec.DecodeError):
             return {}
 

@@ -58,7 +58,7 @@ def reported(reply: Reply) -> Cost | None:
 
 
 def rates_for(usage: Usage, by_length: list[Rates]) -> Rates:
-    """The whole of a pass is charged at the rates that its input length selects."""
+    """Return the rates that a pass's input length selects. They apply to all of its tokens."""
     length = usage.input + usage.cache_read + usage.cache_write
     for rates in by_length:
         if length > rates.above:
@@ -106,7 +106,7 @@ def add_fees(cost: Cost, usage: Usage, rates: Rates) -> None:
 
 
 def _charge(tokens: int, rate: float | None, special: int = 0, special_rate: float | None = None) -> float:
-    """`special` of the tokens have a rate of their own."""
+    """Return the cost of `tokens`, of which `special` have a rate of their own."""
     if special > 0:
         special = min(special, tokens)
         return _charge(tokens - special, rate) + _charge(special, special_rate)

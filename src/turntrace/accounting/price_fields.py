@@ -151,6 +151,6 @@ def _wrong_quantity(unit: str, amount: float, is_named: bool) -> str | None:
 
 
 def _plain(key: str) -> str:
-    """`cacheRead`, `Cache-Read` and `cache read` are all `cache_read`."""
+    """Return a key in snake case: `cacheRead`, `Cache-Read` and `cache read` are all `cache_read`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", key.strip()).lower()
     return re.sub(r"[\s_-]+", "_", words)

@@ -12,8 +12,8 @@ from turntrace.accounting.price_fields import BadField, is_entry, read_entry, st
 from turntrace.accounting.tariffs import Tariff
 from turntrace.util.diagnostics import warn_once
 
-_MOST_BYTES = 5_000_000
-_MOST_COMPLAINTS = 5
+MAX_FILE_BYTES = 5_000_000
+MAX_WARNINGS = 5
 _WRAPPERS = ("models", "model", "prices", "pricing", "data")
 _NAME_FIELDS = ("model", "id", "name")
 _SNAPSHOT = r"[-@](\d{4}-\d\d-\d\d|\d{8})$"
@@ -25,7 +25,7 @@ class OwnPrices:
         self._patterns = sorted((name for name in tariffs if "*" in name), key=len, reverse=True)
 
     def find(self, models: list[str], sellers: list[str]) -> Tariff | None:
-        """The most exact entry: with the seller before without, a name before a pattern."""
+        """Return the most exact entry: with the seller before without, a name before a pattern."""
         names = [*models, *(model.rpartition("/")[2] for model in models)]
         names += [re.sub(_SNAPSHOT, "", name) for name in names]
         # `[azure.gpt-4o]` in TOML, and nested objects in JSON, join the two with a dot.
@@ -75,16 +75,16 @@ def read_prices(path: Path, warn: Callable[[str], None] = warn_once) -> OwnPrice
 
 def _read(path: Path) -> str:
     with path.open("rb") as file:
-        data = file.read(_MOST_BYTES + 1)
-    if len(data) > _MOST_BYTES:
-        raise ValueError(f"it is larger than {_MOST_BYTES // 1_000_000} MB")
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError(f"it is larger than {MAX_FILE_BYTES // 1_000_000} MB")
     # Prices are pasted from web pages, no-break spaces and all, and annotated even in JSON.
     lines = data.decode("utf-8-sig").replace("\xa0", " ").splitlines()
     return "\n".join("" if line.lstrip().startswith(("#", "//")) else line for line in lines)
 
 
 def _entries(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each model's table, with the keys that lead to it. TOML reads `[gpt-4.1]` as two keys."""
+    """Yield each model's table, with the keys that lead to it. TOML reads `[gpt-4.1]` as two keys."""
     if isinstance(node, list):
         for item in node:
             fields = {key.lower(): value for key, value in item.items()} if isinstance(item, dict) else {}
@@ -110,7 +110,7 @@ def _is_remark(key: str) -> bool:
 def _tariffs(
     entries: list[tuple[tuple[str, ...], Any]], path: Path, text: str, warn: Callable[[str], None]
 ) -> dict[str, Tariff]:
-    tariffs, complaints = {}, 0
+    tariffs, warnings = {}, 0
     for keys, table in entries:
         name = ".".join(keys).strip().lower()
         try:
@@ -118,8 +118,8 @@ def _tariffs(
                 raise BadField("", "expected a model's name with a table of its prices in USD")
             tariffs[name] = read_entry(table)
         except BadField as error:
-            complaints += 1
-            if complaints <= _MOST_COMPLAINTS:
+            warnings += 1
+            if warnings <= MAX_WARNINGS:
                 line = _line(text, [*keys, *error.keys] if name else [*map(str, _first_key(table))])
                 warn(f"TURNTRACE_PRICES: {path}: line {line}: {error}. That entry is ignored.")
     return tariffs
@@ -130,7 +130,7 @@ def _first_key(table: Any) -> list[Any]:
 
 
 def _line(text: str, keys: list[str]) -> int:
-    """Neither parser keeps positions, so follow the keys through the text."""
+    """Find the line of a nested key by searching the text, as neither parser keeps positions."""
     start = end = 0
     for key in filter(None, keys):
         if found := re.compile(rf"(?<![\w-]){re.escape(key)}(?![\w-])").search(text, end):

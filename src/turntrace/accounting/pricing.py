@@ -9,13 +9,14 @@ from turntrace.accounting.tariffs import STANDARD, Rates, Tariff
 from turntrace.model.calls import Iteration, Reply, Request, Usage
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
+from turntrace.util.bounded import BoundedDict
 from turntrace.util.clock import wall_offset_ns
 
 if TYPE_CHECKING:
     from turntrace.accounting.cache import ListPrices
 
-_MOST_MODELS = 1024
-_LONGEST_NAME = 2048  # Bedrock's limit for an ARN.
+MAX_CACHED_MODELS = 1024
+MAX_MODEL_NAME_CHARS = 2048  # Bedrock's limit for an ARN.
 
 
 class Pricer:
@@ -27,7 +28,8 @@ class Pricer:
             from turntrace.accounting.price_file import read_prices
 
             self._own = read_prices(settings.prices)
-        self._known: dict[tuple[str | None, ...], tuple[int, Tariff | None, list[Rates]]] = {}
+        self._known: BoundedDict[object, tuple[int, Tariff | None, list[Rates]]]
+        self._known = BoundedDict(MAX_CACHED_MODELS)
 
     def price(self, generation: Generation, request: Request, reply: Reply, usage: Usage) -> Cost | None:
         tier = reply.service_tier or STANDARD
@@ -45,7 +47,8 @@ class Pricer:
                     return None
                 into = cost if each.in_totals else Cost()
                 if each.billed:
-                    add_tokens(into, each.usage, rates.raised(reply.surcharge) if reply.surcharge else rates)
+                    charged = rates.with_surcharge(reply.surcharge) if reply.surcharge else rates
+                    add_tokens(into, each.usage, charged)
                 if into is not cost:
                     cost.advisor += into.total
                     cost.total += into.total
@@ -63,12 +66,10 @@ class Pricer:
         known = self._known.get(key)
         if known is not None and known[0] == minute:
             return known[2]
-        if len(served or "") > _LONGEST_NAME or len(asked or "") > _LONGEST_NAME:
+        if len(served or "") > MAX_MODEL_NAME_CHARS or len(asked or "") > MAX_MODEL_NAME_CHARS:
             return []
         tariff = known[1] if known else self._tariff(generation, route, served, asked, tier)
         rates = tariff.rates(tier, minute * 60) if tariff else []
-        if len(self._known) >= _MOST_MODELS:
-            self._known.clear()
         self._known[key] = (minute, tariff, rates)
         return rates
 
@@ -103,7 +104,7 @@ class Pricer:
 
 
 def _passes(usage: Usage, iterations: list[Iteration]) -> list[Iteration]:
-    """The iterations, unless they fail to account for the call's tokens."""
+    """Return the passes to price: the iterations if they add up to `usage`, else the call as one."""
     counted = [each.usage for each in iterations if each.in_totals]
     buckets = ("input", "cache_read", "cache_write", "cache_write_1h", "output")
     if all(sum(getattr(each, name) for each in counted) == getattr(usage, name) for name in buckets):

@@ -1,6 +1,7 @@
 """Who served a call, and so whose price list applies."""
 
 import re
+from functools import lru_cache
 
 # A host's ending, its GenAI provider name, and genai-prices' id for it ("" if it has no list prices).
 _HOSTS = (
@@ -57,9 +58,6 @@ _MAKERS = (
 # Open weights, and local fine-tunes that borrow a hosted model's name.
 _NOT_HOSTED = r"gpt-(oss|neo)|gguf|distill|llama|qwen|gemma|:(free|latest)$"
 
-_MOST_HOSTS = 256
-_seen_hosts: dict[str, tuple[str, str] | None] = {}
-
 
 def provider_name(provider: str | None, host: str, api: str) -> str:
     if provider:
@@ -71,12 +69,12 @@ def provider_name(provider: str | None, host: str, api: str) -> str:
 
 
 def route(host: str, path: str) -> str:
-    """As much of the path as may choose a price list."""
+    """Return as much of the path as may choose a price list."""
     return "/".join(path.split("/")[:6]) if host.endswith(_ROUTERS) else ""
 
 
 def seller(provider: str | None, host: str, path: str, api: str) -> str | None:
-    """A price list's id or a URL that may have one, "" for an unknown seller, or None for an unpriced one."""
+    """Return a price list's id, or a URL that may have one. "" is an unknown seller, None has no prices."""
     if api.startswith("ollama"):
         return None
     if known := _known_host(host):
@@ -89,24 +87,16 @@ def seller(provider: str | None, host: str, path: str, api: str) -> str | None:
 
 
 def maker(model: str) -> str | None:
-    """The price list of a model that only OpenAI, Anthropic or Google host, whoever relays the call."""
+    """Return the price list of a model that only OpenAI, Anthropic or Google host, whoever relays it."""
     if re.search(_NOT_HOSTED, model):
         return None
     name = model.rpartition("/")[2]
     return next((list_id for pattern, list_id in _MAKERS if re.match(pattern, name)), None)
 
 
+@lru_cache(maxsize=256)
 def _known_host(host: str) -> tuple[str, str] | None:
-    try:
-        return _seen_hosts[host]
-    except KeyError:
-        if len(_seen_hosts) >= _MOST_HOSTS:
-            _seen_hosts.clear()
-        found = _seen_hosts[host] = _match_host(host.lower().rstrip("."))
-        return found
-
-
-def _match_host(host: str) -> tuple[str, str] | None:
+    host = host.lower().rstrip(".")
     for ending, name, list_id in _HOSTS:
         if host == ending or host.endswith(f".{ending}"):
             return name, list_id

@@ -45,7 +45,7 @@ class Rates(Struct, kw_only=True):
     output_image: float | None
     fees: dict[str, float]
 
-    def raised(self, share: float) -> "Rates":
+    def with_surcharge(self, share: float) -> "Rates":
         priced = {unit: rate for unit in TOKEN_UNITS if (rate := getattr(self, unit))}
         return replace(self, **{unit: rate * (1 + share) for unit, rate in priced.items()})
 
@@ -56,7 +56,7 @@ class Tariff(Struct, omit_defaults=True):
     offers: list[Offer]
 
     def rates(self, tier: str, time: int) -> list[Rates]:
-        """One for each context length, longest first. Empty when the tier has no prices at that time."""
+        """Return the rates for each context length, longest first, or none if the tier has no prices."""
         current = [offer for offer in self.offers if offer.holds(time)]
         prices = next((offer.prices for offer in current if offer.tier == STANDARD), {})
         if tier != STANDARD:

@@ -1,6 +1,6 @@
 """What a model call asked for and got back, in no provider's terms."""
 
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
@@ -38,6 +38,13 @@ def possible_count(count: int | None) -> int | None:
 
 def unstated(input_count: int | None, output_count: int | None) -> tuple[str, ...]:
     return ("input",) * (input_count is None) + ("output",) * (output_count is None)
+
+
+def stated_usage(given: int | None, output: int | None, read: int | None, written: int | None) -> Usage:
+    """Build a usage from its four disjoint counts, any of which a reply may leave out."""
+    usage = Usage(input=given or 0, output=output or 0, cache_read=read or 0, cache_write=written or 0)
+    usage.unstated = unstated(given, output)
+    return usage
 
 
 def possible_usage(usage: Usage | None) -> Usage | None:
@@ -82,7 +89,7 @@ class Request(Struct, kw_only=True):
     background: bool = False  # The provider answers at once, and the result is fetched later.
     fetches: bool = False  # It only asks after an earlier call, which may be a background one.
     api: str | None = None  # Set where the body tells the format and the path does not.
-    purpose: str | None = None  # Set where the route tells it, as `/compact` does.
+    purpose: Literal["compaction"] | None = None  # Set where the route tells it.
     prompt: Prompt | None = None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from turntrace.model.calls import Usage, possible_usage, unstated
+from turntrace.model.calls import Usage, possible_usage, stated_usage
 
 
 class Fetch(NamedTuple):
@@ -40,9 +40,7 @@ def _bedrock_usage(path: str, headers: Mapping[str, str]) -> Usage | None:
     )
     if output is None and "embed" in path:  # An embedding has no output, so no header counts it.
         output = 0
-    usage = Usage(input=given or 0, output=output or 0, cache_read=read or 0, cache_write=written or 0)
-    usage.unstated = unstated(given, output)
-    return possible_usage(usage)
+    return possible_usage(stated_usage(given, output, read, written))
 
 
 # Where routes end alike, the first that matches wins.

@@ -19,7 +19,7 @@ from turntrace.model.messages import (
     ToolDefinition,
     ToolResult,
 )
-from turntrace.wire.decoding import present, read_value
+from turntrace.wire.decoding import Number, Shape, Whole, present, read_value
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -30,6 +30,14 @@ _ROLES: dict[str | None, Role] = {
     "model": "assistant",
 }
 _STANDARD_TIERS = ("", "default", "standard", "auto", "on_demand", "unspecified")
+
+
+class Sampling(Shape):
+    """The request parameters that most formats spell alike."""
+
+    temperature: Number = None
+    top_p: Number = None
+    top_k: Whole = None
 
 
 class PromptReaders(NamedTuple):

@@ -1,29 +1,26 @@
 """Ollama's own API: chat, generate and embed. A stream has a JSON document on each line."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-from turntrace.model.calls import Request, RequestedTool, Usage, unstated
+from turntrace.model.calls import Request, RequestedTool, stated_usage
 from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, present
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, present
 from turntrace.wire.errors import note_problem
-from turntrace.wire.normalize import chat_message, inline_media, parameters, read_rendered, read_texts
+from turntrace.wire.normalize import (
+    Sampling,
+    chat_message,
+    inline_media,
+    parameters,
+    read_rendered,
+    read_texts,
+)
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
+from turntrace.wire.openai.turns import Call
 from turntrace.wire.reader import ReplyReader, marks_of
-
-
-class _Function(Shape):
-    name: str | None = None
-    arguments: Any = None
-
-
-class _Call(Shape):
-    id: str | None = None
-    function: _Function | None = None
 
 
 class _Turn(Shape):
@@ -31,7 +28,7 @@ class _Turn(Shape):
     content: str | None = None
     thinking: str | None = None
     images: list[str] | None = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[Call] | None = None
     tool_call_id: str | None = None
 
     def parts(self) -> list[Part]:
@@ -44,10 +41,7 @@ class _Turn(Shape):
         ]
 
 
-class _Options(Shape):
-    temperature: Number = None
-    top_p: Number = None
-    top_k: Whole = None
+class _Options(Sampling):
     seed: Whole = None
     max_tokens: Count = msgspec.field(default=None, name="num_predict")
 
@@ -140,11 +134,10 @@ class Reader(ReplyReader[_Event]):
         reply.foreign = not (reply.model or reply.error_type or self.content_type.endswith("ndjson"))
         reply.finish_reasons = [last.done_reason] if last.done_reason else []
         if last.prompt_eval_count is not None or last.eval_count is not None:
-            prompt = last.prompt_eval_count or 0
-            read = min(last.prompt_eval_cached_count or 0, prompt)
+            prompt = last.prompt_eval_count
+            read = min(last.prompt_eval_cached_count or 0, prompt or 0)
             output = last.eval_count if last.done else 0  # An embedding has none.
-            unknown = unstated(last.prompt_eval_count, output)
-            reply.usage = Usage(input=prompt - read, cache_read=read, output=output or 0, unstated=unknown)
+            reply.usage = stated_usage(prompt and prompt - read, output, read, 0)
         last.response = last.thinking = None
         last.message = _Turn(
             content="".join(turn.content or "" for turn in turns),

@@ -1,19 +1,10 @@
-"""Anthropic's content blocks and tool definitions, and their neutral form."""
+"""Anthropic's content blocks, and their neutral form."""
 
 from typing import Any
 
 from msgspec import Raw
 
-from turntrace.model.messages import (
-    Message,
-    Part,
-    Summary,
-    Text,
-    Thinking,
-    ToolCall,
-    ToolDefinition,
-    ToolResult,
-)
+from turntrace.model.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
 from turntrace.wire.decoding import ABSENT, Decoder, Shape, read_value
 from turntrace.wire.normalize import by_speaker, inline_media, media_at, role_of, tool_result
 
@@ -57,14 +48,7 @@ class _Turn(Shape):
     content: Content = None
 
 
-class _Tool(Shape):
-    type: str | None = None
-    name: str | None = None
-    description: str | None = None
-    input_schema: Any = None
-
-
-_read_turn, _read_tools = Decoder(_Turn), Decoder(list[_Tool])
+_read_turn = Decoder(_Turn)
 _read_content: Decoder[Content] = Decoder(Content)
 
 
@@ -76,13 +60,6 @@ def read_entry(raw: Raw) -> list[Message]:
 def read_system(raw: Raw) -> list[Message]:
     parts = parts_of(_read_content(raw))
     return [Message("system", parts)] if parts else []
-
-
-def read_tools(raw: Raw) -> list[ToolDefinition]:
-    return [
-        ToolDefinition(tool.name or tool.type or "", tool.description, tool.input_schema)
-        for tool in _read_tools(raw) or ()
-    ]
 
 
 def parts_of(content: Content) -> list[Part]:

@@ -7,11 +7,12 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool
 from turntrace.model.messages import Message
-from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system, read_tools
+from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system
 from turntrace.wire.anthropic.usage import Counts, note_usage
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Whole, Word, as_raw
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.normalize import PromptReaders, arguments_from, model_in, parameters
+from turntrace.wire.normalize import PromptReaders, Sampling, arguments_from, model_in, parameters
+from turntrace.wire.openai.content import read_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
@@ -21,7 +22,7 @@ class _Effort(Shape):
     effort: Word = None
 
 
-class _Request(Shape):
+class _Request(Sampling):
     model: str | None = None
     anthropic_version: str | None = None  # On Bedrock and Vertex, where the path names the model.
     messages: list[Raw] | None = None
@@ -29,9 +30,6 @@ class _Request(Shape):
     tools: Raw = ABSENT
     stream: bool | None = None
     max_tokens: Count = None
-    temperature: Number = None
-    top_p: Number = None
-    top_k: Whole = None
     thinking: _Effort | None = None
     output_config: _Effort | None = None
     service_tier: Word = None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.model.calls import Request, RequestedTool, Usage, possible_count, unstated
+from turntrace.model.calls import Request, RequestedTool, Usage, possible_count, stated_usage
 from turntrace.model.messages import Message
 from turntrace.wire.bedrock.blocks import (
     Block,
@@ -185,14 +185,6 @@ def _usage(counts: _Counts | None) -> Usage | None:
     read = counts.cache_read_input_tokens or counts.cache_read_input_token_count or 0
     written = counts.cache_write_input_tokens or counts.cache_write_input_token_count or 0
     total = max(0, (possible_count(counts.total_tokens) or 0) - read - written)
-    given, output = input_and_output(counts.input_tokens, counts.output_tokens, total)
-    return clamped(
-        Usage(
-            input=given or 0,
-            cache_read=read,
-            cache_write=written,
-            output=output or 0,
-            cache_write_1h=sum(for_an_hour),
-            unstated=unstated(given, output),
-        )
-    )
+    usage = stated_usage(*input_and_output(counts.input_tokens, counts.output_tokens, total), read, written)
+    usage.cache_write_1h = sum(for_an_hour)
+    return clamped(usage)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import field
 
-from turntrace.model.calls import Reply, Usage, unstated
+from turntrace.model.calls import Reply, stated_usage
 from turntrace.wire.decoding import CamelShape, Count, Decoder
 from turntrace.wire.errors import note_refusal
 
@@ -75,11 +75,6 @@ class FrameReader:
         data = (_read_chunk(payload) or _Chunk()).data
         if data and _METRICS.encode() in data and (counts := (_read_chunk(data) or _Chunk()).metrics):
             self._reply.complete = True
-            self._reply.usage = Usage(
-                input=counts.input_token_count or 0,
-                cache_read=counts.cache_read_input_token_count or 0,
-                cache_write=counts.cache_write_input_token_count or 0,
-                output=counts.output_token_count or 0,
-                unstated=unstated(counts.input_token_count, counts.output_token_count),
-            )
+            cached = counts.cache_read_input_token_count, counts.cache_write_input_token_count
+            self._reply.usage = stated_usage(counts.input_token_count, counts.output_token_count, *cached)
         return data

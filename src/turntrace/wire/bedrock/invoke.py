@@ -11,12 +11,12 @@ from msgspec import Raw, field
 from turntrace import wire
 from turntrace.model.calls import Request, first_given
 from turntrace.model.messages import Message, Prompt, Text
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Word
-from turntrace.wire.normalize import model_in, parameters, read_rendered, read_texts
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word
+from turntrace.wire.normalize import Sampling, model_in, parameters, read_rendered, read_texts
 from turntrace.wire.reader import ReplyReader
 
 
-class _Request(Shape):
+class _Request(Sampling):
     anthropic_version: Raw = ABSENT
     messages: Raw = ABSENT
     schema_version: Raw = field(default=ABSENT, name="schemaVersion")
@@ -25,8 +25,6 @@ class _Request(Shape):
     message: Raw = ABSENT
     texts: Raw = ABSENT
     input_text: Raw = field(default=ABSENT, name="inputText")
-    temperature: Number = None
-    top_p: Number = None
     max_tokens: Count = None
     max_gen_len: Count = None
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from turntrace.model.calls import first_given
 from turntrace.model.messages import Media, Part, Text, Thinking, ToolDefinition
 from turntrace.wire.decoding import Decoder, Shape
 from turntrace.wire.normalize import inline_media, media_at, tool_result
@@ -44,6 +45,7 @@ class _Tool(Shape):
     name: str | None = None
     description: str | None = None
     parameters: Any = None
+    input_schema: Any = None  # Anthropic
     function: "_Tool | None" = None
     custom: "_Tool | None" = None
     tools: "list[_Tool] | None" = None  # A namespace
@@ -54,10 +56,12 @@ _read_tools = Decoder(list[_Tool])
 
 def read_tools(raw: Raw) -> list[ToolDefinition]:
     tools = [inner for tool in _read_tools(raw) or () for inner in tool.tools or [tool]]
-    return [
-        ToolDefinition(tool.name or tool.type or "", tool.description, tool.parameters)
-        for tool in (each.function or each.custom or each for each in tools)
-    ]
+    return [_definition(tool.function or tool.custom or tool) for tool in tools]
+
+
+def _definition(tool: _Tool) -> ToolDefinition:
+    schema = first_given(tool.parameters, tool.input_schema)
+    return ToolDefinition(tool.name or tool.type or "", tool.description, schema)
 
 
 def parts_of(content: Content) -> list[Part]:

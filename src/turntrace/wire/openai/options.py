@@ -2,7 +2,7 @@
 
 from turntrace.model.calls import AttributeValue, first_given
 from turntrace.wire.decoding import Count, Number, Shape, Whole, Word
-from turntrace.wire.normalize import parameters
+from turntrace.wire.normalize import Sampling, parameters
 
 
 class _Reasoning(Shape):
@@ -13,13 +13,10 @@ class _StreamOptions(Shape):
     include_usage: bool | None = None
 
 
-class Options(Shape):
+class Options(Sampling):
     model: str | None = None
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
-    temperature: Number = None
-    top_p: Number = None
-    top_k: Whole = None
     frequency_penalty: Number = None
     presence_penalty: Number = None
     max_tokens: Count = None
