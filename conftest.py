@@ -4,7 +4,6 @@ import importlib.util
 import logging
 import os
 import signal
-import sys
 
 import pytest
 
@@ -13,6 +12,7 @@ pytest.register_assert_rewrite("tests.contract", "tests.support")
 from tests.support import Langfuse, Launcher, OtlpReceiver, ScriptedModel  # noqa: E402
 from tests.support.environment import FOREIGN_PREFIXES, OFFLINE, model_env, scratch_folders  # noqa: E402
 from tests.support.startup import loopback_only  # noqa: E402
+from turntrace.startup import control  # noqa: E402
 
 
 def pytest_configure(config):
@@ -46,7 +46,7 @@ def _isolation(request, tmp_path_factory):
     logging.getLogger("turntrace").addHandler(handler)
     try:
         yield
-        _stop_tracing()
+        control.reset()
     finally:
         logging.getLogger("turntrace").removeHandler(handler)
         os.environ.clear()
@@ -55,18 +55,6 @@ def _isolation(request, tmp_path_factory):
     assert not refusals
     if not request.node.get_closest_marker("internal_errors"):
         assert not any("internal error" in line for line in logged), "\n".join(logged)
-
-
-def _stop_tracing():
-    if "turntrace.pipeline.worker" in sys.modules:
-        sys.modules["turntrace.pipeline.worker"].worker.drain()
-    if "turntrace.util.state" in sys.modules:
-        importlib.import_module("turntrace").uninstrument()
-    if "turntrace.destinations.delivery.threads" in sys.modules:
-        # Else a sender whose backend has closed would go on retrying during later tests.
-        sys.modules["turntrace.destinations.delivery.threads"].pool.retire_senders()
-    if "turntrace.util.diagnostics" in sys.modules:
-        sys.modules["turntrace.util.diagnostics"]._said.clear()
 
 
 @pytest.fixture

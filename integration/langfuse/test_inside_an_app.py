@@ -13,7 +13,7 @@ import trustme
 
 from tests.destinations.destinations import destination_for, flush, span
 from tests.support import OtlpReceiver
-from turntrace.destinations.delivery.threads import pool
+from turntrace.util.threads import pool
 
 WATCHED = """
 import os, urllib.request

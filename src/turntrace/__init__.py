@@ -9,8 +9,11 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from turntrace.api.capture import capture
-    from turntrace.api.functions import context, flush, record_usage, score, status, trace_id
+    from turntrace.api.context import context
+    from turntrace.api.delivery import flush, status
     from turntrace.api.notebook import show
+    from turntrace.api.scores import score, trace_id
+    from turntrace.api.usage import record_usage
     from turntrace.instrumentor import TurntraceInstrumentor
     from turntrace.startup.control import instrument, uninstrument
 
@@ -18,13 +21,13 @@ _HOMES = {
     "TurntraceInstrumentor": "instrumentor",
     "capture": "api.capture",
     "context": "api.context",
-    "flush": "api.functions",
+    "flush": "api.delivery",
     "instrument": "startup.control",
-    "record_usage": "api.functions",
-    "score": "api.functions",
+    "record_usage": "api.usage",
+    "score": "api.scores",
     "show": "api.notebook",
-    "status": "api.functions",
-    "trace_id": "api.functions",
+    "status": "api.delivery",
+    "trace_id": "api.scores",
     "uninstrument": "startup.control",
 }
 
@@ -63,6 +66,6 @@ def autostart() -> None:
 
         if asked_for() or launched:
             import turntrace.auto  # noqa: F401
-            from turntrace.settings import dotenv_switch
+            from turntrace.startup import dotenv_switch
 
             dotenv_switch.watch()

@@ -9,6 +9,7 @@ from opentelemetry.instrumentation.version import __version__
 
 from turntrace.settings.switch import LAUNCHED
 from turntrace.startup import control
+from turntrace.util.runtime import runtime
 
 
 class TurntraceInstrumentor(BaseInstrumentor):
@@ -20,7 +21,7 @@ class TurntraceInstrumentor(BaseInstrumentor):
     # The base class keeps a flag of its own and refuses a second call, which has to apply its settings.
     @property
     def is_instrumented_by_opentelemetry(self) -> bool:
-        return control.is_started()
+        return runtime.started
 
     def instrument(self, **kwargs: Any) -> None:
         by_launcher = [kwargs.pop(name, False) for name in ("skip_dep_check", "raise_exception_on_conflict")]

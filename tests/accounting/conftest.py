@@ -7,7 +7,6 @@ from turntrace.accounting import Accountant
 from turntrace.model.calls import Reply, Request, Usage
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
-from turntrace.util import diagnostics
 
 
 class Books:
@@ -39,5 +38,4 @@ def account(tmp_path_factory):
 
 @pytest.fixture
 def books(tmp_path, monkeypatch):
-    monkeypatch.setattr(diagnostics, "_said", set())
     return lambda directory=tmp_path / "state", **settings: Books(directory, **settings)

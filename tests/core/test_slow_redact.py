@@ -21,7 +21,7 @@ def stuck(otlp, send_to, monkeypatch):
         assert release.wait(60)
         return record | {"name": "seen"}
 
-    monkeypatch.setattr(worker, "_MOST_BYTES", 0)
+    monkeypatch.setattr(worker, "MAX_QUEUE_BYTES", 0)
     send_to(otlp)
     turntrace.instrument(redact=redact, privacy="full-debug", destinations="otlp")
     yield release

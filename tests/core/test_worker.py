@@ -1,58 +1,41 @@
 """When the worker hands spans on, by a clock that the test moves."""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 
 import turntrace
-from turntrace.pipeline import worker as module
-from turntrace.records import Tool
-
-
-class Slow:
-    """A pipeline whose every hand-over takes `work` seconds."""
-
-    settings = SimpleNamespace(flush_interval=1.0, flush_at=512)
-    app = None
-
-    def __init__(self, work):
-        self.time, self.work, self.unsealed, self.longest_waits = 0.0, work, [], []
-
-    def process(self, span):
-        self.unsealed.append(span.end_ns)
-
-    def has_work(self):
-        return False
-
-    def seal_if(self, due):
-        if due:
-            self.time += self.work
-            self.longest_waits += [self.time - oldest for oldest in self.unsealed[:1]]
-            self.unsealed = []
+from turntrace.pipeline import schedule as module
+from turntrace.pipeline.worker import worker
 
 
 @pytest.mark.parametrize("work", [0.01, 0.3])
 @pytest.mark.parametrize("gap", [0.05, 0.7, 2.3])
-def test_a_span_waits_for_others_but_no_longer_than_the_flush_interval(monkeypatch, work, gap):
-    worker, pipeline = module.Worker(), Slow(work)
+def test_a_span_waits_for_others_but_no_longer_than_the_interval(monkeypatch, work, gap):
+    clock, schedule, waits = 0.0, module.Schedule(), []
+    monkeypatch.setattr(module, "now", lambda: clock)
     arrivals = [0.5 + gap * number for number in range(int(20 / gap))]
+    while clock < 25:
+        clock += max(0, schedule.seconds_left(1.0)) + 1e-9
+        while arrivals and arrivals[0] <= clock:
+            arrived = arrivals.pop(0)
+            schedule.oldest = schedule.oldest or arrived
+        oldest = schedule.oldest
+        if schedule.seconds_left(1.0) <= 0 and schedule.begin_interval():
+            clock += work
+            schedule.note_batch()
+            waits += [clock - oldest] if oldest else []
+    assert schedule.oldest is None
+    assert len(waits) > 5
+    assert waits == pytest.approx([1.0] * len(waits))
 
-    def sleep(timeout):
-        until = pipeline.time + timeout + 1e-9
-        while arrivals and arrivals[0] <= until:
-            pipeline.time = arrivals.pop(0)
-            worker.submit(pipeline, Tool(end_ns=pipeline.time))
-        pipeline.time = until
-        if until > 25:
-            worker._wake = None
 
-    monkeypatch.setattr(module, "now", lambda: pipeline.time)
-    worker._pipelines, worker._wake = {pipeline: None}, SimpleNamespace(acquire=sleep)
-    worker._run()
-    assert not pipeline.unsealed
-    assert len(pipeline.longest_waits) > 5
-    assert 0.9 < min(pipeline.longest_waits) <= max(pipeline.longest_waits) <= 1.0
+def test_a_flush_with_no_timeout_waits_for_a_pipeline_that_the_worker_has_not_met(monkeypatch):
+    timeouts = []
+    with turntrace.capture(shutdown_timeout=77):
+        monkeypatch.setattr(worker, "_flush", lambda timeout, exiting: timeouts.append(timeout) or {})
+        turntrace.flush()
+    assert max(timeouts) >= 77
 
 
 def test_a_flush_that_runs_out_of_time_says_so_and_the_rest_still_arrives(ask, otlp, send_to):

@@ -2,7 +2,7 @@ import pytest
 
 from turntrace.destinations import clock
 from turntrace.destinations.delivery import sender
-from turntrace.destinations.delivery.threads import pool
+from turntrace.util.threads import pool
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,6 @@ from turntrace.destinations.metrics import Metrics
 from turntrace.destinations.metrics.instruments import MOST_LABEL_SETS
 from turntrace.model.finished import Delivery, FinishedSpan
 from turntrace.settings.model import Endpoint, Settings
-from turntrace.util import diagnostics
 
 CALL_LABELS = {
     "gen_ai.operation.name": "chat",
@@ -69,7 +68,6 @@ def receiver():
 
 @pytest.fixture
 def start(tmp_path, receiver, monkeypatch):
-    monkeypatch.setattr(diagnostics, "_said", set())
     senders = []
 
     def start(status=dict, url=f"{receiver.url}/v1/metrics", **endpoint):

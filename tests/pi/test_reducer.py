@@ -10,7 +10,7 @@ import turntrace
 from tests.pi.events import BASE_MS, USAGE, assistant, bare, feed, prompt, streamed, tool, user
 from turntrace.pi.reducer import Reducer
 from turntrace.pipeline.worker import worker
-from turntrace.recording import runtime
+from turntrace.util.runtime import runtime
 
 START = bare("session_start", id="s1", prompts=0, model={"id": "m1", "provider": "acme"})
 OPENING = [START, bare("before_agent_start"), bare("agent_start"), user("Go", 0)]

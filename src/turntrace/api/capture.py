@@ -13,7 +13,7 @@ from turntrace.pipeline.worker import worker
 from turntrace.settings.load import load_settings
 from turntrace.settings.model import DestinationSettings
 from turntrace.startup import control
-from turntrace.util import state
+from turntrace.util.runtime import runtime
 
 
 class Captured:
@@ -58,23 +58,23 @@ def capture(**settings: Any) -> Iterator[Captured]:
 
     It takes the settings of `instrument`, and applies to every thread.
     """
-    before = state.started, state.pipeline, control.capturing
-    loaded = load_settings({**state.overrides, **settings, "destinations": "none", "exporters": ()})
+    before = runtime.started, runtime.pipeline, runtime.capturing
+    loaded = load_settings({**runtime.overrides, **settings, "destinations": "none", "exporters": ()})
     items: list[object] = []
     memory = DestinationSettings(name="memory", kind="memory", capture=loaded.capture, target=items)
     pipeline = Pipeline(
         replace(loaded, enabled=True, destinations=(memory,), captured=loaded.capture, metrics=None)
     )
     captured = Captured(pipeline, items)
-    state.pipeline, control.capturing = pipeline, True
+    runtime.pipeline, runtime.capturing = pipeline, True
     control.start()
     try:
         yield captured
     finally:
         captured._read(FlushReason.EXIT)
         worker.forget(pipeline)
-        was_started, state.pipeline, control.capturing = before
+        was_started, runtime.pipeline, runtime.capturing = before
         if was_started:
             control.start()
         else:
-            control.stop()
+            runtime.stop()

@@ -17,8 +17,8 @@ from turntrace.settings import adapters
 from turntrace.settings.model import CONTENT_KINDS, PRESETS
 from turntrace.settings.switch import boolean
 from turntrace.startup import control, import_hooks
-from turntrace.util import state
 from turntrace.util.diagnostics import guard, suppress, warn_once
+from turntrace.util.runtime import runtime
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,9 +54,9 @@ class context:
             self._inherits_switch = enabled is None
 
     def __enter__(self) -> None:
-        if state.started and "context" not in import_hooks.installations:
+        if runtime.started and "context" not in runtime.installations:
             with guard("entering turntrace.context"):
-                control.look_after_the_process()  # This process may only start the ones that call models.
+                control.patch_the_process()  # This process may only start the ones that call models.
                 import_hooks.install(adapters.WITH_A_CONTEXT)
         CONTEXT.enter(Block(self._over, self), sys._getframe(1))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
-from turntrace.api import functions
+from turntrace.api.delivery import flush
 from turntrace.destinations.local import LocalDestination
 from turntrace.model.finished import FinishedSpan
 from turntrace.render.empty_store import local_is_off, why_empty
@@ -13,11 +13,11 @@ from turntrace.render.trace import draw
 from turntrace.settings.load import load_settings
 from turntrace.settings.model import Settings
 from turntrace.store.reader import Ambiguous, Store
-from turntrace.util import state
 from turntrace.util.diagnostics import guard
 from turntrace.util.printable import safe
+from turntrace.util.runtime import runtime
 
-_LONGEST_FLUSH = 2.0
+MAX_FLUSH_SECONDS = 2.0
 
 
 def show(trace_id: str | None = None, *, all: bool = False) -> None:
@@ -26,8 +26,8 @@ def show(trace_id: str | None = None, *, all: bool = False) -> None:
     `all` leaves out no span and cuts no message.
     """
     with guard("drawing a trace"):
-        functions.flush(_LONGEST_FLUSH)
-        settings = state.pipeline.settings if state.pipeline else load_settings(state.overrides)
+        flush(MAX_FLUSH_SECONDS)
+        settings = runtime.pipeline.settings if runtime.pipeline else load_settings(runtime.overrides)
         console, prefix = new_console(), (trace_id or "").strip().lower()
         try:
             if not _draw_from_memory(console, settings, prefix, all):
@@ -47,9 +47,9 @@ def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: 
                 raise _NotFound("no such trace has been captured yet")
             draw(console, spans, whole=whole)
             return True
-    if not (state.pipeline and (advice := local_is_off(settings))):
+    if not (runtime.pipeline and (advice := local_is_off(settings))):
         return False
-    recent = state.pipeline.stages.recent
+    recent = runtime.pipeline.stages.recent
     if not (spans := _last_trace(recent, prefix)):
         return False
     draw(console, spans, whole=whole, stored_by=None)
@@ -79,7 +79,7 @@ def _stored(settings: Settings, prefix: str) -> list[FinishedSpan]:
 
 
 def _own_last_trace() -> list[str]:
-    destinations = state.pipeline.stages.destinations if state.pipeline else ()
+    destinations = runtime.pipeline.stages.destinations if runtime.pipeline else ()
     return [
         f"{d.last_trace_id:032x}" for d in destinations if isinstance(d, LocalDestination) and d.last_trace_id
     ]

@@ -7,7 +7,7 @@ from turntrace.privacy.masking import Masker
 from turntrace.privacy.secrets import environment_secrets
 from turntrace.settings import endpoints, names, values
 from turntrace.settings.sources import Sources
-from turntrace.util import state
+from turntrace.util.runtime import runtime
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ def shown_value(key: str, value: Any) -> str:
 
 def without_secrets(value: T) -> T:
     """A text, or JSON-like data, with every configured credential and known format of secret masked."""
-    masker = Masker(endpoints.credentials(Sources(state.overrides)) | environment_secrets())
+    masker = Masker(endpoints.credentials(Sources(runtime.overrides)) | environment_secrets())
 
     def masked(each: Any) -> Any:
         if isinstance(each, dict):

@@ -24,9 +24,9 @@ from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.settings.sources import Sources
-from turntrace.util import state
 from turntrace.util.diagnostics import guard
 from turntrace.util.printable import safe
+from turntrace.util.runtime import runtime
 
 _GRACE = 0.5  # For a request that the deadline has just ended to say so.
 
@@ -42,8 +42,8 @@ class Result(NamedTuple):
 
 
 def probe(timeout: float) -> list[Result]:
-    sources = Sources(state.overrides)
-    settings = resolve(sources, state.overrides)
+    sources = Sources(runtime.overrides)
+    settings = resolve(sources, runtime.overrides)
     if not settings.enabled:
         return [Result("tracing", "FAILED", "it is switched off; `turntrace status` says by what")]
     deadline, trace = time.monotonic() + timeout, _trace(settings)

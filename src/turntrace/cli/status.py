@@ -22,8 +22,8 @@ from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
 from turntrace.settings.sources import CODE, Given, Sources
 from turntrace.store import files as store_files
-from turntrace.util import state
 from turntrace.util.printable import safe
+from turntrace.util.runtime import runtime
 
 _NAME = 14
 
@@ -43,8 +43,8 @@ def report(as_json: bool) -> None:
 
 
 def _facts() -> dict[str, Any]:
-    sources = Sources(state.overrides)
-    settings = resolve(sources, state.overrides)
+    sources = Sources(runtime.overrides)
+    settings = resolve(sources, runtime.overrides)
     spool = maintenance.summarize(settings)
     in_force = {key: given for layer in reversed(sources.layers) for key, given in layer.items()}
     facts = {

@@ -14,12 +14,13 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from turntrace import __version__
 from turntrace.destinations import clock
-from turntrace.destinations.delivery.threads import Condition, pool, threads_for
+from turntrace.destinations.delivery.threads import threads_for
 from turntrace.destinations.memory import ImmediateDestination
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason, text_size
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import warn_once
+from turntrace.util.threads import Condition, pool
 
 _MOST_BYTES = 32 << 20
 _SPAN_BYTES = 500

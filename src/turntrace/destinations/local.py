@@ -55,10 +55,12 @@ class LocalDestination:
             self._delivery.others_dropped += len(lines)
 
     def wait(self, timeout: float, reason: FlushReason) -> Delivery:
-        draw = top_process.drawer() if reason is FlushReason.EXIT and self.settings.prints else None
-        if draw is not None and self.last_trace_id != self._drawn_trace_id:
+        draws = reason is FlushReason.EXIT and self.settings.prints and top_process.may_draw()
+        if draws and self.last_trace_id != self._drawn_trace_id:
+            from turntrace.render.exit_summary import draw_at_exit  # Slow to import.
+
             self._drawn_trace_id = self.last_trace_id
-            draw(self._all.directory, self.last_trace_id, self._totals, self.settings.implicit)
+            draw_at_exit(self._all.directory, self.last_trace_id, self._totals, self.settings.implicit)
         return self.status()
 
     def status(self) -> Delivery:

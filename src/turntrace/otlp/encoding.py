@@ -3,7 +3,6 @@
 `TracesData` and `LogsData` have the same bytes as the export requests, and two batches joined are one batch.
 """
 
-import os
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from typing import Any
@@ -15,6 +14,7 @@ from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedEvent, FinishedLog, FinishedSpan, text_size
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import Settings
+from turntrace.util import forks
 from turntrace.util.diagnostics import guard
 
 _SAMPLED, _KNOWS_IF_REMOTE, _PARENT_IS_REMOTE = 0x1, 0x100, 0x200
@@ -249,5 +249,4 @@ def _value(value: Any) -> AttributeValue:
     return plain if isinstance(plain, str | int | float) else ""
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_empty_batch.cache_clear)
+forks.register(forks.Step.CACHES, after_in_child=_empty_batch.cache_clear)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from turntrace import __version__
 from turntrace.model.finished import Attributes
 from turntrace.settings.model import Settings
+from turntrace.util import forks
 
 SCOPE_NAME = "turntrace"
 
@@ -41,5 +42,5 @@ def _detected() -> Attributes:
     }
 
 
-if hasattr(os, "register_at_fork"):  # Detectors tell of the process.
-    os.register_at_fork(after_in_child=resource_attributes.cache_clear)
+# Detectors describe the process.
+forks.register(forks.Step.CACHES, after_in_child=resource_attributes.cache_clear)

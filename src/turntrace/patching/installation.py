@@ -13,8 +13,8 @@ from wrapt import register_post_import_hook, resolve_path
 from turntrace.patching.declare import Adapter, Patch, Wrap
 from turntrace.patching.following import wrapper_for
 from turntrace.patching.wrappers import Wrapper
-from turntrace.util import state
 from turntrace.util.diagnostics import guard, warn_once
+from turntrace.util.runtime import runtime
 
 _INHERITED = object()
 
@@ -70,7 +70,7 @@ class Installation:
 
     def _is_on(self) -> bool:
         """Whether the wrappers run. Until the first traced call has read the settings, they do."""
-        pipeline = state.pipeline
+        pipeline = runtime.pipeline
         return not self._removed and (
             pipeline is None or self.name not in pipeline.settings.disabled_adapters
         )

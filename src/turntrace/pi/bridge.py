@@ -16,7 +16,7 @@ from turntrace.pi.parent_offer import ParentOffer
 from turntrace.pi.reducer import Reducer
 from turntrace.pi.replies import nanoseconds
 from turntrace.pi.sessions import count_prompts
-from turntrace.recording import origin, runtime
+from turntrace.recording import lifecycle, origin
 from turntrace.records import Span
 from turntrace.settings.switch import switched_off
 
@@ -34,7 +34,7 @@ class Bridge:
 
     def serve(self, lines: Iterable[bytes]) -> None:
         self._reply(
-            {"wanted": {"content": capturing(), "raw": "raw" in runtime.pipeline().settings.captured}}
+            {"wanted": {"content": capturing(), "raw": "raw" in lifecycle.pipeline().settings.captured}}
         )
         try:
             for line in lines:

@@ -4,7 +4,7 @@ from turntrace.adapter import guard
 from turntrace.model.finished import Delivery
 from turntrace.pi.reducer import Reducer
 from turntrace.pipeline.worker import worker
-from turntrace.recording import runtime
+from turntrace.recording import lifecycle
 from turntrace.settings.model import CONTENT_KINDS
 
 DESCRIPTION = "Show turntrace's state, or run flush or test"
@@ -33,14 +33,14 @@ def answer(arguments: str, session: Reducer | None, session_id: str | None = Non
 
 
 def status_line() -> str:
-    destinations = runtime.pipeline().status()
+    destinations = lifecycle.pipeline().status()
     names = [f"{name} (failing)" if each.error else name for name, each in destinations.items()]
     return f"turntrace: {', '.join(names) or 'no destination'}"
 
 
 def _status(session: Reducer | None, session_id: str | None) -> list[str]:
     run = session.run if session else None
-    pipeline = runtime.pipeline()
+    pipeline = lifecycle.pipeline()
     lines = [
         f"session: {session_id or (session and session.session_id) or 'none'}",
         f"active run: prompt {run.prompt_number or 1}, trace {run.trace.id:032x}"

@@ -3,9 +3,9 @@
 from collections import OrderedDict
 from functools import lru_cache
 
-from turntrace.privacy import ceiling
 from turntrace.records import Identity, Run, Span
 from turntrace.settings.model import Settings
+from turntrace.util.runtime import runtime
 
 _MOST_SESSIONS = 20_000
 
@@ -49,7 +49,7 @@ def agent_name(run: Run) -> str:
 
 
 def _outermost(inherited: Identity | None, settings: Settings) -> Identity:
-    configured = _configured(settings, ceiling.privacy)
+    configured = _configured(settings, runtime.privacy_ceiling)
     return configured if inherited is None else inherited.over(configured)
 
 

@@ -8,11 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.destinations.clock import now
-from turntrace.destinations.delivery.threads import Condition, pool
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score
 from turntrace.pipeline.worker import worker
 from turntrace.privacy.hook import Hook
 from turntrace.util.diagnostics import guard, warn_once
+from turntrace.util.threads import Condition, pool
 
 MAX_BYTES_WITH_CONTENT = 32 << 20
 MAX_QUEUE_BYTES = 64 << 20

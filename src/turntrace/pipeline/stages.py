@@ -21,12 +21,13 @@ from turntrace.pipeline.loops import Loops
 from turntrace.pipeline.pipeline import Item, Log, UserScore
 from turntrace.pipeline.placement import ToolPlacement
 from turntrace.pipeline.worker import worker
-from turntrace.privacy import ceiling, policy, tool_names
+from turntrace.privacy import policy, tool_names
 from turntrace.privacy.gate import Gate
 from turntrace.records import Generation, Identity, Piece, Run, Span, Tool, Trace
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.clock import wall_offset_ns
 from turntrace.util.diagnostics import guard
+from turntrace.util.runtime import runtime
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -202,7 +203,9 @@ class Stages:
             identity = identity_of(span, settle=False)
         else:
             session_id = item.session_id or self.settings.session_id
-            own = Identity(session_id=session_id, user_id=self.settings.user_id, privacy=ceiling.privacy)
+            own = Identity(
+                session_id=session_id, user_id=self.settings.user_id, privacy=runtime.privacy_ceiling
+            )
             identity = item.context.over(own) if item.context else own
         log = FinishedLog(
             name=event.name,
@@ -220,7 +223,7 @@ class Stages:
 
     def _export_score(self, item: UserScore) -> None:
         span = item.span
-        around = identity_of(span, settle=False) if span else Identity(privacy=ceiling.privacy)
+        around = identity_of(span, settle=False) if span else Identity(privacy=runtime.privacy_ceiling)
         identity = item.context.over(around) if item.context else around
         trace = span.trace if span else Trace(id=item.score.trace_id)
         self.unsealed += 1

@@ -8,34 +8,35 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from turntrace.destinations.clock import now
-from turntrace.destinations.delivery import threads
+from turntrace.destinations.delivery.threads import threads_for
 from turntrace.model.finished import Delivery, FlushReason
 from turntrace.pipeline.pipeline import Item, Pipeline
+from turntrace.pipeline.schedule import Schedule
 from turntrace.records import Generation, Piece, Span
+from turntrace.util import threads
 from turntrace.util.diagnostics import guard, suppress
+from turntrace.util.runtime import runtime
 
 # The thread sleeps between batches, since waking it for each span costs more than the span.
 _WAKE_AT_BYTES = 2 << 20
-_MOST_BYTES = 32 << 20
+MAX_QUEUE_BYTES = 32 << 20
 _RECORD_BYTES = 1024
-_IDLE_ROUNDS = 5.0  # Seconds between looks for what other processes have left in the spool.
-_LONGEST_WAIT = 86_400.0
+MAX_WAIT_SECONDS = 86_400.0
 _FLUSH_GRACE_SECONDS = 1.0  # For a flush that has used all of its time to report.
 # Long enough for Ctrl-C to unwind the program, so that the exit hook can still tell that it died of it.
-_UNWINDING = 0.25
+_UNWINDING_SECONDS = 0.25
 
 
 class Worker:
     def __init__(self) -> None:
         self._pipelines: dict[Pipeline, None] = {}
-        self.starting: Callable[[], None] | None = None  # Called as a process first has work.
         self._reset()
 
     def _reset(self) -> None:
         self._queue: deque[tuple[Pipeline, Item]] = deque()
         self._bytes = 0
-        self._since: float | None = None  # When the oldest record that is in no sealed batch was finished.
-        self.used = False  # Since the last exit flush.
+        self._schedule = Schedule()
+        runtime.submitted_since_exit_flush = False
         self.unflushed = False
         self._unwinding = False
         self._make_locks()
@@ -62,9 +63,9 @@ class Worker:
     def submit(self, pipeline: Pipeline, item: Item) -> None:
         self._queue.append((pipeline, item))
         self._bytes += _size(item)
-        self.used = self.unflushed = True
-        if self._since is None:
-            self._since = now()
+        runtime.submitted_since_exit_flush = self.unflushed = True
+        if self._schedule.oldest is None:
+            self._schedule.oldest = now()
         if getattr(item, "interrupted", False):
             self._unwinding = True
         if pipeline.app is None:
@@ -85,18 +86,18 @@ class Worker:
 
     def hurry(self) -> None:
         """Have the thread process and seal what is waiting, without waiting for the flush interval."""
-        self._since = -math.inf
+        self._schedule.oldest = -math.inf
         self.wake()
 
     def interrupted(self) -> list[Span]:
-        """The queued spans that Ctrl-C may have cancelled."""
+        """Return the queued spans that Ctrl-C may have cancelled."""
         return [item for _, item in list(self._queue) if isinstance(item, Span) and item.interrupted]
 
     def make_room(self) -> None:
-        """Called as a span opens. An app that outruns the thread does its share, so nothing is dropped."""
+        """Start the thread if need be. An app that outruns it does its share, so that nothing is dropped."""
         if not self._started:
             self._start()
-        if self._bytes > _MOST_BYTES:
+        if self._bytes > MAX_QUEUE_BYTES:
             self.drain()
 
     def _start(self) -> None:
@@ -104,15 +105,16 @@ class Worker:
         # gevent or eventlet has patched threading since. Waiting on a real lock would stop every greenlet.
         if self._kind_of_lock is not threading.Lock:
             self._make_locks()
-        if self.starting is not None:
-            self.starting()
+        if runtime.sigterm is not None:
+            runtime.sigterm.arm()  # From now on there is something to deliver.
         # On a failure the next span tries again, and failing that the exit flush does the work.
-        self._started = threads.start_thread(self._live, "turntrace-worker")
+        self._started = threads.start_thread(self._run, "turntrace-worker") is not None
         # Now, as a short program may be exiting by the time that its destinations are opened.
         for pipeline in list(self._pipelines):
-            threads.pool.reserve(threads.threads_for(pipeline.settings))
+            threads.pool.reserve(threads_for(pipeline.settings))
 
     def drain(self) -> None:
+        """Process the queue on this thread."""
         with self.turn() as mine:
             if mine:
                 self._process()
@@ -122,26 +124,25 @@ class Worker:
 
         The app's thread only waits, so that a time limit which interrupts it leaves no record half done.
         """
-        if timeout is None:
-            timeout = max((each.settings.shutdown_timeout for each in list(self._pipelines)), default=0.0)
-        timeout = min(timeout, _LONGEST_WAIT)
+        seconds = min(self._shutdown_timeout() if timeout is None else timeout, MAX_WAIT_SECONDS)
         results: dict[str, Delivery] = {}
-        done = threads.new_lock()
-        done.acquire()
 
         def work() -> None:
-            threads.leave_signals_to_the_app()
             with guard("flushing"):
-                results.update(self._flush(timeout, exiting))
-            done.release()
+                results.update(self._flush(seconds, exiting))
 
         in_a_turn = self._holder == threading.get_ident()
-        if exiting or in_a_turn or not threads.start_thread(work, "turntrace-flush"):
-            return self._flush(timeout, exiting)
-        if threads.acquire(done, timeout + _FLUSH_GRACE_SECONDS):
+        if exiting or in_a_turn or not (thread := threads.start_thread(work, "turntrace-flush")):
+            return self._flush(seconds, exiting)
+        if thread.join(seconds + _FLUSH_GRACE_SECONDS):
             return results
         late = {name: status for each in list(self._pipelines) for name, status in each.status().items()}
         return _timed_out(late)
+
+    def _shutdown_timeout(self) -> float:
+        """Return the longest of any pipeline, including one whose first record is still queued."""
+        pipelines = {runtime.pipeline, *(each for each, _ in self._queue.copy()), *list(self._pipelines)}
+        return max((each.settings.shutdown_timeout for each in pipelines if each), default=0.0)
 
     def _flush(self, timeout: float, exiting: bool) -> dict[str, Delivery]:
         deadline = now() + timeout
@@ -149,7 +150,7 @@ class Worker:
         self.unflushed = False
         with self.turn(timeout) as processed:
             if processed:
-                self._since = None
+                self._schedule.oldest = None
                 processed = self._process(math.inf if exiting else deadline)
                 for pipeline in list(self._pipelines):
                     with guard("opening the destinations"):
@@ -160,7 +161,8 @@ class Worker:
         for pipeline in list(self._pipelines):
             results |= pipeline.wait(deadline, reason)
         # Only now, so that a SIGTERM in the middle of the exit flush still waits for it.
-        self.used = self.used and (self.unflushed or not exiting)
+        if exiting and not self.unflushed:
+            runtime.submitted_since_exit_flush = False
         if not processed:
             _timed_out(results)
         self.unflushed = self.unflushed or not all(result.ok for result in results.values())
@@ -168,7 +170,7 @@ class Worker:
 
     @contextmanager
     def turn(self, timeout: float = -1) -> Iterator[bool]:
-        """The sole right to process records. False on a timeout, or if this thread is at it already."""
+        """Hold the sole right to process records. Yield False on a timeout, or if this thread has it."""
         me, lock = threading.get_ident(), self._lock
         if self._holder == me:
             yield False
@@ -189,7 +191,7 @@ class Worker:
                 afterwards()
 
     def after_this_turn(self, action: Callable[[], None]) -> bool:
-        """For a signal handler, which cannot wait for the code that it interrupted. False outside a turn."""
+        """Put off `action` until this thread's turn ends, as a signal handler must. False outside a turn."""
         if self._holder != threading.get_ident():
             return False
         self._afterwards = action
@@ -206,33 +208,24 @@ class Worker:
             pipeline.reset_in_child()
         self._pipelines = {} if current is None else {current: None}
 
-    def _live(self) -> None:
-        threads.leave_signals_to_the_app()
-        self._run()
-
     def _run(self) -> None:
-        """Each batch has a fixed cost, so one is sealed only when its oldest record has waited its time."""
-        wake, last_round, last_work, took = self._wake, -math.inf, -math.inf, 0.0
-        while wake is self._wake:
+        wake, schedule = self._wake, self._schedule
+        while wake is self._wake:  # A greenlet outlives a fork, and must then leave the work to the child's.
             if self._unwinding:
                 self._unwinding = False
-                time.sleep(_UNWINDING)
-            interval = self._interval()
-            patience = interval - min(took, interval / 2)  # A record also waits for its round's work.
-            began, since = now(), self._since
-            due_at = (last_round if since is None or last_round < 0 else since) + patience
-            if began >= due_at:
-                self._since = None
-                if since is not None or began >= last_work + _IDLE_ROUNDS or self._has_work():
+                time.sleep(_UNWINDING_SECONDS)
+            seconds_left = schedule.seconds_left(self._interval())
+            if seconds_left <= 0:
+                if schedule.begin_interval() or self._has_work():
                     self._round(due=True)
-                    last_work, took = began, now() - began
-                last_round = began
+                    schedule.note_batch()
             elif self._woken:
                 self._round(due=False)
             else:
-                wake.acquire(timeout=due_at - began)
+                wake.acquire(timeout=seconds_left)
 
     def _round(self, due: bool) -> None:
+        """Process the queue, and seal the batches that are due or full."""
         with self.turn(), guard("processing spans"):
             self._woken = False
             self._process()
@@ -245,10 +238,10 @@ class Worker:
 
     def _interval(self) -> float:
         intervals = [each.settings.flush_interval for each in list(self._pipelines)]
-        return min(min(intervals, default=1.0) * 0.95, _LONGEST_WAIT)
+        return min(min(intervals, default=1.0) * 0.95, MAX_WAIT_SECONDS)
 
     def _process(self, deadline: float = math.inf) -> bool:
-        """False if time ran out first."""
+        """Process the queue. Return False if time ran out first."""
         self._bytes = 0
         # Only what is queued now, so that a busy app cannot keep a flush here for ever.
         for _ in range(len(self._queue)):

@@ -1,7 +1,6 @@
 """Decides what each destination sees of a span, log or score."""
 
 import os
-import threading
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from turntrace.privacy.patterns import REDACTED, digest
 from turntrace.records import Event, Identity, Span
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import guard, suppress
+from turntrace.util.interruptions import ON_OUR_THREAD
 
 if TYPE_CHECKING:
     from turntrace.privacy.content import Content, Contents
@@ -186,7 +186,7 @@ class Gate:
         if self._source is None or "source_metadata" not in allowed:
             return {"source_type": "disabled"}
         # With the `app` destination, the app's own threads bring records here, and they must not wait.
-        is_apps_thread = threading.current_thread().name != "turntrace-worker" and any(
+        is_apps_thread = not ON_OUR_THREAD.get() and any(
             each.kind == "app" for each in self._settings.destinations
         )
         facts = self._source.facts(wait=not is_apps_thread)

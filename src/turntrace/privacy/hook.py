@@ -1,6 +1,5 @@
 """The user's own redaction function, which sees each record last."""
 
-import os
 import pkgutil
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from turntrace.model.finished import FinishedLog, FinishedSpan, Score
 from turntrace.privacy.shapes import media_token
 from turntrace.records import CONTEXT, Identity
+from turntrace.util import forks
 from turntrace.util.diagnostics import suppress, warn_once
 
 Item = TypeVar("Item", FinishedSpan, FinishedLog, Score)
@@ -85,5 +85,4 @@ def _checked(item: Item, edits: dict[str, Any]) -> Item:
     return edited
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_finish_imports)
+forks.register(forks.Step.REDACT_IMPORT, before=_finish_imports)

@@ -6,6 +6,7 @@ import threading
 
 from turntrace.model.finished import Attributes
 from turntrace.util.diagnostics import suppress
+from turntrace.util.threads import start_thread
 
 TIMEOUT = 3.0
 _STATUS = ("status", "--porcelain=v2", "--branch", "--untracked-files=normal", "--no-ahead-behind")
@@ -17,9 +18,7 @@ class Source:
     def __init__(self) -> None:
         self._facts: Attributes = {"source_type": "unavailable"}
         self._done = threading.Event()
-        try:
-            threading.Thread(target=self._ask, name="turntrace-git", daemon=True).start()
-        except RuntimeError:  # The interpreter is exiting, and has no more use for this thread.
+        if not start_thread(self._ask, "turntrace-git"):
             self._ask()
 
     def facts(self, wait: bool) -> Attributes:

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from turntrace.recording import origin
 from turntrace.recording.activation import CURRENT, current
 from turntrace.records import CONTEXT, Generation, Identity, Scope, Span
-from turntrace.util import state
 from turntrace.util.diagnostics import guard
+from turntrace.util.runtime import runtime
 
 # A context that was lost on the way may have forbidden anything.
 _UNREADABLE = Identity(enabled=False)
@@ -42,7 +42,7 @@ def pack() -> str | None:
 @contextmanager
 def unpacked(packed: str | None) -> Iterator[None]:
     span = context = None
-    if packed is not None and state.started:
+    if packed is not None and runtime.started:
         context = _UNREADABLE
         with guard("reading a task's context"):
             handover = msgspec.json.decode(packed, type=Handover)

@@ -13,167 +13,126 @@ import time
 from importlib import import_module
 from signal import SIGTERM
 from types import FrameType
-from typing import Any
 
-from turntrace.destinations.delivery.threads import threads_are_real
 from turntrace.pipeline.worker import worker
 from turntrace.process.wakeups import Wakeups
-from turntrace.recording import lifecycle, runtime
+from turntrace.recording import lifecycle
 from turntrace.recording.spans import switched_on
-from turntrace.util import state
+from turntrace.util import forks, threads
 from turntrace.util.diagnostics import suppress
+from turntrace.util.runtime import runtime
 
-LONGEST_WAIT = 2.0
-_LATE = 0.1
+MAX_WAIT_SECONDS = 2.0
+_LATE_SECONDS = 0.1
 
 # What `signal` is built on, as it was before `exits` wrapped it.
 _signal = import_module("_signal")
-_get, _set, _DEFAULT = _signal.getsignal, _signal.signal, _signal.SIG_DFL
-_forking = threading.local()
-_native: Any = None
-_catcher: int | None = None  # The C function through which Python hears of a signal.
-_wakeups = Wakeups()
+_get, _set, DEFAULT = _signal.getsignal, _signal.signal, _signal.SIG_DFL
 
 
-def install() -> None:
-    """Tell Python of the handler, which only the main thread may do, but keep the default action."""
-    global _native, _catcher
-    if os.name != "posix" or not (state.started and switched_on("exit")) or _get(SIGTERM) != _DEFAULT:
-        return
-    # Not every Python has ctypes and its own symbols.
-    with suppress(ImportError, AttributeError, ValueError):
-        _native = import_module("turntrace.process.native_signals")
-        if _native.get_handler(SIGTERM) is None:
-            _set(SIGTERM, _handle)
-            _catcher = _native.set_handler(SIGTERM, None)
-    _listen()
+class SigtermHandler:
+    """Installed, Python knows of it but the system does not. Armed, it gets the signal."""
+
+    def __init__(self) -> None:
+        self.wakeups = Wakeups()
+        self._forking = threading.local()
+        self._catcher: int | None = None  # The C function through which Python hears of a signal.
+
+    def install(self) -> None:
+        """Tell Python of the handler, which only the main thread may do, but keep the default action."""
+        if os.name != "posix" or not (runtime.started and switched_on("exit")) or _get(SIGTERM) != DEFAULT:
+            return
+        # Not every Python has ctypes and its own symbols.
+        with suppress(ImportError, AttributeError, ValueError):
+            from turntrace.process import native_signals
+
+            self._get_native, self._set_native = native_signals.get_handler, native_signals.set_handler
+            if self._get_native(SIGTERM) is None:
+                _set(SIGTERM, self)
+                self._catcher = self._set_native(SIGTERM, None)
+        self.listen()
+
+    def remove(self) -> None:
+        self._disarm()
+        self.wakeups.give_up()
+        if _get(SIGTERM) is self:
+            with suppress(ValueError):
+                _set(SIGTERM, DEFAULT)
+
+    def listen(self) -> None:
+        """Take the wake-up file if it is free, and arm the handler if there is something to deliver."""
+        if _get(SIGTERM) is self:
+            self.wakeups.take()
+            if runtime.needs_exit_flush:
+                self.arm()
+
+    def arm(self) -> None:
+        if not (runtime.started and switched_on("exit")):
+            self.remove()
+        elif _get(SIGTERM) is self and self._get_native(SIGTERM) in (None, self._catcher):
+            if threads.threads_are_real() and os.getpid() != 1:
+                self.wakeups.hear(self._stand_in)
+            self._set_native(SIGTERM, self._catcher)
+
+    def _disarm(self) -> None:
+        if _get(SIGTERM) is self and self._get_native(SIGTERM) == self._catcher:
+            self._set_native(SIGTERM, None)
+
+    def _stand_in(self, numbers: bytes) -> None:
+        if SIGTERM in numbers and _get(SIGTERM) is self:
+            time.sleep(_LATE_SECONDS)
+            if _get(SIGTERM) is self:
+                self._deliver_and_die()
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        # The process lives on if another handler passed the signal down, or if it is a container's first,
+        # for which the default is to ignore it.
+        if _get(SIGTERM) is not self or os.getpid() == 1:
+            worker.wake()
+            return
+        _set(SIGTERM, DEFAULT)
+        monkey = sys.modules.get("gevent.monkey")
+        if monkey is not None and monkey.is_module_patched("threading"):
+            # This may be gevent's hub, which must not wait.
+            gevent = sys.modules["gevent"]
+            gevent.get_hub().loop.run_callback_threadsafe(gevent.spawn, self._deliver_and_die)
+        elif worker.after_this_turn(self._deliver_and_die):
+            threads.start_thread(lambda: self._die(after=MAX_WAIT_SECONDS - _LATE_SECONDS), "turntrace-exit")
+        else:
+            self._deliver_and_die()
+
+    def _deliver_and_die(self) -> None:
+        try:
+            lifecycle.shut_down_within(MAX_WAIT_SECONDS)
+        finally:
+            self._die()
+
+    def _die(self, after: float = 0) -> None:
+        if after:
+            time.sleep(after)
+        self._set_native(SIGTERM, None)
+        os.kill(os.getpid(), SIGTERM)
+
+    def block(self) -> None:
+        """Hold SIGTERM back over a fork: Python forgets one that reaches a child in its first moments."""
+        ours = _get(SIGTERM) is self
+        self._forking.blocked = ours and SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [SIGTERM])
+
+    def unblock(self) -> None:
+        if getattr(self._forking, "blocked", False):
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [SIGTERM])
+
+    def reset_in_child(self) -> None:
+        self._disarm()
+        self.wakeups.close()
+        self.unblock()
+        self.listen()
 
 
-def remove() -> None:
-    _disarm()
-    _wakeups.give_up()
-    if _get(SIGTERM) is _handle:
-        with suppress(ValueError):
-            _set(SIGTERM, _DEFAULT)
-
-
-def hidden(function: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """An app that finds a handler passes the signal to it, where it would have ended itself."""
-    found = function(*args, **kwargs)
-    return _DEFAULT if found is _handle else found
-
-
-def replaced(set_handler: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Having drained, a server such as uvicorn puts the default back and raises the signal again."""
-    found = hidden(set_handler, None, args, kwargs)
-    if args[0] == SIGTERM:
-        _wakeups.give_up()
-        install()
-    return found
-
-
-def lent(set_wakeup_fd: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """There is one wake-up file, and the app's event loop comes first."""
-    found = set_wakeup_fd(*args, **kwargs)
-    if args[0] == -1:
-        _listen()
-    return -1 if found in _wakeups.ends else found
-
-
-def close_unless_ours(close: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Keep the wake-up pipe open: Python would go on writing to its number, whichever file has it next."""
-    if not (args and _wakeups.owns(args[0])):
-        close(*args, **kwargs)
-
-
-def close_around_ours(close_range: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Close a range but for the wake-up pipe, at a moment when the worker has no file open."""
-    low, high = args
-    with worker.turn(LONGEST_WAIT):
-        for end in sorted(filter(_wakeups.owns, _wakeups.ends)):
-            if low <= end < high:
-                close_range(low, end)
-                low = end + 1
-        close_range(low, high)
-
-
-def _listen() -> None:
-    if _get(SIGTERM) is _handle:
-        _wakeups.take()
-        if worker.used or runtime.open_spans:
-            _arm()
-
-
-def _arm() -> None:
-    if not (state.started and switched_on("exit")):
-        remove()
-    elif _get(SIGTERM) is _handle and _native.get_handler(SIGTERM) in (None, _catcher):
-        if threads_are_real() and os.getpid() != 1:
-            _wakeups.hear(_stand_in)
-        _native.set_handler(SIGTERM, _catcher)
-
-
-def _disarm() -> None:
-    if _get(SIGTERM) is _handle and _native.get_handler(SIGTERM) == _catcher:
-        _native.set_handler(SIGTERM, None)
-
-
-def _stand_in(numbers: bytes) -> None:
-    if SIGTERM in numbers and _get(SIGTERM) is _handle:
-        time.sleep(_LATE)
-        if _get(SIGTERM) is _handle:
-            _deliver_and_die()
-
-
-def _handle(number: int, frame: FrameType | None) -> None:
-    # The process lives on if another handler passed the signal down, or if it is a container's first,
-    # for which the default is to ignore it.
-    if _get(SIGTERM) is not _handle or os.getpid() == 1:
-        worker.wake()
-        return
-    _set(SIGTERM, _DEFAULT)
-    monkey = sys.modules.get("gevent.monkey")
-    if monkey is not None and monkey.is_module_patched("threading"):
-        # This may be gevent's hub, which must not wait.
-        gevent = sys.modules["gevent"]
-        gevent.get_hub().loop.run_callback_threadsafe(gevent.spawn, _deliver_and_die)
-    elif worker.after_this_turn(_deliver_and_die):
-        with suppress(RuntimeError):
-            threading.Timer(LONGEST_WAIT - _LATE, _die).start()
-    else:
-        _deliver_and_die()
-
-
-def _deliver_and_die() -> None:
-    try:
-        lifecycle.shut_down_within(LONGEST_WAIT)
-    finally:
-        _die()
-
-
-def _die() -> None:
-    _native.set_handler(SIGTERM, None)
-    os.kill(os.getpid(), SIGTERM)
-
-
-def _hold() -> None:
-    """Python forgets a handled signal that reaches a child in its first moments, and tells the parent."""
-    ours = _get(SIGTERM) is _handle
-    _forking.held = ours and SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [SIGTERM])
-
-
-def _release() -> None:
-    if getattr(_forking, "held", False):
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [SIGTERM])
-
-
-def _reset_in_child() -> None:
-    _disarm()
-    _wakeups.close()
-    _release()
-    _listen()
-
-
-worker.starting = _arm
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_reset_in_child)
+handler = SigtermHandler()
+forks.register(
+    forks.Step.SIGNALS,
+    before=handler.block,
+    after_in_parent=handler.unblock,
+    after_in_child=handler.reset_in_child,
+)

@@ -1,12 +1,12 @@
 """Hearing of signals off the main thread, through the file that Python writes their numbers to."""
 
 import os
-import threading
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 
-from turntrace.destinations.delivery.threads import leave_signals_to_the_app
 from turntrace.util.diagnostics import suppress
+from turntrace.util.threads import start_thread
 
 # As it was before `exits` wrapped it. Only the main thread may call it.
 _set_wakeup_fd = import_module("_signal").set_wakeup_fd
@@ -38,12 +38,10 @@ class Wakeups:
             self.take()
         if not self._heard and self._is_open():
             self._heard = True
-            arguments = (self.ends[0], act)
-            with suppress(RuntimeError):
-                threading.Thread(target=_read, args=arguments, name="turntrace-signals", daemon=True).start()
+            start_thread(partial(_read, self.ends[0], act), "turntrace-signals")
 
     def close(self) -> None:
-        """In a forked child, whose signals would otherwise be heard by its parent."""
+        """Close the pipe, as a forked child must: its parent would hear the child's signals."""
         self.give_up()
         ours, self.ends = list(filter(self.owns, self.ends)), ()
         for end in ours:
@@ -80,7 +78,6 @@ def _keep(earlier: int, unless: tuple[int, ...]) -> None:
 
 
 def _read(end: int, act: Callable[[bytes], None]) -> None:
-    leave_signals_to_the_app()
     with suppress(OSError):
         while numbers := os.read(end, 4096):
             act(numbers)

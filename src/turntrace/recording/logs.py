@@ -5,7 +5,7 @@ from typing import Literal
 from turntrace.model.calls import AttributeValue
 from turntrace.pipeline.pipeline import Log
 from turntrace.pipeline.worker import worker
-from turntrace.recording import runtime
+from turntrace.recording import lifecycle
 from turntrace.records import CONTEXT, Event, Span
 from turntrace.util.clock import now_ns
 
@@ -23,5 +23,5 @@ def log_event(
     if span is not None and not span.ended:
         span.add_event(name, attributes, content)
     event = Event(name, now_ns(), attributes or {}, content)
-    pipeline = runtime.pipeline() if span is None else span.pipeline
+    pipeline = lifecycle.pipeline() if span is None else span.pipeline
     worker.submit(pipeline, Log(event, severity, span, session_id, CONTEXT.get()))

@@ -1,6 +1,5 @@
-"""Opening and ending records on the caller's thread: an id, clock readings and a place in the tree."""
+"""Opening records on the caller's thread: an id, clock readings and a place in the tree."""
 
-import sys
 from typing import Any, TypeVar
 
 from opentelemetry import context as otel
@@ -8,13 +7,15 @@ from opentelemetry import context as otel
 from turntrace.coexistence import foreign_spans
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
-from turntrace.recording import origin, runtime
+from turntrace.recording import lifecycle, origin
 from turntrace.recording.activation import LAST_BARE_CALL, current
+from turntrace.recording.ending import abandon as abandon
+from turntrace.recording.ending import discard as discard
+from turntrace.recording.ending import end as end
 from turntrace.records import CONTEXT, Generation, Piece, Purpose, Run, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import Settings
-from turntrace.util import state
 from turntrace.util.clock import now_ns
-from turntrace.util.diagnostics import guard
+from turntrace.util.runtime import runtime
 
 Kind = TypeVar("Kind", bound=Span)
 
@@ -25,24 +26,24 @@ _SUPPRESS_KEYS = (otel._SUPPRESS_INSTRUMENTATION_KEY, "suppress_instrumentation"
 
 
 def recording(adapter: str) -> bool:
-    """Whether `adapter` should record what is happening here. The first call reads the settings."""
+    """Return whether `adapter` should record what is happening here. The first call reads the settings."""
     context = CONTEXT.get()
     if context is not None and not context.enabled:
         return False
     if (values := otel.get_current()) and any(map(values.get, _SUPPRESS_KEYS)):
         return False
-    settings: Settings = (state.pipeline or runtime.pipeline()).settings
+    settings: Settings = (runtime.pipeline or lifecycle.pipeline()).settings
     return settings.enabled and adapter not in settings.disabled_adapters
 
 
 def switched_on(adapter: str) -> bool:
-    """For an adapter that only carries context. It must not be what makes the settings be read."""
-    return state.pipeline is None or adapter not in state.pipeline.settings.disabled_adapters
+    """Return whether `adapter` is on, without causing the settings to be read."""
+    return runtime.pipeline is None or adapter not in runtime.pipeline.settings.disabled_adapters
 
 
 def capturing() -> bool:
-    """Whether any content is captured, for an adapter to whom reading it costs something."""
-    return bool((state.pipeline or runtime.pipeline()).settings.captured)
+    """Return whether any content is captured, for an adapter to whom reading it costs something."""
+    return bool((runtime.pipeline or lifecycle.pipeline()).settings.captured)
 
 
 def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None) -> Kind:
@@ -62,7 +63,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     span.span_id = ids.getrandbits(64)
     span.start_ns = span.start_ns or now_ns()
     if parent is None:
-        span.trace, span.pipeline = trace or elsewhere or origin.new_trace(), runtime.pipeline()
+        span.trace, span.pipeline = trace or elsewhere or origin.new_trace(), lifecycle.pipeline()
         span.under_tool = span.trace.under_tool
     else:
         span.parent, span.trace, span.pipeline = parent, parent.trace, parent.pipeline
@@ -98,7 +99,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
 
 
 def _place(parent: Span | None, is_call: bool) -> tuple[Span | None, Purpose | None, Trace | None]:
-    """Past silent spans: the parent that shows, their purpose, and the trace if it is another process's."""
+    """Return the nearest exported ancestor, the purpose of the silent spans passed, and any remote trace."""
     purpose = trace = None
     while parent is not None:
         if is_call and isinstance(parent, Generation) and parent.fallback:
@@ -111,37 +112,6 @@ def _place(parent: Span | None, is_call: bool) -> tuple[Span | None, Purpose | N
             trace = parent.trace
         parent = parent.parent
     return parent, purpose, trace
-
-
-def end(span: Span, error: BaseException | None = None) -> None:
-    """End `span`, once. It only queues the record, as the garbage collector may be the caller."""
-    if runtime.open_spans.pop(span, True):
-        return  # Ended already, or inherited through a fork and so the parent's to end.
-    span.ended, span.state = True, None
-    span.end_ns = span.end_ns or now_ns()
-    if span.run is not None:
-        span.run.open.pop(span, None)
-    if type(span) is Scope:
-        return
-    with guard("ending a span"):
-        try:
-            if error is not None:
-                _judge(span, error)
-            if isinstance(span, Run) and span.open:
-                _end_leftovers(span)
-            if span.output is not None:
-                output, span.output = span.output, None
-                if span.pipeline.settings.captured:
-                    span.output = snapshot.of_output(span, output)
-        finally:
-            worker.submit(span.pipeline, span)
-
-
-def discard(span: Span) -> None:
-    """Close `span` without exporting it."""
-    if not span.ended:
-        span.silent = True
-        end(span)
 
 
 def receive(generation: Generation, chunk: bytes) -> None:
@@ -160,45 +130,3 @@ def receive(generation: Generation, chunk: bytes) -> None:
         generation.chunks, generation.times = [], []
         worker.submit(generation.pipeline, piece)
         worker.make_room()
-
-
-def abandon(generation: Generation) -> None:
-    """End a stream that the app has closed or dropped, at the last chunk that it read."""
-    if not generation.ended:
-        _cancel(generation, sys.exception())
-        generation.end_ns = max([generation.last_read_ns, *generation.times[-1:]]) if generation.idle else 0
-        end(generation)
-
-
-def _judge(span: Span, error: BaseException) -> None:
-    if not isinstance(error, Exception) or type(error).__name__ == "CancelledError":
-        _cancel(span, error)
-    elif span.outcome in (None, "ok"):
-        span.fail(type(error).__name__)
-        if "errors" in span.pipeline.settings.captured:
-            span.error_text = str(error)
-
-
-def _cancel(span: Span, cause: BaseException | None) -> None:
-    if span.outcome is not None:
-        return
-    # asyncio cancels its tasks while it handles the exception that is ending the program.
-    if isinstance(cause, SystemExit) or isinstance(getattr(cause, "__context__", None), SystemExit):
-        span.outcome, span.terminated_by = "incomplete", "shutdown"
-    else:
-        span.outcome = "cancelled"
-        span.interrupted = cause is not None and not isinstance(cause, Exception | GeneratorExit)
-
-
-def _end_leftovers(run: Run) -> None:
-    """Work that is still going on in the background of a finished run is left to end by itself."""
-    stopped = run.outcome in ("cancelled", "error", "incomplete")
-    for span in reversed(list(run.open)):
-        if isinstance(span, Generation) and span.idle and run.terminated_by is None:
-            abandon(span)
-        elif run.terminated_by is not None:
-            span.outcome, span.terminated_by = "incomplete", run.terminated_by
-            end(span)
-        elif stopped and not isinstance(span, Generation):
-            span.outcome, span.interrupted = span.outcome or "cancelled", run.interrupted
-            end(span)

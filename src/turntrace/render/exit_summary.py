@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 
@@ -16,6 +15,8 @@ from turntrace.store.process_totals import ProcessTotals
 from turntrace.store.reader import Store
 from turntrace.store.tree import ordered
 from turntrace.util import top_process
+from turntrace.util.diagnostics import suppress
+from turntrace.util.runtime import runtime
 
 MAX_SPANS = 20
 _ADVICE = "turntrace: kept on this machine only; `turntrace setup` chooses a destination"
@@ -25,7 +26,7 @@ def draw_at_exit(directory: Path, trace_id: int, own: ProcessTotals, advise: boo
     # Stderr may be gone or closed by now, and the store's folder unreadable.
     with suppress(OSError, ValueError):
         # Read back from the store, which also has the spans of child processes.
-        store = Store(directory, top_process.started_ns)
+        store = Store(directory, runtime.loaded_ns)
         nodes = ordered(store.trace(f"{trace_id:032x}"))
         if not nodes or sys.stderr is None:
             return
@@ -49,7 +50,7 @@ def _with_children(own: ProcessTotals, store: Store) -> ProcessTotals:
     totals, ending = deepcopy(own), f"-{top_process.family()}.otlp"
     for batch, rows in store.rows(each for each in store.segments if each.path.endswith(ending)):
         # An earlier process may have had the same id.
-        totals.add(batch.traces, (row for row in rows if row.end_ns >= top_process.started_ns))
+        totals.add(batch.traces, (row for row in rows if row.end_ns >= runtime.loaded_ns))
     return totals
 
 

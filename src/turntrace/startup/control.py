@@ -1,22 +1,17 @@
 """Turning tracing on and off. Starting only sets import hooks: no SDK, thread or connection."""
 
 import atexit
-import os
-import sys
-from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from turntrace.settings import adapters, distro
 from turntrace.settings.switch import switched_off
 from turntrace.startup import import_hooks
-from turntrace.util import state, top_process
-from turntrace.util.diagnostics import guard
+from turntrace.util import forks, top_process
+from turntrace.util.diagnostics import guard, suppress
+from turntrace.util.runtime import runtime
 
-_MOST_IMPORT_WAITS = 20
-
-# Inside `capture()`, where the app under test must not be able to name a real destination.
-capturing = False
+MAX_IMPORT_WAITS = 20
 
 
 def instrument(**settings: Any) -> None:
@@ -30,69 +25,58 @@ def instrument(**settings: Any) -> None:
         if switched_off():
             return
         if settings:
-            _configure(settings)
+            runtime.configure(settings)
         start()
 
 
 def uninstrument() -> None:
     """Remove every patch and forget the settings. Finished spans are still delivered."""
     with guard("stopping"):
-        stop()
-        _configure({})
-
-
-def _configure(settings: dict[str, Any]) -> None:
-    if not capturing:
-        state.configure(settings)
-
-
-def is_started() -> bool:
-    return state.started
+        runtime.stop()
+        runtime.configure({})
 
 
 def start() -> None:
-    state.started, state.stop = True, stop
-    top_process.claim(_draw_at_exit)
+    runtime.started = True
+    top_process.claim()
     distro.remember()
-    import_hooks.install(adapters.at_start(), then=look_after_the_process)
+    import_hooks.install(adapters.at_start(), then=patch_the_process)
     import_hooks.install(adapters.BEFORE_A_CONTEXT)
 
 
-def stop() -> None:
-    state.started = False
-    top_process.resign()
-    import_hooks.remove()
-    if sigterm := sys.modules.get("turntrace.process.sigterm"):
-        sigterm.remove()
-
-
-def look_after_the_process() -> None:
-    """Only a program that imports an SDK, or records by hand, has its signals and pools touched."""
-    if "exit" not in import_hooks.installations:
+def patch_the_process() -> None:
+    """Patch pools, children and exits. Only a program that imports an SDK, or records by hand, needs it."""
+    if "exit" not in runtime.installations:
         from turntrace.process import sigterm
-        from turntrace.recording import lifecycle
 
-        lifecycle.watch()
-        sigterm.install()
+        runtime.sigterm = sigterm.handler
+        sigterm.handler.install()
         import_hooks.install(adapters.WITH_AN_SDK)
 
 
-def _draw_at_exit(*arguments: Any) -> None:
-    from turntrace.render.exit_summary import draw_at_exit
+def reset() -> None:
+    """Stop tracing, stop retrying and forget the warnings, so that one test cannot affect the next."""
+    from turntrace.pipeline.worker import worker
+    from turntrace.util.threads import pool
 
-    draw_at_exit(*arguments)
+    worker.drain()
+    uninstrument()
+    pool.retire_senders()
+    runtime.warned.clear()
 
 
-def _after_the_app() -> None:
-    """Set as early as can be, so that it runs after the app's own exit hooks, which may call a model."""
-    if lifecycle := sys.modules.get("turntrace.recording.lifecycle"):
+def _shut_down_after_the_app() -> None:
+    """Deliver at exit. Registered early, so that it runs after the app's hooks, which may call a model."""
+    if runtime.needs_exit_flush:
+        from turntrace.recording import lifecycle
+
         lifecycle.shut_down()
 
 
 def _finish_imports() -> None:
-    """A child would wait for ever on a module that another thread is importing for its first traced call."""
+    """Wait before a fork, as the child would hang on a module of ours that another thread is importing."""
     importing = getattr(import_module("importlib._bootstrap"), "_module_locks", {})
-    for _ in range(_MOST_IMPORT_WAITS):
+    for _ in range(MAX_IMPORT_WAITS):
         ours = [name for name in list(importing) if name.startswith(("turntrace.", "opentelemetry."))]
         if not ours:
             return
@@ -100,6 +84,5 @@ def _finish_imports() -> None:
             import_module(ours[0])
 
 
-atexit.register(_after_the_app)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_finish_imports)
+atexit.register(_shut_down_after_the_app)
+forks.register(forks.Step.OWN_IMPORTS, before=_finish_imports)

@@ -5,17 +5,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 from wrapt import register_post_import_hook
 
-from turntrace.util import state
 from turntrace.util.diagnostics import guard
+from turntrace.util.runtime import runtime
 
-if TYPE_CHECKING:
-    from turntrace.patching.installation import Installation
-
-installations: dict[str, "Installation"] = {}
 # wrapt cannot take a hook back, so one that has not fired is reused by the next start.
 _waiting: set[tuple[str, str]] = set()
 
@@ -23,7 +18,7 @@ _waiting: set[tuple[str, str]] = set()
 def install(
     adapters: Mapping[str, tuple[str, tuple[str, ...]]], then: Callable[[], None] | None = None
 ) -> None:
-    """`then` is called whenever one of them has been applied."""
+    """Apply each adapter when its package is imported, and call `then` after each."""
     for name, (home, packages) in adapters.items():
         for package in packages:
             if (name, package) not in _waiting:
@@ -31,23 +26,18 @@ def install(
                 register_post_import_hook(partial(_imported, name, home, package, then), package)
 
 
-def remove() -> None:
-    while installations:
-        installations.popitem()[1].remove()
-
-
 def _imported(
     name: str, home: str, package: str, then: Callable[[], None] | None, module: ModuleType
 ) -> None:
     _waiting.discard((name, package))
-    if not state.started or sys.is_finalizing():
+    if not runtime.started or sys.is_finalizing():
         return
     with guard(f"loading the {name} adapter"):
         from turntrace.patching.installation import Installation
 
-        if name not in installations:
+        if name not in runtime.installations:
             adapter = import_module(f"turntrace.{home}").ADAPTER
-            installations.setdefault(name, Installation(name, adapter))
-        installations[name].apply(package, module)
+            runtime.installations.setdefault(name, Installation(name, adapter))
+        runtime.installations[name].apply(package, module)
         if then is not None:
             then()

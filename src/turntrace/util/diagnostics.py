@@ -8,18 +8,18 @@ from types import TracebackType
 from typing import Any
 
 from turntrace.util.interruptions import is_interruption
+from turntrace.util.runtime import runtime
 
 logger = logging.getLogger("turntrace")
 
-_MOST_WARNINGS = 256
-_said: set[str] = set()
+MAX_WARNINGS = 256
 
 
 def warn_once(message: str, key: str | None = None) -> None:
     """Log `message` unless one with the same `key` (by default the message itself) was logged."""
     key = key or message
-    if key not in _said and len(_said) < _MOST_WARNINGS:
-        _said.add(key)
+    if key not in runtime.warned and len(runtime.warned) < MAX_WARNINGS:
+        runtime.warned.add(key)
         logger.warning("turntrace: %s", message)
 
 

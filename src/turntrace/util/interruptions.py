@@ -1,11 +1,14 @@
 """Tells an exception that the app aimed at its own thread, such as a time limit, from a fault of ours."""
 
 import _signal  # type: ignore[import-not-found]
-import threading
+from contextvars import ContextVar
 from functools import partial
 from itertools import pairwise
 from types import FrameType, TracebackType
 from typing import Any
+
+# Set by `threads.start_thread`. A context variable, unlike a thread-local, also tells greenlets apart.
+ON_OUR_THREAD = ContextVar("turntrace.on_our_thread", default=False)
 
 
 def is_interruption(error: BaseException) -> bool:
@@ -14,7 +17,7 @@ def is_interruption(error: BaseException) -> bool:
     while entry is not None:
         entries.append(entry)
         entry = entry.tb_next
-    if not entries or threading.current_thread().name.startswith("turntrace-"):
+    if not entries or ON_OUR_THREAD.get():
         return False
     frames = [entry.tb_frame for entry in entries]
     return (

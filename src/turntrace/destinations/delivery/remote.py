@@ -8,12 +8,13 @@ from turntrace.destinations.delivery import spool
 from turntrace.destinations.delivery.connections import origin_of
 from turntrace.destinations.delivery.sender import amount
 from turntrace.destinations.delivery.senders import folders_of, senders_of
-from turntrace.destinations.delivery.threads import pool, threads_for
+from turntrace.destinations.delivery.threads import threads_for
 from turntrace.destinations.otlp import log_of
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score, text_size
 from turntrace.otlp.encoding import SpanBatch, encode_logs
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import warn_once
+from turntrace.util.threads import pool
 
 _BATCH_BYTES = 800_000
 

@@ -9,9 +9,9 @@ from turntrace.destinations.delivery.backlog import Backlog, Batch
 from turntrace.destinations.delivery.connections import RequestFailed
 from turntrace.destinations.delivery.outcomes import Accepted, Carrier, Failure, Outcome, Undecided
 from turntrace.destinations.delivery.spool import Folder, this_process
-from turntrace.destinations.delivery.threads import Condition, pool
 from turntrace.model.finished import Delivery
 from turntrace.util.diagnostics import report, warn_once
+from turntrace.util.threads import Condition, pool
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 _LONGEST_SLEEP = 2.0  # A longer pause frees the thread, and a later `tick` takes up the work.

@@ -8,8 +8,8 @@ from turntrace.destinations.delivery import spool
 from turntrace.destinations.delivery.connections import origin_of, prepare
 from turntrace.destinations.delivery.outcomes import Carrier
 from turntrace.destinations.delivery.sender import Sender
-from turntrace.destinations.delivery.threads import pool
 from turntrace.settings.model import DestinationSettings, Endpoint
+from turntrace.util.threads import pool
 
 
 def folders_of(destination: DestinationSettings, directory: Path) -> dict[str, spool.Folder]:

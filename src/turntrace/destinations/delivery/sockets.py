@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from turntrace.destinations import clock
-from turntrace.destinations.delivery import threads
+from turntrace.util import threads
 
 if TYPE_CHECKING:
     import ssl

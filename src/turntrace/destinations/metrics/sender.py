@@ -15,10 +15,10 @@ from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExp
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 
 from turntrace.destinations import clock
-from turntrace.destinations.delivery import threads
 from turntrace.destinations.delivery.client import Client, RequestFailed
 from turntrace.destinations.delivery.connections import prepare
 from turntrace.settings.model import Endpoint
+from turntrace.util import threads
 from turntrace.util.diagnostics import guard, warn_once
 
 _DEFAULT_INTERVAL = 60.0

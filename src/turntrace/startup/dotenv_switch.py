@@ -7,8 +7,8 @@ from typing import Any
 from wrapt import register_post_import_hook, wrap_function_wrapper
 
 from turntrace.settings.switch import switch_that_is_off
-from turntrace.util import state
 from turntrace.util.diagnostics import guard
+from turntrace.util.runtime import runtime
 
 
 def watch() -> None:
@@ -28,6 +28,6 @@ def _load(load: Any, file: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
             variables = {name: value or "" for name, value in file.dict().items()}
             if switch_that_is_off(variables):
                 os.environ["TURNTRACE_ENABLED"] = "false"
-                if state.pipeline is not None and state.stop is not None:
-                    state.stop()
+                if runtime.pipeline is not None:
+                    runtime.stop()
     return result

@@ -1,0 +1,67 @@
+"""`turntrace.score`, and `turntrace.trace_id` for scoring a trace later."""
+
+import re
+import uuid
+from time import time_ns
+
+from turntrace.api.checks import is_number, is_recording
+from turntrace.model import keys
+from turntrace.model.finished import Score
+from turntrace.pipeline.pipeline import UserScore
+from turntrace.pipeline.worker import worker
+from turntrace.recording import lifecycle
+from turntrace.recording.activation import current
+from turntrace.records import CONTEXT
+from turntrace.util.diagnostics import guard, warn_once
+
+
+def trace_id() -> str | None:
+    """Return the current trace's id as 32 hex digits, or None outside a traced run."""
+    span = current()
+    return None if span is None else f"{span.trace.id:032x}"
+
+
+def score(
+    name: str,
+    value: bool | float | str,
+    *,
+    comment: str | None = None,
+    trace_id: str | None = None,
+    id: str | None = None,
+) -> None:
+    """Score the current trace, or the one with `trace_id`; outside any, the `context`'s session.
+
+    A score with the `id` of an earlier one replaces it.
+    """
+    with guard("recording a score"):
+        if not is_recording():
+            return
+        if not isinstance(value, str) and not is_number(value):
+            warn_once("a score must be a finite number, a boolean or a string, so it is ignored")
+            return
+        if not isinstance(value, str | int):
+            value = float(value)
+        digits = str(trace_id).strip().replace("-", "")
+        if trace_id is not None and not re.fullmatch("[0-9a-fA-F]{32}", digits):
+            warn_once("score(trace_id=) must be 32 hex digits, so the score is ignored")
+            return
+        span = current() if trace_id is None else None
+        pipeline = (span and span.pipeline) or lifecycle.pipeline()
+        score_id = uuid.uuid4().hex if id is None else str(id)
+        made = Score(id=score_id, time_ns=time_ns(), name=name, value=value, comment=comment)
+        if span is not None:
+            made.trace_id, made.on_span = span.trace.id, True
+            root = span
+            while root.parent is not None:
+                root = root.parent
+            root.note(f"{keys.SCORE_PREFIX}{name}", value)
+        elif trace_id is not None:
+            made.trace_id = int(digits, 16)
+        else:
+            labels = CONTEXT.get()
+            made.session_id = (labels.session_id if labels else None) or pipeline.settings.session_id
+            if made.session_id is None:
+                warn_once("score() was called outside a run with no trace_id= or session, so it is ignored")
+                return
+        worker.make_room()
+        worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None, CONTEXT.get()))

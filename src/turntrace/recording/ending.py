@@ -1,0 +1,83 @@
+"""Ending records on the caller's thread: the outcome, a snapshot of the output, and the worker's queue."""
+
+import sys
+
+from turntrace.pipeline.worker import worker
+from turntrace.privacy import snapshot
+from turntrace.records import Generation, Run, Scope, Span
+from turntrace.util.clock import now_ns
+from turntrace.util.diagnostics import guard
+from turntrace.util.runtime import runtime
+
+
+def end(span: Span, error: BaseException | None = None) -> None:
+    """End `span`, once. It only queues the record, as the garbage collector may be the caller."""
+    if runtime.open_spans.pop(span, True):
+        return  # Ended already, or inherited through a fork and so the parent's to end.
+    span.ended, span.state = True, None
+    span.end_ns = span.end_ns or now_ns()
+    if span.run is not None:
+        span.run.open.pop(span, None)
+    if type(span) is Scope:
+        return
+    with guard("ending a span"):
+        try:
+            if error is not None:
+                _record_error(span, error)
+            if isinstance(span, Run) and span.open:
+                _end_leftovers(span)
+            if span.output is not None:
+                output, span.output = span.output, None
+                if span.pipeline.settings.captured:
+                    span.output = snapshot.of_output(span, output)
+        finally:
+            worker.submit(span.pipeline, span)
+
+
+def discard(span: Span) -> None:
+    """Close `span` without exporting it."""
+    if not span.ended:
+        span.silent = True
+        end(span)
+
+
+def abandon(generation: Generation) -> None:
+    """End a stream that the app has closed or dropped, at the last chunk that it read."""
+    if not generation.ended:
+        _cancel(generation, sys.exception())
+        generation.end_ns = max([generation.last_read_ns, *generation.times[-1:]]) if generation.idle else 0
+        end(generation)
+
+
+def _record_error(span: Span, error: BaseException) -> None:
+    if not isinstance(error, Exception) or type(error).__name__ == "CancelledError":
+        _cancel(span, error)
+    elif span.outcome in (None, "ok"):
+        span.fail(type(error).__name__)
+        if "errors" in span.pipeline.settings.captured:
+            span.error_text = str(error)
+
+
+def _cancel(span: Span, cause: BaseException | None) -> None:
+    if span.outcome is not None:
+        return
+    # asyncio cancels its tasks while it handles the exception that is ending the program.
+    if isinstance(cause, SystemExit) or isinstance(getattr(cause, "__context__", None), SystemExit):
+        span.outcome, span.terminated_by = "incomplete", "shutdown"
+    else:
+        span.outcome = "cancelled"
+        span.interrupted = cause is not None and not isinstance(cause, Exception | GeneratorExit)
+
+
+def _end_leftovers(run: Run) -> None:
+    """End the open spans of a run that was stopped. Background work of a finished run goes on."""
+    stopped = run.outcome in ("cancelled", "error", "incomplete")
+    for span in reversed(list(run.open)):
+        if isinstance(span, Generation) and span.idle and run.terminated_by is None:
+            abandon(span)
+        elif run.terminated_by is not None:
+            span.outcome, span.terminated_by = "incomplete", run.terminated_by
+            end(span)
+        elif stopped and not isinstance(span, Generation):
+            span.outcome, span.interrupted = span.outcome or "cancelled", run.interrupted
+            end(span)

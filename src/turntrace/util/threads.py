@@ -1,0 +1,203 @@
+"""The one place that starts threads, with their locks, and the pool on which spans are sent.
+
+A few threads are started ahead of need, since Python 3.12 starts none once the process is exiting.
+Under gevent or eventlet they are greenlets. If the app patches only after our first thread has started,
+we keep to the system's threads and locks, as a greenlet's lock cannot wake another thread.
+"""
+
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from importlib.machinery import BuiltinImporter
+from importlib.util import module_from_spec
+from types import BuiltinFunctionType
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from turntrace.util import forks
+from turntrace.util.clock import now_ns
+from turntrace.util.diagnostics import guard
+from turntrace.util.interruptions import ON_OUR_THREAD
+
+T = TypeVar("T")
+_APP_SIGNALS = ("PIPE", "TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "CHLD", "WINCH")
+_POLL_SECONDS = 0.01
+
+# A copy of `_thread` that nobody patches. Its RLock is a class of its own, which eventlet does not replace.
+_system: Any = module_from_spec(BuiltinImporter.find_spec("_thread"))  # type: ignore[arg-type]
+BuiltinImporter.exec_module(_system)
+_has_system_threads = False
+
+
+def uses_system_threads() -> bool:
+    return _has_system_threads or threads_are_real()
+
+
+def _patched_late() -> bool:
+    return _has_system_threads and not threads_are_real()
+
+
+def new_lock() -> Any:
+    return _system.allocate_lock() if _has_system_threads else threading.Lock()
+
+
+def new_rlock() -> Any:
+    return _system.RLock() if uses_system_threads() else threading.RLock()
+
+
+class StartedThread:
+    def __init__(self, target: Callable[[], object]) -> None:
+        self._target, self._running = target, new_lock()
+        self._running.acquire()
+
+    def run(self) -> None:
+        ON_OUR_THREAD.set(True)
+        try:
+            _leave_signals_to_the_app()
+            self._target()
+        finally:
+            self._running.release()
+
+    def join(self, timeout: float) -> bool:
+        """Wait for the thread, once. Return whether it has ended."""
+        return acquire(self._running, max(timeout, 0))
+
+
+def start_thread(target: Callable[[], object], name: str, daemon: bool = True) -> StartedThread | None:
+    """Run `target` on a new thread. Return None if Python will start none, as 3.12 does at exit."""
+    global _has_system_threads
+    _has_system_threads = uses_system_threads()
+    thread = StartedThread(target)
+    try:
+        if daemon and _patched_late():
+            _system.start_new_thread(thread.run, ())
+        else:
+            threading.Thread(target=thread.run, name=name, daemon=daemon).start()
+    except RuntimeError:
+        return None
+    return thread
+
+
+def acquire(lock: Any, timeout: float) -> bool:
+    """Wait for a lock from `new_lock`, while the app's other greenlets keep running."""
+    if timeout < 0 or not _patched_late():
+        return bool(lock.acquire(timeout=timeout))
+    deadline = now_ns() + timeout * 1e9
+    while not (acquired := lock.acquire(False)) and now_ns() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return bool(acquired)
+
+
+class Condition(threading.Condition):
+    """A condition that still works after a late patch."""
+
+    def __init__(self) -> None:
+        super().__init__(new_rlock())
+
+    def wait(self: Any, timeout: float | None = None) -> bool:
+        waiter = new_lock()
+        waiter.acquire()
+        self._waiters.append(waiter)
+        held = self._release_save()
+        try:
+            return acquire(waiter, -1 if timeout is None else max(timeout, 0))
+        finally:
+            self._acquire_restore(held)
+            if waiter in self._waiters:
+                self._waiters.remove(waiter)
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: deque[Callable[[], None]] = deque()
+        vars(self).pop("_lock", None)
+        self._idle = self._reserve = 0
+        self.retire_senders()
+
+    @cached_property
+    def _lock(self) -> Condition:
+        """Made on first use, as gevent may patch between an import or a fork and the first span."""
+        return Condition()
+
+    def retire_senders(self) -> None:
+        """Stop the senders built so far, which leave their files in the spool."""
+        self.era = object()
+        self._shared: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+    def reserve(self, count: int) -> None:
+        """Keep `count` threads, even when there is nothing to send."""
+        with self._lock:
+            while self._reserve < count and self._add_thread():
+                self._reserve += 1
+
+    @property
+    def has_threads(self) -> bool:
+        return self._reserve > 0
+
+    def start(self, job: Callable[[], None]) -> bool:
+        """Run `job` at once on another thread. False if there is none to be had."""
+        with self._lock:
+            if not self._idle and not self._add_thread():
+                return False
+            self._idle -= 1
+            self._jobs.append(job)
+            self._lock.notify()
+            return True
+
+    def shared(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return the object built for `key`, for as long as anything uses it."""
+        with self._lock:
+            found: T | None = self._shared.get(key)
+            if found is None:
+                found = self._shared[key] = build()
+            return found
+
+    def _add_thread(self) -> bool:
+        started = start_thread(self._serve, "turntrace-sender") is not None
+        self._idle += started
+        return started
+
+    def _serve(self) -> None:
+        jobs, lock = self._jobs, self._lock
+        while True:
+            with lock:
+                lock.wait_for(lambda: jobs)
+                job = jobs.popleft()
+            with guard("sending"):
+                job()
+            del job  # An idle thread must not keep a sender alive.
+            with self._lock:
+                # Under gevent a thread outlives a fork, and then belongs to the parent's pool.
+                if jobs is not self._jobs or self._idle >= self._reserve:
+                    return
+                self._idle += 1
+
+
+def threads_are_real() -> bool:
+    """Return False once gevent or eventlet has made them greenlets."""
+    return isinstance(threading.get_ident, BuiltinFunctionType)
+
+
+def _leave_signals_to_the_app() -> None:
+    """Block signals on this thread, which would otherwise take one that the app has blocked.
+
+    And in an app that has SIGPIPE's default, a backend that hangs up would kill it.
+    """
+    if uses_system_threads() and hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [getattr(signal, f"SIG{name}") for name in _APP_SIGNALS])
+
+
+def _reset_in_child() -> None:
+    global _has_system_threads
+    _has_system_threads = False
+    pool.reset()
+
+
+pool = Pool()
+forks.register(forks.Step.THREADS, after_in_child=_reset_in_child)
