@@ -12,14 +12,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from turntrace.destinations.local import LocalDestination, files
-from turntrace.model.finished import FinishedSpan, FlushReason
-from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.model.finished import FinishedSpan
+from turntrace.settings.model import Settings
+from turntrace.store import files
+from turntrace.store.index import index_batch
+from turntrace.store.writer import StoreWriter
 
 SIZES = (100_000, 1_000_000)
 SPANS_IN_A_TRACE = 10
 BATCH = 500
-MOST_MEGABYTES = 200
+MAX_MEGABYTES = 200
 # Seconds for 100,000 spans. More spans may take longer in proportion, which `--help` may not.
 COMMANDS = {
     "--help": 0.15,
@@ -80,21 +82,19 @@ def trace(chance, start_ns):
 
 def fill(directory, spans, process_for_each_trace):
     """Store one trace for each minute up to now, and give the oldest one's id."""
-    files.over_the_cap = lambda directory: []  # The larger store is past the cap.
+    files.MAX_STORE_BYTES = 1 << 60  # The larger store is past the cap.
     chance, count = random.Random(0), spans // SPANS_IN_A_TRACE
-    where = DestinationSettings(name="local", kind="local"), Settings(directory=directory)
-    destination, oldest = LocalDestination(*where), None
+    writer, batch, oldest = StoreWriter(Settings(directory=directory)), [], None
     for number in range(1, count + 1):
         start_ns = time.time_ns() - (count + 1 - number) * 60 * 10**9
-        for span in trace(chance, start_ns):
-            destination.add(span)
-            oldest = oldest or f"{span.trace_id:032x}"
-        if process_for_each_trace or number == count or number * SPANS_IN_A_TRACE % BATCH == 0:
-            written = destination._segment
-            destination.seal(FlushReason.DUE)
-            os.utime(destination._segment or written, ns=(start_ns + 10**9,) * 2)
+        batch += trace(chance, start_ns)
+        oldest = oldest or f"{batch[0].trace_id:032x}"
+        if process_for_each_trace or number == count or len(batch) >= BATCH:
+            path = writer.write_spans(batch, index_batch(batch))
+            os.utime(path, ns=(start_ns + 10**9,) * 2)
+            batch = []
         if process_for_each_trace:
-            destination = LocalDestination(*where)
+            writer = StoreWriter(Settings(directory=directory))
     return oldest
 
 
@@ -124,7 +124,7 @@ def main():
                 arguments = command.format(oldest=oldest[:8]).split()
                 seconds, cpu, megabytes = min(measure(arguments, env) for _ in range(3))
                 allowed = (goal or float("inf")) * (1 if command == "--help" else max(1, spans / SIZES[0]))
-                met = "met" if seconds <= allowed and megabytes <= MOST_MEGABYTES else "MISSED"
+                met = "met" if seconds <= allowed and megabytes <= MAX_MEGABYTES else "MISSED"
                 label = command.format(oldest="OLDEST")
                 figures = f"{seconds:.2f} | {cpu:.2f} | {megabytes:.0f}"
                 print(f"| {spans:,} | {writers} | `{label}` | {figures} | {met} |", flush=True)

@@ -17,7 +17,6 @@ from rich.text import Text
 
 from turntrace.render.waterfall import Waterfall
 from turntrace.store.reader import Store
-from turntrace.store.tree import ordered
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "examples"))
@@ -39,15 +38,14 @@ def traced_run(scratch):
         }
         command = [sys.executable, "-m", "turntrace", "run", sys.executable, demo.AGENT]
         subprocess.run(command, env=env, cwd=scratch, check=True, capture_output=True)
-    store = Store(Path(scratch))
-    return store.trace(*store.latest_ids(1))
+    return Store(Path(scratch)).find()
 
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        spans = traced_run(scratch)
+        trace = traced_run(scratch)
     console = Console(file=io.StringIO(), record=True, width=96)
-    console.print(Text("\n").join(Waterfall(ordered(spans), console).lines()))
+    console.print(Text("\n").join(Waterfall(trace, console).lines()))
     palette = [tuple(bytes.fromhex(each)) for each in COLOURS]
     picture = console.export_svg(title="turntrace show", theme=TerminalTheme(palette[0], palette[7], palette))
     # The reader's own monospace font does, so the picture fetches nothing.

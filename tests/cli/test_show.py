@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,8 @@ from rich.cells import cell_len
 from turntrace.cli.time_option import Moment
 from turntrace.render.text import compact, duration, money, new_console
 from turntrace.render.trace import draw
-from turntrace.store.tree import ordered
+from turntrace.store.files import segments
+from turntrace.store.trace import StoredTrace
 
 from .stored import hex_id, said, span, store, trip
 
@@ -60,8 +62,9 @@ def test_too_short_an_id_is_refused(cli):
 
 def test_runs_under_one_foreign_parent_are_one_trace_however_far_apart(cli):
     foreign = span("invoke_agent elsewhere", age=7200)
-    early = store([span("invoke_agent early", foreign)])
-    os.utime(early._segment, ns=(foreign.end_ns, foreign.end_ns))
+    store([span("invoke_agent early", foreign)])
+    (early,) = segments(Path(os.environ["TURNTRACE_DIR"]))
+    os.utime(early.path, ns=(foreign.end_ns, foreign.end_ns))
     store([span("invoke_agent late", foreign, 7000)])
     assert len(json.loads(cli("show", "--json").out)) == 2
 
@@ -171,9 +174,9 @@ def test_every_span_is_drawn_once_whatever_its_parent_and_times(links):
     spans = [span("chat m", first=0.5) for _ in links]
     for number, (each, link) in enumerate(zip(spans, links, strict=True), 1):
         each.span_id, (each.parent_id, each.start_ns, each.end_ns) = number, link
-    assert sorted(node.span.span_id for node in ordered(spans)) == list(range(1, len(spans) + 1))
+    assert sorted(each.span_id for each in StoredTrace(spans).spans) == list(range(1, len(spans) + 1))
     with (console := new_console()).capture() as drawn:
-        draw(console, spans)
+        draw(console, StoredTrace(spans))
     assert drawn.get().count("first token") == len(spans)
 
 
@@ -191,7 +194,10 @@ _JSON = st.recursive(
 @given(_JSON)
 def test_content_of_any_shape_can_be_drawn(content):
     with (console := new_console()).capture() as drawn:
-        draw(console, [span("chat m", prompt=json.dumps(content), answer=said("assistant", "the end"))])
+        draw(
+            console,
+            StoredTrace([span("chat m", prompt=json.dumps(content), answer=said("assistant", "the end"))]),
+        )
     assert drawn.get().endswith("assistant the end\n")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from turntrace.otlp.encoding import decode_spans
-from turntrace.store import files
+from turntrace.store import files, writer
 
 from .stored import hex_id, store, trip
 
@@ -78,8 +78,8 @@ def test_a_store_of_nothing_but_rubbish_is_an_error(cli):
 
 
 def test_past_the_cap_the_oldest_traces_go_and_that_is_said_once(cli, monkeypatch, caplog):
-    monkeypatch.setattr(files, "SEGMENT_BYTES", 1)
-    monkeypatch.setattr(files, "MOST_BYTES", 200_000)
+    monkeypatch.setattr(writer, "MAX_SEGMENT_BYTES", 1)
+    monkeypatch.setattr(files, "MAX_STORE_BYTES", 200_000)
     store(*(traces := [trip(age=age) for age in range(100, 70, -1)]))
     kept = [each["trace_id"] for each in json.loads(cli("list", "--json").out)]
     assert 5 < len(kept) < 9 and kept == [*map(hex_id, traces[::-1])][: len(kept)]

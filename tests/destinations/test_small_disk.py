@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.destinations.destinations import destination_for, flush, settings_for, span
-from turntrace.store import files
+from turntrace.store import writer
 from turntrace.store.reader import Store
 
 TOTAL = 2_000_000
@@ -20,7 +20,7 @@ def free(monkeypatch, tmp_path):
         return TOTAL - sum(path.stat().st_size for path in paths)
 
     monkeypatch.setattr(shutil, "disk_usage", lambda path: (TOTAL, 0, measure()))
-    monkeypatch.setattr(files, "SEGMENT_BYTES", 300_000)
+    monkeypatch.setattr(writer, "MAX_SEGMENT_BYTES", 300_000)
     return measure
 
 

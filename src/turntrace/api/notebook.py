@@ -13,6 +13,7 @@ from turntrace.render.trace import draw
 from turntrace.settings.load import load_settings
 from turntrace.settings.model import Settings
 from turntrace.store.reader import Ambiguous, Store
+from turntrace.store.trace import StoredTrace
 from turntrace.util.diagnostics import guard
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime
@@ -43,43 +44,37 @@ class _NotFound(Exception):
 def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: bool) -> bool:
     for destination in settings.destinations:
         if destination.kind == "memory":
-            if not (spans := _last_trace(destination.target, prefix)):
+            if not (trace := _last_trace(destination.target, prefix)):
                 raise _NotFound("no such trace has been captured yet")
-            draw(console, spans, whole=whole)
+            draw(console, trace, whole=whole)
             return True
     if not (runtime.pipeline and (advice := local_is_off(settings))):
         return False
     recent = runtime.pipeline.stages.recent
-    if not (spans := _last_trace(recent, prefix)):
+    if not (trace := _last_trace(recent, prefix)):
         return False
-    draw(console, spans, whole=whole, stored_by=None)
+    draw(console, trace, whole=whole, stored_by=None)
     limit = f"this process's last {recent.maxlen} spans, without content"
     console.print(f"\nDrawn from {limit}. {advice}", style="dim", markup=False)
     return True
 
 
-def _last_trace(items: Iterable[object], prefix: str) -> list[FinishedSpan]:
+def _last_trace(items: Iterable[object], prefix: str) -> StoredTrace | None:
     spans = [each for each in list(items) if isinstance(each, FinishedSpan)]
     spans = [each for each in spans if f"{each.trace_id:032x}".startswith(prefix)]
-    return [each for each in spans if each.trace_id == spans[-1].trace_id]
+    return StoredTrace(each for each in spans if each.trace_id == spans[-1].trace_id) if spans else None
 
 
-def _stored(settings: Settings, prefix: str) -> list[FinishedSpan]:
-    store = Store(settings.directory)
-    if prefix:
-        ids = [prefix]
-    elif reason := local_is_off(settings):
+def _stored(settings: Settings, prefix: str) -> StoredTrace:
+    if not prefix and (reason := local_is_off(settings)):
         # The store's last trace would be some other program's.
         raise _NotFound("this program has no trace yet" if settings.destinations else reason)
-    else:
-        ids = _own_last_trace() or store.latest_ids(1)
-    if not (ids and (spans := store.trace(ids[0]))):
+    if not (trace := Store(settings.directory).find(prefix or _own_last_trace())):
         raise _NotFound("no stored trace has that id" if prefix else why_empty(settings))
-    return spans
+    return trace
 
 
-def _own_last_trace() -> list[str]:
+def _own_last_trace() -> str | None:
     destinations = runtime.pipeline.stages.destinations if runtime.pipeline else ()
-    return [
-        f"{d.last_trace_id:032x}" for d in destinations if isinstance(d, LocalDestination) and d.last_trace_id
-    ]
+    ids = (each.last_trace_id for each in destinations if isinstance(each, LocalDestination))
+    return next((f"{each:032x}" for each in ids if each), None)

@@ -11,20 +11,20 @@ from typing import Any
 import click
 
 from turntrace.checks import langfuse_check
-from turntrace.cli.observations import span_of
 from turntrace.cli.output import note, print_json_list, waiting
-from turntrace.cli.traces import described
 from turntrace.model.finished import FinishedSpan
-from turntrace.render.listing import listing, summary
+from turntrace.render.listing import listing
 from turntrace.render.text import new_console
 from turntrace.render.trace import draw
 from turntrace.settings import endpoints
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import Sources
-from turntrace.store.index import row_of
+from turntrace.store.observations import span_of
+from turntrace.store.totals import TraceSummary
+from turntrace.store.trace import StoredTrace
 
-_PAGE = 500
-_TRACES_AT_ONCE = 40
+MAX_PAGE_ITEMS = 500
+MAX_REQUEST_TRACES = 40
 _FIGURES = "core,basic,time,model,usage,metadata"
 
 
@@ -60,16 +60,15 @@ def report(
 
     console = new_console()
     if drawn and as_json:
-        print_json_list(span for spans in traces.values() for span in described(spans))
+        print_json_list(span for each in traces.values() for span in each.as_json())
     elif drawn:
-        for number, spans in enumerate(traces.values()):
+        for number, each in enumerate(traces.values()):
             console.print("\n" * bool(number), end="")
-            draw(console, spans, whole=whole, stored_by="langfuse")
+            draw(console, each, whole, stored_by="langfuse")
     else:
-        unknown = {"cache_saving": None}  # Langfuse has no field for it.
-        summaries = [summary(key, list(map(row_of, spans))) | unknown for key, spans in traces.items()]
-        if as_json:
-            print_json_list(summaries)
+        summaries = [TraceSummary(key, each.spans) for key, each in traces.items()]
+        if as_json:  # Langfuse has no field for the saving.
+            print_json_list(each.as_json() | {"cache_saving": None} for each in summaries)
         elif summaries:
             console.print(listing(console, summaries, whole_ids=True), soft_wrap=True)
     if not traces:
@@ -77,7 +76,7 @@ def report(
 
 
 def _destination() -> DestinationSettings:
-    """Whether or not tracing to it is on."""
+    """Return Langfuse's settings, whether or not tracing to it is on."""
     sources = Sources({})
     destination = endpoints.langfuse(sources)
     if destination is None:
@@ -110,25 +109,25 @@ class _Reader:
         self._destination = destination
 
     def trace_ids(self, filters: dict[str, Any], wanted: int) -> Iterator[str]:
-        """Newest first, each once."""
+        """Yield the ids of the matching traces, newest first and each once."""
         seen = set()
-        for observation in self._pages(fields="core", limit=min(_PAGE, max(wanted, 50)), **filters):
+        for observation in self._pages(fields="core", limit=min(MAX_PAGE_ITEMS, max(wanted, 50)), **filters):
             if observation.trace_id and observation.trace_id not in seen:
                 seen.add(observation.trace_id)
                 yield observation.trace_id
 
-    def traces(self, ids: list[str], with_content: bool) -> dict[str, list[FinishedSpan]]:
-        """Many to a request, since Langfuse Cloud's free plan allows 30 requests a minute."""
+    def traces(self, ids: list[str], with_content: bool) -> dict[str, StoredTrace]:
+        """Fetch many traces to a request, since Langfuse Cloud's free plan allows 30 requests a minute."""
         found: dict[str, list[FinishedSpan]] = {trace_id: [] for trace_id in ids}
         fields = f"{_FIGURES},io" if with_content else _FIGURES
-        for start in range(0, len(ids), _TRACES_AT_ONCE):
-            some = ids[start : start + _TRACES_AT_ONCE]
+        for start in range(0, len(ids), MAX_REQUEST_TRACES):
+            some = ids[start : start + MAX_REQUEST_TRACES]
             among = [{"type": "stringOptions", "column": "traceId", "operator": "any of", "value": some}]
             which = {"trace_id": some[0]} if len(some) == 1 else {"filter": json.dumps(among)}
-            for observation in self._pages(fields=fields, limit=_PAGE, **which):
+            for observation in self._pages(fields=fields, limit=MAX_PAGE_ITEMS, **which):
                 if observation.trace_id in some:
                     found[observation.trace_id].append(span_of(observation))
-        return {trace_id: spans for trace_id, spans in found.items() if spans}
+        return {trace_id: StoredTrace(spans) for trace_id, spans in found.items() if spans}
 
     def _pages(self, **query: Any) -> Iterator[Any]:
         cursors: list[str | None] = [None]

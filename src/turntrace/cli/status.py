@@ -21,7 +21,7 @@ from turntrace.settings import endpoints, files, names
 from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
 from turntrace.settings.sources import CODE, Given, Sources
-from turntrace.store import files as store_files
+from turntrace.store.files import MAX_STORE_BYTES, segments
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime
 
@@ -105,7 +105,7 @@ def _destination(destination: DestinationSettings, settings: Settings) -> dict[s
 
 def _store_bytes(settings: Settings) -> int:
     try:
-        return sum(segment.size for segment in store_files.segments(settings.directory))
+        return sum(segment.size for segment in segments(settings.directory))
     except OSError:
         return 0  # Among the problems.
 
@@ -163,7 +163,7 @@ def _adapter_lines(sdks: list[dict[str, Any]]) -> Iterator[str]:
 
 def _storage_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{'folder':{_NAME}}{facts['directory']}"
-    yield f"{'local store':{_NAME}}{facts['store_bytes'] / 1e6:.1f} of {store_files.MOST_BYTES // 10**6} MB"
+    yield f"{'local store':{_NAME}}{facts['store_bytes'] / 1e6:.1f} of {MAX_STORE_BYTES // 10**6} MB"
     summaries = [SpoolSummary(**each) for each in facts["spool"]]
     if not any(each.items or each.damaged_files for each in summaries):
         yield f"{'spool':{_NAME}}empty"

@@ -10,7 +10,7 @@ from turntrace.render.text import fitted, glyphs
 from turntrace.util.printable import safe
 
 _GAP = "  "
-_NARROWEST_NAME, _SHORTEST_BAR, _LONGEST_BAR = 14, 8, 30
+MIN_NAME_CELLS, MIN_BAR_CELLS, MAX_BAR_CELLS = 14, 8, 30
 
 
 class Column(NamedTuple):
@@ -26,15 +26,15 @@ def table(
     rows: Sequence[Sequence[str | Text]],
     bars: Sequence[float | None] = (),
 ) -> Text:
-    """`bars` has a size for each of the first rows, and they are drawn to the scale of the largest."""
+    """Lay out a table. `bars` has a size for each of the first rows, drawn to the scale of the largest."""
     marks = glyphs(console)
     cells = [[Text(column.title, "dim") for column in columns]]
     cells += [[cell if isinstance(cell, Text) else Text(safe(cell)) for cell in row] for row in rows]
     widths = {at: max(row[at].cell_len for row in cells) for at in range(len(columns))}
-    room = console.width + len(_GAP) - (_SHORTEST_BAR + len(_GAP) if bars else 0)
+    room = console.width + len(_GAP) - (MIN_BAR_CELLS + len(_GAP) if bars else 0)
 
     def excess(shrunk: bool) -> int:
-        sizes = (min(w, _NARROWEST_NAME) if shrunk and columns[at].shrinks else w for at, w in widths.items())
+        sizes = (min(w, MIN_NAME_CELLS) if shrunk and columns[at].shrinks else w for at, w in widths.items())
         return sum(size + len(_GAP) for size in sizes) - room
 
     for at in sorted(widths, key=lambda at: -columns[at].spare):
@@ -42,9 +42,9 @@ def table(
             del widths[at]
     for at in reversed(widths):
         if columns[at].shrinks and (over := excess(shrunk=False)) > 0:
-            widths[at] = max(min(widths[at], _NARROWEST_NAME), widths[at] - over)
+            widths[at] = max(min(widths[at], MIN_NAME_CELLS), widths[at] - over)
 
-    longest = min(_LONGEST_BAR, _SHORTEST_BAR - excess(shrunk=False))
+    longest = min(MAX_BAR_CELLS, MIN_BAR_CELLS - excess(shrunk=False))
     largest = max(filter(None, bars), default=0)
     lines = []
     for number, row in enumerate(cells):

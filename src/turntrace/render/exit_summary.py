@@ -11,9 +11,8 @@ from rich.text import Text
 from turntrace.render.text import counted, flowed, glyphs, new_console
 from turntrace.render.totals import headline
 from turntrace.render.waterfall import Waterfall
-from turntrace.store.process_totals import ProcessTotals
 from turntrace.store.reader import Store
-from turntrace.store.tree import ordered
+from turntrace.store.totals import ProcessTotals
 from turntrace.util import top_process
 from turntrace.util.diagnostics import suppress
 from turntrace.util.runtime import runtime
@@ -27,16 +26,16 @@ def draw_at_exit(directory: Path, trace_id: int, own: ProcessTotals, advise: boo
     with suppress(OSError, ValueError):
         # Read back from the store, which also has the spans of child processes.
         store = Store(directory, runtime.loaded_ns)
-        nodes = ordered(store.trace(f"{trace_id:032x}"))
-        if not nodes or sys.stderr is None:
+        trace = store.find(f"{trace_id:032x}")
+        if trace is None or sys.stderr is None:
             return
         console = new_console(sys.stderr)
         if console.is_jupyter:
             return
-        lines = [Text(), *Waterfall(nodes, console).lines(MAX_SPANS)]
-        totals = _with_children(own, store)
-        if totals.traces > 1 or totals.calls.calls > sum(node.row.kind == "call" for node in nodes):
-            lines += _process_lines(totals, console)
+        lines = [Text(), *Waterfall(trace, console).lines(MAX_SPANS)]
+        process = _with_children(own, store)
+        if process.traces > 1 or process.totals.calls > trace.totals.calls:
+            lines += _process_lines(process, console)
         if advise:
             lines.append(Text(_ADVICE, "dim"))
         # Not printed by rich itself, which answers a broken pipe by exiting with a status of its own.
@@ -54,11 +53,8 @@ def _with_children(own: ProcessTotals, store: Store) -> ProcessTotals:
     return totals
 
 
-def _process_lines(totals: ProcessTotals, console: Console) -> Iterator[Text]:
-    parts = [
-        (f"whole process: {counted(totals.traces, 'trace')}", "bold"),
-        *headline(totals.calls, totals.tools, totals.errors),
-    ]
+def _process_lines(process: ProcessTotals, console: Console) -> Iterator[Text]:
+    parts = [(f"whole process: {counted(process.traces, 'trace')}", "bold"), *headline(process.totals)]
     yield Text()
     yield from flowed(parts, max(40, console.width), glyphs(console))
     yield Text("The last trace is drawn above; `turntrace list` has the others.", "dim")

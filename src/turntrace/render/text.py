@@ -33,7 +33,7 @@ def new_console(file: IO[str] | None = None) -> Console:
 
 
 def fitted(text: Text, width: int, marks: Glyphs) -> Text:
-    """`text`, cut or padded to `width` cells."""
+    """Cut or pad `text` to `width` cells."""
     if text.cell_len > width:
         text.truncate(width - 1, overflow="crop")
         text.append(marks.more)
@@ -69,7 +69,7 @@ def duration(seconds: float | None) -> str:
 
 
 def money(amount: float | None) -> str:
-    """A cost that is not zero never looks like zero."""
+    """Format US dollars so that a cost that is not zero never looks like zero."""
     if amount is None:
         return "?"
     sign, amount = "-" if amount < 0 else "", abs(amount)
@@ -78,9 +78,7 @@ def money(amount: float | None) -> str:
     return f"{sign}${amount:,.{2 if amount >= 10 or not amount else 4 if amount >= 0.01 else 5}f}"
 
 
-def compact(number: int | None) -> str:
-    if number is None:
-        return "-"
+def compact(number: int) -> str:
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
         if number >= size * 9.9995 or (size > 1000 and number >= size * 0.9995):
             return f"{number / size:.{0 if number >= size * 99.95 else 1}f}{suffix}"
@@ -92,7 +90,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def moment(time_ns: int, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
-    """In the local time zone."""
+    """Format a time in the local time zone."""
     try:
         return datetime.fromtimestamp(time_ns // 10**9).strftime(pattern)
     except (OverflowError, OSError, ValueError):

@@ -1,23 +1,19 @@
 """Sums as they are shown. A plus marks one that is known to leave something out."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from turntrace.render.text import compact, counted, money
 from turntrace.store.totals import Totals
 
 
-def cost_cell(figures: Mapping[str, Any]) -> str:
-    if figures["cost"] is None:
-        return "?" if figures["unknown_cost_calls"] else "-"
-    is_short = figures["unknown_cost_calls"] or figures["partial_cost_calls"]
-    return money(figures["cost"]) + ("+" if is_short else "")
+def cost_cell(totals: Totals) -> str:
+    if not totals.with_cost:
+        return "?" if totals.calls else "-"
+    is_short = totals.with_cost < totals.calls or totals.partial_cost
+    return money(round(totals.known_cost, 10)) + ("+" if is_short else "")
 
 
-def tokens_cell(figures: Mapping[str, Any], *names: str) -> str:
-    """Add up the counts with these names."""
-    counts = [figures[name] for name in names if figures[name] is not None]
-    return compact(sum(counts)) + ("+" if figures["partial_usage_calls"] else "") if counts else "-"
+def tokens_cell(totals: Totals, count: int, known: int) -> str:
+    """Format a count of tokens that `known` calls have reported."""
+    return compact(count) + ("+" if totals.partial_usage else "") if known else "-"
 
 
 def buckets(totals: Totals) -> list[str]:
@@ -36,15 +32,15 @@ def buckets(totals: Totals) -> list[str]:
     return [*parts, f"{output if totals.with_output else '?'} out{thinking}"]
 
 
-def headline(totals: Totals, tools: int, errors: int) -> list[tuple[str, str]]:
+def headline(totals: Totals) -> list[tuple[str, str]]:
     """Sum up some work in short phrases, each with its style."""
     parts = [(counted(totals.calls, "model call"), "bold")]
-    if tools:
-        parts.append((counted(tools, "tool call"), "bold"))
-    if errors:
-        parts.append((counted(errors, "error"), "bold red"))
+    if totals.tools:
+        parts.append((counted(totals.tools, "tool call"), "bold"))
+    if totals.errors:
+        parts.append((counted(totals.errors, "error"), "bold red"))
     if totals.with_cost:
-        parts.append((cost_cell(totals.figures()), "bold"))
+        parts.append((cost_cell(totals), "bold"))
     if unpriced := totals.calls - totals.with_cost:
         parts.append((f"{counted(unpriced, 'call')} of unknown cost", "yellow"))
     if totals.partial_cost:

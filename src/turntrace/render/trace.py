@@ -1,18 +1,17 @@
-"""A whole trace on the screen: the waterfall, the conversation, and what was withheld."""
+"""A whole trace on the screen: the waterfall, the conversation, what was withheld, and its scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
 
-from turntrace.model.finished import FinishedSpan
 from turntrace.render.text import glyphs
-from turntrace.render.transcript import Said, transcript
 from turntrace.render.waterfall import Waterfall
-from turntrace.store.tree import ordered
+from turntrace.store.conversation import Said, conversation
+from turntrace.store.trace import StoredTrace
 from turntrace.util.printable import safe
 
-MOST_SPANS = 600
+MAX_SPANS = 600
 MAX_MESSAGE_CHARS, MAX_MESSAGE_LINES = 800, 10
 _LABEL = 10
 _STYLES = {"user": "bold", "assistant": "bold cyan", "call": "green", "result": "green", "error": "red"}
@@ -23,28 +22,30 @@ _WITHHELD = {
 }
 
 
-def draw(
-    console: Console, spans: Iterable[FinishedSpan], *, whole: bool = False, stored_by: str | None = "local"
-) -> None:
-    """`whole` leaves nothing out. `stored_by` is the destination whose privacy setting applied, if any."""
-    nodes = ordered(spans)
-    lines = list(Waterfall(nodes, console).lines(None if whole else MOST_SPANS))
-    conversation = list(transcript(nodes))
-    if conversation:
-        lines += [Text(), *_conversation(console, conversation, whole)]
-    failures = [node for node in nodes if node.row.outcome == "error"]
-    has_content = any(said.speaker != "error" for said in conversation)
-    lacks_error_text = bool(failures) and not any(node.error_text for node in failures)
+def draw(console: Console, trace: StoredTrace, whole: bool = False, stored_by: str | None = "local") -> None:
+    """Draw a trace, uncut if `whole`. `stored_by` names the destination whose privacy setting applied."""
+    lines = list(Waterfall(trace, console).lines(None if whole else MAX_SPANS))
+    if messages := list(conversation(trace)):
+        lines += [Text(), *_conversation(console, messages, whole)]
+    failures = [span for span in trace.spans if span.outcome == "error"]
+    has_content = any(said.speaker != "error" for said in messages)
+    lacks_error_text = bool(failures) and not any(span.error_text for span in failures)
     if stored_by and (withheld := _WITHHELD.get((not has_content, lacks_error_text))):
         note = Text(f"{withheld} not captured: set TURNTRACE_{stored_by.upper()}_PRIVACY=full-debug", "dim")
         lines += [Text(), *note.wrap(console, console.width)]
     console.print(Text("\n").join(lines), soft_wrap=not console.is_jupyter)
+    if trace.scores:
+        console.print()
+    for score in trace.scores:
+        label = "score " if score.trace_id else "session score "
+        comment = f"  {safe(score.comment)}" if score.comment else ""
+        console.print(Text.assemble((label, "dim"), safe(f"{score.name} = {score.value}"), (comment, "dim")))
 
 
-def _conversation(console: Console, conversation: list[Said], whole: bool) -> Iterator[Text]:
+def _conversation(console: Console, messages: list[Said], whole: bool) -> Iterator[Text]:
     width = max(20, min(console.width, 120) - _LABEL)
     more = glyphs(console).more
-    for said in conversation:
+    for said in messages:
         text = said.text.strip()
         head, tail = (text, "") if whole else _head_and_tail(text)
         body = _printable(head)

@@ -1,1 +1,1 @@
-"""Traces kept on this machine: their files, and reading them."""
+"""Traces kept on this machine: writing them, finding them, and adding them up."""

@@ -4,17 +4,19 @@ Only one process ever adds to a segment, so there are no locks.
 """
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from turntrace.util.diagnostics import suppress
 
+T = TypeVar("T")
+
 FOLDER = "traces-v1"  # The number is the format's version.
 SPANS, SCORES = ".otlp", ".scores"
-MOST_BYTES = 500_000_000
-SEGMENT_BYTES = 4_000_000
-# What a segment is taken to need beyond its length, which also bounds the number of files.
-SEGMENT_OVERHEAD = 24_000
+MAX_STORE_BYTES = 500_000_000
 
 
 class Segment(NamedTuple):
@@ -24,34 +26,19 @@ class Segment(NamedTuple):
 
 
 def index_path(segment_path: str) -> str:
-    return segment_path.removesuffix(".otlp") + ".index"
-
-
-def index_lines(segment: Segment) -> list[bytes]:
-    try:
-        with open(index_path(segment.path), "rb", buffering=0) as file:
-            return file.read().split(b"\n")[1:]
-    except OSError:
-        return []
+    return segment_path.removesuffix(SPANS) + ".index"
 
 
 def segments(directory: Path, ending: str | tuple[str, ...] = SPANS) -> list[Segment]:
-    """The least recently written first."""
+    """List the files with that ending, the least recently written first."""
     found = []
     with suppress(FileNotFoundError), os.scandir(directory / FOLDER) as entries:
         for entry in entries:
             if entry.name.endswith(ending):
-                try:
+                with suppress(OSError):  # Another process may just have pruned it.
                     status = entry.stat()
-                except OSError:
-                    continue  # Another process has just pruned it.
-                found.append(Segment(status.st_mtime_ns, entry.path, status.st_size))
+                    found.append(Segment(status.st_mtime_ns, entry.path, status.st_size))
     return sorted(found)
-
-
-def weight(segment: Segment) -> int:
-    """Its share of the cap, its index included."""
-    return segment.size * 5 // 4 + SEGMENT_OVERHEAD
 
 
 def append(path: str, data: bytes) -> int:
@@ -62,31 +49,14 @@ def append(path: str, data: bytes) -> int:
     return offset
 
 
-def over_the_cap(directory: Path) -> list[Segment]:
-    """The oldest segments, which have to go. A tenth more goes than must, so that this is rare."""
-    stored = segments(directory, (SPANS, SCORES))
-    total = sum(map(weight, stored))
-    doomed: list[Segment] = []
-    if total > MOST_BYTES:
-        for segment in stored[:-1]:
-            if total <= MOST_BYTES * 0.9:
-                break
-            doomed.append(segment)
-            total -= weight(segment)
-    return doomed
+def json_line(record: msgspec.Struct) -> bytes:
+    # The break comes first, so that a line which was cut short cannot spoil the next.
+    return b"\n" + msgspec.json.encode(record)
 
 
-def oldest_to_free(directory: Path, size: int) -> list[Segment]:
-    """Return the oldest files that hold `size` bytes between them, or none if all of them hold less."""
-    stored = segments(directory, (SPANS, SCORES))
-    for count, segment in enumerate(stored, 1):
-        size -= segment.size
-        if size <= 0:
-            return stored[:count]
-    return []
-
-
-def remove(segment: Segment) -> None:
-    for path in (index_path(segment.path), segment.path):
-        with suppress(OSError):
-            os.remove(path)
+def read_json_lines(path: str, decoder: msgspec.json.Decoder[T]) -> Iterator[T]:
+    """Yield a file's records, skipping damaged lines. A file that cannot be read has none."""
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        for line in file.read().split(b"\n")[1:]:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                yield decoder.decode(line)

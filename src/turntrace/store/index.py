@@ -1,7 +1,7 @@
-"""The summary that is kept beside each file of spans, so that listing and adding up decode no protobuf."""
+"""The index beside each file of spans: one row to a span, so that listing and adding up need no protobuf."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Raw, Struct
@@ -11,7 +11,7 @@ from turntrace.model.finished import FinishedSpan
 
 Kind = Literal["run", "call", "tool", "step"]
 
-_KINDS: dict[Any, Kind] = {"agent": "run", "generation": "call", "embedding": "call", "tool": "tool"}
+_KINDS: dict[str | None, Kind] = {"agent": "run", "generation": "call", "embedding": "call", "tool": "tool"}
 _SUBJECTS = {
     "run": (keys.AGENT_NAME,),
     "call": (keys.RESPONSE_MODEL, keys.REQUEST_MODEL),
@@ -23,7 +23,7 @@ _SUBJECTS = {
 class Row(Struct, array_like=True, gc=False):
     """One span's figures. None is a figure that is unknown.
 
-    Give a new field no default: rows that were stored without it are then made anew from their spans.
+    Give a new field no default: stored rows that lack it then fail to decode, and are rebuilt.
     """
 
     trace: int  # A position in its batch's `traces`.
@@ -47,6 +47,24 @@ class Row(Struct, array_like=True, gc=False):
     cache_saving: float
     stopped_early: bool  # Its usage and cost are only those up to where its stream stopped.
     has_unpriced_fees: bool
+
+    @property
+    def seconds(self) -> float:
+        return (self.end_ns - self.start_ns) / 1e9
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    """Chooses spans by their rows. A trace matches if one of its spans does."""
+
+    since_ns: int = 0
+    session: str | None = None
+    errors_only: bool = False
+
+    def matches(self, row: Row) -> bool:
+        in_session = self.session is None or row.session == self.session
+        return (
+            in_session and row.start_ns >= self.since_ns and (not self.errors_only or row.outcome == "error")
+        )
 
 
 class Batch(Struct, array_like=True, gc=False):
@@ -109,15 +127,10 @@ def _write_premium(row: Row, cost_details: object) -> float:
     return amounts.get("input_cache_creation", 0.0) - row.cache_write * rate
 
 
-def summarise(spans: Sequence[FinishedSpan], offset: int, length: int) -> Batch:
+def index_batch(spans: Sequence[FinishedSpan], offset: int = 0, length: int = 0) -> Batch:
     traces: dict[int, int] = {}
     rows = [row_of(span, traces.setdefault(span.trace_id, len(traces))) for span in spans]
     return Batch(offset, length, [f"{each:032x}" for each in traces], Raw(msgspec.json.encode(rows)))
-
-
-def line_of(batch: Batch) -> bytes:
-    # The break comes first, so that a line which was cut short cannot spoil the next.
-    return b"\n" + msgspec.json.encode(batch)
 
 
 def _text(value: object) -> str | None:

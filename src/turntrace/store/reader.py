@@ -1,7 +1,8 @@
 """Reads the store. A damaged index is rebuilt, and damaged spans are skipped and counted."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from math import inf
 from pathlib import Path
 
@@ -10,18 +11,20 @@ import msgspec
 from turntrace.model.finished import FinishedSpan
 from turntrace.store import files
 from turntrace.store.files import Segment
-from turntrace.store.index import Batch, Row, line_of, read_rows, summarise
+from turntrace.store.index import Batch, Filter, Row, index_batch, read_rows
+from turntrace.store.scores import scores_of
+from turntrace.store.totals import TraceSummary
+from turntrace.store.trace import StoredTrace
 
-_read_batch = msgspec.json.Decoder(Batch).decode
+_BATCH_DECODER = msgspec.json.Decoder(Batch)
 # File times are coarse, and a network drive has a clock of its own.
 _CLOCK_SLACK_NS = 5 * 10**9
-_NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError)
 # From this many digits on, the start of an id is taken to name one trace without a search for a second.
-_TELLING_DIGITS = 8
+_UNIQUE_DIGITS = 8
 
 
 class Ambiguous(Exception):
-    pass
+    """The ids of several traces start with the given digits."""
 
 
 class Store:
@@ -30,24 +33,23 @@ class Store:
         self.directory = directory
         self.damaged: set[str] = set()
         self._since_ns = since_ns - _CLOCK_SLACK_NS
-        self._segments: list[Segment] | None = None
 
-    @property
+    @cached_property
     def segments(self) -> list[Segment]:
-        """The least recently written first."""
-        if self._segments is None:
-            self._segments = [s for s in files.segments(self.directory) if s.modified_ns >= self._since_ns]
-        return self._segments
+        """The files of spans, the least recently written first."""
+        return [each for each in files.segments(self.directory) if each.modified_ns >= self._since_ns]
 
     def rows(self, segments: Iterable[Segment]) -> Iterator[tuple[Batch, list[Row]]]:
         for segment in segments:
-            for batch in self.batches(segment):
-                yield batch, self.rows_of(segment, batch)
+            for batch in self._batches(segment):
+                yield batch, self._rows_of(segment, batch)
 
-    def trace(self, id_start: str) -> list[FinishedSpan]:
-        """The spans of the trace whose id starts so. Raises `Ambiguous` if several do."""
-        if len(id_start) < _TELLING_DIGITS:
-            batches = (batch for segment in self.segments for batch in self.batches(segment))
+    def find(self, id_start: str | None = None, with_scores: bool = False) -> StoredTrace | None:
+        """Return the trace whose id starts so, or without an id the latest. May raise `Ambiguous`."""
+        if id_start is None:
+            return next((self.find(each, with_scores) for each in self.latest_ids(1)), None)
+        if len(id_start) < _UNIQUE_DIGITS:
+            batches = (batch for segment in self.segments for batch in self._batches(segment))
             _at_most_one({each for batch in batches for each in batch.traces if each.startswith(id_start)})
         spans = {
             span.span_id: span
@@ -56,10 +58,13 @@ class Store:
             if f"{span.trace_id:032x}".startswith(id_start)
         }
         _at_most_one({span.trace_id for span in spans.values()})
-        return list(spans.values())
+        trace = StoredTrace(spans.values()) if spans else None
+        if trace and with_scores:
+            trace.scores = scores_of(self.directory, trace.id, trace.root.session)
+        return trace
 
-    def latest_ids(self, count: int, keep: Callable[[Row], bool] | None = None) -> list[str]:
-        """The traces that ended last, newest first, among those with a span that `keep` accepts."""
+    def latest_ids(self, count: int, keep: Filter | None = None) -> list[str]:
+        """Return the ids of the matching traces that ended last, newest first."""
         ends: dict[str, int] = {}
         for segment in reversed(self.segments):
             if len(ends) >= count:
@@ -67,29 +72,34 @@ class Store:
                 if segment.modified_ns + _CLOCK_SLACK_NS < min(ends.values()):
                     break
             for batch, rows in self.rows([segment]):
-                for row in rows if keep is None else filter(keep, rows):
+                for row in rows if keep is None else filter(keep.matches, rows):
                     trace_id = batch.traces[row.trace]
                     if row.end_ns > ends.get(trace_id, -1):
                         ends[trace_id] = row.end_ns
         return sorted(ends, key=lambda trace_id: -ends[trace_id])[:count]
 
-    def trace_rows(self, trace_ids: list[str]) -> dict[str, list[Row]]:
+    def summaries(self, trace_ids: list[str], keep: Filter) -> list[TraceSummary]:
+        """Summarise those of these traces that match, in the same order."""
         found: dict[str, list[Row]] = {trace_id: [] for trace_id in trace_ids}
         for _, batch, rows in self._holding(tuple(trace_ids)):
             for row in rows:
                 found.setdefault(batch.traces[row.trace], []).append(row)
-        return found
+        return [TraceSummary(key, rows) for key, rows in found.items() if any(map(keep.matches, rows))]
 
-    def batches(self, segment: Segment) -> list[Batch]:
-        """In the order of writing. The parts of the file that its index misses are summarised anew."""
-        known: dict[int, Batch] = {}
-        for line in files.index_lines(segment):
-            try:
-                batch = _read_batch(line)
-            except _NOT_JSON:
-                continue
-            if batch.length > 0:
-                known[batch.offset] = batch  # A later line replaces one that was damaged or out of date.
+    def newly_finished(self, read_to: dict[str, int]) -> Iterator[str]:
+        """Yield each trace whose root lies past its file's offset in `read_to`, and advance the offsets."""
+        for segment in self.segments:
+            for batch in self._batches(segment) if segment.size > read_to.get(segment.path, 0) else ():
+                if batch.offset + batch.length > read_to.get(segment.path, 0):
+                    read_to[segment.path] = batch.offset + batch.length
+                    rows = self._rows_of(segment, batch)
+                    yield from dict.fromkeys(batch.traces[row.trace] for row in rows if row.is_root)
+
+    def _batches(self, segment: Segment) -> list[Batch]:
+        """Return a file's batches in order, indexing any part of it that its index misses."""
+        indexed = files.read_json_lines(files.index_path(segment.path), _BATCH_DECODER)
+        # A later line replaces one that was damaged or out of date.
+        known = {batch.offset: batch for batch in indexed if batch.length > 0}
         found, position = [], 0
         while position < segment.size:
             if position in known and position + known[position].length <= segment.size:
@@ -98,18 +108,18 @@ class Store:
                 continue
             end = min((at for at in known if position < at < segment.size), default=segment.size)
             if spans := self._decode(segment, position, end - position):
-                found.append(summarise(spans, position, end - position))
+                found.append(index_batch(spans, position, end - position))
                 self._add_to_index(segment, found[-1])
             position = end
         return found
 
-    def rows_of(self, segment: Segment, batch: Batch) -> list[Row]:
-        with suppress(*_NOT_JSON):
+    def _rows_of(self, segment: Segment, batch: Batch) -> list[Row]:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
             rows = read_rows(batch.rows)
             count = len(batch.traces)
             if all(0 <= row.trace < count for row in rows):
                 return rows
-        rebuilt = summarise(self._decode(segment, batch.offset, batch.length), batch.offset, batch.length)
+        rebuilt = index_batch(self._decode(segment, batch.offset, batch.length), batch.offset, batch.length)
         batch.traces, batch.rows = rebuilt.traces, rebuilt.rows
         self._add_to_index(segment, batch)
         return read_rows(batch.rows)
@@ -117,31 +127,27 @@ class Store:
     def _add_to_index(self, segment: Segment, batch: Batch) -> None:
         if batch.traces and segment.path not in self.damaged:
             with suppress(OSError):
-                files.append(files.index_path(segment.path), line_of(batch))
+                files.append(files.index_path(segment.path), files.json_line(batch))
 
     def _holding(self, id_starts: tuple[str, ...]) -> Iterator[tuple[Segment, Batch, list[Row]]]:
-        """The batches that hold these traces, and the rows of theirs in each."""
+        """Yield each batch that holds one of these traces, with their rows in it."""
         root_starts: dict[str, int] = {}
         for segment in reversed(self.segments):
             # No span of a trace is written before its root begins.
             all_found = len(root_starts) == len(id_starts)
             if all_found and segment.modified_ns + _CLOCK_SLACK_NS < min(root_starts.values(), default=inf):
                 return
-            for batch in self.batches(segment):
-                for trace_id in batch.traces:
-                    if trace_id.startswith(id_starts):
-                        rows = [
-                            r
-                            for r in self.rows_of(segment, batch)
-                            if batch.traces[r.trace].startswith(id_starts)
-                        ]
-                        root_starts.update(
-                            (batch.traces[r.trace], r.start_ns) for r in rows if not r.parent_id
-                        )
-                        yield segment, batch, rows
-                        break
+            for batch in self._batches(segment):
+                if any(trace_id.startswith(id_starts) for trace_id in batch.traces):
+                    rows = self._rows_of(segment, batch)
+                    rows = [row for row in rows if batch.traces[row.trace].startswith(id_starts)]
+                    root_starts |= {
+                        batch.traces[row.trace]: row.start_ns for row in rows if not row.parent_id
+                    }
+                    yield segment, batch, rows
 
     def _decode(self, segment: Segment, offset: int, length: int) -> list[FinishedSpan]:
+        # Imported here because protobuf is slow to load, and most commands need only the index.
         from google.protobuf.message import DecodeError
 
         from turntrace.otlp.encoding import decode_spans

@@ -1,14 +1,20 @@
-"""Adds up model calls. A figure that no call reported stays unknown."""
+"""Adds up spans, for a trace or a whole process. A figure that no call reported stays unknown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
 from turntrace.store.index import Row
 
+# A trace under one of the app's own spans may have several roots, which end close together.
+MAX_RECENT_TRACES = 1000
+
 
 class Totals(Struct, gc=False):
-    calls: int = 0
+    calls: int = 0  # Of models.
+    tools: int = 0
+    errors: int = 0
     with_usage: int = 0
     with_input: int = 0
     with_output: int = 0
@@ -27,38 +33,41 @@ class Totals(Struct, gc=False):
     def of(cls, rows: Iterable[Row]) -> "Totals":
         totals = cls()
         for row in rows:
-            if row.kind == "call":
-                totals.add(row)
+            totals.add(row)
         return totals
 
     @property
-    def cost(self) -> float | None:
-        return self.known_cost if self.with_cost else None
+    def cache_hit_rate(self) -> float | None:
+        return min(1.0, self.cache_read / self.input) if self.input else None
 
-    def add(self, call: Row) -> None:
+    def add(self, row: Row) -> None:
+        self.errors += row.outcome == "error"
+        if row.kind != "call":
+            self.tools += row.kind == "tool"
+            return
         self.calls += 1
-        if call.input is not None or call.output is not None:
+        if row.input is not None or row.output is not None:
             self.with_usage += 1
-            self.with_input += call.input is not None
-            self.with_output += call.output is not None
-            self.partial_usage += call.stopped_early or call.input is None or call.output is None
-            self.input += call.input or 0
-            self.output += call.output or 0
-            self.cache_read += call.cache_read
-            self.cache_write += call.cache_write
-            self.reasoning += call.reasoning
-        if call.cost is not None:
+            self.with_input += row.input is not None
+            self.with_output += row.output is not None
+            self.partial_usage += row.stopped_early or row.input is None or row.output is None
+            self.input += row.input or 0
+            self.output += row.output or 0
+            self.cache_read += row.cache_read
+            self.cache_write += row.cache_write
+            self.reasoning += row.reasoning
+        if row.cost is not None:
             self.with_cost += 1
-            self.partial_cost += call.stopped_early or call.has_unpriced_fees
-            self.known_cost += call.cost
-            self.cache_saving += call.cache_saving
+            self.partial_cost += row.stopped_early or row.has_unpriced_fees
+            self.known_cost += row.cost
+            self.cache_saving += row.cache_saving
 
     def absorb(self, other: "Totals") -> None:
         for field in self.__struct_fields__:
             setattr(self, field, getattr(self, field) + getattr(other, field))
 
-    def figures(self) -> dict[str, int | float | None]:
-        """As `--json` gives them. Input includes the cached tokens, and output the reasoning ones."""
+    def as_json(self) -> dict[str, int | float | None]:
+        """Return the figures. Input includes the cached tokens, and output the reasoning ones."""
         parts = {
             "cache_read_tokens": self.cache_read,
             "cache_write_tokens": self.cache_write,
@@ -68,7 +77,7 @@ class Totals(Struct, gc=False):
             "input_tokens": self.input if self.with_input else None,
             "output_tokens": self.output if self.with_output else None,
             **(parts if self.with_usage else dict.fromkeys(parts)),
-            "cache_hit_rate": min(1.0, self.cache_read / self.input) if self.input else None,
+            "cache_hit_rate": self.cache_hit_rate,
             "cache_saving": round(self.cache_saving, 10) if self.with_cost else None,
             "cost": round(self.known_cost, 10) if self.with_cost else None,
             "unknown_cost_calls": self.calls - self.with_cost,
@@ -76,3 +85,46 @@ class Totals(Struct, gc=False):
             "partial_cost_calls": self.partial_cost,
             "partial_usage_calls": self.partial_usage,
         }
+
+
+class TraceSummary:
+    """What a list of traces says of one, worked out from its rows alone."""
+
+    def __init__(self, trace_id: str, rows: Sequence[Row]) -> None:
+        ids = {row.span_id for row in rows}
+        self.id, self.totals = trace_id, Totals.of(rows)
+        self.root = min(rows, key=lambda row: (row.parent_id in ids, not row.is_root, row.start_ns))
+        self.outcome = self.root.outcome if self.root.is_root else "open"
+        self.start_ns = min(row.start_ns for row in rows)
+        self.seconds = (max(row.end_ns for row in rows) - self.start_ns) / 1e9
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "trace_id": self.id,
+            "started": datetime.fromtimestamp(self.start_ns / 1e9, UTC).isoformat(timespec="milliseconds"),
+            "name": self.root.subject,
+            "session": self.root.session,
+            "outcome": self.outcome,
+            "duration": self.seconds,
+            "calls": self.totals.calls,
+            "tool_calls": self.totals.tools,
+            "errors": self.totals.errors,
+            **self.totals.as_json(),
+        }
+
+
+class ProcessTotals:
+    """What a whole process has traced, for the summary at exit."""
+
+    def __init__(self) -> None:
+        self.totals, self.traces = Totals(), 0
+        self._recent: dict[str, None] = {}
+
+    def add(self, trace_ids: Sequence[str], rows: Iterable[Row]) -> None:
+        for row in rows:
+            self.totals.add(row)
+            if row.is_root and trace_ids[row.trace] not in self._recent:
+                self.traces += 1
+                self._recent[trace_ids[row.trace]] = None
+                if len(self._recent) > MAX_RECENT_TRACES:
+                    del self._recent[next(iter(self._recent))]

@@ -1,4 +1,4 @@
-"""Langfuse's observations as our spans, so that the same code draws both."""
+"""Turns Langfuse's observations into our spans, so that a `StoredTrace` can be built from either."""
 
 import json
 import zlib
@@ -57,7 +57,7 @@ def span_of(observation: Any) -> FinishedSpan:
 
 
 def _usage(buckets: dict[str, int]) -> dict[str, int]:
-    """Langfuse's buckets are disjoint, and each writer names them in its own way."""
+    """Add up Langfuse's buckets, which are disjoint and which each writer names in its own way."""
 
     def total(*words: str) -> int:
         return sum(count for name, count in buckets.items() if any(word in name for word in words))
@@ -83,7 +83,7 @@ def _nanoseconds(time: datetime) -> int:
 
 
 def _number(text: str | None, digits: int) -> int:
-    """An id. Those of other writers need not be hex digits."""
+    """Return an id as a number. Other writers' ids need not be hex digits."""
     try:
         return int((text or "0").replace("-", "")[-digits:], 16)
     except ValueError:

@@ -5,16 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from turntrace.model import keys
-from turntrace.store.tree import Node
-
-_INPUTS = (keys.INPUT_MESSAGES, keys.TOOL_ARGUMENTS, keys.OBSERVATION_INPUT, "input.value")
-_OUTPUTS = (
-    keys.OUTPUT_MESSAGES,
-    keys.TOOL_RESULT,
-    keys.OBSERVATION_OUTPUT,
-    "output.value",
-)
+from turntrace.store.trace import StoredSpan, StoredTrace
 
 
 class Said(NamedTuple):
@@ -23,23 +14,23 @@ class Said(NamedTuple):
     call_id: str | None = None
 
 
-def transcript(nodes: list[Node]) -> Iterator[Said]:
-    """Every request repeats the history, so of an input only what is new is kept.
+def conversation(trace: StoredTrace) -> Iterator[Said]:
+    """Yield what was said, in order, leaving out the history that each request repeats.
 
-    What is said again counts as new: a history that holds it three times tells of three occasions.
+    Words that were really said twice are kept twice: a history then holds them twice too.
     """
     seen: Counter[tuple[str, str]] = Counter()
     errors_below: dict[int, set[str]] = {}
-    # A tool's own span tells its call and its result best. Without an id, only the words match them.
+    # A tool's own span is preferred to a model's copy of the call. Without an id, match them by text.
     without_id: set[tuple[str, str]] = set()
-    for node in nodes:
-        if node.row.kind == "tool" and _call_id(node) is None:
-            without_id.update(_wording(said) for said, _ in (*_opening(node), *_closing(node)))
-        elif node.row.kind == "tool" and _first(node, _INPUTS) is not None:
-            seen["call", str(_call_id(node))] += 1
-    for node, closing in _visits(nodes):
+    for span in trace.spans:
+        if span.kind == "tool" and span.call_id is None:
+            without_id.update(_wording(said) for said, _ in (*_opening(span), *_closing(span)))
+        elif span.kind == "tool" and span.input_text is not None:
+            seen["call", str(span.call_id)] += 1
+    for span, closing in _visits(trace):
         here: Counter[tuple[str, str]] = Counter()
-        for said, repeats in _closing(node) if closing else _opening(node):
+        for said, repeats in _closing(span) if closing else _opening(span):
             mark = (said.speaker, said.call_id or said.text.strip())
             here[mark] += 1
             told = here[mark] <= seen[mark] or (without_id and said.call_id and _wording(said) in without_id)
@@ -48,60 +39,50 @@ def transcript(nodes: list[Node]) -> Iterator[Said]:
                 yield said
         if closing:
             # A run repeats the error of the call that ended it.
-            below, error = errors_below.pop(node.span.span_id, set()), node.error_text.strip()
+            below, error = errors_below.pop(span.span_id, set()), span.error_text.strip()
             if error and error not in below:
                 yield Said("error", error)
-            errors_below.setdefault(node.span.parent_id, set()).update(below, [error])
+            errors_below.setdefault(span.parent_id, set()).update(below, [error])
 
 
 def _wording(said: Said) -> tuple[str, str]:
     return said.speaker, "".join(said.text.split())
 
 
-def _visits(nodes: list[Node]) -> Iterator[tuple[Node, bool]]:
-    """Each node as it opens, and again once everything under it is done."""
-    above: list[Node] = []
-    for node in nodes:
-        while above and above[-1].span.span_id != node.span.parent_id:
+def _visits(trace: StoredTrace) -> Iterator[tuple[StoredSpan, bool]]:
+    """Yield each span with False as it opens, and with True once everything under it is done."""
+    above: list[StoredSpan] = []
+    for span in trace.spans:
+        while above and above[-1].span_id != span.parent_id:
             yield above.pop(), True
-        yield node, False
-        above.append(node)
+        yield span, False
+        above.append(span)
     while above:
         yield above.pop(), True
 
 
-def _opening(node: Node) -> Iterator[tuple[Said, bool]]:
-    given = _first(node, _INPUTS)
-    if node.row.kind == "tool" and given is not None:
-        yield Said("call", f"{node.row.subject} {given}", _call_id(node)), False
-    elif node.row.kind == "run":
-        yield from ((said, False) for said in _messages(given, "user"))
-    elif node.row.kind == "call":
-        instructions = _first(node, (keys.SYSTEM_INSTRUCTIONS,))
-        for said in (*_messages(instructions, "system"), *_messages(given, "user")):
+def _opening(span: StoredSpan) -> Iterator[tuple[Said, bool]]:
+    """Yield what is said as a span starts, each with whether it may be a repeat."""
+    if span.kind == "tool" and span.input_text is not None:
+        yield Said("call", f"{span.subject} {span.input_text}", span.call_id), False
+    elif span.kind == "run":
+        yield from ((said, False) for said in _messages(span.input_text, "user"))
+    elif span.kind == "call":
+        for said in (*_messages(span.instructions, "system"), *_messages(span.input_text, "user")):
             yield said, True
-        for said in _messages(_first(node, _OUTPUTS), "assistant"):
+        for said in _messages(span.output_text, "assistant"):
             yield said, said.speaker == "call"
 
 
-def _closing(node: Node) -> Iterator[tuple[Said, bool]]:
-    result = _first(node, _OUTPUTS)
-    if node.row.kind == "tool" and result is not None:
-        yield Said("result", result, _call_id(node)), False
-    elif node.row.kind == "run":
-        yield from ((said, True) for said in _messages(result, "assistant"))
-
-
-def _first(node: Node, keys: tuple[str, ...]) -> str | None:
-    return next((str(node.span.attributes[key]) for key in keys if key in node.span.attributes), None)
-
-
-def _call_id(node: Node) -> str | None:
-    return _first(node, (keys.TOOL_CALL_ID,))
+def _closing(span: StoredSpan) -> Iterator[tuple[Said, bool]]:
+    if span.kind == "tool" and span.output_text is not None:
+        yield Said("result", span.output_text, span.call_id), False
+    elif span.kind == "run":
+        yield from ((said, True) for said in _messages(span.output_text, "assistant"))
 
 
 def _messages(content: str | None, role: str) -> Iterator[Said]:
-    """GenAI messages or parts, or the chat messages that Langfuse is sent. Anything else is plain text."""
+    """Read GenAI messages or parts, or Langfuse's chat messages. Anything else is plain text."""
     if content is None:
         return
     try:

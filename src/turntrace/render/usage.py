@@ -1,0 +1,70 @@
+"""Groups of calls as two tables: what they cost, and how fast they were."""
+
+from rich.console import Console
+
+from turntrace.render.columns import Column, table
+from turntrace.render.text import counted, duration, money
+from turntrace.render.totals import cost_cell, tokens_cell
+from turntrace.store.groups import Group, Groups
+
+MAX_ROWS = 30
+_SPENDING = (*map(Column, ("calls", "in", "out")), Column("cached", spare=1), Column("saved", spare=2))
+_SPEED = (*map(Column, ("errors", "p50", "p95")), Column("first p50", spare=1), Column("first p95", spare=1))
+
+
+def draw_usage(console: Console, by: str, groups: Groups, whole: bool) -> None:
+    rows = [("(none)" if name is None else name, group) for name, group in groups.items()]
+    if not whole:
+        rows = rows[-MAX_ROWS:] if by == "day" else rows[:MAX_ROWS]
+    hidden = len(groups) - len(rows)
+    costs = [group.totals.known_cost for _, group in rows]
+    times = [group.percentiles()["duration_p95"] for _, group in rows]
+    everything = Group()
+    for group in groups.values():
+        everything.absorb(group)
+    if len(groups) > 1:
+        rows.append(("total", everything))
+
+    first = Column(by, left=True, shrinks=True)
+    spending = [[name, *_spending(group)] for name, group in rows]
+    speed = [
+        [name, _percent(each.error_rate), *map(duration, each.percentiles().values())] for name, each in rows
+    ]
+    console.print(
+        table(console, [first, *_SPENDING, Column("cost")], spending, costs), soft_wrap=True, end="\n\n"
+    )
+    console.print(table(console, [first, *_SPEED], speed, times), soft_wrap=True)
+
+    totals, notes = everything.totals, []
+    if hidden:
+        notes.append(f"The total includes {counted(hidden, 'more row')}, which --all draws.")
+    if unpriced := totals.calls - totals.with_cost:
+        notes.append(
+            f"{counted(unpriced, 'call')} of unknown cost (? or +) left out; TURNTRACE_PRICES adds prices."
+        )
+    if totals.partial_cost:
+        notes.append(
+            f"{counted(totals.partial_cost, 'call')} priced in part (+): stopped early, or unpriced fees."
+        )
+    if round(totals.cache_saving, 10) < 0:
+        notes.append("The cache lost money: its writes cost more than its reads saved.")
+    if unreported := totals.calls - totals.with_usage:
+        notes.append(f"{counted(unreported, 'call')} reported no usage.")
+    if notes:
+        console.print("\n" + "\n".join(notes), style="dim")
+
+
+def _spending(group: Group) -> list[str]:
+    totals, saving = group.totals, round(group.totals.cache_saving, 10)
+    return [
+        f"{len(group.durations):,}",
+        tokens_cell(totals, totals.input, totals.with_input),
+        tokens_cell(totals, totals.output, totals.with_output),
+        _percent(totals.cache_hit_rate),
+        money(saving) if saving else "-",
+        cost_cell(totals),
+    ]
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"

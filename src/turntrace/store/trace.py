@@ -1,0 +1,108 @@
+"""A trace as a tree of typed spans, which is what every renderer draws."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import astuple
+
+from turntrace.model import keys
+from turntrace.model.finished import Attributes, FinishedSpan
+from turntrace.store.index import Row, row_of
+from turntrace.store.scores import StoredScore
+from turntrace.store.totals import Totals
+
+# Providers name these finish reasons in many ways: `length`, `MAX_TOKENS`, `content_filter`, `IMAGE_SAFETY`…
+_STOPS = {
+    "cut off at the token limit": "length|max_?(output_)?tokens|token_limit|context_window",
+    "stopped by a filter or refusal": (
+        "filter|refusal|safety|recitation|blocklist|prohibited|spii|guardrail|sensitive|armor|jailbreak|toxic"
+    ),
+    "ended early by the provider": "incomplete|malformed|unexpected|too_many|insufficient|language|^other$",
+}
+
+
+class StoredSpan(Row, gc=True):
+    """A row's figures, and the facts that only the whole span has."""
+
+    source: FinishedSpan
+    name: str
+    user: str | None
+    purpose: str | None
+    call_id: str | None
+    failure: list[str]  # The error's type, its HTTP status and what ended the process, where known.
+    error_text: str  # Empty unless it was captured.
+    stops: list[str]  # Why a model's answer is not whole.
+    cost_excludes: list[str]
+    instructions: str | None
+    input_text: str | None
+    output_text: str | None
+    children: "list[StoredSpan]" = []
+
+
+class StoredTrace:
+    def __init__(self, spans: Iterable[FinishedSpan]) -> None:
+        """Build the tree of one or more spans. A span whose parent is missing becomes a root."""
+        by_start = sorted(spans, key=lambda span: (span.start_ns, -span.end_ns))
+        unplaced = {span.span_id: _typed(span) for span in by_start}
+        below = defaultdict(list)
+        for span in unplaced.values():
+            below[span.parent_id].append(span)
+        self.spans: list[StoredSpan] = []  # Depth first, by start time.
+        # Sorting puts the roots first. Another span is still unplaced only if damaged ids form a ring.
+        for root in sorted(unplaced.values(), key=lambda span: span.parent_id in unplaced):
+            stack = [root] if unplaced.pop(root.span_id, None) else []
+            while stack:
+                self.spans.append(span := stack.pop())
+                span.children = [child for child in below[span.span_id] if unplaced.pop(child.span_id, None)]
+                stack += reversed(span.children)
+        self.root = self.spans[0]
+        self.id = f"{self.root.source.trace_id:032x}"
+        self.totals = Totals.of(self.spans)
+        self.scores: list[StoredScore] = []
+
+    def as_json(self) -> Iterator[dict[str, object]]:
+        """Yield each span as `show --json` prints it, with the trace's scores on the root."""
+        scores = {keys.SCORE_PREFIX + each.name: each.value for each in self.scores if each.trace_id}
+        for span in (each.source for each in self.spans):
+            yield {
+                "trace_id": self.id,
+                "span_id": f"{span.span_id:016x}",
+                "parent_id": f"{span.parent_id:016x}" if span.parent_id else None,
+                "name": span.name,
+                "start_ns": span.start_ns,
+                "end_ns": span.end_ns,
+                "error": (span.status_message or "error") if span.failed else None,
+                "attributes": span.attributes | (scores if span is self.root.source else {}),
+                "events": [
+                    {"name": e.name, "time_ns": e.time_ns, "attributes": e.attributes} for e in span.events
+                ],
+            }
+
+
+def _typed(span: FinishedSpan) -> StoredSpan:
+    def first(*names: str) -> str | None:
+        return next((str(span.attributes[name]) for name in names if name in span.attributes), None)
+
+    error_type, status, message = first(keys.ERROR_TYPE), first(keys.STATUS_CODE), span.status_message
+    reasons = [each.lower() for each in _texts(span.attributes, keys.FINISH_REASONS)]
+    return StoredSpan(  # type: ignore[misc]
+        *astuple(row_of(span)),
+        source=span,
+        name=span.name,
+        user=first(keys.USER_ID),
+        purpose=first(keys.PURPOSE),
+        call_id=first(keys.TOOL_CALL_ID),
+        failure=[*filter(None, (error_type, status and f"HTTP {status}", first(keys.TERMINATED_BY)))],
+        error_text="" if message == error_type else message.removeprefix(f"{error_type}: "),
+        stops=[stop for stop, names in _STOPS.items() if any(re.search(names, each) for each in reasons)],
+        cost_excludes=_texts(span.attributes, keys.COST_EXCLUDES),
+        instructions=first(keys.SYSTEM_INSTRUCTIONS),
+        input_text=first(keys.INPUT_MESSAGES, keys.TOOL_ARGUMENTS, keys.OBSERVATION_INPUT, "input.value"),
+        output_text=first(keys.OUTPUT_MESSAGES, keys.TOOL_RESULT, keys.OBSERVATION_OUTPUT, "output.value"),
+    )
+
+
+def _texts(attributes: Attributes, name: str) -> list[str]:
+    value = attributes.get(name) or []
+    return [str(each) for each in value] if isinstance(value, list) else [str(value)]

@@ -1,0 +1,116 @@
+"""Adds spans and scores to the store, and removes the oldest files to keep within its limits."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from turntrace.model.finished import FinishedSpan, Score
+from turntrace.otlp.encoding import encode_spans, well_formed
+from turntrace.settings.model import Settings
+from turntrace.store import files
+from turntrace.store.files import Segment
+from turntrace.store.index import Batch
+from turntrace.store.reader import Store
+from turntrace.store.scores import StoredScore
+from turntrace.util import disk, top_process
+from turntrace.util.diagnostics import suppress, warn_once
+
+MAX_SEGMENT_BYTES = 4_000_000
+# Each file counts as this much more than its length, which also limits the number of files.
+_OVERHEAD_BYTES = 24_000
+
+
+class StoreWriter:
+    """One process's writer. Its methods raise `OSError` if the disk does not take the data."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.pruned = 0  # Spans that it wrote and has since removed.
+        self._settings, self._directory = settings, settings.directory
+        self._paths: dict[str, str] = {}  # The file that is being added to, for each ending.
+        self._spans_in: Counter[str] = Counter()
+        # Pruning lists the whole folder. With a random first distance, many short processes share that work.
+        self._bytes_until_pruning = int.from_bytes(os.urandom(4)) % MAX_SEGMENT_BYTES
+
+    def write_spans(self, spans: Sequence[FinishedSpan], batch: Batch) -> str:
+        """Write spans and their rows, and return the path of their file."""
+        data = encode_spans(spans, self._settings)
+        path, batch.offset = self._append(files.SPANS, data, index_bytes=len(batch.rows) + 40 * len(spans))
+        batch.length = len(data)
+        files.append(files.index_path(path), files.json_line(batch))
+        self._spans_in[path] += len(spans)
+        return path
+
+    def write_scores(self, lines: Sequence[bytes]) -> None:
+        self._append(files.SCORES, b"".join(lines))
+
+    def _append(self, ending: str, data: bytes, index_bytes: int = 0) -> tuple[str, int]:
+        """Add `data` to the current file with that ending. Return its path and the data's offset."""
+        # Put back only after a whole write, so nothing ever follows half a batch.
+        path = self._paths.pop(ending, None)
+        self._make_room(len(data) + index_bytes)
+        if path is None or not os.path.exists(path):
+            folder = self._directory / files.FOLDER
+            self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            # The top process finds its children's spans by this mark, and adds them to its summary.
+            mark = "" if top_process.is_top() else f"-{top_process.family()}"
+            path = str(folder / f"{time.time_ns():x}-{os.urandom(4).hex()}{mark}{ending}")
+            self._bytes_until_pruning -= _OVERHEAD_BYTES
+        offset = files.append(path, data)
+        if offset + len(data) < MAX_SEGMENT_BYTES:
+            self._paths[ending] = path
+        self._bytes_until_pruning -= len(data)
+        if self._bytes_until_pruning <= 0:
+            self._bytes_until_pruning = MAX_SEGMENT_BYTES
+            self._keep_to_cap()
+        return path, offset
+
+    def _keep_to_cap(self) -> None:
+        """Past the cap, go down to nine tenths of it, so that pruning is rare."""
+        stored, cap = files.segments(self._directory, (files.SPANS, files.SCORES)), files.MAX_STORE_BYTES
+        if (total := sum(map(_weight, stored))) > cap:
+            self._remove_oldest(stored[:-1], total - cap * 0.9, _weight, f"passed {cap // 10**6} MB")
+
+    def _make_room(self, size: int) -> None:
+        """On a full disk, give up the oldest traces for the newest if that frees enough."""
+        if missing := disk.shortfall(self._directory, size):
+            stored = files.segments(self._directory, (files.SPANS, files.SCORES))
+            if sum(each.size for each in stored) >= missing:
+                self._remove_oldest(
+                    stored, missing, lambda each: each.size, "is on a disk that is nearly full"
+                )
+            disk.require_room(self._directory, size)
+
+    def _remove_oldest(
+        self, stored: list[Segment], size: float, weigh: Callable[[Segment], int], why: str
+    ) -> None:
+        count = 0
+        for segment in stored:
+            if segment.path.endswith(files.SPANS):
+                count += sum(len(rows) for _, rows in Store(self._directory).rows([segment]))
+            for path in (files.index_path(segment.path), segment.path):
+                with suppress(OSError):
+                    os.remove(path)
+            self.pruned += self._spans_in.pop(segment.path, 0)
+            if (size := size - weigh(segment)) <= 0:
+                break
+        warn_once(f"the local store {why}, so its oldest {count} spans are removed", f"local store {why}")
+
+
+def _weight(segment: Segment) -> int:
+    """Return a file's share of the cap, its index included."""
+    return segment.size * 5 // 4 + _OVERHEAD_BYTES
+
+
+def score_line(score: Score) -> bytes:
+    stored = StoredScore(
+        well_formed(score.id),
+        score.time_ns,
+        well_formed(score.name),
+        well_formed(score.value) if isinstance(score.value, str) else score.value,
+        f"{score.trace_id:032x}" if score.trace_id else None,
+        score.session_id and well_formed(score.session_id),
+        score.comment and well_formed(score.comment),
+    )
+    return files.json_line(stored)
