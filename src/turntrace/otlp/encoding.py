@@ -15,6 +15,7 @@ from turntrace.model.finished import Attributes, FinishedEvent, FinishedLog, Fin
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import Settings
 from turntrace.util import forks
+from turntrace.util.bounded import BoundedDict
 from turntrace.util.diagnostics import guard
 
 _SAMPLED, _KNOWS_IF_REMOTE, _PARENT_IS_REMOTE = 0x1, 0x100, 0x200
@@ -23,7 +24,7 @@ _LAST_TIME = (1 << 64) - 1
 _PART_BYTES = 100_000
 _SEVERITIES = {"debug": 5, "info": 9, "warn": 13, "error": 17}
 
-_usual: dict[str, tuple[Attributes, bytes]] = {}
+_usual: BoundedDict[str, tuple[Attributes, bytes]] = BoundedDict(_MOST_NAMES)
 
 
 class SpanBatch:
@@ -179,8 +180,6 @@ def _usual_for(span: FinishedSpan) -> tuple[Attributes, bytes]:
     encoded = Span()
     _fill(encoded.attributes, usual)
     found = usual, encoded.SerializeToString()
-    if len(_usual) >= _MOST_NAMES:
-        _usual.clear()
     if len(found[1]) <= _MOST_USUAL_BYTES:
         _usual[span.name] = found
     return found

@@ -1,13 +1,13 @@
 """Which session, user, tags, metadata and name a span has, and its prompt's number."""
 
-from collections import OrderedDict
 from functools import lru_cache
 
 from turntrace.records import Identity, Run, Span
 from turntrace.settings.model import Settings
+from turntrace.util.bounded import BoundedDict
 from turntrace.util.runtime import runtime
 
-_MOST_SESSIONS = 20_000
+MAX_SESSIONS = 20_000
 
 
 def identity_of(span: Span, settle: bool = True) -> Identity:
@@ -64,7 +64,7 @@ class PromptNumbers:
     """Counts each session's prompts, as this process has seen them."""
 
     def __init__(self) -> None:
-        self._counts: OrderedDict[str | None, int] = OrderedDict()
+        self._counts: BoundedDict[str | None, int] = BoundedDict(MAX_SESSIONS)
 
     def assign(self, run: Run) -> None:
         if run.prompt_number is not None:
@@ -74,7 +74,5 @@ class PromptNumbers:
             run.prompt_number = run.run.prompt_number
             return
         session = identity_of(run).session_id
-        count = self._counts.pop(session, 0)
+        count = self._counts.get(session, 0)
         run.prompt_number = self._counts[session] = max(1, count + (not run.resumed))
-        if len(self._counts) > _MOST_SESSIONS:
-            self._counts.popitem(last=False)

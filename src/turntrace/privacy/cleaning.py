@@ -28,8 +28,8 @@ from turntrace.privacy.patterns import REDACTED
 from turntrace.privacy.secrets import Secrecy
 from turntrace.settings.model import Limits
 
-_SHORT, _MOST_SHORT = 500, 256
-_WHOLE = Limits(depth=None, array_items=None, object_keys=None, payload_nodes=None)
+MAX_CACHED_CHARS, MAX_CACHED_TEXTS = 500, 256
+_NO_LIMITS = Limits(depth=None, array_items=None, object_keys=None, payload_nodes=None)
 _SCHEMA_KEYS = frozenset({"type", "anyOf", "oneOf", "$ref", "description"})
 # A pair that names its value, as in Kubernetes' and AWS's lists of variables.
 _NAME_KEYS = ("name", "key", "Name", "Key", "ParameterKey")
@@ -38,7 +38,7 @@ _INLINE_THINKING = r"(?s)\s*<(think|thinking)>(.*?)(?:</\1>\s*|$)"
 
 
 class View(Struct, frozen=True):
-    """All that decides how a message looks to a destination."""
+    """What a destination may see of a message, and the shapes to encode it in."""
 
     allowed: policy.Kinds
     shapes: tuple[str, ...]
@@ -57,16 +57,16 @@ class Cleaner:
         self._is_summary = is_summary
         self._keep_paths = "paths" in allowed
         # An answer or a tool's value comes three times: in a reply, on a span of its own, and as history.
-        self._short = lru_cache(maxsize=_MOST_SHORT)(self._text)
-        self._id = lru_cache(maxsize=_MOST_SHORT)(
+        self._cached_text = lru_cache(maxsize=MAX_CACHED_TEXTS)(self._text)
+        self._id = lru_cache(maxsize=MAX_CACHED_TEXTS)(
             partial(masker.mask, limit=200, keep_paths=self._keep_paths, is_id=True)
         )
-        self._short_payload = lru_cache(maxsize=_MOST_SHORT)(self._payload)
+        self._cached_payload = lru_cache(maxsize=MAX_CACHED_TEXTS)(self._payload)
         lengths = (limits.string_length, limits.conversation_bytes)
         self._text_length = min(filter(None, lengths), default=None)
 
     def text(self, text: str, limit: int | None) -> str:
-        return self._short(text, limit) if len(text) <= _SHORT else self._text(text, limit)
+        return self._cached_text(text, limit) if len(text) <= MAX_CACHED_CHARS else self._text(text, limit)
 
     def _text(self, text: str, limit: int | None) -> str:
         if not isinstance(text, Ends):
@@ -79,7 +79,7 @@ class Cleaner:
     def value(
         self, value: Any, limit: int | None, images: Images | None, under: Secrecy = Secrecy.NONE
     ) -> Any:
-        """Clean a snapshot. `under` says how secret the name is that it stands under."""
+        """Clean a snapshot. `under` says how likely its key is to name a secret."""
         if isinstance(value, str):
             return self._string(value, limit, images, under)
         if isinstance(value, Struct):
@@ -115,13 +115,13 @@ class Cleaner:
         return self.text(text, limit)
 
     def payload(self, value: Any, images: Images | None, decode: bool = False, limited: bool = False) -> Any:
-        """A tool's arguments or result. JSON text is cleaned as a value, so that it stays valid.
+        """Clean a tool's arguments or result. JSON text is cleaned as a value, so that it stays valid.
 
         Without `decode`, it stays text if it holds no secret and, where `limited`, passes no limit.
         """
         decode = decode or (limited and isinstance(value, str) and self._may_pass_a_limit(value))
-        if type(value) is str and len(value) <= _SHORT and images is None:
-            return self._short_payload(value, None, decode)
+        if type(value) is str and len(value) <= MAX_CACHED_CHARS and images is None:
+            return self._cached_payload(value, None, decode)
         return self._payload(value, images, decode)
 
     def _payload(self, value: Any, images: Images | None, decode: bool) -> Any:
@@ -165,7 +165,7 @@ class Cleaner:
             ToolDefinition(
                 self.name(tool.name),
                 tool.description and self.text(tool.description, limit),
-                self.value(snapshot.copy(tool.parameters, _WHOLE, limit), limit, None),
+                self.value(snapshot.copy(tool.parameters, _NO_LIMITS, limit), limit, None),
             )
             for tool in tools
         ]
@@ -211,7 +211,7 @@ class Cleaner:
 
 
 def _with_thinking_apart(message: Message) -> list[Part]:
-    """Many open models write their thinking into the answer, between tags."""
+    """Return a message's parts, splitting off the thinking that many open models write between tags."""
     parts = message.parts
     if message.role != "assistant" or not parts:
         return parts

@@ -19,8 +19,8 @@ from turntrace.util.interruptions import ON_OUR_THREAD
 if TYPE_CHECKING:
     from turntrace.privacy.content import Content, Contents
 
-LABEL_LENGTH = 200
-_LONGEST_REMEMBERED = 400
+MAX_LABEL_CHARS = 200
+MAX_CACHED_LABEL_CHARS = 400
 _WRITE_PROTOBUF = ("langfuse", "otlp", "telemetry-dev", "local")
 _REDACTED = REDACTED.decode()
 
@@ -29,7 +29,7 @@ class Gate:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._labels_keep_paths = all("paths" in each.capture for each in settings.destinations)
-        self._remembered = lru_cache(maxsize=2048)(self._label)
+        self._cached_label = lru_cache(maxsize=2048)(self._label)
         self._hashed = lru_cache(maxsize=8)(paths.hashed_text)
         self._shapes_for = lru_cache(maxsize=64)(self._shapes)
         self._environment = dict(_raw_environment())
@@ -45,7 +45,7 @@ class Gate:
     def label(self, text: str) -> str:
         """Make a name or id safe to send. Different ones stay different, even when cut."""
         self._notice_new_secrets()
-        return self._remembered(text) if len(text) <= _LONGEST_REMEMBERED else self._label(text)
+        return self._cached_label(text) if len(text) <= MAX_CACHED_LABEL_CHARS else self._label(text)
 
     def release(
         self, span: FinishedSpan, record: Span, identity: Identity, destination: DestinationSettings
@@ -104,14 +104,16 @@ class Gate:
         return Contents(self._masker, self._settings.limits)
 
     def _label(self, text: str) -> str:
-        masked = self._masker.mask(text, _LONGEST_REMEMBERED * 10, self._labels_keep_paths, is_id=True)
+        masked = self._masker.mask(text, MAX_CACHED_LABEL_CHARS * 10, self._labels_keep_paths, is_id=True)
         if masked == _REDACTED and len(text) >= 32:
             # A session may go by its token. Only a secret too long to guess gets a fingerprint.
             return f"[REDACTED:{digest(text.encode(errors='replace'))}]"
-        if len(masked) <= LABEL_LENGTH:
+        if len(masked) <= MAX_LABEL_CHARS:
             return masked
-        whole = masked + text[_LONGEST_REMEMBERED * 5 :]  # With the middle, which masking may have cut out.
-        return f"{masked[: LABEL_LENGTH - 15]}...{digest(whole.encode(errors='replace'))}"
+        whole = (
+            masked + text[MAX_CACHED_LABEL_CHARS * 5 :]
+        )  # With the middle, which masking may have cut out.
+        return f"{masked[: MAX_LABEL_CHARS - 15]}...{digest(whole.encode(errors='replace'))}"
 
     def _text(self, text: str, allowed: policy.Kinds) -> str:
         self._notice_new_secrets()
@@ -156,7 +158,7 @@ class Gate:
         return span
 
     def _shapes(self, own: str, allowed: policy.Kinds, privacy: policy.Kinds | None) -> tuple[str, ...]:
-        """Content is cleaned once for all the destinations that allow the same kinds."""
+        """Return the shapes of all destinations that allow these kinds, to clean content once for them."""
         alike = (d for d in self._settings.destinations if policy.narrowed(d.capture, privacy) == allowed)
         return tuple(sorted({own, *map(_shape_of, alike)}))
 
@@ -173,7 +175,7 @@ class Gate:
         return self._text(path, allowed) if "paths" in allowed else self._hashed(path)
 
     def _hidden_metadata(self, identity: Identity) -> Attributes:
-        """A label cannot see that its value stands under a name such as `api_key`."""
+        """Redact the metadata whose key names a secret, such as `api_key`. `label` sees only the value."""
         return {
             keys.METADATA_PREFIX + self.label(str(key)): _REDACTED
             for key, value in identity.metadata.items()
@@ -199,7 +201,7 @@ class Gate:
         if _raw_environment() != self._environment:
             self._environment = dict(_raw_environment())
             if self._masker.learn(secrets.environment_secrets()):
-                self._remembered.cache_clear()
+                self._cached_label.cache_clear()
                 self._contents.forget()
 
 

@@ -19,7 +19,7 @@ from turntrace.privacy.snapshot import UNLIMITED
 
 CACHE_BYTES = 14_000_000  # With the cleaners' short texts, under 16 MB.
 _ENTRY_OVERHEAD = 500  # The key's and the entry's own objects.
-_LONGEST_KEY = 32_000
+MAX_KEY_BYTES = 32_000  # A longer entry is known by its hash.
 _PIECES = attrgetter("pieces")
 _LONE_SURROGATE = rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f].."
 
@@ -39,19 +39,19 @@ Make = Callable[[Any], Entry]
 
 
 class Cache:
-    """Keeps what was used lately, in two halves: when the newer is full, the older is let go."""
+    """Keeps recent entries, bounded by bytes. When its newer half is full, the older half is dropped."""
 
     def __init__(self) -> None:
         self._newer: defaultdict[tuple[Read, Make], dict[bytes, Entry]] = defaultdict(dict)
         self._older = self._newer.copy()
         self._bytes = 0
 
-    def at_hand(self, raws: Iterable[Raw], read: Read, make: Make) -> Iterator[Entry | None]:
-        """For each, its entry if that takes no work, as for nearly all of a resent history."""
+    def cached(self, raws: Iterable[Raw], read: Read, make: Make) -> Iterator[Entry | None]:
+        """Yield each one's cached entry, or None. This is the quick path for a resent history."""
         return map(self._newer[read, make].get, map(bytes, raws))
 
     def entry(self, raw: Raw, read: Read, make: Make) -> Entry:
-        key = bytes(raw) if len(raw) <= _LONGEST_KEY else hashlib.sha256(raw).digest()
+        key = bytes(raw) if len(raw) <= MAX_KEY_BYTES else hashlib.sha256(raw).digest()
         if entry := self._newer[read, make].get(key):
             return entry
         entry = self._older[read, make].pop(key, None) or make(_decoded(raw, read))
@@ -67,14 +67,14 @@ class Cache:
 class Histories:
     """Encodes prompts as one view sees them."""
 
-    def __init__(self, view: View, cleaner: Cleaner, cache: Cache, most_bytes: int | None) -> None:
+    def __init__(self, view: View, cleaner: Cleaner, cache: Cache, max_bytes: int | None) -> None:
         self._view, self._cleaner = view, cleaner
-        self._entry, self._at_hand = cache.entry, cache.at_hand
-        self._most_bytes = most_bytes or UNLIMITED
+        self._entry, self._cached = cache.entry, cache.cached
+        self._max_bytes = max_bytes or UNLIMITED
         self._shapes = [SHAPES[name] for name in view.shapes]
 
     def encode(self, prompt: Prompt, own: list[Message], images: Images | None) -> list[Encoded]:
-        """The attributes for each shape. `own` is the user's prompt, cleaned, if the history hides it."""
+        """Return each shape's attributes. `own` is the user's cleaned prompt, if the history hides it."""
         history, read = prompt.history, prompt.read_entry
         system = []
         if prompt.system is not None and self._view.allowed >= policy.SYSTEM_PROMPT:
@@ -86,12 +86,12 @@ class Histories:
                 break
             system.append(entry)
             first += 1
-        room = self._most_bytes - sum(entry.size for entry in system)
+        room = self._max_bytes - sum(entry.size for entry in system)
 
         kept: list[Entry] = []
         make = self._messages
         newest_first = range(len(history) - 1, first - 1, -1)
-        for index, known in zip(newest_first, self._at_hand(reversed(history), read, make), strict=False):
+        for index, known in zip(newest_first, self._cached(reversed(history), read, make), strict=False):
             entry = known or self._entry(history[index], read, make)
             room -= entry.size
             if room < 0 and any(each.size for each in kept):
@@ -126,7 +126,7 @@ class Histories:
     def _messages(self, messages: list[Message], images: Images | None = None) -> Entry:
         cleaned = self._cleaner.messages(messages, self._view, images)
         entry = self._encoded(cleaned)
-        if entry.size > self._most_bytes and images is None:
+        if entry.size > self._max_bytes and images is None:
             entry = self._newest_parts(cleaned)
         for message in messages:
             entry.is_answer |= message.role == "assistant"
@@ -135,9 +135,9 @@ class Histories:
         return entry
 
     def _newest_parts(self, messages: list[Message]) -> Entry:
-        """Cuts one entry that is by itself over the limit."""
+        """Keep the last parts of an entry that is by itself over the limit."""
         singles = [Message(message.role, [part]) for message in messages for part in message.parts]
-        room, start = self._most_bytes - self._encoded(singles[-1:]).size, len(singles) - 1
+        room, start = self._max_bytes - self._encoded(singles[-1:]).size, len(singles) - 1
         while start and (room := room - self._encoded([singles[start - 1]]).size - 1) >= 0:
             start -= 1
         note = [Message("system", [Text(f"[truncated: {start} earlier parts]")])] if start else []
@@ -146,7 +146,7 @@ class Histories:
     def _tools(self, tools: list[Any]) -> Entry:
         cleaned = self._cleaner.tools(tools)
         pieces = tuple(shape.tools(cleaned) for shape in self._shapes)
-        if len(pieces[0]) > self._most_bytes:
+        if len(pieces[0]) > self._max_bytes:
             for tool in cleaned:
                 tool.description, tool.parameters = "[truncated: too many tools to describe]", None
             pieces = tuple(shape.tools(cleaned) for shape in self._shapes)

@@ -28,7 +28,7 @@ class Hook:
         self._function = function
 
     def apply(self, item: Item, bare: Item, destination: str) -> Item | None:
-        """What the function makes of `item`. If it fails, `bare`, which is the same without content."""
+        """Return `item` as the function edits it. If that fails, return `bare`, which has no content."""
         kind, fields = _SHOWN[type(item)]
         record = {name: msgspec.to_builtins(getattr(item, name)) for name in fields}
         # Tracing a model call that the function makes would call it again, for ever.
@@ -70,7 +70,7 @@ def _finish_imports() -> None:
 
 
 def _checked(item: Item, edits: dict[str, Any]) -> Item:
-    """Through JSON and back, which refuses whatever a destination could not encode."""
+    """Apply the edits by way of JSON, which refuses whatever a destination could not encode."""
     if "attributes" in edits:
         edits["attributes"] = {key: value for key, value in edits["attributes"].items() if value is not None}
     types = {field.name: field.type for field in msgspec.structs.fields(item)}

@@ -25,7 +25,7 @@ class Masker:
         self.learn(credentials)
 
     def mask(self, text: str, limit: int | None = None, keep_paths: bool = False, is_id: bool = False) -> str:
-        """`text` as valid UTF-8 with no secret in it, visibly cut to `limit` of its own characters.
+        """Return `text` as valid UTF-8 with no secret in it, visibly cut to `limit` characters.
 
         Secrets are looked for in a margin past each cut, so one that straddles it is masked whole.
         """
@@ -37,33 +37,33 @@ class Masker:
         pieces = cut(text, limit)
         head, margins, tail = (each.encode(errors="replace") for each in pieces[:3])
         data = head + margins + tail
-        most = MAX_CANDIDATES if len(pieces.head) + len(pieces.tail) > MAX_DENSE_CHARS else UNLIMITED - 1
-        found = self._find(data, keep_paths, is_id, most)
+        max_found = MAX_CANDIDATES if len(pieces.head) + len(pieces.tail) > MAX_DENSE_CHARS else UNLIMITED - 1
+        found = self._find(data, keep_paths, is_id, max_found)
         if found is not None and (0x1B in data or compiled(_DISGUISE_HINT).search(data)):
-            plain, escapes = _undisguised(data, most)
-            hidden = self._find(plain, keep_paths, is_id, most) if escapes < most else None
+            plain, escapes = _undisguised(data, max_found)
+            hidden = self._find(plain, keep_paths, is_id, max_found) if escapes < max_found else None
             if hidden is None or {plain[a:b] for a, b, _ in hidden} - {data[a:b] for a, b, _ in found}:
                 found, data = hidden, plain
-                head, tail = _undisguised(head, most)[0], _undisguised(tail, most)[0]
+                head, tail = _undisguised(head, max_found)[0], _undisguised(tail, max_found)[0]
         if found is None:
             return self.mask(text, MAX_DENSE_CHARS, keep_paths, is_id)
         tail_start = max(0, len(data) - len(tail))
         return pieces.marked(_replace(data[: len(head)], found), _replace(data, found, tail_start))
 
-    def _find(self, data: bytes, keep_paths: bool, is_id: bool, most: int) -> _Found | None:
+    def _find(self, data: bytes, keep_paths: bool, is_id: bool, max_found: int) -> _Found | None:
         findings = chain(self._known.find(data), secrets.find(data, is_id))
-        found = list(islice(chain(findings, () if keep_paths else paths.find(data)), most + 1))
-        return None if len(found) > most else [each for each in found if each]
+        found = list(islice(chain(findings, () if keep_paths else paths.find(data)), max_found + 1))
+        return None if len(found) > max_found else [each for each in found if each]
 
 
-def _undisguised(data: bytes, most: int) -> tuple[bytes, int]:
+def _undisguised(data: bytes, max_found: int) -> tuple[bytes, int]:
     """Return the text without colour codes and needless escapes, and how many there were."""
 
     def plain(escape: bytes | None) -> bytes:
         character = bytes([int(escape[1:], 16)]) if escape and escape != b"/" else escape or b""
         return b"\\" + character if character in (b'"', b"\\") else character
 
-    return compiled(_DISGUISE).subn(lambda match: plain(match[1]), data, most)
+    return compiled(_DISGUISE).subn(lambda match: plain(match[1]), data, max_found)
 
 
 def _replace(data: bytes, found: _Found, first: int = 0) -> str:

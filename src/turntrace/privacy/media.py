@@ -6,8 +6,8 @@ from typing import Literal
 
 from turntrace.model.finished import MediaUpload
 
-MOST_VALUE_BYTES = 600_000
-MOST_SPAN_BYTES = 750_000
+MAX_IMAGE_BYTES = 600_000
+MAX_SPAN_IMAGE_BYTES = 750_000
 
 # How base64 of each image format begins. Only these are ever sent.
 _IMAGE_OPENINGS = {
@@ -18,7 +18,7 @@ _IMAGE_OPENINGS = {
 }
 _DATA_URI = r"data:([\w.+-]{1,40}+/[\w.+-]{1,100}+)?(?:;[\w-]{1,20}+=[\w.-]{1,60}+){0,3};base64,"
 _BASE64 = r"[A-Za-z0-9+/_=-]"
-_SHORTEST_BARE = 1024
+_MIN_BARE_CHARS = 1024
 
 
 class Image:
@@ -34,11 +34,11 @@ class Images:
     def __init__(self) -> None:
         self.field: Literal["input", "output"] = "input"
         self.uploads: list[MediaUpload] = []
-        self._room = MOST_SPAN_BYTES
+        self._room = MAX_SPAN_IMAGE_BYTES
 
     def admit(self, base64: str) -> Image | None:
         mime_type = image_type(base64)
-        if mime_type is None or decoded_size(base64) > min(MOST_VALUE_BYTES, self._room):
+        if mime_type is None or decoded_size(base64) > min(MAX_IMAGE_BYTES, self._room):
             return None
         try:
             data = binascii.a2b_base64(base64.replace("-", "+").replace("_", "/"), strict_mode=True)
@@ -65,17 +65,17 @@ def decoded_size(base64: str) -> int:
 
 
 def as_encoded(text: str) -> tuple[str | None, str] | None:
-    """The type and base64 of a string that is nothing but a data URI or an encoded file."""
+    """Return the type and base64 of a string that is nothing but a data URI or an encoded file."""
     if len(text) < 32:
         return None
     uri = re.match(_DATA_URI, text) if text.startswith("data:") else None
     if uri is not None:
         mime_type, base64 = uri[1], text[uri.end() :]
-    elif " " in text[:_SHORTEST_BARE]:
+    elif " " in text[:_MIN_BARE_CHARS]:
         return None
     else:
         mime_type, base64 = image_type(text), text
-        if mime_type is None and (len(text) < _SHORTEST_BARE or len(set(text[:_SHORTEST_BARE])) < 40):
+        if mime_type is None and (len(text) < _MIN_BARE_CHARS or len(set(text[:_MIN_BARE_CHARS])) < 40):
             return None
     return (mime_type, base64) if re.fullmatch(_BASE64 + "*+", base64) else None
 

@@ -24,13 +24,11 @@ def narrowed(allowed: Kinds, ceiling: Kinds | None) -> Kinds:
     return allowed if ceiling is None else allowed & ceiling
 
 
-def under_tool(allowed: Kinds) -> Kinds:
-    """What may be seen of work that a tool does: its prompts and answers are that tool's I/O."""
-    return allowed | INPUTS | OUTPUTS if allowed >= TOOL_IO else allowed - EVERY_KIND
-
-
 def allowed_in(span: Span, allowed: Kinds) -> Kinds:
-    return under_tool(allowed) if span.under_tool else allowed
+    """Return the kinds that may be seen of `span`. Under a tool, prompts and answers are that tool's I/O."""
+    if not span.under_tool:
+        return allowed
+    return allowed | INPUTS | OUTPUTS if allowed >= TOOL_IO else allowed - EVERY_KIND
 
 
 def _needed_for_tool(name: str) -> Kinds:
@@ -61,8 +59,10 @@ def needed_for_output(span: Span) -> Kinds:
 
 
 def needed_for_event(name: str, kind: str) -> Kinds:
-    retells = kind not in ("errors", "cwd") and any(word in name for word in ("compact", "branch", "summar"))
-    return EVERY_KIND if retells or kind not in CONTENT_KINDS[:7] else frozenset({kind})
+    is_summary = kind not in ("errors", "cwd") and any(
+        word in name for word in ("compact", "branch", "summar")
+    )
+    return EVERY_KIND if is_summary or kind not in CONTENT_KINDS[:7] else frozenset({kind})
 
 
 def is_delegated(run: Run) -> bool:

@@ -1,13 +1,13 @@
 """Notices content that comes back in another role: summaries as prompts, tool results as answers."""
 
-from collections import OrderedDict
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
 from turntrace.model.messages import Message, Role, Summary, Text
 from turntrace.privacy import policy
 from turntrace.records import Generation, Run, Span, Tool
+from turntrace.util.bounded import BoundedDict
 
 # How SDKs introduce a summary, which may have been made in another process.
 _INTRODUCTIONS = (
@@ -31,16 +31,17 @@ _EMBEDDED = (
     "<existing_memories>",
     "<memory>",
 )
-_PROBE_LENGTH = 40
-_PROBES_A_SESSION = 48
-_MOST_REMEMBERED = 4096
+_PROBE_CHARS = 40
+MAX_PROBES_PER_SESSION = 48
+MAX_REMEMBERED = 4096  # Sessions, and runs.
 
 _MESSAGE_KEYS = ("content", "parts", "output", "arguments", "input", "thinking", "summary")
-_ASIDES = {"system", "developer", "tool", "thinking", "reasoning"}
-_ASIDES |= {"function_call", "function_call_output", "tool_use", "tool_result"}
-_OTHER_SPEAKERS = {"input": _ASIDES | {"assistant", "ai", "model"}, "output": _ASIDES | {"user", "human"}}
-
-Value = TypeVar("Value")
+_OTHER_ROLES = {"system", "developer", "tool", "thinking", "reasoning"}
+_OTHER_ROLES |= {"function_call", "function_call_output", "tool_use", "tool_result"}
+_OTHER_SPEAKERS = {
+    "input": _OTHER_ROLES | {"assistant", "ai", "model"},
+    "output": _OTHER_ROLES | {"user", "human"},
+}
 
 
 class _Latest(Struct):
@@ -51,12 +52,12 @@ class _Latest(Struct):
 
 class Provenance:
     def __init__(self) -> None:
-        self._probes: OrderedDict[Any, list[str]] = OrderedDict()
-        self._runs: OrderedDict[Any, _Latest] = OrderedDict()
+        self._probes: BoundedDict[str | None, list[str]] = BoundedDict(MAX_REMEMBERED)
+        self._runs: BoundedDict[int, _Latest] = BoundedDict(MAX_REMEMBERED)
         self._session: str | None = None
 
     def note(self, record: Span, session_id: str | None) -> None:
-        """Called for each record, before its content is judged."""
+        """Remember a record's summary, answer or tool use. Call this before its content is cleaned."""
         self._session = session_id
         if isinstance(record, Generation) and record.reply is not None:
             parts = [part for choice in record.reply.choices for part in choice.parts]
@@ -88,21 +89,22 @@ class Provenance:
     def _note_summary(self, text: str) -> None:
         if len(text) >= 8:
             # An SDK may trim either end before it uses the summary.
-            last = max(0, len(text) - _PROBE_LENGTH)
-            probes = _recent(self._probes, self._session, [])
-            probes += {text[start : start + _PROBE_LENGTH] for start in (0, last // 2, last)}
-            del probes[:-_PROBES_A_SESSION]
+            last = max(0, len(text) - _PROBE_CHARS)
+            probes = self._probes[self._session] = self._probes.get(self._session, [])
+            probes += {text[start : start + _PROBE_CHARS] for start in (0, last // 2, last)}
+            del probes[:-MAX_PROBES_PER_SESSION]
 
     def _enclosing(self, record: Span) -> list[_Latest]:
         found, run = [], None if record.under_tool or getattr(record, "purpose", None) else record.run
         while run is not None:
-            found.append(_recent(self._runs, run.span_id, _Latest()))
+            latest = self._runs[run.span_id] = self._runs.get(run.span_id) or _Latest()
+            found.append(latest)
             run = run.run
         return found
 
 
 def needed_for_messages_in(value: Any, field: str) -> policy.Kinds:
-    """A run's own input or output may be a state, with messages of other speakers somewhere in it."""
+    """Return the kinds needed to see a run's input or output, given other speakers' messages inside it."""
     if isinstance(value, Struct):
         parts = value.parts if isinstance(value, Message) else [value]
         return policy.EVERY_KIND if any(isinstance(each, Summary) for each in parts) else policy.CONVERSATION
@@ -115,10 +117,3 @@ def needed_for_messages_in(value: Any, field: str) -> policy.Kinds:
         value = list(value.values())
     items = value if isinstance(value, list) else ()
     return needed.union(*(needed_for_messages_in(item, field) for item in items))
-
-
-def _recent(known: OrderedDict[Any, Value], key: Any, default: Value) -> Value:
-    value = known[key] = known.pop(key, default)
-    if len(known) > _MOST_REMEMBERED:
-        known.popitem(last=False)
-    return value

@@ -45,7 +45,7 @@ class Shape:
         raise NotImplementedError
 
     def text_of(self, value: Any) -> str:
-        """Text stays text, unless it would pass for broken JSON."""
+        """Encode a value as JSON. Text stays as it is, unless it would pass for broken JSON."""
         if isinstance(value, Image):
             return self.image(value)
         is_cut_json = isinstance(value, str) and value[:1] in "{[" and MARK in value
@@ -91,7 +91,7 @@ class GenAi(Shape):
         return {keys.OUTPUT_MESSAGES: array([self.messages(messages, unstated_reason="")])}
 
     def side(self, field: str, value: Any, messages: list[Message] | None) -> Encoded:
-        """A run's or step's input or output. Phoenix reads the `value` keys."""
+        """Encode a run's or step's input or output. Phoenix reads the `value` keys."""
         found: Encoded = {f"{field}.value": self.text_of(value)}
         if not isinstance(value, str):
             found[f"{field}.mime_type"] = "application/json"

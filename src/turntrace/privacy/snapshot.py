@@ -26,10 +26,10 @@ from turntrace.settings.model import Limits
 from turntrace.util.diagnostics import raise_if_interruption
 
 # What each string keeps once a payload's length is spent, so that one long field does not hide the rest.
-SHORTEST_CUT = 100
+MIN_KEPT_CHARS = 100
 UNLIMITED = sys.maxsize
 
-_DEEPEST = 64  # Even with the limit lifted, far from the interpreter's own.
+MAX_DEPTH = 64  # Even with the limit lifted, far from the interpreter's own.
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, deque, *_VIEWS)
 PARTS = (Text, Thinking, Summary, Media, ToolCall, ToolResult)
@@ -58,7 +58,7 @@ def _capture(span: Span, value: Any, needed: policy.Kinds) -> Any:
 
 
 def copy(value: Any, limits: Limits, length: int | None, with_media: bool = False) -> Any:
-    """`value` as JSON's own types and neutral messages, with strings of about `length` at most."""
+    """Copy `value` into JSON's types and our messages, with strings of about `length` at most."""
     return _Copier(limits, length, with_media).copy(value, 0)
 
 
@@ -72,10 +72,10 @@ class _Copier:
         self._limits = limits
         self._length = length or UNLIMITED
         self._with_media = with_media
-        self._depth = min(limits.depth or _DEEPEST, _DEEPEST)
+        self._depth = min(limits.depth or MAX_DEPTH, MAX_DEPTH)
         self._nodes = limits.payload_nodes or UNLIMITED
         self._characters = max(limits.conversation_bytes or UNLIMITED, self._length)
-        self._above: set[int] = set()
+        self._ancestors: set[int] = set()
 
     def copy(self, value: Any, depth: int) -> Any:
         self._nodes -= 1
@@ -91,14 +91,14 @@ class _Copier:
             return f"<{kind.__name__}>"
 
     def _string(self, text: str) -> str:
-        kept = max(SHORTEST_CUT, min(self._length, self._characters))
+        kept = max(MIN_KEPT_CHARS, min(self._length, self._characters))
         room = kept + 2 * MARGIN
         self._characters -= min(len(text), room)
         if len(text) <= room:
             return text
         if encoded := media.as_encoded(text):
             size = media.decoded_size(encoded[1])
-            if self._with_media and size <= media.MOST_VALUE_BYTES:
+            if self._with_media and size <= media.MAX_IMAGE_BYTES:
                 return text
             return media.marker(encoded[0], size)
         ends = ends_of(text, kept)
@@ -155,11 +155,11 @@ class _Copier:
         return type(part)(self._string(str.__str__(part.text)))
 
     def _container(self, value: Any, kind: type, depth: int) -> Any:
-        if id(value) in self._above:
+        if id(value) in self._ancestors:
             return "[circular]"
         if depth >= self._depth:
             return "[truncated: nested too deeply]"
-        self._above.add(id(value))
+        self._ancestors.add(id(value))
         try:
             if issubclass(kind, dict):
                 items = (OrderedDict if issubclass(kind, OrderedDict) else dict).items(value)
@@ -174,7 +174,7 @@ class _Copier:
             fields = _fields(value, kind)
             return self._object(fields, len(fields), depth) if fields else f"<{kind.__name__}>"
         finally:
-            self._above.discard(id(value))
+            self._ancestors.discard(id(value))
 
     def _array(self, items: Any, base: Any, depth: int) -> list[Any]:
         copied = []
@@ -219,7 +219,7 @@ def _stored(value: Any, name: str) -> Any:
 
 
 def _fields(value: Any, kind: Any) -> list[tuple[str, Any]]:
-    """An object's public data, without the fields that its class keeps out of `repr` or of dumps."""
+    """Return an object's public fields, except those that its class keeps out of `repr` or of dumps."""
     if any("__class__" in vars(base) for base in kind.__mro__[:-1]):
         return []  # A proxy, which may load its target to give any attribute.
     if issubclass(kind, Struct):

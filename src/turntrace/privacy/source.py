@@ -22,7 +22,7 @@ class Source:
             self._ask()
 
     def facts(self, wait: bool) -> Attributes:
-        """Nothing, if git is still at work and the caller cannot wait."""
+        """Return the attributes, or none if git is still running and the caller cannot wait."""
         if wait and not self._done.wait(TIMEOUT):
             self._done.set()
         return self._facts if self._done.is_set() else {}
