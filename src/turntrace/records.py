@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from msgspec import Struct, field
 
 from turntrace.model.blocks import BlockVariable
-from turntrace.model.calls import AttributeValue, Reply, Request
+from turntrace.model.calls import AttributeValue, Reply, Request, RequestedTool
+from turntrace.model.exchange import Exchange
 from turntrace.model.origin import AS_LABELLED, ContentOrigin
 from turntrace.util.clock import now_ns, wall_offset_ns
 
 if TYPE_CHECKING:
     import typing_extensions
+    from opentelemetry import trace as otel_trace
+    from opentelemetry.context import Context
+    from opentelemetry.sdk.trace import ReadableSpan
 
     # Python 3.11 has no defaults for type variables, and only the type checker needs this one.
     State = typing_extensions.TypeVar("State", covariant=True, default=Any)
@@ -23,6 +27,13 @@ Notes = TypeVar("Notes")
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
 Purpose = Literal["compaction", "branch_summary", "title", "tool", "documents"]
+Silence = Literal[
+    "scope",  # It only groups other spans.
+    "discarded",  # Its adapter or transport took it back.
+    "superseded",  # A fallback for a model call that a transport saw.
+    "foreign",  # A request to some other service, whose path looked like a model call's.
+    "poll",  # A fetch of a background response that has nothing new to count.
+]
 
 MAX_SPAN_EVENTS = 1000
 
@@ -70,7 +81,7 @@ class Trace(Struct, kw_only=True, eq=False):
     parent_is_ours: bool = False
     under_tool: bool = False  # That parent is a tool of ours, or inside one.
     inherited: Identity | None = None  # From baggage or Langfuse's propagated attributes.
-    otel_context: Any = None
+    otel_context: "Context | None" = None
     wall_offset_ns: int = field(default_factory=wall_offset_ns)  # Added to its records' times on export.
 
 
@@ -100,16 +111,16 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     # Its adapter's declaration. With None, its content and all below it show only under `full-debug`.
     origin: ContentOrigin | None = AS_LABELLED
     held: bool = False  # The adapter will end it, not the patched call's return.
-    silent: bool = False  # Never exported: its children belong to its parent.
+    silent: Silence | None = None  # Why it is never exported. Its children belong to its parent.
 
-    # Set by the core.
+    # Set by the core as the span starts and ends. After that, only the worker writes to a record.
     span_id: int = 0
     parent: "Span | None" = None
     run: "Run | None" = None  # The nearest enclosing run.
     trace: Trace = None  # type: ignore[assignment]
     context: Identity | None = None  # From `turntrace.context`.
     pipeline: Any = None
-    live: Any = None  # Its twin in the app's tracer provider, with the `app` destination.
+    live: "otel_trace.Span | None" = None  # Its twin in the app's tracer provider, if it has one.
     under_tool: bool = False
     interrupted: bool = False  # Cancelled by what may turn out to be the end of the process.
     ended: bool = False
@@ -166,9 +177,11 @@ class Run(Span[State], kw_only=True, eq=False):
     written_calls: re.Pattern[str] | None = None
     output_is_state: bool = False  # `output` is a graph's whole state, which may hold any kind of content.
 
-    # Set by the core.
+    # Set by the core as its children start and end.
     open: dict[Span, None] = {}
     unread: "dict[Generation, None]" = {}  # Model calls that the worker has not finished with.
+
+    # Written by the worker.
     # The latest tool calls, by the hash of their id, or of the tool's name if the model gave none.
     asked: "dict[int, Generation]" = {}
     identity: Identity | None = None
@@ -194,7 +207,7 @@ class Tool(Span[State], kw_only=True, eq=False):
 class Scope(Span[State], kw_only=True, eq=False):
     """A stretch of work with no span of its own, which may say what its model calls are for."""
 
-    silent: bool = True
+    silent: Silence | None = "scope"
     purpose: Purpose | None = None
 
 
@@ -208,26 +221,16 @@ class Generation(Span[State], kw_only=True, eq=False):
     fallback: bool = False  # Recorded only if no transport sees a call inside it.
     request: Request | None = None
     reply: Reply | None = None
+    exchange: Exchange = field(default_factory=Exchange)
 
-    scheme: str = ""
-    host: str = ""
-    port: int | None = None
-    path: str = ""
-    request_body: bytes | None = None
-    status_code: int = 0
-    content_type: str = ""
-    # The reply's bytes that are not yet handed to the worker, and when each was read (0 if unknown).
-    chunks: list[bytes] = []
-    times: list[int] = []
-    decompress: Any = None  # Turns the next (chunks, times) of a compressed reply into plain ones.
-    oversized: bool = False  # Too much of the reply would have to be held, so the rest is not read.
-    last_read_ns: int = 0
-    idle: bool = False  # The reply is a stream that nobody is waiting on right now.
-    reader: Any = None
-    # Outside any run, when the same thread or task began its previous call.
-    previous_call_ns: int = 0
+    # Set by the core as the call starts.
+    previous_call_ns: int = 0  # Outside any run, when the same thread or task began its previous call.
+    foreign_spans: "tuple[ReadableSpan, ...]" = ()  # Other tracers' spans that were open.
+
+    # Written by the worker.
     declared: dict[int, bool] = {}  # By the hash of each tool name in the reply: did the request list it?
-    sightings: tuple[Any, ...] = ()  # Other tracers' spans that were open as it began.
+    # In a hand-written loop, the tool calls that have no span yet. An adapter that sees one takes it.
+    unseen_calls: dict[int, RequestedTool] | None = None
 
 
 class Piece(Struct):

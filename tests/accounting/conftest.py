@@ -5,6 +5,7 @@ import pytest
 
 from turntrace.accounting import Accountant
 from turntrace.model.calls import Reply, Request, Usage
+from turntrace.model.exchange import Exchange
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
 
@@ -22,6 +23,7 @@ class Books:
             start_ns=int(datetime.fromisoformat(at).timestamp()) * 10**9,
             request=Request(model=asked or model, parameters=parameters or {}),
             reply=Reply(model=model, usage=None if usage is None else Usage(**usage), **facts),
+            exchange=Exchange(host=where.pop("host"), path=where.pop("path", "")),
             **where,
         )
         attributes = self.accountant.attributes(generation)

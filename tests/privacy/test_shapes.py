@@ -12,6 +12,7 @@ from msgspec import Raw
 
 from tests.privacy.samples import TOKENS, noise
 from turntrace.model.calls import Reply, Request
+from turntrace.model.exchange import Exchange
 from turntrace.model.messages import (
     Media,
     Message,
@@ -269,7 +270,9 @@ def test_only_real_images_of_an_allowed_kind_are_sent(bench):
 def test_raw_bodies_are_masked_and_need_every_kind(bench):
     def release(gate):
         body = json.dumps({"say": TOKENS["npm"], "api_key": "x", "image": png(5001)}).encode()
-        return gate.release(Generation(request_body=body, reply=Reply(raw=b'{"id": "r1"}')))
+        return gate.release(
+            Generation(exchange=Exchange(request_body=body), reply=Reply(raw=b'{"id": "r1"}'))
+        )
 
     seen = release(bench("full-debug", "raw"))
     request = {"say": "[REDACTED]", "api_key": "[REDACTED]", "image": "[image/png, 5001 bytes]"}

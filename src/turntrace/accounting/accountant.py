@@ -32,7 +32,7 @@ class Accountant:
             source = "model-pricing"
             with guard("pricing a model call"):  # The tokens are worth having without a cost.
                 cost = self._pricer.price(generation, request, reply, usage)
-        provider = provider_name(generation.provider, generation.host, generation.api)
+        provider = provider_name(generation.provider, generation.exchange.host, generation.api)
         attributes: Attributes = {
             keys.PROVIDER: self._label(provider),
             "turntrace.cost.source": "unknown" if cost is None else source,

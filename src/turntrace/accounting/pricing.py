@@ -59,8 +59,8 @@ class Pricer:
         return cost
 
     def _rates(self, generation: Generation, served: str | None, asked: str | None, tier: str) -> list[Rates]:
-        route = providers.route(generation.host, generation.path)
-        key = (served, asked, tier, generation.host, route, generation.provider, generation.api)
+        route = providers.route(generation.exchange.host, generation.exchange.path)
+        key = (served, asked, tier, generation.exchange.host, route, generation.provider, generation.api)
         # Prices change on the minute at the finest.
         minute = (generation.start_ns + wall_offset_ns()) // 60_000_000_000
         known = self._known.get(key)
@@ -79,10 +79,10 @@ class Pricer:
         names = [name.strip().lower() for name in (served, asked) if name]
         if not names:
             return None
-        seller = providers.seller(generation.provider, generation.host, route, generation.api)
+        seller = providers.seller(generation.provider, generation.exchange.host, route, generation.api)
         if self._own is not None:
-            name = providers.provider_name(generation.provider, generation.host, generation.api)
-            own = self._own.find(names, [generation.host, name, seller or ""])
+            name = providers.provider_name(generation.provider, generation.exchange.host, generation.api)
+            own = self._own.find(names, [generation.exchange.host, name, seller or ""])
             if own is not None and any(offer.tier == tier for offer in own.offers):
                 return own
         if seller is None:

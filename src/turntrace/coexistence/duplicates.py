@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from msgspec.structs import replace
@@ -15,6 +15,9 @@ from turntrace.records import Generation
 from turntrace.settings.endpoints import place
 from turntrace.settings.model import DestinationSettings
 from turntrace.util.diagnostics import warn_once
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
 
 _CALL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings", "responses")
 _MODEL_KEYS = (
@@ -30,35 +33,35 @@ _SUMMED = {
     keys.COST_DETAILS: "turntrace.cost_details",
 }
 # A span stands for one call: a stream that is still open says nothing about the calls after it.
-_matched: WeakSet[Any] = WeakSet()
+_matched: "WeakSet[ReadableSpan]" = WeakSet()
 
 
-def rivals_of(generation: Generation) -> list[Any]:
+def rivals_of(generation: Generation) -> "list[ReadableSpan]":
     """Those of the spans that were open as `generation` began which record it, with its usage."""
     parent = generation.parent
     inside = parent.start_ns + parent.trace.wall_offset_ns if parent and generation.under_tool else 0
     rivals = [
         span
-        for span in generation.sightings
-        if span.start_time >= inside
+        for span in generation.foreign_spans
+        if (span.start_time or 0) >= inside
         and span not in _matched
         and _records_a_call(span)
         and not _other_model(span, generation)
     ]
     # Several tracers may record one call, but each only once, and the innermost span is the one.
-    rivals = list({span.instrumentation_scope.name: span for span in rivals}.values())
+    rivals = list({_scope_of(span): span for span in rivals}.values())
     if generation.outcome != "error":
-        _matched.update(span for span in rivals if span.instrumentation_scope.name not in HANDLERS)
+        _matched.update(span for span in rivals if _scope_of(span) not in HANDLERS)
     return rivals
 
 
 def counted_once(
-    span: FinishedSpan, record: Generation, rivals: list[Any], to: DestinationSettings
+    span: FinishedSpan, record: Generation, rivals: "list[ReadableSpan]", to: DestinationSettings
 ) -> FinishedSpan:
     rival = next((each for each in rivals if _reaches(each, record, to)), None)
     if rival is None:
         return span
-    scope = rival.instrumentation_scope.name
+    scope = _scope_of(rival)
     peer = peer_of(scope)
     name, off_switch = (peer.name, peer.off_switch) if peer else (repr(scope), "switch it off")
     warn_once(
@@ -70,6 +73,10 @@ def counted_once(
         # Given content and no usage, Langfuse would estimate some, and count the call twice after all.
         attributes[keys.USAGE_DETAILS] = '{"input":0,"output":0}'
     return replace(span, attributes=attributes)
+
+
+def _scope_of(span: "ReadableSpan") -> str:
+    return span.instrumentation_scope.name if span.instrumentation_scope else ""
 
 
 def _aside(key: str) -> str:
@@ -87,14 +94,14 @@ def _records_a_call(span: Any) -> bool:
     elif operation is not None:
         is_call = operation in _CALL_OPERATIONS
     else:  # OpenInference's LangChain spans have only a name, such as ChatOpenAI, until they end.
-        unfilled = span.instrumentation_scope.name.startswith("openinference.") and "Chat" in span.name
+        unfilled = _scope_of(span).startswith("openinference.") and "Chat" in span.name
         is_call = unfilled or any(key in attributes for key in _MODEL_KEYS)
     return is_call and (span.end_time is None or any(key.startswith(_USAGE_KEYS) for key in attributes))
 
 
 def _other_model(span: Any, generation: Generation) -> bool:
     """A handler's spans may come from another task, so they are checked against the call."""
-    if span.instrumentation_scope.name not in HANDLERS:
+    if _scope_of(span) not in HANDLERS:
         return False
     theirs = span.attributes.get("langfuse.observation.model.name") or span.attributes.get("llm.model_name")
     ours = [each.model for each in (generation.request, generation.reply) if each and each.model]

@@ -40,7 +40,7 @@ class AppDestination(ImmediateDestination):
             operation.rstrip()
             if isinstance(record, Tool) and not record.declared
             else operation + record.name,
-            context if parent is None else trace.set_span_in_context(parent.live, context),
+            trace.set_span_in_context(parent.live, context) if parent and parent.live else context,
             trace.SpanKind.CLIENT if isinstance(record, Generation) else trace.SpanKind.INTERNAL,
             start_time=record.start_ns + record.trace.wall_offset_ns,
         )

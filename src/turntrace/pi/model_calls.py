@@ -74,10 +74,13 @@ class ModelCalls:
             message = {**message, "stopReason": "aborted"}
         status = self._responses[-1][0] if self._responses else 0
         if message.get("stopReason") == "error" and status >= 400:
-            generation.status_code, message = status, {**message, "errorStatus": status}
+            generation.exchange.status_code, message = status, {**message, "errorStatus": status}
         stream.finish(message, capturing())
         if self._body and generation.reply and "raw" in generation.pipeline.settings.captured:
-            generation.request_body, generation.reply.raw = self._body.encode(), json.dumps(message).encode()
+            generation.exchange.request_body, generation.reply.raw = (
+                self._body.encode(),
+                json.dumps(message).encode(),
+            )
         if generation.outcome == "cancelled":
             session.mark_aborted(generation)
         self._end(generation)

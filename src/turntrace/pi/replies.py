@@ -46,7 +46,11 @@ def describe_model(generation: Generation, model: Json) -> None:
     if model.get("baseUrl"):
         try:
             url = urlsplit(model["baseUrl"])
-            generation.port, generation.scheme, generation.host = url.port, url.scheme, url.hostname or ""
+            generation.exchange.port, generation.exchange.scheme, generation.exchange.host = (
+                url.port,
+                url.scheme,
+                url.hostname or "",
+            )
         except ValueError:
             return  # A template that Pi fills in later.
 

@@ -52,14 +52,14 @@ def started(generation: Generation, request: Request, reply: Reply) -> None:
 
 def fetched(generation: Generation, reply: Reply) -> None:
     """Keep the first fetch that sees the end, as the call's result, and silence every other."""
-    generation.silent = True
+    generation.silent = "poll"
     if not (reply.finish_reasons and reply.usage and reply.id):
         return
     start, fetch = _paths(generation, reply.id)
     fetched_ns = generation.end_ns + generation.trace.wall_offset_ns
     _write(fetch, _Note(None, {}, fetched_ns, reply.usage, reply.cost, reply.service_tier))
     if (asked := _read(start)) is not None and _remove(start):
-        generation.request, generation.silent = Request(model=asked.model, parameters=asked.parameters), False
+        generation.request, generation.silent = Request(model=asked.model, parameters=asked.parameters), None
         generation.note("turntrace.background", "fetched")
         _remove(fetch)
 

@@ -116,17 +116,17 @@ class Describer:
             record.agent,
             record.api,
             record.purpose,
-            record.scheme,
-            record.host,
-            record.port,
+            record.exchange.scheme,
+            record.exchange.host,
+            record.exchange.port,
         )
         attributes |= usual
         if reply.id:
             attributes["gen_ai.response.id"] = label(reply.id)
         if reply.finish_reasons:
             attributes[keys.FINISH_REASONS] = reply.finish_reasons
-        if record.status_code >= 300:
-            attributes[keys.STATUS_CODE] = record.status_code
+        if record.exchange.status_code >= 300:
+            attributes[keys.STATUS_CODE] = record.exchange.status_code
         if request.parameters:
             attributes |= self._labelled(request.parameters, keys.PARAMETER_PREFIX)
         if request.stream:

@@ -10,38 +10,40 @@ from turntrace.util.diagnostics import warn_once
 
 
 def feed(generation: Generation, chunks: list[bytes], times: list[int], settings: Settings) -> None:
-    if generation.request is None and generation.request_body is not None and not generation.silent:
-        _read_request(generation, generation.request_body)
-    if generation.silent or generation.oversized or not chunks:
+    exchange = generation.exchange
+    if generation.request is None and exchange.request_body is not None and not generation.silent:
+        _read_request(generation, exchange.request_body)
+    if generation.silent or exchange.oversized or not chunks:
         return
-    if generation.reader is None:
-        generation.reader = wire.reply_reader(
-            generation.api, generation.content_type, generation.status_code, bool(settings.captured)
+    if exchange.reader is None:
+        exchange.reader = wire.reply_reader(
+            generation.api, exchange.content_type, exchange.status_code, bool(settings.captured)
         )
-    for batch in generation.decompress(chunks, times) if generation.decompress else [(chunks, times)]:
-        generation.reader.feed(*batch)
-        if generation.reader.oversized:
-            generation.oversized = True
+    for batch in exchange.decompress(chunks, times) if exchange.decompress else [(chunks, times)]:
+        exchange.reader.feed(*batch)
+        if exchange.reader.oversized:
+            exchange.oversized = True
             generation.note("turntrace.reply.too_large", True)
             return
 
 
 def finish(generation: Generation, settings: Settings) -> None:
-    feed(generation, generation.chunks, generation.times, settings)
+    exchange = generation.exchange
+    feed(generation, exchange.chunks, exchange.times, settings)
     request = generation.request = generation.request or Request()
     reply = generation.reply or Reply()
-    if generation.reader is not None and not generation.silent:
-        from_headers, reply = reply.usage, generation.reader.finish()
+    if exchange.reader is not None and not generation.silent:
+        from_headers, reply = reply.usage, exchange.reader.finish()
         reply.usage = reply.usage or from_headers
     generation.reply = reply
-    if reply.foreign and generation.outcome is None and generation.status_code < 300:
-        generation.silent = True
+    if reply.foreign and generation.outcome is None and exchange.status_code < 300:
+        generation.silent = "foreign"
     _judge(generation, reply)
     if request.fetches:
         background.fetched(generation, reply)
     elif request.background:
         background.started(generation, request, reply)
-    if reply.usage is None and generation.request_body and not generation.silent:
+    if reply.usage is None and exchange.request_body and not generation.silent:
         _explain_missing_usage(generation, request, reply, settings)
     elif reply.usage is not None and not reply.complete and _was_cut(generation):
         generation.note(keys.USAGE_PARTIAL, True)
@@ -49,24 +51,24 @@ def finish(generation: Generation, settings: Settings) -> None:
 
 def drop_payloads(generation: Generation) -> None:
     """Free the call's content, as its run keeps the record as a parent for tools."""
-    generation.request = generation.reply = generation.request_body = generation.reader = None
-    generation.chunks, generation.times, generation.decompress = [], [], None
+    generation.request = generation.reply = None
+    generation.exchange.drop_bytes()
 
 
 def _was_cut(generation: Generation) -> bool:
-    return generation.oversized or generation.outcome not in (None, "ok")
+    return generation.exchange.oversized or generation.outcome not in (None, "ok")
 
 
 def _read_request(generation: Generation, body: bytes) -> None:
-    request = generation.request = wire.read_request(generation.api, generation.path, body)
+    request = generation.request = wire.read_request(generation.api, generation.exchange.path, body)
     if request is None:
         # Other services have these paths too. Silencing the record also stops the tap from buffering.
-        generation.silent = True
+        generation.silent = "foreign"
     else:
         generation.api = request.api or generation.api
-        if generation.path.endswith("/compact"):
+        if generation.exchange.path.endswith("/compact"):
             generation.purpose = "compaction"
-        request.stream = request.stream or generation.scheme in ("ws", "wss")
+        request.stream = request.stream or generation.exchange.scheme in ("ws", "wss")
 
 
 def _explain_missing_usage(
@@ -76,7 +78,7 @@ def _explain_missing_usage(
         return
     if request.background:
         reason = "background"
-    elif generation.oversized:
+    elif generation.exchange.oversized:
         reason = "too_large"
     elif not reply.complete:
         reason = "stopped_early"
@@ -92,12 +94,12 @@ def _explain_missing_usage(
 
 
 def _judge(generation: Generation, reply: Reply) -> None:
-    status = generation.status_code
+    status = generation.exchange.status_code
     if status >= 300 or reply.error_type:
         error_type = generation.error_type or reply.error_type or str(status)
         generation.fail(error_type, reply.error_text or generation.error_text)
     elif reply.complete and generation.outcome in ("cancelled", "incomplete"):
         # Clients close a stream at its last event, before the body has run out.
         generation.outcome, generation.terminated_by = "ok", None
-    elif status and not (reply.complete or generation.oversized):
+    elif status and not (reply.complete or generation.exchange.oversized):
         generation.outcome = generation.outcome or "incomplete"

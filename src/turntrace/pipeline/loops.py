@@ -98,7 +98,7 @@ class Loops:
             if loop.inferred and any(_claims(tool, loop.asker, asked) for asked in loop.calls):
                 _warn_of_two_claims()
                 yield loop.run
-                loop.run, loop.inferred, loop.asker.state = tool.run, False, None
+                loop.run, loop.inferred, loop.asker.unseen_calls = tool.run, False, None
                 return
 
     def expire(self, everything: bool) -> Iterator[Span]:
@@ -119,8 +119,7 @@ class Loops:
 
     def _wait(self, loop: Loop) -> None:
         if loop.inferred:
-            # The calls that have no span yet. An adapter that sees one being made takes it from here.
-            loop.asker.state = dict(enumerate(loop.calls))
+            loop.asker.unseen_calls = dict(enumerate(loop.calls))
         held = [loop.arguments, loop.run.input, loop.response_id]
         loop.size_bytes = _RECORD_BYTES + _size_of([held, [[asked.name, asked.id] for asked in loop.calls]])
         self._waiting.add(loop)
@@ -133,7 +132,7 @@ def _tools_of(loop: Loop, results: list[ToolResult], end_ns: int) -> Iterator[To
     for index, asked in enumerate(loop.calls):
         in_order = results[index] if index < len(results) else None
         result = by_id.get(asked.id) if asked.id and distinct else in_order
-        if result is None or index not in loop.asker.state:
+        if result is None or index not in (loop.asker.unseen_calls or ()):
             continue
         tool = Tool(name=asked.name, call_id=asked.id, run=loop.run, parent=loop.asker, declared=False)
         _infer(tool, loop.asker, loop.asker.end_ns, end_ns)

@@ -122,9 +122,9 @@ class Stages:
             if isinstance(record, Generation):
                 with guard("pricing a model call"):
                     span.attributes |= self._accountant.attributes(record)
-                if record.sightings:
+                if record.foreign_spans:
                     with guard("looking for other tracers"):
-                        rivals, record.sightings = rivals_of(record), ()
+                        rivals, record.foreign_spans = rivals_of(record), ()
 
             scored = scores.count(record, run) if self.settings.scores else None
             if scored:

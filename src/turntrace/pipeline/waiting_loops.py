@@ -63,7 +63,7 @@ class WaitingLoops:
     def remove(self, loop: Loop) -> None:
         del self._loops[loop]
         self.size_bytes -= loop.size_bytes
-        loop.asker.state = None
+        loop.asker.unseen_calls = None
         for key in loop.index_keys():
             del self._by_key[key][loop]
             if not self._by_key[key]:

@@ -262,12 +262,12 @@ def _timed_out(results: dict[str, Delivery]) -> dict[str, Delivery]:
 
 def _discarded(span: Span) -> bool:
     """A silent model call still matters at once, since tools may be waiting for it."""
-    return span.silent and not isinstance(span, Generation)
+    return bool(span.silent) and not isinstance(span, Generation)
 
 
 def _size(item: Item) -> int:
     if isinstance(item, Generation):
-        return _RECORD_BYTES + len(item.request_body or b"") + sum(map(len, item.chunks))
+        return _RECORD_BYTES + len(item.exchange.request_body or b"") + sum(map(len, item.exchange.chunks))
     if isinstance(item, Piece):
         return sum(map(len, item.chunks))
     return _RECORD_BYTES

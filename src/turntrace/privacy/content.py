@@ -101,7 +101,7 @@ class Contents:
 
     def _raw(self, record: Generation, view: View, content: Content) -> None:
         limit = self._limits.string_length
-        for index, body in enumerate((record.request_body, record.reply and record.reply.raw)):
+        for index, body in enumerate((record.exchange.request_body, record.reply and record.reply.raw)):
             # What is not one JSON value may hold a secret in pieces, so it is left out.
             with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
                 copied = snapshot.copy(msgspec.json.decode(body or b""), self._limits, limit)

@@ -16,6 +16,8 @@ def end(span: Span, error: BaseException | None = None) -> None:
         return  # Ended already, or inherited through a fork and so the parent's to end.
     span.ended, span.state = True, None
     span.end_ns = span.end_ns or now_ns()
+    if isinstance(span, Generation):
+        span.exchange.keep_alive = None
     if span.run is not None:
         span.run.open.pop(span, None)
     if type(span) is Scope:
@@ -37,7 +39,7 @@ def end(span: Span, error: BaseException | None = None) -> None:
 def discard(span: Span) -> None:
     """Close `span` without exporting it."""
     if not span.ended:
-        span.silent = True
+        span.silent = "discarded"
         end(span)
 
 
@@ -45,7 +47,8 @@ def abandon(generation: Generation) -> None:
     """End a stream that the app has closed or dropped, at the last chunk that it read."""
     if not generation.ended:
         _cancel(generation, sys.exception())
-        generation.end_ns = max([generation.last_read_ns, *generation.times[-1:]]) if generation.idle else 0
+        exchange = generation.exchange
+        generation.end_ns = max([exchange.last_read_ns, *exchange.times[-1:]]) if exchange.idle else 0
         end(generation)
 
 
@@ -73,7 +76,7 @@ def _end_leftovers(run: Run) -> None:
     """End the open spans of a run that was stopped. Background work of a finished run goes on."""
     stopped = run.outcome in ("cancelled", "error", "incomplete")
     for span in reversed(list(run.open)):
-        if isinstance(span, Generation) and span.idle and run.terminated_by is None:
+        if isinstance(span, Generation) and span.exchange.idle and run.terminated_by is None:
             abandon(span)
         elif run.terminated_by is not None:
             span.outcome, span.terminated_by = "incomplete", run.terminated_by

@@ -14,10 +14,10 @@ def join_loop(tool: Tool, matches: Callable[[str], bool]) -> None:
         above = above.parent
     if asker is None or above is not None or not asker.ended:
         return
-    if asker.reply is not None or asker.request_body is not None:
+    if asker.reply is not None or asker.exchange.request_body is not None:
         worker.drain()  # Only the worker knows what was asked for, and in which run.
-    unseen = asker.state or {}
+    unseen = asker.unseen_calls or {}
     for index, asked in list(unseen.items()):
-        if matches(asked.name) and unseen.pop(index, None):
+        if matches(asked.name) and unseen.pop(index, None) is not None:
             tool.parent, tool.call_id = asker, asked.id
             return

@@ -52,7 +52,7 @@ def shut_down(timeout: float | None = None, killed: bool = False) -> None:
             for span in worker.interrupted():
                 span.outcome, span.terminated_by = "incomplete", "shutdown"
         for span in reversed(list(runtime.open_spans)):
-            if isinstance(span, Generation) and span.idle and not killed:
+            if isinstance(span, Generation) and span.exchange.idle and not killed:
                 ending.abandon(span)
             else:
                 span.outcome, span.terminated_by = "incomplete", "shutdown"

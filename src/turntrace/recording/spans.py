@@ -71,7 +71,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
         span.under_tool = parent.under_tool or isinstance(parent, Tool)
     run = span.run
     if isinstance(span, Generation):
-        span.sightings = foreign_spans.open_now()
+        span.foreign_spans = foreign_spans.open_now()
         by_tool = span.under_tool if parent is None else isinstance(parent, Tool)
         span.purpose = span.purpose or purpose or ("tool" if by_tool else None)
         if run is not None:
@@ -103,7 +103,7 @@ def _place(parent: Span | None, is_call: bool) -> tuple[Span | None, Purpose | N
     purpose = trace = None
     while parent is not None:
         if is_call and isinstance(parent, Generation) and parent.fallback:
-            parent.silent = True
+            parent.silent = "superseded"
         if not parent.silent:
             break
         if isinstance(parent, Scope | Generation):
@@ -116,17 +116,18 @@ def _place(parent: Span | None, is_call: bool) -> tuple[Span | None, Purpose | N
 
 def receive(generation: Generation, chunk: bytes) -> None:
     """Note a chunk of a reply that the app has just read."""
+    exchange = generation.exchange
     if generation.ended or generation.silent:
         return
-    if generation.oversized:
-        generation.last_read_ns = now_ns()
+    if exchange.oversized:
+        exchange.last_read_ns = now_ns()
         return
-    chunks = generation.chunks
-    generation.times.append(now_ns())
+    chunks = exchange.chunks
+    exchange.times.append(now_ns())
     chunks.append(chunk)
     if len(chunks) >= _CHUNKS_IN_A_PIECE or len(chunk) >= _LARGE_CHUNK:
-        piece = Piece(generation, chunks, generation.times)
-        generation.last_read_ns = piece.times[-1]
-        generation.chunks, generation.times = [], []
+        piece = Piece(generation, chunks, exchange.times)
+        exchange.last_read_ns = piece.times[-1]
+        exchange.chunks, exchange.times = [], []
         worker.submit(generation.pipeline, piece)
         worker.make_room()

@@ -25,7 +25,7 @@ async def _request(request: Any, session: Any, args: tuple[Any, ...], kwargs: di
         generation, reader = call.answered(response.status, response.headers), response.content
         decodes = kwargs.get("auto_decompress")
         if not (session.auto_decompress if decodes is None else decodes):
-            generation.decompress = decompressor_for(response.headers.get("content-encoding"))
+            generation.exchange.decompress = decompressor_for(response.headers.get("content-encoding"))
         if reader.at_eof():
             end(generation)  # Every reply without a body shares one reader.
         else:
@@ -55,17 +55,19 @@ def _end_if_read(reader: Any, generation: Generation) -> None:
 
 def _arrived(reader: Any, generation: Generation) -> None:
     if not generation.ended:
-        generation.state = reader  # Only now, as until its end a reader keeps the response alive.
+        # Only now, as until its end a reader keeps the response alive.
+        generation.exchange.keep_alive = reader
     _end_if_read(reader, generation)
 
 
 def _dropped(generation: Generation) -> None:
     """An app may keep only `response.content`, and go on reading what has all arrived."""
     with guard("ending a model call"):
-        if (reader := generation.state) is not None:
+        reader: Any = generation.exchange.keep_alive
+        if reader is not None:
             # Not `receive`, which may wait for the worker: the garbage collector is the caller.
-            generation.times.append(now_ns())
-            generation.chunks.append(b"".join(reader._buffer)[reader._buffer_offset :])
+            generation.exchange.times.append(now_ns())
+            generation.exchange.chunks.append(b"".join(reader._buffer)[reader._buffer_offset :])
     abandon(generation)
 
 
@@ -84,7 +86,7 @@ def _wait(wait: Any, reader: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 async def _watched_wait(waiting: Any, generation: Generation) -> None:
-    generation.idle = False
+    generation.exchange.idle = False
     try:
         await waiting
     except Exception as error:
@@ -92,7 +94,7 @@ async def _watched_wait(waiting: Any, generation: Generation) -> None:
         raise
     finally:
         # A cancelled read leaves the reply open, and the app may go on with it.
-        generation.idle, generation.last_read_ns = True, now_ns()
+        generation.exchange.idle, generation.exchange.last_read_ns = True, now_ns()
 
 
 def _release(release: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from turntrace.wire.formats import FORMATS
 
 
 def watch(response: Any, generation: Generation, package: str, is_async: bool) -> None:
-    generation.decompress = decompressor_for(response.headers.get("content-encoding"))
+    generation.exchange.decompress = decompressor_for(response.headers.get("content-encoding"))
     watcher = stream_class(_AsyncWatched if is_async else _SyncWatched, package, is_async)
     response.stream = watcher(response.stream, generation)
 
@@ -61,7 +61,7 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
 
     async def __anext__(self) -> bytes:
         generation = self._generation
-        generation.idle = False
+        generation.exchange.idle = False
         try:
             chunk: bytes = await self._chunks.__anext__()
         except StopAsyncIteration:
@@ -71,7 +71,7 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
             stopped(generation, error)
             raise
         receive(generation, chunk)
-        generation.idle = True
+        generation.exchange.idle = True
         if self._sign in chunk:
             end_if_last(generation, chunk)
         return chunk

@@ -34,11 +34,11 @@ class Attempts:
     def retried(self, attempt: Generation) -> Generation | None:
         """The call that `attempt` is another try at, if it is one."""
         generation = self._failed
-        if generation is None or generation.path != attempt.path:
+        if generation is None or generation.exchange.path != attempt.exchange.path:
             return None
         self._failed = None
         self._retries += 1
-        cause = self._refusal.error_type or str(self._refusal.status_code)
+        cause = self._refusal.error_type or str(self._refusal.exchange.status_code)
         log_event(
             "retry", {"attempt": self._retries, keys.ERROR_TYPE: cause}, span=generation, severity="warn"
         )
@@ -57,9 +57,8 @@ class Attempts:
         if generation is None:
             return
         last = self._refusal
-        generation.status_code, generation.content_type = last.status_code, last.content_type
-        generation.chunks, generation.times = last.chunks.copy(), last.times.copy()
-        generation.decompress, last.ended = last.decompress, True
+        last.ended = True
+        generation.exchange.copy_reply(last.exchange)
         if error is None and last.error_type:
             generation.fail(last.error_type)
         end(generation, error)

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from turntrace.adapter import current, discard, end, recording, start
 from turntrace.model.calls import Reply, Request
+from turntrace.model.exchange import Exchange
 from turntrace.recording.spans import abandon, receive
 from turntrace.records import Generation
 from turntrace.transports.retries import ATTEMPTS
@@ -47,14 +48,14 @@ class Send:
         if error is not None:
             if not (self._attempts and self._attempts.hold(self.generation, error)):
                 end(self.generation, error)
-            self.generation.state = None
+            self.generation.exchange.keep_alive = None
         try:
             _SEND.reset(self._token)
         except ValueError:
             return  # The garbage collector is closing a coroutine, outside its task.
 
-    def is_carried_by(self, inner: Generation) -> bool:
-        outer = self.generation
+    def is_carried_by(self, inner: Exchange) -> bool:
+        outer = self.generation.exchange
         same_url = (outer.host, outer.path) == (inner.host, inner.path)
         return self._sending and (same_url or outer.request_body == inner.request_body)
 
@@ -63,17 +64,18 @@ class Send:
         generation = self.generation
         if status in _REDIRECTS and "location" in headers:
             discard(generation)  # If it is followed, that request is the call.
-        elif generation.request_body is None and _is_download(headers):
+        elif generation.exchange.request_body is None and _is_download(headers):
             discard(generation)
         elif status >= 400 and self._attempts and (refusal := self._attempts.hold(generation, None)):
             generation = refusal
-        generation.status_code, generation.idle, generation.last_read_ns = status, True, now_ns()
+        exchange = generation.exchange
+        exchange.status_code, exchange.idle, exchange.last_read_ns = status, True, now_ns()
         row = FORMATS[generation.api]
         if row.needs_content_type:
-            generation.content_type = headers.get("content-type", "")
-        if row.header_usage and (usage := row.header_usage(generation.path, headers)):
+            exchange.content_type = headers.get("content-type", "")
+        if row.header_usage and (usage := row.header_usage(exchange.path, headers)):
             generation.reply = Reply(usage=usage)
-        self.generation.state = None  # The call now outlives this send.
+        self.generation.exchange.keep_alive = None  # The call now outlives this send.
         return generation
 
 
@@ -84,28 +86,29 @@ def abandon_when_dropped(owner: object, generation: Generation) -> None:
     """End the call if `owner` is collected while it is open.
 
     Python discards what a signal handler raises inside a finalizer, so none may run for an ended call:
-    ending one clears its state, and with it this callback.
+    ending one drops the weak reference, and with it this callback.
     """
     if not generation.ended:
-        generation.state = weakref.ref(owner, lambda _: abandon(generation))
+        generation.exchange.keep_alive = weakref.ref(owner, lambda _: abandon(generation))
 
 
 def begin(
     adapter: str, api: str, scheme: str, host: str, port: int | None, path: str, body: object
 ) -> Send | None:
     """Open the call, unless it is recorded already or its body is a stream that we must not read."""
-    generation = Generation(api=api, scheme=scheme, host=host, port=port, path=unquote(path))
+    exchange = Exchange(scheme=scheme, host=host, port=port, path=unquote(path))
+    generation = Generation(api=api, exchange=exchange)
     if (fetch := FORMATS[api].fetch) and api_for(path) is None:
         if api not in _apis_called and not host.endswith(fetch.host_suffix):
             return None
         generation.request = Request(fetches=True)
     elif isinstance(body, (bytes, str, bytearray)):
         _apis_called.add(api)
-        generation.request_body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
+        exchange.request_body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
     else:
         return None
     outer, above = _SEND.get()(), current()
-    if (outer and outer.is_carried_by(generation)) or (isinstance(above, Generation) and not above.fallback):
+    if (outer and outer.is_carried_by(exchange)) or (isinstance(above, Generation) and not above.fallback):
         return None
     return Send(generation) if recording(adapter) else None
 
@@ -120,7 +123,7 @@ def _is_download(headers: Mapping[str, str]) -> bool:
 def received_whole(generation: Generation, body: bytes) -> None:
     """End a call whose reply the client has read already, at times that are unknown."""
     if not generation.ended:
-        generation.chunks, generation.times = [body], [0]
+        generation.exchange.chunks, generation.exchange.times = [body], [0]
     end(generation)
 
 
@@ -139,15 +142,16 @@ def stopped(generation: Generation, error: BaseException) -> None:
 
 def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterator[bytes]:
     """`owner` abandons the call when it is dropped, so it is kept for as long as this is read."""
-    generation.idle, sign = False, FORMATS[generation.api].last_event_byte
+    exchange = generation.exchange
+    exchange.idle, sign = False, FORMATS[generation.api].last_event_byte
     try:
         for chunk in chunks:
             receive(generation, chunk)
-            generation.idle = True
+            exchange.idle = True
             if sign in chunk:
                 end_if_last(generation, chunk)
             yield chunk
-            generation.idle = False
+            exchange.idle = False
     except BaseException as error:
         stopped(generation, error)
         raise

@@ -37,7 +37,7 @@ def usage_request(generation: Generation, package: str, call: Call) -> "UsageReq
         options = msgspec.json.decode(body.get("stream_options", b"null"), type=dict[str, Any] | None) or {}
     except msgspec.DecodeError:
         return None
-    server = (generation.host, generation.port, bytes(body.get("model", b"")))
+    server = (generation.exchange.host, generation.exchange.port, bytes(body.get("model", b"")))
     if bytes(body.get("stream", b"")) != b"true" or options.get("include_usage") or server in _refusing:
         return None
     headers = request.headers.copy()

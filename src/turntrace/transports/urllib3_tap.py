@@ -45,11 +45,14 @@ def _begin(call: Call) -> Send | None:
 def _reading(response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Generation | None:
     """The call that this read belongs to, unless it is one that another of our reads has made."""
     generation = _watched.get(id(response))
-    if generation is None or generation.ended or not generation.idle:
+    if generation is None or generation.ended or not generation.exchange.idle:
         return None
     decodes = args[1] if len(args) > 1 else kwargs.get("decode_content")
-    if not (response.decode_content if decodes is None else decodes) and generation.decompress is None:
-        generation.decompress = decompressor_for(response.headers.get("content-encoding"))
+    if (
+        not (response.decode_content if decodes is None else decodes)
+        and generation.exchange.decompress is None
+    ):
+        generation.exchange.decompress = decompressor_for(response.headers.get("content-encoding"))
     return generation
 
 
@@ -57,7 +60,7 @@ def _read(read: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     generation = _reading(response, args, kwargs)
     if generation is None:
         return read(*args, **kwargs)
-    generation.idle = False
+    generation.exchange.idle = False
     try:
         data = read(*args, **kwargs)
     except BaseException as error:
@@ -65,7 +68,7 @@ def _read(read: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         raise
     if data:
         receive(generation, data)
-    generation.idle = True
+    generation.exchange.idle = True
     # After the connection's last byte, a decompressor may still have more to give.
     amount = args[0] if args else kwargs.get("amt")
     if response.isclosed() and not (data and amount and "content-encoding" in response.headers):
@@ -80,7 +83,7 @@ def _stream(stream: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str,
 
 
 def _close(close: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if (generation := _watched.get(id(response))) is not None and generation.idle:
+    if (generation := _watched.get(id(response))) is not None and generation.exchange.idle:
         abandon(generation)
     return close(*args, **kwargs)
 

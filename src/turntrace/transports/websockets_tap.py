@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from turntrace.adapter import Adapter, Wrap, end, recording, start
+from turntrace.model.exchange import Exchange
 from turntrace.recording.spans import abandon, receive
 from turntrace.records import Generation
 from turntrace.util.clock import now_ns
@@ -49,7 +50,7 @@ class _Lanes:
         """A read that is cancelled or times out leaves the connection open, and its calls with it."""
         closed = any(kind.__name__ == "ConnectionClosed" for kind in type(error).__mro__)
         for generation in self._open():
-            generation.last_read_ns = now_ns()
+            generation.exchange.last_read_ns = now_ns()
             if closed:
                 end(generation, error)
 
@@ -86,8 +87,7 @@ def _begin(connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
             weakref.finalize(connection, lanes.close).atexit = False
         server = urlsplit(f"//{request.headers.get('host', '')}")
         socket = getattr(connection, "socket", None) or connection.transport.get_extra_info("ssl_object")
-        generation = Generation(
-            api="openai.responses",
+        exchange = Exchange(
             scheme="wss" if hasattr(socket, "cipher") else "ws",
             host=server.hostname or "",
             port=server.port,
@@ -97,7 +97,7 @@ def _begin(connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
             idle=True,
             last_read_ns=now_ns(),
         )
-        lanes.add(envelope.stream_id, start(generation))
+        lanes.add(envelope.stream_id, start(Generation(api="openai.responses", exchange=exchange)))
 
 
 def _send(send: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -1,0 +1,51 @@
+"""A model call as it crossed the network."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from msgspec import Struct
+
+from turntrace.model.calls import Reply
+
+# Turns the next chunks of a compressed reply, and their times, into batches of plain ones.
+Decompress = Callable[[list[bytes], list[int]], Iterable[tuple[list[bytes], list[int]]]]
+
+
+class ReplyParser(Protocol):
+    oversized: bool
+
+    def feed(self, chunks: list[bytes], times: list[int]) -> None: ...
+
+    def finish(self) -> Reply: ...
+
+
+class Exchange(Struct, kw_only=True):
+    """A call's address and bytes. It is empty for a call that no transport saw."""
+
+    # Written by the transport, until the call ends.
+    scheme: str = ""
+    host: str = ""
+    port: int | None = None
+    path: str = ""
+    request_body: bytes | None = None
+    status_code: int = 0
+    content_type: str = ""
+    # The reply's bytes that are not yet handed to the worker, and when each was read (0 if unknown).
+    chunks: list[bytes] = []
+    times: list[int] = []
+    decompress: Decompress | None = None
+    last_read_ns: int = 0
+    idle: bool = False  # The reply is a stream that nobody is waiting on right now.
+    keep_alive: object = None  # Held only while the call is open, such as a weak reference's callback.
+
+    # Written by the worker.
+    reader: ReplyParser | None = None
+    oversized: bool = False  # Too much of the reply would have to be held, so the rest is not read.
+
+    def copy_reply(self, other: "Exchange") -> None:
+        self.status_code, self.content_type = other.status_code, other.content_type
+        self.chunks, self.times, self.decompress = other.chunks.copy(), other.times.copy(), other.decompress
+
+    def drop_bytes(self) -> None:
+        self.request_body = self.reader = self.decompress = None
+        self.chunks, self.times = [], []
