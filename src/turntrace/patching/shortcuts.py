@@ -9,9 +9,9 @@ from turntrace.records import Scope, Span
 
 def observe(
     target: str | tuple[str, ...],
-    *,
     returned: Callable[[Call, Any], None] | None = None,
     raised: Callable[[Call, BaseException], None] | None = None,
+    when: Callable[[Call], object] = lambda call: True,
     **options: Any,
 ) -> Patch:
     """Return a patch that records no span, and shows a reader the call with its result or exception.
@@ -20,7 +20,7 @@ def observe(
     """
     return Patch(
         target,
-        lambda call: Scope(state=call),
+        lambda call: Scope(state=call) if when(call) else None,
         finish=(lambda scope, result: returned(scope.state, result)) if returned else None,
         raised=(lambda scope, error: raised(scope.state, error)) if raised else None,
         **options,

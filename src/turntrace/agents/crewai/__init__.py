@@ -2,9 +2,8 @@
 
 import re
 
-from turntrace.adapter import Adapter, ContentOrigin, Patch
+from turntrace.adapter import Adapter, ContentOrigin, Patch, compaction, model_patch
 from turntrace.agents.crewai import models, runs, tools
-from turntrace.records import Scope
 
 _AGENT = "crewai.agent.core:Agent"
 _FLOW = "crewai.flow.flow:Flow"
@@ -45,10 +44,7 @@ ADAPTER = Adapter(
                 "crewai.memory.unified_memory:Memory.recall",
             )
         ),
-        Patch(
-            ("crewai.llms.base_llm:BaseLLM.summarize_messages", f"{_UTILITIES}:summarize_messages"),
-            lambda call: Scope(purpose="compaction"),
-        ),
+        compaction(("crewai.llms.base_llm:BaseLLM.summarize_messages", f"{_UTILITIES}:summarize_messages")),
         Patch(
             (
                 f"{_LOOP}:AgentExecutor._execute_single_native_tool_call",
@@ -70,13 +66,12 @@ ADAPTER = Adapter(
             tools.note_failure,
             optional=True,
         ),
-        Patch(
+        model_patch(
             (
                 *(f"{home}:get_llm_response" for home in (_LOOP, _OLD_LOOP, _CREW_LOOP)),
                 f"{_CREW_LOOP}:aget_llm_response",
             ),
-            models.start_call,
-            models.finish_call,
+            models.Reader,
         ),
     ],
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, current, enclosing
+from turntrace.adapter import Call, current, enclosing, is_a
 from turntrace.agents.reading import defined_outside, text_in
 from turntrace.records import Identity, Run, Step
 
@@ -18,11 +18,11 @@ class _Notes(Struct):
     answer: Any = None  # That of the latest run inside this one.
 
 
-def _run(name: str, given: Any, subject: Any) -> Run:
+def _run(name: str, given: Any, subject: Any) -> Run[_Notes]:
     return Run(name=name, input=given, state=_Notes(subject))
 
 
-def _agent_run(agent: Any, given: Any, subject: Any) -> Run:
+def _agent_run(agent: Any, given: Any, subject: Any) -> Run[_Notes]:
     """A crew's inputs are the user's words, and are filled in wherever the agent has a placeholder."""
     written = {key: getattr(agent, f"_original_{key}", None) or getattr(agent, key) for key in _PERSONA}
     run = _run(" ".join(written["role"].split()), given, subject)
@@ -32,7 +32,7 @@ def _agent_run(agent: Any, given: Any, subject: Any) -> Run:
 
 def _subject() -> Any:
     run = current()
-    return run.state.subject if isinstance(run, Run) and isinstance(run.state, _Notes) else None
+    return notes.subject if run and (notes := run.state_as(_Notes)) else None
 
 
 def _calls_itself(call: Call) -> bool:
@@ -80,13 +80,13 @@ def finish_run(run: Run, result: Any) -> None:
     run.output = _answer(result)
     outer = run.run
     while outer is not None and not run.under_tool:
-        if isinstance(outer.state, _Notes):
-            outer.state.answer = run.output
+        if notes := outer.state_as(_Notes):
+            notes.answer = run.output
         outer = outer.run
 
 
 def _answer(result: Any) -> Any:
-    if type(result).__name__ not in ("CrewOutput", "TaskOutput", "LiteAgentOutput"):
+    if not is_a(result, "CrewOutput", "TaskOutput", "LiteAgentOutput"):
         return result
     return result.pydantic or getattr(result, "json_dict", None) or result.raw
 
@@ -114,8 +114,8 @@ def _flow_run(flow: Any, given: Any, session_id: Any) -> Run:
     return run
 
 
-def finish_flow(run: Run, result: Any) -> None:
-    if type(result).__name__ == "HumanFeedbackPending":
+def finish_flow(run: Run[_Notes], result: Any) -> None:
+    if is_a(result, "HumanFeedbackPending"):
         run.outcome = "paused"
         return
     finish_run(run, result)

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from turntrace.adapter import Call, current
+from turntrace.adapter import Call, current, reset_outcome
 from turntrace.model.messages import ToolCall
 from turntrace.records import Tool
 
@@ -40,9 +40,9 @@ def finish_native(tool: Tool, outcome: Any) -> None:
             tool.fail(error_type, result)
 
 
-def start_written(call: Call) -> Tool | None:
-    if isinstance(tool := current(), Tool) and tool.state is call.instance:
-        tool.outcome = tool.error_type = tool.error_text = None  # The SDK is trying it again.
+def start_written(call: Call) -> Tool[Call] | None:
+    if (tool := current()) and (first := tool.state_as(Call)) and first.instance is call.instance:
+        reset_outcome(tool)  # The SDK is trying it again.
         return None
     request = call.arg("calling")
     if not hasattr(request, "tool_name"):
@@ -50,12 +50,12 @@ def start_written(call: Call) -> Tool | None:
     # The SDK also runs a tool whose name is only much like the one that the model wrote.
     sanitized = sys.modules["crewai.utilities.string_utils"].sanitize_tool_name
     declared = sanitized(request.tool_name) in (sanitized(each.name) for each in call.instance.tools)
-    return Tool(name=request.tool_name, input=request.arguments, state=call.instance, declared=declared)
+    return Tool(name=request.tool_name, input=request.arguments, state=call, declared=declared)
 
 
-def finish_written(tool: Tool, result: Any) -> None:
+def finish_written(tool: Tool[Call], result: Any) -> None:
     tool.output = result
-    _fail(tool, getattr(tool.state, "last_failure", None))
+    _fail(tool, getattr(tool.state.instance, "last_failure", None))
 
 
 def note_exception(call: Call) -> None:

@@ -2,20 +2,32 @@
 
 from typing import Any
 
-from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, current
+from msgspec import Struct
+
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, compaction, current, is_a, observe
 from turntrace.agents.langgraph.models import MODEL_PATCHES
-from turntrace.agents.langgraph.runnables import RUNNABLE_PATCHES, finish_tool, own_step, pass_command
+from turntrace.agents.langgraph.runnables import (
+    RUNNABLE_PATCHES,
+    Attempts,
+    finish_tool,
+    own_step,
+    pass_command,
+)
 from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output
 from turntrace.agents.reading import field
-from turntrace.records import Run, Scope, Step, Tool
+from turntrace.records import Run, Step, Tool
 
 _FRAMEWORK = ("langgraph", "langchain", "deepagents")
 _UNNAMED = "LangGraph"
 
 
-def start_run(call: Call) -> Run:
+class _Graph(Struct):
+    answer: str | None = None  # What the latest node wrote, if that was one text and nothing else.
+
+
+def start_run(call: Call) -> Run[_Graph]:
     given, labels = call.arg("input"), labels_of(call)
-    is_command = type(given).__name__ == "Command"
+    is_command = is_a(given, "Command")
     resumed = given is None or (is_command and given.resume is not None)
     name = field(call.arg("config"), "run_name") or field(call.instance.config, "run_name")
     name = name or call.instance.name
@@ -26,48 +38,48 @@ def start_run(call: Call) -> Run:
         input=prompt_of(given.update if is_command else given) if capturing() and not resumed else None,
         ids=ids_of(labels),
         resumed=resumed,
+        state=_Graph(),
         # It sends skills, a grader's findings and what a tool has read as the user's messages.
         mixed_roles=labels.get("ls_integration") == "deepagents",
     )
 
 
-def start_leaving(call: Call) -> Scope | None:
-    """Which chunks a stream has is the app's choice, but the loop always knows how it ended."""
-    return Scope(state=(run, call.instance)) if isinstance(run := current(), Run) else None
-
-
-def finish_leaving(scope: Scope, swallowed_interrupt: bool | None) -> None:
-    run, loop = scope.state
+def note_ending(call: Call, swallowed_interrupt: bool | None) -> None:
+    """Read how the graph's loop ended. Its stream may not tell, as the app chooses which chunks it has."""
+    run, loop = current(), call.instance
+    if not isinstance(run, Run):
+        return
     if swallowed_interrupt:
         run.outcome = "paused"
     elif loop.status == "done" and capturing():
         set_output(run, loop.output)
-        if run.output_is_state and run.state is not None and not field(loop.output, "messages"):
-            run.output, run.output_is_state = run.state, False
+        graph = run.state_as(_Graph)
+        if run.output_is_state and graph and graph.answer is not None and not field(loop.output, "messages"):
+            run.output, run.output_is_state = graph.answer, False
 
 
-def start_node(call: Call) -> Step | None:
+def start_node(call: Call) -> Step[Call] | None:
     task = call.arg("task")
     work = getattr(task.proc, "steps", [task.proc])[0]
     work = getattr(work, "func", None) or getattr(work, "afunc", None) or work
     if str(getattr(work, "__module__", "")).partition(".")[0] in _FRAMEWORK:
         return None
-    return own_step(Step(name=task.name, input=task.input, state=task))
+    return own_step(Step(name=task.name, input=task.input, state=call))
 
 
-def finish_node(step: Step, _: Any) -> None:
-    written = {key: value for key, value in step.state.writes if not key.startswith(("branch:", "__"))}
-    step.output = written or dict(step.state.writes).get("__return__")
-    if step.run is not None:
-        # If the last node writes one text and nothing else, that is the graph's answer.
+def finish_node(step: Step[Call], _: Any) -> None:
+    writes = dict(step.state.arg("task").writes)
+    written = {key: value for key, value in writes.items() if not key.startswith(("branch:", "__"))}
+    step.output = written or writes.get("__return__")
+    if step.run is not None and (graph := step.run.state_as(_Graph)):
         only, *others = written.values() or [None]
-        step.run.state = only if isinstance(only, str) and not others else None
+        graph.answer = only if isinstance(only, str) and not others else None
 
 
-def start_tool(call: Call) -> Tool:
-    request = call.arg("call")
-    declared = request["name"] in call.instance.tools_by_name
-    return Tool(name=request["name"], call_id=request.get("id"), input=request.get("args"), declared=declared)
+def start_tool(call: Call) -> Tool[Attempts]:
+    name, call_id, given = map(call.arg("call").get, ("name", "id", "args"))
+    declared = name in call.instance.tools_by_name
+    return Tool(name=name, call_id=call_id, input=given, declared=declared, state=Attempts())
 
 
 _SUMMARIZER = "langchain.agents.middleware.summarization:SummarizationMiddleware"
@@ -83,7 +95,7 @@ ADAPTER = Adapter(
             for method in ("stream", "astream")
         ),
         *(
-            Patch(f"langgraph.pregel._loop:{method}", start_leaving, finish_leaving, opaque=True)
+            observe(f"langgraph.pregel._loop:{method}", note_ending, opaque=True)
             for method in ("SyncPregelLoop.__exit__", "AsyncPregelLoop.__aexit__")
         ),
         # Nodes and the functional API's tasks. They are patched where they were imported by name.
@@ -101,10 +113,8 @@ ADAPTER = Adapter(
             for name in ("_run_one", "_arun_one")
         ),
         # deepagents summarizes through these too.
-        *(
-            Patch(f"{_SUMMARIZER}.{method}", lambda call: Scope(purpose="compaction"))
-            for method in ("_create_summary", "_acreate_summary")
-        ),
+        compaction(f"{_SUMMARIZER}._create_summary"),
+        compaction(f"{_SUMMARIZER}._acreate_summary"),
         *RUNNABLE_PATCHES,
         *MODEL_PATCHES,
     ],

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, Patch, capturing, current, discard
+from turntrace.adapter import Call, ModelReader, Patch, capturing, current, discard, model_patch
 from turntrace.agents.langgraph.values import ids_of, labels_of
-from turntrace.agents.reading import field, note_chunk, reply_to_fill, usage_of
-from turntrace.model.calls import Reply, Request, RequestedTool, Usage
+from turntrace.agents.reading import field, usage_of
+from turntrace.model.calls import Usage
 from turntrace.model.messages import Media, Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
 from turntrace.records import Generation, Identity
 
-_ALWAYS_ON_THE_WIRE = ("langchain_openai.", "langchain_anthropic.")
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("human", "user"), "user"),
     **dict.fromkeys(("system", "developer"), "system"),
@@ -17,53 +16,56 @@ _ROLES: dict[str, Role] = {
 }
 
 
-def start_call(call: Call) -> Generation | None:
-    model, streams = call.instance, "stream" in call.function.__name__
-    ids = None
-    if current() is None:  # No run carries the config's ids to this call.
-        ids = ids_of(labels_of(call) if streams else field(call.arg("run_manager"), "metadata") or {})
-        ids = None if ids == Identity() else ids
-    if ids is None and type(model).__module__.startswith(_ALWAYS_ON_THE_WIRE):
-        return None
-    names = (getattr(model, key, None) for key in ("model_name", "model", "model_id"))
-    name = next((each for each in names if isinstance(each, str)), type(model).__name__)
-    return Generation(
-        fallback=True,
-        api="langchain",
-        request=Request(model=name, stream=streams, offers_tools=bool(call.kwargs.get("tools"))),
-        reply=Reply(),
-        context=ids,
-        state=(model, call.arg("input" if streams else "messages"), []),
-    )
+class Reader(ModelReader):
+    api = "langchain"
+    on_the_wire = ("langchain_openai.", "langchain_anthropic.")
+    reads_prompt_late = True
 
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.chunks: list[Any] = []
+        self.ids = None
+        if current() is None:  # No run carries the config's ids to this call, so the generation has to.
+            ids = ids_of(
+                labels_of(call) if self.streams() else field(call.arg("run_manager"), "metadata") or {}
+            )
+            self.ids = None if ids == Identity() else ids
 
-def read_chunk(generation: Generation, chunk: Any) -> None:
-    if (reply := reply_to_fill(generation)) is not None:
-        generation.state[2].append(chunk)
-        note_chunk(reply, chunk.content or chunk.tool_calls)
+    def is_on_the_wire(self) -> bool:
+        return self.ids is None and super().is_on_the_wire()
 
+    def model_name(self) -> object:
+        names = (getattr(self.model, key, None) for key in ("model_name", "model", "model_id"))
+        return next((name for name in names if isinstance(name, str)), None)
 
-def finish_call(generation: Generation, result: Any) -> None:
-    if (reply := reply_to_fill(generation)) is None:
-        return
-    reply.complete = not isinstance(result, BaseException)
-    model, given, chunks = generation.state
-    request = generation.request
-    # A stream that gave nothing may have refused its input.
-    if capturing() and request is not None and (chunks or not request.stream):
-        messages = model._convert_input(given).to_messages()
-        request.prompt = Prompt.of([_message(each) for each in messages])
-    if chunks:
-        answers = [chunks[0] + chunks[1:] if chunks[1:] else chunks[0]]
-    else:
-        answers = [each.message for each in getattr(result, "generations", ())]
-    if not answers:
-        return
-    calls = field(answers[0], "tool_calls") or ()
-    reply.tool_calls = [RequestedTool(each["name"], each.get("id")) for each in calls]
-    reply.usage = _usage(field(answers[0], "usage_metadata"))
-    if capturing():
-        reply.choices = [_message(each) for each in answers]
+    def start(self) -> Generation:
+        super().start().context = self.ids
+        self.request.offers_tools = bool(self.call.kwargs.get("tools"))
+        return self.generation
+
+    def prompt(self) -> Prompt | None:
+        if self.request.stream and not self.chunks:
+            return None  # A stream that gave nothing may have refused its input.
+        given = self.call.arg("input" if self.request.stream else "messages")
+        return Prompt.of([_message(each) for each in self.model._convert_input(given).to_messages()])
+
+    def each(self, chunk: Any) -> None:
+        self.chunks.append(chunk)
+        self.note_chunk(chunk.content or chunk.tool_calls)
+
+    def finish(self, result: Any) -> None:
+        if chunks := self.chunks:
+            answers = [chunks[0] + chunks[1:] if chunks[1:] else chunks[0]]
+        else:
+            answers = [each.message for each in getattr(result, "generations", ())]
+        first = answers[0] if answers else None
+        calls = (ToolCall(each["name"], each.get("id")) for each in field(first, "tool_calls") or ())
+        self.answer(calls, _usage(field(first, "usage_metadata")))
+        self.reply.choices = [_message(each) for each in answers] if capturing() else []
+
+    def raised(self, error: BaseException) -> None:
+        self.finish(None)
+        self.reply.complete = False
 
 
 def note_cache_hit(call: Call) -> None:
@@ -106,7 +108,7 @@ _MODEL = "langchain_core.language_models.chat_models:BaseChatModel"
 
 MODEL_PATCHES = [
     *(
-        Patch(f"{_MODEL}.{method}", start_call, finish_call, read_chunk, raised=finish_call)
+        model_patch(f"{_MODEL}.{method}", Reader)
         for method in ("_generate_with_cache", "_agenerate_with_cache", "stream", "astream")
     ),
     Patch(f"{_MODEL}._convert_cached_generations", note_cache_hit),

@@ -2,50 +2,58 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, Patch, capturing, current, enclosing, end
+from msgspec import Struct
+
+from turntrace.adapter import Call, Patch, StreamedText, capturing, current, enclosing, end, is_a, keep_output
 from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output, text_of
 from turntrace.agents.reading import field
 from turntrace.records import Run, Scope, Span, Step, Tool
 
 
-def start_tool(call: Call) -> Tool | Scope | None:
+class Attempts(Struct):
+    """Shared by a tool call and each attempt at it."""
+
+    failure: tuple[str, str] | None = None  # The type and the text of the latest attempt's exception.
+
+
+def start_tool(call: Call) -> Span[Attempts] | None:
     outer, call_id = current(), call.arg("tool_call_id")
     if outer is None:
         return None  # A hand-written loop, whose tools the core infers.
     if isinstance(outer, Tool) and (outer.call_id, outer.name) == (call_id, call.instance.name):
-        return Scope(state=outer)  # One attempt at a call that ToolNode is running.
+        # One attempt at a call that ToolNode is running.
+        return Scope(state=outer.state_as(Attempts) or Attempts())
     given = call.arg("tool_input")
     if isinstance(given, dict) and capturing():
         given = call.instance._filter_injected_args(given)
-    return Tool(name=call.instance.name, call_id=call_id, input=given, declared=True)
+    return Tool(name=call.instance.name, call_id=call_id, input=given, declared=True, state=Attempts())
 
 
-def finish_tool(tool: Tool | Scope, result: Any) -> None:
-    if isinstance(tool, Scope):
-        tool.state.state = None
+def finish_tool(tool: Span[Attempts], result: Any) -> None:
+    if not isinstance(tool, Tool):
+        tool.state.failure = None
         return
     for item in result if isinstance(result, list) else [result]:
         # A command carries the tool's message among its updates to the state.
-        messages = field(item.update, "messages") if type(item).__name__ == "Command" else item
+        messages = field(item.update, "messages") if is_a(item, "Command") else item
         for message in messages if isinstance(messages, list) else [messages]:
             if tool.call_id and field(message, "tool_call_id") == tool.call_id:
                 tool.output = field(message, "content")
                 if field(message, "status") == "error":
-                    tool.fail(*(tool.state or ("tool_error", text_of(tool.output))))
+                    tool.fail(*(tool.state.failure or ("tool_error", text_of(tool.output))))
                 return
     tool.output = result
 
 
-def tool_raised(tool: Tool | Scope, error: BaseException) -> None:
+def tool_raised(tool: Span[Attempts], error: BaseException) -> None:
     """ToolNode or middleware may turn the exception into a message, which does not keep its type."""
-    if isinstance(tool, Scope):
-        tool.state.state = (type(error).__name__, str(error))
+    tool.state.failure = (type(error).__name__, str(error))
     pass_command(tool, error)
 
 
 def pass_command(span: Span, error: BaseException) -> None:
     """A handoff to a node of the parent graph travels there as an exception."""
-    if type(error).__name__ == "ParentCommand":
+    if is_a(error, "ParentCommand"):
         end(span)
 
 
@@ -64,11 +72,7 @@ def start_retriever(call: Call) -> Step:
     return own_step(step)
 
 
-def finish_retriever(step: Step, documents: Any) -> None:
-    step.output = documents
-
-
-def start_chain(call: Call) -> Run | None:
+def start_chain(call: Call) -> Run[StreamedText] | None:
     """A chain is a run if it is in no other, and is not one turn of a loop that offers tools."""
     chain = call.instance
     if current() is not None or any("tools" in (field(step, "kwargs") or ()) for step in chain.steps):
@@ -78,26 +82,26 @@ def start_chain(call: Call) -> Run | None:
         input=prompt_of(call.arg("input")) if capturing() else None,
         ids=ids_of(labels_of(call)),
         mixed_roles=True,  # A template puts documents and earlier answers into the user's message.
-        state=[],
+        state=StreamedText(),
     )
 
 
-def read_chunk(run: Run, chunk: Any) -> None:
+def read_chunk(run: Run[StreamedText], chunk: Any) -> None:
     if not capturing():
         return
     if isinstance(chunk, str) or field(chunk, "type") == "AIMessageChunk":
-        run.state.append(text_of(getattr(chunk, "content", chunk)))
-    elif type(chunk).__name__ == "AddableDict" and isinstance(run.output, dict):
+        run.state.add(text_of(getattr(chunk, "content", chunk)))
+    elif is_a(chunk, "AddableDict") and isinstance(run.output, dict):
         run.output += chunk
     else:
         set_output(run, chunk)  # A parser gives all that it has so far.
 
 
-def finish_chain(run: Run, result: Any) -> None:
+def finish_chain(run: Run[StreamedText], result: Any) -> None:
     if result is not None and capturing():
         set_output(run, result)
-    elif run.state:
-        run.output, run.output_is_state = "".join(run.state), False
+    elif text := run.state.text():
+        run.output, run.output_is_state = text, False
 
 
 RUNNABLE_PATCHES = [
@@ -112,9 +116,7 @@ RUNNABLE_PATCHES = [
         for name in ("run", "arun")
     ),
     *(
-        Patch(
-            f"langchain_core.retrievers:BaseRetriever.{name}", start_retriever, finish_retriever, opaque=True
-        )
+        Patch(f"langchain_core.retrievers:BaseRetriever.{name}", start_retriever, keep_output, opaque=True)
         for name in ("invoke", "ainvoke")
     ),
     *(

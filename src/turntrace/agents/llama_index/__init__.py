@@ -1,6 +1,6 @@
 """LlamaIndex: agents, workflows, query and chat engines, with their tools, steps and retrievers."""
 
-from turntrace.adapter import Adapter, Patch, Wrap
+from turntrace.adapter import Adapter, Patch, Wrap, compaction, model_patch
 from turntrace.agents.llama_index import engines, models, templates, workflows
 from turntrace.records import Scope
 
@@ -63,7 +63,7 @@ ADAPTER = Adapter(
         ),
         Patch(f"{_TEAM}.run_agent_step", workflows.note_active_agent),
         *(
-            Patch(f"{_AGENTS}.{owner}.{name}", models.start_call, models.finish_call)
+            model_patch(f"{_AGENTS}.{owner}.{name}", models.Reader)
             for owner in ("function_agent:FunctionAgent", "react_agent:ReActAgent")
             for name in ("_get_response", "_get_streaming_response")
         ),
@@ -119,7 +119,7 @@ ADAPTER = Adapter(
             f"{_CORE}.chat_engine.types:StreamingAgentChatResponse.__post_init__", engines.note_chat_stream
         ),
         *(
-            Patch(f"{_CORE}.memory.{target}", lambda call: Scope(purpose="compaction"), optional=True)
+            compaction(f"{_CORE}.memory.{target}", optional=True)
             for target in (
                 "chat_summary_memory_buffer:ChatSummaryMemoryBuffer._summarize_oldest_chat_history",
                 "memory_blocks.fact:FactExtractionMemoryBlock._aput",

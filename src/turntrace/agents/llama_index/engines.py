@@ -3,12 +3,14 @@
 import weakref
 from typing import Any
 
-from turntrace.adapter import Call, capturing, current, enclosing, end, follow
+from turntrace.adapter import Call, StreamedText, capturing, current, enclosing, end, follow
 from turntrace.agents.llama_index.templates import mix_roles
 from turntrace.agents.llama_index.workflows import session_of
 from turntrace.records import Identity, Run, Span, Step
 
-_CHATTING = object()
+
+class _AwaitingStream:
+    """The state of a chat until its engine makes a streamed response."""
 
 
 def start_search(call: Call) -> Step:
@@ -48,7 +50,7 @@ def start_chat(call: Call) -> Run:
         input=call.arg("message"),
         ids=Identity(session_id=session_of(call.instance._memory)),
         mixed_system=True,
-        state=_CHATTING,
+        state=_AwaitingStream(),
     )
 
 
@@ -68,27 +70,22 @@ def finish(span: Span, response: Any) -> None:
 def note_chat_stream(call: Call) -> None:
     """The engine hands the stream to a thread or a task before it returns."""
     run, fields = current(), vars(call.instance)
-    if run is not None and run.state is _CHATTING:
+    if run is not None and isinstance(run.state, _AwaitingStream):
         _follow(run, fields, "chat_stream" if fields["chat_stream"] else "achat_stream")
 
 
 def _follow(span: Span, fields: dict[str, Any], name: str) -> None:
     """A streamed response calls the model only as it is read."""
-    span.state = []
+    span.state = StreamedText()
     fields[name] = follow(span, fields[name], _join_pieces, _read_piece if capturing() else None)
     if span.held:
         # An app that wants only the sources drops the answer unread. The span has children, so it stays.
-        weakref.finalize(fields[name], _end_unfinished, span).atexit = False
+        weakref.finalize(fields[name], end, span, GeneratorExit()).atexit = False
 
 
-def _end_unfinished(span: Span) -> None:
-    end(span, GeneratorExit())
+def _read_piece(span: Span[StreamedText], piece: Any) -> None:
+    span.state.add(getattr(piece, "delta", piece))
 
 
-def _read_piece(span: Span, piece: Any) -> None:
-    if isinstance(text := getattr(piece, "delta", piece), str):
-        span.state.append(text)
-
-
-def _join_pieces(span: Span, _: None) -> None:
-    span.output = "".join(span.state) or None
+def _join_pieces(span: Span[StreamedText], _: None) -> None:
+    span.output = span.state.text()

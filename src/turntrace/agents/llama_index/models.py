@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, capturing
-from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.adapter import ModelReader
 from turntrace.model.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
-from turntrace.records import Generation
 
-_ON_THE_WIRE = tuple(f"llama_index.llms.{name}." for name in ("openai", "anthropic", "google_genai"))
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
@@ -18,28 +15,22 @@ _ROLES: dict[str, Role] = {
 }
 
 
-def start_call(call: Call) -> Generation | None:
-    model = call.instance.llm
-    if type(model).__module__.startswith(_ON_THE_WIRE):
-        return None
-    name = vars(model).get("model") or vars(model).get("model_name")
-    request = Request(
-        model=name if isinstance(name, str) else type(model).__name__, stream=call.instance.streaming
-    )
-    if capturing():
-        request.prompt = Prompt.of([_message(each) for each in call.arg("current_llm_input")])
-    return Generation(fallback=True, api="llama-index", request=request, reply=Reply())
+class Reader(ModelReader):
+    api = "llama-index"
+    on_the_wire = tuple(f"llama_index.llms.{name}." for name in ("openai", "anthropic", "google_genai"))
 
+    def find_model(self) -> Any:
+        return self.call.instance.llm
 
-def finish_call(generation: Generation, response: Any) -> None:
-    """A response has no field for usage: each model puts its own counts, or guesses, where it likes."""
-    if (reply := generation.reply) is None or generation.silent:
-        return
-    parts = _parts(response.message)
-    reply.complete = True
-    reply.tool_calls = [RequestedTool(part.name, part.id) for part in parts if isinstance(part, ToolCall)]
-    if capturing():
-        reply.choices = [Message("assistant", parts)]
+    def model_name(self) -> object:
+        return vars(self.model).get("model") or vars(self.model).get("model_name")
+
+    def prompt(self) -> Prompt:
+        return Prompt.of([_message(each) for each in self.call.arg("current_llm_input")])
+
+    def finish(self, response: Any) -> None:
+        # A response has no field for usage: each model puts its own counts, or guesses, where it likes.
+        self.answer(_parts(response.message))
 
 
 def _message(message: Any) -> Message:

@@ -9,12 +9,11 @@ from turntrace.records import Run, Scope, Tool
 # The template variables that synthesizers, index builders, extractors, rerankers and evaluators fill,
 # and the names that an app's own templates are apt to give a document.
 _DOCUMENTS = re.compile("text|response|answer|schema|history|doc|content|chunk|passage|node")
-_FILLING = object()
 
 
 def start_component(call: Call) -> Scope | None:
     if (run := enclosing(Run)) is None:
-        return Scope(purpose="documents", state=_FILLING)
+        return Scope(purpose="documents")
     mix_roles(run)
     return None
 
@@ -30,8 +29,7 @@ def start_template(call: Call) -> Scope | None:
 
 def note_stream(call: Call) -> None:
     """An async stream calls the model only as it is read, after `astream` has returned."""
-    scope = current()
-    if scope is not None and scope.state is _FILLING:
+    if isinstance(scope := current(), Scope) and scope.purpose == "documents":
         name = call.function.__name__.removeprefix("astream_").replace("to_tokens", "gen")
         call.replace(name, follow(scope, call.arg(name)))
 

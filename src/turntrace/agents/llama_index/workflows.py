@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, ContentOrigin, Patch, enclosing, end, guard, wrapper_for
+from turntrace.adapter import Call, ContentOrigin, Patch, enclosing, end, guard, is_a, wrapper_for
 from turntrace.records import Identity, Run, Scope, Span, Step, Tool
 
 # Observations, state, memory blocks and retrieved text all go as user text.
@@ -24,7 +24,7 @@ class _Progress(Struct):
     waiting: bool = False  # For a human, as the last thing that it did.
 
 
-def start_run(call: Call) -> Run:
+def start_run(call: Call) -> Run[_Progress]:
     workflow, context, event = call.instance, call.arg("ctx"), call.arg("start_event")
     given = call.kwargs if event is None else _fields(event)
     resumed = context is not None and context.is_running
@@ -40,9 +40,9 @@ def start_run(call: Call) -> Run:
 
 
 def _name(workflow: Any) -> Any:
-    if _is_a(workflow, "AgentWorkflow"):
+    if is_a(workflow, "AgentWorkflow"):
         return workflow.root_agent
-    return workflow.name if _is_a(workflow, "BaseWorkflowAgent") else type(workflow).__name__
+    return workflow.name if is_a(workflow, "BaseWorkflowAgent") else type(workflow).__name__
 
 
 def session_of(memory: Any) -> str | None:
@@ -55,7 +55,7 @@ def _prompt(given: dict[str, Any]) -> str | None:
     history = given.get("chat_history")
     newest = history[-1:] if isinstance(history, list) else []
     for value in [given[name] for name in _PROMPT_FIELDS if name in given] + newest:
-        text = value.content if _is_a(value, "ChatMessage") and value.role == "user" else value
+        text = value.content if is_a(value, "ChatMessage") and value.role == "user" else value
         if isinstance(text, str):
             return text
     return None
@@ -68,11 +68,11 @@ def watch_run(run: Run, handler: Any) -> None:
     run.held = True
 
 
-def _end_run(run: Run, task: asyncio.Task[Any]) -> None:
+def _end_run(run: Run[_Progress], task: asyncio.Task[Any]) -> None:
     error = None
     with guard("ending a LlamaIndex run"):
         error = None if task.cancelled() else task.exception()
-        if task.cancelled() or _is_a(error, "WorkflowCancelledByUser"):
+        if task.cancelled() or is_a(error, "WorkflowCancelledByUser"):
             # To pause for long, an app saves the context and cancels the run.
             run.outcome = "paused" if run.state and run.state.waiting else "cancelled"
         elif error is None:
@@ -82,12 +82,12 @@ def _end_run(run: Run, task: asyncio.Task[Any]) -> None:
 
 
 def _answer(run: Run, result: Any) -> Any:
-    if _is_a(result, "AgentOutput"):
+    if is_a(result, "AgentOutput"):
         return result.structured_response or result.response.content
-    if _is_a(result, "Response"):
+    if is_a(result, "Response"):
         return result.response  # Without its sources.
     run.output_is_state = not isinstance(result, str)
-    return _fields(result) if _is_a(result, "StopEvent") else result
+    return _fields(result) if is_a(result, "StopEvent") else result
 
 
 def trace_step(call: Call) -> None:
@@ -101,7 +101,7 @@ def trace_step(call: Call) -> None:
 
 
 def _finish_step(step: Step, event: Any) -> None:
-    if _is_a(event, "InputRequiredEvent"):
+    if is_a(event, "InputRequiredEvent"):
         _set_waiting(step.run, True)
     if event is not None:
         step.output = [_fields(each) for each in event] if isinstance(event, list) else _fields(event)
@@ -110,7 +110,7 @@ def _finish_step(step: Step, event: Any) -> None:
 
 
 def note_wait(scope: Scope, error: BaseException) -> None:
-    if _is_a(error, "WaitingForEvent") and isinstance(scope.parent, Step | Tool):
+    if is_a(error, "WaitingForEvent") and isinstance(scope.parent, Step | Tool):
         scope.parent.outcome = "paused"
         _set_waiting(scope.run, True)
 
@@ -121,8 +121,8 @@ def _begun(span: Span) -> Span:
 
 
 def _set_waiting(run: Run | None, waiting: bool) -> None:
-    if run is not None and isinstance(run.state, _Progress):
-        run.state.waiting = waiting
+    if run is not None and (progress := run.state_as(_Progress)):
+        progress.waiting = waiting
 
 
 def start_tool(call: Call) -> Span:
@@ -151,7 +151,3 @@ def _fields(event: Any) -> dict[str, Any]:
     }
     result = {} if hidden.get("_result") is None else {"result": hidden["_result"]}
     return {**shown, **hidden.get("_data", {}), **result}
-
-
-def _is_a(value: Any, class_name: str) -> bool:
-    return any(kind.__name__ == class_name for kind in type(value).__mro__)

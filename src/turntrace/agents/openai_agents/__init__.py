@@ -4,12 +4,25 @@ import sys
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, current, enclosing, log_event
+from turntrace.adapter import (
+    AS_LABELLED,
+    Adapter,
+    Call,
+    Patch,
+    capturing,
+    compaction,
+    current,
+    enclosing,
+    is_a,
+    keep_output,
+    log_event,
+    observe,
+    suppress,
+)
 from turntrace.agents.openai_agents import handoff_history
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.agents.reading import field, prompt_messages, text_in
-from turntrace.records import Identity, Run, Scope, Tool
-from turntrace.util.diagnostics import suppress
+from turntrace.records import Identity, Run, Tool
 
 # The SDK forgets the group id of `with trace(...)` when its own tracing is off.
 _group_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
@@ -17,19 +30,17 @@ _group_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 _runs_by_queue: WeakKeyDictionary[Any, Run] = WeakKeyDictionary()
 
 
-def start_run(call: Call) -> Run:
+def start_run(call: Call) -> Run[Call]:
     given = call.arg("input")
     return _run(call, given, None if isinstance(given, str | list) else given)
 
 
-def start_streamed_run(call: Call) -> Run:
+def start_streamed_run(call: Call) -> Run[Call]:
     resumed = call.arg("run_state") if call.arg("is_resumed_state") else None
-    run = _run(call, call.arg("starting_input"), resumed)
-    run.state = call.arg("streamed_result")
-    return run
+    return _run(call, call.arg("starting_input"), resumed)
 
 
-def _run(call: Call, given: Any, resumed: Any) -> Run:
+def _run(call: Call, given: Any, resumed: Any) -> Run[Call]:
     agent = field(resumed, "_current_agent") or call.arg("starting_agent")
     session_id = (
         field(call.arg("run_config"), "group_id")
@@ -43,6 +54,7 @@ def _run(call: Call, given: Any, resumed: Any) -> Run:
         input=_prompt(given) if resumed is None else None,
         ids=Identity(session_id=session_id),
         resumed=resumed is not None,
+        state=call,
     )
     if capturing():
         handoff_history.note_history(run, given if resumed is None else field(resumed, "_original_input"))
@@ -65,17 +77,13 @@ def _current_group_id() -> str | None:
     return None if trace is None else _group_ids.get(trace)
 
 
-def start_group(call: Call) -> Scope | None:
-    return Scope(state=group_id) if (group_id := call.arg("group_id")) else None
+def note_group(call: Call, trace: Any) -> None:
+    _group_ids[trace] = call.arg("group_id")
 
 
-def finish_group(scope: Scope, trace: Any) -> None:
-    _group_ids[trace] = scope.state
-
-
-def finish_opening_conversation(scope: Scope, conversation_id: str) -> None:
-    if scope.run is not None and scope.run.ids is not None:
-        scope.run.ids = scope.run.ids.over(Identity(session_id=conversation_id))
+def note_conversation(call: Call, conversation_id: str) -> None:
+    if (run := enclosing(Run)) is not None and run.ids is not None:
+        run.ids = run.ids.over(Identity(session_id=conversation_id))
 
 
 def note_live_input(call: Call) -> None:
@@ -88,13 +96,14 @@ def finish_run(run: Run, result: Any) -> None:
     run.output = result.final_output
     if result.interruptions:
         run.outcome = "paused"
-        if isinstance(run.parent, Tool) and field(run.parent.state, "_is_agent_tool"):
-            run.parent.outcome = "paused"
+        tool = run.parent
+        if tool and (call := tool.state_as(Call)) and field(call.arg("func_tool"), "_is_agent_tool"):
+            tool.outcome = "paused"
 
 
-def finish_streamed_run(run: Run, _: None) -> None:
+def finish_streamed_run(run: Run[Call], _: None) -> None:
     """The loop stops quietly in cases where the app's own iteration then raises."""
-    result = run.state
+    result = run.state.arg("streamed_result")
     finish_run(run, result)
     if result._stored_exception is not None:
         run.fail(type(result._stored_exception).__name__, str(result._stored_exception))
@@ -105,39 +114,37 @@ def finish_streamed_run(run: Run, _: None) -> None:
             run.fail("MaxTurnsExceeded")
 
 
-def start_function(call: Call) -> Tool:
-    return _tool(call.arg("tool_call"), call.arg("func_tool"))
+def start_function(call: Call) -> Tool[Call]:
+    return _tool(call, call.arg("tool_call"), call.arg("func_tool"))
 
 
-def start_action(call: Call) -> Tool:
+def start_action(call: Call) -> Tool[Call]:
     action = call.arg("call") or call.arg("action")
-    return _tool(action.tool_call, next(tool for key, tool in vars(action).items() if key.endswith("_tool")))
+    tool = next(tool for key, tool in vars(action).items() if key.endswith("_tool"))
+    return _tool(call, action.tool_call, tool)
 
 
-def _tool(request: Any, tool: Any = None) -> Tool:
+def _tool(call: Call, request: Any, tool: Any = None) -> Tool[Call]:
     given = (field(request, key) for key in ("arguments", "input", "action", "actions", "operation"))
-    return Tool(
-        name=field(request, "name") or tool.name,
-        call_id=field(request, "call_id"),
-        input=next(filter(None, given), None),
-        state=tool,
-    )
+    name, call_id = field(request, "name") or tool.name, field(request, "call_id")
+    return Tool(name=name, call_id=call_id, input=next(filter(None, given), None), state=call)
 
 
-def finish_tool(tool: Tool, result: Any) -> None:
-    # A function's own result comes bare. One that waits for approval, or is refused it, comes wrapped.
-    is_function = type(tool.state).__name__ == "FunctionTool"
-    if is_function and type(result).__name__ != "FunctionToolResult":
+def finish_function(tool: Tool, result: Any) -> None:
+    """A function's own result comes bare. One that waits for approval, or is refused it, comes wrapped."""
+    if is_a(result, "FunctionToolResult"):
+        tool.outcome = "cancelled"
+        finish_action(tool, result.run_item)
+    else:
         tool.output = result
-        return
-    item = result.run_item if is_function else result
+
+
+def finish_action(tool: Tool, item: Any) -> None:
     if item.type == "tool_approval_item":
         tool.outcome = "paused"
         return
     tool.output = item.output
-    if is_function:
-        tool.outcome = "cancelled"
-    elif field(item.raw_item, "status") == "failed" and tool.outcome is None:
+    if field(item.raw_item, "status") == "failed" and tool.outcome is None:
         tool.fail("tool_error")
 
 
@@ -156,34 +163,29 @@ def start_refused_tool(call: Call) -> Tool | None:
 
 
 def start_unknown_tool(call: Call) -> Tool:
-    tool = _tool(call.arg("tool_call"))
+    tool = _tool(call, call.arg("tool_call"))
     tool.fail("tool_not_found")
     return tool
 
 
-def finish_with_message(tool: Tool, message: str) -> None:
-    tool.output = message
+def start_handoff(call: Call) -> Tool[Call]:
+    return _tool(call, call.arg("run_handoffs")[0].tool_call)  # The SDK ignores any further one.
 
 
-def start_handoff(call: Call) -> Tool:
-    tool = _tool(call.arg("run_handoffs")[0].tool_call)  # The SDK ignores any further one.
-    tool.state = call.arg("original_input")
-    return tool
-
-
-def finish_handoff(tool: Tool, step: Any) -> None:
+def finish_handoff(tool: Tool[Call], step: Any) -> None:
     successor, run = field(step.next_step, "new_agent"), enclosing(Run)
     if successor is None:
         tool.fail("tool_error")
     elif run is not None:
         tool.output = run.active_agent = successor.name
         if capturing():
-            handoff_history.note_handoff(run, tool.state, step.original_input)
+            handoff_history.note_handoff(run, tool.state.arg("original_input"), step.original_input)
 
 
 _TOOLS = "agents.run_internal.tool_execution"
 _ACTIONS = "agents.run_internal.tool_actions"
 _TURNS = "agents.run_internal.turn_resolution"
+_CONVERSATION = "agents.memory.openai_conversations_session:OpenAIConversationsSession"
 _COMPACTOR = "agents.memory.openai_responses_compaction_session:OpenAIResponsesCompactionSession"
 
 ADAPTER = Adapter(
@@ -195,20 +197,17 @@ ADAPTER = Adapter(
         # The background task of run_streamed. Functions are patched where they were imported by name.
         Patch("agents.run:start_streaming", start_streamed_run, finish_streamed_run),
         Patch("agents.run_config:RunInputQueue.add_input", note_live_input, optional=True),
-        Patch("agents.tracing.provider:DefaultTraceProvider.create_trace", start_group, finish_group),
-        Patch(
-            "agents.memory.openai_conversations_session:OpenAIConversationsSession._get_session_id",
-            lambda call: Scope(),
-            finish_opening_conversation,
+        observe(
+            "agents.tracing.provider:DefaultTraceProvider.create_trace",
+            note_group,
+            when=lambda call: call.arg("group_id"),
         ),
-        Patch(
-            (f"{_COMPACTOR}.run_compaction", f"{_COMPACTOR}._run_compaction"),
-            lambda call: Scope(purpose="compaction"),
-        ),
+        observe(f"{_CONVERSATION}._get_session_id", note_conversation),
+        compaction((f"{_COMPACTOR}.run_compaction", f"{_COMPACTOR}._run_compaction")),
         # Function tools, MCP tools and agents as tools.
-        Patch(f"{_TOOLS}:_FunctionToolBatchExecutor._run_single_tool", start_function, finish_tool),
+        Patch(f"{_TOOLS}:_FunctionToolBatchExecutor._run_single_tool", start_function, finish_function),
         *(
-            Patch(f"{_ACTIONS}:{kind}Action.execute", start_action, finish_tool)
+            Patch(f"{_ACTIONS}:{kind}Action.execute", start_action, finish_action)
             for kind in ("Computer", "LocalShell", "Shell", "CustomTool", "ApplyPatch")
         ),
         Patch(f"{_TURNS}:execute_handoffs", start_handoff, finish_handoff),
@@ -221,15 +220,10 @@ ADAPTER = Adapter(
         Patch("agents.exceptions:ToolTimeoutError.__init__", note_failure),
         # Calls that are answered without running a tool.
         *(
-            Patch(f"{home}:resolve_approval_rejection_message", start_refused_tool, finish_with_message)
+            Patch(f"{home}:resolve_approval_rejection_message", start_refused_tool, keep_output)
             for home in (_TURNS, _ACTIONS)
         ),
-        Patch(
-            f"{_TURNS}:_resolve_tool_not_found_message",
-            start_unknown_tool,
-            finish_with_message,
-            optional=True,
-        ),
+        Patch(f"{_TURNS}:_resolve_tool_not_found_message", start_unknown_tool, keep_output, optional=True),
         *MODEL_PATCHES,
     ],
 )

@@ -10,7 +10,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, current, identity_of, log_event
+from turntrace.adapter import (
+    AS_LABELLED,
+    Adapter,
+    Call,
+    Patch,
+    capturing,
+    compaction,
+    current,
+    identity_of,
+    is_a,
+    log_event,
+)
 from turntrace.agents.pydantic_ai.messages import mixes_roles, prompt_of, text_of
 from turntrace.agents.pydantic_ai.models import MODEL_PATCHES
 from turntrace.agents.pydantic_ai.runs import forget, parent_for, rejoin, rejoining, remember, run_of
@@ -56,14 +67,14 @@ def enter_run(run: Run | Scope, agent_run: Any) -> None:
 def finish_run(run: Run | Scope, agent_run: Any) -> None:
     if (result := agent_run.result) is None:
         run.outcome = "cancelled"  # The app left the block before the answer.
-    elif type(result.output).__name__ in ("DeferredToolRequests", "PendingModelResponse"):
+    elif is_a(result.output, "DeferredToolRequests", "PendingModelResponse"):
         run.outcome = "paused"
     elif isinstance(run, Run):
         run.output = result.output
 
 
 def run_raised(run: Run | Scope, error: BaseException) -> None:
-    if any(kind.__name__ == "RunCancelled" for kind in type(error).__mro__):
+    if is_a(error, "RunCancelled"):
         run.outcome = "cancelled"
 
 
@@ -76,10 +87,9 @@ def start_request(call: Call) -> Scope | None:
 
 def note_steering(call: Call) -> None:
     """What the app or a tool queues reaches the model as the user's words."""
-    from_app = type(call.instance).__name__ == "AgentRun"
     if isinstance(run := run_of(call.instance), Run):
         run.mixed_roles = True
-        if from_app:
+        if is_a(call.instance, "AgentRun"):  # From the app, not from a tool.
             log_event("steering", span=run, content={"inputs": {"input": text_of(call.args)}})
 
 
@@ -96,17 +106,13 @@ def start_tool(call: Call) -> Tool:
 
 
 def finish_tool(tool: Tool, result: Any) -> None:
-    tool.output = result.return_value if type(result).__name__ == "ToolReturn" else result
+    tool.output = result.return_value if is_a(result, "ToolReturn") else result
 
 
 def tool_raised(tool: Tool, error: BaseException) -> None:
     """A failure that goes back to the model comes wrapped."""
-    if type(error).__name__ in ("ToolRetryError", "ToolFailedError"):
+    if is_a(error, "ToolRetryError", "ToolFailedError"):
         tool.fail(type(error.__cause__ or error).__name__, str(error))
-
-
-def start_compaction(call: Call) -> Scope:
-    return Scope(purpose="compaction")
 
 
 _GRAPH = "pydantic_ai._agent_graph"
@@ -134,9 +140,9 @@ ADAPTER = Adapter(
         Patch("pydantic_ai.run:AgentRun.enqueue", note_steering, optional=True),
         Patch("pydantic_ai._run_context:RunContext.enqueue", note_steering, optional=True),
         # A history processor that calls a model is handed the whole transcript.
-        Patch("pydantic_ai.capabilities.process_history:_run_history_processor", start_compaction),
-        Patch("pydantic_ai.models.openai:OpenAIResponsesModel.compact_messages", start_compaction),
-        Patch(f"{_GRAPH}:ModelRequestNode._compact_attempt", start_compaction, optional=True),
+        compaction("pydantic_ai.capabilities.process_history:_run_history_processor"),
+        compaction("pydantic_ai.models.openai:OpenAIResponsesModel.compact_messages"),
+        compaction(f"{_GRAPH}:ModelRequestNode._compact_attempt", optional=True),
         *MODEL_PATCHES,
     ],
 )

@@ -2,64 +2,60 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, Patch, capturing
+from turntrace.adapter import Call, ModelReader, Patch, model_patch
 from turntrace.agents.pydantic_ai.messages import neutral
 from turntrace.agents.pydantic_ai.runs import parent_for, rejoin, run_of
-from turntrace.agents.reading import reply_to_fill, usage_of
-from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.agents.reading import usage_of
+from turntrace.model.calls import Usage
 from turntrace.model.messages import Message, Prompt, Text
 from turntrace.records import Generation, Run, Scope
 
-_ON_THE_WIRE = tuple(f"pydantic_ai.models.{name}" for name in ("openai", "anthropic", "google"))
 _ESTIMATING = ("pydantic_ai.models.function:FunctionModel", "pydantic_ai.models.test:TestModel")
 
 
-def start_any_model(call: Call) -> Generation | None:
-    model = call.arg("model")
-    if type(model).__module__.startswith(_ON_THE_WIRE):
-        return None
-    generation = _generation(call, model, call.arg("request_context").messages)
-    generation.parent = parent_for(call.arg("run_context"))
-    return generation
+class EstimatingReader(ModelReader):
+    """For the SDK's test models, whose usage is only a count of words."""
 
+    api = "pydantic-ai"
 
-def start_test_model(call: Call) -> Generation:
-    return _generation(call, call.instance, call.arg("messages"))
+    def model_name(self) -> object:
+        return self.model.model_name
 
+    def messages(self) -> Any:
+        return self.call.arg("messages")
 
-def _generation(call: Call, model: Any, messages: list[Any]) -> Generation:
-    request = Request(model=model.model_name, stream=call.function.__name__.endswith("stream"))
-    if capturing():
+    def prompt(self) -> Prompt:
+        messages = self.messages()
         instructions = getattr(messages[-1], "instructions", None) if messages else None
         system = [Message("system", [Text(instructions)])] if instructions else []
-        request.prompt = Prompt.of(system + [each for message in messages for each in neutral(message)])
-    return Generation(fallback=True, api="pydantic-ai", request=request, reply=Reply())
+        return Prompt.of(system + [each for message in messages for each in neutral(message)])
+
+    def finish(self, result: Any) -> None:
+        response = result if hasattr(result, "parts") else result.get()
+        self.answer(neutral(response)[0].parts, self.usage(response.usage))
+        if getattr(response, "state", "complete") != "complete":
+            self.reply.complete, self.generation.outcome = False, "cancelled"
+
+    def usage(self, usage: Any) -> Usage | None:
+        return None
 
 
-def finish_test_model(generation: Generation, result: Any) -> None:
-    """Their usage is a count of words."""
-    if (reply := reply_to_fill(generation)) is None:
-        return
-    response = _response(result)
-    reply.complete = getattr(response, "state", "complete") == "complete"
-    reply.tool_calls = [RequestedTool(each.tool_name, each.tool_call_id) for each in response.tool_calls]
-    if not reply.complete:
-        generation.outcome = "cancelled"
-    if capturing():
-        reply.choices = neutral(response)
+class Reader(EstimatingReader):
+    on_the_wire = tuple(f"pydantic_ai.models.{name}" for name in ("openai", "anthropic", "google"))
 
+    def find_model(self) -> Any:
+        return self.call.arg("model")
 
-def finish_any_model(generation: Generation, result: Any) -> None:
-    if (reply := reply_to_fill(generation)) is None:
-        return
-    finish_test_model(generation, result)
-    usage = _response(result).usage
-    read, written = usage.cache_read_tokens, usage.cache_write_tokens
-    reply.usage = usage_of(usage.input_tokens, usage.output_tokens, read, written)
+    def messages(self) -> Any:
+        return self.call.arg("request_context").messages
 
+    def start(self) -> Generation:
+        super().start().parent = parent_for(self.call.arg("run_context"))
+        return self.generation
 
-def _response(result: Any) -> Any:
-    return result if hasattr(result, "parts") else result.get()
+    def usage(self, usage: Any) -> Usage | None:
+        read, written = usage.cache_read_tokens, usage.cache_write_tokens
+        return usage_of(usage.input_tokens, usage.output_tokens, read, written)
 
 
 def start_opening(call: Call) -> Scope | None:
@@ -76,12 +72,12 @@ _STREAM = "pydantic_ai.models._continuation:_ContinuationStreamedResponse"
 
 MODEL_PATCHES = [
     *(
-        Patch(f"{model}.{method}", start_test_model, finish_test_model, leaves_body=True)
+        model_patch(f"{model}.{method}", EstimatingReader, leaves_body=True)
         for model in _ESTIMATING
         for method in ("request", "request_stream")
     ),
     *(
-        Patch(f"{_GRAPH}:{name}", start_any_model, finish_any_model, leaves_body=True, optional=True)
+        model_patch(f"{_GRAPH}:{name}", Reader, leaves_body=True, optional=True)
         for name in ("model_request", "model_request_stream")
     ),
     *(
