@@ -8,16 +8,19 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from turntrace.api.capture import capture
-    from turntrace.api.context import context
-    from turntrace.api.delivery import flush, status
-    from turntrace.api.notebook import show
-    from turntrace.api.scores import score, trace_id
-    from turntrace.api.usage import record_usage
-    from turntrace.instrumentor import TurntraceInstrumentor
-    from turntrace.startup.control import instrument, uninstrument
+    from turntrace.api.capture import capture as capture
+    from turntrace.api.context import context as context
+    from turntrace.api.delivery import flush as flush
+    from turntrace.api.delivery import status as status
+    from turntrace.api.notebook import show as show
+    from turntrace.api.scores import score as score
+    from turntrace.api.scores import trace_id as trace_id
+    from turntrace.api.usage import record_usage as record_usage
+    from turntrace.instrumentor import TurntraceInstrumentor as TurntraceInstrumentor
+    from turntrace.startup.control import instrument as instrument
+    from turntrace.startup.control import uninstrument as uninstrument
 
-_HOMES = {
+_MODULES = {
     "TurntraceInstrumentor": "instrumentor",
     "capture": "api.capture",
     "context": "api.context",
@@ -30,33 +33,20 @@ _HOMES = {
     "trace_id": "api.scores",
     "uninstrument": "startup.control",
 }
-
-__all__ = [
-    "TurntraceInstrumentor",
-    "capture",
-    "context",
-    "flush",
-    "instrument",
-    "record_usage",
-    "score",
-    "show",
-    "status",
-    "trace_id",
-    "uninstrument",
-]
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'turntrace' has no attribute {name!r}")
     from importlib import import_module
 
-    globals()[name] = value = getattr(import_module(f"turntrace.{_HOMES[name]}"), name)
+    globals()[name] = value = getattr(import_module(f"turntrace.{_MODULES[name]}"), name)
     return value
 
 
 def autostart() -> None:
-    """What `turntrace.pth` and `turntrace.start` call."""
+    """Start tracing if the environment asks for it. `turntrace.pth` and `turntrace.start` call this."""
     # `opentelemetry-instrument` never reaches our instrumentor if a distro or another one fails first.
     launcher = os.path.join("opentelemetry", "instrumentation", "auto_instrumentation")
     launched = launcher in os.environ.get("PYTHONPATH", "") and not sys.flags.ignore_environment

@@ -82,9 +82,8 @@ class context:
         if inspect.iscoroutinefunction(function):
             return cast(Function, functools.wraps(function)(around_coroutine))
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            return cast(
-                Function, wrapt.FunctionWrapper(function, around_function)
-            )  # It still looks like one.
+            # The proxy still looks like a generator function.
+            return cast(Function, wrapt.FunctionWrapper(function, around_function))
         return cast(
             Function, functools.wraps(function)(lambda *a, **k: around_function(function, None, a, k))
         )
@@ -98,9 +97,8 @@ class context:
 
 def _followed(result: Any) -> Any:
     """Keep the present context for work that `result` has yet to do."""
-    if (
-        type(result) is tuple and result and inspect.isgenerator(result[0])
-    ):  # Flask's (body, status, headers).
+    # Flask's (body, status, headers).
+    if type(result) is tuple and result and inspect.isgenerator(result[0]):
         return (_followed(result[0]), *result[1:])
     return follow(scope_here(), result)
 
@@ -110,7 +108,7 @@ def _text(value: object) -> str:
 
 
 def _plain(value: object) -> object:
-    """The value as it is now, in a form that any thread or process can encode."""
+    """Return the value as it is now, in a form that any thread or process can encode."""
     if value is None or type(value) in (bool, int, float):
         return value
     if not isinstance(value, str):

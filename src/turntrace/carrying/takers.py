@@ -113,7 +113,7 @@ def begin_taking() -> Taker:
 
 
 def _leave_inherited_run() -> None:
-    """A worker that began inside one user's run would put others' work in it, under that run's labels."""
+    """Leave the run that this taker began in, or other users' work would go into it, under its labels."""
     span, (_, own) = current(), CONTEXT.inherited_and_own()
     entered_a_span = any(type(block) is Block and block.manager is None for block, _ in own)
     # A restriction that came from another process lives in the trace alone.

@@ -8,17 +8,17 @@ from turntrace.pipeline.worker import worker
 from turntrace.settings.adapters import lambda_handler
 from turntrace.util.diagnostics import guard
 
-_LONGEST_FLUSH = 2.0
+MAX_FLUSH_SECONDS = 2.0
 
 
 def _flush() -> None:
     with guard("flushing after a request"):
         if worker.unflushed:
-            worker.flush(_LONGEST_FLUSH)
+            worker.flush(MAX_FLUSH_SECONDS)
 
 
 def _wait_for_request(wait: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The answer has been sent by now, so the function's caller does not wait for us."""
+    """Flush between requests. The answer has been sent, so the function's caller does not wait for us."""
     _flush()
     return wait(*args, **kwargs)
 

@@ -22,6 +22,7 @@ _OTHER_POOLS = ("joblib.externals.loky.process_executor", "loky.process_executor
 
 
 def _carrier() -> dict[str, str] | None:
+    """Return the headers by which a child joins the trace, if a tool is starting it."""
     span = current()
     if span is None or not switched_on("children"):
         return None

@@ -21,13 +21,13 @@ _UNREADABLE = Identity(enabled=False)
 _THREADS_INHERIT = getattr(sys.flags, "thread_inherit_context", False)
 
 
-class Handover(Struct):
+class _Packed(Struct):
     carrier: dict[str, str] | None = None
     context: Identity | None = None
 
 
 def pack() -> str | None:
-    """The current run and `turntrace.context` as text, or None outside both."""
+    """Return the current run and `turntrace.context` as text, or None outside both."""
     span, context = current(), CONTEXT.get()
     if span is None and context is None:
         return None
@@ -35,8 +35,8 @@ def pack() -> str | None:
         if context is not None:
             context = replace(context, metadata=dict(context.metadata))
         carrier = None if span is None else origin.carrier_of(span)
-        return msgspec.json.encode(Handover(carrier, context), enc_hook=str).decode()
-    return msgspec.json.encode(Handover(context=_UNREADABLE)).decode()
+        return msgspec.json.encode(_Packed(carrier, context), enc_hook=str).decode()
+    return msgspec.json.encode(_Packed(context=_UNREADABLE)).decode()
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def unpacked(packed: str | None) -> Iterator[None]:
     if packed is not None and runtime.started:
         context = _UNREADABLE
         with guard("reading a task's context"):
-            handover = msgspec.json.decode(packed, type=Handover)
+            handover = msgspec.json.decode(packed, type=_Packed)
             span, context = origin.scope_from(handover.carrier or {}), handover.context
     with within(span, context):
         yield
@@ -82,7 +82,7 @@ def for_process(task: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Carried:
-    """A class and not a closure, so that it can be pickled."""
+    """A task with its context. Unlike a closure, it can be pickled."""
 
     def __init__(self, task: Callable[..., Any], packed: str) -> None:
         self.task, self.packed = task, packed

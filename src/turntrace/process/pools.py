@@ -13,13 +13,15 @@ from turntrace.recording.spans import switched_on
 
 @lru_cache(maxsize=32)
 def _carry_for(pool: type, usual: Callable[..., Any]) -> Callable[..., Any] | None:
-    """multiprocessing's thread pool shares its methods with the process pool, and interpreters pickle."""
+    """Return how to carry a task for `pool`. `ThreadPool` shares its methods with the process pool."""
     names = {kind.__name__ for kind in pool.__mro__}
-    return for_thread if "ThreadPool" in names else None if "InterpreterPoolExecutor" in names else usual
+    if "InterpreterPoolExecutor" in names:
+        return None  # It would have to pickle our wrapper.
+    return for_thread if "ThreadPool" in names else usual
 
 
 def _brings_its_context(task: Any) -> bool:
-    """As the tasks of `asyncio.to_thread` do. Nothing that is set around such a task reaches it."""
+    """Return whether `task` runs in a `Context` of its own, as those of `asyncio.to_thread` do."""
     task = task.func if type(task) is partial else task
     return type(task) is BuiltinMethodType and type(task.__self__) is Context
 

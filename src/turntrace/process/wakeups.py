@@ -11,7 +11,7 @@ from turntrace.util.threads import start_thread
 # As it was before `exits` wrapped it. Only the main thread may call it.
 _set_wakeup_fd = import_module("_signal").set_wakeup_fd
 # A daemon closes every file, and then uses the low numbers again.
-_LOWEST_NUMBER = 200
+MIN_FILE_NUMBER = 200
 
 
 class Wakeups:
@@ -25,12 +25,12 @@ class Wakeups:
         with suppress(OSError, ValueError, ImportError):
             if not self._is_open():
                 self._open()
-            _keep(_set_wakeup_fd(self.ends[1], warn_on_full_buffer=False), unless=self.ends)
+            _restore(_set_wakeup_fd(self.ends[1], warn_on_full_buffer=False), unless=self.ends)
 
     def give_up(self) -> None:
         if self.ends:
             with suppress(OSError, ValueError):
-                _keep(_set_wakeup_fd(-1), unless=self.ends)
+                _restore(_set_wakeup_fd(-1), unless=self.ends)
 
     def hear(self, act: Callable[[bytes], None]) -> None:
         """Have a thread call `act` with the numbers of the signals that arrive."""
@@ -61,7 +61,7 @@ class Wakeups:
         self.close()
         low = os.pipe()
         try:
-            self.ends = tuple(fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, _LOWEST_NUMBER) for end in low)
+            self.ends = tuple(fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, MIN_FILE_NUMBER) for end in low)
         finally:
             for end in low:
                 os.close(end)
@@ -72,7 +72,7 @@ class Wakeups:
         return bool(self.ends) and all(map(self.owns, self.ends))
 
 
-def _keep(earlier: int, unless: tuple[int, ...]) -> None:
+def _restore(earlier: int, unless: tuple[int, ...]) -> None:
     if earlier not in (-1, *unless):
         _set_wakeup_fd(earlier, warn_on_full_buffer=False)
 

@@ -1,7 +1,7 @@
 """Which of our spans is current. It lives in our own variable, apart from OpenTelemetry's."""
 
 from contextvars import ContextVar, Token
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from opentelemetry import context as otel
 
@@ -16,7 +16,7 @@ Kind = TypeVar("Kind", bound=Span)
 
 
 def current() -> Span | None:
-    """The innermost span that is still open. A task that outlives its run belongs to it no more."""
+    """Return the innermost span that is still open. A task that outlives its run belongs to it no more."""
     span = CURRENT.get()
     while span is not None and span.ended:
         span = span.parent
@@ -44,7 +44,7 @@ class Activation:
         context = span.context
         self._block = Block(lambda outer: context)
         self._inner: Entries = ()  # Blocks that an earlier step entered and has not left.
-        self._otel: Any = None
+        self._otel: otel.Context | None = None
         if span.live is not None:
             from opentelemetry.trace import set_span_in_context
 

@@ -21,7 +21,7 @@ _VARIABLES = [
 
 
 def new_trace() -> Trace:
-    """A trace under the app's current span, else under `TRACEPARENT`, else of its own."""
+    """Return a trace under the app's current span, else under `TRACEPARENT`, else of its own."""
     context = otel.get_current()
     trace = _trace_in(context) if context else Trace()
     if not trace.parent_id and (carrier := _process_carrier()):
@@ -45,7 +45,7 @@ def _process_carrier() -> Mapping[str, str] | None:
 
 
 def trace_from(carrier: Mapping[str, str]) -> Trace:
-    """The trace that W3C headers describe. Its id is 0 if they name no parent."""
+    """Return the trace that W3C headers describe. Its id is 0 if they name no parent."""
     from opentelemetry.baggage.propagation import W3CBaggagePropagator
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -54,7 +54,7 @@ def trace_from(carrier: Mapping[str, str]) -> Trace:
 
 
 def scope_from(carrier: Mapping[str, str]) -> Scope | None:
-    """What to make current so that new spans go under the parent that W3C headers name."""
+    """Return a scope that puts new spans under the parent that W3C headers name."""
     trace = trace_from(carrier)
     return Scope(trace=trace) if trace.parent_id else None
 
@@ -70,7 +70,7 @@ def as_environment(carrier: Mapping[str, str]) -> dict[str, str]:
 
 
 def carrier_of(span: Span) -> dict[str, str]:
-    """W3C headers by which work elsewhere joins `span`, with its session, user and privacy."""
+    """Return W3C headers by which work elsewhere joins `span`, with its session, user and privacy."""
     from opentelemetry import baggage
     from opentelemetry.baggage.propagation import W3CBaggagePropagator
 

@@ -1,4 +1,4 @@
-"""What may not be recorded where a process is started may not be recorded in that process."""
+"""A child process may record no more than the code that started it."""
 
 import os
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ def in_force() -> Identity:
 
 
 def opted_out() -> bool:
-    """Whether the running code is inside `context(enabled=False)`."""
+    """Return whether the running code is inside `context(enabled=False)`."""
     return not in_force().enabled
 
 

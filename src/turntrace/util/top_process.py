@@ -21,7 +21,7 @@ def is_top() -> bool:
 
 
 def family() -> str:
-    """Name the top process and all that it started. Containers that share a folder may share its id too."""
+    """Return a name for the top process and its children. The host counts, as containers share ids."""
     import socket
     import zlib
 
