@@ -49,14 +49,15 @@ def new_rlock() -> Any:
 
 
 class StartedThread:
-    def __init__(self, target: Callable[[], object]) -> None:
-        self._target, self._running = target, new_lock()
+    def __init__(self, target: Callable[[], object], daemon: bool) -> None:
+        self._target, self._daemon, self._running = target, daemon, new_lock()
         self._running.acquire()
 
     def run(self) -> None:
         ON_OUR_THREAD.set(True)
         try:
-            _leave_signals_to_the_app()
+            if self._daemon:  # After a late patch, any other is a greenlet on the app's thread.
+                _leave_signals_to_the_app()
             self._target()
         finally:
             self._running.release()
@@ -70,7 +71,7 @@ def start_thread(target: Callable[[], object], name: str, daemon: bool = True) -
     """Run `target` on a new thread. Return None if Python will start none, as 3.12 does at exit."""
     global _has_system_threads
     _has_system_threads = uses_system_threads()
-    thread = StartedThread(target)
+    thread = StartedThread(target, daemon)
     try:
         if daemon and _patched_late():
             _system.start_new_thread(thread.run, ())
