@@ -305,7 +305,7 @@ def test_a_resent_message_is_read_once_for_all_destinations(bench):
 
 
 def test_the_cache_stays_within_its_size_and_keeps_what_is_in_use(bench, monkeypatch):
-    monkeypatch.setattr(history, "CACHE_BYTES", 1_000_000)
+    monkeypatch.setattr(history, "MAX_CACHE_BYTES", 1_000_000)
     call, read = counting_calls(bench())
     call("first", "resent")
     tracemalloc.start()

@@ -53,16 +53,18 @@ class Contents:
         if isinstance(record, Generation):
             everything = allowed >= policy.EVERY_KIND
             if everything or record.purpose in (None, "tool"):  # The others are sent a whole transcript.
-                self._generation(record, view, images, content)
+                self._add_generation(record, view, images, content)
             if everything and "raw" in allowed:
-                self._raw(record, view, content)
+                self._add_raw(record, view, content)
         else:
-            self._side(record, "input", record.input, view, images, content)
-            self._side(record, "output", record.output, view, images, content)
+            self._add_field(record, "input", record.input, view, images, content)
+            self._add_field(record, "output", record.output, view, images, content)
         content.uploads = images.uploads if images else []
         return content
 
-    def _generation(self, record: Generation, view: View, images: Images | None, content: Content) -> None:
+    def _add_generation(
+        self, record: Generation, view: View, images: Images | None, content: Content
+    ) -> None:
         cleaner, run = self.cleaner(view.allowed), record.run
         declared = (run and run.origin) or AS_LABELLED
         mixed_roles = run is not None and (declared.mixed_roles or run.mixed_roles)
@@ -99,7 +101,7 @@ class Contents:
             for shape, attributes in content.attributes.items():
                 attributes |= SHAPES[shape].reply(choices)
 
-    def _raw(self, record: Generation, view: View, content: Content) -> None:
+    def _add_raw(self, record: Generation, view: View, content: Content) -> None:
         limit = self._limits.string_length
         for index, body in enumerate((record.exchange.request_body, record.reply and record.reply.raw)):
             # What is not one JSON value may hold a secret in pieces, so it is left out.
@@ -109,7 +111,7 @@ class Contents:
                 for shape, attributes in content.attributes.items():
                     attributes[SHAPES[shape].raw_keys[index]] = SHAPES[shape].text_of(cleaned)
 
-    def _side(
+    def _add_field(
         self, record: Span, field: Field, value: Any, view: View, images: Images | None, content: Content
     ) -> None:
         if value is None or not self._needed(record, field, value) <= view.allowed:

@@ -17,7 +17,7 @@ from turntrace.privacy.media import Images
 from turntrace.privacy.shapes import SHAPES
 from turntrace.privacy.snapshot import UNLIMITED
 
-CACHE_BYTES = 14_000_000  # With the cleaners' short texts, under 16 MB.
+MAX_CACHE_BYTES = 14_000_000  # With the cleaners' short texts, under 16 MB.
 _ENTRY_OVERHEAD = 500  # The key's and the entry's own objects.
 MAX_KEY_BYTES = 32_000  # A longer entry is known by its hash.
 _PIECES = attrgetter("pieces")
@@ -56,8 +56,8 @@ class Cache:
             return entry
         entry = self._older[read, make].pop(key, None) or make(_decoded(raw, read))
         cost = _ENTRY_OVERHEAD + len(key) + sum(map(len, entry.pieces))
-        if cost <= CACHE_BYTES // 2:
-            if self._bytes + cost > CACHE_BYTES // 2:
+        if cost <= MAX_CACHE_BYTES // 2:
+            if self._bytes + cost > MAX_CACHE_BYTES // 2:
                 self._older, self._newer, self._bytes = self._newer, defaultdict(dict), 0
             self._newer[read, make][key] = entry
             self._bytes += cost

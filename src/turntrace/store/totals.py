@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from turntrace.store.index import Row
+from turntrace.util.bounded import BoundedDict
 
 # A trace under one of the app's own spans may have several roots, which end close together.
 MAX_RECENT_TRACES = 1000
@@ -118,7 +119,7 @@ class ProcessTotals:
 
     def __init__(self) -> None:
         self.totals, self.traces = Totals(), 0
-        self._recent: dict[str, None] = {}
+        self._recent: BoundedDict[str, None] = BoundedDict(MAX_RECENT_TRACES)
 
     def add(self, trace_ids: Sequence[str], rows: Iterable[Row]) -> None:
         for row in rows:
@@ -126,5 +127,3 @@ class ProcessTotals:
             if row.is_root and trace_ids[row.trace] not in self._recent:
                 self.traces += 1
                 self._recent[trace_ids[row.trace]] = None
-                if len(self._recent) > MAX_RECENT_TRACES:
-                    del self._recent[next(iter(self._recent))]
