@@ -2,10 +2,32 @@
 
 from typing import Any
 
-from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, current, enclosing, end
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turntrace.adapter import (
+    AS_LABELLED,
+    Adapter,
+    Call,
+    Patch,
+    current,
+    enclosing,
+    end,
+    is_a,
+    keep_output,
+    model_patch,
+)
 from turntrace.agents.agent_framework import models, runs
 from turntrace.agents.agent_framework.streams import now_or_streamed
+from turntrace.agents.reading import defined_outside
 from turntrace.records import Generation, Run, Scope, Tool
+
+
+class _Raised(Struct):
+    """What a tool's last attempt raised."""
+
+    error_type: str
+    text: str
 
 
 def start_tool(call: Call) -> Tool | None:
@@ -28,12 +50,13 @@ def finish_tool(tool: Tool, content: Any) -> None:
     elif kind == "function_result":
         tool.output = content.result
         if content.exception is not None:
-            tool.fail(*tool.state or ("tool_error", content.exception))
+            raised = tool.state_as(_Raised) or _Raised("tool_error", content.exception)
+            tool.fail(raised.error_type, raised.text)
 
 
 def note_termination(tool: Tool, error: BaseException) -> None:
-    """Middleware ends the loop, as for a handoff, by raising the tool's result."""
-    if type(error).__name__ == "MiddlewareTermination":
+    """Read the tool's result from the exception by which middleware ends the loop, as for a handoff."""
+    if is_a(error, "MiddlewareTermination"):
         finish_tool(tool, getattr(error, "result", None))
         end(tool)
 
@@ -43,52 +66,46 @@ def start_attempt(call: Call) -> Scope | None:
 
 
 def note_failure(attempt: Scope, error: BaseException) -> None:
-    """The result keeps only an exception's text. Middleware may yet try again."""
+    """Remember the exception's type, which the tool's result lacks. Middleware may yet try again."""
     if isinstance(attempt.parent, Tool):
-        attempt.parent.state = type(error).__name__, str(error)
+        attempt.parent.state = _Raised(type(error).__name__, str(error))
 
 
 def start_compaction(call: Call) -> Scope:
-    """A client compacts inside the call that needs the room, which must not adopt the summary's."""
+    """Put the summary's call beside the model call that needed the room, and not inside it."""
     above = current()
     return Scope(purpose="compaction", parent=above.parent if isinstance(above, Generation) else None)
 
 
 _WORKFLOWS = "agent_framework._workflows"
-_finish_agent = now_or_streamed(runs.finish_agent)
-_finish_workflow = now_or_streamed(runs.finish_workflow)
+_AGENTS = (
+    "agent_framework._agents:Agent",
+    "agent_framework._agents:RawAgent",
+    f"{_WORKFLOWS}._agent:WorkflowAgent",
+)
+_WORKFLOW = Patch(f"{_WORKFLOWS}._workflow:Workflow.run", runs.start_workflow, runs.finish_workflow)
+_GET_RESPONSE = "agent_framework._clients:BaseChatClient.get_response"
+_may_be_off_the_wire = defined_outside("agent_framework_openai.", "agent_framework_anthropic.")
 
 ADAPTER = Adapter(
     requires=["agent-framework-core>=1.9"],
     origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     patches=[
-        Patch("agent_framework._agents:Agent.run", runs.start_agent, _finish_agent),
-        Patch("agent_framework._agents:RawAgent.run", runs.start_agent, _finish_agent),
-        Patch(f"{_WORKFLOWS}._agent:WorkflowAgent.run", runs.start_agent, _finish_agent),
-        Patch(f"{_WORKFLOWS}._workflow:Workflow.run", runs.start_workflow, _finish_workflow),
+        *(now_or_streamed(Patch(f"{kind}.run", runs.start_agent, runs.finish_agent)) for kind in _AGENTS),
+        now_or_streamed(_WORKFLOW),
         Patch(f"{_WORKFLOWS}._executor:Executor.execute", runs.start_executor),
         # The functional API is experimental.
-        Patch(
-            f"{_WORKFLOWS}._functional:FunctionalWorkflow.run",
-            runs.start_workflow,
-            _finish_workflow,
-            optional=True,
+        now_or_streamed(
+            replace(_WORKFLOW, target=f"{_WORKFLOWS}._functional:FunctionalWorkflow.run", optional=True)
         ),
-        Patch(
-            f"{_WORKFLOWS}._functional:StepWrapper.__call__", runs.start_step, runs.finish_step, optional=True
-        ),
+        Patch(f"{_WORKFLOWS}._functional:StepWrapper.__call__", runs.start_step, keep_output, optional=True),
         # Around the tool's middleware too, and so around handoffs and unknown tools.
         Patch(
             "agent_framework._tools:_auto_invoke_function", start_tool, finish_tool, raised=note_termination
         ),
         Patch("agent_framework._tools:FunctionTool.invoke", start_attempt, raised=note_failure),
         Patch("agent_framework._compaction:SummarizationStrategy.__call__", start_compaction),
-        Patch(
-            "agent_framework._clients:BaseChatClient.get_response",
-            models.start_call,
-            now_or_streamed(models.finish_call, models.read_update),
-            only=models.may_be_off_the_wire,
-        ),
+        now_or_streamed(model_patch(_GET_RESPONSE, models.ChatClientCall, only=_may_be_off_the_wire)),
     ],
     pauses=["UserInputRequiredException", "WorkflowInterrupted"],
 )

@@ -2,51 +2,39 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, capturing
-from turntrace.agents.reading import defined_outside, note_chunk, reply_to_fill, usage_of
-from turntrace.model.calls import Reply, Request, RequestedTool, Usage
+from turntrace.adapter import ModelReader
+from turntrace.agents.reading import usage_of
 from turntrace.model.messages import Media, Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
-from turntrace.records import Generation
-
-may_be_off_the_wire = defined_outside("agent_framework_openai.", "agent_framework_anthropic.")
 
 
-def start_call(call: Call) -> Generation:
-    client, options = call.instance, call.arg("options") or {}
-    name = options.get("model") or getattr(client, "model", None)
-    request = Request(
-        model=name if isinstance(name, str) else type(client).__name__,
-        stream=bool(call.arg("stream")),
-    )
-    if capturing() and isinstance(messages := call.arg("messages"), list | tuple):
-        instructions = options.get("instructions")
+class ChatClientCall(ModelReader):
+    api = "agent-framework"
+
+    def model_name(self) -> object:
+        return (self.call.arg("options") or {}).get("model") or super().model_name()
+
+    def streams(self) -> bool:
+        return bool(self.call.arg("stream"))
+
+    def prompt(self) -> Prompt | None:
+        messages, instructions = (
+            self.call.arg("messages"),
+            (self.call.arg("options") or {}).get("instructions"),
+        )
         system = [Message("system", [Text(instructions)])] if isinstance(instructions, str) else []
-        request.prompt = Prompt.of(system + _neutral(messages))
-    return Generation(fallback=True, api="agent-framework", request=request, reply=Reply())
+        return Prompt.of(system + _neutral(messages)) if isinstance(messages, list | tuple) else None
 
+    def each(self, update: Any) -> None:
+        self.note_chunk(any(each.text or each.type == "function_call" for each in update.contents))
 
-def read_update(generation: Generation, update: Any) -> None:
-    if (reply := reply_to_fill(generation)) is not None and not reply.first_content_ns:
-        note_chunk(reply, any(each.text or each.type == "function_call" for each in update.contents))
-
-
-def finish_call(generation: Generation, response: Any) -> None:
-    if (reply := reply_to_fill(generation)) is None or not hasattr(response, "messages"):
-        return
-    reply.complete, reply.model, reply.id = True, response.model, response.response_id
-    reply.finish_reasons = [response.finish_reason] if response.finish_reason else []
-    reply.usage = _usage(response.usage_details or {})
-    contents = [content for message in response.messages for content in message.contents]
-    reply.tool_calls = [
-        RequestedTool(each.name, each.call_id) for each in contents if each.type == "function_call"
-    ]
-    if capturing():
-        reply.choices = [Message("assistant", _parts(contents))]
-
-
-def _usage(details: dict[str, int | None]) -> Usage | None:
-    kinds = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output")
-    return usage_of(*(details.get(f"{kind}_token_count") or 0 for kind in kinds))
+    def finish(self, response: Any) -> None:
+        if not hasattr(response, "messages"):
+            return
+        self.reply.model, self.reply.id = response.model, response.response_id
+        self.reply.finish_reasons = [response.finish_reason] if response.finish_reason else []
+        kinds = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output")
+        usage = usage_of(*((response.usage_details or {}).get(f"{kind}_token_count") or 0 for kind in kinds))
+        self.answer(_parts([each for message in response.messages for each in message.contents]), usage)
 
 
 def _neutral(messages: Any) -> list[Message]:

@@ -3,22 +3,33 @@
 from operator import attrgetter
 from typing import Any
 
-from turntrace.adapter import Call, current, enclosing
+from msgspec import Struct
+
+from turntrace.adapter import Call, current, enclosing, is_a
 from turntrace.agents.reading import prompt_messages
 from turntrace.records import Identity, Run, Scope, Span, Step
 
 _RESUMING = ("function_approval_response", "function_result")
+_UPDATE = "AgentResponseUpdate"
 _PACKAGES = ("agent_framework", "agent_framework_orchestrations")
-# Marks the turn of an agent that the conversation was handed to.
-_TAKES_OVER = object()
+
+
+class _Doer(Struct):
+    """The agent or executor that a span stands for."""
+
+    value: Any
+
+
+class _HandedOver:
+    """Marks the turn of an agent that the conversation was handed to."""
 
 
 def start_agent(call: Call) -> Run | None:
     agent, above = call.instance, current()
-    if above is not None and above.state is agent:
+    if above is not None and (doer := above.state_as(_Doer)) and doer.value is agent:
         return None  # Agent.run has come down to RawAgent.run.
     name = agent.name or type(agent).__name__
-    if above is not None and above.state is _TAKES_OVER and above.run is not None:
+    if above is not None and isinstance(above.state, _HandedOver) and above.run is not None:
         above.run.active_agent = name
         above.run.mixed_roles = above.run.mixed_roles or _mixes_roles(call)
         return None
@@ -32,12 +43,12 @@ def start_agent(call: Call) -> Run | None:
         ids=Identity(session_id=getattr(session, "session_id", None)),
         resumed=any(getattr(each, "type", None) in _RESUMING for each in contents),
         mixed_roles=_mixes_roles(call),
-        state=agent,
+        state=_Doer(agent),
     )
 
 
 def _mixes_roles(call: Call) -> bool:
-    """Compaction retells tool results as the assistant's text, and providers add memories as the user's."""
+    """Whether compaction or a context provider may send tool results or memories in another role."""
     owners = (call.instance, getattr(call.instance, "client", None))
     providers = getattr(call.instance, "context_providers", None) or ()
     return bool(
@@ -56,7 +67,11 @@ def finish_agent(run: Run, response: Any) -> None:
 
 def start_workflow(call: Call) -> Run | None:
     workflow, above = call.instance, current()
-    if above is not None and getattr(above.state, "workflow", None) is workflow:
+    if (
+        above is not None
+        and (doer := above.state_as(_Doer))
+        and getattr(doer.value, "workflow", None) is workflow
+    ):
         return None  # It runs as an agent, or as a step of another workflow.
     given, responses = call.arg("message"), call.arg("responses") or {}
     # In a handoff workflow, the user's next prompt comes as the response to a request.
@@ -76,16 +91,12 @@ def finish_workflow(run: Run, result: Any) -> None:
     if waits_for - {"HandoffAgentUserRequest"}:
         run.outcome = "paused"
     elif outputs := result.get_outputs():
-        run.output = _last_streamed(outputs) if _is_update(outputs[-1]) else _answer(outputs[-1])
-
-
-def _is_update(output: Any) -> bool:
-    return type(output).__name__ == "AgentResponseUpdate"
+        run.output = _last_streamed(outputs) if is_a(outputs[-1], _UPDATE) else _answer(outputs[-1])
 
 
 def _last_streamed(outputs: list[Any]) -> str | None:
-    """A streamed workflow's outputs are the pieces of all its agents' messages."""
-    pieces = [each for each in outputs if _is_update(each) and each.text and each.role != "tool"]
+    """Join the last message's pieces. A streamed workflow gives those of all its agents' messages."""
+    pieces = [each for each in outputs if is_a(each, _UPDATE) and each.text and each.role != "tool"]
     message = attrgetter("author_name", "message_id")
     return "".join(each.text for each in pieces if message(each) == message(pieces[-1])) or None
 
@@ -94,19 +105,15 @@ def start_executor(call: Call) -> Span | None:
     executor, given = call.instance, call.arg("message")
     kind = type(executor)
     if kind.__name__ == "HandoffAgentExecutor":
-        return Scope(state=_TAKES_OVER)
+        return Scope(state=_HandedOver())
     is_the_frameworks = kind.__module__.partition(".")[0] in _PACKAGES
     if is_the_frameworks and kind.__name__ not in ("FunctionExecutor", "WorkflowExecutor"):
         return None
-    return Step(name=executor.id, input=getattr(given, "data", given), state=executor)
+    return Step(name=executor.id, input=getattr(given, "data", given), state=_Doer(executor))
 
 
 def start_step(call: Call) -> Step | None:
     return Step(name=call.instance.name, input=call.args or call.kwargs) if enclosing(Run) else None
-
-
-def finish_step(step: Step, result: Any) -> None:
-    step.output = result
 
 
 def _listed(given: Any) -> list[Any]:
@@ -120,7 +127,7 @@ def _prompt(items: list[Any]) -> str | None:
 
 
 def _answer(value: Any) -> Any:
-    """Of a response or a conversation, only the assistant's last text."""
+    """Return the assistant's last text in a response or a conversation, or any other value as it is."""
     messages = _listed(getattr(value, "messages", value))
     if not all(hasattr(each, "contents") for each in messages):
         return value

@@ -4,20 +4,23 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.adapter import Activation, discard, end, guard
+from msgspec.structs import replace
+
+from turntrace.adapter import Activation, Patch, discard, end, guard
 from turntrace.records import Span
 
 Reader = Callable[[Any, Any], None]
 
 
-def now_or_streamed(finish: Reader, each: Reader | None = None) -> Reader:
-    """A `finish` reader for a call that gives either its result or a stream that ends in it."""
+def now_or_streamed(patch: Patch) -> Patch:
+    """Adapt `patch` to a call that gives either its result or a `ResponseStream` that ends in it."""
+    finish, each = patch.finish, patch.each
 
     def read(span: Span, result: Any) -> None:
-        if not hasattr(result, "with_pull_context_manager"):
-            finish(span, result)
-            return
         watch = _Watch(span, finish, each)
+        if not hasattr(result, "with_pull_context_manager"):
+            watch.read(finish, result)
+            return
         result.with_pull_context_manager(lambda: watch)
         result.with_result_hook(watch.finished).with_cleanup_hook(watch.cleaned_up)
         if each is not None:
@@ -26,13 +29,13 @@ def now_or_streamed(finish: Reader, each: Reader | None = None) -> Reader:
         weakref.finalize(result, watch.dropped).atexit = False
         span.held = True
 
-    return read
+    return replace(patch, finish=read, each=None)
 
 
 class _Watch:
-    """Entered around each pull. It holds no reference to the stream."""
+    """Makes the span current while an update is pulled, and ends it. It must not keep the stream alive."""
 
-    def __init__(self, span: Span, finish: Reader, each: Reader | None) -> None:
+    def __init__(self, span: Span, finish: Reader | None, each: Reader | None) -> None:
         self._span, self._finish, self._each = span, finish, each
         self._inside = Activation(span)
         self._depth = 0
@@ -54,11 +57,11 @@ class _Watch:
             end(self._span, error)
 
     def updated(self, update: Any) -> None:
-        self._read(self._each, update)
+        self.read(self._each, update)
 
     def finished(self, result: Any) -> None:
         if self._exhausted:
-            self._read(self._finish, result)
+            self.read(self._finish, result)
         self.dropped()
 
     def cleaned_up(self) -> None:
@@ -71,7 +74,7 @@ class _Watch:
         elif not self._span.ended:
             discard(self._span)
 
-    def _read(self, reader: Reader | None, value: Any) -> None:
+    def read(self, reader: Reader | None, value: Any) -> None:
         if reader is not None and not self._span.ended:
             with guard("reading a stream for the agent-framework adapter"):
                 reader(self._span, value)

@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, capturing
+from turntrace.adapter import Call, ModelReader
 from turntrace.agents.agno.runs import adopt
-from turntrace.agents.reading import note_chunk, reply_to_fill, usage_of
-from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.agents.reading import usage_of
 from turntrace.model.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
-from turntrace.records import Generation
 
-_ON_THE_WIRE = tuple(f"agno.models.{name}." for name in ("openai", "anthropic", "google"))
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
@@ -18,37 +15,36 @@ _ROLES: dict[str, Role] = {
 }
 
 
-def start_call(call: Call) -> Generation | None:
-    adopt(call.kwargs.get("run_response"))
-    if type(call.instance).__module__.startswith(_ON_THE_WIRE):
-        return None
-    request = Request(model=call.instance.id, stream="stream" in call.function.__name__)
-    if capturing():
-        request.prompt = Prompt.of([_message(each) for each in call.kwargs["messages"]])
-    return Generation(fallback=True, api="agno", request=request, reply=Reply(), state=[])
+class ModelCall(ModelReader):
+    api = "agno"
+    on_the_wire = tuple(f"agno.models.{name}." for name in ("openai", "anthropic", "google"))
 
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        adopt(call.kwargs.get("run_response"))
+        self.deltas: list[Any] = []
 
-def read_delta(generation: Generation, delta: Any) -> None:
-    if (reply := reply_to_fill(generation)) is not None:
-        note_chunk(reply, delta.content or delta.reasoning_content or delta.tool_calls)
-        generation.state.append(delta)
+    def model_name(self) -> object:
+        return self.model.id
 
+    def prompt(self) -> Prompt:
+        return Prompt.of([_message(each) for each in self.call.kwargs["messages"]])
 
-def finish_call(generation: Generation, response: Any) -> None:
-    if (reply := reply_to_fill(generation)) is None:
-        return
-    pieces = generation.state if response is None else [response]
-    calls = [call for piece in pieces for call in _tool_calls(piece)]
-    reply.complete, reply.tool_calls = True, [RequestedTool(call.name, call.id) for call in calls]
-    counts = [piece.response_usage for piece in pieces if piece.response_usage]
-    # Models differ on whether cached tokens are part of the input, and on whether a stream's counts add up.
-    if len(counts) == 1 and not (counts[0].cache_read_tokens or counts[0].cache_write_tokens):
-        (count,) = counts
-        reply.usage = usage_of(count.input_tokens, count.output_tokens, reasoning=count.reasoning_tokens)
-    if capturing():
+    def each(self, delta: Any) -> None:
+        self.note_chunk(delta.content or delta.reasoning_content or delta.tool_calls)
+        self.deltas.append(delta)
+
+    def finish(self, response: Any) -> None:
+        pieces, usage = self.deltas if response is None else [response], None
+        counts = [piece.response_usage for piece in pieces if piece.response_usage]
+        # Models differ on whether the input includes cached tokens, and on whether a stream's counts add up.
+        if len(counts) == 1 and not (counts[0].cache_read_tokens or counts[0].cache_write_tokens):
+            (count,) = counts
+            usage = usage_of(count.input_tokens, count.output_tokens, reasoning=count.reasoning_tokens)
         thinking = "".join(piece.reasoning_content or "" for piece in pieces)
         text = "".join(piece.content for piece in pieces if isinstance(piece.content, str))
-        reply.choices = [Message("assistant", [*_parts(thinking, text), *calls])]
+        calls = [call for piece in pieces for call in _tool_calls(piece)]
+        self.answer([*_parts(thinking, text), *calls], usage)
 
 
 def _message(message: Any) -> Message:

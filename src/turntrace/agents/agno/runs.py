@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, enclosing, end, start
+from turntrace.adapter import Call, enclosing, end, is_a, start
 from turntrace.agents.reading import field, prompt_messages, text_in
 from turntrace.records import Identity, Run, Scope, Span, Tool
 
@@ -20,7 +20,7 @@ _LAST_EVENTS = {
     )
 }
 # Each puts what earlier turns gave in the system prompt, as a workflow's own agent does.
-_RETELLING_OPTIONS = ("add_session_state_to_context", "learning")
+_HISTORY_OPTIONS = ("add_session_state_to_context", "learning")
 # Session ids that Agno made up for an agent that stores nothing under them, and that agent.
 _idle_sessions: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
@@ -30,22 +30,22 @@ class Progress(Struct):
     response: Any = None  # The SDK's own record of the run, which it fills in as it goes.
 
 
-def start_naming_session(call: Call) -> Scope | None:
+def start_naming_session(call: Call) -> Scope[Call] | None:
     owner = _owner(call)
-    return None if call.arg("session_id") or owner.session_id or owner.db else Scope(state=owner)
+    return None if call.arg("session_id") or owner.session_id or owner.db else Scope(state=call)
 
 
-def finish_naming_session(scope: Scope, ids: tuple[str, str | None]) -> None:
-    _idle_sessions[ids[0]] = scope.state
+def finish_naming_session(scope: Scope[Call], ids: tuple[str, str | None]) -> None:
+    _idle_sessions[ids[0]] = _owner(scope.state)
 
 
-def start_run(call: Call) -> Run:
+def start_run(call: Call) -> Run[Progress]:
     response = call.arg("run_response")
     prompt = _prompt(response.input.input_content) if response.input else None
     return _run(call, prompt, Progress(response.run_id, response), response.session_id, response.user_id)
 
 
-def start_continued_run(call: Call) -> Run:
+def start_continued_run(call: Call) -> Run[Progress]:
     earlier, prompt = call.arg("run_response"), _prompt(call.arg("input"))
     session_id, user_id = (
         getattr(earlier, name, None) or call.arg(name) or getattr(call.instance, name)
@@ -56,7 +56,7 @@ def start_continued_run(call: Call) -> Run:
     return run
 
 
-def start_workflow(call: Call) -> Run:
+def start_workflow(call: Call) -> Run[Progress]:
     response, context = call.arg("workflow_run_response"), call.arg("run_context")
     resumed = call.arg("start_step_index") is not None
     prompt = None if resumed else _prompt(response.input)
@@ -65,18 +65,18 @@ def start_workflow(call: Call) -> Run:
     return run
 
 
-def start_workflow_agent(call: Call) -> Run:
+def start_workflow_agent(call: Call) -> Run[Progress]:
     context, prompt = call.arg("run_context"), _prompt(call.arg("user_input"))
     return _run(call, prompt, Progress(context.run_id), context.session_id, context.user_id)
 
 
-def _run(call: Call, prompt: Any, progress: Progress, session_id: Any, user_id: Any) -> Run:
+def _run(call: Call, prompt: Any, progress: Progress, session_id: Any, user_id: Any) -> Run[Progress]:
     owner = _owner(call)
     return Run(
         name=owner.name or type(owner).__name__,
         input=prompt,
         ids=Identity(session_id=None if session_id in _idle_sessions else session_id, user_id=user_id),
-        mixed_system=type(owner).__name__ == "WorkflowAgent" or any(map(vars(owner).get, _RETELLING_OPTIONS)),
+        mixed_system=is_a(owner, "WorkflowAgent") or any(map(vars(owner).get, _HISTORY_OPTIONS)),
         state=progress,
     )
 
@@ -91,14 +91,14 @@ def _prompt(given: Any) -> Any:
 
 
 def adopt(response: Any) -> None:
-    """A continued run may be loaded from the database, and first shows itself in a model call."""
+    """Take the SDK's record of a continued run, which first shows itself in a model call."""
     run = enclosing(Run)
-    if run is not None and isinstance(run.state, Progress) and run.state.response is None and response:
-        run.state.run_id, run.state.response = response.run_id, response
+    if run is not None and (progress := run.state_as(Progress)) and progress.response is None and response:
+        progress.run_id, progress.response = response.run_id, response
 
 
-def read_event(run: Run, event: Any) -> None:
-    """The app may stop reading at the last event. A member's events come this way too."""
+def read_event(run: Run[Progress], event: Any) -> None:
+    """Set the outcome at this run's last event, where the app may stop reading. Skip members' events."""
     if type(event).__name__.endswith("RunOutput") and event.run_id == run.state.run_id:
         finish_run(run, event)
     status = _LAST_EVENTS.get(getattr(event, "event", ""))
@@ -106,7 +106,7 @@ def read_event(run: Run, event: Any) -> None:
         _conclude(run, status, run.state.response or event, event)
 
 
-def finish_run(run: Run, result: Any) -> None:
+def finish_run(run: Run[Progress], result: Any) -> None:
     response = result if hasattr(result, "status") else run.state.response
     if response is not None:
         events = (response.status == "ERROR" and response.events) or ()
@@ -114,7 +114,7 @@ def finish_run(run: Run, result: Any) -> None:
         _conclude(run, response.status, response, next(failures, None))
 
 
-def _conclude(run: Run, status: str, response: Any, event: Any) -> None:
+def _conclude(run: Run[Progress], status: str, response: Any, event: Any) -> None:
     if run.outcome is not None:
         return
     if status == "ERROR":
@@ -139,5 +139,5 @@ def _conclude(run: Run, status: str, response: Any, event: Any) -> None:
 
 
 def note_stop(span: Span, error: BaseException) -> None:
-    if type(error).__name__ == "RunCancelledException":
+    if is_a(error, "RunCancelledException"):
         span.outcome = "cancelled"

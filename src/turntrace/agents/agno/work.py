@@ -3,16 +3,22 @@
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from turntrace.adapter import Call, capturing, current, end, follow, start
+from turntrace.adapter import Call, StreamedText, capturing, current, end, follow, is_a, start
 from turntrace.records import Scope, Step, Tool
 
 
 class _Execution(Struct):
     call: Any
     error_type: str = "tool_error"
-    pieces: list[str] = []
+    streamed: StreamedText = field(default_factory=StreamedText)
+
+
+class _Choice(Struct):
+    asking: Any  # The assistant's message with the tool calls.
+    messages: list[Any]
+    count_before: int
 
 
 def start_tool(call: Call) -> Tool:
@@ -27,11 +33,11 @@ def _tool(request: Any) -> Tool:
 
 def note_exception(call: Call) -> None:
     tool = current()
-    if tool is not None and isinstance(tool.state, _Execution) and call.args:
-        tool.state.error_type = type(call.args[0]).__name__
+    if tool is not None and (execution := tool.state_as(_Execution)) and call.args:
+        execution.error_type = type(call.args[0]).__name__
 
 
-def finish_tool(tool: Tool, execution: Any) -> None:
+def finish_tool(tool: Tool[_Execution], execution: Any) -> None:
     result = execution.result
     if execution.status == "failure":
         tool.fail(tool.state.error_type, execution.error)
@@ -41,28 +47,27 @@ def finish_tool(tool: Tool, execution: Any) -> None:
         each = _read_piece if capturing() else None
         tool.state.call.result = execution.result = follow(tool, result, _join_pieces, each)
     else:
-        tool.output = result.content if type(result).__name__ == "ToolResult" else result
+        tool.output = result.content if is_a(result, "ToolResult") else result
 
 
-def _read_piece(tool: Tool, item: Any) -> None:
+def _read_piece(tool: Tool[_Execution], item: Any) -> None:
     is_text_event = getattr(item, "event", None) in ("RunContent", "TeamRunContent")
-    if isinstance(text := item.content if is_text_event else item, str):
-        tool.state.pieces.append(text)
+    tool.state.streamed.add(item.content if is_text_event else item)
 
 
-def _join_pieces(tool: Tool, _: None) -> None:
-    tool.output = "".join(tool.state.pieces) or None
+def _join_pieces(tool: Tool[_Execution], _: None) -> None:
+    tool.output = tool.state.streamed.text()
 
 
-def start_choosing_tools(call: Call) -> Scope:
+def start_choosing_tools(call: Call) -> Scope[_Choice]:
     messages = call.arg("messages")
-    return Scope(state=(call.arg("assistant_message"), messages, len(messages)))
+    return Scope(state=_Choice(call.arg("assistant_message"), messages, len(messages)))
 
 
-def finish_choosing_tools(scope: Scope, _: Any) -> None:
-    """A call with an unknown name or unreadable arguments is answered at once, in a new message."""
-    asking, messages, count = scope.state
-    for answer in messages[count:]:
+def finish_choosing_tools(scope: Scope[_Choice], _: Any) -> None:
+    """Record the calls with an unknown name or unreadable arguments, which Agno has answered itself."""
+    asking = scope.state.asking
+    for answer in scope.state.messages[scope.state.count_before :]:
         asked = next(each["function"] for each in asking.tool_calls if each.get("id") == answer.tool_call_id)
         tool = Tool(name=asked["name"], call_id=answer.tool_call_id, input=asked.get("arguments"))
         tool.output = answer.content
@@ -71,7 +76,7 @@ def finish_choosing_tools(scope: Scope, _: Any) -> None:
 
 
 def start_refused_tool(call: Call) -> Tool | None:
-    """A failure that was not timed is a call that a human has refused."""
+    """Record a call that a human has refused, which shows as a failure that was never timed."""
     if call.arg("success") or call.arg("timer") is not None:
         return None
     tool = _tool(call.arg("function_call"))
@@ -85,8 +90,8 @@ def start_step(call: Call) -> Step:
 
 
 def finish_step(step: Step, item: Any) -> None:
-    """A streamed step gives its output as its last item."""
-    if type(item).__name__ != "StepOutput":
+    """Read a step's result, or the last item of its stream."""
+    if not is_a(item, "StepOutput"):
         return
     step.output = item.content
     if step.outcome != "paused":
@@ -99,7 +104,3 @@ def start_search(call: Call) -> Step:
     owner = call.arg("agent") or call.arg("team")
     name = getattr(owner.knowledge_retriever, "__name__", None) or getattr(owner.knowledge, "name", None)
     return Step(kind="retriever", name=name or "knowledge", input=call.arg("query"))
-
-
-def finish_search(step: Step, documents: Any) -> None:
-    step.output = documents

@@ -2,15 +2,35 @@
 
 from typing import Any
 
-from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, current, enclosing
+from msgspec import Struct
+
+from turntrace.adapter import (
+    AS_LABELLED,
+    Adapter,
+    Call,
+    Patch,
+    compaction,
+    current,
+    enclosing,
+    keep_output,
+    model_patch,
+)
 from turntrace.agents.google_adk import models, runs
-from turntrace.records import Run, Scope, Span, Step, Tool
+from turntrace.records import Run, Span, Step, Tool
+
+
+class _Node(Struct):
+    context: Any  # ADK puts the node's result in it.
+
+
+class _Asked(Struct):
+    function_call: Any
 
 
 def start_tool(call: Call) -> Tool | None:
     prepared = call.arg("prepared_call")
     request = prepared.function_call if prepared else call.arg("function_call")
-    if isinstance(tool := current(), Tool) and tool.state is request:
+    if (above := current()) and (asked := above.state_as(_Asked)) and asked.function_call is request:
         return None  # Live mode imported the function after we had patched it.
     callee = prepared.tool if prepared else call.arg("tools_dict").get(request.name)
     if type(callee).__name__ == "_TaskAgentTool":
@@ -23,11 +43,7 @@ def start_tool(call: Call) -> Tool | None:
 
 
 def _tool(request: Any) -> Tool:
-    return Tool(name=request.name, call_id=request.id, input=request.args, state=request)
-
-
-def finish_task(tool: Tool, output: Any) -> None:
-    tool.output = output
+    return Tool(name=request.name, call_id=request.id, input=request.args, state=_Asked(request))
 
 
 def finish_tool(tool: Tool, event: Any) -> None:
@@ -41,7 +57,7 @@ def finish_tool(tool: Tool, event: Any) -> None:
 
 
 def note_failure(call: Call) -> None:
-    """A callback may turn a tool's exception into a result."""
+    """Fail the tool now, as a callback may turn its exception into a result."""
     if isinstance(tool := current(), Tool):
         error = call.arg("error")
         tool.fail(type(error).__name__, str(error))
@@ -54,12 +70,12 @@ def start_node(call: Call) -> Span | None:
     if run is None or is_agent or kind in ("JoinNode", "_ParallelWorker") or node.name == run.name:
         return None
     if kind == "_ToolNode":
-        return Tool(name=node.tool.name, input=given, state=context, declared=True)
-    return Step(name=node.name, input=given, state=context)
+        return Tool(name=node.tool.name, input=given, state=_Node(context), declared=True)
+    return Step(name=node.name, input=given, state=_Node(context))
 
 
-def finish_node(span: Span, _: None) -> None:
-    context = span.state
+def finish_node(span: Span[_Node], _: None) -> None:
+    context = span.state.context
     span.output = context.output
     if context.error is not None:
         span.fail(type(context.error).__name__, str(context.error))
@@ -102,23 +118,15 @@ ADAPTER = Adapter(
         Patch(
             "google.adk.workflow._llm_agent_wrapper:_dispatch_task_fc",
             lambda call: _tool(call.arg("fc")),
-            finish_task,
+            keep_output,
             optional=True,
         ),
         Patch("google.adk.plugins.plugin_manager:PluginManager.run_on_tool_error_callback", note_failure),
         Patch("google.adk.workflow._node_runner:NodeRunner._execute_node", start_node, finish_node),
         Patch("google.adk.agents.context:Context.search_memory", start_search, finish_search),
         # Around whichever summarizer the app has chosen.
-        Patch(
-            "google.adk.apps.compaction:_summarize_events_with_trace",
-            lambda call: Scope(purpose="compaction"),
-        ),
-        Patch(
-            f"{_FLOWS}.base_llm_flow:BaseLlmFlow._run_and_handle_error",
-            models.start_call,
-            each=models.read_response,
-            raised=models.read_request,
-        ),
+        compaction("google.adk.apps.compaction:_summarize_events_with_trace"),
+        model_patch(f"{_FLOWS}.base_llm_flow:BaseLlmFlow._run_and_handle_error", models.ModelCall),
     ],
     pauses=["NodeInterruptedError"],
 )

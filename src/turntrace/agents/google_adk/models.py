@@ -5,27 +5,70 @@ from typing import Any
 
 import msgspec
 
-from turntrace.adapter import Call, capturing, enclosing
-from turntrace.agents.reading import note_chunk, reply_to_fill
-from turntrace.model.calls import Reply, Request, RequestedTool
-from turntrace.model.messages import Message, Prompt
-from turntrace.records import Generation, Run
-from turntrace.util.clock import now_ns
+from turntrace.adapter import Call, ModelReader, capturing, enclosing, now_ns
+from turntrace.model.messages import Part, Prompt
+from turntrace.records import Run
 
 
-def start_call(call: Call) -> Generation | None:
-    given, context = call.arg("llm_request"), call.arg("invocation_context")
-    if capturing() and (run := enclosing(Run)) is not None:
-        run.mixed_roles = run.mixed_roles or _mixes_roles(given.contents, context.session.events)
-    if getattr(call.arg("response_generator"), "__qualname__", "") == "Gemini.generate_content_async":
-        return None
-    mode = context.run_config and context.run_config.streaming_mode
-    request = Request(model=given.model, stream=getattr(mode, "name", None) == "SSE")
-    return Generation(fallback=True, api="google-adk", request=request, reply=Reply(), state=given)
+class ModelCall(ModelReader):
+    """Whatever the model, the SDK's messages are those of Gemini's API."""
+
+    api = "google-adk"
+    reads_prompt_late = True
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self.given, self.context = call.arg("llm_request"), call.arg("invocation_context")
+        self.parts: list[Part] = []  # A reply may come as several responses.
+        if capturing() and (run := enclosing(Run)) is not None:
+            run.mixed_roles = run.mixed_roles or _mixes_roles(
+                self.given.contents, self.context.session.events
+            )
+
+    def is_on_the_wire(self) -> bool:
+        return (
+            getattr(self.call.arg("response_generator"), "__qualname__", "")
+            == "Gemini.generate_content_async"
+        )
+
+    def model_name(self) -> object:
+        return self.given.model
+
+    def streams(self) -> bool:
+        config = self.context.run_config
+        return getattr(config and config.streaming_mode, "name", None) == "SSE"
+
+    def prompt(self) -> Prompt:
+        from turntrace.wire.gemini.contents import read_entry, read_system
+
+        system = self.given.config and self.given.config.system_instruction
+        return Prompt(
+            history=[_raw(content) for content in self.given.contents],
+            read_entry=read_entry,
+            system=msgspec.Raw(json.dumps(system)) if isinstance(system, str) else None,
+            read_system=read_system,
+        )
+
+    def each(self, response: Any) -> None:
+        parts, reply = (response.content and response.content.parts) or (), self.reply
+        if response.partial:
+            self.note_chunk(any(part.text or part.function_call for part in parts))
+            return
+        from turntrace.wire.gemini.contents import read_entry
+        from turntrace.wire.gemini.usage import Counts
+
+        # ADK runs the tools before it reads on, and their time is not the model's.
+        self.generation.end_ns, reply.model = now_ns(), response.model_version
+        reply.error_type, reply.error_text = response.error_code, response.error_message
+        if response.usage_metadata and response.usage_metadata.prompt_token_count:
+            reply.usage = msgspec.json.decode(_raw(response.usage_metadata), type=Counts).usage()
+        if parts:
+            self.parts += [part for message in read_entry(_raw(response.content)) for part in message.parts]
+        self.answer(self.parts, reply.usage)
 
 
 def _mixes_roles(contents: list[Any], events: list[Any]) -> bool:
-    """Other agents' work, code results, memories and some instructions are sent as the user's text."""
+    """Whether the request has user text that the user did not write, such as another agent's work."""
     if any(event.actions.compaction for event in events):
         return True
     written = _texts([event.content for event in events if event.author == "user"])
@@ -34,47 +77,6 @@ def _mixes_roles(contents: list[Any], events: list[Any]) -> bool:
 
 def _texts(contents: list[Any]) -> set[str]:
     return {part.text for content in contents if content for part in content.parts or () if part.text}
-
-
-def read_response(generation: Generation, response: Any) -> None:
-    if (reply := reply_to_fill(generation)) is None:
-        return
-    read_request(generation)
-    parts = (response.content and response.content.parts) or ()
-    if response.partial:
-        note_chunk(reply, any(part.text or part.function_call for part in parts))
-        return
-    # ADK runs the tools before it reads on, and their time is not the model's.
-    reply.complete, generation.end_ns = True, now_ns()
-    reply.model, reply.error_type = response.model_version, response.error_code
-    reply.error_text = response.error_message
-    calls = (part.function_call for part in parts if part.function_call)
-    reply.tool_calls += [RequestedTool(each.name, each.id) for each in calls]
-    if response.usage_metadata and response.usage_metadata.prompt_token_count:
-        from turntrace.wire.gemini.usage import Counts
-
-        reply.usage = msgspec.json.decode(_raw(response.usage_metadata), type=Counts).usage()
-    if parts and capturing():
-        from turntrace.wire.gemini.contents import read_entry
-
-        said = [part for message in read_entry(_raw(response.content)) for part in message.parts]
-        reply.choices = [Message("assistant", [*(reply.choices[0].parts if reply.choices else ()), *said])]
-
-
-def read_request(generation: Generation, error: BaseException | None = None) -> None:
-    """Put off until it is known that no transport has read the request already."""
-    given, request = generation.state, generation.request
-    if request is None or request.prompt is not None or generation.silent or not capturing():
-        return
-    from turntrace.wire.gemini.contents import read_entry, read_system
-
-    system = given.config and given.config.system_instruction
-    request.prompt = Prompt(
-        history=[_raw(content) for content in given.contents],
-        read_entry=read_entry,
-        system=msgspec.Raw(json.dumps(system)) if isinstance(system, str) else None,
-        read_system=read_system,
-    )
 
 
 def _raw(value: Any) -> msgspec.Raw:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, current, enclosing
+from turntrace.adapter import Call, current, enclosing, reset_outcome
 from turntrace.process.handover import for_thread
 from turntrace.records import Identity, Run
 
@@ -32,12 +32,12 @@ def start_run(call: Call) -> Run:
 
 
 def start_agent(call: Call) -> Run | None:
-    """An agent that is given a part of the work has a run. One that takes over the conversation has not."""
+    """Return a run for an agent that does part of the work, and none for one that takes over."""
     agent, run = call.instance, current()
     while run is not None and run.silent:
         run = run.parent
-    if isinstance(run, Run) and isinstance(run.state, _Progress):
-        owner = run.state.agent
+    if isinstance(run, Run) and (progress := run.state_as(_Progress)):
+        owner = progress.agent
         if agent.name == owner.name or (_converses(owner) and _takes_over(agent)):
             run.active_agent = agent.name
             return None
@@ -54,7 +54,7 @@ def _converses(agent: Any) -> bool:
     return hasattr(agent, "disallow_transfer_to_peers")
 
 
-def read_event(run: Run, event: Any) -> None:
+def read_event(run: Run[_Progress], event: Any) -> None:
     run.state.answered = run.run is not None and _gives_control_away(event)
     if event.partial or event.author == "user":
         return
@@ -65,7 +65,7 @@ def read_event(run: Run, event: Any) -> None:
     elif event.is_final_response() and (output := _text(event.content) or event.output) is not None:
         run.output, run.state.answered = output, True
         # A retry has made up for a failure, or the model has spoken without waiting for a slow tool.
-        run.outcome = run.error_type = run.error_text = None
+        reset_outcome(run)
     elif event.error_code:
         run.fail(str(getattr(event.error_code, "value", event.error_code)), event.error_message)
 
@@ -75,17 +75,17 @@ def _gives_control_away(event: Any) -> bool:
     return bool(finished or event.actions.transfer_to_agent or event.actions.escalate)
 
 
-def note_stop(run: Run, error: BaseException) -> None:
-    """Apps leave the loop at the final response, and ADK closes an agent that has handed over."""
+def note_stop(run: Run[_Progress], error: BaseException) -> None:
+    """Count a close after the answer or a handoff as success, and let the core judge an exception."""
     if isinstance(error, GeneratorExit):
         if run.state.answered:
             run.outcome = run.outcome or "ok"
     else:
-        run.outcome = run.error_type = run.error_text = None
+        reset_outcome(run)
 
 
 def carry_into_thread(call: Call) -> None:
-    """Older releases start the thread of `Runner.run` with an empty context."""
+    """Carry our context into the thread of `Runner.run`, which older releases start without one."""
     if "target" in call.kwargs:
         call.replace("target", for_thread(call.arg("target")))
 

@@ -13,13 +13,11 @@ ADAPTER = Adapter(
         # Some frameworks build the request themselves, so this is the one point that all calls pass.
         Wrap(f"{_SESSION}.send_request", client.send_request),
         # These also validate the result, and repeat the request while the server asks for input.
-        Patch(f"{_SESSION}.call_tool", client.start_call, note_result, raised=note_exception),
-        Patch(
-            "mcp.client.client:Client.call_tool",
-            client.start_call,
-            note_result,
-            raised=note_exception,
-            optional=True,
+        *(
+            Patch(
+                f"{owner}.call_tool", client.start_call, note_result, raised=note_exception, optional=optional
+            )
+            for owner, optional in ((_SESSION, False), ("mcp.client.client:Client", True))
         ),
         # Patched wherever the package has imported it by name.
         *(

@@ -17,6 +17,7 @@ from turntrace.adapter import (
     join_loop,
     opted_out,
     recording,
+    reset_outcome,
     start,
     trace_from,
 )
@@ -30,7 +31,7 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 
 def start_call(call: Call) -> Tool | None:
     name = call.arg("name")
-    return None if _standing_for(name) else _new_tool(name, call.arg("arguments"))
+    return None if _sdks_tool(name) else _new_tool(name, call.arg("arguments"))
 
 
 def _new_tool(name: str, arguments: Any) -> Tool:
@@ -39,8 +40,8 @@ def _new_tool(name: str, arguments: Any) -> Tool:
     return tool
 
 
-def _standing_for(name: str) -> Tool | None:
-    """The tool that an agent SDK has opened for this call."""
+def _sdks_tool(name: str) -> Tool | None:
+    """Return the tool that an agent SDK has opened for this call."""
     tool = current()
     while tool is not None and tool.silent:
         tool = tool.parent
@@ -52,7 +53,7 @@ def _standing_for(name: str) -> Tool | None:
 
 
 def _is_named(offered: str, name: str) -> bool:
-    """Apps put the server's name in front of a tool's, and replace what a model's API forbids in it."""
+    """Whether `offered` is the tool `name`, maybe with a server's prefix or other punctuation."""
     return _PUNCTUATION.sub("", offered).casefold().endswith(_PUNCTUATION.sub("", name).casefold())
 
 
@@ -64,7 +65,7 @@ async def send_request(send: Any, session: Any, args: tuple[Any, ...], kwargs: d
             request = call.arg("request")
             request = getattr(request, "root", request)  # Version 1 wraps it.
             if request.method == CALL and recording("mcp"):
-                tool, read = _standing_for(field(request.params, "name")), note_outcome
+                tool, read = _sdks_tool(field(request.params, "name")), note_outcome
                 if tool is None:
                     tool, read = stack.enter_context(_own_tool(request.params)), note_result
                 _describe(tool, session)
@@ -97,7 +98,7 @@ def _own_tool(params: Any) -> Iterator[Tool]:
 
 
 def _describe(tool: Span, session: Any) -> None:
-    tool.outcome = tool.error_type = tool.error_text = None  # Of an earlier attempt.
+    reset_outcome(tool)
     tool.note(METHOD_KEY, CALL)
     # Version 1's session keeps neither.
     if version := field(session, "protocol_version"):

@@ -36,7 +36,7 @@ def note_own_server(scope: Scope, streams: tuple[Any, Any]) -> None:
 
 
 def additions(tool: Span, session: Any, given: Mapping[str, Any]) -> dict[str, str]:
-    """The entries to send beside those that the app has `given`."""
+    """Return the entries to send beside those that the app has `given`."""
     carrier = carrier_of(tool)
     entries = {}
     in_our_trace = f"{tool.trace.id:032x}" in str(given.get("traceparent", carrier["traceparent"]))
@@ -52,7 +52,7 @@ def additions(tool: Span, session: Any, given: Mapping[str, Any]) -> dict[str, s
 
 
 def trace_in(meta: Mapping[str, Any]) -> Trace:
-    """The caller's trace. Its id is 0 if `meta` names none."""
+    """Return the caller's trace. Its id is 0 if `meta` names none."""
     text = {key: value for key, value in meta.items() if isinstance(value, str)}
     text["baggage"] = ",".join(filter(None, (text.get("baggage"), text.get(_BAGGAGE))))
     # The client's own OpenTelemetry span may have put itself between the tool and us.

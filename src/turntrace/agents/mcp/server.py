@@ -32,20 +32,25 @@ def start_request(call: Call) -> Span | None:
         attributes={METHOD_KEY: CALL},
         parent=parent,
         context=None if parent else trace.inherited,
-        state=call.arg("message"),
+        state=call,
     )
+
+
+def _responder(span: Span) -> Any:
+    """Return version 1's `RequestResponder` for the request that `span` serves."""
+    return (call := span.state_as(Call)) and call.arg("message")
 
 
 def finish_request(span: Span, result: Any) -> None:
     if isinstance(span, Tool) and result is not None:
         note_result(span, result)
-    elif field(span.state, "cancelled"):
+    elif field(_responder(span), "cancelled"):
         span.outcome = "cancelled"
 
 
 def note_response(call: Call) -> None:
     tool, response = current(), call.arg("response")
-    if not isinstance(tool, Tool) or tool.state is not call.instance:
+    if not isinstance(tool, Tool) or _responder(tool) is not call.instance:
         return
     if hasattr(response, "root"):
         note_result(tool, response.root)

@@ -2,10 +2,11 @@
 
 import re
 
-from turntrace.adapter import Adapter, ContentOrigin, Patch
+from turntrace.adapter import Adapter, ContentOrigin, Patch, keep_output, model_patch
 from turntrace.agents.smolagents import models, runs
 
 _AGENT = "smolagents.agents:MultiStepAgent"
+_EXECUTORS = ("local_python_executor:LocalPythonExecutor", "remote_executors:RemotePythonExecutor")
 
 ADAPTER = Adapter(
     requires=["smolagents>=1.25.0"],
@@ -17,31 +18,20 @@ ADAPTER = Adapter(
         Patch(
             "smolagents.agents:ToolCallingAgent.execute_tool_call",
             runs.start_tool,
-            runs.finish_tool,
+            keep_output,
             raised=runs.note_cause,
             opaque=True,
         ),
-        *(
-            Patch(f"smolagents.{executor}.__call__", runs.start_code, runs.finish_code)
-            for executor in (
-                "local_python_executor:LocalPythonExecutor",
-                "remote_executors:RemotePythonExecutor",
-            )
-        ),
+        *(Patch(f"smolagents.{kind}.__call__", runs.start_code, runs.finish_code) for kind in _EXECUTORS),
         # Code calls tools and managed agents as functions.
         *(
-            Patch(f"{kind}.__call__", runs.start_function, runs.finish_tool, opaque=True)
+            Patch(f"{kind}.__call__", runs.start_function, keep_output, opaque=True)
             for kind in ("smolagents.tools:Tool", "smolagents.tools:PipelineTool", _AGENT)
         ),
         # Models share no function, so these stand for the call that each of them begins with.
-        *(
-            Patch(target, models.start_call, each=models.read_event, raised=models.note_unreadable_reply)
-            for target in (
-                "smolagents.agents:ToolCallingAgent._step_stream",
-                "smolagents.agents:CodeAgent._step_stream",
-                f"{_AGENT}._generate_planning_step",
-            )
-        ),
-        Patch(f"{_AGENT}.provide_final_answer", models.start_last_call, models.finish_last_call),
+        model_patch("smolagents.agents:ToolCallingAgent._step_stream", models.StepCall),
+        model_patch("smolagents.agents:CodeAgent._step_stream", models.StepCall),
+        model_patch(f"{_AGENT}._generate_planning_step", models.StepCall),
+        model_patch(f"{_AGENT}.provide_final_answer", models.LastCall),
     ],
 )

@@ -2,75 +2,63 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, capturing, end
-from turntrace.agents.reading import note_chunk, usage_of
-from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.adapter import ModelReader, end, is_a
+from turntrace.agents.reading import text_in, usage_of
 from turntrace.model.messages import Media, Message, Part, Prompt, Role, Text, ToolCall
-from turntrace.records import Generation
 
-_ON_THE_WIRE = ("OpenAIModel", "AzureOpenAIModel", "AmazonBedrockModel")
 _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant", "tool-call": "assistant"}
 _FAILED_LAST_CALL = "Error in generating final LLM output"
 
 
-def start_call(call: Call) -> Generation | None:
-    agent = call.instance
-    kind = type(agent.model)
-    if kind.__name__ in _ON_THE_WIRE and kind.__module__ == "smolagents.models":
-        return None
-    name = getattr(agent.model, "model_id", None) or kind.__name__
-    request = Request(model=name, stream=bool(agent.stream_outputs))
-    return Generation(
-        fallback=True, api="smolagents", request=request, reply=Reply(), state=call.arg("memory_step")
+class StepCall(ModelReader):
+    """The model call that begins a step. The step's record has its request and its reply."""
+
+    api = "smolagents"
+    on_the_wire = tuple(
+        f"smolagents.models.{name}Model" for name in ("OpenAI", "AzureOpenAI", "AmazonBedrock")
     )
+    reads_prompt_late = True
+    step: Any = None
+
+    def find_model(self) -> Any:
+        return self.call.instance.model
+
+    def model_name(self) -> object:
+        return getattr(self.model, "model_id", None)
+
+    def streams(self) -> bool:
+        return bool(self.call.instance.stream_outputs)
+
+    def prompt(self) -> Prompt | None:
+        return Prompt.of([_message(each) for each in self.step.model_input_messages]) if self.step else None
+
+    def each(self, event: Any) -> None:
+        if is_a(event, "ChatMessageStreamDelta"):
+            self.note_chunk(event.content or event.tool_calls)
+        else:
+            self.step = self.call.arg("memory_step") or event  # A plan comes as a step of its own.
+            self.read_reply(self.step.model_output_message, self.step.token_usage)
+            end(self.generation)
+
+    def raised(self, error: BaseException) -> None:
+        if is_a(error, "AgentParsingError"):  # The model answered, with nothing that the agent can run.
+            self.each(None)
+
+    def read_reply(self, message: Any, usage: Any) -> None:
+        self.answer(_message(message).parts, usage and usage_of(usage.input_tokens, usage.output_tokens))
 
 
-def read_event(generation: Generation, event: Any) -> None:
-    if type(event).__name__ != "ChatMessageStreamDelta":
-        _finish(generation, generation.state or event)  # A plan comes as a step of its own.
-    elif (reply := generation.reply) is not None:
-        note_chunk(reply, event.content or event.tool_calls)
+class LastCall(StepCall):
+    """The call by which an agent that is out of steps asks for an answer."""
 
+    def streams(self) -> bool:
+        return False
 
-def note_unreadable_reply(generation: Generation, error: BaseException) -> None:
-    """The model answered, though with nothing that the agent can run."""
-    if type(error).__name__ == "AgentParsingError":
-        _finish(generation, generation.state)
-
-
-def _finish(generation: Generation, step: Any) -> None:
-    if not generation.silent:
-        _read_reply(generation, step.model_output_message, step.token_usage)
-        if generation.request is not None and capturing():
-            generation.request.prompt = Prompt.of([_message(each) for each in step.model_input_messages])
-    end(generation)
-
-
-def start_last_call(call: Call) -> Generation | None:
-    """Out of steps, the agent asks for an answer, and never by a stream."""
-    generation = start_call(call)
-    if generation is not None and generation.request is not None:
-        generation.request.stream = False
-    return generation
-
-
-def finish_last_call(generation: Generation, message: Any) -> None:
-    text = message.content[0].get("text", "") if isinstance(message.content, list) and message.content else ""
-    if text.startswith(_FAILED_LAST_CALL):
-        generation.fail("AgentGenerationError", text)
-    elif not generation.silent:
-        _read_reply(generation, message, message.token_usage)
-
-
-def _read_reply(generation: Generation, message: Any, usage: Any) -> None:
-    if (reply := generation.reply) is None:
-        return
-    reply.complete = True
-    reply.tool_calls = [RequestedTool(each.function.name, each.id) for each in message.tool_calls or ()]
-    if usage is not None:
-        reply.usage = usage_of(usage.input_tokens, usage.output_tokens)
-    if capturing():
-        reply.choices = [Message("assistant", _message(message).parts)]
+    def finish(self, message: Any) -> None:
+        if (text := text_in([message]) or "").startswith(_FAILED_LAST_CALL):
+            self.generation.fail("AgentGenerationError", text)
+        else:
+            self.read_reply(message, message.token_usage)
 
 
 def _message(message: Any) -> Message:

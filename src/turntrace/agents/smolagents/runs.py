@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, current, enclosing
+from turntrace.adapter import Call, current, enclosing, is_a
 from turntrace.records import Run, Scope, Span, Tool
 
 _APPENDED_ARGUMENTS = "\nYou have been provided with these additional arguments"
@@ -15,7 +15,10 @@ _ONLY_AN_ANSWER = re.compile(
     \s*+\)\s*+""",
     re.VERBOSE | re.DOTALL,
 )
-_RUNS_CODE = object()
+
+
+class _RunsCode:
+    """Marks the span in which the model's code runs."""
 
 
 class _Notes(Struct):
@@ -23,7 +26,7 @@ class _Notes(Struct):
     announced: dict[str, Any] = {}  # This step's tool calls that have not begun, by id.
 
 
-def start_run(call: Call) -> Run:
+def start_run(call: Call) -> Run[_Notes]:
     agent, task = call.instance, call.arg("task")
     return Run(
         name=agent.name or type(agent).__name__,
@@ -33,21 +36,21 @@ def start_run(call: Call) -> Run:
     )
 
 
-def read_event(run: Run, event: Any) -> None:
+def read_event(run: Run[_Notes], event: Any) -> None:
     kind = type(event).__name__
     if kind == "ToolCall":
         run.state.announced[event.id] = event
     elif kind == "ActionStep":
         run.state.announced.clear()
     elif kind == "FinalAnswerStep":
-        # The outcome is settled here, as readers may stop at the answer.
+        # The outcome is set here, as the app may stop at the answer.
         run.output, run.outcome = event.output, "ok"
         steps = run.state.agent.memory.steps
-        if steps and type(error := getattr(steps[-1], "error", None)).__name__ == "AgentMaxStepsError":
+        if steps and is_a(error := getattr(steps[-1], "error", None), "AgentMaxStepsError"):
             run.fail(type(error).__name__, str(error))
 
 
-def note_stop(run: Run, error: BaseException) -> None:
+def note_stop(run: Run[_Notes], error: BaseException) -> None:
     interrupted = type(error).__name__ == "AgentError" and run.state.agent.interrupt_switch
     # The SDK's generator yields once more as it is closed, which Python turns into an error.
     closed = isinstance(error, RuntimeError) and "ignored GeneratorExit" in str(error)
@@ -57,7 +60,7 @@ def note_stop(run: Run, error: BaseException) -> None:
 
 def _notes() -> _Notes | None:
     run = enclosing(Run)
-    return run.state if run is not None and isinstance(run.state, _Notes) else None
+    return None if run is None else run.state_as(_Notes)
 
 
 def start_tool(call: Call) -> Tool | None:
@@ -74,12 +77,8 @@ def start_tool(call: Call) -> Tool | None:
     return tool
 
 
-def finish_tool(tool: Tool, result: Any) -> None:
-    tool.output = result
-
-
 def note_cause(tool: Tool, error: BaseException) -> None:
-    """The SDK wraps whatever a tool raises."""
+    """Record the tool's own exception, and not the one that the SDK wraps it in."""
     if (cause := error.__cause__) is not None:
         tool.fail(type(cause).__name__, str(cause))
 
@@ -90,8 +89,8 @@ def start_code(call: Call) -> Span | None:
     code = call.arg("code_action")
     # Such code computes nothing, so the run's output is the model's own words and not a tool's result.
     if _ONLY_AN_ANSWER.fullmatch(code):
-        return Scope(state=_RUNS_CODE)
-    return Tool(name="python_interpreter", input=code, state=_RUNS_CODE)
+        return Scope(state=_RunsCode())
+    return Tool(name="python_interpreter", input=code, state=_RunsCode())
 
 
 def finish_code(span: Span, result: Any) -> None:
@@ -103,7 +102,7 @@ def start_function(call: Call) -> Tool | None:
     code = current()
     while isinstance(code, Scope) and code.state is None:  # The interpreter has a thread of its own.
         code = code.parent
-    if code is None or code.state is not _RUNS_CODE:
+    if code is None or not code.state_as(_RunsCode):
         return None
     callee = call.instance
     names = [*(getattr(callee, "inputs", None) or ())]

@@ -2,9 +2,19 @@
 
 from typing import Any
 
-from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, current
+from turntrace.adapter import (
+    AS_LABELLED,
+    Adapter,
+    Call,
+    Patch,
+    capturing,
+    compaction,
+    current,
+    keep_output,
+    model_patch,
+)
 from turntrace.agents.strands import models, runs
-from turntrace.records import Scope, Step, Tool
+from turntrace.records import Step, Tool
 
 
 def start_tool(call: Call) -> Tool | None:
@@ -37,14 +47,7 @@ def start_search(call: Call) -> Step | None:
     return Step(name="search_memory", kind="retriever", input=call.arg("query")) if current() else None
 
 
-def finish_search(step: Step, entries: Any) -> None:
-    step.output = entries
-
-
-def start_compaction(call: Call) -> Scope:
-    return Scope(purpose="compaction")
-
-
+_AGENT = "strands.agent.agent:Agent"
 _SUMMARIZER = "strands.agent.conversation_manager.summarizing_conversation_manager"
 
 ADAPTER = Adapter(
@@ -52,35 +55,24 @@ ADAPTER = Adapter(
     origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     patches=[
         # Calling the agent, and invoke_async, both come here.
-        Patch("strands.agent.agent:Agent.stream_async", runs.start_agent, each=runs.read_event),
-        Patch(
-            "strands.agent.agent:Agent.structured_output_async",
-            runs.start_agent,
-            runs.finish_structured,
-            optional=True,
-        ),
+        Patch(f"{_AGENT}.stream_async", runs.start_agent, each=runs.read_event),
+        Patch(f"{_AGENT}.structured_output_async", runs.start_agent, keep_output, optional=True),
         Patch("strands.multiagent.swarm:Swarm.stream_async", runs.start_team, each=runs.read_event),
         Patch("strands.multiagent.graph:Graph.stream_async", runs.start_team, each=runs.read_event),
         Patch("strands.multiagent.graph:Graph._execute_node", runs.start_node, each=runs.read_node_event),
         Patch("strands.tools.executors._executor:ToolExecutor._stream", start_tool, each=read_tool_event),
-        Patch("strands.memory.memory_manager:MemoryManager.search", start_search, finish_search),
-        Patch(f"{_SUMMARIZER}:SummarizingConversationManager._generate_summary", start_compaction),
+        Patch("strands.memory.memory_manager:MemoryManager.search", start_search, keep_output),
+        compaction(f"{_SUMMARIZER}:SummarizingConversationManager._generate_summary"),
         # The context manager's ways to summarize.
-        *(
-            Patch(target, start_compaction, optional=True)
-            for target in (
-                "strands.models.model:Model.summarize",
-                "strands.models.anthropic:AnthropicModel.summarize",
-                "strands._context_manager.modes.agentic.agentic_context:generate_summary",
-            )
-        ),
-        Patch(
+        compaction("strands.models.model:Model.summarize", optional=True),
+        compaction("strands.models.anthropic:AnthropicModel.summarize", optional=True),
+        compaction("strands._context_manager.modes.agentic.agentic_context:generate_summary", optional=True),
+        model_patch(
             (
                 "strands.models._model_proxy:ModelProxy.stream",
                 "strands.event_loop.event_loop:stream_messages",
             ),
-            models.start_call,
-            each=models.read_event,
+            models.ModelCall,
         ),
     ],
 )

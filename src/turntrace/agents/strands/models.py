@@ -5,53 +5,47 @@ from typing import Any
 
 import msgspec
 
-from turntrace.adapter import Call, capturing
-from turntrace.agents.reading import note_chunk, reply_to_fill, usage_of
-from turntrace.model.calls import Reply, Request, RequestedTool, Usage
+from turntrace.adapter import ModelReader
+from turntrace.agents.reading import field, usage_of
+from turntrace.model.calls import Usage
 from turntrace.model.messages import Prompt
-from turntrace.records import Generation
-
-_ON_THE_WIRE = tuple(f"strands.models.{name}" for name in ("openai", "anthropic", "bedrock", "gemini"))
 
 
-def start_call(call: Call) -> Generation | None:
-    model = call.arg("model") if call.instance is None else call.instance._model
-    if type(model).__module__.startswith(_ON_THE_WIRE):
-        return None
-    config = getattr(model, "config", None)
-    name = config.get("model_id") if isinstance(config, dict) else None
-    request = Request(model=name or type(model).__name__, stream=True)
-    if capturing():
-        # Whatever the model, the SDK's messages are those of Bedrock's Converse API.
+class ModelCall(ModelReader):
+    """Whatever the model, the SDK's messages are those of Bedrock's Converse API."""
+
+    api = "strands"
+    on_the_wire = tuple(f"strands.models.{name}" for name in ("openai", "anthropic", "bedrock", "gemini"))
+
+    def find_model(self) -> Any:
+        return self.call.arg("model") if self.call.instance is None else self.call.instance._model
+
+    def model_name(self) -> object:
+        return field(getattr(self.model, "config", None), "model_id")
+
+    def prompt(self) -> Prompt:
         from turntrace.wire.bedrock.blocks import read_entry, read_system
 
-        system = call.arg("system_prompt")
-        request.prompt = Prompt(
-            history=[_raw(message) for message in call.arg("messages")],
+        system = self.call.arg("system_prompt")
+        return Prompt(
+            history=[_raw(message) for message in self.call.arg("messages")],
             read_entry=read_entry,
             system=_raw([{"text": system}]) if system else None,
             read_system=read_system,
         )
-    return Generation(fallback=True, api="strands", request=request, reply=Reply())
 
-
-def read_event(generation: Generation, event: Any) -> None:
-    if (reply := reply_to_fill(generation)) is None:
-        return
-    note_chunk(reply, "delta" in event)
-    if "stop" not in event:
-        return
-    reason, message, usage, *_ = event["stop"]
-    if reason == "cancelled":
-        generation.outcome = "cancelled"
-        return
-    reply.complete, reply.finish_reasons, reply.usage = True, [reason], _usage(usage)
-    uses = (block["toolUse"] for block in message["content"] if "toolUse" in block)
-    reply.tool_calls = [RequestedTool(use["name"], use["toolUseId"]) for use in uses]
-    if capturing():
+    def each(self, event: Any) -> None:
+        self.note_chunk("delta" in event)
+        if "stop" not in event:
+            return
         from turntrace.wire.bedrock.blocks import read_entry
 
-        reply.choices = read_entry(_raw(message))
+        reason, message, usage, *_ = event["stop"]
+        if reason == "cancelled":
+            self.generation.outcome = "cancelled"
+        else:
+            self.reply.finish_reasons = [reason]
+            self.answer([part for each in read_entry(_raw(message)) for part in each.parts], _usage(usage))
 
 
 def _usage(counts: dict[str, int]) -> Usage | None:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, enclosing
+from turntrace.adapter import Call, enclosing, is_a
 from turntrace.agents.reading import prompt_messages
 from turntrace.model import keys
-from turntrace.records import Identity, Run, Scope, Span, Step
+from turntrace.records import Identity, Outcome, Run, Scope, Span, Step
 
-_OUTCOMES: dict[str, Any] = {
+_OUTCOMES: dict[str, Outcome] = {
     "cancelled": "cancelled",
     "checkpoint": "paused",
     "interrupt": "paused",
@@ -37,10 +37,8 @@ def start_team(call: Call) -> Run:
 def _run(name: str, given: Any, owner: Any, sessions: Any) -> Run:
     # The SDK's own `session_id` is random without a session manager.
     labels = owner.trace_attributes
-    session, user = (
-        getattr(sessions, "session_id", None) or labels.get(keys.SESSION_ID),
-        labels.get(keys.USER_ID),
-    )
+    session = getattr(sessions, "session_id", None) or labels.get(keys.SESSION_ID)
+    user = labels.get(keys.USER_ID)
     tags = labels.get("langfuse.tags") or labels.get(keys.TAGS) or ()
     ids = Identity(
         session_id=None if session is None else str(session),
@@ -69,7 +67,7 @@ def _text(blocks: list[Any]) -> str | None:
 
 
 def read_event(span: Span, event: Any) -> None:
-    """The outcome is settled by the result, as readers may stop there."""
+    """Set the outcome from the result event, as the app may stop reading there."""
     if (result := event.get("result")) is None:
         return
     status = getattr(result, "stop_reason", None) or getattr(getattr(result, "status", None), "value", None)
@@ -83,7 +81,7 @@ def read_event(span: Span, event: Any) -> None:
 
 
 def _answer(result: Any) -> Any:
-    """That of a swarm or graph is the answer of the node that ran last."""
+    """Return an agent's answer, or for a swarm or graph that of the node that ran last."""
     if hasattr(result, "message"):
         return result.structured_output or _text(result.message.get("content") or [])
     results = getattr(result, "results", None)
@@ -94,16 +92,10 @@ def _answer(result: Any) -> Any:
     return last and _answer(last.result)
 
 
-def finish_structured(run: Run, value: Any) -> None:
-    run.output = value
-
-
 def start_node(call: Call) -> Step | None:
-    """Agents, swarms and graphs have runs of their own."""
+    """Return a step for a node of the app's own. Agents, swarms and graphs have runs instead."""
     node = call.arg("node")
-    if any(kind.__name__ in ("Agent", "Swarm", "Graph") for kind in type(node.executor).__mro__):
-        return None
-    return Step(name=node.node_id)
+    return None if is_a(node.executor, "Agent", "Swarm", "Graph") else Step(name=node.node_id)
 
 
 def read_node_event(step: Step, event: Any) -> None:
