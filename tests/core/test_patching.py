@@ -281,7 +281,9 @@ def test_arguments_are_found_by_position_or_keyword(patched, captured):
     assert values(captured.spans, "gen_ai.agent.name") == ["second", "named", "unset"]
 
 
-@pytest.mark.parametrize("moved", ["acme:Agent.gone", "acme:Gone.run", "acme.gone:run", "acme.lazy:gone"])
+@pytest.mark.parametrize(
+    "moved", ["acme:Agent.gone", "acme:Gone.run", "acme.gone:run", "acme.lazy:gone", "acme:gone,tool"]
+)
 def test_an_adapter_steps_aside_in_one_line_when_a_target_has_moved(patched, captured, caplog, moved):
     acme = patched(SDK, TOOL, Patch(moved, a_run), Patch("acme:also_gone", a_run), modules={"lazy": ""})
     __import__("acme.lazy")
@@ -303,6 +305,14 @@ def test_one_of_several_targets_is_enough_and_a_lazy_module_is_patched_on_import
     __import__("acme.lazy").lazy.run()
     assert tree(captured.spans) == ["invoke_agent a"]
     assert caplog.text == ""
+
+
+def test_one_patch_may_name_several_functions(patched, captured):
+    source = "class Agent:\n    def ask(self): ...\n    def tell(self): ...\ndef run(): ...\ndef rerun(): ..."
+    acme = patched(source, Patch("acme:Agent.ask,tell", a_run), Patch("acme:run,rerun", a_run))
+    for function in (acme.Agent().ask, acme.Agent().tell, acme.run, acme.rerun):
+        function()
+    assert tree(captured.spans) == ["invoke_agent a"] * 4
 
 
 def test_removing_restores_the_originals_and_mutes_wrappers_that_are_still_held(patched, captured):

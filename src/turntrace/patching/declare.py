@@ -23,7 +23,7 @@ class Call:
         self.function, self.instance, self.args, self.kwargs = function, instance, args, kwargs
 
     def arg(self, name: str, default: Any = None) -> Any:
-        """The argument `name`, whether it was passed by position or by keyword."""
+        """Return the argument `name`, whether it was passed by position or by keyword."""
         if name in self.kwargs:
             return self.kwargs[name]
         position = self._position(name)
@@ -54,7 +54,8 @@ class Call:
 class Patch(Struct, frozen=True):
     """Records a span around a function, coroutine, generator or context manager, sync or async.
 
-    `target` is `module:Class.method`, or several such where versions differ, of which one must exist.
+    `target` is `module:Class.method`, or `module:Class.run,arun` for several methods that must all exist.
+    Where versions differ it is a tuple of single targets, of which one must exist.
     Each reader is guarded, and the original is called exactly once whatever they do.
     """
 
@@ -87,6 +88,8 @@ class Wrap(Struct, frozen=True):
 
 
 class Adapter(Struct, frozen=True, kw_only=True):
+    """The patches for one SDK or library. They are applied as its modules are imported."""
+
     # Distributions, as `name>=oldest supported`. With none of them installed, a package that only
     # shares the import name is left alone in silence.
     requires: Sequence[str]

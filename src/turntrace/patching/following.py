@@ -68,7 +68,7 @@ class Following:
         return self.returned(result) if self.patch.opaque else self.follow(result)
 
     def follow(self, result: Any) -> Any:
-        """`result`, or if its work is still to come, an object of the same kind that does that work."""
+        """Return `result`, or a wrapper of the same kind if it is lazy, as a generator is."""
         kind = type(result)
         followed: Any
         if kind is CoroutineType:
@@ -87,7 +87,7 @@ class Following:
         return followed
 
     def dropped(self, coroutine: Coroutine[Any, Any, Any] | None) -> None:
-        """Work that the app never began leaves no span, and no warning about an inner coroutine."""
+        """Close the span of work that the app never began, with no warning about an inner coroutine."""
         if self.stepped:
             return
         if self.span.held:  # Only the rest of its work was dropped.
@@ -180,7 +180,9 @@ class Following:
         self.stepped = True
         try:
             with contextlib.nullcontext() if self.patch.leaves_body else self.inside:
-                async with _AtTheEdges(inner, self.inside) if self.patch.leaves_body else inner as value:
+                async with (
+                    _EnterAndExitInside(inner, self.inside) if self.patch.leaves_body else inner as value
+                ):
                     self.read(self.patch.each, value)
                     yield value
                     self.read(self.patch.finish, value)
@@ -191,7 +193,7 @@ class Following:
 
 
 async def _awaited(begin: Callable[[Call], Following | None], call: Call) -> Any:
-    """A coroutine's span starts when it first runs, in the task that runs it."""
+    """Await `call` inside its span, which starts when the coroutine first runs, in the task that runs it."""
     following = begin(call)
     if following is None:
         return await call.function(*call.args, **call.kwargs)
@@ -205,7 +207,7 @@ async def _awaited(begin: Callable[[Call], Following | None], call: Call) -> Any
     return following.returned(result)
 
 
-class _AtTheEdges:
+class _EnterAndExitInside:
     """An async context manager that enters and exits inside a span."""
 
     def __init__(self, inner: Any, inside: Activation) -> None:
@@ -236,7 +238,7 @@ def follow(
     finish: Callable[[Any, Any], None] | None = None,
     each: Callable[[Any, Any], None] | None = None,
 ) -> Any:
-    """For work that outlives the patched call: run `work` inside `span`, and end the span with it.
+    """Run `work`, which outlives the patched call, inside `span`, and end the span with it.
 
     Call it from a `finish` reader, and put what it returns in the place of `work`.
     """

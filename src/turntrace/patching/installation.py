@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from functools import partial
 from importlib import metadata
 from importlib.machinery import PathFinder
@@ -38,8 +39,7 @@ class Installation:
         if package in self._packages:
             return
         self._packages.add(package)
-        for patch in self.adapter.patches:
-            targets = (patch.target,) if isinstance(patch.target, str) else patch.target
+        for patch, targets in _required_targets(self.adapter):
             candidates = {each for each in targets if each.startswith((f"{package}.", f"{package}:"))}
             for target in sorted(candidates):
                 home = target.partition(":")[0]
@@ -61,7 +61,7 @@ class Installation:
                 setattr(owner, attribute, original)
 
     def versions(self) -> dict[str, str]:
-        """The installed version of each distribution that the adapter serves."""
+        """Return the installed version of each distribution that the adapter serves."""
         names = (re.split(r"[^\w.-]", requirement)[0] for requirement in self.adapter.requires)
         return {name: found.version for name in names for found in metadata.distributions(name=name)}
 
@@ -69,7 +69,7 @@ class Installation:
         return not self._removed
 
     def _is_on(self) -> bool:
-        """Whether the wrappers run. Until the first traced call has read the settings, they do."""
+        """Return whether the wrappers run. Until the first traced call has read the settings, they do."""
         pipeline = runtime.pipeline
         return not self._removed and (
             pipeline is None or self.name not in pipeline.settings.disabled_adapters
@@ -107,8 +107,18 @@ class Installation:
             warn_once(f"the {self.name} adapter is off, as {self.problem}; everything else is still traced")
 
 
+def _required_targets(adapter: Adapter) -> Iterator[tuple[Patch | Wrap, tuple[str, ...]]]:
+    """Yield each patch with each group of its targets. One target of every group must exist."""
+    for patch in adapter.patches:
+        if isinstance(patch.target, str):
+            owner = re.sub(r"[\w,]+$", "", patch.target)
+            yield from ((patch, (owner + name,)) for name in patch.target.removeprefix(owner).split(","))
+        else:
+            yield patch, patch.target
+
+
 def _exists(name: str, package: str, module: ModuleType) -> bool:
-    """Whether the module `name` inside `package` could be imported, found without importing it."""
+    """Return whether the module `name` inside `package` could be imported, without importing it."""
     if name in sys.modules:
         return True
     locations = getattr(module, "__path__", None)

@@ -23,27 +23,17 @@ ADAPTER = Adapter(
     pauses=["HumanFeedbackPending"],
     patches=[
         # kickoff_async and the for_each forms come to these two.
-        Patch("crewai.crew:Crew.kickoff", runs.start_crew, runs.finish_run),
-        Patch("crewai.crew:Crew.akickoff", runs.start_crew, runs.finish_run),
+        Patch("crewai.crew:Crew.kickoff,akickoff", runs.start_crew, runs.finish_run),
         # Private, but they hold a task's guardrail retries and the conversion of its output too.
-        Patch("crewai.task:Task._execute_core", runs.start_task, runs.finish_run),
-        Patch("crewai.task:Task._aexecute_core", runs.start_task, runs.finish_run),
-        Patch(f"{_AGENT}.execute_task", runs.start_assignment, runs.finish_run),
-        Patch(f"{_AGENT}.aexecute_task", runs.start_assignment, runs.finish_run),
-        Patch(f"{_AGENT}.kickoff", runs.start_agent, runs.finish_run),
-        Patch(f"{_AGENT}.kickoff_async", runs.start_agent, runs.finish_run),
+        Patch("crewai.task:Task._execute_core,_aexecute_core", runs.start_task, runs.finish_run),
+        Patch(f"{_AGENT}.execute_task,aexecute_task", runs.start_assignment, runs.finish_run),
+        Patch(f"{_AGENT}.kickoff,kickoff_async", runs.start_agent, runs.finish_run),
         # Every way to start a flow, or a turn of a conversation, comes here.
         Patch(f"{_FLOW}.kickoff_async", runs.start_flow, runs.finish_flow, only=runs.is_apps_flow),
         Patch(f"{_FLOW}.resume_async", runs.start_resumed_flow, runs.finish_flow),
         Patch(f"{_FLOW}._execute_method", runs.start_method, runs.finish_method, only=runs.is_apps_flow),
-        *(
-            Patch(target, runs.start_search, runs.finish_search)
-            for target in (
-                "crewai.knowledge.knowledge:Knowledge.query",
-                "crewai.knowledge.knowledge:Knowledge.aquery",
-                "crewai.memory.unified_memory:Memory.recall",
-            )
-        ),
+        Patch("crewai.knowledge.knowledge:Knowledge.query,aquery", runs.start_search, runs.finish_search),
+        Patch("crewai.memory.unified_memory:Memory.recall", runs.start_search, runs.finish_search),
         compaction(("crewai.llms.base_llm:BaseLLM.summarize_messages", f"{_UTILITIES}:summarize_messages")),
         Patch(
             (
@@ -56,8 +46,7 @@ ADAPTER = Adapter(
         ),
         # Functions are patched where they were imported by name.
         Patch(f"{_PLAN_LOOP}:execute_single_native_tool_call", tools.start_native, tools.finish_native),
-        Patch("crewai.tools.tool_usage:ToolUsage.use", tools.start_written, tools.finish_written),
-        Patch("crewai.tools.tool_usage:ToolUsage.ause", tools.start_written, tools.finish_written),
+        Patch("crewai.tools.tool_usage:ToolUsage.use,ause", tools.start_written, tools.finish_written),
         # Events are made on the tool's thread, but handled later on another.
         Patch(f"{_EVENTS}:ToolUsageErrorEvent.__init__", tools.note_exception),
         Patch(f"{_EVENTS}:ToolSelectionErrorEvent.__init__", tools.note_unknown_tool),

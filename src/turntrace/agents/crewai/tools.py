@@ -12,7 +12,7 @@ _FAILURES = {"Tool not found": "unknown_tool", "Error: Failed to parse tool argu
 
 
 def requested(request: Any) -> ToolCall | None:
-    """A tool call in any provider's shape, as the SDK reads it."""
+    """Return a tool call in any provider's shape, as the SDK reads it."""
     found = sys.modules["crewai.utilities.agent_utils"].extract_tool_call_info(request)
     if found is None:
         return None

@@ -8,9 +8,9 @@ from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, comp
 from turntrace.agents.langgraph.models import MODEL_PATCHES
 from turntrace.agents.langgraph.runnables import (
     RUNNABLE_PATCHES,
-    Attempts,
+    ToolAttempts,
+    apps_step,
     finish_tool,
-    own_step,
     pass_command,
 )
 from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output
@@ -64,7 +64,7 @@ def start_node(call: Call) -> Step[Call] | None:
     work = getattr(work, "func", None) or getattr(work, "afunc", None) or work
     if str(getattr(work, "__module__", "")).partition(".")[0] in _FRAMEWORK:
         return None
-    return own_step(Step(name=task.name, input=task.input, state=call))
+    return apps_step(Step(name=task.name, input=task.input, state=call))
 
 
 def finish_node(step: Step[Call], _: Any) -> None:
@@ -76,12 +76,14 @@ def finish_node(step: Step[Call], _: Any) -> None:
         graph.answer = only if isinstance(only, str) and not others else None
 
 
-def start_tool(call: Call) -> Tool[Attempts]:
+def start_tool(call: Call) -> Tool[ToolAttempts]:
     name, call_id, given = map(call.arg("call").get, ("name", "id", "args"))
     declared = name in call.instance.tools_by_name
-    return Tool(name=name, call_id=call_id, input=given, declared=declared, state=Attempts())
+    return Tool(name=name, call_id=call_id, input=given, declared=declared, state=ToolAttempts())
 
 
+_NODE_RUNNERS = "langgraph.pregel._runner:run_with_retry,arun_with_retry"
+_TOOL_NODE = "langgraph.prebuilt.tool_node:ToolNode"
 _SUMMARIZER = "langchain.agents.middleware.summarization:SummarizationMiddleware"
 
 ADAPTER = Adapter(
@@ -90,31 +92,15 @@ ADAPTER = Adapter(
     pauses=["GraphInterrupt", "GraphDrained"],
     patches=[
         # invoke, batch and the event streams all come here.
-        *(
-            Patch(f"langgraph.pregel.main:Pregel.{method}", start_run, raised=pass_command)
-            for method in ("stream", "astream")
-        ),
-        *(
-            observe(f"langgraph.pregel._loop:{method}", note_ending, opaque=True)
-            for method in ("SyncPregelLoop.__exit__", "AsyncPregelLoop.__aexit__")
-        ),
+        Patch("langgraph.pregel.main:Pregel.stream,astream", start_run, raised=pass_command),
+        observe("langgraph.pregel._loop:SyncPregelLoop.__exit__", note_ending, opaque=True),
+        observe("langgraph.pregel._loop:AsyncPregelLoop.__aexit__", note_ending, opaque=True),
         # Nodes and the functional API's tasks. They are patched where they were imported by name.
-        *(
-            Patch(
-                f"langgraph.pregel._runner:{name}", start_node, finish_node, raised=pass_command, opaque=True
-            )
-            for name in ("run_with_retry", "arun_with_retry")
-        ),
+        Patch(_NODE_RUNNERS, start_node, finish_node, raised=pass_command, opaque=True),
         # Middleware, with its retries and refusals, runs inside these.
-        *(
-            Patch(
-                f"langgraph.prebuilt.tool_node:ToolNode.{name}", start_tool, finish_tool, raised=pass_command
-            )
-            for name in ("_run_one", "_arun_one")
-        ),
+        Patch(f"{_TOOL_NODE}._run_one,_arun_one", start_tool, finish_tool, raised=pass_command),
         # deepagents summarizes through these too.
-        compaction(f"{_SUMMARIZER}._create_summary"),
-        compaction(f"{_SUMMARIZER}._acreate_summary"),
+        compaction(f"{_SUMMARIZER}._create_summary,_acreate_summary"),
         *RUNNABLE_PATCHES,
         *MODEL_PATCHES,
     ],

@@ -26,9 +26,8 @@ class Reader(ModelReader):
         self.chunks: list[Any] = []
         self.ids = None
         if current() is None:  # No run carries the config's ids to this call, so the generation has to.
-            ids = ids_of(
-                labels_of(call) if self.streams() else field(call.arg("run_manager"), "metadata") or {}
-            )
+            labels = labels_of(call) if self.streams() else field(call.arg("run_manager"), "metadata")
+            ids = ids_of(labels or {})
             self.ids = None if ids == Identity() else ids
 
     def is_on_the_wire(self) -> bool:
@@ -69,7 +68,7 @@ class Reader(ModelReader):
 
 
 def note_cache_hit(call: Call) -> None:
-    """No model was called, and the usage that comes with the answer was counted the first time."""
+    """Discard the generation: no model was called, and the answer's usage was counted the first time."""
     if isinstance(generation := current(), Generation) and generation.fallback:
         discard(generation)
 
@@ -107,9 +106,6 @@ def _part(block: dict[str, Any]) -> Part | None:
 _MODEL = "langchain_core.language_models.chat_models:BaseChatModel"
 
 MODEL_PATCHES = [
-    *(
-        model_patch(f"{_MODEL}.{method}", Reader)
-        for method in ("_generate_with_cache", "_agenerate_with_cache", "stream", "astream")
-    ),
+    model_patch(f"{_MODEL}._generate_with_cache,_agenerate_with_cache,stream,astream", Reader),
     Patch(f"{_MODEL}._convert_cached_generations", note_cache_hit),
 ]

@@ -10,26 +10,26 @@ from turntrace.agents.reading import field
 from turntrace.records import Run, Scope, Span, Step, Tool
 
 
-class Attempts(Struct):
+class ToolAttempts(Struct):
     """Shared by a tool call and each attempt at it."""
 
     failure: tuple[str, str] | None = None  # The type and the text of the latest attempt's exception.
 
 
-def start_tool(call: Call) -> Span[Attempts] | None:
+def start_tool(call: Call) -> Span[ToolAttempts] | None:
     outer, call_id = current(), call.arg("tool_call_id")
     if outer is None:
         return None  # A hand-written loop, whose tools the core infers.
     if isinstance(outer, Tool) and (outer.call_id, outer.name) == (call_id, call.instance.name):
         # One attempt at a call that ToolNode is running.
-        return Scope(state=outer.state_as(Attempts) or Attempts())
+        return Scope(state=outer.state_as(ToolAttempts) or ToolAttempts())
     given = call.arg("tool_input")
     if isinstance(given, dict) and capturing():
         given = call.instance._filter_injected_args(given)
-    return Tool(name=call.instance.name, call_id=call_id, input=given, declared=True, state=Attempts())
+    return Tool(name=call.instance.name, call_id=call_id, input=given, declared=True, state=ToolAttempts())
 
 
-def finish_tool(tool: Span[Attempts], result: Any) -> None:
+def finish_tool(tool: Span[ToolAttempts], result: Any) -> None:
     if not isinstance(tool, Tool):
         tool.state.failure = None
         return
@@ -45,7 +45,7 @@ def finish_tool(tool: Span[Attempts], result: Any) -> None:
     tool.output = result
 
 
-def tool_raised(tool: Span[Attempts], error: BaseException) -> None:
+def tool_raised(tool: Span[ToolAttempts], error: BaseException) -> None:
     """ToolNode or middleware may turn the exception into a message, which does not keep its type."""
     tool.state.failure = (type(error).__name__, str(error))
     pass_command(tool, error)
@@ -57,8 +57,8 @@ def pass_command(span: Span, error: BaseException) -> None:
         end(span)
 
 
-def own_step(step: Step) -> Step:
-    """The app's own code may put anything that it has gathered into a user message."""
+def apps_step(step: Step) -> Step:
+    """Mark the run as mixing roles: the app's step may put anything that it has into a user message."""
     if (run := enclosing(Run)) is not None and enclosing(Tool) is None:
         run.mixed_roles = True
     return step
@@ -69,7 +69,7 @@ def start_retriever(call: Call) -> Step:
     step = Step(name=name, kind="retriever", input=call.arg("input"))
     if current() is None:
         step.context = ids_of(labels_of(call))
-    return own_step(step)
+    return apps_step(step)
 
 
 def start_chain(call: Call) -> Run[StreamedText] | None:
@@ -104,29 +104,14 @@ def finish_chain(run: Run[StreamedText], result: Any) -> None:
         run.output, run.output_is_state = text, False
 
 
+_TOOL = "langchain_core.tools.base:BaseTool"
+_CHAIN = "langchain_core.runnables.base:RunnableSequence"
+
 RUNNABLE_PATCHES = [
-    *(
-        Patch(
-            f"langchain_core.tools.base:BaseTool.{name}",
-            start_tool,
-            finish_tool,
-            raised=tool_raised,
-            opaque=True,
-        )
-        for name in ("run", "arun")
+    Patch(f"{_TOOL}.run,arun", start_tool, finish_tool, raised=tool_raised, opaque=True),
+    Patch(
+        "langchain_core.retrievers:BaseRetriever.invoke,ainvoke", start_retriever, keep_output, opaque=True
     ),
-    *(
-        Patch(f"langchain_core.retrievers:BaseRetriever.{name}", start_retriever, keep_output, opaque=True)
-        for name in ("invoke", "ainvoke")
-    ),
-    *(
-        Patch(
-            f"langchain_core.runnables.base:RunnableSequence.{name}",
-            start_chain,
-            finish_chain,
-            read_chunk,
-            opaque=name.endswith("invoke"),
-        )
-        for name in ("invoke", "ainvoke", "stream", "astream")
-    ),
+    Patch(f"{_CHAIN}.invoke,ainvoke", start_chain, finish_chain, opaque=True),
+    Patch(f"{_CHAIN}.stream,astream", start_chain, finish_chain, read_chunk),
 ]

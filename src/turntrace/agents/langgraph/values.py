@@ -11,7 +11,7 @@ from turntrace.records import Identity, Run
 
 
 def labels_of(call: Call) -> Mapping[str, Any]:
-    """A call's config as one flat mapping: what it was given, then its runnable's, then its caller's."""
+    """Return a call's config as one flat mapping: its own, then its runnable's, then its caller's."""
     ambient = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get()
     given = (call.arg("config"), field(call.instance, "config"), ambient)
     configs = [each for each in given if isinstance(each, dict)]
@@ -34,7 +34,7 @@ def ids_of(labels: Mapping[str, Any]) -> Identity:
 
 
 def prompt_of(given: Any) -> Any:
-    """What the user wrote: the last messages if they are the user's, or else an input's plain fields."""
+    """Return what the user wrote: the last messages if they are the user's, or an input's plain fields."""
     messages = given if isinstance(given, list) else field(given, "messages")
     if messages or hasattr(given, "content"):
         messages = messages if isinstance(messages, list) else [messages or given]
@@ -52,7 +52,7 @@ def prompt_of(given: Any) -> Any:
 
 
 def set_output(run: Run, result: Any) -> None:
-    """The structured result or the last answer, where `result` has one."""
+    """Set the output to the structured result or the last answer, or else to all of `result`."""
     messages = result if isinstance(result, list) else field(result, "messages")
     last = messages[-1] if isinstance(messages, list) and messages else result
     role, text = _role_and_text(last)

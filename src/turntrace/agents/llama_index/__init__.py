@@ -7,6 +7,7 @@ from turntrace.records import Scope
 _CORE = "llama_index.core"
 _AGENTS = f"{_CORE}.agent.workflow"
 _TEAM = f"{_AGENTS}.multi_agent_workflow:AgentWorkflow"
+_CHATS = "chat,achat,stream_chat,astream_chat"
 _CHAT_ENGINES = (
     "context:ContextChatEngine",
     "condense_plus_context:CondensePlusContextChatEngine",
@@ -14,34 +15,34 @@ _CHAT_ENGINES = (
     "multi_modal_context:MultiModalContextChatEngine",
     "multi_modal_condense_plus_context:MultiModalCondensePlusContextChatEngine",
 )
-_PREDICTIONS = ("predict", "apredict", "stream", "astream", "structured_predict", "astructured_predict")
-# OpenAI's models have ways of their own to a structured answer.
-_OPENAI = "llama_index.llms.openai"
-_OPENAI_PREDICTIONS = (
-    "base:OpenAI.structured_predict",
-    "base:OpenAI.astructured_predict",
-    "responses:OpenAIResponses.structured_predict",
-    "responses:OpenAIResponses.astructured_predict",
-)
+_LLM = f"{_CORE}.llms.llm:LLM"
 _PROGRAMS = ("llm_program:LLMTextCompletionProgram", "function_program:FunctionCallingProgram")
-# These also reach a model past its templates.
+# These send documents to a model without going through its templates.
 _COMPONENTS = (
-    "evaluation.multi_modal.faithfulness:MultiModalFaithfulnessEvaluator.evaluate",
-    "evaluation.multi_modal.faithfulness:MultiModalFaithfulnessEvaluator.aevaluate",
-    "evaluation.multi_modal.relevancy:MultiModalRelevancyEvaluator.evaluate",
-    "evaluation.multi_modal.relevancy:MultiModalRelevancyEvaluator.aevaluate",
-    "program.multi_modal_llm_program:MultiModalLLMCompletionProgram.__call__",
-    "program.multi_modal_llm_program:MultiModalLLMCompletionProgram.acall",
+    "evaluation.multi_modal.faithfulness:MultiModalFaithfulnessEvaluator.evaluate,aevaluate",
+    "evaluation.multi_modal.relevancy:MultiModalRelevancyEvaluator.evaluate,aevaluate",
+    "program.multi_modal_llm_program:MultiModalLLMCompletionProgram.__call__,acall",
     "extractors.interface:BaseExtractor.aprocess_nodes",
-    "postprocessor.rankGPT_rerank:RankGPTRerank._postprocess_nodes",
-    "postprocessor.rankGPT_rerank:RankGPTRerank._apostprocess_nodes",
+    "postprocessor.rankGPT_rerank:RankGPTRerank._postprocess_nodes,_apostprocess_nodes",
     "postprocessor.structured_llm_rerank:StructuredLLMRerank._postprocess_nodes",
     "indices.property_graph.transformations.schema_llm:SchemaLLMPathExtractor._aextract",
-    "response_synthesizers.tree_summarize:TreeSummarize.get_response",
-    "response_synthesizers.tree_summarize:TreeSummarize.aget_response",
-    "response_synthesizers.refine:DefaultRefineProgram.__call__",
-    "response_synthesizers.refine:DefaultRefineProgram.acall",
+    "response_synthesizers.tree_summarize:TreeSummarize.get_response,aget_response",
+    "response_synthesizers.refine:DefaultRefineProgram.__call__,acall",
 )
+_TEMPLATE_FILLERS = (
+    f"{_LLM}.stream_structured_predict",
+    *(f"{_CORE}.program.{program}.__call__,acall,stream_call" for program in _PROGRAMS),
+    # OpenAI's models have ways of their own to a structured answer.
+    "llama_index.llms.openai.base:OpenAI.structured_predict,astructured_predict",
+    "llama_index.llms.openai.responses:OpenAIResponses.structured_predict,astructured_predict",
+)
+_STRUCTURED_STREAMS = (
+    f"{_LLM}.astream_structured_predict",
+    *(f"{_CORE}.program.{program}.astream_call" for program in _PROGRAMS),
+)
+_RETRIEVER = f"{_CORE}.base.base_retriever:BaseRetriever"
+_SYNTHESIZER = f"{_CORE}.response_synthesizers.base:BaseSynthesizer"
+_SUMMARY_BUFFER = f"{_CORE}.memory.chat_summary_memory_buffer:ChatSummaryMemoryBuffer"
 
 ADAPTER = Adapter(
     requires=["llama-index-core>=0.14.22", "llama-index-workflows>=2.20.0"],
@@ -57,73 +58,37 @@ ADAPTER = Adapter(
             lambda call: Scope(),
             raised=workflows.note_wait,
         ),
-        *(
-            Patch(f"{owner}.call_tool", workflows.start_tool, workflows.finish_tool)
-            for owner in (f"{_AGENTS}.base_agent:BaseWorkflowAgent", _TEAM)
+        Patch(
+            f"{_AGENTS}.base_agent:BaseWorkflowAgent.call_tool", workflows.start_tool, workflows.finish_tool
         ),
+        Patch(f"{_TEAM}.call_tool", workflows.start_tool, workflows.finish_tool),
         Patch(f"{_TEAM}.run_agent_step", workflows.note_active_agent),
         *(
-            model_patch(f"{_AGENTS}.{owner}.{name}", models.Reader)
+            model_patch(f"{_AGENTS}.{owner}._get_response,_get_streaming_response", models.Reader)
             for owner in ("function_agent:FunctionAgent", "react_agent:ReActAgent")
-            for name in ("_get_response", "_get_streaming_response")
         ),
-        *(
-            Patch(
-                f"{_CORE}.base.base_retriever:BaseRetriever.{name}",
-                engines.start_search,
-                engines.finish_search,
-            )
-            for name in ("retrieve", "aretrieve")
+        Patch(f"{_RETRIEVER}.retrieve,aretrieve", engines.start_search, engines.finish_search),
+        Patch(
+            f"{_CORE}.base.base_query_engine:BaseQueryEngine.query,aquery",
+            engines.start_query,
+            engines.finish,
         ),
-        *(
-            Patch(
-                f"{_CORE}.base.base_query_engine:BaseQueryEngine.{name}", engines.start_query, engines.finish
-            )
-            for name in ("query", "aquery")
-        ),
-        *(
-            Patch(
-                f"{_CORE}.response_synthesizers.base:BaseSynthesizer.{name}",
-                engines.start_synthesis,
-                engines.finish,
-            )
-            for name in ("synthesize", "asynthesize")
-        ),
-        *(Patch(f"{_CORE}.llms.llm:LLM.{name}", templates.start_template) for name in _PREDICTIONS),
-        *(
-            Patch(f"{_CORE}.llms.llm:astream_{kind}_response_to_tokens", templates.note_stream)
-            for kind in ("chat", "completion")
-        ),
-        *(
-            Patch(f"{_CORE}.program.{program}.{name}", templates.start_template, optional=True)
-            for program in _PROGRAMS
-            for name in ("__call__", "acall", "stream_call")
-        ),
-        *(
-            Wrap(f"{_CORE}.program.{program}.astream_call", templates.stream_structured, optional=True)
-            for program in _PROGRAMS
-        ),
-        Patch(f"{_CORE}.llms.llm:LLM.stream_structured_predict", templates.start_template, optional=True),
-        Wrap(f"{_CORE}.llms.llm:LLM.astream_structured_predict", templates.stream_structured, optional=True),
-        *(
-            Patch(f"{_OPENAI}.{name}", templates.start_template, optional=True)
-            for name in _OPENAI_PREDICTIONS
-        ),
+        Patch(f"{_SYNTHESIZER}.synthesize,asynthesize", engines.start_synthesis, engines.finish),
+        Patch(f"{_LLM}.predict,apredict,stream,astream", templates.start_template),
+        Patch(f"{_LLM}.structured_predict,astructured_predict", templates.start_template),
+        Patch(f"{_CORE}.llms.llm:astream_chat_response_to_tokens", templates.note_stream),
+        Patch(f"{_CORE}.llms.llm:astream_completion_response_to_tokens", templates.note_stream),
+        *(Patch(target, templates.start_template, optional=True) for target in _TEMPLATE_FILLERS),
+        *(Wrap(target, templates.stream_structured, optional=True) for target in _STRUCTURED_STREAMS),
         *(Patch(f"{_CORE}.{target}", templates.start_component, optional=True) for target in _COMPONENTS),
         *(
-            Patch(f"{_CORE}.chat_engine.{engine}.{name}", engines.start_chat, engines.finish, optional=True)
+            Patch(f"{_CORE}.chat_engine.{engine}.{_CHATS}", engines.start_chat, engines.finish, optional=True)
             for engine in _CHAT_ENGINES
-            for name in ("chat", "achat", "stream_chat", "astream_chat")
         ),
         Patch(
             f"{_CORE}.chat_engine.types:StreamingAgentChatResponse.__post_init__", engines.note_chat_stream
         ),
-        *(
-            compaction(f"{_CORE}.memory.{target}", optional=True)
-            for target in (
-                "chat_summary_memory_buffer:ChatSummaryMemoryBuffer._summarize_oldest_chat_history",
-                "memory_blocks.fact:FactExtractionMemoryBlock._aput",
-            )
-        ),
+        compaction(f"{_SUMMARY_BUFFER}._summarize_oldest_chat_history", optional=True),
+        compaction(f"{_CORE}.memory.memory_blocks.fact:FactExtractionMemoryBlock._aput", optional=True),
     ],
 )

@@ -39,7 +39,7 @@ def start_query(call: Call) -> Span:
 
 
 def start_synthesis(call: Call) -> Span | None:
-    """Inside a run, a synthesizer is plumbing."""
+    """Record a synthesizer only if it is called outside any run."""
     span = start_query(call)
     return span if isinstance(span, Run) else None
 

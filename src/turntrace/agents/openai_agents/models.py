@@ -82,6 +82,5 @@ _LOOP = "agents.run_internal.run_loop"
 
 MODEL_PATCHES = [
     observe(f"{_LOOP}:maybe_filter_model_input", note_input, when=lambda call: capturing()),
-    model_patch(f"{_LOOP}:get_response_with_retry", Reader),
-    model_patch(f"{_LOOP}:stream_response_with_retry", Reader),
+    model_patch(f"{_LOOP}:get_response_with_retry,stream_response_with_retry", Reader),
 ]

@@ -116,6 +116,7 @@ def tool_raised(tool: Tool, error: BaseException) -> None:
 
 
 _GRAPH = "pydantic_ai._agent_graph"
+_RUN = "pydantic_ai.run:AgentRun"
 _STREAM = "pydantic_ai.result:AgentStream"
 _TOOLS = "pydantic_ai.tool_manager:ToolManager"
 
@@ -129,15 +130,12 @@ ADAPTER = Adapter(
         Patch(f"{_TOOLS}.execute_tool_call", start_tool, finish_tool, raised=tool_raised),
         Patch(f"{_GRAPH}:ModelRequestNode.run", start_request),
         Patch(f"{_GRAPH}:ModelRequestNode.stream", start_request, leaves_body=True),
-        *(
-            rejoining(f"pydantic_ai.run:AgentRun.{method}", lambda call: call.instance)
-            for method in ("__anext__", "_run_node_with_hooks", "_advance_graph")
-        ),
+        rejoining(f"{_RUN}.__anext__,_run_node_with_hooks,_advance_graph", lambda call: call.instance),
         # While the app reads a stream, these call its output functions and validators.
         rejoining(f"{_GRAPH}:CallToolsNode._handle_text_response", lambda call: call.arg("ctx").state),
         rejoining(f"{_TOOLS}.execute_output_tool_call", lambda call: call.instance.ctx),
         rejoining(f"{_STREAM}.validate_response_output", lambda call: call.instance._run_ctx),
-        Patch("pydantic_ai.run:AgentRun.enqueue", note_steering, optional=True),
+        Patch(f"{_RUN}.enqueue", note_steering, optional=True),
         Patch("pydantic_ai._run_context:RunContext.enqueue", note_steering, optional=True),
         # A history processor that calls a model is handed the whole transcript.
         compaction("pydantic_ai.capabilities.process_history:_run_history_processor"),

@@ -72,18 +72,11 @@ _STREAM = "pydantic_ai.models._continuation:_ContinuationStreamedResponse"
 
 MODEL_PATCHES = [
     *(
-        model_patch(f"{model}.{method}", EstimatingReader, leaves_body=True)
+        model_patch(f"{model}.request,request_stream", EstimatingReader, leaves_body=True)
         for model in _ESTIMATING
-        for method in ("request", "request_stream")
     ),
-    *(
-        model_patch(f"{_GRAPH}:{name}", Reader, leaves_body=True, optional=True)
-        for name in ("model_request", "model_request_stream")
-    ),
-    *(
-        Patch(f"{_STREAM}.{method}", start_opening, leaves_body=True, optional=True)
-        for method in ("prime", "_open_segment")
-    ),
+    model_patch(f"{_GRAPH}:model_request,model_request_stream", Reader, leaves_body=True, optional=True),
+    Patch(f"{_STREAM}.prime,_open_segment", start_opening, leaves_body=True, optional=True),
     # Earlier 2.x releases send the request from inside this generator.
     Patch(
         f"{_STREAM}._get_event_iterator",

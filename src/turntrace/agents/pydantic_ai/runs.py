@@ -28,7 +28,7 @@ def run_of(holder: Any) -> Span | None:
 
 
 def parent_for(holder: Any) -> Span | None:
-    """The run, unless the current span is inside it already."""
+    """Return the run, or None if the current span is inside it already."""
     run, span = run_of(holder), current()
     while span is not None and span is not run:
         span = span.parent
@@ -40,7 +40,7 @@ def rejoin(holder: Any) -> Scope | None:
 
 
 def rejoining(target: str, holder_of: Callable[[Call], Any]) -> Wrap:
-    """Runs a coroutine function inside its run. A run has dozens of these calls, so they make no record."""
+    """Return a patch that awaits `target` inside its run. It makes no record, as a run has dozens of calls."""
 
     def wrapper(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         run = None
