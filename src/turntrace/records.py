@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from opentelemetry.context import Context
     from opentelemetry.sdk.trace import ReadableSpan
 
+    from turntrace.pipeline.pipeline import Pipeline
+    from turntrace.settings.model import Settings
+
     # Python 3.11 has no defaults for type variables, and only the type checker needs this one.
     State = typing_extensions.TypeVar("State", covariant=True, default=Any)
 else:
@@ -53,7 +56,7 @@ class Identity(Struct, kw_only=True, frozen=True):
     enabled: bool = True
 
     def over(self, weaker: "Identity | None") -> "Identity":
-        """This identity, with its gaps filled from `weaker`. Privacy is the narrower of the two."""
+        """Return this identity, with its gaps filled from `weaker`. Privacy is the narrower of the two."""
         if weaker is None:
             return self
         limits = [kinds for kinds in (self.privacy, weaker.privacy) if kinds is not None]
@@ -94,6 +97,7 @@ class Event(Struct):
 
 
 class Span(Struct, Generic[State], kw_only=True, eq=False):
+    # Written by the adapter, until the span ends.
     name: str = ""
     outcome: Outcome | None = None  # None while undecided, and `ok` if it ends so.
     error_type: str | None = None
@@ -119,11 +123,16 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     run: "Run | None" = None  # The nearest enclosing run.
     trace: Trace = None  # type: ignore[assignment]
     context: Identity | None = None  # From `turntrace.context`.
-    pipeline: Any = None
+    pipeline: "Pipeline" = None  # type: ignore[assignment]
     live: "otel_trace.Span | None" = None  # Its twin in the app's tracer provider, if it has one.
     under_tool: bool = False
     interrupted: bool = False  # Cancelled by what may turn out to be the end of the process.
     ended: bool = False
+
+    @property
+    def settings(self) -> "Settings":
+        """The settings that were in force as its trace began."""
+        return self.pipeline.settings
 
     def state_as(self, kind: type[Notes]) -> Notes | None:
         """Return the notes if they are a `kind`. For a span that may be another adapter's, or have ended."""

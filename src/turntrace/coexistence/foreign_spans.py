@@ -8,9 +8,9 @@ from typing import Any
 
 from turntrace.model import keys
 
-_MOST = 8
+MAX_OPEN_SPANS = 8
 # Some tracers never make their span current, so it is noted in the context that started it.
-_here: ContextVar[tuple[Any, ...]] = ContextVar("turntrace.sightings", default=())
+_here: ContextVar[tuple[Any, ...]] = ContextVar("turntrace.foreign_spans", default=())
 # For an async call, LangChain runs these tracers' handlers in a copy of the context.
 HANDLERS = _LANGFUSE, _OPENINFERENCE = "langfuse-sdk", "openinference.instrumentation.langchain"
 _elsewhere: deque[Any] = deque(maxlen=4096)
@@ -20,7 +20,7 @@ def note(span: Any) -> None:
     scope = span.instrumentation_scope.name if span.is_recording() else "turntrace"
     if scope == "turntrace":
         return
-    _here.set((*_still_open(_here.get())[-_MOST:], span))
+    _here.set((*_still_open(_here.get())[-MAX_OPEN_SPANS:], span))
     if (scope == _LANGFUSE and not _in_event_loop()) or (scope == _OPENINFERENCE and "Chat" in span.name):
         while _elsewhere and _elsewhere[0].end_time is not None:
             _elsewhere.popleft()
@@ -28,7 +28,7 @@ def note(span: Any) -> None:
 
 
 def open_now() -> tuple[Any, ...]:
-    """Innermost last. The worker decides which of them record the same call."""
+    """Return other tracers' open spans, innermost last. The worker decides which record the same call."""
     here = _here.get()
     if "opentelemetry.sdk.trace" in sys.modules:
         # A span may be started in one task, and made current in another.
@@ -43,7 +43,7 @@ def open_now() -> tuple[Any, ...]:
             if span.end_time is None
             and span.attributes.get(keys.OBSERVATION_TYPE, "generation") == "generation"
         )
-        return (*reversed([*islice(calls, _MOST)]), *_still_open(here))
+        return (*reversed([*islice(calls, MAX_OPEN_SPANS)]), *_still_open(here))
     return here and _still_open(here)
 
 

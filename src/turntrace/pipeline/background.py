@@ -16,8 +16,8 @@ from turntrace.model.calls import AttributeValue, Reply, Request, Usage
 from turntrace.records import Generation
 from turntrace.util.diagnostics import suppress
 
-_MOST_NOTES = 10_000
-_LONGEST_WAIT = 30 * 86_400  # OpenAI keeps a response for as long.
+MAX_NOTES = 10_000
+MAX_NOTE_AGE_SECONDS = 30 * 86_400  # OpenAI keeps a response for as long.
 _NOTES_BETWEEN_SWEEPS = 1000
 
 # Notes that the disk would not take. By process, as a forked child must not count what its parent may.
@@ -66,7 +66,7 @@ def fetched(generation: Generation, reply: Reply) -> None:
 
 def _paths(generation: Generation, response_id: str) -> tuple[Path, Path]:
     name = sha256(response_id.encode(errors="replace")).hexdigest()[:32]
-    folder = generation.pipeline.settings.directory / "background"
+    folder = generation.settings.directory / "background"
     return folder / f"{name}.started", folder / f"{name}.fetched"
 
 
@@ -79,7 +79,7 @@ def _write(path: Path, note: _Note) -> None:
         path.write_bytes(data)
     except OSError:
         _unwritten[os.getpid(), path] = data
-        if len(_unwritten) > _MOST_NOTES:
+        if len(_unwritten) > MAX_NOTES:
             del _unwritten[next(iter(_unwritten))]
     else:
         if next(_written) % _NOTES_BETWEEN_SWEEPS == 0:
@@ -87,7 +87,7 @@ def _write(path: Path, note: _Note) -> None:
 
 
 def _read(path: Path) -> _Note | None:
-    """A note that is half written counts as none: its writer is about to look for ours."""
+    """Return the note, or None if it is missing or half written: its writer will then find ours."""
     try:
         return msgspec.json.decode(_unwritten.get((os.getpid(), path)) or path.read_bytes(), type=_Note)
     except (OSError, msgspec.DecodeError):
@@ -104,9 +104,9 @@ def _remove(path: Path) -> bool:
 
 
 def _sweep(folder: Path) -> None:
-    """Past the cap, the notes of fetches go first, as most are of responses that were counted long ago."""
+    """Delete old and surplus notes. Those of fetches go first, as most were counted long ago."""
     with suppress(OSError):  # Another process may be at it too.
         notes = sorted((path.suffix == ".started", path.stat().st_mtime, path) for path in folder.iterdir())
         for number, (_, written, path) in enumerate(notes):
-            if number < len(notes) - _MOST_NOTES or written < time.time() - _LONGEST_WAIT:
+            if number < len(notes) - MAX_NOTES or written < time.time() - MAX_NOTE_AGE_SECONDS:
                 path.unlink(missing_ok=True)

@@ -10,9 +10,17 @@ from turntrace.model import keys
 from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
 from turntrace.pipeline.identity import agent_name
-from turntrace.records import Event, Generation, Identity, Run, Span, Step, Tool, Trace
+from turntrace.records import Generation, Identity, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
 
+_CALL_KEYS = (
+    keys.REQUEST_MODEL,
+    keys.RESPONSE_MODEL,
+    keys.AGENT_NAME,
+    keys.API,
+    keys.PURPOSE,
+    "server.address",
+)
 _STEP_OPERATIONS = {"chain": "invoke_workflow", "retriever": "retrieval"}
 
 
@@ -20,7 +28,7 @@ class Describer:
     def __init__(self, settings: Settings, label: Callable[[str], str]) -> None:
         """`label` makes a name or id that the app chose safe to send: masked, and cut to length."""
         self._label = label
-        self._usual = lru_cache(maxsize=64)(self._usual_of_call)
+        self._call_labels = lru_cache(maxsize=64)(self._label_call)  # Most calls repeat them.
         self._last: tuple[Identity | None, Attributes] = (None, {})
         fixed = {
             keys.ENVIRONMENT: settings.environment,
@@ -76,14 +84,17 @@ class Describer:
             end_ns=max(record.start_ns, record.end_ns) + trace.wall_offset_ns,
             attributes=attributes,
             kind="client" if isinstance(record, Generation) else "internal",
-            events=[self._event(each, trace) for each in record.events] if record.events else [],
+            events=[
+                FinishedEvent(each.name, each.time_ns + trace.wall_offset_ns, self._labelled(each.attributes))
+                for each in record.events or ()
+            ],
             failed=failed,
             status_message=error_type,
             is_local_root=parent is None,
         )
 
     def shared(self, identity: Identity) -> Attributes:
-        """What every span and log of one identity carries. The result must not be edited."""
+        """Return the attributes that every span and log of one identity carries. Do not edit them."""
         if identity is self._last[0]:
             return self._last[1]
         label, attributes = self._label, self._fixed.copy()
@@ -101,32 +112,21 @@ class Describer:
         self._last = (identity, attributes)
         return attributes
 
-    def _event(self, event: Event, trace: Trace) -> FinishedEvent:
-        return FinishedEvent(
-            event.name, event.time_ns + trace.wall_offset_ns, self._labelled(event.attributes)
-        )
-
     def _generation(self, record: Generation, attributes: Attributes) -> str:
         request, reply, label = record.request, record.reply, self._label
         assert request is not None and reply is not None
-        name, usual = self._usual(
-            request.operation,
-            request.model,
-            reply.model,
-            record.agent,
-            record.api,
-            record.purpose,
-            record.exchange.scheme,
-            record.exchange.host,
-            record.exchange.port,
-        )
-        attributes |= usual
+        operation, exchange = request.operation, record.exchange
+        facts = (request.model, reply.model, record.agent, record.api, record.purpose, exchange.host)
+        attributes |= self._call_labels(facts)
+        _classify(attributes, operation, "embedding" if operation == "embeddings" else "generation")
+        if exchange.host:
+            attributes["server.port"] = exchange.port or (80 if exchange.scheme in ("http", "ws") else 443)
         if reply.id:
             attributes["gen_ai.response.id"] = label(reply.id)
         if reply.finish_reasons:
             attributes[keys.FINISH_REASONS] = reply.finish_reasons
-        if record.exchange.status_code >= 300:
-            attributes[keys.STATUS_CODE] = record.exchange.status_code
+        if exchange.status_code >= 300:
+            attributes[keys.STATUS_CODE] = exchange.status_code
         if request.parameters:
             attributes |= self._labelled(request.parameters, keys.PARAMETER_PREFIX)
         if request.stream:
@@ -137,35 +137,11 @@ class Describer:
                 attributes[keys.TIME_TO_FIRST_TOKEN] = _seconds(record, reply.first_content_ns)
                 wall_ns = reply.first_content_ns + record.trace.wall_offset_ns
                 attributes["langfuse.observation.completion_start_time"] = _iso(wall_ns)
-        return name
+        model = attributes.get(keys.REQUEST_MODEL) or attributes.get(keys.RESPONSE_MODEL)
+        return f"{operation} {model}" if model else operation
 
-    def _usual_of_call(
-        self,
-        operation: str,
-        asked: str | None,
-        served: str | None,
-        agent: str | None,
-        api: str,
-        purpose: str | None,
-        scheme: str,
-        host: str,
-        port: int | None,
-    ) -> tuple[str, Attributes]:
-        """The name and the attributes that stay the same from call to call."""
-        facts = {
-            keys.REQUEST_MODEL: asked,
-            keys.RESPONSE_MODEL: served,
-            keys.AGENT_NAME: agent,
-            keys.API: api,
-            keys.PURPOSE: purpose,
-            "server.address": host,
-        }
-        attributes: Attributes = {key: self._label(text) for key, text in facts.items() if text}
-        _classify(attributes, operation, "embedding" if operation == "embeddings" else "generation")
-        if host:
-            attributes["server.port"] = port or (80 if scheme in ("http", "ws") else 443)
-        model = asked or served
-        return f"{operation} {self._label(model)}" if model else operation, attributes
+    def _label_call(self, facts: tuple[str | None, ...]) -> Attributes:
+        return {key: self._label(text) for key, text in zip(_CALL_KEYS, facts, strict=True) if text}
 
     def _labelled(self, attributes: Mapping[str, AttributeValue], prefix: str = "") -> Attributes:
         label = self._label

@@ -38,7 +38,7 @@ def finish(generation: Generation, settings: Settings) -> None:
     generation.reply = reply
     if reply.foreign and generation.outcome is None and exchange.status_code < 300:
         generation.silent = "foreign"
-    _judge(generation, reply)
+    _set_outcome(generation, reply)
     if request.fetches:
         background.fetched(generation, reply)
     elif request.background:
@@ -93,7 +93,7 @@ def _explain_missing_usage(
     generation.note(keys.USAGE_MISSING, reason)
 
 
-def _judge(generation: Generation, reply: Reply) -> None:
+def _set_outcome(generation: Generation, reply: Reply) -> None:
     status = generation.exchange.status_code
     if status >= 300 or reply.error_type:
         error_type = generation.error_type or reply.error_type or str(status)

@@ -11,13 +11,13 @@ MAX_SESSIONS = 20_000
 
 
 def identity_of(span: Span, settle: bool = True) -> Identity:
-    """The first of: `turntrace.context`, an enclosing run, the SDK's own ids, baggage, the setting.
+    """Return each fact from the first of: `context`, an enclosing run, the SDK's ids, baggage, settings.
 
-    A run's is worked out once, unless `settle` is off because its SDK may yet supply ids.
+    A run's identity is cached. Turn `settle` off while its SDK may yet supply ids.
     """
     run = span if isinstance(span, Run) else span.run
     if run is None:
-        found = _outermost(span.trace.inherited, span.pipeline.settings)
+        found = _outermost(span.trace.inherited, span.settings)
     elif run.identity is not None:
         found = run.identity
     else:
@@ -30,7 +30,7 @@ def identity_of(span: Span, settle: bool = True) -> Identity:
 
 
 def _of_run(run: Run, settle: bool) -> Identity:
-    settings = run.pipeline.settings
+    settings = run.settings
     found = _outermost(run.trace.inherited, settings)
     if run.run is not None:
         found = identity_of(run.run, settle).over(run.ids)
@@ -44,7 +44,7 @@ def _of_run(run: Run, settle: bool) -> Identity:
 
 
 def agent_name(run: Run) -> str:
-    settings = run.pipeline.settings
+    settings = run.settings
     return str((run.run is None and settings.agent_name) or run.name or settings.service_name)
 
 

@@ -16,7 +16,7 @@ from turntrace.privacy import snapshot
 from turntrace.records import Generation, Run, Span, Tool, ids
 from turntrace.util.diagnostics import warn_once
 
-WAIT_SECONDS = 600.0
+MAX_WAIT_SECONDS = 600.0
 MAX_WAITING_BYTES = 16 << 20
 _RECORD_BYTES = 4000  # About what a waiting loop's records take, without their text.
 
@@ -108,7 +108,7 @@ class Loops:
             newest = next(reversed(self._waiting))
             if newest.inferred and newest.run.outcome in (None, "ok"):
                 newest.run.outcome, newest.run.terminated_by = "incomplete", "shutdown"
-        oldest_kept = now() - WAIT_SECONDS
+        oldest_kept = now() - MAX_WAIT_SECONDS
         while self._waiting:
             loop = next(iter(self._waiting))
             if not everything and loop.since > oldest_kept and self._waiting.size_bytes <= MAX_WAITING_BYTES:
@@ -138,7 +138,7 @@ def _tools_of(loop: Loop, results: list[ToolResult], end_ns: int) -> Iterator[To
         _infer(tool, loop.asker, loop.asker.end_ns, end_ns)
         if result.is_error:
             tool.fail("tool_error")
-        if tool.pipeline.settings.captured:
+        if tool.settings.captured:
             tool.input = loop.arguments[index] if index < len(loop.arguments) else None
             tool.output = snapshot.of_output(tool, result.result)
         yield tool
@@ -155,7 +155,7 @@ def _owner_of(call: Generation, reply: Reply, unread_tools: dict[str, Tool]) -> 
 
 
 def _lacks_asker(tool: Tool) -> bool:
-    """Whether no model call of the tool's own run can have asked for it."""
+    """Return whether no model call of the tool's own run can have asked for it."""
     run = tool.run
     if run is None or not tool.call_id or run.asker_of(tool) is not None:
         return False
@@ -176,11 +176,9 @@ def _warn_of_two_claims() -> None:
 
 
 def _open_run(call: Generation, prompt: Prompt) -> Run:
-    run = Run(
-        origin=AS_LABELLED, name=call.pipeline.settings.agent_name or call.pipeline.settings.service_name
-    )
+    run = Run(origin=AS_LABELLED, name=call.settings.agent_name or call.settings.service_name)
     _infer(run, call, call.start_ns, call.end_ns)
-    if run.pipeline.settings.captured:
+    if run.settings.captured:
         run.input = newest_user_text(prompt)
         run.input = run.input and snapshot.of_input(run)
     run.pipeline.begin_live(run)

@@ -7,7 +7,7 @@ Values = dict[str, bool | float]  # By the score's name.
 
 
 def count(span: Span, run: Run | None) -> Values | None:
-    """Add `span` to the tally of the outermost run, from `run` up. Gives its own scores, if it has any."""
+    """Add `span` to the tally of the outermost run, from `run` up. Return its own scores, if any."""
     failed = span.outcome == "error"
     if run is not None:
         while run.run is not None:

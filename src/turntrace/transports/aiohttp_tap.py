@@ -61,7 +61,7 @@ def _arrived(reader: Any, generation: Generation) -> None:
 
 
 def _dropped(generation: Generation) -> None:
-    """An app may keep only `response.content`, and go on reading what has all arrived."""
+    """End the call with its unread bytes too, as an app may drop the response and read on in `.content`."""
     with guard("ending a model call"):
         reader: Any = generation.exchange.keep_alive
         if reader is not None:

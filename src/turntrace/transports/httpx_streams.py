@@ -20,7 +20,7 @@ def watch(response: Any, generation: Generation, package: str, is_async: bool) -
 
 @cache
 def stream_class(behaviour: type, package: str, is_async: bool) -> type:
-    """httpx checks a stream's base class, and each of the two packages has its own."""
+    """Return `behaviour` as a subclass of the package's own stream class, which httpx checks for."""
     httpx = sys.modules[package]
     return type("WatchedStream", (behaviour, httpx.AsyncByteStream if is_async else httpx.SyncByteStream), {})
 

@@ -43,7 +43,7 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, Usage
         request = args[0] if args else kwargs.get("request")
         if request is not None and (route := _route(request.method, request.url._uri_reference)):
             call = begin("httpx", *route, getattr(request, "_content", None))  # A streamed upload has none.
-            if call and call.generation.pipeline.settings.stream_usage:
+            if call and call.generation.settings.stream_usage:
                 asking = usage_request(call.generation, package, Call(send, None, args, kwargs))
     except Exception as error:
         raise_if_interruption(error)
@@ -53,7 +53,7 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, Usage
 
 @lru_cache(maxsize=64)
 def _route(method: str, url: Any) -> tuple[str, str, str, int | None, str] | None:
-    """`url` is the tuple of parts that httpx keeps. Its public form works them out again at each call."""
+    """Return a model call's format and address. `url` is httpx's private tuple, which is quicker to read."""
     api = api_of(method, path := unquote(url.path or "/"))
     return (api, url.scheme, url.host or "", url.port and int(url.port), path) if api else None
 

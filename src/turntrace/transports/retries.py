@@ -20,7 +20,7 @@ class Attempts:
         self._token = ATTEMPTS.set(self)
 
     def hold(self, generation: Generation, error: BaseException | None) -> Generation | None:
-        """Keep the call open. The record returned takes this attempt's reply, and is never exported."""
+        """Keep the call open for a retry. Return an unexported record to take this attempt's reply."""
         if not self._open:
             return None  # A task that was started inside the request has outlived it.
         if not switched_on("client-retries"):
@@ -32,7 +32,7 @@ class Attempts:
         return self._refusal
 
     def retried(self, attempt: Generation) -> Generation | None:
-        """The call that `attempt` is another try at, if it is one."""
+        """Return the call that `attempt` retries, if any."""
         generation = self._failed
         if generation is None or generation.exchange.path != attempt.exchange.path:
             return None

@@ -60,7 +60,7 @@ class Send:
         return self._sending and (same_url or outer.request_body == inner.request_body)
 
     def answered(self, status: int, headers: Mapping[str, str]) -> Generation:
-        """The record that is to receive the reply's bytes, and to be ended when they stop."""
+        """Note the status and headers. Return the record that is to receive the reply's bytes."""
         generation = self.generation
         if status in _REDIRECTS and "location" in headers:
             discard(generation)  # If it is followed, that request is the call.
@@ -128,7 +128,7 @@ def received_whole(generation: Generation, body: bytes) -> None:
 
 
 def end_if_last(generation: Generation, chunk: bytes) -> None:
-    """Some clients stop at the last event and never close the stream."""
+    """End the call at its last event, as some clients stop there and never close the stream."""
     if FORMATS[generation.api].last_event in chunk:
         end(generation)
 
@@ -141,7 +141,7 @@ def stopped(generation: Generation, error: BaseException) -> None:
 
 
 def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterator[bytes]:
-    """`owner` abandons the call when it is dropped, so it is kept for as long as this is read."""
+    """Yield and record each chunk. This keeps `owner` alive, as dropping that would abandon the call."""
     exchange = generation.exchange
     exchange.idle, sign = False, FORMATS[generation.api].last_event_byte
     try:
@@ -168,7 +168,7 @@ class Watched(dict[int, Generation]):
         generation: Generation,
         dropped: Callable[[Generation], None] = abandon,
     ) -> None:
-        """`response` must keep `reader` alive. Dropping it ends the call."""
+        """Watch `reader` until `response`, which must keep it alive, is dropped. That ends the call."""
         self[id(reader)] = generation
         weakref.finalize(response, self._drop, id(reader), dropped).atexit = False
 

@@ -20,7 +20,7 @@ _EVENT_END = re.compile(rb"\n\r?\n")
 _NULL_USAGE = re.compile(rb',\s*"usage":\s*null')
 _USAGE = re.compile(rb'"usage":\s*\{')
 # A choice that tells the app nothing, as gateways put beside the usage, is no reason to keep its event.
-_NEWS = re.compile(
+_CONTENT = re.compile(
     rb'"(?:content|reasoning\w*|refusal|text|finish_reason|arguments)":\s*"[^"]|"error":\s*[{"]'
 )
 _refusing: set[tuple[str, int | None, bytes]] = set()
@@ -71,25 +71,25 @@ class UsageRequest:
         if self._refused:
             _refusing.add(self._server)
         elif hasattr(response, "_content"):
-            response._content = _Sieve().sift(response.content, last=True)
+            response._content = _UsageFilter().feed(response.content, last=True)
         else:
-            sifted = stream_class(_AsyncSifted if is_async else _SyncSifted, self._package, is_async)
-            response.stream = sifted(response.stream, response.headers.pop("content-encoding", ""))
+            filtered = stream_class(_AsyncFiltered if is_async else _SyncFiltered, self._package, is_async)
+            response.stream = filtered(response.stream, response.headers.pop("content-encoding", ""))
 
 
-class _Sieve:
+class _UsageFilter:
     """Passes on each event as soon as it is whole, but for the one that only carries usage."""
 
     def __init__(self) -> None:
         self._rest = bytearray()
 
-    def sift(self, chunk: bytes, last: bool = False) -> bytes:
+    def feed(self, chunk: bytes, last: bool = False) -> bytes:
         rest, start, kept = self._rest, 0, []
         searched = max(0, len(rest) - 2)
         rest += chunk
         for end in [found.end() for found in _EVENT_END.finditer(rest, searched)] + [len(rest)] * last:
             event, start = bytes(rest[start:end]), end
-            if not (event.lstrip().startswith(b"data:") and _USAGE.search(event)) or _NEWS.search(event):
+            if not (event.lstrip().startswith(b"data:") and _USAGE.search(event)) or _CONTENT.search(event):
                 kept.append(_NULL_USAGE.sub(b"", event))
         del rest[:start]
         if len(rest) > MAX_HELD_EVENT_BYTES:
@@ -98,31 +98,31 @@ class _Sieve:
         return b"".join(kept)
 
 
-class _Sifted:
+class _Filtered:
     def __init__(self, stream: Any, content_encoding: str) -> None:
-        self._stream, self._sieve, self._decompress = stream, _Sieve(), Decompressor(content_encoding)
+        self._stream, self._filter, self._decompress = stream, _UsageFilter(), Decompressor(content_encoding)
 
-    def _sift(self, chunk: bytes) -> bytes:
-        return b"".join(self._sieve.sift(b"".join(parts)) for parts, _ in self._decompress([chunk], [0]))
+    def _strip(self, chunk: bytes) -> bytes:
+        return b"".join(self._filter.feed(b"".join(parts)) for parts, _ in self._decompress([chunk], [0]))
 
 
-class _SyncSifted(_Sifted):
+class _SyncFiltered(_Filtered):
     def __iter__(self) -> Iterator[bytes]:
-        yield from filter(None, map(self._sift, self._stream))
-        if rest := self._sieve.sift(b"", last=True):
+        yield from filter(None, map(self._strip, self._stream))
+        if rest := self._filter.feed(b"", last=True):
             yield rest
 
     def close(self) -> None:
         self._stream.close()
 
 
-class _AsyncSifted(_Sifted):
+class _AsyncFiltered(_Filtered):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async with aclosing(self._stream.__aiter__()) as chunks:
             async for chunk in chunks:
-                if kept := self._sift(chunk):
+                if kept := self._strip(chunk):
                     yield kept
-        if rest := self._sieve.sift(b"", last=True):
+        if rest := self._filter.feed(b"", last=True):
             yield rest
 
     async def aclose(self) -> None:

@@ -43,7 +43,7 @@ def _begin(call: Call) -> Send | None:
 
 
 def _reading(response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Generation | None:
-    """The call that this read belongs to, unless it is one that another of our reads has made."""
+    """Return the call that this read belongs to, or None if it is nested in a read that we record."""
     generation = _watched.get(id(response))
     if generation is None or generation.ended or not generation.exchange.idle:
         return None

@@ -2,6 +2,7 @@
 
 import weakref
 from collections import deque
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,7 +28,7 @@ class _Envelope(msgspec.Struct):
 _read_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
-class _Lanes:
+class _OpenCalls:
     """One connection's open calls. Those with the same `stream_id` are answered in order."""
 
     def __init__(self) -> None:
@@ -38,16 +39,16 @@ class _Lanes:
 
     def receive(self, message: str | bytes) -> None:
         with guard("reading a WebSocket message"):
-            data, envelope = _opened(message)
-            if lane := self._calls.get(envelope.stream_id):
-                receive(lane[0], b"data:%b\n\n" % data.replace(b"\n", b" "))
+            data, envelope = _decode(message)
+            if queue := self._calls.get(envelope.stream_id):
+                receive(queue[0], b"data:%b\n\n" % data.replace(b"\n", b" "))
                 if isinstance(envelope.type, str) and envelope.type in _LAST_EVENTS:
-                    end(lane.popleft())
-                    if not lane:
+                    end(queue.popleft())
+                    if not queue:
                         del self._calls[envelope.stream_id]
 
     def interrupted(self, error: BaseException) -> None:
-        """A read that is cancelled or times out leaves the connection open, and its calls with it."""
+        """End the calls if the connection has closed. A cancelled or timed-out read leaves it open."""
         closed = any(kind.__name__ == "ConnectionClosed" for kind in type(error).__mro__)
         for generation in self._open():
             generation.exchange.last_read_ns = now_ns()
@@ -60,13 +61,13 @@ class _Lanes:
         self._calls.clear()
 
     def _open(self) -> list[Generation]:
-        return [generation for lane in list(self._calls.values()) for generation in lane]
+        return [generation for queue in list(self._calls.values()) for generation in queue]
 
 
-_connections: "weakref.WeakKeyDictionary[Any, _Lanes]" = weakref.WeakKeyDictionary()
+_connections: "weakref.WeakKeyDictionary[Any, _OpenCalls]" = weakref.WeakKeyDictionary()
 
 
-def _opened(message: str | bytes) -> tuple[bytes, _Envelope]:
+def _decode(message: str | bytes) -> tuple[bytes, _Envelope]:
     data = message.encode(errors="replace") if isinstance(message, str) else bytes(message)
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
         return data, _read_envelope(data)
@@ -79,12 +80,12 @@ def _begin(connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
         path = request.path.partition("?")[0].rstrip("/") if request else ""
         if not path.endswith("/responses") or not isinstance(message, str | bytes):
             return
-        data, envelope = _opened(message)
+        data, envelope = _decode(message)
         if envelope.type != "response.create" or not recording("websockets"):
             return
-        if (lanes := _connections.get(connection)) is None:
-            lanes = _connections[connection] = _Lanes()
-            weakref.finalize(connection, lanes.close).atexit = False
+        if (calls := _connections.get(connection)) is None:
+            calls = _connections[connection] = _OpenCalls()
+            weakref.finalize(connection, calls.close).atexit = False
         server = urlsplit(f"//{request.headers.get('host', '')}")
         socket = getattr(connection, "socket", None) or connection.transport.get_extra_info("ssl_object")
         exchange = Exchange(
@@ -97,59 +98,43 @@ def _begin(connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> No
             idle=True,
             last_read_ns=now_ns(),
         )
-        lanes.add(envelope.stream_id, start(Generation(api="openai.responses", exchange=exchange)))
+        calls.add(envelope.stream_id, start(Generation(api="openai.responses", exchange=exchange)))
 
 
-def _send(send: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    _begin(connection, args, kwargs)
+def _transfer(sends: bool, method: Any, connection: Any, args: Any, kwargs: Any) -> Any:
+    if sends:
+        _begin(connection, args, kwargs)
     try:
-        return send(*args, **kwargs)
+        return _received(connection, method(*args, **kwargs))
     except BaseException as error:
         _interrupted(connection, error)
         raise
 
 
-async def _async_send(send: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    _begin(connection, args, kwargs)
+async def _async_transfer(sends: bool, method: Any, connection: Any, args: Any, kwargs: Any) -> Any:
+    if sends:
+        _begin(connection, args, kwargs)
     try:
-        return await send(*args, **kwargs)
+        return _received(connection, await method(*args, **kwargs))
     except BaseException as error:
         _interrupted(connection, error)
         raise
 
 
-def _recv(recv: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    try:
-        message = recv(*args, **kwargs)
-    except BaseException as error:
-        _interrupted(connection, error)
-        raise
-    return _received(connection, message)
-
-
-async def _async_recv(recv: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    try:
-        message = await recv(*args, **kwargs)
-    except BaseException as error:
-        _interrupted(connection, error)
-        raise
-    return _received(connection, message)
-
-
-def _received(connection: Any, message: Any) -> Any:
-    if lanes := _connections.get(connection):
-        lanes.receive(message)
+def _received(connection: Any, message: str | bytes | None) -> str | bytes | None:
+    if message is not None and (calls := _connections.get(connection)):
+        calls.receive(message)
     return message
 
 
 def _interrupted(connection: Any, error: BaseException) -> None:
-    if lanes := _connections.get(connection):
-        lanes.interrupted(error)
+    if calls := _connections.get(connection):
+        calls.interrupted(error)
 
 
 def _close(close: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if lanes := _connections.get(connection):
-        lanes.close()
+    if calls := _connections.get(connection):
+        calls.close()
     return close(*args, **kwargs)
 
 
@@ -157,13 +142,11 @@ ADAPTER = Adapter(
     requires=["websockets>=13"],
     patches=[
         Wrap(f"websockets.{flavour}.client:ClientConnection.{method}", wrapper, optional=True)
-        for flavour, method, wrapper in (
-            *(("sync", "send", _send), ("sync", "recv", _recv), ("sync", "close", _close)),
-            *(
-                ("asyncio", "send", _async_send),
-                ("asyncio", "recv", _async_recv),
-                ("asyncio", "close", _close),
-            ),
+        for flavour, run in (("sync", _transfer), ("asyncio", _async_transfer))
+        for method, wrapper in (
+            ("send", partial(run, True)),
+            ("recv", partial(run, False)),
+            ("close", _close),
         )
     ],
 )
