@@ -255,7 +255,7 @@ def test_a_responses_loop_may_keep_its_history_on_the_server(captured, model):
     assert tree(captured.spans) == WHOLE
 
 
-@pytest.mark.parametrize("limit", ["WAIT_SECONDS", "MAX_WAITING_BYTES", "exit"])
+@pytest.mark.parametrize("limit", ["MAX_WAIT_SECONDS", "MAX_WAITING_BYTES", "exit"])
 def test_an_unanswered_run_ends_ok_at_its_last_activity(model, ask, monkeypatch, limit):
     model.script = [looks("a")]
     with turntrace.capture(agent_name="loop") as captured:

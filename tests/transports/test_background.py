@@ -94,7 +94,7 @@ def test_it_is_counted_where_nothing_can_be_written(server, done, tmp_path):
 
 def test_old_and_surplus_notes_are_removed(server, done, tmp_path, monkeypatch):
     monkeypatch.setattr(background, "_NOTES_BETWEEN_SWEEPS", 1)
-    monkeypatch.setattr(background, "_MOST_NOTES", 2)
+    monkeypatch.setattr(background, "MAX_NOTES", 2)
     (folder := tmp_path / "background").mkdir()
     for name in ("old.started", "surplus.fetched"):
         (folder / name).touch()
