@@ -13,9 +13,9 @@ from pathlib import Path
 from examples.scripted_model import ScriptedModel
 from examples.scripted_model.loopback import LoopbackServer
 from tests.support import Launcher
+from turntrace.destinations.base import open_destination
 from turntrace.destinations.delivery import maintenance, spool
-from turntrace.destinations.delivery.senders import folders_of
-from turntrace.destinations.registry import open_destination
+from turntrace.destinations.delivery.spool import folders_of
 from turntrace.model.finished import FinishedSpan, FlushReason
 from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import load_settings
@@ -98,7 +98,7 @@ def draining(root):
                 fields = {"trace_id": 1, "span_id": 1, "parent_id": 0, "start_ns": 1, "end_ns": 2}
                 span = FinishedSpan(name="chat", attributes={"text": "x" * batch_bytes}, **fields)
                 data = encode_spans([span], settings)
-                count = int(spool.MOST_BYTES * share) // spool.room_for(len(data))
+                count = int(spool.MAX_BYTES * share) // spool.room_for(len(data))
                 for number in range(count):
                     folder.write(f"{spool.batch_name(folder.stamp_ns(), f'{number:x}', 1, data)}.batch", data)
                 wall, cpu = time.perf_counter(), time.process_time()

@@ -17,8 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from tests.support import Langfuse, OtlpReceiver
 from turntrace.checks import langfuse_check
 from turntrace.cli import installed
-from turntrace.destinations.delivery.senders import folders_of
-from turntrace.destinations.delivery.spool import batch_name
+from turntrace.destinations.delivery.spool import batch_name, folders_of
 from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import load_settings
 

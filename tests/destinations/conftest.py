@@ -14,8 +14,8 @@ def _no_retries_after_the_test():
 @pytest.fixture
 def quick(monkeypatch):
     """Shortens the pauses between attempts."""
-    monkeypatch.setattr(sender, "_FIRST_PAUSE", 0.002)
-    monkeypatch.setattr(sender, "_LONGEST_PAUSE", 0.05)
+    monkeypatch.setattr(sender, "FIRST_PAUSE_SECONDS", 0.002)
+    monkeypatch.setattr(sender, "MAX_PAUSE_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import socket
 import time
 from unittest import mock
 
-from turntrace.destinations.registry import open_destination
+from turntrace.destinations.base import open_destination
 from turntrace.model.finished import FinishedSpan, FlushReason
 from turntrace.settings.load import load_settings
 

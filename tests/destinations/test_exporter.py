@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from tests.destinations.destinations import flush, span
 from turntrace.destinations import exporter
-from turntrace.destinations.registry import open_destination
+from turntrace.destinations.base import open_destination
 from turntrace.model.finished import Delivery, FinishedEvent
 from turntrace.settings.load import load_settings
 
@@ -53,7 +53,7 @@ def test_a_failing_exporter_is_reported_once(behaviour, caplog):
 
 
 def test_a_stuck_exporter_takes_bounded_memory_and_does_not_hold_exit(monkeypatch, impatient):
-    monkeypatch.setattr(exporter, "_MOST_BYTES", 100_000)
+    monkeypatch.setattr(exporter, "MAX_QUEUE_BYTES", 100_000)
     released = threading.Event()
     destination = destination_with(Exporter(lambda: released.wait() and None))
     result = flush(destination, *(span(attributes={"a": "x" * 10_000}) for _ in range(50)), exiting=True)

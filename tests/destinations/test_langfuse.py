@@ -193,7 +193,7 @@ def test_once_a_trace_shows_up_nothing_is_checked_or_copied_again():
 
 @pytest.mark.parametrize("exiting", [False, True])
 def test_a_trace_that_never_shows_up_is_sent_again_as_legacy_events(monkeypatch, exiting):
-    monkeypatch.setattr(routing, "_PATIENCE_AT_EXIT" if exiting else "_PATIENCE", 0.1)
+    monkeypatch.setattr(routing, "MAX_EXIT_WAIT_SECONDS" if exiting else "MAX_WAIT_SECONDS", 0.1)
     with Langfuse("3.30.0", "legacy") as server:
         server.fail(200, path="/otel/v1/traces", times=None)
         destination = destination_for(server)

@@ -10,7 +10,7 @@ from opentelemetry import metrics as global_metrics
 from tests.destinations.destinations import until
 from tests.support.otlp import OtlpReceiver
 from turntrace.destinations.metrics import Metrics
-from turntrace.destinations.metrics.instruments import MOST_LABEL_SETS
+from turntrace.destinations.metrics.instruments import MAX_LABEL_SETS
 from turntrace.model.finished import Delivery, FinishedSpan
 from turntrace.settings.model import Endpoint, Settings
 
@@ -137,13 +137,13 @@ def test_each_destinations_delivery_is_reported(start, receiver):
     metrics = start(lambda: {"langfuse": Delivery(sent=9, spooled=4, dropped=2, failures=1)})
     metrics.flush(60, exiting=False)
     for field, value in {"sent": 9, "spooled": 4, "dropped": 2, "failures": 1}.items():
-        [(labels, point)] = points(receiver, f"turntrace.destinations.{field}")
+        [(labels, point)] = points(receiver, f"turntrace.export.{field}")
         assert (labels, point.as_int) == ({"turntrace.destination": "langfuse"}, value)
 
 
 def test_labels_past_the_cap_are_counted_together(start, receiver, caplog):
     metrics = start()
-    for name in ("half an emoji \ud83d", *map(str, range(MOST_LABEL_SETS + 19)), "0"):
+    for name in ("half an emoji \ud83d", *map(str, range(MAX_LABEL_SETS + 19)), "0"):
         metrics.record(tool(name))
     metrics.flush(60, exiting=False)
     counts = {
@@ -151,7 +151,7 @@ def test_labels_past_the_cap_are_counted_together(start, receiver, caplog):
         for labels, point in points(receiver, "gen_ai.execute_tool.duration")
     }
     assert (len(counts), counts[True], counts["0"], counts["half an emoji ?"]) == (
-        MOST_LABEL_SETS + 1,
+        MAX_LABEL_SETS + 1,
         20,
         2,
         1,

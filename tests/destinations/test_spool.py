@@ -9,7 +9,7 @@ import pytest
 
 from tests.destinations.destinations import destination_for, flush, names, settings_for, span, spooled, until
 from turntrace.destinations.delivery import backlog, maintenance, spool
-from turntrace.destinations.delivery.senders import folders_of
+from turntrace.destinations.delivery.spool import folders_of
 from turntrace.model.finished import FlushReason
 from turntrace.otlp.encoding import decode_spans, encode_spans
 
@@ -88,7 +88,7 @@ def test_a_flush_follows_its_own_batch_while_another_process_sends_it(otlp):
 
 
 def test_the_spool_keeps_the_newest_within_its_cap_and_counts_the_rest(otlp, monkeypatch, caplog):
-    monkeypatch.setattr(spool, "MOST_BYTES", 200_000)
+    monkeypatch.setattr(spool, "MAX_BYTES", 200_000)
     otlp.fail(hang=True)
     destination, settings = destination_for(otlp), settings_for(otlp)
     for number in range(100):
@@ -115,7 +115,7 @@ def test_data_past_the_age_cap_is_dropped_under_any_credentials(otlp, caplog):
 
 
 def test_without_a_disk_it_carries_on_in_bounded_memory(otlp, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(backlog, "MOST_MEMORY_BYTES", 55_000)
+    monkeypatch.setattr(backlog, "MAX_MEMORY_BYTES", 55_000)
     (tmp_path / "file").touch()
     destination = destination_for(otlp, TURNTRACE_DIR=str(tmp_path / "file" / "state"))
     assert flush(destination, span()).sent == 1

@@ -1,15 +1,20 @@
 """Checks a Langfuse URL and its keys, and tells the ways in which they can be wrong apart."""
 
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, sleep
 from typing import NamedTuple
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from turntrace.checks.trial import CheckFailed, Trial, unreachable
 from turntrace.destinations.delivery.client import RequestFailed, Response, request
 from turntrace.destinations.delivery.outcomes import failure_of
+from turntrace.destinations.delivery.spool import folders_of
+from turntrace.destinations.langfuse.spans import Route, RoutedSpanUploader
 from turntrace.settings.endpoints import LANGFUSE_CLOUD
 from turntrace.settings.model import DestinationSettings
+from turntrace.util.printable import safe
 
 REGIONS = {
     "eu": LANGFUSE_CLOUD,
@@ -19,26 +24,37 @@ REGIONS = {
 }
 
 
-class Fault(Exception):
-    """The kind of fault, then what happened and what to do."""
-
-
 class Project(NamedTuple):
     id: str
     name: str
 
 
-def unreachable(failure: RequestFailed, url_setting: str) -> Fault:
-    reason = str(failure)
-    if "certificate" in reason:
-        return Fault(
-            f"TLS fault: {reason}; if its authority is your own, name that file in REQUESTS_CA_BUNDLE"
-        )
-    if any(word in reason for word in ("SSL", "TLS", "WRONG_VERSION", "RECORD_LAYER", "UNEXPECTED_EOF")):
-        return Fault(f"TLS fault: {reason}; check whether {url_setting} should start with http://")
-    if "in time" in reason:
-        return Fault(f"no answer: {reason}; check {url_setting} and any firewall")
-    return Fault(f"wrong host: {reason}; check {url_setting}")
+def check(trial: Trial) -> str:
+    """Check the keys, send the trace, and read it back."""
+    to, base = trial.destination, trial.destination.base_url or ""
+    assert to.traces is not None
+    project = project_of(to, trial.deadline)
+    route = Route(base, folders_of(to, trial.settings.directory)["spans"])
+    trial.upload(RoutedSpanUploader(to.traces, base, route, lambda *_: None))
+    link = f"{base}/project/{quote(project.id, safe='')}/traces/{trial.trace_id}"
+    if not _appears(to, trial.trace_id, trial.deadline):
+        raise CheckFailed(f"accepted, but not readable in time; its worker may be down or behind\n{link}")
+    return f"sent to project {safe(project.name)} and read back\n{link}"
+
+
+def _appears(destination: DestinationSettings, trace_id: str, deadline: float) -> bool:
+    route, pause = f"/v2/observations?traceId={trace_id}&limit=1", 0.25
+    while True:
+        answer = get(destination, route, deadline)
+        if answer.status == 200 and (answer.json().get("data") or answer.json().get("id") == trace_id):
+            return True
+        if answer.status == 404 and route.startswith("/v2/"):
+            route = f"/traces/{trace_id}"  # Servers before version 4, and those in legacy write mode.
+            continue
+        if monotonic() + pause >= deadline:
+            return False
+        sleep(pause)
+        pause = min(2 * pause, 3.0)  # Langfuse Cloud's free plan allows 30 such requests a minute.
 
 
 def get(destination: DestinationSettings, route: str, deadline: float) -> Response:
@@ -51,7 +67,7 @@ def get(destination: DestinationSettings, route: str, deadline: float) -> Respon
 
 
 def project_of(destination: DestinationSettings, deadline: float) -> Project:
-    """The project that the keys belong to. Raises `Fault`."""
+    """The project that the keys belong to. Raises `CheckFailed`."""
     endpoint, base = destination.traces, destination.base_url
     assert endpoint is not None
     answer = get(destination, "/projects", deadline)
@@ -60,17 +76,19 @@ def project_of(destination: DestinationSettings, deadline: float) -> Project:
     if answer.status in (401, 403) and "version" in get(destination, "/health", deadline).json():
         keys = endpoint.credentials_setting
         if answer.status == 403:
-            raise Fault(f"wrong key: {keys} must be a project's keys, not an organisation's (403)")
+            raise CheckFailed(f"wrong key: {keys} must be a project's keys, not an organisation's (403)")
         region = _home_region(destination, deadline)
         if region not in (None, base):
-            raise Fault(f"wrong region: the keys belong to {region}, so set {endpoint.url_setting} to that")
+            raise CheckFailed(
+                f"wrong region: the keys belong to {region}, so set {endpoint.url_setting} to that"
+            )
         unsure = region is None and base in REGIONS.values()
         hint = f"; if they are right, {endpoint.url_setting} names the wrong region" if unsure else ""
-        raise Fault(f"wrong key: {base} refused {keys} (401){hint}")
+        raise CheckFailed(f"wrong key: {base} refused {keys} (401){hint}")
     if answer.status in (408, 429) or answer.status >= 500:
         failure = failure_of(answer, endpoint)
-        raise Fault(f"server fault: {failure.reason if failure else answer.status}; try again later")
-    raise Fault(
+        raise CheckFailed(f"server fault: {failure.reason if failure else answer.status}; try again later")
+    raise CheckFailed(
         f"wrong host: {base} answered {answer.status}, but not as Langfuse does; check {endpoint.url_setting}"
     )
 
@@ -87,7 +105,7 @@ def _home_region(destination: DestinationSettings, deadline: float) -> str | Non
     assert endpoint is not None
     public = replace(endpoint, headers={"authorization": f"Bearer {key}"})
     for base in dict.fromkeys((named, *REGIONS.values())):
-        with suppress(Fault):
+        with suppress(CheckFailed):
             answer = get(replace(destination, base_url=base, traces=public), "/projects", deadline)
             if answer.status in (200, 403) and answer.json():  # A firewall's 403 is not JSON.
                 return base

@@ -4,23 +4,19 @@ import secrets
 import threading
 import time
 from typing import NamedTuple
-from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from turntrace.checks import langfuse_check
-from turntrace.checks.langfuse_check import Fault
 from turntrace.checks.secrecy import without_secrets
 from turntrace.destinations import clock, otlp
+from turntrace.destinations.base import open_destination
 from turntrace.destinations.delivery.client import RequestFailed
 from turntrace.destinations.delivery.connections import origin_of
-from turntrace.destinations.delivery.outcomes import Accepted, Carrier, Failure
-from turntrace.destinations.delivery.senders import folders_of
-from turntrace.destinations.langfuse import spans as langfuse_spans
-from turntrace.destinations.local import LocalDestination
+from turntrace.destinations.delivery.outcomes import Accepted, Failure, Uploader
 from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedSpan, FlushReason
 from turntrace.otlp.encoding import encode_spans
+from turntrace.settings.destination_types import load
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.settings.sources import Sources
@@ -41,6 +37,37 @@ class Result(NamedTuple):
         return f"{self.name:14}{self.verdict:9}" + f"\n{'':23}".join(lines)
 
 
+class CheckFailed(Exception):
+    """Its text gives the kind of fault, then what happened and what to do."""
+
+
+class Trial(NamedTuple):
+    """What a destination's check is given."""
+
+    destination: DestinationSettings
+    settings: Settings
+    spans: list[FinishedSpan]
+    deadline: float  # By `time.monotonic`.
+
+    @property
+    def trace_id(self) -> str:
+        return f"{self.spans[0].trace_id:032x}"
+
+    def upload(self, uploader: Uploader) -> None:
+        """Send the spans once, past the spool. Raise `CheckFailed` unless all are accepted."""
+        uploader.client.deadline = clock.now() + self.deadline - time.monotonic()
+        try:
+            outcome = uploader.send(encode_spans(self.spans, self.settings))
+        except RequestFailed as failure:
+            raise unreachable(failure, uploader.client.endpoint.url_setting) from None
+        finally:
+            uploader.client.close()
+        if outcome != Accepted(0):
+            raise CheckFailed(
+                outcome.reason if isinstance(outcome, Failure) else "the server rejected the spans"
+            )
+
+
 def probe(timeout: float) -> list[Result]:
     sources = Sources(runtime.overrides)
     settings = resolve(sources, runtime.overrides)
@@ -50,12 +77,16 @@ def probe(timeout: float) -> list[Result]:
     late = f"no answer within {timeout:g} s"
     results = {each.name: Result(each.name, "FAILED", late) for each in settings.destinations}
 
-    def attempt(destination: DestinationSettings) -> None:
-        with guard(f"testing {destination.name}"):
+    def attempt(to: DestinationSettings) -> None:
+        if to.type.check is None:
+            results[to.name] = Result(to.name, "skipped", "only the app itself can send to it")
+            return
+        with guard(f"testing {to.name}"):
             try:
-                results[destination.name] = _send(trace, destination, settings, deadline)
-            except Fault as fault:
-                results[destination.name] = Result(destination.name, "FAILED", str(fault))
+                detail = load(to.type.check)(Trial(to, settings, trace, deadline))
+                results[to.name] = Result(to.name, "ok", detail)
+            except CheckFailed as fault:
+                results[to.name] = Result(to.name, "FAILED", str(fault))
 
     # Daemon threads, since nothing can interrupt a name lookup.
     threads = [threading.Thread(target=attempt, args=(each,), daemon=True) for each in settings.destinations]
@@ -70,63 +101,38 @@ def probe(timeout: float) -> list[Result]:
     ]
 
 
-def _send(trace: list[FinishedSpan], to: DestinationSettings, settings: Settings, deadline: float) -> Result:
-    trace_id = f"{trace[0].trace_id:032x}"
-    if to.kind == "local":
-        store = LocalDestination(to, settings)
-        for span in trace:
-            store.add(span)
-        store.seal(FlushReason.FLUSH)
-        if error := store.status().error:
-            raise Fault(f"{error}; set TURNTRACE_DIR to another folder")
-        advice = (
-            "\nno other destination is set; `turntrace setup` chooses one"
-            if to.implicit and to.prints
-            else ""
+def check_local(trial: Trial) -> str:
+    to = trial.destination
+    store = open_destination(to, trial.settings)
+    for span in trial.spans:
+        store.add(span)
+    store.seal(FlushReason.FLUSH)
+    if error := store.status().error:
+        raise CheckFailed(f"{error}; set TURNTRACE_DIR to another folder")
+    advice = (
+        "\nno other destination is set; `turntrace setup` chooses one" if to.implicit and to.prints else ""
+    )
+    return f"stored; see `turntrace show {trial.trace_id[:8]}`{advice}"
+
+
+def check_otlp(trial: Trial) -> str:
+    endpoint = trial.destination.traces
+    assert endpoint is not None
+    trial.upload(otlp.SpanUploader(endpoint))
+    return f"{origin_of(endpoint.url)} accepted trace {trial.trace_id}"
+
+
+def unreachable(failure: RequestFailed, url_setting: str) -> CheckFailed:
+    reason = str(failure)
+    if "certificate" in reason:
+        return CheckFailed(
+            f"TLS fault: {reason}; if its authority is your own, name that file in REQUESTS_CA_BUNDLE"
         )
-        return Result(to.name, "ok", f"stored; see `turntrace show {trace_id[:8]}`{advice}")
-    if to.traces is None:
-        return Result(to.name, "skipped", "only the app itself can send to it")
-    data = encode_spans(trace, settings)
-    if to.kind != "langfuse":
-        _deliver(otlp.SpanCarrier(to.traces), data, deadline)
-        return Result(to.name, "ok", f"{origin_of(to.traces.url)} accepted trace {trace_id}")
-
-    base = to.base_url or ""
-    project = langfuse_check.project_of(to, deadline)
-    route = langfuse_spans.Route(base, folders_of(to, settings.directory)["spans"])
-    _deliver(langfuse_spans.SpanCarrier(to.traces, base, route, lambda *_: None), data, deadline)
-    link = f"{base}/project/{quote(project.id, safe='')}/traces/{trace_id}"
-    if not _appears(to, trace_id, deadline):
-        raise Fault(f"accepted, but not readable in time; its worker may be down or behind\n{link}")
-    return Result(to.name, "ok", f"sent to project {safe(project.name)} and read back\n{link}")
-
-
-def _deliver(carrier: Carrier, data: bytes, deadline: float) -> None:
-    carrier.client.deadline = clock.now() + deadline - time.monotonic()
-    try:
-        outcome = carrier.send(data)
-    except RequestFailed as failure:
-        raise langfuse_check.unreachable(failure, carrier.client.endpoint.url_setting) from None
-    finally:
-        carrier.client.close()
-    if outcome != Accepted(0):
-        raise Fault(outcome.reason if isinstance(outcome, Failure) else "the server rejected the spans")
-
-
-def _appears(destination: DestinationSettings, trace_id: str, deadline: float) -> bool:
-    route, pause = f"/v2/observations?traceId={trace_id}&limit=1", 0.25
-    while True:
-        answer = langfuse_check.get(destination, route, deadline)
-        if answer.status == 200 and (answer.json().get("data") or answer.json().get("id") == trace_id):
-            return True
-        if answer.status == 404 and route.startswith("/v2/"):
-            route = f"/traces/{trace_id}"  # Servers before version 4, and those in legacy write mode.
-            continue
-        if time.monotonic() + pause >= deadline:
-            return False
-        time.sleep(pause)
-        pause = min(2 * pause, 3.0)  # Langfuse Cloud's free plan allows 30 such requests a minute.
+    if any(word in reason for word in ("SSL", "TLS", "WRONG_VERSION", "RECORD_LAYER", "UNEXPECTED_EOF")):
+        return CheckFailed(f"TLS fault: {reason}; check whether {url_setting} should start with http://")
+    if "in time" in reason:
+        return CheckFailed(f"no answer: {reason}; check {url_setting} and any firewall")
+    return CheckFailed(f"wrong host: {reason}; check {url_setting}")
 
 
 def _trace(settings: Settings) -> list[FinishedSpan]:

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from turntrace.checks import langfuse_check
+from turntrace.checks.trial import CheckFailed
 from turntrace.cli.output import note, print_json_list, waiting
 from turntrace.model.finished import FinishedSpan
 from turntrace.render.listing import listing
@@ -144,7 +145,7 @@ class _Reader:
     def _explained(self, error: Exception) -> str:
         try:
             langfuse_check.project_of(self._destination, monotonic() + 10)
-        except langfuse_check.Fault as fault:
+        except CheckFailed as fault:
             return str(fault)
         status = getattr(error, "status_code", None)
         if status == 404:

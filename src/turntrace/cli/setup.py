@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from turntrace.checks import langfuse_check
+from turntrace.checks.trial import CheckFailed
 from turntrace.cli import user_file
 from turntrace.cli.importing import earlier_settings
 from turntrace.cli.output import note, waiting
@@ -182,7 +183,7 @@ def _check(destination: DestinationSettings) -> None:
     try:
         with waiting("Checking the keys"):
             project = langfuse_check.project_of(destination, time.monotonic() + _CHECK_SECONDS)
-    except langfuse_check.Fault as fault:
+    except CheckFailed as fault:
         raise click.ClickException(
             f"{fault}; nothing was saved (--no-check saves without checking)"
         ) from None

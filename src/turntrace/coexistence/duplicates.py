@@ -109,11 +109,11 @@ def _other_model(span: Any, generation: Generation) -> bool:
 
 
 def _reaches(rival: Any, record: Generation, to: DestinationSettings) -> bool:
-    if to.kind == "app":
+    if to.type.live:
         return rival._span_processor is getattr(record.live, "_span_processor", None)
     for processor in _processors(rival._span_processor):
         exporter = getattr(processor, "span_exporter", None)
-        if to.kind == "exporter" and exporter is to.target:
+        if exporter is not None and exporter is to.target:
             return True
         if to.public_key and to.public_key in (getattr(processor, "public_key", None), _basic_user(exporter)):
             return True

@@ -7,7 +7,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from turntrace import __version__
-from turntrace.destinations.memory import ImmediateDestination
+from turntrace.destinations.base import Destination
 from turntrace.destinations.sampling import sampled
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason
 from turntrace.records import Generation, Run, Span, Tool
@@ -16,16 +16,14 @@ from turntrace.util.diagnostics import suppress, warn_once
 _NO_PROVIDER = "the app has set no tracer provider"
 
 
-class AppDestination(ImmediateDestination):
-    _problem: str | None = None
-    _dropped = 0
+class AppDestination(Destination):
     _tracer: tuple[Any, trace.Tracer] | None = None
 
     def _provider(self) -> Any:
         return self.settings.target or trace.get_tracer_provider()
 
-    def begin(self, record: Span) -> None:
-        """Start the record's twin, and take its ids, so that the trace is the same everywhere."""
+    def on_start(self, record: Span) -> None:
+        """Start a span in the app's provider, and take its ids, so that the trace is the same everywhere."""
         provider, parent = self._provider(), record.parent
         if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
             return
@@ -36,7 +34,7 @@ class AppDestination(ImmediateDestination):
         context = record.trace.otel_context or Context()
         operation = {Run: "invoke_agent ", Tool: "execute_tool ", Generation: "chat"}.get(type(record), "")
         record.live = self._tracer[1].start_span(
-            # A model may have made up a tool's name, so `finish` gives it, after the privacy gate.
+            # A model may have made up a tool's name, so `on_end` gives it, after the privacy gate.
             operation.rstrip()
             if isinstance(record, Tool) and not record.declared
             else operation + record.name,
@@ -51,14 +49,14 @@ class AppDestination(ImmediateDestination):
             if parent is None and not record.trace.parent_id:
                 record.trace.id = ids.trace_id
 
-    def finish(self, record: Span, span: FinishedSpan) -> None:
+    def on_end(self, record: Span, span: FinishedSpan) -> None:
         live = record.live
-        self._problem = None if live is not None else _NO_PROVIDER
+        self._totals.error = None if live is not None else _NO_PROVIDER
         if live is None:
-            self._dropped += 1
+            self._totals.dropped += 1
             warn_once(f"spans for the app destination are dropped, as {_NO_PROVIDER}")
             return
-        self._sent += 1
+        self._totals.sent += 1
         live.update_name(span.name)
         live.set_attributes(span.attributes)
         for event in span.events:
@@ -66,9 +64,6 @@ class AppDestination(ImmediateDestination):
         if span.failed:
             live.set_status(trace.Status(trace.StatusCode.ERROR, span.status_message))
         live.end(span.end_ns)
-
-    def add(self, span: FinishedSpan) -> None:
-        """`finish` has delivered it."""
 
     def wait(self, timeout: float, reason: FlushReason) -> Delivery:
         status = self.status()
@@ -82,8 +77,3 @@ class AppDestination(ImmediateDestination):
             if flushing.is_alive():
                 status.error = "the app's provider did not finish its flush in time"
         return status
-
-    def status(self) -> Delivery:
-        return Delivery(
-            sent=self._sent, dropped=self._dropped, error=self._problem, others_dropped=self._scores_dropped
-        )

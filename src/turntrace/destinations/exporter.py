@@ -14,41 +14,39 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from turntrace import __version__
 from turntrace.destinations import clock
-from turntrace.destinations.delivery.threads import threads_for
-from turntrace.destinations.memory import ImmediateDestination
+from turntrace.destinations.base import Destination
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason, text_size
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import warn_once
 from turntrace.util.threads import Condition, pool
 
-_MOST_BYTES = 32 << 20
+MAX_QUEUE_BYTES = 32 << 20
 _SPAN_BYTES = 500
 _SCOPE = InstrumentationScope(SCOPE_NAME, __version__)
 _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 
 
-class ExporterDestination(ImmediateDestination):
+class ExporterDestination(Destination):
     """An exporter does its own retrying, so nothing is spooled: a batch that it fails is dropped."""
 
     def __init__(self, destination: DestinationSettings, settings: Settings) -> None:
-        super().__init__(destination)
+        super().__init__(destination, settings)
         self._resource = Resource(resource_attributes(settings))
-        self._flush_at = settings.flush_at
         self._spans: list[FinishedSpan] = []
         self._bytes = 0
-        pool.reserve(threads_for(settings))
+        pool.reserve(settings.sender_threads)
         # An exporter must not be called from two threads at once, whoever was given it.
         self._feed = pool.shared(id(destination.target), lambda: _Feed(destination.name, destination.target))
 
     def add(self, span: FinishedSpan) -> None:
         self._spans.append(span)
         self._bytes += text_size(span.attributes) + _SPAN_BYTES
-        if len(self._spans) >= self._flush_at or self._bytes >= _MOST_BYTES / 16:
+        if len(self._spans) >= self._all_settings.flush_at or self._bytes >= MAX_QUEUE_BYTES / 16:
             self.seal(FlushReason.DUE)
 
     def seal(self, reason: FlushReason) -> None:
-        batch = _Batch(self._spans, self._resource, self._bytes)
+        batch = _Spans(self._spans, self._resource, self._bytes)
         self._spans, self._bytes = [], 0
         self._feed.put(batch, hurry=reason is not FlushReason.DUE)
 
@@ -65,11 +63,11 @@ class ExporterDestination(ImmediateDestination):
     def status(self) -> Delivery:
         status = copy.copy(self._feed.totals)
         status.pending += len(self._spans)
-        status.others_dropped = self._scores_dropped
+        status.others_dropped = self._totals.others_dropped
         return status
 
 
-class _Batch(Struct):
+class _Spans(Struct):
     spans: list[FinishedSpan]
     resource: Resource
     size: int
@@ -82,28 +80,28 @@ class _Feed:
         self.totals = Delivery()
         self._name, self._exporter = name, exporter
         self._changed = Condition()
-        self._batches: deque[_Batch] = deque()
+        self._batches: deque[_Spans] = deque()
         self._bytes = 0
-        self._moved_at = 0.0
+        self._progress_at = 0.0
         self._running = self._flush_wanted = False
 
-    def put(self, batch: _Batch, hurry: bool) -> None:
+    def put(self, batch: _Spans, hurry: bool) -> None:
         with self._changed:
             if batch.spans:
                 self._batches.append(batch)
                 self._bytes += batch.size
                 self.totals.pending += len(batch.spans)
-            while self._bytes > _MOST_BYTES and len(self._batches) > 1:
-                self._drop(self._next(), f"the exporter is more than {_MOST_BYTES >> 20} MB behind")
+            while self._bytes > MAX_QUEUE_BYTES and len(self._batches) > 1:
+                self._drop(self._next(), f"the exporter is more than {MAX_QUEUE_BYTES >> 20} MB behind")
             if hurry:
-                self._flush_wanted, self._moved_at = True, clock.now()
+                self._flush_wanted, self._progress_at = True, clock.now()
             if (self._batches or self._flush_wanted) and not self._running:
                 self._running = pool.start(self._run)
 
     def wait(self, deadline: float, exiting: bool) -> bool:
         with self._changed:
             while self._running:
-                limit = min(deadline, self._moved_at + clock.SILENCE_SECONDS) if exiting else deadline
+                limit = min(deadline, self._progress_at + clock.SILENCE_SECONDS) if exiting else deadline
                 if clock.now() >= limit:
                     return False
                 self._changed.wait(min(limit - clock.now(), 1.0))
@@ -147,16 +145,16 @@ class _Feed:
                 self.totals.failures += 1
                 self._drop(batch, problem)
             else:
-                self._moved_at = clock.now()
+                self._progress_at = clock.now()
                 self.totals.sent += len(batch.spans)
                 self.totals.pending -= len(batch.spans)
         return True
 
-    def _next(self) -> _Batch:
+    def _next(self) -> _Spans:
         self._bytes -= self._batches[0].size
         return self._batches.popleft()
 
-    def _drop(self, batch: _Batch, why: str) -> None:
+    def _drop(self, batch: _Spans, why: str) -> None:
         self.totals.dropped += len(batch.spans)
         self.totals.pending -= len(batch.spans)
         warn_once(f"{self._name}: spans are dropped, as {why}")

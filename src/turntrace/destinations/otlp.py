@@ -1,4 +1,4 @@
-"""Carriers for OTLP over HTTP."""
+"""The destination for OTLP over HTTP, and its uploaders."""
 
 import zlib
 from collections.abc import Callable
@@ -12,20 +12,44 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from turntrace.destinations.delivery.client import Client, Response
 from turntrace.destinations.delivery.outcomes import (
     Accepted,
-    Carrier,
     Failure,
     Outcome,
     Unwanted,
+    Uploader,
     failure_of,
     is_web_page,
 )
+from turntrace.destinations.delivery.remote import RemoteDestination
+from turntrace.destinations.delivery.sender import Sender
 from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedLog, Score
+from turntrace.otlp.encoding import encode_logs
+from turntrace.settings.model import Endpoint
+from turntrace.util.diagnostics import warn_once
 
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
 
 
-class SpanCarrier(Carrier):
+class OtlpDestination(RemoteDestination):
+    def _open_senders(self, traces: Endpoint) -> list[Sender]:
+        logs = self.settings.logs
+        others = (LogUploader(logs), ScoreUploader(logs)) if logs else ()
+        return [self._sender(each) for each in (SpanUploader(traces), *others)]
+
+    def add_score(self, score: Score) -> None:
+        if score.on_span:
+            self.add_log(log_of(score))
+        elif "scores" in self._senders:
+            self._add_encoded_score(encode_logs([log_of(score)], self._all_settings))
+        else:
+            self._totals.others_dropped += 1
+            warn_once(
+                f"{self.settings.name}: scores given outside their run are dropped, as they go as logs, "
+                "which are off or have no endpoint; see OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"
+            )
+
+
+class SpanUploader(Uploader):
     signal = noun = "spans"
 
     def send(self, data: bytes) -> Outcome:
@@ -38,7 +62,7 @@ class SpanCarrier(Carrier):
         return _halves(TracesData, data, _spans_in)
 
 
-class LogCarrier(Carrier):
+class LogUploader(Uploader):
     signal = noun = "logs"
 
     def send(self, data: bytes) -> Outcome:
@@ -58,7 +82,7 @@ class LogCarrier(Carrier):
         return _halves(LogsData, data, _logs_in)
 
 
-class ScoreCarrier(LogCarrier):
+class ScoreUploader(LogUploader):
     """Sends the logs of scores that no span carries, so a backend that takes no logs loses them."""
 
     signal = noun = "scores"

@@ -2,12 +2,11 @@
 
 from enum import Enum, auto
 from operator import length_hint
-from typing import Literal, Protocol
+from typing import Literal
 
 from msgspec import Struct
 
 from turntrace.model.calls import AttributeValue
-from turntrace.settings.model import DestinationSettings
 
 Attributes = dict[str, AttributeValue]
 # A span's content as shapes write it. Bytes are UTF-8, and reach only the destinations that write protobuf.
@@ -95,27 +94,3 @@ class FlushReason(Enum):
     DUE = auto()  # It is old enough or full. Nobody waits for it.
     FLUSH = auto()  # The app waits for it.
     EXIT = auto()  # The process is ending, so this is its last chance.
-
-
-class Destination(Protocol):
-    """The `add` methods and `seal` are called one at a time, and never wait for the network."""
-
-    settings: DestinationSettings
-
-    def add(self, span: FinishedSpan) -> None:
-        """Take a span. Other destinations may hold the same object, so it must not be edited."""
-
-    def add_log(self, log: FinishedLog) -> None: ...
-
-    def add_score(self, score: Score) -> None: ...
-
-    def seal(self, reason: FlushReason) -> None:
-        """Start delivering what was added. Unless it is merely due, someone waits, so skip any back-off."""
-
-    def wait(self, timeout: float, reason: FlushReason) -> Delivery:
-        """Wait until all that was sealed is delivered or has failed, for `timeout` seconds at most.
-
-        At exit, also give up on a silent destination and say what remains.
-        """
-
-    def status(self) -> Delivery: ...

@@ -6,10 +6,11 @@ from msgspec import Struct
 
 from turntrace.model.finished import Delivery, FlushReason, Score
 from turntrace.records import Event, Identity, Piece, Span, Tool
+from turntrace.settings.destination_types import load
 from turntrace.settings.model import Settings
 
 if TYPE_CHECKING:
-    from turntrace.destinations.app import AppDestination
+    from turntrace.destinations.base import Destination
     from turntrace.pipeline.stages import Stages
 
 
@@ -35,21 +36,19 @@ class Pipeline:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.app: AppDestination | None = None
+        self.live: dict[str, Destination] = {}  # By name: those that are told when a span starts.
         self.unread_tools: dict[str, Tool] = {}  # By call id: begun, and not yet taken by the worker.
         self._stages: Stages | None = None
         for destination in settings.destinations:
-            if destination.kind == "app":
-                from turntrace.destinations import app
-
-                self.app = app.AppDestination(destination)
+            if destination.type.live:
+                self.live[destination.name] = load(destination.type.open)(destination, settings)
 
     @property
     def stages(self) -> "Stages":
         if self._stages is None:
             from turntrace.pipeline.stages import Stages
 
-            self._stages = Stages(self.settings, self.app, self.unread_tools)
+            self._stages = Stages(self.settings, self.live, self.unread_tools)
         return self._stages
 
     def process(self, item: Item) -> None:
@@ -58,11 +57,11 @@ class Pipeline:
         self.stages.process(item)
 
     def begin_live(self, span: Span) -> None:
-        """Give `span` its twin in the app's provider. A twin cannot move, so a tool is placed now."""
-        if self.app is not None:
-            if isinstance(span, Tool) and span.run is not None:
-                span.parent = span.run.asker_of(span) or span.parent
-            self.app.begin(span)
+        """Tell the live destinations that `span` has started. It cannot move after that, so place it now."""
+        if isinstance(span, Tool) and span.run is not None:
+            span.parent = span.run.asker_of(span) or span.parent
+        for destination in self.live.values():
+            destination.on_start(span)
 
     def wait(self, deadline: float, reason: FlushReason) -> dict[str, Delivery]:
         return self.status() if self._stages is None else self._stages.wait(deadline, reason)

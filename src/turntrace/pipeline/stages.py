@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from turntrace.accounting import Accountant
 from turntrace.coexistence.duplicates import counted_once, rivals_of
+from turntrace.destinations.base import Destination, open_destination
 from turntrace.destinations.clock import now
-from turntrace.destinations.registry import open_destination
 from turntrace.destinations.sampling import sampled
 from turntrace.model import keys
-from turntrace.model.finished import Delivery, Destination, FinishedLog, FinishedSpan, FlushReason, Score
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.pipeline import generations, scores
 from turntrace.pipeline.describe import Describer
 from turntrace.pipeline.identity import PromptNumbers, identity_of
@@ -32,24 +32,22 @@ from turntrace.util.runtime import runtime
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
-    from turntrace.destinations.app import AppDestination
     from turntrace.destinations.metrics import Metrics
     from turntrace.pipeline.redaction import Redaction
 
 Finished = TypeVar("Finished", FinishedSpan, FinishedLog, Score)
 
-_TAKE_SCORES = ("langfuse", "memory")
 _SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has been redacted.
 
 
 class Stages:
     def __init__(
-        self, settings: Settings, app: "AppDestination | None", unread_tools: dict[str, Tool]
+        self, settings: Settings, live: dict[str, Destination], unread_tools: dict[str, Tool]
     ) -> None:
         self.settings = settings
         self.unsealed = 0
         self.recent: deque[FinishedSpan] = deque(maxlen=600)  # Without content, for `turntrace.show()`.
-        self._app = app
+        self._live = live
         self._tools = ToolPlacement()
         self._loops = Loops(unread_tools)
         self._prompt_numbers = PromptNumbers()
@@ -64,9 +62,7 @@ class Stages:
         self.destinations: list[Destination] = []
         for each in settings.destinations:
             with guard(f"opening the {each.name} destination"):
-                self.destinations.append(
-                    app if app and each.kind == "app" else open_destination(each, settings)
-                )
+                self.destinations.append(live.get(each.name) or open_destination(each, settings))
         self._exports = [(each, guard(f"exporting to {each.settings.name}")) for each in self.destinations]
         self._metrics: Metrics | None = None
         self._start_metrics: type[Metrics] | None = None
@@ -109,8 +105,9 @@ class Stages:
     def _export(self, records: Iterable[Span]) -> None:
         """Identify, describe, price, score and measure each record, then give it to the destinations."""
         for record in records:
-            if self._app is not None and record.live is None:
-                self._app.begin(record)
+            if record.live is None:
+                for destination in self._live.values():
+                    destination.on_start(record)
             identity = identity_of(record)
             run = record if isinstance(record, Run) else record.run
             if run is not None and run.prompt_number is None:
@@ -144,7 +141,7 @@ class Stages:
                         self._send(release, identity, destination.settings, add)
             record.input = record.output = record.error_text = None
             if self._redaction is not None:
-                self._redaction.collect(wait=self._app is not None)  # The app may flush its provider next.
+                self._redaction.collect(wait=bool(self._live))  # The app may flush its provider next.
 
     def _measure(self, span: FinishedSpan) -> None:
         if (start := self._start_metrics) is not None:
@@ -175,10 +172,8 @@ class Stages:
     def _add_span(
         self, destination: Destination, record: Span, scored: scores.Values | None, span: FinishedSpan
     ) -> None:
-        if destination is self._app:
-            self._app.finish(record, span)
-        destination.add(span)
-        if scored and destination.settings.kind in _TAKE_SCORES:
+        destination.on_end(record, span)
+        if scored and destination.settings.type.takes_scores:
             for name, value in scored.items():
                 destination.add_score(scores.score_of(record, name, value))
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from turntrace.destinations.clock import now
-from turntrace.destinations.delivery.threads import threads_for
 from turntrace.model.finished import Delivery, FlushReason
 from turntrace.pipeline.pipeline import Item, Pipeline
 from turntrace.pipeline.schedule import Schedule
@@ -68,7 +67,7 @@ class Worker:
             self._schedule.oldest = now()
         if getattr(item, "interrupted", False):
             self._unwinding = True
-        if pipeline.app is None:
+        if not pipeline.live:
             if self._bytes >= _WAKE_AT_BYTES or len(self._queue) >= pipeline.settings.flush_at:
                 self.wake()
         elif isinstance(item, Span) and item.outcome != "cancelled" and not _discarded(item):
@@ -111,7 +110,7 @@ class Worker:
         self._started = threads.start_thread(self._run, "turntrace-worker") is not None
         # Now, as a short program may be exiting by the time that its destinations are opened.
         for pipeline in list(self._pipelines):
-            threads.pool.reserve(threads_for(pipeline.settings))
+            threads.pool.reserve(pipeline.settings.sender_threads)
 
     def drain(self) -> None:
         """Process the queue on this thread."""

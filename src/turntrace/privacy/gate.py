@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 MAX_LABEL_CHARS = 200
 MAX_CACHED_LABEL_CHARS = 400
-_WRITE_PROTOBUF = ("langfuse", "otlp", "telemetry-dev", "local")
 _REDACTED = REDACTED.decode()
 
 
@@ -132,14 +131,14 @@ class Gate:
             self._notice_new_secrets()
             self._contents.provenance.note(record, identity.session_id)
         if allowed not in self._made:
-            shapes = self._shapes_for(_shape_of(destination), allowed, identity.privacy)
+            shapes = self._shapes_for(destination.type.shape, allowed, identity.privacy)
             self._made[allowed] = self._contents.of(record, allowed, shapes)
         content = self._made[allowed]
-        added: Any = content.attributes[_shape_of(destination)]
-        if self._settings.redact is not None or destination.kind not in _WRITE_PROTOBUF:
+        added: Any = content.attributes[destination.type.shape]
+        if self._settings.redact is not None or not destination.type.takes_bytes:
             added = {key: value.decode() if type(value) is bytes else value for key, value in added.items()}
         span = replace(span, attributes=span.attributes | added)
-        if destination.kind == "langfuse":
+        if destination.type.shape == "langfuse":
             span.media = content.uploads
 
         allowed = policy.allowed_in(record, allowed)
@@ -160,7 +159,7 @@ class Gate:
     def _shapes(self, own: str, allowed: policy.Kinds, privacy: policy.Kinds | None) -> tuple[str, ...]:
         """Return the shapes of all destinations that allow these kinds, to clean content once for them."""
         alike = (d for d in self._settings.destinations if policy.narrowed(d.capture, privacy) == allowed)
-        return tuple(sorted({own, *map(_shape_of, alike)}))
+        return tuple(sorted({own, *(each.type.shape for each in alike)}))
 
     def _event_content(self, event: Event, allowed: policy.Kinds) -> Attributes:
         return {
@@ -189,10 +188,10 @@ class Gate:
             return {"source_type": "disabled"}
         # With the `app` destination, the app's own threads bring records here, and they must not wait.
         is_apps_thread = not ON_OUR_THREAD.get() and any(
-            each.kind == "app" for each in self._settings.destinations
+            each.type.live for each in self._settings.destinations
         )
         facts = self._source.facts(wait=not is_apps_thread)
-        if destination.kind == "langfuse":
+        if destination.type.shape == "langfuse":
             return facts | {keys.METADATA_PREFIX + key: value for key, value in facts.items()}
         return facts
 
@@ -208,7 +207,3 @@ class Gate:
 def _raw_environment() -> Any:
     """Return the dict behind `os.environ`, which compares a hundred times faster than `os.environ` does."""
     return getattr(os.environ, "_data", os.environ)
-
-
-def _shape_of(destination: DestinationSettings) -> str:
-    return "langfuse" if destination.kind == "langfuse" else "genai"

@@ -31,7 +31,7 @@ def pipeline() -> Pipeline:
         if (found := runtime.pipeline) is None:
             found = runtime.pipeline = Pipeline(load_settings(runtime.overrides))
             if found.settings.enabled:
-                if any(each.kind in ("app", "exporter") for each in found.settings.destinations):
+                if any(each.type.uses_app_objects for each in found.settings.destinations):
                     _shut_down_before_the_app()
                 worker.serve(found)
         return found

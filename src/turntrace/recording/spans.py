@@ -93,7 +93,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     if run is not None:
         run.open[span] = None
     worker.make_room()
-    if span.pipeline.app is not None and not (is_call or span.silent):
+    if span.pipeline.live and not (is_call or span.silent):
         span.pipeline.begin_live(span)
     return span
 

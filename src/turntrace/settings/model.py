@@ -91,3 +91,7 @@ class Settings(Struct, kw_only=True, frozen=True, eq=False):
     flush_at: int = 512
     flush_interval: float = 1.0
     shutdown_timeout: float = 30.0
+
+    @property
+    def sender_threads(self) -> int:
+        return (self.metrics is not None) + sum(each.type.threads for each in self.destinations)

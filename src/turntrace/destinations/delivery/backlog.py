@@ -14,7 +14,7 @@ from turntrace.destinations.delivery import spool
 from turntrace.util import disk
 from turntrace.util.diagnostics import suppress, warn_once
 
-MOST_MEMORY_BYTES = 16 << 20
+MAX_MEMORY_BYTES = 16 << 20
 _MOST_JOINED = 200
 _SCAN_SECONDS = 5.0
 _SUSPECT_AFTER = 3
@@ -83,7 +83,7 @@ class Backlog:
     def scan(self, adopt: bool) -> None:
         entries, lost = self.folder.trim(self.folder.entries())
         if lost:
-            caps = f"{spool.MOST_BYTES >> 20} MB or {spool.MOST_SECONDS // 86_400} days"
+            caps = f"{spool.MAX_BYTES >> 20} MB or {spool.MAX_AGE_SECONDS // 86_400} days"
             self._lose(lost, f"the spool is past its cap of {caps}")
         known = {batch.name: batch for batch in self.batches}
         kept = {name: batch for name, batch in known.items() if batch.taken or batch.data is not None}
@@ -210,9 +210,9 @@ class Backlog:
 
     def _keep_caps(self) -> None:
         # Other processes fill the same folder, which only a scan shows.
-        if self._disk_bytes > spool.MOST_BYTES or self._unscanned_bytes > spool.MOST_BYTES / 32:
+        if self._disk_bytes > spool.MAX_BYTES or self._unscanned_bytes > spool.MAX_BYTES / 32:
             self.scan(adopt=False)
-        for batch in self.batches.copy() if self._memory_bytes > MOST_MEMORY_BYTES else ():
-            if self._memory_bytes > MOST_MEMORY_BYTES and batch.data is not None and not batch.taken:
+        for batch in self.batches.copy() if self._memory_bytes > MAX_MEMORY_BYTES else ():
+            if self._memory_bytes > MAX_MEMORY_BYTES and batch.data is not None and not batch.taken:
                 self.remove(batch)
-                self._lose(batch.count, f"unsent data in memory is past {MOST_MEMORY_BYTES >> 20} MB")
+                self._lose(batch.count, f"unsent data in memory is past {MAX_MEMORY_BYTES >> 20} MB")

@@ -10,8 +10,9 @@ from msgspec import Struct
 from turntrace.destinations import clock
 from turntrace.destinations.delivery import spool
 from turntrace.destinations.delivery.remote import RemoteDestination
-from turntrace.destinations.delivery.senders import folders_of
+from turntrace.destinations.delivery.spool import folders_of
 from turntrace.model.finished import Delivery
+from turntrace.settings.destination_types import load
 from turntrace.settings.model import DestinationSettings, Settings
 
 
@@ -45,7 +46,7 @@ def summarize(settings: Settings) -> list[SpoolSummary]:
         configured |= {folder.path for folder in folders}
         summaries.append(_summary(folders, destination.name))
     stranded: dict[str, list[spool.Folder]] = {}
-    for folder in spool.folders_in(spool.root_of(settings.directory.absolute())):
+    for folder in spool.folders_in(spool.root_of(settings.directory)):
         if folder.path not in configured:
             stranded.setdefault(folder.path.stem, []).append(folder)
     return summaries + [each for group in stranded.values() if (each := _summary(group, None)).items]
@@ -60,7 +61,9 @@ def drain(
 
     `progress` is given the counts so far about five times a second, on the calling thread.
     """
-    destinations = [RemoteDestination(each, settings) for each in _remote(settings)]
+    destinations: list[RemoteDestination] = [
+        load(each.type.open)(each, settings) for each in _remote(settings)
+    ]
     deadline = clock.now() + timeout
     with ThreadPoolExecutor(max(1, len(destinations))) as threads:
         running = {each.settings.name: threads.submit(each.drain, lambda: deadline) for each in destinations}
@@ -115,7 +118,7 @@ def _remote(settings: Settings) -> list[DestinationSettings]:
 def _stranded(settings: Settings, spool_id: str) -> list[spool.Folder]:
     if not any(each.id == spool_id and each.destination is None for each in summarize(settings)):
         raise ValueError(f"no data is stranded under the id {spool_id!r}")
-    folders = spool.folders_in(spool.root_of(settings.directory.absolute()))
+    folders = spool.folders_in(spool.root_of(settings.directory))
     return [folder for folder in folders if folder.path.stem == spool_id]
 
 

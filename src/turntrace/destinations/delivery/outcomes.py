@@ -1,4 +1,4 @@
-"""What became of a request, and the carriers that make requests."""
+"""What became of a request, and the uploaders that make requests."""
 
 import re
 from contextlib import suppress
@@ -39,7 +39,7 @@ class Failure(Struct):
 Outcome = Accepted | Unwanted | Undecided | Failure
 
 
-class Carrier:
+class Uploader:
     """Sends one kind of data. By default a batch has one item on each line."""
 
     signal: ClassVar[str]  # Names its folder in the spool.

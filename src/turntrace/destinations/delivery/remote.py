@@ -4,67 +4,58 @@ from collections.abc import Callable
 from typing import Literal
 
 from turntrace.destinations import clock
+from turntrace.destinations.base import Destination
 from turntrace.destinations.delivery import spool
-from turntrace.destinations.delivery.connections import origin_of
-from turntrace.destinations.delivery.sender import amount
-from turntrace.destinations.delivery.senders import folders_of, senders_of
-from turntrace.destinations.delivery.threads import threads_for
-from turntrace.destinations.otlp import log_of
-from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score, text_size
+from turntrace.destinations.delivery.connections import origin_of, prepare
+from turntrace.destinations.delivery.outcomes import Uploader
+from turntrace.destinations.delivery.sender import Sender, amount
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, text_size
 from turntrace.otlp.encoding import SpanBatch, encode_logs
-from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.settings.model import DestinationSettings, Endpoint, Settings
 from turntrace.util.diagnostics import warn_once
 from turntrace.util.threads import pool
 
-_BATCH_BYTES = 800_000
+MAX_BATCH_BYTES = 800_000
 
 
-class RemoteDestination:
+class RemoteDestination(Destination):
+    """The base of such destinations. A subclass makes the senders and encodes scores."""
+
     def __init__(self, destination: DestinationSettings, settings: Settings) -> None:
-        self.settings = destination
-        self._all_settings = settings
-        self._senders = senders_of(destination, settings.directory)
-        self._essential = [sender for sender in self._senders.values() if sender.carrier.essential]
+        assert destination.traces is not None
+        prepare(destination.traces)
+        super().__init__(destination, settings)
+        self._folders = spool.folders_of(destination, settings.directory)
+        self._senders = {sender.uploader.signal: sender for sender in self._open_senders(destination.traces)}
+        self._essential = [sender for sender in self._senders.values() if sender.uploader.essential]
         self._spans = SpanBatch(settings)
         self._logs: list[FinishedLog] = []
         self._scores: list[bytes] = []
-        self._bytes = self._scores_dropped = 0
-        pool.reserve(threads_for(settings))
-        in_use = {
-            f.path for each in settings.destinations for f in folders_of(each, settings.directory).values()
-        }
-        if lost := spool.sweep(spool.root_of(settings.directory.absolute()), in_use):
-            days = spool.MOST_SECONDS // 86_400
+        self._bytes = 0
+        pool.reserve(settings.sender_threads)
+        in_use = (spool.folders_of(each, settings.directory).values() for each in settings.destinations)
+        if lost := spool.sweep(spool.root_of(settings.directory), {f.path for each in in_use for f in each}):
+            days = spool.MAX_AGE_SECONDS // 86_400
             warn_once(f"dropped {amount(lost, 'items')} spooled under old settings over {days} days ago")
+
+    def _open_senders(self, traces: Endpoint) -> list[Sender]:
+        """Return a sender for each signal, spans first, so that none holds up another."""
+        raise NotImplementedError
+
+    def _sender(self, uploader: Uploader) -> Sender:
+        """Return the sender for `uploader`'s folder, which later `instrument()` calls share."""
+        folder = self._folders[uploader.signal]
+        sender = pool.shared(folder.path, lambda: Sender(self.settings.name, uploader, folder))
+        sender.uploader.client.endpoint = uploader.client.endpoint
+        return sender
 
     def add(self, span: FinishedSpan) -> None:
         self._grow(self._spans.add(span))
-        if span.media and "media" in self._senders:
-            from turntrace.destinations.langfuse.media import encode_media
-
-            for media in span.media:
-                self._senders["media"].put(encode_media(span, media), 1)
 
     def add_log(self, log: FinishedLog) -> None:
-        if "logs" in self._senders and self._senders["logs"].carrier.wanted:
+        if "logs" in self._senders and self._senders["logs"].uploader.wanted:
             self._logs.append(log)
             self._grow(text_size(log.attributes))
-
-    def add_score(self, score: Score) -> None:
-        if self.settings.kind == "langfuse":
-            from turntrace.destinations.langfuse.scores import encode_score
-
-            self._add_encoded_score(encode_score(score, self._all_settings.environment))
-        elif score.on_span:
-            self.add_log(log_of(score))
-        elif "scores" in self._senders:
-            self._add_encoded_score(encode_logs([log_of(score)], self._all_settings))
-        else:
-            self._scores_dropped += 1
-            warn_once(
-                f"{self.settings.name}: scores given outside their run are dropped, as they go as logs, "
-                "which are off or have no endpoint; see OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"
-            )
 
     def seal(self, reason: FlushReason) -> None:
         # First, so that what earlier processes left goes ahead of the new batch.
@@ -75,7 +66,7 @@ class RemoteDestination:
     def wait(self, timeout: float, reason: FlushReason) -> Delivery:
         exiting = reason is FlushReason.EXIT
         deadline = clock.now() + timeout
-        self._settle(lambda: deadline, exiting, final=exiting)
+        self._wait_for_senders(lambda: deadline, exiting, final=exiting)
         status, spooled, lost = self._result(), self._unsent("spooled"), self._unsent("pending")
         if exiting and (spooled or lost):
             fates = (
@@ -92,24 +83,24 @@ class RemoteDestination:
     def drain(self, deadline: Callable[[], float]) -> Delivery:
         """Send the whole spool, with no word to the user. `deadline` may move while it waits."""
         self.seal(FlushReason.FLUSH)
-        self._settle(deadline, exiting=False, final=True)
+        self._wait_for_senders(deadline, exiting=False, final=True)
         return self._result()
 
     def status(self) -> Delivery:
         status = self._essential[0].status()
         status.pending += self._spans.count
-        status.others_dropped = self._scores_dropped
+        status.others_dropped = self._totals.others_dropped
         for sender in self._essential[1:]:
             other = sender.status()
             status.failures += other.failures
             status.others_dropped += other.dropped
-            status.error = status.error or (other.error and f"{sender.carrier.signal}: {other.error}")
+            status.error = status.error or (other.error and f"{sender.uploader.signal}: {other.error}")
         return status
 
-    def _settle(self, deadline: Callable[[], float], exiting: bool, final: bool) -> None:
+    def _wait_for_senders(self, deadline: Callable[[], float], exiting: bool, final: bool) -> None:
         try:
             for sender in self._senders.values():
-                sender.carrier.exiting = final
+                sender.uploader.exiting = final
             for sender in self._senders.values() if final else self._essential:
                 if not sender.wait(deadline, exiting) and sender is self._essential[0]:
                     break  # The rest go to the same silent backend.
@@ -120,12 +111,12 @@ class RemoteDestination:
     def _result(self) -> Delivery:
         status = self.status()
         if not status.error and (self._unsent("spooled") or self._unsent("pending")):
-            endpoint = self._essential[0].carrier.client.endpoint
+            endpoint = self._essential[0].uploader.client.endpoint
             status.error = f"{origin_of(endpoint.url)} did not accept everything in time"
         return status
 
     def _unsent(self, where: Literal["spooled", "pending"]) -> str:
-        counts = ((getattr(sender.status(), where), sender.carrier.noun) for sender in self._essential)
+        counts = ((getattr(sender.status(), where), sender.uploader.noun) for sender in self._essential)
         return " and ".join(amount(count, noun) for count, noun in counts if count)
 
     def _add_encoded_score(self, encoded: bytes) -> None:
@@ -134,7 +125,7 @@ class RemoteDestination:
 
     def _grow(self, size: int) -> None:
         self._bytes += size
-        if self._bytes >= _BATCH_BYTES or self._spans.count >= self._all_settings.flush_at:
+        if self._bytes >= MAX_BATCH_BYTES or self._spans.count >= self._all_settings.flush_at:
             self._spool()
 
     def _spool(self) -> None:

@@ -1,85 +1,89 @@
-"""Delivers one backlog through one carrier: retries, back-off, splitting, and waiting for the end."""
+"""Delivers one backlog through one uploader: retries, back-off, splitting, and waiting for the end."""
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from turntrace.destinations import clock
 from turntrace.destinations.delivery.backlog import Backlog, Batch
 from turntrace.destinations.delivery.connections import RequestFailed
-from turntrace.destinations.delivery.outcomes import Accepted, Carrier, Failure, Outcome, Undecided
+from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome, Undecided, Uploader
 from turntrace.destinations.delivery.spool import Folder, this_process
 from turntrace.model.finished import Delivery
 from turntrace.util.diagnostics import report, warn_once
 from turntrace.util.threads import Condition, pool
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
-_LONGEST_SLEEP = 2.0  # A longer pause frees the thread, and a later `tick` takes up the work.
-_MOST_JOINED_BYTES = 900_000
-_MOST_STRIKES = 8
-_MOST_REFUSALS = 24
+FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.2, 30.0
+MAX_SLEEP_SECONDS = 2.0  # A longer pause frees the thread, and a later `tick` takes up the work.
+MAX_JOINED_BYTES = 900_000
+MAX_STRIKES = 8
+MAX_REFUSALS_IN_A_ROW = 24
 _jitter = random.SystemRandom()  # Leaves the app's seeded sequence alone, and differs after a fork.
 
 
 class Sender:
-    def __init__(self, name: str, carrier: Carrier, folder: Folder) -> None:
+    """Sends from a thread of the pool while there is work. `_changed` guards all of its state."""
+
+    def __init__(self, name: str, uploader: Uploader, folder: Folder) -> None:
         self.name = name
-        self.carrier = carrier
-        self.folder = folder
+        self.uploader = uploader
         self.warned = False
         self._backlog = Backlog(folder, self._lose)
         self._changed = Condition()
         self._era = pool.era
         self._totals = Delivery()
         self._running = False
-        self._hurried = False  # A flush is under way, and will do the warning.
+        self._flushing = False  # The flush does the warning.
         self._failure: Failure | None = None
-        self._noted: str | None = ""
-        self._streak = self._refusals = self._successes = 0
-        self._moved_at = self._retry_at = self._held_until = 0.0
-        self._joined_bytes = _MOST_JOINED_BYTES
+        self._noted_error: str | None = ""
+        self._failures_in_a_row = self._refusals_in_a_row = self._successes = 0
+        self._progress_at = 0.0
+        self._retry_at = 0.0  # After our own back-off, which a flush skips.
+        self._server_retry_at = 0.0  # After the server's `Retry-After`, which a flush keeps to.
+        self._joined_bytes = MAX_JOINED_BYTES
 
     def put(self, data: bytes, count: int) -> None:
         with self._changed:
             if idle := not self._backlog.batches:
-                self._moved_at, self._joined_bytes = clock.now(), _MOST_JOINED_BYTES
-            self._backlog.add(data, count, claimed=idle and self._retry_at <= self._moved_at)
+                self._progress_at, self._joined_bytes = clock.now(), MAX_JOINED_BYTES
+            self._backlog.add(data, count, claimed=idle and self._retry_at <= self._progress_at)
             self._start()
 
     def tick(self, hurry: bool) -> None:
+        """Take up any work that is due. With `hurry` a flush begins, so the back-off starts afresh."""
         with self._changed:
             self._backlog.refresh(hurry)
             if hurry:
-                self._hurried, self._streak = True, 0
-                self._moved_at, self._retry_at = clock.now(), self._held_until
+                self._flushing, self._failures_in_a_row = True, 0
+                self._progress_at, self._retry_at = clock.now(), self._server_retry_at
                 self._changed.notify_all()
             self._start()
 
     def wait(self, deadline: Callable[[], float], exiting: bool) -> bool:
-        """Wait for an empty backlog or a lasting failure. False if time or patience ran out first."""
-        client, alone = self.carrier.client, False
+        """Wait for an empty backlog or a lasting failure. Return False if the time ran out first."""
+        client, alone = self.uploader.client, False
         with self._changed:
             while self._has_work() and not self._has_failed():
-                now, limit = clock.now(), deadline()
-                if exiting:
-                    limit = min(limit, max(self._moved_at, client.uploaded_at) + clock.SILENCE_SECONDS)
                 # Sending from this thread is the last resort, as nothing could cut a name lookup short.
-                if self._start() or pool.has_threads:
-                    if now >= limit or self._retry_at > limit:
-                        return False
-                    self._changed.wait(min(limit - now, 0.25))
-                elif not alone:  # No thread can be started, so its time begins only now.
-                    alone, self._moved_at = True, now
-                elif max(now, self._retry_at) >= limit:
+                has_thread = self._start() or pool.has_threads
+                now, limit = clock.now(), deadline()
+                if not (has_thread or alone):  # Nothing has been tried yet, so its time begins only now.
+                    alone, self._progress_at = True, now
+                if exiting:
+                    limit = min(limit, max(self._progress_at, client.uploaded_at) + clock.SILENCE_SECONDS)
+                if max(now, self._retry_at) >= limit:
                     return False
+                if has_thread:
+                    self._changed.wait(min(limit - now, 0.25))
                 else:
-                    self._running = True
-                    self._work(limit)
+                    with self._working(limit):
+                        self._step()
             return True
 
     def finish_flush(self, exiting: bool) -> None:
         with self._changed:
-            self._hurried = False
+            self._flushing = False
             if not exiting:
                 return
             # A process in another container could not tell that this one has gone.
@@ -87,7 +91,7 @@ class Sender:
                 if batch.ending == this_process():
                     self._backlog.release(batch)
             if not self._running:
-                self.carrier.client.close()
+                self.uploader.client.close()
 
     def status(self) -> Delivery:
         totals = self._totals
@@ -111,40 +115,45 @@ class Sender:
         return bool(self._backlog.batches) and self._era is pool.era
 
     def _has_failed(self) -> bool:
-        return self._failure is not None and self._streak >= self._failure.tries
+        return self._failure is not None and self._failures_in_a_row >= self._failure.tries
+
+    def _is_due(self) -> bool:
+        """Return whether there is work that is worth keeping a thread for."""
+        return self._has_work() and self._retry_at - clock.now() <= MAX_SLEEP_SECONDS
 
     def _start(self) -> bool:
-        """False if there is work and no thread for it."""
-        if self._running or not self._has_work() or self._retry_at - clock.now() > _LONGEST_SLEEP:
+        """Start sending on a thread. Return False if work is due and there is no thread for it."""
+        if self._running or not self._is_due():
             return True
         self._running = pool.start(self._run)
         return self._running
 
     def _run(self) -> None:
-        with self._changed:
-            self._work(math.inf)
+        with self._changed, self._working(math.inf):
+            while self._is_due():
+                self._step()
 
-    def _work(self, limit: float) -> None:
-        """With a `limit` this is a flush on its own thread, which makes one attempt at a time."""
+    @contextmanager
+    def _working(self, deadline: float) -> Iterator[None]:
+        """Keep other threads from sending during the block."""
+        self._running, self.uploader.client.deadline = True, deadline
         try:
-            self.carrier.client.deadline = limit
-            while self._has_work():
-                pause = self._retry_at - clock.now()
-                if pause > _LONGEST_SLEEP and limit == math.inf:
-                    return
-                if pause > 0:
-                    self._changed.wait(pause)
-                    continue
-                self._attempt()
-                self._changed.notify_all()
-                if limit != math.inf:
-                    return
+            yield
         finally:
             self._running = False
             self._changed.notify_all()
 
+    def _step(self) -> None:
+        """Sleep until the next attempt, or make it."""
+        if (pause := self._retry_at - clock.now()) > 0:
+            self._changed.wait(pause)
+        else:
+            self._attempt()
+            self._changed.notify_all()
+
     def _attempt(self) -> None:
-        taken = self._backlog.take(self._joined_bytes if self.carrier.joinable and not self._streak else 0)
+        join = self.uploader.joinable and not self._failures_in_a_row
+        taken = self._backlog.take(self._joined_bytes if join else 0)
         if not taken:  # Other processes are sending all that is left.
             self._backlog.scan(adopt=False)
             self._retry_at = clock.now() + (0.1 if self._backlog.batches else 0)
@@ -157,18 +166,18 @@ class Sender:
         finally:
             self._changed.acquire()
             if self._era is pool.era:
-                self._settle(outcome, batches, data)
+                self._apply(outcome, batches, data)
 
     def _send(self, data: bytes) -> Outcome:
         try:
-            return self.carrier.send(data)
+            return self.uploader.send(data)
         except RequestFailed as error:
             return Failure(str(error), "unknown" if error.connected else "backend", tries=2)
         except Exception as error:
             report(error, f"sending to {self.name}")
             return Failure("an internal error", "unknown", tries=1)
 
-    def _settle(self, outcome: Outcome, batches: list[Batch], data: bytes) -> None:
+    def _apply(self, outcome: Outcome, batches: list[Batch], data: bytes) -> None:
         if isinstance(outcome, Failure):
             self._fail(outcome, batches, data)
         elif isinstance(outcome, Undecided):
@@ -184,10 +193,10 @@ class Sender:
         count = sum(batch.count for batch in batches)
         rejected = min(accepted.rejected, count) if accepted else 0
         self._totals.sent += count - rejected if accepted else 0
-        self._streak = self._refusals = 0
+        self._failures_in_a_row = self._refusals_in_a_row = 0
         self._successes += 1
-        self._failure, self._moved_at = None, clock.now()
-        self._record(f"the backend rejected {rejected} of {count} {self.carrier.noun}" if rejected else None)
+        self._failure, self._progress_at = None, clock.now()
+        self._record(f"the backend rejected {rejected} of {count} {self.uploader.noun}" if rejected else None)
         if rejected:
             self._lose(rejected, "the backend rejected part of a batch")
         for batch in batches:
@@ -201,31 +210,26 @@ class Sender:
             first.strikes += first.failures > 0 and first.successes_seen != self._successes
             first.failures, first.successes_seen = first.failures + 1, self._successes
         if failure.fault in ("batch", "size") or (
-            failure.fault == "unknown" and first.strikes >= _MOST_STRIKES
+            failure.fault == "unknown" and first.strikes >= MAX_STRIKES
         ):
-            self._narrow(failure, batches, data)
+            self._shrink(failure, batches, data)
             return
         self._failure = failure
-        self._streak += 1
-        pause = _LONGEST_PAUSE if failure.tries == 1 else _FIRST_PAUSE * 2 ** min(self._streak - 1, 10)
-        if failure.fault == "unknown" and self._streak == 1:
-            pause = _FIRST_PAUSE  # The next batch may well get through.
-        self._held_until = clock.now() + failure.retry_after
-        self._retry_at = self._held_until + min(pause, _LONGEST_PAUSE) * _jitter.uniform(0.5, 1)
-        if failure.retry_after:
-            self._retry_at = min(self._retry_at, self._held_until + _jitter.uniform(0, 0.5))
-        if self._has_failed() and not self._hurried and self.carrier.essential:
+        self._failures_in_a_row += 1
+        self._server_retry_at = clock.now() + failure.retry_after
+        self._retry_at = self._server_retry_at + _back_off(failure, self._failures_in_a_row)
+        if self._has_failed() and not self._flushing and self.uploader.essential:
             self.warn(failure.reason)
 
-    def _narrow(self, failure: Failure, batches: list[Batch], data: bytes) -> None:
-        """The request will never be accepted as it is: make it smaller, down to the item at fault."""
-        self._failure, self._moved_at = None, clock.now()
-        self._refusals += failure.fault != "size"
+    def _shrink(self, failure: Failure, batches: list[Batch], data: bytes) -> None:
+        """Halve a request that will never be accepted as it is, until the item at fault is dropped."""
+        self._failure, self._progress_at = None, clock.now()
+        self._refusals_in_a_row += failure.fault != "size"
         batch = batches[0]
         if len(batches) > 1:
             self._joined_bytes = min(self._joined_bytes, len(data) // 2)
-        elif batch.count > 1 and self._refusals <= _MOST_REFUSALS:
-            self._backlog.split(batch, self.carrier.halves(data))
+        elif batch.count > 1 and self._refusals_in_a_row <= MAX_REFUSALS_IN_A_ROW:
+            self._backlog.split(batch, self.uploader.halves(data))
             batch.taken = False
         else:
             self._lose(batch.count, failure.reason)
@@ -237,17 +241,27 @@ class Sender:
 
     def _record(self, error: str | None) -> None:
         self._totals.error = error
-        if error != self._noted:
-            self._noted = error
-            self.folder.note("error", error)
+        if error != self._noted_error:
+            self._noted_error = error
+            self._backlog.folder.note("error", error)
 
     def _lose(self, count: int, why: str) -> None:
         self._totals.dropped += count
-        if self.carrier.essential:
-            message = f"{self.name}: dropped {amount(count, self.carrier.noun)}, as {why}"
+        if self.uploader.essential:
+            message = f"{self.name}: dropped {amount(count, self.uploader.noun)}, as {why}"
             warn_once(
                 f"{message}; further losses of this kind are only counted", key=f"{self.name} loses: {why}"
             )
+
+
+def _back_off(failure: Failure, failures_in_a_row: int) -> float:
+    """Return the seconds to wait before the next attempt, on top of any that the server asked for."""
+    pause = FIRST_PAUSE_SECONDS * 2 ** min(failures_in_a_row - 1, 10)
+    # After a first failure of unknown cause, the next batch may well get through.
+    if failure.tries == 1 and (failure.fault, failures_in_a_row) != ("unknown", 1):
+        pause = MAX_PAUSE_SECONDS
+    pause = min(pause, MAX_PAUSE_SECONDS) * _jitter.uniform(0.5, 1)
+    return min(pause, _jitter.uniform(0, 0.5)) if failure.retry_after else pause
 
 
 def amount(count: int, noun: str) -> str:

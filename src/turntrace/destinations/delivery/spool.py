@@ -14,12 +14,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from turntrace.settings.model import Endpoint
+from turntrace.destinations.delivery.connections import origin_of
+from turntrace.settings.model import DestinationSettings
 from turntrace.util.diagnostics import suppress
 
 VERSION = 1
-MOST_BYTES = 256 << 20
-MOST_SECONDS = 7 * 86_400
+MAX_BYTES = 256 << 20
+MAX_AGE_SECONDS = 7 * 86_400
 _CLAIM_SECONDS = 120
 _BLOCK = 4096
 MAX_REMOVED_LIST_BYTES = 1 << 20
@@ -42,13 +43,7 @@ class Entry(Struct):
 
 
 def root_of(directory: Path) -> Path:
-    return directory / "spool" / f"v{VERSION}"
-
-
-def address_of(kind: str, endpoint: Endpoint) -> str:
-    """Names a URL and its credentials without holding either."""
-    headers = sorted((name.lower(), value) for name, value in endpoint.headers.items())
-    return f"{kind}-{hashlib.sha256(ascii((endpoint.url, headers)).encode()).hexdigest()[:16]}"
+    return directory.absolute() / "spool" / f"v{VERSION}"
 
 
 def room_for(size: int) -> int:
@@ -184,12 +179,12 @@ class Folder:
     def trim(self, entries: list[Entry]) -> tuple[list[Entry], int]:
         """Delete what is past the caps, oldest first. Gives the entries that stay, and the items lost."""
         try:
-            oldest_kept = self.now_ns() - MOST_SECONDS * 10**9 if entries else 0
+            oldest_kept = self.now_ns() - MAX_AGE_SECONDS * 10**9 if entries else 0
         except OSError:
             return entries, 0
         used = sum(room_for(entry.size) for entry in entries)
         # Some room is made at once, so that a full spool is not listed again for each batch.
-        excess = used - MOST_BYTES * 0.9 if used > MOST_BYTES else 0
+        excess = used - MAX_BYTES * 0.9 if used > MAX_BYTES else 0
         kept, lost = [], 0
         for entry in entries:
             damaged, mine = entry.ending == "damaged", entry.ending == this_process()
@@ -218,6 +213,18 @@ class Folder:
             return None
 
 
+def folders_of(destination: DestinationSettings, directory: Path) -> dict[str, Folder]:
+    """Return a destination's folders by signal. Each is named by a hash of its URL and credentials."""
+    folders = {}
+    for signal, field in destination.type.spooled.items():
+        if endpoint := getattr(destination, field):
+            headers = sorted((name.lower(), value) for name, value in endpoint.headers.items())
+            address = hashlib.sha256(ascii((endpoint.url, headers)).encode()).hexdigest()[:16]
+            path = root_of(directory) / f"{destination.kind}-{address}.{signal}"
+            folders[signal] = Folder(path, origin_of(endpoint.url))
+    return folders
+
+
 def folders_in(root: Path) -> list[Folder]:
     try:
         return [Folder(path) for path in sorted(root.iterdir()) if path.is_dir()]
@@ -238,7 +245,7 @@ def sweep(root: Path, in_use: set[Path]) -> int:
                 for file in os.listdir(folder.path):
                     if file.endswith(".tmp") and now - (folder.path / file).stat().st_mtime > _CLAIM_SECONDS:
                         folder.delete(file)
-                if folder.path not in in_use and now - folder.path.stat().st_mtime > MOST_SECONDS:
+                if folder.path not in in_use and now - folder.path.stat().st_mtime > MAX_AGE_SECONDS:
                     for note in ("error", "route", "origin", *_REMOVED_LISTS):
                         folder.delete(note)
                     folder.path.rmdir()

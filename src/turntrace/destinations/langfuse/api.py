@@ -1,4 +1,4 @@
-"""What the carriers for Langfuse's JSON routes share."""
+"""What the uploaders for Langfuse's JSON routes share."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from turntrace.destinations.delivery.client import Response
-from turntrace.destinations.delivery.outcomes import Accepted, Carrier, Failure, failure_of
+from turntrace.destinations.delivery.outcomes import Accepted, Failure, Uploader, failure_of
 from turntrace.settings.model import Endpoint
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -18,7 +18,7 @@ def timestamp(time_ns: int) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-class ApiCarrier(Carrier):
+class ApiUploader(Uploader):
     def __init__(self, endpoint: Endpoint, base_url: str) -> None:
         super().__init__(endpoint)
         self._api = f"{base_url}/api/public"

@@ -9,7 +9,7 @@ import msgspec
 
 from turntrace.destinations.delivery.connections import origin_of
 from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome, failure_of
-from turntrace.destinations.langfuse.api import ApiCarrier, timestamp
+from turntrace.destinations.langfuse.api import ApiUploader, timestamp
 from turntrace.model.finished import FinishedSpan, MediaUpload
 
 
@@ -28,7 +28,7 @@ def encode_media(span: FinishedSpan, media: MediaUpload) -> bytes:
     return msgspec.json.encode(upload) + b"\n"
 
 
-class MediaCarrier(ApiCarrier):
+class MediaUploader(ApiUploader):
     signal, noun = "media", "images"
     joinable = False
 

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from turntrace.destinations.delivery.outcomes import Accepted, Outcome, failure_of
-from turntrace.destinations.langfuse.api import ApiCarrier, timestamp
+from turntrace.destinations.langfuse.api import ApiUploader, timestamp
 from turntrace.model.finished import Score
 from turntrace.otlp.encoding import well_formed
 
@@ -30,7 +30,7 @@ def encode_score(score: Score, environment: str | None) -> bytes:
     return msgspec.json.encode(body) + b"\n"
 
 
-class ScoreCarrier(ApiCarrier):
+class ApiScoreUploader(ApiUploader):
     signal = noun = "scores"
     _takes_arrays = True
 

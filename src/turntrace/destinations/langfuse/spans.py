@@ -17,24 +17,24 @@ from turntrace.destinations.delivery.outcomes import (
     failure_of,
 )
 from turntrace.destinations.delivery.spool import Folder
-from turntrace.destinations.langfuse.api import ApiCarrier, timestamp
+from turntrace.destinations.langfuse.api import ApiUploader, timestamp
 from turntrace.destinations.langfuse.legacy import events_of
 from turntrace.otlp.encoding import decode_spans
 from turntrace.settings.model import Endpoint
 
-_PATIENCE, _PATIENCE_AT_EXIT = 30.0, 3.0
+MAX_WAIT_SECONDS, MAX_EXIT_WAIT_SECONDS = 30.0, 3.0  # For a trace sent by OTLP to show up.
 _HOUR_NS = 3600 * 10**9
 _REMEMBERED_SECONDS = {"otlp": 30 * 86_400, "legacy": 86_400}
 
 
 def compressed(endpoint: Endpoint) -> Endpoint:
-    """Compressing costs more than all else that is done to content, and saves nothing within a machine."""
+    """Turn gzip on unless the server is on this machine, where it would cost CPU and save nothing."""
     is_here = urlsplit(endpoint.url).hostname in ("localhost", "127.0.0.1", "::1")
     return endpoint if is_here else replace(endpoint, compression="gzip")
 
 
 class Route:
-    """The way that spans take to one server and project. None until that is known."""
+    """Remembers whether a server takes spans by OTLP or legacy ingestion. `way` is None until known."""
 
     def __init__(self, base_url: str, folder: Folder) -> None:
         self.is_cloud = f".{urlsplit(base_url).hostname}".rstrip(".").endswith(".langfuse.com")
@@ -44,18 +44,18 @@ class Route:
         if noted and abs(time.time() - noted[1]) < _REMEMBERED_SECONDS.get(noted[0], 0):
             self.way = noted[0]
 
-    def settle(self, way: Literal["otlp", "legacy"], remember: bool = True) -> None:
+    def choose(self, way: Literal["otlp", "legacy"], remember: bool = True) -> None:
         self.way = way
         self._folder.note("route", way if remember else None)
 
 
-class _RoutedCarrier(ApiCarrier, otlp.SpanCarrier):
+class _RoutedUploader(ApiUploader, otlp.SpanUploader):
     def __init__(self, endpoint: Endpoint, base_url: str, route: Route) -> None:
         super().__init__(endpoint, base_url)
         self.route = route
 
     def _has_legacy_api(self) -> bool | Failure:
-        """An `events_only` server answers 404."""
+        """Ask whether the server has the legacy API. One in `events_only` mode answers 404."""
         # Some servers refuse a list with no start, and on any it is the costlier query.
         response = self.call("GET", f"/traces?limit=1&fromTimestamp={timestamp(time.time_ns() - _HOUR_NS)}")
         failure = failure_of(response, self.client.endpoint)
@@ -67,12 +67,12 @@ class _RoutedCarrier(ApiCarrier, otlp.SpanCarrier):
         outcome = self.ingest([event for span in decode_spans(data) for event in events_of(span)])
         # The server may have been upgraded since, and then refuses every event.
         if outcome != Accepted(0) and self._has_legacy_api() is False:
-            self.route.settle("otlp")
+            self.route.choose("otlp")
             return Undecided(0)
         return outcome
 
 
-class SpanCarrier(_RoutedCarrier):
+class RoutedSpanUploader(_RoutedUploader):
     def __init__(
         self, endpoint: Endpoint, base_url: str, route: Route, keep_copy: Callable[[bytes, int], None]
     ) -> None:
@@ -85,7 +85,7 @@ class SpanCarrier(_RoutedCarrier):
         response = otlp.post(self.client, data)
         if response.status in (404, 405) and not self.route.is_cloud and self._has_legacy_api() is True:
             # Not remembered, since the next process learns it from one request.
-            self.route.settle("legacy", remember=False)
+            self.route.choose("legacy", remember=False)
             return self._send_legacy(data)
         outcome = self.judge(response)
         if isinstance(outcome, Accepted) and self.route.way != "otlp":
@@ -93,7 +93,7 @@ class SpanCarrier(_RoutedCarrier):
         return outcome
 
 
-class CopyCarrier(_RoutedCarrier):
+class CopyUploader(_RoutedUploader):
     """Holds copies of what went by OTLP until the first trace shows up, and resends them if none does."""
 
     signal = "unconfirmed"
@@ -101,17 +101,17 @@ class CopyCarrier(_RoutedCarrier):
     _missing_since: float | None = None
 
     def send(self, data: bytes) -> Outcome:
-        if self.route.way is None and (outcome := self._look(data)):
+        if self.route.way is None and (outcome := self._choose_route(data)):
             return outcome
         return self._send_legacy(data) if self.route.way == "legacy" else Unwanted()
 
-    def _look(self, data: bytes) -> Outcome | None:
+    def _choose_route(self, data: bytes) -> Outcome | None:
         if self._missing_since is None:
             legacy = self._has_legacy_api()
             if isinstance(legacy, Failure):
                 return legacy
             if not legacy:
-                self.route.settle("otlp")
+                self.route.choose("otlp")
                 return None
             self._missing_since = clock.now()
         spans = decode_spans(data)
@@ -121,10 +121,10 @@ class CopyCarrier(_RoutedCarrier):
         if response.status != 404:
             failure = failure_of(response, self.client.endpoint)
             if failure is None:
-                self.route.settle("otlp")
+                self.route.choose("otlp")
             return failure
-        if waited < (_PATIENCE_AT_EXIT if self.exiting else _PATIENCE):
+        if waited < (MAX_EXIT_WAIT_SECONDS if self.exiting else MAX_WAIT_SECONDS):
             return Undecided(0.25 if self.exiting else 1.0)
         # A short wait is reason to send this data again, but not to decide for later processes.
-        self.route.settle("legacy", remember=waited >= _PATIENCE)
+        self.route.choose("legacy", remember=waited >= MAX_WAIT_SECONDS)
         return None

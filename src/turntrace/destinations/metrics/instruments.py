@@ -11,17 +11,16 @@ from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.resources import Resource
 
 from turntrace import __version__
-from turntrace.destinations.metrics.sender import Sender
+from turntrace.destinations.metrics.sender import MetricSender
 from turntrace.model import keys
 from turntrace.model.finished import Delivery, FinishedSpan
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import Settings
 from turntrace.util.diagnostics import warn_once
 
-MOST_LABEL_SETS = 500  # For each of calls, tools and runs.
-_LONGEST_LABEL = 200
-_SILENCE_AT_EXIT = 5.0
-_SECOND_SILENCE_AT_EXIT = 1.0
+MAX_LABEL_SETS = 500  # For each of calls, tools and runs.
+MAX_LABEL_CHARS = 200
+MAX_EXIT_WAIT_SECONDS, MAX_SECOND_EXIT_WAIT_SECONDS = 5.0, 1.0
 
 _CALL_LABELS = (
     keys.OPERATION,
@@ -53,15 +52,15 @@ class LabelSets:
         values = tuple(map(attributes.get, self._names))
         if labels := self._known.get(values):
             return labels
-        if len(self._known) >= MOST_LABEL_SETS:
+        if len(self._known) >= MAX_LABEL_SETS:
             warn_once(
-                f"metrics have {MOST_LABEL_SETS} combinations of {', '.join(self._names[1:])}; "
+                f"metrics have {MAX_LABEL_SETS} combinations of {', '.join(self._names[1:])}; "
                 "further ones are counted together under otel.metric.overflow"
             )
             return {keys.OPERATION: values[0] or "", "otel.metric.overflow": True}
         labels = self._known[values] = {
             # A label that cannot be encoded would spoil every later export too.
-            name: str(value)[:_LONGEST_LABEL].encode(errors="replace").decode()
+            name: str(value)[:MAX_LABEL_CHARS].encode(errors="replace").decode()
             for name, value in zip(self._names, values, strict=True)
             if value is not None
         }
@@ -72,7 +71,7 @@ class Metrics:
     def __init__(self, settings: Settings, status: Callable[[], dict[str, Delivery]]) -> None:
         assert settings.metrics is not None
         self._status = status
-        self._sender = Sender(settings.metrics)
+        self._sender = MetricSender(settings.metrics)
         # Each process counts from zero, so a backend must be able to tell them apart.
         resource = Resource({"service.instance.id": str(uuid4()), **resource_attributes(settings)})
         provider = MeterProvider(
@@ -126,7 +125,9 @@ class Metrics:
         if exiting:
             # Spans go to the same backend, and exit has waited for it once already.
             spans = self._status().get("otlp")
-            timeout = min(timeout, _SILENCE_AT_EXIT if spans is None or spans.ok else _SECOND_SILENCE_AT_EXIT)
+            timeout = min(
+                timeout, MAX_EXIT_WAIT_SECONDS if spans is None or spans.ok else MAX_SECOND_EXIT_WAIT_SECONDS
+            )
         self._sender.flush(timeout, exiting)
 
     def _record_call(self, attributes: dict[str, Any], duration: float) -> None:

@@ -4,17 +4,15 @@ import os
 import time
 from _queue import SimpleQueue
 from contextlib import closing, suppress
-from http import HTTPStatus
-from math import inf
 from queue import Empty, Queue
 from typing import Any
 
-import requests
-from opentelemetry.exporter.otlp.proto.http import Compression
-from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
-from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
+from opentelemetry.sdk.metrics import Counter, Histogram, ObservableCounter
+from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader
+from opentelemetry.sdk.metrics.view import ExponentialBucketHistogramAggregation
 
-from turntrace.destinations import clock
+from turntrace.destinations import clock, otlp
 from turntrace.destinations.delivery.client import Client, RequestFailed
 from turntrace.destinations.delivery.connections import prepare
 from turntrace.settings.model import Endpoint
@@ -24,59 +22,20 @@ from turntrace.util.diagnostics import guard, warn_once
 _DEFAULT_INTERVAL = 60.0
 _RETRY_PAUSES = (0.0, 0.5)
 _RETRY_STATUSES = (429, 502, 503, 504)
+# The instruments that report changes instead of totals, by OpenTelemetry's temporality preference.
+_DELTAS = {"delta": (Counter, Histogram, ObservableCounter), "lowmemory": (Counter, Histogram)}
 
 
-class _Session(requests.Session):
-    """Sends the stock exporter's requests through our own client, and keeps failures from it.
-
-    Left alone it adds headers from the environment, whichever URL they were meant for, takes a
-    redirect for success, and logs each of its retries.
-    """
-
+class MetricSender:
     def __init__(self, endpoint: Endpoint) -> None:
-        super().__init__()
         prepare(endpoint)
-        self.client = Client(endpoint)
-
-    def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
-        endpoint = self.client.endpoint
-        headers = {"Content-Type": "application/x-protobuf"}
-        if endpoint.compression != "none":
-            headers["Content-Encoding"] = endpoint.compression
-        try:
-            with closing(self.client):  # Exports are too far apart for a connection to last.
-                for pause in (*_RETRY_PAUSES, None):
-                    status = self.client.request("POST", endpoint.url, options["data"], headers).status
-                    if pause is None or status not in _RETRY_STATUSES:
-                        break
-                    time.sleep(pause)
-            if status >= 300:
-                complain(endpoint, f"HTTP {status}", status in (401, 403))
-        except RequestFailed as error:
-            complain(endpoint, str(error))
-        accepted = requests.Response()
-        accepted.status_code = HTTPStatus.OK
-        return accepted
-
-
-def complain(endpoint: Endpoint, cause: str, credentials: bool = False) -> None:
-    setting = endpoint.credentials_setting if credentials else endpoint.url_setting
-    advice = f"; check {setting}" if setting else ""
-    warn_once(f"metrics were not delivered ({cause}){advice}", key="metrics were not delivered")
-
-
-class Sender:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._session = _Session(endpoint)
-        exporter = OTLPMetricExporter(
-            endpoint.url,
-            timeout=endpoint.timeout,
-            compression=Compression(endpoint.compression),
-            session=self._session,
+        self._client = Client(endpoint)
+        deltas = _DELTAS.get(_option("TEMPORALITY_PREFERENCE"), ())
+        exponential = _option("DEFAULT_HISTOGRAM_AGGREGATION") == "base2_exponential_bucket_histogram"
+        self.reader = InMemoryMetricReader(
+            dict.fromkeys(deltas, AggregationTemporality.DELTA),
+            {Histogram: ExponentialBucketHistogramAggregation()} if exponential else None,
         )
-        # With no interval the reader starts no thread, and does nothing in a forked child.
-        self.reader = PeriodicExportingMetricReader(exporter, inf, export_timeout_millis=30_000)
         # A lock to release after the next export, or None to make that export the last.
         # Only a SimpleQueue is safe in a finalizer, but waiting on one stops every greenlet.
         self._requests: Any = SimpleQueue() if threads.uses_system_threads() else Queue()
@@ -94,9 +53,9 @@ class Sender:
             done.acquire()
             self._requests.put(done)
             if not threads.acquire(done, timeout) and exiting:
-                complain(self._endpoint, "no answer before exit")
+                self._warn("no answer before exit")
         elif timeout > 0:
-            self._session.client.deadline = clock.now() + timeout
+            self._client.deadline = clock.now() + timeout
             self._export()
 
     def _run(self) -> None:
@@ -115,7 +74,31 @@ class Sender:
 
     def _export(self) -> None:
         with guard("exporting metrics"):
-            self.reader.collect()
+            if data := self.reader.get_metrics_data():
+                self._post(encode_metrics(data).SerializeToString())
+
+    def _post(self, data: bytes) -> None:
+        try:
+            with closing(self._client):  # Exports are too far apart for a connection to last.
+                for pause in (*_RETRY_PAUSES, None):
+                    status = otlp.post(self._client, data).status
+                    if pause is None or status not in _RETRY_STATUSES:
+                        break
+                    time.sleep(pause)
+            if status >= 300:
+                self._warn(f"HTTP {status}", credentials=status in (401, 403))
+        except RequestFailed as error:
+            self._warn(str(error))
+
+    def _warn(self, cause: str, credentials: bool = False) -> None:
+        endpoint = self._client.endpoint
+        setting = endpoint.credentials_setting if credentials else endpoint.url_setting
+        advice = f"; check {setting}" if setting else ""
+        warn_once(f"metrics were not delivered ({cause}){advice}", key="metrics were not delivered")
+
+
+def _option(name: str) -> str:
+    return os.environ.get(f"OTEL_EXPORTER_OTLP_METRICS_{name}", "").strip().lower()
 
 
 def _interval() -> float:
