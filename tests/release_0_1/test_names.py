@@ -11,14 +11,11 @@ import openai
 import pytest
 
 import turntrace
-from tests.core import conftest as core
-from tests.core.helpers import outcomes, tree, values
 from tests.pi import events
 from tests.support import Reply, ToolCall, outline
+from tests.support.spans import outcomes, tree, values
 from turntrace.adapter import Patch, Wrap, end, follow, guard, start, warn_once
 from turntrace.records import Generation, Run, Scope, Step, Tool
-
-patched = core.patched
 
 NAMES = {
     "turntrace": """TurntraceInstrumentor capture context flush instrument record_usage score show status

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.core.helpers import outcomes, tree, values
 from tests.support import Reply, ToolCall
+from tests.support.spans import outcomes, tree, values
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -8,9 +8,9 @@ import pytest
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 import turntrace
-from tests.core.helpers import inside, values
-from tests.core.test_loops import TOOLS, Conversation
+from tests.pipeline.test_loops import TOOLS, Conversation
 from tests.support import Reply, ToolCall
+from tests.support.spans import inside, values
 from turntrace.records import Run, Tool
 
 INVENTED = ['look(patient="zqsecret")', "zqsecret"]

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import turntrace
-from tests.core.helpers import inside
+from tests.support.spans import inside
 from turntrace.pipeline import redaction, worker
 from turntrace.records import Tool
 

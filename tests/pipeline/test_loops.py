@@ -10,8 +10,8 @@ import openai
 import pytest
 
 import turntrace
-from tests.core.helpers import inside, outcomes, tree, values
 from tests.support import Reply, ToolCall
+from tests.support.spans import inside, outcomes, tree, values
 from turntrace import records
 from turntrace.pipeline import loops, placement
 from turntrace.records import Identity, Run, Tool

@@ -14,8 +14,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, TraceIdRatioBased
 
 import turntrace
-from tests.core.helpers import inside
 from tests.support import Reply, ToolCall, outline
+from tests.support.spans import inside
 from turntrace.adapter import end, start
 from turntrace.records import Run, Tool
 

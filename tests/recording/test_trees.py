@@ -11,8 +11,8 @@ from opentelemetry import context as otel
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 import turntrace
-from tests.core.helpers import inside, outcomes, tree, values
 from tests.support import Reply, ToolCall
+from tests.support.spans import inside, outcomes, tree, values
 from turntrace.adapter import end, start
 from turntrace.records import Generation, Identity, Run, Scope, Tool
 
