@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, TraceIdRatioBased
 
 import turntrace
 from tests.support import Reply, ToolCall, outline
-from tests.support.spans import inside
+from tests.support.records import inside
 from turntrace.adapter import end, start
 from turntrace.records import Run, Tool
 

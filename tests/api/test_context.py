@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import turntrace
-from tests.support.spans import inside, values
+from tests.support.records import inside, values
 from turntrace.process.handover import pack, unpacked
 from turntrace.records import Run
 

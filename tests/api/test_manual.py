@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import Reply, ToolCall
-from tests.support.spans import outcomes, tree, values
+from tests.support.records import outcomes, tree, values
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]

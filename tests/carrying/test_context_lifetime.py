@@ -14,7 +14,7 @@ import anyio
 import pytest
 
 import turntrace
-from tests.support.spans import inside, values
+from tests.support.records import inside, values
 from turntrace.model.blocks import MAX_INHERITED_BLOCKS
 from turntrace.records import CONTEXT, Run
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.spans import outcomes, tree, values
+from tests.support.records import outcomes, tree, values
 from turntrace.adapter import Patch, current, follow
 from turntrace.patching.following import Following
 from turntrace.recording.spans import start

@@ -11,7 +11,7 @@ import pytest
 
 import turntrace
 from tests.support import Reply, ToolCall
-from tests.support.spans import inside, outcomes, tree, values
+from tests.support.records import inside, outcomes, tree, values
 from turntrace import records
 from turntrace.pipeline import loops, placement
 from turntrace.records import Identity, Run, Tool

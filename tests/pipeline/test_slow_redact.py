@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import turntrace
-from tests.support.spans import inside
+from tests.support.records import inside
 from turntrace.pipeline import redaction, worker
 from turntrace.records import Tool
 

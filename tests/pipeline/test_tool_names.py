@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 import turntrace
 from tests.pipeline.test_loops import TOOLS, Conversation
 from tests.support import Reply, ToolCall
-from tests.support.spans import inside, values
+from tests.support.records import inside, values
 from turntrace.records import Run, Tool
 
 INVENTED = ['look(patient="zqsecret")', "zqsecret"]

@@ -12,7 +12,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 import turntrace
 from tests.support import Reply, ToolCall
-from tests.support.spans import inside, outcomes, tree, values
+from tests.support.records import inside, outcomes, tree, values
 from turntrace.adapter import end, start
 from turntrace.records import Generation, Identity, Run, Scope, Tool
 

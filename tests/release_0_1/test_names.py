@@ -13,7 +13,7 @@ import pytest
 import turntrace
 from tests.pi import events
 from tests.support import Reply, ToolCall, outline
-from tests.support.spans import outcomes, tree, values
+from tests.support.records import outcomes, tree, values
 from turntrace.adapter import Patch, Wrap, end, follow, guard, start, warn_once
 from turntrace.records import Generation, Run, Scope, Step, Tool
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support.spans import inside
+from tests.support.records import inside
 from turntrace.model.calls import Reply, Request
 from turntrace.records import Generation, Run
 from turntrace.util.clock import now_ns
