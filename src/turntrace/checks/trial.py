@@ -1,8 +1,8 @@
 """A small trace to each destination, all at once and within a time limit."""
 
 import secrets
-import threading
 import time
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -23,6 +23,7 @@ from turntrace.settings.sources import Sources
 from turntrace.util.diagnostics import guard
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime
+from turntrace.util.threads import start_thread
 
 _GRACE = 0.5  # For a request that the deadline has just ended to say so.
 
@@ -89,11 +90,9 @@ def probe(timeout: float) -> list[Result]:
                 results[to.name] = Result(to.name, "FAILED", str(fault))
 
     # Daemon threads, since nothing can interrupt a name lookup.
-    threads = [threading.Thread(target=attempt, args=(each,), daemon=True) for each in settings.destinations]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(max(0, deadline + _GRACE - time.monotonic()))
+    threads = [start_thread(partial(attempt, each), "turntrace-test") for each in settings.destinations]
+    for thread in filter(None, threads):
+        thread.join(deadline + _GRACE - time.monotonic())
     return [
         *(Result(kind, "FAILED", "its settings are faulty, as follows") for kind in sorted(sources.refused)),
         *(Result("settings", "warning", problem) for problem in sources.problems),

@@ -1,6 +1,6 @@
 """The `app` destination: real spans in the app's own tracer provider, with its sampler and delivery."""
 
-import threading
+from functools import partial
 from typing import Any
 
 from opentelemetry import trace
@@ -11,7 +11,8 @@ from turntrace.destinations.base import Destination
 from turntrace.destinations.sampling import sampled
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason
 from turntrace.records import Generation, Run, Span, Tool
-from turntrace.util.diagnostics import suppress, warn_once
+from turntrace.util.diagnostics import warn_once
+from turntrace.util.threads import start_thread
 
 _NO_PROVIDER = "the app has set no tracer provider"
 
@@ -70,10 +71,7 @@ class AppDestination(Destination):
         force_flush = getattr(self._provider(), "force_flush", None)
         if force_flush is not None and reason is not FlushReason.EXIT:
             # The stock processor ignores the timeout that it is given.
-            flushing = threading.Thread(target=force_flush, args=(int(timeout * 1000),), daemon=True)
-            with suppress(RuntimeError):
-                flushing.start()
-                flushing.join(timeout)
-            if flushing.is_alive():
+            flushing = start_thread(partial(force_flush, int(timeout * 1000)), "turntrace-app-flush")
+            if flushing and not flushing.join(timeout):
                 status.error = "the app's provider did not finish its flush in time"
         return status
