@@ -240,11 +240,3 @@ class Generation(Span[State], kw_only=True, eq=False):
     declared: dict[int, bool] = {}  # By the hash of each tool name in the reply: did the request list it?
     # In a hand-written loop, the tool calls that have no span yet. An adapter that sees one takes it.
     unseen_calls: dict[int, RequestedTool] | None = None
-
-
-class Piece(Struct):
-    """Part of a long reply, handed on so that it is never held whole."""
-
-    generation: Generation
-    chunks: list[bytes]
-    times: list[int]

@@ -62,9 +62,8 @@ def capture(**settings: Any) -> Iterator[Captured]:
     loaded = load_settings({**runtime.overrides, **settings, "destinations": "none", "exporters": ()})
     items: list[object] = []
     memory = DestinationSettings(name="memory", kind="memory", capture=loaded.capture, target=items)
-    pipeline = Pipeline(
-        replace(loaded, enabled=True, destinations=(memory,), captured=loaded.capture, metrics=None)
-    )
+    in_memory = replace(loaded, enabled=True, destinations=(memory,), captured=loaded.capture, metrics=None)
+    pipeline = Pipeline(in_memory, worker)
     captured = Captured(pipeline, items)
     runtime.pipeline, runtime.capturing = pipeline, True
     control.start()

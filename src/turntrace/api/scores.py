@@ -7,7 +7,7 @@ from time import time_ns
 from turntrace.api.checks import is_number, is_recording
 from turntrace.model import keys
 from turntrace.model.finished import Score
-from turntrace.pipeline.pipeline import UserScore
+from turntrace.pipeline.items import UserScore
 from turntrace.pipeline.worker import worker
 from turntrace.recording import lifecycle
 from turntrace.recording.activation import current

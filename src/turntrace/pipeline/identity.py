@@ -10,10 +10,10 @@ from turntrace.util.runtime import runtime
 MAX_SESSIONS = 20_000
 
 
-def identity_of(span: Span, settle: bool = True) -> Identity:
+def identity_of(span: Span, cache: bool = True) -> Identity:
     """Return each fact from the first of: `context`, an enclosing run, the SDK's ids, baggage, settings.
 
-    A run's identity is cached. Turn `settle` off while its SDK may yet supply ids.
+    A run's identity is cached. Turn `cache` off while its SDK may yet supply ids.
     """
     run = span if isinstance(span, Run) else span.run
     if run is None:
@@ -21,19 +21,19 @@ def identity_of(span: Span, settle: bool = True) -> Identity:
     elif run.identity is not None:
         found = run.identity
     else:
-        found = _of_run(run, settle)
-        if settle:
+        found = _of_run(run, cache)
+        if cache:
             run.identity = found
     if span.context is None or (run is not None and span.context is run.context):
         return found
     return span.context.over(found)
 
 
-def _of_run(run: Run, settle: bool) -> Identity:
+def _of_run(run: Run, cache: bool) -> Identity:
     settings = run.settings
     found = _outermost(run.trace.inherited, settings)
     if run.run is not None:
-        found = identity_of(run.run, settle).over(run.ids)
+        found = identity_of(run.run, cache).over(run.ids)
     elif run.ids is not None:
         # Baggage that we sent ourselves stands for an enclosing run in another process.
         inherited = run.trace.inherited if run.trace.parent_is_ours else None

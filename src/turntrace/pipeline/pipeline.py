@@ -1,41 +1,23 @@
-"""The stages between a finished record and the destinations, for one set of settings."""
+"""One set of settings in force, and the stages that its records go through."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
-from turntrace.model.finished import Delivery, FlushReason, Score
-from turntrace.records import Event, Identity, Piece, Span, Tool
+from turntrace.model.finished import Delivery, FlushReason
+from turntrace.records import Span, Tool
 from turntrace.settings.destination_types import load
 from turntrace.settings.model import Settings
 
 if TYPE_CHECKING:
     from turntrace.destinations.base import Destination
+    from turntrace.pipeline.redaction import Scheduler
     from turntrace.pipeline.stages import Stages
-
-
-class Log(Struct):
-    event: Event
-    severity: Literal["debug", "info", "warn", "error"]
-    span: Span | None
-    session_id: str | None
-    context: Identity | None
-
-
-class UserScore(Struct):
-    score: Score
-    span: Span | None
-    context: Identity | None
-
-
-Item = Span | Piece | Log | UserScore
 
 
 class Pipeline:
     """Cheap to build: the stages and their imports wait until the worker first needs them."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, worker: "Scheduler") -> None:
+        self.settings, self._worker = settings, worker
         self.live: dict[str, Destination] = {}  # By name: those that are told when a span starts.
         self.unread_tools: dict[str, Tool] = {}  # By call id: begun, and not yet taken by the worker.
         self._stages: Stages | None = None
@@ -48,13 +30,8 @@ class Pipeline:
         if self._stages is None:
             from turntrace.pipeline.stages import Stages
 
-            self._stages = Stages(self.settings, self.live, self.unread_tools)
+            self._stages = Stages(self.settings, self.live, self.unread_tools, self._worker)
         return self._stages
-
-    def process(self, item: Item) -> None:
-        if isinstance(item, Tool):
-            self.unread_tools.pop(str(item.call_id), None)
-        self.stages.process(item)
 
     def begin_live(self, span: Span) -> None:
         """Tell the live destinations that `span` has started. It cannot move after that, so place it now."""

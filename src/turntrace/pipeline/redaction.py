@@ -2,14 +2,14 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.destinations.clock import now
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score
-from turntrace.pipeline.worker import worker
 from turntrace.privacy.hook import Hook
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.threads import Condition, pool
@@ -23,6 +23,14 @@ _TOO_SLOW = "the TURNTRACE_REDACT function cannot keep up"
 Item = FinishedSpan | FinishedLog | Score
 
 
+class Scheduler(Protocol):
+    """What redaction needs of the worker."""
+
+    def turn(self, timeout: float) -> AbstractContextManager[bool]: ...
+
+    def hurry(self) -> None: ...
+
+
 class _Job(Struct):
     item: Any
     bare: Any  # The same without content.
@@ -34,8 +42,8 @@ class _Job(Struct):
 class Redaction:
     """All but `wait` and `counted` are called in the worker's turn. Only the function runs outside it."""
 
-    def __init__(self, function: str | Callable[..., Any]) -> None:
-        self._hook = Hook(function)
+    def __init__(self, function: str | Callable[..., Any], worker: Scheduler) -> None:
+        self._hook, self._worker = Hook(function), worker
         self._waiting: deque[_Job] = deque()
         self._done: deque[tuple[_Job, Item | None]] = deque()
         self._bytes = 0
@@ -120,7 +128,7 @@ class Redaction:
         with self._changed:
             if not self._waiting:
                 if self._overdue:
-                    worker.hurry()
+                    self._worker.hurry()
                 self._running = self._overdue = False
                 self._changed.notify_all()
                 return False

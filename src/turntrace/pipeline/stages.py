@@ -17,13 +17,12 @@ from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushR
 from turntrace.pipeline import generations, scores
 from turntrace.pipeline.describe import Describer
 from turntrace.pipeline.identity import PromptNumbers, identity_of
+from turntrace.pipeline.items import Item, Log, Piece, UserScore
 from turntrace.pipeline.loops import Loops
-from turntrace.pipeline.pipeline import Item, Log, UserScore
 from turntrace.pipeline.placement import ToolPlacement
-from turntrace.pipeline.worker import worker
 from turntrace.privacy import policy, tool_names
 from turntrace.privacy.gate import Gate
-from turntrace.records import Generation, Identity, Piece, Run, Span, Tool, Trace
+from turntrace.records import Generation, Identity, Run, Span, Tool, Trace
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.clock import wall_offset_ns
 from turntrace.util.diagnostics import guard
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
     from turntrace.destinations.metrics import Metrics
-    from turntrace.pipeline.redaction import Redaction
+    from turntrace.pipeline.redaction import Redaction, Scheduler
 
 Finished = TypeVar("Finished", FinishedSpan, FinishedLog, Score)
 
@@ -42,12 +41,16 @@ _SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has
 
 class Stages:
     def __init__(
-        self, settings: Settings, live: dict[str, Destination], unread_tools: dict[str, Tool]
+        self,
+        settings: Settings,
+        live: dict[str, Destination],
+        unread_tools: dict[str, Tool],
+        worker: "Scheduler",
     ) -> None:
         self.settings = settings
         self.unsealed = 0
         self.recent: deque[FinishedSpan] = deque(maxlen=600)  # Without content, for `turntrace.show()`.
-        self._live = live
+        self._live, self._unread_tools, self._worker = live, unread_tools, worker
         self._tools = ToolPlacement()
         self._loops = Loops(unread_tools)
         self._prompt_numbers = PromptNumbers()
@@ -58,7 +61,7 @@ class Stages:
         if settings.redact is not None:
             from turntrace.pipeline import redaction
 
-            self._redaction = redaction.Redaction(settings.redact)
+            self._redaction = redaction.Redaction(settings.redact, worker)
         self.destinations: list[Destination] = []
         for each in settings.destinations:
             with guard(f"opening the {each.name} destination"):
@@ -90,10 +93,14 @@ class Stages:
             self._export_log(item)
         elif isinstance(item, UserScore):
             self._export_score(item)
-        elif not item.silent:
+        else:
             self._export(self._place(item))
 
     def _place(self, span: Span) -> Iterator[Span]:
+        if isinstance(span, Tool):
+            self._unread_tools.pop(str(span.call_id), None)
+        if span.silent:
+            return
         if isinstance(span, Tool):
             yield from self._loops.yield_to(span)
             yield from self._tools.place(span)
@@ -195,7 +202,7 @@ class Stages:
     def _export_log(self, item: Log) -> None:
         event, span = item.event, item.span
         if span is not None:
-            identity = identity_of(span, settle=False)
+            identity = identity_of(span, cache=False)
         else:
             session_id = item.session_id or self.settings.session_id
             own = Identity(
@@ -218,7 +225,7 @@ class Stages:
 
     def _export_score(self, item: UserScore) -> None:
         span = item.span
-        around = identity_of(span, settle=False) if span else Identity(privacy=runtime.privacy_ceiling)
+        around = identity_of(span, cache=False) if span else Identity(privacy=runtime.privacy_ceiling)
         identity = item.context.over(around) if item.context else around
         trace = span.trace if span else Trace(id=item.score.trace_id)
         self.unsealed += 1
@@ -247,7 +254,7 @@ class Stages:
         exiting = reason is FlushReason.EXIT
         if self._redaction is not None:
             self._redaction.wait(max(0, deadline - now()) * _SHARE_FOR_REDACTION, exiting)
-            with worker.turn(max(0, deadline - now())) as mine:
+            with self._worker.turn(max(0, deadline - now())) as mine:
                 if mine:
                     if exiting:
                         self._redaction.give_up()

@@ -9,9 +9,10 @@ from contextlib import contextmanager
 
 from turntrace.destinations.clock import now
 from turntrace.model.finished import Delivery, FlushReason
-from turntrace.pipeline.pipeline import Item, Pipeline
+from turntrace.pipeline.items import Item, Piece
+from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.schedule import Schedule
-from turntrace.records import Generation, Piece, Span
+from turntrace.records import Generation, Span
 from turntrace.util import threads
 from turntrace.util.diagnostics import guard, suppress
 from turntrace.util.runtime import runtime
@@ -247,7 +248,7 @@ class Worker:
             pipeline, item = self._queue.popleft()
             self._pipelines[pipeline] = None
             with guard("processing a span"):
-                pipeline.process(item)
+                pipeline.stages.process(item)
             if self._queue and now() > deadline:
                 return False
         return True

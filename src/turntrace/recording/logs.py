@@ -3,7 +3,7 @@
 from typing import Literal
 
 from turntrace.model.calls import AttributeValue
-from turntrace.pipeline.pipeline import Log
+from turntrace.pipeline.items import Log
 from turntrace.pipeline.worker import worker
 from turntrace.recording import lifecycle
 from turntrace.records import CONTEXT, Event, Span

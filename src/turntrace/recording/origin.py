@@ -76,10 +76,8 @@ def carrier_of(span: Span) -> dict[str, str]:
 
     while span.silent and span.parent is not None:
         span = span.parent
-    if span.pipeline is None:  # A scope that only stands for another process's span.
-        identity = span.trace.inherited or Identity()
-    else:
-        identity = identity_of(span, settle=False)
+    is_remote = span.pipeline is None  # A scope that only stands for another process's span.
+    identity = (span.trace.inherited or Identity()) if is_remote else identity_of(span, cache=False)
     under_tool = isinstance(span, Tool) or span.under_tool or span.trace.under_tool
     entries = {
         keys.SESSION_ID: identity.session_id,

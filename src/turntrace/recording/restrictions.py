@@ -15,7 +15,7 @@ def in_force() -> Identity:
     """Return the privacy and the on or off switch of the code that is running, and none of its ids."""
     found = (CONTEXT.get() or Identity()).over(Identity(privacy=runtime.privacy_ceiling))
     if (span := current()) is not None:
-        found = found.over(span.trace.inherited if span.pipeline is None else identity_of(span, settle=False))
+        found = found.over(span.trace.inherited if span.pipeline is None else identity_of(span, cache=False))
     return Identity(privacy=found.privacy, enabled=found.enabled)
 
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from opentelemetry import context as otel
 
 from turntrace.coexistence import foreign_spans
+from turntrace.pipeline.items import Piece
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
 from turntrace.recording import lifecycle, origin
@@ -12,7 +13,7 @@ from turntrace.recording.activation import LAST_BARE_CALL, current
 from turntrace.recording.ending import abandon as abandon
 from turntrace.recording.ending import discard as discard
 from turntrace.recording.ending import end as end
-from turntrace.records import CONTEXT, Generation, Piece, Purpose, Run, Scope, Span, Tool, Trace, ids
+from turntrace.records import CONTEXT, Generation, Purpose, Run, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import Settings
 from turntrace.util.clock import now_ns
 from turntrace.util.runtime import runtime

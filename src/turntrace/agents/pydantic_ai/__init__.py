@@ -59,7 +59,7 @@ def enter_run(run: Run | Scope, agent_run: Any) -> None:
     weakref.finalize(agent_run, forget, remember(state, run), run).atexit = False
     if isinstance(run, Run) and run.ids is not None:
         # An id that the SDK made up still joins the turns that share a history, but any other is better.
-        made_up = None if identity_of(run, settle=False).session_id else state.conversation_id
+        made_up = None if identity_of(run, cache=False).session_id else state.conversation_id
         user = getattr(state, "user_id", None)
         run.ids = replace(run.ids, session_id=run.ids.session_id or made_up, user_id=user)
 
