@@ -11,7 +11,7 @@ from turntrace.cli.commands import turntrace
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    """Whatever goes wrong is one line on stderr and an exit status above zero."""
+    """Run a command. Any failure becomes one line on stderr and an exit status above zero."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -14,7 +14,7 @@ from turntrace.coexistence.peers import PEERS
 from turntrace.settings import names, values
 
 _CONTRIB = "opentelemetry-instrumentation-"
-# What the name of an instrumentor for models or agents holds, as against one for HTTP or databases.
+# These words in its name tell an instrumentor for models or agents from one for HTTP or databases.
 _MODEL_WORDS = (
     *("openai", "anthropic", "claude", "genai", "generativeai", "vertexai", "bedrock", "groq", "mistral"),
     *("langchain", "llamaindex", "llama-index", "crewai", "agno", "litellm", "ollama", "cohere", "mcp"),
@@ -52,7 +52,7 @@ def sdks() -> Iterator[Sdk]:
 
 
 def self_starting_tracers() -> Iterator[tuple[str, str]]:
-    """Other tracers of models that `opentelemetry-instrument` would load: distribution and entry point."""
+    """Yield the distribution and entry point of other model tracers that start by themselves."""
     disabled = values.items(os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", ""))
     for entry in metadata.entry_points(group="opentelemetry_instrumentor"):
         name = canonicalize_name(entry.dist.name) if entry.dist else ""

@@ -12,7 +12,7 @@ from turntrace.util.printable import safe
 
 T = TypeVar("T")
 
-_PATIENCE = 0.5
+_SECONDS_BEFORE_BAR = 0.5
 
 
 def note(message: str) -> None:
@@ -22,7 +22,7 @@ def note(message: str) -> None:
 
 
 def print_json_list(items: Iterable[Any]) -> None:
-    """One item to a line, written as they come. It is ASCII, so no terminal obeys any of it."""
+    """Print one item to a line as they come. The output is ASCII, so it holds no terminal codes."""
     before = "["
     for item in items:
         sys.stdout.write(f"{before}\n{json.dumps(item)}")
@@ -31,9 +31,9 @@ def print_json_list(items: Iterable[Any]) -> None:
 
 
 def with_progress(items: Sequence[T], doing: str) -> Iterator[T]:
-    """`items`, with a bar on a terminal's stderr once the work proves slow."""
-    began, done = time.monotonic(), 0
-    while done < len(items) and (time.monotonic() - began < _PATIENCE or not sys.stderr.isatty()):
+    """Yield `items`, with a bar on a terminal's stderr once the work proves slow."""
+    bar_due, done = time.monotonic() + _SECONDS_BEFORE_BAR, 0
+    while done < len(items) and (time.monotonic() < bar_due or not sys.stderr.isatty()):
         yield items[done]
         done += 1
     if done < len(items):
@@ -53,7 +53,7 @@ def progress_bar() -> Any:
 
 @contextmanager
 def waiting(doing: str) -> Iterator[None]:
-    """A moving bar on a terminal's stderr, for work of unknown length."""
+    """Show a moving bar on a terminal's stderr, for work of unknown length."""
     with progress_bar() as bar:
         bar.add_task(doing, total=None)
         yield

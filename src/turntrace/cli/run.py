@@ -49,7 +49,7 @@ def _say(message: str) -> None:
 
 
 def _interpreter(program: str) -> str | None:
-    """The Python that `program` is, or that its first line names."""
+    """Return the Python that `program` is, or that its first line names."""
     if _PYTHON.fullmatch(os.path.basename(program)):
         return program
     with suppress(OSError), open(program, "rb") as file:

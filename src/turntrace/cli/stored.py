@@ -1,27 +1,34 @@
-"""What the commands that read the store share."""
+"""The store as commands open it: from the settings, and able to say why an answer is empty or short."""
+
+import click
 
 from turntrace.cli.output import note
-from turntrace.render.empty_store import local_is_off
+from turntrace.render.empty_store import local_is_off, why_empty
 from turntrace.render.text import counted
 from turntrace.settings.load import resolve
-from turntrace.settings.model import Settings
 from turntrace.settings.sources import Sources
+from turntrace.store import files
 from turntrace.store.reader import Store
 
 
-def current_settings() -> Settings:
-    """Without warnings: faulty settings are for `turntrace status` to explain."""
-    return resolve(Sources({}), {})
+class UserStore(Store):
+    def __init__(self, since_ns: int = 0) -> None:
+        # Faulty settings give no warning here: `turntrace status` explains them.
+        self.settings = resolve(Sources({}), {})
+        super().__init__(self.settings.directory, since_ns)
 
+    def why_nothing(self, if_damaged: str, if_unmatched: str) -> str:
+        """Return why nothing was found. If files are damaged, fail the command instead."""
+        if self.damaged:
+            raise click.ClickException(f"{if_damaged}: {self._damage()}")
+        return if_unmatched if files.segments(self.directory) else why_empty(self.settings)
 
-def damage(store: Store) -> str:
-    return (
-        f"spans were skipped in {counted(len(store.damaged), 'damaged file')}, such as {min(store.damaged)}"
-    )
+    def say_what_is_missing(self) -> None:
+        if self.damaged:
+            note(self._damage())
+        if reason := local_is_off(self.settings):
+            note(reason)
 
-
-def say_what_is_missing(store: Store, settings: Settings) -> None:
-    if store.damaged:
-        note(damage(store))
-    if reason := local_is_off(settings):
-        note(reason)
+    def _damage(self) -> str:
+        count = counted(len(self.damaged), "damaged file")
+        return f"spans were skipped in {count}, such as {min(self.damaged)}"

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import click
 
 from turntrace.cli.output import note, print_json_list
-from turntrace.cli.stored import current_settings, damage, say_what_is_missing
-from turntrace.render.empty_store import local_is_off, why_empty
+from turntrace.cli.stored import UserStore
+from turntrace.render.empty_store import local_is_off
 from turntrace.render.listing import listing
 from turntrace.render.text import new_console
 from turntrace.render.trace import draw
@@ -20,22 +20,19 @@ _POLL_SECONDS = 0.4
 
 
 def show(typed_id: str | None, whole: bool, as_json: bool) -> None:
-    settings = current_settings()
-    store = Store(settings.directory)
+    store = UserStore()
     try:
         trace = store.find(None if typed_id is None else _trace_id_in(typed_id), with_scores=True)
     except Ambiguous as reason:
         raise click.ClickException(str(reason)) from None
     if trace is None:
-        if store.damaged:
-            raise click.ClickException(f"the trace cannot be read: {damage(store)}")
         missing = "no stored trace has that id; `turntrace list` shows the latest"
-        raise click.ClickException(missing if store.segments else why_empty(settings))
+        raise click.ClickException(store.why_nothing("the trace cannot be read", missing))
     if as_json:
         print_json_list(trace.as_json())
     else:
         draw(new_console(), trace, whole)
-    say_what_is_missing(store, settings)
+    store.say_what_is_missing()
 
 
 def follow_drawing(whole: bool, as_json: bool) -> None:
@@ -57,20 +54,17 @@ def list_traces(
     if follow:
         _follow_listing(wanted, as_json)
         return
-    settings = current_settings()
-    store = Store(settings.directory)
+    store = UserStore()
     summaries = store.summaries(store.latest_ids(limit, wanted), wanted)
-    if not summaries and store.damaged:
-        raise click.ClickException(f"no trace can be read: {damage(store)}")
+    if not summaries:
+        note(store.why_nothing("no trace can be read", "no stored trace matches"))
     if as_json:
         print_json_list(each.as_json() for each in summaries)
     elif summaries:
         console = new_console()
         console.print(listing(console, summaries), soft_wrap=True)
     if summaries:
-        say_what_is_missing(store, settings)
-    else:
-        note("no stored trace matches" if store.segments else why_empty(settings))
+        store.say_what_is_missing()
 
 
 def _follow_listing(wanted: Filter, as_json: bool) -> None:
@@ -88,7 +82,7 @@ def _follow_listing(wanted: Filter, as_json: bool) -> None:
 
 
 def completions(start: str) -> list[str]:
-    return [each for each in Store(current_settings().directory).latest_ids(20) if each.startswith(start)]
+    return [each for each in UserStore().latest_ids(20) if each.startswith(start)]
 
 
 def _trace_id_in(typed: str) -> str:
@@ -102,10 +96,10 @@ def _trace_id_in(typed: str) -> str:
 
 def _finishing() -> Iterator[tuple[Store, str]]:
     """Yield each trace whose root is stored from now on, for ever."""
-    settings = current_settings()
-    read_to = {segment.path: segment.size for segment in Store(settings.directory).segments}
-    note(local_is_off(settings) or "waiting for traces; Ctrl-C stops")
+    first = UserStore()
+    read_to = {segment.path: segment.size for segment in first.segments}
+    note(local_is_off(first.settings) or "waiting for traces; Ctrl-C stops")
     while True:
         time.sleep(_POLL_SECONDS)
-        store = Store(settings.directory)
+        store = Store(first.directory)
         yield from ((store, trace_id) for trace_id in store.newly_finished(read_to))

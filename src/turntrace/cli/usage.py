@@ -3,17 +3,14 @@
 import csv
 import re
 import sys
-
-import click
+from itertools import chain
 
 from turntrace.cli.output import note, print_json_list, with_progress
-from turntrace.cli.stored import current_settings, damage, say_what_is_missing
-from turntrace.render.empty_store import why_empty
+from turntrace.cli.stored import UserStore
 from turntrace.render.text import new_console
 from turntrace.render.usage import draw_usage
 from turntrace.store.groups import Group, Groups, group_by
 from turntrace.store.index import Filter
-from turntrace.store.reader import Store
 from turntrace.util.printable import safe
 
 # In many countries a spreadsheet also starts a cell after a semicolon.
@@ -21,12 +18,12 @@ _FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@＝＋－＠])')
 
 
 def report(by: str, since: int | None, whole: bool, as_json: bool, as_csv: bool) -> None:
-    settings = current_settings()
-    store = Store(settings.directory, since or 0)
-    rows = (row for _, batch in store.rows(with_progress(store.segments, "Reading")) for row in batch)
+    store = UserStore(since or 0)
+    rows = chain.from_iterable(rows for _, rows in store.rows(with_progress(store.segments, "Reading")))
     groups = group_by(by, rows, Filter(since_ns=since or 0))
-    if not groups and store.damaged:
-        raise click.ClickException(f"no call can be read: {damage(store)}")
+    if not groups:
+        kind, when = "tool" if by == "tool" else "model", " for that time" if since else ""
+        note(store.why_nothing("no call can be read", f"no {kind} calls are stored{when}"))
     if as_json:
         print_json_list({"key": key, by: key, **group.as_json()} for key, group in groups.items())
     elif as_csv:
@@ -34,11 +31,7 @@ def report(by: str, since: int | None, whole: bool, as_json: bool, as_csv: bool)
     elif groups:
         draw_usage(new_console(), by, groups, whole)
     if groups:
-        say_what_is_missing(store, settings)
-    elif Store(settings.directory).segments:
-        note(f"no {'tool' if by == 'tool' else 'model'} calls are stored{' for that time' if since else ''}")
-    else:
-        note(why_empty(settings))
+        store.say_what_is_missing()
 
 
 def _print_csv(by: str, groups: Groups) -> None:

@@ -16,12 +16,12 @@ _TABLES = ("langfuse", "otlp")
 
 
 def saved() -> dict[str, Any]:
-    """The file's settings by key."""
+    """Return the file's settings by key."""
     return {key: value for name, value in flattened(_read()[1]) if (key := key_of(name))}
 
 
 def save(changes: Mapping[str, Any]) -> None:
-    """A value of None removes its setting."""
+    """Write settings to the file. A value of None removes its setting."""
     import tomlkit
 
     document: Any = tomlkit.parse(_read()[0])
@@ -67,7 +67,7 @@ def _read() -> tuple[str, dict[str, Any]]:
 
 
 def _remove(table: MutableMapping[str, Any], keys: Mapping[str, Any], prefix: str = "") -> None:
-    """Under whichever of its names each setting was written."""
+    """Remove these settings, under whichever of their names they were written."""
     for name, value in list(table.items()):
         key = key_of(prefix + name)
         if key in keys:

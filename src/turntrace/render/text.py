@@ -42,7 +42,7 @@ def fitted(text: Text, width: int, marks: Glyphs) -> Text:
 
 
 def flowed(parts: Iterable[tuple[str, str]], width: int, marks: Glyphs, indent: str = "") -> Iterator[Text]:
-    """Set phrases, each with its style, side by side on as many lines as they need."""
+    """Join styled phrases with dots, on as many lines as they need."""
     line = None
     for words, style in parts:
         if line is not None and line.cell_len + len(marks.dot) + cell_len(words) <= width:

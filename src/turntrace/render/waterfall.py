@@ -15,7 +15,7 @@ from turntrace.util.printable import safe
 
 _COLOURS = {"run": "magenta", "call": "cyan", "tool": "green", "step": "blue"}
 _OUTCOME_COLOURS = {"error": "red", "cancelled": "yellow", "paused": "yellow", "incomplete": "yellow"}
-_TIME, _COST = 7, 10
+_TIME, _COST = 7, 10  # The widths of these columns.
 MAX_WIDTH_CELLS, MAX_INDENT_LEVELS = 160, 8
 
 
@@ -92,7 +92,9 @@ class Waterfall:
         if span.first_token is not None:
             waited = min(size - 1, max(1, self._cell(span.start_ns + span.first_token * 1e9) - left))
         line.append(" " * left).append(marks.waiting * waited + marks.solid * (size - waited), colour)
-        line.append(f"{'':{self._bars - left - size}}{duration(span.seconds):>{_TIME}}")
+        line.append(
+            f"{'':{self._bars - left - size}}{duration((span.end_ns - span.start_ns) / 1e9):>{_TIME}}"
+        )
         if span.kind == "call":
             line.append(f"{cost_cell(Totals.of([span])):>{_COST}}")
         return line

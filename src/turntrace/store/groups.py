@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from functools import lru_cache
 from math import ceil
+from operator import attrgetter
 
 from msgspec import Struct, field
 
@@ -26,7 +27,7 @@ class Group(Struct, gc=False):
 
     def add_timing(self, row: Row) -> None:
         self.errors += row.outcome == "error"
-        self.durations.append(row.seconds)
+        self.durations.append((row.end_ns - row.start_ns) / 1e9)
         if row.first_token is not None:
             self.first_tokens.append(row.first_token)
 
@@ -100,8 +101,8 @@ def _day(quarter: int) -> str:
 
 
 _KEYS: dict[str, Callable[[Row], str | None]] = {
-    "model": lambda row: row.subject,
-    "session": lambda row: row.session,
-    "agent": lambda row: row.agent,
+    "model": attrgetter("subject"),
+    "session": attrgetter("session"),
+    "agent": attrgetter("agent"),
     "day": lambda row: _day(row.start_ns // _QUARTER_NS),
 }

@@ -48,10 +48,6 @@ class Row(Struct, array_like=True, gc=False):
     stopped_early: bool  # Its usage and cost are only those up to where its stream stopped.
     has_unpriced_fees: bool
 
-    @property
-    def seconds(self) -> float:
-        return (self.end_ns - self.start_ns) / 1e9
-
 
 class Filter(Struct, frozen=True, kw_only=True):
     """Chooses spans by their rows. A trace matches if one of its spans does."""

@@ -29,7 +29,7 @@ class StoreWriter:
         self._settings, self._directory = settings, settings.directory
         self._paths: dict[str, str] = {}  # The file that is being added to, for each ending.
         self._spans_in: Counter[str] = Counter()
-        # Pruning lists the whole folder. With a random first distance, many short processes share that work.
+        # Pruning lists the whole folder. A random start spreads that work over many short processes.
         self._bytes_until_pruning = int.from_bytes(os.urandom(4)) % MAX_SEGMENT_BYTES
 
     def write_spans(self, spans: Sequence[FinishedSpan], batch: Batch) -> str:
@@ -46,7 +46,7 @@ class StoreWriter:
 
     def _append(self, ending: str, data: bytes, index_bytes: int = 0) -> tuple[str, int]:
         """Add `data` to the current file with that ending. Return its path and the data's offset."""
-        # Put back only after a whole write, so nothing ever follows half a batch.
+        # The path is put back only after a whole write, so nothing is added after half a batch.
         path = self._paths.pop(ending, None)
         self._make_room(len(data) + index_bytes)
         if path is None or not os.path.exists(path):
