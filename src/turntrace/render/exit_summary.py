@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from copy import deepcopy
 from pathlib import Path
 
 from rich.console import Console
@@ -13,7 +12,6 @@ from turntrace.render.totals import headline
 from turntrace.render.waterfall import Waterfall
 from turntrace.store.reader import Store
 from turntrace.store.totals import ProcessTotals
-from turntrace.util import top_process
 from turntrace.util.diagnostics import suppress
 from turntrace.util.runtime import runtime
 
@@ -33,7 +31,7 @@ def draw_at_exit(directory: Path, trace_id: int, own: ProcessTotals, advise: boo
         if console.is_jupyter:
             return
         lines = [Text(), *Waterfall(trace, console).lines(MAX_SPANS)]
-        process = _with_children(own, store)
+        process = store.with_child_processes(own, runtime.loaded_ns)
         if process.traces > 1 or process.totals.calls > trace.totals.calls:
             lines += _process_lines(process, console)
         if advise:
@@ -43,14 +41,6 @@ def draw_at_exit(directory: Path, trace_id: int, own: ProcessTotals, advise: boo
             console.print(Text("\n").join(lines), soft_wrap=True)
         sys.stderr.write(drawn.get())
         sys.stderr.flush()
-
-
-def _with_children(own: ProcessTotals, store: Store) -> ProcessTotals:
-    totals, ending = deepcopy(own), f"-{top_process.family()}.otlp"
-    for batch, rows in store.rows(each for each in store.segments if each.path.endswith(ending)):
-        # An earlier process may have had the same id.
-        totals.add(batch.traces, (row for row in rows if row.end_ns >= runtime.loaded_ns))
-    return totals
 
 
 def _process_lines(process: ProcessTotals, console: Console) -> Iterator[Text]:

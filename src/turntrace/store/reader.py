@@ -13,8 +13,9 @@ from turntrace.store import files
 from turntrace.store.files import Segment
 from turntrace.store.index import Batch, Filter, Row, index_batch, read_rows
 from turntrace.store.scores import scores_of
-from turntrace.store.totals import TraceSummary
+from turntrace.store.totals import ProcessTotals, TraceSummary
 from turntrace.store.trace import StoredTrace
+from turntrace.util import top_process
 
 _BATCH_DECODER = msgspec.json.Decoder(Batch)
 # File times are coarse, and a network drive has a clock of its own.
@@ -85,6 +86,14 @@ class Store:
             for row in rows:
                 found.setdefault(batch.traces[row.trace], []).append(row)
         return [TraceSummary(key, rows) for key, rows in found.items() if any(map(keep.matches, rows))]
+
+    def with_child_processes(self, own: ProcessTotals, started_ns: int) -> ProcessTotals:
+        """Return this process's totals plus what its child processes have stored."""
+        totals, ending = own.copy(), f"-{top_process.family()}{files.SPANS}"
+        for batch, rows in self.rows(each for each in self.segments if each.path.endswith(ending)):
+            # An earlier process may have had the same id.
+            totals.add(batch.traces, (row for row in rows if row.end_ns >= started_ns))
+        return totals
 
     def newly_finished(self, read_to: dict[str, int]) -> Iterator[str]:
         """Yield each trace whose root lies past its file's offset in `read_to`, and advance the offsets."""

@@ -121,6 +121,13 @@ class ProcessTotals:
         self.totals, self.traces = Totals(), 0
         self._recent: BoundedDict[str, None] = BoundedDict(MAX_RECENT_TRACES)
 
+    def copy(self) -> "ProcessTotals":
+        other = ProcessTotals()
+        other.totals.absorb(self.totals)
+        other.traces = self.traces
+        other._recent.update(self._recent)
+        return other
+
     def add(self, trace_ids: Sequence[str], rows: Iterable[Row]) -> None:
         for row in rows:
             self.totals.add(row)
