@@ -14,6 +14,7 @@ import msgspec
 
 from turntrace.model.calls import AttributeValue, Reply, Request, Usage
 from turntrace.records import Generation
+from turntrace.util.bounded import BoundedDict
 from turntrace.util.diagnostics import suppress
 
 MAX_NOTES = 10_000
@@ -21,7 +22,7 @@ MAX_NOTE_AGE_SECONDS = 30 * 86_400  # OpenAI keeps a response for as long.
 _NOTES_BETWEEN_SWEEPS = 1000
 
 # Notes that the disk would not take. By process, as a forked child must not count what its parent may.
-_unwritten: dict[tuple[int, Path], bytes] = {}
+_unwritten: BoundedDict[tuple[int, Path], bytes] = BoundedDict(MAX_NOTES)
 _written = count()
 
 
@@ -79,8 +80,6 @@ def _write(path: Path, note: _Note) -> None:
         path.write_bytes(data)
     except OSError:
         _unwritten[os.getpid(), path] = data
-        if len(_unwritten) > MAX_NOTES:
-            del _unwritten[next(iter(_unwritten))]
     else:
         if next(_written) % _NOTES_BETWEEN_SWEEPS == 0:
             _sweep(path.parent)

@@ -66,8 +66,7 @@ def _read_request(generation: Generation, body: bytes) -> None:
         generation.silent = "foreign"
     else:
         generation.api = request.api or generation.api
-        if generation.exchange.path.endswith("/compact"):
-            generation.purpose = "compaction"
+        generation.purpose = request.purpose or generation.purpose
         request.stream = request.stream or generation.exchange.scheme in ("ws", "wss")
 
 

@@ -80,8 +80,10 @@ _ROWS = (
     Format("ollama.embed", {"embed": "/api/embed"}, "ollama", needs_content_type=True),
 )
 FORMATS = {row.name: row for row in _ROWS}
-_ENDINGS = {ending for row in _ROWS for ending in row.routes}
-_FETCHES = [(row.name, row.fetch) for row in _ROWS if row.fetch]
+_BY_ENDING = {
+    ending: [row for row in _ROWS if ending in row.routes] for each in _ROWS for ending in each.routes
+}
+_FETCHES = [(row.name, *row.fetch) for row in _ROWS if row.fetch]
 
 
 @lru_cache(maxsize=128)
@@ -89,15 +91,16 @@ def api_for(path: str) -> str | None:
     """Return the format of a POST to `path`. Other services have such paths too, so the parser decides."""
     path = path.rstrip("/")
     ending = path[max(path.rfind("/"), path.rfind(":")) + 1 :]
-    if ending not in _ENDINGS:
-        return None
-    return next((row.name for row in _ROWS if ending in row.routes and row.routes[ending] in path), None)
+    for row in _BY_ENDING.get(ending, ()):
+        if row.routes[ending] in path:
+            return row.name
+    return None
 
 
 def fetched_api_for(path: str) -> str | None:
     """Return the format of the earlier call that `path` fetches or cancels."""
     folder, _, name = path.removesuffix("/cancel").rpartition("/")
-    for api, fetch in _FETCHES:
-        if folder.endswith(fetch.collection) and fetch.path_contains in folder:
-            return api if name.startswith(fetch.id_prefixes) else None
+    for api, collection, contains, id_prefixes, _ in _FETCHES:
+        if folder.endswith(collection) and contains in folder and name.startswith(id_prefixes):
+            return api
     return None
