@@ -1,68 +1,72 @@
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
+from turntrace.adapter import discard, end, start
+from turntrace.api.capture import Captured
 from turntrace.model.calls import Reply, Request
-from turntrace.model.finished import FinishedSpan
 from turntrace.model.messages import Prompt
-from turntrace.privacy import snapshot
-from turntrace.privacy.gate import Gate
-from turntrace.records import Generation, Identity, Trace
+from turntrace.pipeline.pipeline import Pipeline
+from turntrace.pipeline.worker import worker
+from turntrace.records import Generation, Tool
+from turntrace.settings.destination_types import TYPES
 from turntrace.settings.model import PRESETS, DestinationSettings, Limits, Settings
+from turntrace.util.runtime import runtime
 
 
 class Bench:
-    """A gate with an OTLP and a Langfuse destination, which is handed records as the pipeline would."""
+    """The real pipeline, with a destination in memory for each shape of content and one that allows none."""
 
     def __init__(self, preset="full-debug", *extra, without=(), **limits):
         capture = PRESETS[preset].union(extra).difference(without)
-        self.destinations = {
-            kind: DestinationSettings(name=kind, kind=kind, capture=capture) for kind in ("otlp", "langfuse")
-        }
-        self.settings = Settings(
-            directory=Path(),
-            destinations=tuple(self.destinations.values()),
-            captured=capture,
-            limits=Limits(**limits),
+        destinations = (
+            DestinationSettings(name="otlp", kind="memory", capture=capture, target=[]),
+            DestinationSettings(name="langfuse", kind="langfuse-memory", capture=capture, target=[]),
+            DestinationSettings(
+                name="bare", kind="memory", capture=capture - PRESETS["full-debug"], target=[]
+            ),
         )
-        self.gate = Gate(self.settings)
-        self._opened = 0
+        self.settings = Settings(
+            directory=Path(), destinations=destinations, captured=capture, limits=Limits(**limits)
+        )
+        self.pipeline = runtime.pipeline = Pipeline(self.settings)
+        self.otlp, self.langfuse, self._bare = (Captured(self.pipeline, each.target) for each in destinations)
 
     def open(self, record):
-        self._opened += 1
-        record.span_id = record.start_ns = self._opened
-        record.pipeline, record.trace = SimpleNamespace(settings=self.settings), Trace()
-        if record.input is not None:
-            record.input = snapshot.of_input(record)
-        return record
+        """Start `record` in the run that it names, or in a tool if it says `under_tool`."""
+        runtime.pipeline = self.pipeline
+        return start(record, self.open(Tool(name="outer")) if record.under_tool else record.run)
 
-    def release(self, record, identity=None, **fields):
-        if not record.span_id:
-            self.open(record)
-        if record.output is not None:
-            record.output = snapshot.of_output(record, record.output)
-        span = FinishedSpan(
-            name="span", trace_id=1, span_id=1, parent_id=0, start_ns=0, end_ns=0, attributes={}, **fields
-        )
-        released = {
-            kind: self.gate.release(span, record, identity or Identity(), destination)
-            for kind, destination in self.destinations.items()
-        }
-        assert span.attributes == {} and not span.media
-        for each in filter(None, released.values()):
-            each.attributes = {k: v.decode() if type(v) is bytes else v for k, v in each.attributes.items()}
-        return Seen(**released)
+    def release(self, record):
+        end(record if record.span_id else self.open(record))
+        received = (self.otlp, self.langfuse, self._bare)
+        spans = [span for each in received for span in each.spans if span.span_id == record.span_id]
+        for destination in self.settings.destinations:
+            destination.target.clear()
+        return Seen(*spans)
 
-    def call(self, *history, says=(), tools=(), identity=None, **fields):
+    def call(self, *history, says=(), tools=(), **fields):
         request = Request(prompt=Prompt.of(history, tools))
-        return self.release(Generation(request=request, reply=Reply(choices=list(says)), **fields), identity)
+        return self.release(Generation(request=request, reply=Reply(choices=list(says)), **fields))
 
 
-class Seen(SimpleNamespace):
+class Seen:
+    """One exported span: `whole`, and in each shape with only the attributes that content adds."""
+
+    def __init__(self, otlp, langfuse, bare):
+        self.whole, metadata = otlp, {*bare.attributes, "langfuse.trace.metadata.cwd"}
+        self.otlp, self.langfuse = (
+            replace(span, attributes={k: v for k, v in span.attributes.items() if k not in metadata})
+            for span in (otlp, langfuse)
+        )
+
     def __contains__(self, text):
-        in_otlp, in_langfuse = (text in repr(span) for span in (self.otlp, self.langfuse))
+        in_otlp, in_langfuse = (
+            text in repr((span.attributes, span.status_message, [each.attributes for each in span.events]))
+            for span in (self.otlp, self.langfuse)
+        )
         assert in_otlp == in_langfuse
         return in_otlp
 
@@ -72,6 +76,19 @@ class Seen(SimpleNamespace):
         return json.loads(text.encode(), parse_constant=pytest.fail)
 
 
-@pytest.fixture(scope="session")
-def bench():
-    return Bench
+@pytest.fixture
+def bench(monkeypatch):
+    monkeypatch.setitem(TYPES, "langfuse-memory", replace(TYPES["memory"], shape="langfuse"))
+    made = []
+
+    def make(*arguments, **options):
+        made.append(Bench(*arguments, **options))
+        return made[-1]
+
+    yield make
+    for record in list(runtime.open_spans):
+        discard(record)
+    worker.drain()
+    for each in made:
+        worker.forget(each.pipeline)
+    runtime.pipeline = None

@@ -1,6 +1,7 @@
 """Labels, the redact hook, and facts about where the app runs."""
 
 import os
+import re
 import subprocess
 import threading
 
@@ -12,25 +13,29 @@ from tests.privacy.samples import HARMLESS, TOKENS
 from turntrace.model.finished import FinishedSpan
 from turntrace.model.messages import Message, Text
 from turntrace.privacy import source
+from turntrace.privacy.gate import Gate
 from turntrace.privacy.masking import Masker
 from turntrace.records import Identity, Run
 
 
 def test_labels_are_masked_and_cut_but_stay_distinct(bench):
-    label = bench("metadata-only").gate.label
+    label = Gate(bench("metadata-only").settings).label
     assert all(label(text) == text for text in HARMLESS)
     assert label(f"job {TOKENS['aws']} \ud83d") == "job [REDACTED] ?"
     assert label("/home/jane/model.gguf").startswith("[PATH_HASH:")
-    assert bench("metadata-only", "paths").gate.label("/home/jane/model.gguf") == "/home/jane/model.gguf"
+    assert (
+        Gate(bench("metadata-only", "paths").settings).label("/home/jane/model.gguf")
+        == "/home/jane/model.gguf"
+    )
     ids = [start + end for start in ("x" * 250, "x" * 9000, TOKENS["jwt"]) for end in "12"]
     assert len(set(map(label, ids))) == len(ids)
     assert [len(label(each)) for each in ids[:4]] == [200] * 4 and "x..." in label(ids[0])
 
 
 def test_with_content_off_a_span_passes_untouched(bench):
-    gate = bench("metadata-only")
+    settings = bench("metadata-only").settings
     span = FinishedSpan(name="a", trace_id=1, span_id=2, parent_id=1, start_ns=0, end_ns=0, attributes={})
-    assert gate.gate.release(span, Run(input="a"), Identity(), gate.destinations["otlp"]) is span
+    assert Gate(settings).release(span, Run(input="a"), Identity(), settings.destinations[0]) is span
 
 
 def test_a_key_put_in_the_environment_later_is_masked_in_resent_history(bench, monkeypatch):
@@ -45,16 +50,21 @@ def test_a_rotated_key_is_masked_and_so_is_the_one_it_replaced(bench, monkeypatc
     old, new, newest = (f"plain-words-{number}" for number in range(3))
     monkeypatch.setenv("SHOP_API_KEY", old)
     gate = bench()
+    gate.call()
     monkeypatch.setenv("SHOP_API_KEY", new)
     assert "[REDACTED] and [REDACTED]" in gate.call(Message("user", [Text(f"{old} and {new}")]))
     monkeypatch.setenv("SHOP_API_KEY", newest)
-    assert gate.gate.label(f"{old} {new} {newest}") == "[REDACTED] [REDACTED] [REDACTED]"
+    run = gate.release(Run(name=f"{old} {new} {newest}")).whole
+    assert run.name == "invoke_agent [REDACTED] [REDACTED] [REDACTED]"
 
 
 @pytest.mark.internal_errors
 def test_content_is_dropped_if_masking_fails(bench, monkeypatch):
     gate = bench()
-    monkeypatch.setattr(Masker, "mask", lambda *arguments: 1 / 0)
+    mask = Masker.mask
+    monkeypatch.setattr(
+        Masker, "mask", lambda *given, **named: 1 / 0 if "question" in given else mask(*given, **named)
+    )
     assert gate.release(Run(input="question")).otlp.attributes == {}
 
 
@@ -133,7 +143,8 @@ def test_content_is_dropped_if_the_hook_fails(ask, hook, caplog):
 
 
 def root_attributes(gate):
-    return gate.release(Run(), is_local_root=True).otlp.attributes
+    attributes = gate.release(Run()).whole.attributes
+    return {key: value for key, value in attributes.items() if re.search(r"^(source|git)_|^vcs\.|cwd$", key)}
 
 
 def test_the_working_directory_is_hashed_unless_paths_are_on(bench):

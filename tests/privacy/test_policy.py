@@ -4,8 +4,10 @@ import re
 
 import pytest
 
-from turntrace.model.finished import FinishedEvent, FinishedLog, Score
+from turntrace.model.finished import Score
 from turntrace.model.messages import Message, Summary, Text, Thinking, ToolCall, ToolResult
+from turntrace.pipeline.pipeline import Log, UserScore
+from turntrace.pipeline.worker import worker
 from turntrace.records import Event, Identity, Run, Step, Tool
 from turntrace.settings.model import PRESETS
 
@@ -24,7 +26,7 @@ def test_a_withheld_tool_call_keeps_only_its_name(bench):
 def test_a_context_narrows_and_does_not_spoil_the_cache(bench):
     gate, chat = bench("conversations"), (said("user", "question"), said("assistant", "reply"))
     for preset, expected in [("conversations", True), ("prompts-only", False), ("full-debug", True)]:
-        seen = gate.call(said("system", "rules"), *chat, identity=Identity(privacy=PRESETS[preset]))
+        seen = gate.call(said("system", "rules"), *chat, context=Identity(privacy=PRESETS[preset]))
         assert "question" in seen and ("reply" in seen) == expected and "rules" not in seen
 
 
@@ -163,8 +165,9 @@ def test_graph_state_and_transcripts_need_the_whole_conversation(bench):
 
 def test_error_text_needs_its_own_kind(bench):
     def status(gate, **fields):
-        tool = Tool(error_text="bad password=hunter2", **fields)
-        return gate.release(tool, failed=True, status_message="KeyError").otlp.status_message
+        tool = Tool(**fields)
+        tool.fail("KeyError", "bad password=hunter2")
+        return gate.release(tool).otlp.status_message
 
     assert status(bench("metadata-only", "errors")) == "KeyError: bad password=[REDACTED]"
     assert (
@@ -181,16 +184,16 @@ def test_event_content_is_judged_alike_in_spans_and_logs(bench, name, under_tool
     content = {"inputs": {"text": "go sk-" + "a1" * 12}, "errors": {"why": "no"}, "other": {"what": "this"}}
     event = Event(name, 1, {}, content)
     run = Run(events=[event], under_tool=under_tool)
-    assert gate.release(run, events=[FinishedEvent(name, 1, {})]).otlp.events[0].attributes == expected
-    log = FinishedLog(name=name, time_ns=1, severity="info", attributes={})
-    assert (
-        gate.gate.release_log(log, event, Identity(), gate.destinations["otlp"], run).attributes == expected
-    )
+    assert gate.release(run).otlp.events[0].attributes == expected
+    worker.submit(gate.pipeline, Log(event, "info", run, None, None))
+    [log] = gate.otlp.logs
+    assert {key: log.attributes[key] for key in ("text", "why", "what") if key in log.attributes} == expected
 
 
 @pytest.mark.parametrize(("preset", "comment"), [("prompts-only", None), ("conversations", "pwd=[REDACTED]")])
 def test_a_scores_comment_is_content(bench, preset, comment):
     gate = bench(preset)
     score = Score(id="1", time_ns=1, name="judge", value="secret=hunter2", comment="pwd=hunter2")
-    released = gate.gate.release_score(score, Identity(), gate.destinations["langfuse"])
+    worker.submit(gate.pipeline, UserScore(score, None, None))
+    [released] = gate.langfuse.scores
     assert (released.value, released.comment) == ("secret=[REDACTED]", comment)

@@ -271,7 +271,9 @@ def test_raw_bodies_are_masked_and_need_every_kind(bench):
     def release(gate):
         body = json.dumps({"say": TOKENS["npm"], "api_key": "x", "image": png(5001)}).encode()
         return gate.release(
-            Generation(exchange=Exchange(request_body=body), reply=Reply(raw=b'{"id": "r1"}'))
+            Generation(
+                request=Request(), exchange=Exchange(request_body=body), reply=Reply(raw=b'{"id": "r1"}')
+            )
         )
 
     seen = release(bench("full-debug", "raw"))
@@ -312,7 +314,10 @@ def test_the_cache_stays_within_its_size_and_keeps_what_is_in_use(bench, monkeyp
     try:
         for number in range(1000):
             call("first", "resent", f"{number} " + "word " * 400)
-        held = tracemalloc.get_traced_memory()[0]
+        in_gate = tracemalloc.take_snapshot().filter_traces(
+            [tracemalloc.Filter(True, "*turntrace/privacy/*")]
+        )
+        held = sum(trace.size for trace in in_gate.traces)
     finally:
         tracemalloc.stop()
-    assert held < 1_100_000 and read.count(len("resent")) == 1
+    assert 200_000 < held < 1_100_000 and read.count(len("resent")) == 1
