@@ -51,7 +51,7 @@ def traces(send_to, langfuse):
 
 
 def test_query_lists_by_session_user_time_and_error_across_pages(cli, traces, monkeypatch):
-    monkeypatch.setattr(query, "_PAGE", 2)
+    monkeypatch.setattr(query, "MAX_PAGE_ITEMS", 2)
     old, clean, new = map(hex_id, traces)
 
     def listed(*options):

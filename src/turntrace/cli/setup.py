@@ -24,7 +24,7 @@ SKILL = Path(__file__).with_name("SKILL.md")
 
 _PUBLIC, _SECRET, _URL = "langfuse_public_key", "langfuse_secret_key", "langfuse_base_url"
 _CHECK_SECONDS = 15
-_MOST_INPUT = 100_000
+MAX_STDIN_BYTES = 100_000
 
 
 @dataclass
@@ -138,7 +138,7 @@ def _ask(changes: dict[str, Any], likely_url: str) -> None:
 
 def _read_stdin(changes: dict[str, Any], likely_url: str) -> None:
     complete = _PUBLIC in changes and _SECRET in changes
-    text = "" if complete else sys.stdin.buffer.read(_MOST_INPUT).decode("utf-8-sig", "replace")
+    text = "" if complete else sys.stdin.buffer.read(MAX_STDIN_BYTES).decode("utf-8-sig", "replace")
     bare, others = [], Sources({}, alone=True)
     for line in map(tidy, text.splitlines()):
         name, equals, value = line.removeprefix("export ").partition("=")
