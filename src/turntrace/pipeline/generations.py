@@ -5,11 +5,10 @@ from turntrace.model import keys
 from turntrace.model.calls import Reply, Request
 from turntrace.pipeline import background
 from turntrace.records import Generation
-from turntrace.settings.model import Settings
 from turntrace.util.diagnostics import warn_once
 
 
-def feed(generation: Generation, chunks: list[bytes], times: list[int], settings: Settings) -> None:
+def feed(generation: Generation, chunks: list[bytes], times: list[int]) -> None:
     exchange = generation.exchange
     if generation.request is None and exchange.request_body is not None and not generation.silent:
         _read_request(generation, exchange.request_body)
@@ -17,7 +16,7 @@ def feed(generation: Generation, chunks: list[bytes], times: list[int], settings
         return
     if exchange.reader is None:
         exchange.reader = wire.reply_reader(
-            generation.api, exchange.content_type, exchange.status_code, bool(settings.captured)
+            generation.api, exchange.content_type, exchange.status_code, bool(generation.settings.captured)
         )
     for batch in exchange.decompress(chunks, times) if exchange.decompress else [(chunks, times)]:
         exchange.reader.feed(*batch)
@@ -27,9 +26,9 @@ def feed(generation: Generation, chunks: list[bytes], times: list[int], settings
             return
 
 
-def finish(generation: Generation, settings: Settings) -> None:
+def finish(generation: Generation) -> None:
     exchange = generation.exchange
-    feed(generation, exchange.chunks, exchange.times, settings)
+    feed(generation, exchange.chunks, exchange.times)
     request = generation.request = generation.request or Request()
     reply = generation.reply or Reply()
     if exchange.reader is not None and not generation.silent:
@@ -43,9 +42,10 @@ def finish(generation: Generation, settings: Settings) -> None:
         background.fetched(generation, reply)
     elif request.background:
         background.started(generation, request, reply)
+    was_cut = exchange.oversized or generation.outcome not in (None, "ok")
     if reply.usage is None and exchange.request_body and not generation.silent:
-        _explain_missing_usage(generation, request, reply, settings)
-    elif reply.usage is not None and not reply.complete and _was_cut(generation):
+        _explain_missing_usage(generation, request, reply)
+    elif reply.usage is not None and not reply.complete and was_cut:
         generation.note(keys.USAGE_PARTIAL, True)
 
 
@@ -53,10 +53,6 @@ def drop_payloads(generation: Generation) -> None:
     """Free the call's content, as its run keeps the record as a parent for tools."""
     generation.request = generation.reply = None
     generation.exchange.drop_bytes()
-
-
-def _was_cut(generation: Generation) -> bool:
-    return generation.exchange.oversized or generation.outcome not in (None, "ok")
 
 
 def _read_request(generation: Generation, body: bytes) -> None:
@@ -70,9 +66,7 @@ def _read_request(generation: Generation, body: bytes) -> None:
         request.stream = request.stream or generation.exchange.scheme in ("ws", "wss")
 
 
-def _explain_missing_usage(
-    generation: Generation, request: Request, reply: Reply, settings: Settings
-) -> None:
+def _explain_missing_usage(generation: Generation, request: Request, reply: Reply) -> None:
     if generation.outcome == "error":
         return
     if request.background:
@@ -81,7 +75,7 @@ def _explain_missing_usage(
         reason = "too_large"
     elif not reply.complete:
         reason = "stopped_early"
-    elif request.asks_for_usage or settings.stream_usage:
+    elif request.asks_for_usage or generation.settings.stream_usage:
         reason = "not_reported"
     else:
         reason = "not_requested"

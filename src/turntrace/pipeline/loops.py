@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from turntrace.destinations.clock import now
@@ -26,19 +27,16 @@ class Loops:
 
     def __init__(self, unread_tools: dict[str, Tool]) -> None:
         self._unread_tools = unread_tools
-        self._waiting = WaitingLoops()
-
-    def __len__(self) -> int:
-        return len(self._waiting)
+        self.waiting = WaitingLoops()
 
     def take(self, call: Generation) -> Iterator[Span]:
         """Put a model call that is outside any run into the run that it implies, if any."""
         request, reply = call.request, call.reply
         assert request is not None and reply is not None
         prompt, who = request.prompt or Prompt(), identity_of(call)
-        results = newest_results(prompt) if self._waiting else []
+        results = newest_results(prompt) if self.waiting else []
         history = checksums_of(prompt) if results else None
-        loop = self._waiting.continued_by(call, who, results[0].id or "", history) if history else None
+        loop = self.waiting.continued_by(call, who, results[0].id or "", history) if history else None
         # A call with a purpose of its own offers a tool only to shape its answer, and has no user's prompt.
         if loop is None and (not request.offers_tools or call.purpose not in (None, "tool")):
             yield call
@@ -63,7 +61,7 @@ class Loops:
         if loop is not None:
             if call.outcome == "error":
                 return  # The app may send the same request again.
-            self._waiting.remove(loop)
+            self.waiting.remove(loop)
         if reply.tool_calls and call.outcome in (None, "ok"):
             history = history or checksums_of(prompt)
             self._wait(
@@ -88,11 +86,11 @@ class Loops:
                 run.output = snapshot.of_output(run, text_of(reply.choices[0]))
             yield run
 
-    def yield_to(self, tool: Tool) -> Iterator[Span]:
+    def hand_over(self, tool: Tool) -> Iterator[Span]:
         """End the inferred run that waits for `tool`, if any. The rest of it goes to the tool's own run."""
-        if not self._waiting or tool.run is None or not _lacks_asker(tool):
+        if not self.waiting or tool.run is None or not _lacks_asker(tool):
             return
-        for loop in reversed(self._waiting):
+        for loop in reversed(self.waiting):
             if loop.asker.end_ns < tool.run.start_ns:
                 return
             if loop.inferred and any(_claims(tool, loop.asker, asked) for asked in loop.calls):
@@ -103,17 +101,17 @@ class Loops:
 
     def expire(self, everything: bool) -> Iterator[Span]:
         """End the runs that were never answered, as after a call for structured output."""
-        if everything and self._waiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+        if everything and self.waiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
             # The program is dying of an exception, and the newest loop was where it stood.
-            newest = next(reversed(self._waiting))
+            newest = next(reversed(self.waiting))
             if newest.inferred and newest.run.outcome in (None, "ok"):
                 newest.run.outcome, newest.run.terminated_by = "incomplete", "shutdown"
         oldest_kept = now() - MAX_WAIT_SECONDS
-        while self._waiting:
-            loop = next(iter(self._waiting))
-            if not everything and loop.since > oldest_kept and self._waiting.size_bytes <= MAX_WAITING_BYTES:
+        while self.waiting:
+            loop = next(iter(self.waiting))
+            if not everything and loop.since > oldest_kept and self.waiting.size_bytes <= MAX_WAITING_BYTES:
                 return
-            self._waiting.remove(loop)
+            self.waiting.remove(loop)
             if loop.inferred:
                 yield loop.run
 
@@ -122,7 +120,7 @@ class Loops:
             loop.asker.unseen_calls = dict(enumerate(loop.calls))
         held = [loop.arguments, loop.run.input, loop.response_id]
         loop.size_bytes = _RECORD_BYTES + _size_of([held, [[asked.name, asked.id] for asked in loop.calls]])
-        self._waiting.add(loop)
+        self.waiting.add(loop)
 
 
 def _tools_of(loop: Loop, results: list[ToolResult], end_ns: int) -> Iterator[Tool]:
@@ -196,8 +194,8 @@ def _arguments_in(reply: Reply, call: Generation) -> list[Any]:
     """Return only as much of each tool call's arguments as its span may show."""
     parts = reply.choices[0].parts if reply.choices else []
     calls = (part for part in parts if isinstance(part, ToolCall) and not part.server_side)
-    around: dict[str, Any] = {"pipeline": call.pipeline, "context": call.context}
-    return [snapshot.of_input(Tool(name=each.name, input=each.arguments, **around)) for each in calls]
+    tool = partial(Tool, pipeline=call.pipeline, context=call.context)
+    return [snapshot.of_input(tool(name=each.name, input=each.arguments)) for each in calls]
 
 
 def _prompt_hash(prompt: Prompt) -> int | None:

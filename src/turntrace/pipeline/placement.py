@@ -41,10 +41,8 @@ class ToolPlacement:
         for tool in self._waiting.pop(run, ()):
             yield from self.place(tool)
 
-    def release(self, run: Run) -> Iterator[Tool]:
-        for tool in self._waiting.pop(run, ()):
-            yield from self.place(tool, may_wait=False)
-
-    def release_all(self) -> Iterator[Tool]:
-        for run in list(self._waiting):
-            yield from self.release(run)
+    def release(self, only: Run | None = None) -> Iterator[Tool]:
+        """Place the waiting tools now: those of one run, or all."""
+        for run in [only] if only else list(self._waiting):
+            for tool in self._waiting.pop(run, ()):
+                yield from self.place(tool, may_wait=False)

@@ -1,7 +1,7 @@
 """What happens to each finished record, in order: see `process`, and then `_export`."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -80,7 +80,7 @@ class Stages:
         """Read a record, find its place in the trace, and export whatever that completes."""
         if isinstance(item, Generation):
             try:
-                generations.finish(item, self.settings)
+                generations.finish(item)
                 if not item.silent:
                     tool_names.note_declared(item)
                     self._export(self._loops.take(item) if item.parent is None else [item])
@@ -88,26 +88,20 @@ class Stages:
                 self._export(self._tools.learn(item))
                 generations.drop_payloads(item)
         elif isinstance(item, Piece):
-            generations.feed(item.generation, item.chunks, item.times, self.settings)
+            generations.feed(item.generation, item.chunks, item.times)
         elif isinstance(item, Log):
             self._export_log(item)
         elif isinstance(item, UserScore):
             self._export_score(item)
-        else:
-            self._export(self._place(item))
-
-    def _place(self, span: Span) -> Iterator[Span]:
-        if isinstance(span, Tool):
-            self._unread_tools.pop(str(span.call_id), None)
-        if span.silent:
-            return
-        if isinstance(span, Tool):
-            yield from self._loops.yield_to(span)
-            yield from self._tools.place(span)
-        else:
-            if isinstance(span, Run):
-                yield from self._tools.release(span)
-            yield span
+        elif isinstance(item, Tool):
+            self._unread_tools.pop(str(item.call_id), None)
+            if not item.silent:
+                self._export(self._loops.hand_over(item))
+                self._export(self._tools.place(item))
+        elif not item.silent:
+            if isinstance(item, Run):
+                self._export(self._tools.release(item))
+            self._export([item])
 
     def _export(self, records: Iterable[Span]) -> None:
         """Identify, describe, price, score and measure each record, then give it to the destinations."""
@@ -240,7 +234,7 @@ class Stages:
         """Export the records that may wait no longer, and have each destination start on its batch."""
         with guard("handing spans to their destinations"):
             if reason is not FlushReason.DUE:
-                self._export(self._tools.release_all())
+                self._export(self._tools.release())
             self._export(self._loops.expire(everything=reason is FlushReason.EXIT))
             if self._redaction is not None:
                 self._redaction.collect(wait=True)
@@ -272,7 +266,9 @@ class Stages:
         return self._counted({each.settings.name: each.status() for each in self.destinations})
 
     def has_work(self) -> bool:
-        return bool(self.unsealed or self._loops) or not all(each.ok for each in self.status().values())
+        return bool(self.unsealed or self._loops.waiting) or not all(
+            each.ok for each in self.status().values()
+        )
 
     def _counted(self, results: dict[str, Delivery]) -> dict[str, Delivery]:
         if self._redaction is None:

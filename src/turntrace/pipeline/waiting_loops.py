@@ -1,6 +1,5 @@
 """The hand-written loops that wait for tool results, and which of them a request continues."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -38,30 +37,21 @@ class Loop(Struct, eq=False, kw_only=True):
         return {(self.who.session_id, self.who.user_id, asked.id or "") for asked in self.calls}
 
 
-class WaitingLoops:
+class WaitingLoops(dict[Loop, None]):
+    """In order, from the loop that has waited longest."""
+
     def __init__(self) -> None:
         self.size_bytes = 0
-        self._loops: dict[Loop, None] = {}
         self._by_key: dict[_Key, dict[Loop, None]] = {}
 
-    def __len__(self) -> int:
-        return len(self._loops)
-
-    def __iter__(self) -> Iterator[Loop]:
-        """Iterate from the loop that has waited longest."""
-        return iter(self._loops)
-
-    def __reversed__(self) -> Iterator[Loop]:
-        return reversed(self._loops)
-
     def add(self, loop: Loop) -> None:
-        self._loops[loop] = None
+        self[loop] = None
         self.size_bytes += loop.size_bytes
         for key in loop.index_keys():
             self._by_key.setdefault(key, {})[loop] = None
 
     def remove(self, loop: Loop) -> None:
-        del self._loops[loop]
+        del self[loop]
         self.size_bytes -= loop.size_bytes
         loop.asker.unseen_calls = None
         for key in loop.index_keys():

@@ -27,7 +27,7 @@ _refusing: set[tuple[str, int | None, bytes]] = set()
 
 
 def usage_request(generation: Generation, package: str, call: Call) -> "UsageRequest | None":
-    """The request with `include_usage`, if it is a chat stream that lacks it and may be altered."""
+    """Return the request with `include_usage`, if it is a chat stream that lacks it and may be altered."""
     request = call.arg("request")
     is_signed = request.headers.get("authorization", "").startswith("AWS4")
     if not FORMATS[generation.api].usage_is_optional or is_signed:
