@@ -18,6 +18,7 @@ from tests.contract.launches import SpoolWatcher
 from tests.contract.markers import EVERYTHING, PRESETS
 from tests.privacy.samples import TOKENS, noise
 from tests.support import OtlpReceiver, Reply, ToolCall
+from turntrace.model.origin import AS_LABELLED
 from turntrace.recording import spans
 from turntrace.recording.activation import CURRENT
 from turntrace.recording.logs import log_event
@@ -99,6 +100,7 @@ def user(text):
 @contextlib.contextmanager
 def inside(record):
     """What an adapter does for an SDK."""
+    record.origin = AS_LABELLED
     token = CURRENT.set(spans.start(record))
     try:
         yield record

@@ -6,7 +6,7 @@ _PRELUDE = """
 import asyncio, os, signal, sys, time
 from contextlib import contextmanager
 import httpx
-from turntrace.adapter import Activation, end, start
+from turntrace.adapter import AS_LABELLED, Activation, end, start
 from turntrace.records import Identity, Run, Tool
 
 def ask(model="gpt-4o"):
@@ -15,6 +15,7 @@ def ask(model="gpt-4o"):
 
 @contextmanager
 def inside(record):
+    record.origin = AS_LABELLED
     try:
         with Activation(start(record)):
             yield

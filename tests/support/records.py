@@ -1,11 +1,12 @@
 from contextlib import contextmanager
 
-from turntrace.adapter import Activation, end, start
+from turntrace.adapter import AS_LABELLED, Activation, end, start
 
 
 @contextmanager
 def inside(record):
     """Opens a record as an adapter would."""
+    record.origin = AS_LABELLED
     start(record)
     try:
         with Activation(record):

@@ -4,18 +4,16 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from turntrace.model.calls import Reply, Usage, possible_usage
-from turntrace.records import Generation
-from turntrace.util.clock import now_ns
+from turntrace.model.calls import Usage, possible_usage
 
 
 def field(value: Any, name: str) -> Any:
-    """SDKs take most things as an object or as a dict."""
+    """Return a field of an object or a dict. SDKs take most things as either."""
     return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
 
 
 def defined_outside(*modules: str) -> Callable[[Any], bool]:
-    """A test of whether an object's class comes from none of the modules whose names begin so."""
+    """Return a test of whether an object's class comes from none of the modules whose names begin so."""
     return lambda value: not str(type(value).__module__).startswith(modules)
 
 
@@ -24,31 +22,20 @@ def _has_user_role(message: Any) -> bool:
 
 
 def prompt_messages(messages: Sequence[Any], is_users: Callable[[Any], bool] = _has_user_role) -> list[Any]:
-    """Of a list of messages, only the user's at its end are this prompt."""
+    """Return the user's messages at the end of a list, which are this prompt."""
     return list(takewhile(is_users, reversed(messages)))[::-1]
 
 
 def text_in(messages: Sequence[Any]) -> str | None:
-    """For messages whose `content` is a text, or a list of parts that may have a `text`."""
+    """Join the text of messages whose `content` is a text, or a list of parts that may have a `text`."""
     texts = []
     for content in (field(message, "content") for message in messages):
         texts += [field(part, "text") for part in content] if isinstance(content, list) else [content]
     return "\n".join(text for text in texts if isinstance(text, str)) or None
 
 
-def reply_to_fill(generation: Generation) -> Reply | None:
-    """A fallback generation's reply, unless a transport has recorded the call."""
-    return None if generation.silent else generation.reply
-
-
-def note_chunk(reply: Reply, has_content: object) -> None:
-    reply.first_chunk_ns = reply.first_chunk_ns or now_ns()
-    if has_content and not reply.first_content_ns:
-        reply.first_content_ns = now_ns()
-
-
 def usage_of(given: int, output: int, read: int = 0, written: int = 0, reasoning: int = 0) -> Usage | None:
-    """`given` includes the cached tokens, unless it is too small to hold them."""
+    """Return the usage of a call. `given` includes the cached tokens, unless it is too small to."""
     read, written = max(0, read), max(0, written)
     usage = Usage(
         input=given - read - written if given >= read + written else given,

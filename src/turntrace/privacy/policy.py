@@ -26,9 +26,18 @@ def narrowed(allowed: Kinds, ceiling: Kinds | None) -> Kinds:
 
 def allowed_in(span: Span, allowed: Kinds) -> Kinds:
     """Return the kinds that may be seen of `span`. Under a tool, prompts and answers are that tool's I/O."""
+    if not (allowed >= EVERY_KIND or _has_known_origin(span)):
+        return allowed - EVERY_KIND
     if not span.under_tool:
         return allowed
     return allowed | INPUTS | OUTPUTS if allowed >= TOOL_IO else allowed - EVERY_KIND
+
+
+def _has_known_origin(span: Span | None) -> bool:
+    """Return whether the adapters of `span` and of all its ancestors have declared a `ContentOrigin`."""
+    while span is not None and span.origin is not None:
+        span = span.parent
+    return span is None
 
 
 def _needed_for_tool(name: str) -> Kinds:

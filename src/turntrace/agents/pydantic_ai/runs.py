@@ -40,7 +40,7 @@ def rejoin(holder: Any) -> Scope | None:
 
 
 def rejoining(target: str, holder_of: Callable[[Call], Any]) -> Wrap:
-    """Return a patch that awaits `target` inside its run. It makes no record, as a run has dozens of calls."""
+    """Return a patch that awaits `target` inside its run. It makes no record: a run has dozens."""
 
     def wrapper(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         run = None
