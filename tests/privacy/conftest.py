@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from turntrace.adapter import discard, end, start
+from turntrace.adapter import AS_LABELLED, discard, end, start
 from turntrace.api.capture import Captured
 from turntrace.model.calls import Reply, Request
 from turntrace.model.messages import Prompt
@@ -36,7 +36,7 @@ class Bench:
 
     def open(self, record):
         """Start `record` in the run that it names, or in a tool if it says `under_tool`."""
-        runtime.pipeline = self.pipeline
+        runtime.pipeline, record.origin = self.pipeline, AS_LABELLED
         return start(record, self.open(Tool(name="outer")) if record.under_tool else record.run)
 
     def release(self, record):

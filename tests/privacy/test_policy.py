@@ -6,7 +6,7 @@ import pytest
 
 from turntrace.model.finished import Score
 from turntrace.model.messages import Message, Summary, Text, Thinking, ToolCall, ToolResult
-from turntrace.pipeline.pipeline import Log, UserScore
+from turntrace.pipeline.items import Log, UserScore
 from turntrace.pipeline.worker import worker
 from turntrace.records import Event, Identity, Run, Step, Tool
 from turntrace.settings.model import PRESETS
