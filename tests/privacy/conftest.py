@@ -31,7 +31,7 @@ class Bench:
         self.settings = Settings(
             directory=Path(), destinations=destinations, captured=capture, limits=Limits(**limits)
         )
-        self.pipeline = runtime.pipeline = Pipeline(self.settings)
+        self.pipeline = runtime.pipeline = Pipeline(self.settings, worker)
         self.otlp, self.langfuse, self._bare = (Captured(self.pipeline, each.target) for each in destinations)
 
     def open(self, record):
