@@ -1,3 +1,4 @@
+import copy
 import random
 
 from turntrace.util.bounded import BoundedDict
@@ -11,3 +12,11 @@ def test_it_keeps_the_entries_that_were_set_last():
         writes = [*(each for each in writes if each[0] != key), (key, value)]
         bounded.get(chance.randrange(12))
         assert list(bounded.items()) == writes[-5:]
+
+
+def test_a_copy_keeps_the_entries_and_the_limit():
+    bounded = BoundedDict(2)
+    bounded.update(a=1, b=2)
+    copied = copy.deepcopy(bounded)
+    copied["c"] = 3
+    assert (bounded, copied) == ({"a": 1, "b": 2}, {"b": 2, "c": 3})

@@ -18,3 +18,7 @@ class BoundedDict(OrderedDict[Key, Value]):
         super().__setitem__(key, value)
         if len(self) > self._max_entries:
             self.popitem(last=False)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Let `copy` and `pickle` pass the limit to `__init__`."""
+        return type(self), (self._max_entries,), None, None, iter(self.items())
