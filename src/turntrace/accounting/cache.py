@@ -1,6 +1,5 @@
 """List prices that some process has looked up already, so that the next need not import genai-prices."""
 
-import os
 import zlib
 from hashlib import blake2b
 from importlib.metadata import PackageNotFoundError, version
@@ -10,6 +9,7 @@ import msgspec
 
 from turntrace import __version__
 from turntrace.accounting.tariffs import Tariff
+from turntrace.util import private_files
 from turntrace.util.diagnostics import suppress
 
 MAX_ENTRIES = 256
@@ -52,12 +52,6 @@ class ListPrices:
             return {}
 
     def _write(self) -> None:
-        draft = self._path.with_suffix(f".{os.urandom(6).hex()}.tmp")
-        try:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft.touch(mode=0o600, exist_ok=False)
-            draft.write_bytes(zlib.compress(msgspec.json.encode(self._entries), 1))
-            draft.replace(self._path)
-        except OSError:
-            with suppress(OSError):
-                draft.unlink()
+        with suppress(OSError):
+            private_files.make_folder(self._path.parent)
+            private_files.write(self._path, zlib.compress(msgspec.json.encode(self._entries), 1))

@@ -67,7 +67,7 @@ def get(destination: DestinationSettings, route: str, deadline: float) -> Respon
 
 
 def project_of(destination: DestinationSettings, deadline: float) -> Project:
-    """The project that the keys belong to. Raises `CheckFailed`."""
+    """Return the project that the keys belong to, or raise `CheckFailed`."""
     endpoint, base = destination.traces, destination.base_url
     assert endpoint is not None
     answer = get(destination, "/projects", deadline)
@@ -94,7 +94,7 @@ def project_of(destination: DestinationSettings, deadline: float) -> Project:
 
 
 def _home_region(destination: DestinationSettings, deadline: float) -> str | None:
-    """The region of Langfuse Cloud that knows the public key. The secret key plays no part.
+    """Find the region of Langfuse Cloud that knows the public key. The secret key is not sent.
 
     Langfuse means that key for web pages. Alone, it gets 403 where it is known and 401 elsewhere.
     """

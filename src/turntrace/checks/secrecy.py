@@ -15,7 +15,7 @@ HIDDEN = "(hidden)"
 
 
 def shown_value(key: str, value: Any) -> str:
-    """A setting's value, as far as it may be shown."""
+    """Return a setting's value, as far as it may be shown."""
     try:
         if key.endswith("_headers"):
             return ", ".join(f"{name}={HIDDEN}" for name in values.headers(value))
@@ -35,7 +35,7 @@ def shown_value(key: str, value: Any) -> str:
 
 
 def without_secrets(value: T) -> T:
-    """A text, or JSON-like data, with every configured credential and known format of secret masked."""
+    """Mask every configured credential and known format of secret in a text or in JSON-like data."""
     masker = Masker(endpoints.credentials(Sources(runtime.overrides)) | environment_secrets())
 
     def masked(each: Any) -> Any:

@@ -135,7 +135,7 @@ def unreachable(failure: RequestFailed, url_setting: str) -> CheckFailed:
 
 
 def _trace(settings: Settings) -> list[FinishedSpan]:
-    """A run with one tool. It has no model call, which would add to the backend's usage."""
+    """Make a run with one tool. It has no model call, which would add to the backend's usage."""
     shared: Attributes = {keys.TRACE_NAME: "turntrace test", keys.OUTCOME: "ok"}
     if settings.environment:
         shared[keys.ENVIRONMENT] = settings.environment

@@ -80,18 +80,16 @@ def _is_used(given: Given, settings: Settings) -> bool:
     """A URL or credential is passed over when its destination is off, or is set in a higher source."""
     if not (names.is_secret(given.key) or given.key.endswith(("_endpoint", "_base_url"))):
         return True
-    if given.key.startswith("otlp_") and any(each.kind == "app" for each in settings.destinations):
+    if given.key.startswith("otlp_") and any(each.type.live for each in settings.destinations):
         return True  # The app's own exporter may read it.
     in_use = [settings.metrics, *(e for each in settings.destinations for e in (each.traces, each.logs))]
     return any(str(given) in f"{each.url_setting} {each.credentials_setting}" for each in in_use if each)
 
 
 def _destination(destination: DestinationSettings, settings: Settings) -> dict[str, Any]:
-    where = "the app's own tracer provider" if destination.kind == "app" else "an exporter given in code"
+    where = destination.type.address.format(directory=settings.directory)
     if destination.traces is not None:
         where = endpoints.shown(destination.base_url or destination.traces.url)
-    elif destination.kind == "local":
-        where = str(settings.directory)
     preset = max(
         (name for name in PRESETS if PRESETS[name] <= destination.capture), key=lambda n: len(PRESETS[n])
     )

@@ -1,9 +1,6 @@
 """Changes settings in the user's file, and leaves the rest of it as it was written."""
 
-import os
-import tempfile
 from collections.abc import Mapping, MutableMapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +8,7 @@ import click
 
 from turntrace.settings import files
 from turntrace.settings.sources import flattened, key_of
+from turntrace.util import private_files
 
 _TABLES = ("langfuse", "otlp")
 
@@ -41,19 +39,9 @@ def save(changes: Mapping[str, Any]) -> None:
 
 def write_private(path: Path, text: str) -> None:
     """Replace a file in the user's settings folder, all at once and readable by nobody else."""
-    folder = files.user_file().parent
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    path = path.resolve()  # A link into a dotfiles repository stays a link.
-    handle, temporary = tempfile.mkstemp(dir=path.parent)
-    try:
-        with open(handle, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
-        os.replace(temporary, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(temporary)
+    private_files.make_folder(path.parent)
+    files.user_file().parent.chmod(0o700)
+    private_files.write(path.resolve(), text.encode())  # A link into a dotfiles repository stays a link.
 
 
 def _read() -> tuple[str, dict[str, Any]]:

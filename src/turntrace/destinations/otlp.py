@@ -145,7 +145,7 @@ def _halves(message: Any, data: bytes, lists_in: Callable[[Any], list[Any]]) -> 
 
 
 def _rejected(response: Response, json_field: str) -> int:
-    """The count in an OTLP partial success, which must not be sent again."""
+    """Return how many items an OTLP partial success rejects. They must not be sent again."""
     with suppress(DecodeError, ValueError, TypeError, KeyError):
         if "json" in response.headers.get("content-type", ""):
             return max(0, int(response.json()["partialSuccess"][json_field]))

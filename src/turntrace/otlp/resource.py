@@ -13,7 +13,7 @@ SCOPE_NAME = "turntrace"
 
 @lru_cache(maxsize=4)
 def resource_attributes(settings: Settings) -> Attributes:
-    """The result must not be edited."""
+    """Return the resource's attributes. They are cached, so they must not be edited."""
     attributes: Attributes = {
         "telemetry.sdk.language": "python",
         "telemetry.sdk.name": "turntrace",

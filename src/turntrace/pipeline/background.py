@@ -14,6 +14,7 @@ import msgspec
 
 from turntrace.model.calls import AttributeValue, Reply, Request, Usage
 from turntrace.records import Generation
+from turntrace.util import private_files
 from turntrace.util.bounded import BoundedDict
 from turntrace.util.diagnostics import suppress
 
@@ -74,10 +75,8 @@ def _paths(generation: Generation, response_id: str) -> tuple[Path, Path]:
 def _write(path: Path, note: _Note) -> None:
     data = msgspec.json.encode(note)
     try:
-        for folder in (path.parent.parent, path.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-        path.write_bytes(data)
+        private_files.make_folder(path.parent)
+        private_files.write(path, data)
     except OSError:
         _unwritten[os.getpid(), path] = data
     else:

@@ -1,7 +1,6 @@
 """A record's name and its content-free attributes."""
 
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from functools import lru_cache
 
 import msgspec
@@ -12,6 +11,7 @@ from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
 from turntrace.pipeline.identity import agent_name
 from turntrace.records import Generation, Identity, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
+from turntrace.util.clock import iso_time
 
 _CALL_KEYS = (
     keys.REQUEST_MODEL,
@@ -136,7 +136,7 @@ class Describer:
             if reply.first_content_ns:
                 attributes[keys.TIME_TO_FIRST_TOKEN] = _seconds(record, reply.first_content_ns)
                 wall_ns = reply.first_content_ns + record.trace.wall_offset_ns
-                attributes["langfuse.observation.completion_start_time"] = _iso(wall_ns)
+                attributes["langfuse.observation.completion_start_time"] = iso_time(wall_ns)
         model = attributes.get(keys.REQUEST_MODEL) or attributes.get(keys.RESPONSE_MODEL)
         return f"{operation} {model}" if model else operation
 
@@ -162,9 +162,3 @@ def _classify(attributes: Attributes, operation: str, observation: str) -> None:
 
 def _seconds(record: Span, time_ns: int) -> float:
     return max(0, time_ns - record.start_ns) / 1e9
-
-
-def _iso(time_ns: int) -> str:
-    return (
-        datetime.fromtimestamp(time_ns / 1e9, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    )

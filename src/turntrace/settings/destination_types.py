@@ -16,6 +16,7 @@ class DestinationType(Struct, kw_only=True, frozen=True):
     check: str | None = None  # For `turntrace test`: (Trial) -> a line of text. It raises `CheckFailed`.
     needs: tuple[str, ...] = ()  # Settings that turn it on. Each one's variable is its key in upper case.
     options: tuple[str, ...] = ()  # Its other settings.
+    address: str = ""  # What `turntrace status` shows if it has no URL.
     selectable: bool = True  # False if only code can ask for it.
     sampled: bool = True
     follows_otel: bool = False  # OpenTelemetry's variables for the sampler and for content apply to it.
@@ -78,6 +79,7 @@ _ROWS = (
         name="local",
         open="destinations.local:LocalDestination",
         check="checks.trial:check_local",
+        address="{directory}",
         sampled=False,
         takes_bytes=True,
     ),
@@ -85,12 +87,14 @@ _ROWS = (
         name="app",
         open="destinations.app:AppDestination",
         follows_otel=True,
+        address="the app's own tracer provider",
         live=True,
         uses_app_objects=True,
     ),
     DestinationType(
         name="exporter",
         open="destinations.exporter:ExporterDestination",
+        address="an exporter given in code",
         selectable=False,
         uses_app_objects=True,
         threads=1,

@@ -54,12 +54,12 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
 
 
 def _permitted(sources: Sources) -> list[tuple[str, ...]]:
-    """Return the destinations that each restricting file keeps to, with a `none` last."""
+    """Return the destinations that each untrusted file allows. One that allows none comes last."""
     return sorted((named for named in map(_named, sources.restrictions) if named is not None), reverse=True)
 
 
 def _is_among(destination: DestinationSettings, named: tuple[str, ...]) -> bool:
-    # As under a trusted file, an object that the app passed in code is its own affair.
+    # No file, trusted or not, turns off an object that the app passed in code.
     return destination.target is not None or destination.kind in named
 
 
@@ -78,7 +78,7 @@ def metrics(sources: Sources, chosen: tuple[DestinationSettings, ...]) -> Endpoi
 
 
 def _otel_exporters(sources: Sources, signal: str) -> set[str]:
-    """The app's own OpenTelemetry reads this setting too, so it may name any exporter that is installed."""
+    """Read `OTEL_<SIGNAL>_EXPORTER`. The app reads it too, so it may name any installed exporter."""
     given = sources.find(f"{signal}_exporter")
     named = {each.removesuffix("-proto-http") for each in sources.read(given, values.words, ())}
     if others := named - {"otlp", "none", "console", "prometheus"}:
@@ -90,7 +90,7 @@ def _otel_exporters(sources: Sources, signal: str) -> set[str]:
 
 
 def _named(sources: Sources) -> tuple[str, ...] | None:
-    """None when the user names no destination, and empty for `none`."""
+    """Return the destinations that the user names: None if unset, and empty for `none`."""
     given = sources.find("destinations")
     if given is None:
         return None

@@ -15,18 +15,18 @@ _DEFAULTS = {
 
 
 def remember() -> None:
-    """For children, which inherit the variables but, through a shell, not their order."""
+    """Record the answer for child processes, as a shell passes on the variables but not their order."""
     if "opentelemetry.distro" in sys.modules and _VERDICT not in os.environ:
         os.environ[_VERDICT] = ",".join(written(os.environ)) or "none"
 
 
 def is_present() -> bool:
-    """In this process, or in the one that started it."""
+    """Return whether the distro runs in this process or in the one that started it."""
     return _VERDICT in os.environ or "opentelemetry.distro" in sys.modules
 
 
 def written(environment: Mapping[str, str]) -> list[str]:
-    """They stand side by side, after the PYTHONPATH that the launcher has set."""
+    """Return the variables that the distro wrote. They come in a row, after the launcher's PYTHONPATH."""
     suspects = [name for name, default in _DEFAULTS.items() if environment.get(name) == default]
     if _VERDICT in environment:
         return [name for name in suspects if name in environment[_VERDICT].split(",")]

@@ -66,7 +66,7 @@ def telemetry_dev(sources: Sources) -> DestinationSettings | None:
 def _account(
     sources: Sources, title: str, keys: tuple[str, ...], url_key: str, default_url: str
 ) -> tuple[list[str], SplitResult, str, str] | None:
-    """A vendor's keys and URL, and the names of the settings that gave them."""
+    """Return a vendor's keys and URL, and the names of the settings that gave them."""
     first = sources.find(*keys)
     if first is None:
         return None
@@ -174,7 +174,7 @@ def speaks_grpc(sources: Sources) -> bool:
 
 
 def is_same_project(otlp_traces: Endpoint, langfuse_traces: Endpoint) -> bool:
-    """Whether an OTLP endpoint is the configured Langfuse. With other keys it is another project."""
+    """Return whether an OTLP endpoint is the configured Langfuse. With other keys it is another project."""
     route = place(langfuse_traces.url).removesuffix("/v1/traces")
     login = langfuse_traces.headers["authorization"]
     same_login = otlp_traces.headers.get("authorization", login) == login
@@ -186,7 +186,7 @@ def is_langfuse(otlp_traces: Endpoint) -> bool:
 
 
 def place(url: str) -> str:
-    """A URL in a form for comparing, whichever way its host and port are spelt."""
+    """Normalize a URL for comparing, whichever way its host and port are spelt."""
     parts = urlsplit(url)
     host = "127.0.0.1" if parts.hostname in ("localhost", "::1") else parts.hostname
     port = parts.port or (443 if parts.scheme == "https" else 80)
@@ -198,12 +198,12 @@ def basic(user: str, password: str) -> str:
 
 
 def shown(url: str) -> str:
-    """A URL without the parts that can hold a secret."""
+    """Return a URL without the parts that can hold a secret."""
     return _without_login(urlsplit(url))._replace(query="", fragment="").geturl()
 
 
 def credentials(sources: Sources) -> frozenset[str]:
-    """Every secret in any source, in use or not."""
+    """Return every secret in any source, in use or not."""
     found: set[str] = set()
     for layer in sources.layers:
         for given in layer.values():

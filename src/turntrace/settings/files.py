@@ -7,7 +7,7 @@ from typing import Any
 import platformdirs
 
 FILE_NAME = "turntrace.toml"
-MOST_BYTES = 1 << 20
+MAX_FILE_BYTES = 1 << 20
 
 
 class Unreadable(Exception):
@@ -39,10 +39,10 @@ def project_file() -> Path | None:
 def read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+            content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise Unreadable(f"cannot be read ({error.strerror})") from None
-    if len(content) > MOST_BYTES:
+    if len(content) > MAX_FILE_BYTES:
         raise Unreadable("is larger than 1 MB")
     return content
 

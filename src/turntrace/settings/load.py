@@ -18,7 +18,7 @@ from turntrace.util.diagnostics import guard, warn_once
 
 
 def load_settings(overrides: Mapping[str, Any]) -> Settings:
-    """Never raises. Each bad value gets one warning, and its safe default."""
+    """Read the settings, and never raise. Each bad value gets one warning, and its safe default."""
     with guard("reading the settings"):
         distro.remember()  # Where the distro failed, tracing started before it had written anything.
         sources = Sources(overrides)
@@ -31,7 +31,7 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
 
 
 def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
-    """The settings in force. What is wrong with them is left in `sources.problems`."""
+    """Return the settings in force. What is wrong with them is left in `sources.problems`."""
     get, text = sources.get, values.text
     chosen = destinations.choose(sources, objects)
     capture = capture_policy(sources)
@@ -85,7 +85,7 @@ def _program_name() -> str:
 
 
 def _environment(sources: Sources) -> str | None:
-    """Langfuse files a name that breaks its rule under `default`, so the name is made to fit."""
+    """Return the environment, made to fit Langfuse's rule. It would file any other under `default`."""
     name = sources.get("environment", values.text, "").lower()
     fitted = re.sub(r"[^a-z0-9_-]+", "-", re.sub(r"^(langfuse[-_]*)+", "", name))[:40]
     if fitted != name:

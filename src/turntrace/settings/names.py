@@ -4,12 +4,9 @@ import re
 
 from turntrace.settings import adapters
 from turntrace.settings.destination_types import TYPES
-from turntrace.settings.model import CONTENT_KINDS
+from turntrace.settings.model import CONTENT_KINDS, Limits
 
-LIMITS = (
-    *("string_length", "tool_payload_length", "depth"),
-    *("array_items", "object_keys", "payload_nodes", "conversation_bytes"),
-)
+LIMITS = Limits.__struct_fields__
 DESTINATIONS = tuple(name for name, row in TYPES.items() if row.selectable)
 SIGNALS = ("traces", "logs", "metrics")
 OTLP_OPTIONS = (
@@ -70,13 +67,13 @@ KEYS: dict[str, str] = {
 
 
 def adapter_modules() -> dict[str, str]:
-    """Each adapter's module, by the name that `TURNTRACE_DISABLE` takes."""
+    """Return each adapter's module, by the name that `TURNTRACE_DISABLE` takes."""
     tables = adapters.at_start() | adapters.WITH_AN_SDK
     return {name: f"turntrace.{module}" for name, (module, _) in tables.items()}
 
 
 def adapter_meant(written: str) -> str:
-    """People also write `llamaindex`, or a package that an adapter serves, such as `langchain`."""
+    """Return an adapter's name from another spelling (`llamaindex`) or from its package (`langchain`)."""
     squeezed = re.compile(r"[-_.]").sub
     spellings = [(package, name) for name, (_, packages) in adapters.AGENTS.items() for package in packages]
     spellings += [(name, name) for name in adapter_modules()]
@@ -89,7 +86,7 @@ def is_secret(key: str) -> bool:
 
 
 def suggestion(unknown: str) -> str | None:
-    """The key that was probably meant."""
+    """Return the key that was probably meant."""
     from difflib import get_close_matches
 
     spellings = [spelling for spelling in KEYS if not spelling.startswith("turntrace_")]
@@ -113,7 +110,7 @@ _NOT_SETTINGS = (
 
 
 def near_variable(unknown: str) -> str | None:
-    """The variable that was probably meant."""
+    """Return the variable that was probably meant."""
     name = unknown.upper().replace("TURN_TRACE_", "TURNTRACE_")
     if name in _NOT_SETTINGS:
         return None
@@ -127,7 +124,7 @@ def near_variable(unknown: str) -> str | None:
 
 
 def is_about(vendor: str, name: str) -> bool:
-    """Whether a name holds a vendor's, such as `langfuse`, or begins with a misspelling of it."""
+    """Return whether a name holds a vendor's, such as `langfuse`, or begins with a misspelling of it."""
     from difflib import SequenceMatcher
 
     letters = re.sub("[^a-z]", "", name.lower())

@@ -53,7 +53,7 @@ class Sources:
             self._add_file(files.user_file(), USER)
 
     def find(self, *keys: str, rank: int | None = None) -> Given | None:
-        """The first of `keys` in the highest source that has one, or in the source `rank` alone."""
+        """Return the first of `keys` in the highest source that has one, or in the source `rank` alone."""
         for layer in self.layers if rank is None else [self.layers[rank]]:
             for key in keys:
                 if key in layer:
@@ -90,7 +90,7 @@ class Sources:
             return default
 
     def path(self, given: Given | None) -> Path | None:
-        """A path in a file is relative to that file."""
+        """Read a path. One that is given in a file is relative to that file."""
         found = self.read(given, values.path, None)
         if given is None or found is None:
             return None
@@ -131,7 +131,7 @@ class Sources:
                 self.complain(f"{name} is not a setting; did you mean {meant}?")
 
     def _add_file(self, path: Path, rank: int) -> bool:
-        """Add a file as a source, or else as a restriction. Return whether it is the user's own word."""
+        """Add a file as a source, or else as a restriction. Return whether the user trusts it."""
         if not os.path.isfile(path):
             return False
         content = b""
@@ -188,7 +188,7 @@ def expanded(value: Any) -> Any:
 
 
 def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """`[otlp] endpoint` as `otlp.endpoint`. A setting whose value is a table stays whole."""
+    """Yield `[otlp] endpoint` as `otlp.endpoint`. A setting whose value is a table stays whole."""
     for name, value in table.items():
         name = f"{prefix}{name}"
         if isinstance(value, Mapping) and key_of(name) is None:

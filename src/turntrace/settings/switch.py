@@ -12,7 +12,7 @@ _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
 
 
 def tidy(value: str) -> str:
-    """A value without the blanks, BOM and quotes that env files leave around it."""
+    """Return a value without the blanks, BOM and quotes that env files leave around it."""
     return value.strip(" \t\r\n\ufeff\xa0").strip("\"'").strip()
 
 

@@ -41,14 +41,6 @@ def segments(directory: Path, ending: str | tuple[str, ...] = SPANS) -> list[Seg
     return sorted(found)
 
 
-def append(path: str, data: bytes) -> int:
-    """Add `data` to a private file, and return the offset at which it starts."""
-    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        offset = file.tell()
-        file.write(data)
-    return offset
-
-
 def json_line(record: msgspec.Struct) -> bytes:
     # The break comes first, so that a line which was cut short cannot spoil the next.
     return b"\n" + msgspec.json.encode(record)

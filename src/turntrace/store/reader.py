@@ -15,7 +15,7 @@ from turntrace.store.index import Batch, Filter, Row, index_batch, read_rows
 from turntrace.store.scores import scores_of
 from turntrace.store.totals import ProcessTotals, TraceSummary
 from turntrace.store.trace import StoredTrace
-from turntrace.util import top_process
+from turntrace.util import private_files, top_process
 
 _BATCH_DECODER = msgspec.json.Decoder(Batch)
 # File times are coarse, and a network drive has a clock of its own.
@@ -136,7 +136,7 @@ class Store:
     def _add_to_index(self, segment: Segment, batch: Batch) -> None:
         if batch.traces and segment.path not in self.damaged:
             with suppress(OSError):
-                files.append(files.index_path(segment.path), files.json_line(batch))
+                private_files.append(files.index_path(segment.path), files.json_line(batch))
 
     def _holding(self, id_starts: tuple[str, ...]) -> Iterator[tuple[Segment, Batch, list[Row]]]:
         """Yield each batch that holds one of these traces, with their rows in it."""

@@ -13,7 +13,7 @@ from turntrace.store.files import Segment
 from turntrace.store.index import Batch
 from turntrace.store.reader import Store
 from turntrace.store.scores import StoredScore
-from turntrace.util import disk, top_process
+from turntrace.util import disk, private_files, top_process
 from turntrace.util.diagnostics import suppress, warn_once
 
 MAX_SEGMENT_BYTES = 4_000_000
@@ -37,7 +37,7 @@ class StoreWriter:
         data = encode_spans(spans, self._settings)
         path, batch.offset = self._append(files.SPANS, data, index_bytes=len(batch.rows) + 40 * len(spans))
         batch.length = len(data)
-        files.append(files.index_path(path), files.json_line(batch))
+        private_files.append(files.index_path(path), files.json_line(batch))
         self._spans_in[path] += len(spans)
         return path
 
@@ -51,13 +51,12 @@ class StoreWriter:
         self._make_room(len(data) + index_bytes)
         if path is None or not os.path.exists(path):
             folder = self._directory / files.FOLDER
-            self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.mkdir(mode=0o700, exist_ok=True)
+            private_files.make_folder(folder)
             # The top process finds its children's spans by this mark, and adds them to its summary.
             mark = "" if top_process.is_top() else f"-{top_process.family()}"
             path = str(folder / f"{time.time_ns():x}-{os.urandom(4).hex()}{mark}{ending}")
             self._bytes_until_pruning -= _OVERHEAD_BYTES
-        offset = files.append(path, data)
+        offset = private_files.append(path, data)
         if offset + len(data) < MAX_SEGMENT_BYTES:
             self._paths[ending] = path
         self._bytes_until_pruning -= len(data)

@@ -36,3 +36,9 @@ def wall_offset_ns() -> int:
 def from_wall(wall_ns: int) -> int:
     """Convert a time that another program has just read from the wall clock. 0, for unknown, stays 0."""
     return wall_ns and wall_ns - wall_offset_ns()
+
+
+def iso_time(wall_ns: int) -> str:
+    """Return a wall-clock time in ISO 8601, in UTC and to the millisecond."""
+    seconds, rest = divmod(wall_ns, 10**9)
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{rest // 10**6:03d}Z"

@@ -15,10 +15,10 @@ from turntrace.util import disk
 from turntrace.util.diagnostics import suppress, warn_once
 
 MAX_MEMORY_BYTES = 16 << 20
-_MOST_JOINED = 200
+MAX_JOINED_BATCHES = 200
 _SCAN_SECONDS = 5.0
-_SUSPECT_AFTER = 3
-_PASSING_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EBADF)
+_SUSPECT_AFTER_FAILURES = 3
+_TEMPORARY_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EBADF)
 _BY_NAME = attrgetter("name")
 
 
@@ -29,15 +29,15 @@ class Batch(Struct, eq=False):
     ending: str = "batch"  # Of its file.
     data: bytes | None = None  # Only while it has no file.
     own: bool = False  # Made by this process, which follows it even while another sends it.
-    elsewhere: bool = False
-    taken: bool = False
+    elsewhere: bool = False  # Another process has claimed it.
+    taken: bool = False  # This process is sending it now.
     failures: int = 0  # That may have been its own fault.
     strikes: int = 0  # Such failures with a success of another batch in between.
     successes_seen: int = 0
 
 
 class Backlog:
-    """Oldest first. The caller holds a lock around every method but `counts`."""
+    """Keeps batches oldest first. The caller holds a lock around every method but `counts`."""
 
     def __init__(self, folder: spool.Folder, lose: Callable[[int, str], None]) -> None:
         self.folder = folder
@@ -45,19 +45,19 @@ class Backlog:
         self._lose = lose
         self._last_ns = self._disk_bytes = self._unscanned_bytes = self._memory_bytes = 0
         self._adopted_at = -math.inf
-        self._at_hand: dict[str, bytes] = {}  # The newest batch, which need not be read back.
+        self._cached: dict[str, bytes] = {}  # The newest batch, which need not be read back.
 
     def counts(self) -> tuple[int, int]:
-        """Items in memory only, and items on disk."""
+        """Return the number of items that are only in memory, and the number on disk."""
         batches = self.batches.copy()
         pending = sum(batch.count for batch in batches if batch.data is not None)
         return pending, sum(batch.count for batch in batches) - pending
 
     def add(self, data: bytes, count: int, claimed: bool = False) -> None:
-        """A `claimed` batch is about to be sent by this process."""
+        """Store a new batch. If `claimed`, this process is about to send it."""
         self._last_ns = max(self.folder.stamp_ns(), self._last_ns + 1)
         name = spool.batch_name(self._last_ns, os.urandom(6).hex(), count, data)
-        self._at_hand = {name: data}
+        self._cached = {name: data}
         self._insert(name, data, count, own=True, ending=spool.this_process() if claimed else "batch")
         self._keep_caps()
 
@@ -100,18 +100,18 @@ class Backlog:
         self._disk_bytes = sum(spool.room_for(entry.size) for entry in entries)
         self._unscanned_bytes = 0
 
-    def take(self, most_bytes: int) -> list[tuple[Batch, bytes]]:
-        """Claim the next batch, and those after it that fit in `most_bytes` with it."""
+    def take(self, max_bytes: int) -> list[tuple[Batch, bytes]]:
+        """Claim the next batch, and those after it that fit in `max_bytes` with it."""
         taken: list[tuple[Batch, bytes]] = []
         suspects = []
         for batch in self.batches.copy():
-            if batch.failures >= _SUSPECT_AFTER:
+            if batch.failures >= _SUSPECT_AFTER_FAILURES:
                 suspects.append(batch)
-            elif taken and (batch.size > most_bytes or len(taken) == _MOST_JOINED):
+            elif taken and (batch.size > max_bytes or len(taken) == MAX_JOINED_BATCHES):
                 break
             elif (data := self._claim(batch)) is not None:
                 taken.append((batch, data))
-                most_bytes -= batch.size
+                max_bytes -= batch.size
         # A batch that keeps failing goes last and alone, so that it holds up no other.
         for batch in [] if taken else sorted(suspects, key=attrgetter("failures")):
             if (data := self._claim(batch)) is not None:
@@ -119,7 +119,7 @@ class Backlog:
         return taken
 
     def release(self, batch: Batch) -> None:
-        """Let any process send it."""
+        """Give up the claim on `batch`, so that any process may send it."""
         if batch.data is None and batch.ending != "batch":
             with suppress(OSError):
                 self.folder.rename(batch.name, batch.ending, "batch")
@@ -149,15 +149,15 @@ class Backlog:
     def _claim(self, batch: Batch) -> bytes | None:
         if batch.elsewhere:
             return None
-        at_hand = self._at_hand.pop(batch.name, None)
-        data = batch.data if batch.data is not None else self._claim_file(batch, at_hand)
+        cached = self._cached.pop(batch.name, None)
+        data = batch.data if batch.data is not None else self._claim_file(batch, cached)
         batch.taken = data is not None
         return data
 
-    def _claim_file(self, batch: Batch, at_hand: bytes | None) -> bytes | None:
+    def _claim_file(self, batch: Batch, cached: bytes | None) -> bytes | None:
         claim = spool.this_process()
         try:
-            if not (at_hand and batch.ending == claim):
+            if not (cached and batch.ending == claim):
                 self.folder.rename(batch.name, batch.ending, claim)
             batch.ending = claim
         except OSError as error:
@@ -169,9 +169,9 @@ class Backlog:
                 return None
             # The disk has turned read-only, so no other process can claim it either.
         try:
-            data = at_hand or self.folder.read(batch.name, batch.ending)
+            data = cached or self.folder.read(batch.name, batch.ending)
         except OSError as error:
-            if error.errno in _PASSING_ERRORS:  # The next scan finds it again.
+            if error.errno in _TEMPORARY_ERRORS:  # The next scan finds it again.
                 self.release(batch)
                 batch.elsewhere = True
                 return None

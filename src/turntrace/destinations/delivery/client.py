@@ -26,7 +26,7 @@ from turntrace.settings.model import Endpoint
 __all__ = ["Client", "RequestFailed", "Response", "request"]
 
 _PIECE_BYTES = 64 << 10
-_MOST_REDIRECTS = 3
+MAX_REDIRECTS = 3
 
 
 class Response(msgspec.Struct):
@@ -35,7 +35,7 @@ class Response(msgspec.Struct):
     body: bytes
 
     def json(self) -> dict[str, Any]:
-        """The body's JSON object, or an empty one."""
+        """Return the body's JSON object, or an empty one."""
         try:
             return msgspec.json.decode(self.body, type=dict[str, Any])
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -49,19 +49,19 @@ def request(
     body: bytes | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
-    """One request with the endpoint's headers, to its URL unless given another. Raises `RequestFailed`."""
-    with closing(Client(endpoint, most_answer_bytes=256 << 20)) as client:
+    """Make one request with the endpoint's headers, by default to its URL. May raise `RequestFailed`."""
+    with closing(Client(endpoint, max_answer_bytes=256 << 20)) as client:
         return client.request(method, url or endpoint.url, body, headers)
 
 
 class Client:
     """Keeps one connection open. For one thread at a time."""
 
-    def __init__(self, endpoint: Endpoint, most_answer_bytes: int = 1 << 20) -> None:
+    def __init__(self, endpoint: Endpoint, max_answer_bytes: int = 1 << 20) -> None:
         self.endpoint = endpoint
         self.deadline = math.inf  # Cuts the endpoint's own time limit short.
         self.uploaded_at = 0.0  # When a piece of a long body last went out.
-        self._most_answer_bytes = most_answer_bytes
+        self._max_answer_bytes = max_answer_bytes
         self._open: dict[str, tuple[Connection, dict[str, str] | None]] = {}
         weakref.finalize(self, _close, self._open).atexit = False
 
@@ -77,14 +77,14 @@ class Client:
         *,
         authorized: bool = True,
     ) -> Response:
-        """Raises `RequestFailed`. Unless `authorized`, none of the endpoint's headers are sent."""
+        """Make a request, with the endpoint's headers only if `authorized`. May raise `RequestFailed`."""
         deadline = min(self.deadline, clock.now() + self.endpoint.timeout)
         try:
             own = self.endpoint.headers if authorized else {}
             target, merged = _addressed(url, *own.items(), *(headers or {}).items())
             if body is not None:
                 merged = merged | {"Content-Length": str(len(body))}
-            for _ in range(_MOST_REDIRECTS + 1):
+            for _ in range(MAX_REDIRECTS + 1):
                 response = self._exchange(method, target, body, merged, deadline)
                 moved = _redirect(target, response)
                 if moved is None:
@@ -115,9 +115,9 @@ class Client:
                 connection.http.request(method, path, body and self._pieces(body), headers)
             with connection.http.getresponse() as answer:
                 data = bytearray()
-                while len(data) < self._most_answer_bytes and (piece := answer.read1(_PIECE_BYTES)):
+                while len(data) < self._max_answer_bytes and (piece := answer.read1(_PIECE_BYTES)):
                     data += piece
-            if answer.will_close or answer.status >= 400 or len(data) >= self._most_answer_bytes:
+            if answer.will_close or answer.status >= 400 or len(data) >= self._max_answer_bytes:
                 self.close()
             return Response(answer.status, {n.lower(): v for n, v in answer.getheaders()}, bytes(data))
         # A test suite that forbids sockets raises a RuntimeError.
@@ -136,7 +136,7 @@ class Client:
 
 @lru_cache(maxsize=16)
 def _addressed(url: str, *headers: tuple[str, str]) -> tuple[SplitResult, dict[str, str]]:
-    """Of two headers with one name, the later counts."""
+    """Parse `url` and merge the headers. Of two with one name, the later counts."""
     target = urlsplit(url)
     first = {"User-Agent": f"turntrace/{__version__}"} | basic_authorization(target, "Authorization")
     by_name = {name.lower(): (name, value) for name, value in (*first.items(), *headers)}
@@ -164,7 +164,7 @@ def _hang_ups() -> tuple[type[OSError], ...]:
 
 
 def _redirect(url: SplitResult, response: Response) -> SplitResult | None:
-    """Where to repeat the request. Credentials and spans go to no other host, and to no login page."""
+    """Return where to repeat the request, unless that is another host or may be a login page."""
     if response.status not in (301, 302, 307, 308) or "location" not in response.headers:
         return None
     moved = urlsplit(urljoin(url.geturl(), response.headers["location"]))

@@ -1,6 +1,5 @@
 """Opens HTTP connections by the proxy and certificate settings, unseen by the app's own tools."""
 
-import base64
 import codecs
 import functools
 import http.client
@@ -15,6 +14,7 @@ from urllib import request
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from turntrace.destinations.delivery.sockets import Channel
+from turntrace.settings.endpoints import basic
 from turntrace.settings.model import Endpoint
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class RequestFailed(Exception):
 
 @functools.cache
 def http_client() -> Any:
-    """A copy of `http.client` of our own.
+    """Return a private copy of `http.client`.
 
     Tracers and cassette libraries patch that module's classes, or libraries built on them, and many
     have no way to exempt a request.
@@ -73,14 +73,14 @@ class Connection:
 
 
 def prepare(endpoint: Endpoint) -> None:
-    """Import now all that connecting will. A fork does not wait for an import on a sender's thread."""
+    """Import what connecting needs now: a fork during an import on a sender's thread can hang the child."""
     codecs.lookup("idna")
     with suppress(RequestFailed, ValueError, http_client().InvalidURL):
         open_connection(urlsplit(endpoint.url), endpoint)
 
 
 def open_connection(url: SplitResult, endpoint: Endpoint) -> tuple[Connection, dict[str, str] | None]:
-    """A connection for `url` and, if a proxy is to forward each request, the headers for that proxy."""
+    """Return a connection for `url`, and the proxy's headers if a proxy forwards each request."""
     proxy = _proxy_for(url)
     if proxy is None:
         return _connection(url, url.scheme == "https", endpoint), None
@@ -99,10 +99,7 @@ def open_connection(url: SplitResult, endpoint: Endpoint) -> tuple[Connection, d
 
 
 def basic_authorization(url: SplitResult, header: str) -> dict[str, str]:
-    if url.username is None:
-        return {}
-    pair = f"{unquote(url.username)}:{unquote(url.password or '')}"
-    return {header: "Basic " + base64.b64encode(pair.encode()).decode()}
+    return {} if url.username is None else {header: basic(unquote(url.username), unquote(url.password or ""))}
 
 
 def port_of(url: SplitResult) -> int:
@@ -110,7 +107,7 @@ def port_of(url: SplitResult) -> int:
 
 
 def origin_of(url: str) -> str:
-    """The part of `url` that is safe to show. A password, a path or a query may each hold a key."""
+    """Return the part of `url` that is safe to show. A password, path or query may hold a key."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 

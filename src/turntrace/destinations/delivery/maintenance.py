@@ -39,7 +39,7 @@ class SpoolSummary(Struct, kw_only=True):
 
 
 def summarize(settings: Settings) -> list[SpoolSummary]:
-    """One summary for each configured HTTP destination, then one for each stranded address with data."""
+    """Summarize each configured HTTP destination, then each address that has data but is not configured."""
     summaries, configured = [], set()
     for destination in _remote(settings):
         folders = list(folders_of(destination, settings.directory).values())
@@ -77,7 +77,7 @@ def drain(
 
 
 def move_stranded(settings: Settings, spool_id: str, destination_name: str) -> int:
-    """Readdress stranded data to a configured destination, and give the number of items moved.
+    """Readdress stranded data to a configured destination, and return the number of items moved.
 
     Raises `ValueError`, with a message for the user, if that cannot be done. It sends nothing.
     """
@@ -102,7 +102,7 @@ def move_stranded(settings: Settings, spool_id: str, destination_name: str) -> i
 
 
 def discard_stranded(settings: Settings, spool_id: str) -> int:
-    """Delete stranded data, and give the number of items. Raises `ValueError` for an unknown id."""
+    """Delete stranded data, and return the number of items. Raises `ValueError` for an unknown id."""
     folders = _stranded(settings, spool_id)
     items = _summary(folders, None).items
     for folder in folders:

@@ -11,7 +11,7 @@ from turntrace.destinations.delivery.client import Client, Response
 from turntrace.destinations.delivery.connections import origin_of
 from turntrace.settings.model import Endpoint
 
-_LONGEST_RETRY_AFTER = 600.0
+MAX_RETRY_AFTER_SECONDS = 600.0
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
@@ -31,7 +31,7 @@ class Undecided(Struct):
 
 class Failure(Struct):
     reason: str
-    fault: Literal["backend", "unknown", "batch", "size"] = "backend"
+    fault: Literal["backend", "unknown", "batch", "size"] = "backend"  # Whose fault it is.
     tries: int = 5  # How many failures in a row a flush sits through.
     retry_after: float = 0.0
 
@@ -45,7 +45,7 @@ class Uploader:
     signal: ClassVar[str]  # Names its folder in the spool.
     noun: ClassVar[str]
     joinable: ClassVar[bool] = True  # Whether two batches, end to end, make one.
-    essential: ClassVar[bool] = True  # Whether its failures are the user's concern.
+    essential: ClassVar[bool] = True  # Whether its failures are reported, and a flush waits for it.
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.client = Client(endpoint)
@@ -53,11 +53,11 @@ class Uploader:
         self.wanted = True  # Until the backend shows that it takes no such data.
 
     def send(self, data: bytes) -> Outcome:
-        """May raise `RequestFailed`."""
+        """Send one batch. May raise `RequestFailed`."""
         raise NotImplementedError
 
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:
-        """A batch of several items as two batches, each with its number of items."""
+        """Split a batch in two, and return each half with its number of items."""
         lines = data.splitlines(keepends=True)
         return [(b"".join(half), len(half)) for half in (lines[: len(lines) // 2], lines[len(lines) // 2 :])]
 
@@ -67,7 +67,7 @@ def is_web_page(response: Response) -> bool:
 
 
 def failure_of(response: Response, endpoint: Endpoint) -> Failure | None:
-    """None for a success. The body of an error may quote content or a key, so it is never shown."""
+    """Classify an answer, or return None for a success. Its body may quote a key, so it is never shown."""
     status = response.status
     if 200 <= status < 300 and not is_web_page(response):
         return None
@@ -101,4 +101,4 @@ def _retry_after(response: Response) -> float:
             # By the server's own clock, which may differ from ours.
             today = parsedate_to_datetime(response.headers.get("date") or formatdate(usegmt=True))
             seconds = (parsedate_to_datetime(value) - today).total_seconds()
-    return min(max(seconds, 0.0), _LONGEST_RETRY_AFTER)
+    return min(max(seconds, 0.0), MAX_RETRY_AFTER_SECONDS)

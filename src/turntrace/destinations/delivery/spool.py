@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from turntrace.destinations.delivery.connections import origin_of
 from turntrace.settings.model import DestinationSettings
+from turntrace.util import private_files
 from turntrace.util.diagnostics import suppress
 
 VERSION = 1
@@ -26,7 +27,6 @@ _BLOCK = 4096
 MAX_REMOVED_LIST_BYTES = 1 << 20
 _REMOVED_LISTS = ("removed", "removed.old")
 _CLOCKS_AGREE_NS = 60 * 10**9
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _NAME = re.compile(r"((\d{20})-[0-9a-f]+-(\d+)-(\d+)-[0-9a-f]{8})\.(batch|damaged|[0-9a-f]{8}-\d{1,9})")
 
 
@@ -60,7 +60,7 @@ def this_process() -> str:
 
 @functools.cache
 def _place() -> str:
-    """Differs between machines and containers, whose process ids mean nothing to each other."""
+    """Identify this machine or container, outside which a process id means nothing."""
     namespace = ""
     with suppress(OSError):
         namespace = os.readlink("/proc/self/ns/pid")
@@ -77,7 +77,7 @@ class Folder:
         self._clocks = (0, 0)  # The process's time and the file system's, when last compared.
 
     def entries(self) -> list[Entry]:
-        """Oldest first. None if the folder cannot be read."""
+        """List the batches, oldest first. The list is empty if the folder cannot be read."""
         try:
             files = sorted(os.listdir(self.path))
         except OSError:
@@ -89,10 +89,7 @@ class Folder:
         """Tell the process that made a batch that it is accounted for. A failure is ignored."""
         current, old = (self._prefix + file for file in _REMOVED_LISTS)
         with suppress(OSError):
-            with open(current, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
-                stream.write(f"{name}\n".encode())
-                size = stream.tell()
-            if size > MAX_REMOVED_LIST_BYTES:
+            if private_files.append(current, f"{name}\n".encode()) > MAX_REMOVED_LIST_BYTES:
                 os.replace(current, old)
 
     def trace_missing(self, names: set[str]) -> tuple[set[str], set[str]]:
@@ -107,12 +104,12 @@ class Folder:
         return present, names.difference(present, removed)
 
     def now_ns(self) -> int:
-        """The file system's time. The process's may be frozen years away, and expire every batch."""
+        """Return the file system's time. A test may have frozen the process's, and so expire every batch."""
         os.utime(self._prefix)
         return os.stat(self._prefix).st_mtime_ns
 
     def stamp_ns(self) -> int:
-        """About `now_ns`, without asking the disk each time. The process's own time if that fails."""
+        """Estimate `now_ns` without asking the disk each time. Use the process's time if the disk fails."""
         own = time.time_ns()
         if not (self._clocks[1] and 0 <= own - self._clocks[0] < _CLOCKS_AGREE_NS):
             try:
@@ -123,30 +120,20 @@ class Folder:
         return self._clocks[1] + own - self._clocks[0]
 
     def write(self, file: str, data: bytes) -> None:
-        temporary = f"{self._prefix}{os.urandom(8).hex()}.tmp"
         try:
-            descriptor = os.open(temporary, _NEW_FILE, 0o600)
+            private_files.write(self._prefix + file, data)
         except FileNotFoundError:
             self.create()
-            descriptor = os.open(temporary, _NEW_FILE, 0o600)
-        try:
-            with open(descriptor, "wb", buffering=_BLOCK) as stream:
-                stream.write(data)
-            os.replace(temporary, self._prefix + file)
-        except OSError:
-            with suppress(OSError):
-                os.unlink(temporary)
-            raise
+            private_files.write(self._prefix + file, data)
 
     def create(self) -> None:
         if os.path.isdir(self._prefix):
             return
-        for folder in (*reversed(self.path.parents[:3]), self.path):
-            folder.mkdir(0o700, parents=True, exist_ok=True)
+        private_files.make_folder(self.path)
         self.write("origin", self.origin.encode(errors="replace"))
 
     def read(self, name: str, ending: str) -> bytes | None:
-        """None if the file is not what was written."""
+        """Read a batch, or return None if its length or checksum is wrong."""
         with open(f"{self._prefix}{name}.{ending}", "rb") as stream:
             data = stream.read()
         return data if name.endswith(f"-{len(data)}-{zlib.crc32(data):08x}") else None
@@ -157,7 +144,7 @@ class Folder:
         os.replace(old, f"{self._prefix}{name}.{new_ending}")
 
     def delete(self, file: str) -> bool:
-        """False if it could not be, as when another process was first."""
+        """Delete a file. Return False if that fails, as when another process was first."""
         try:
             os.unlink(self._prefix + file)
         except OSError:
@@ -165,7 +152,7 @@ class Folder:
         return True
 
     def is_free(self, entry: Entry) -> bool:
-        """Whether no living process is sending it."""
+        """Return whether no living process is sending `entry`."""
         if entry.ending in ("batch", "damaged"):
             return entry.ending == "batch"
         place, _, process = entry.ending.partition("-")
@@ -177,7 +164,7 @@ class Folder:
             return False
 
     def trim(self, entries: list[Entry]) -> tuple[list[Entry], int]:
-        """Delete what is past the caps, oldest first. Gives the entries that stay, and the items lost."""
+        """Delete what is past the caps, oldest first. Return the entries that stay, and the items lost."""
         try:
             oldest_kept = self.now_ns() - MAX_AGE_SECONDS * 10**9 if entries else 0
         except OSError:
@@ -205,7 +192,7 @@ class Folder:
             self.write(file, text.encode(errors="replace"))
 
     def noted(self, file: str) -> tuple[str, float] | None:
-        """A note and when it was written, if it can be read."""
+        """Return a note and when it was written, if it can be read."""
         try:
             path = self.path / file
             return path.read_text("utf-8", "replace"), path.stat().st_mtime
@@ -233,7 +220,7 @@ def folders_in(root: Path) -> list[Folder]:
 
 
 def sweep(root: Path, in_use: set[Path]) -> int:
-    """Apply the caps to folders that nobody may be sending from, and clear up. Gives the items lost."""
+    """Apply the caps to folders that nobody may be sending from, and clear up. Return the items lost."""
     lost = 0
     folders = folders_in(root)
     with suppress(OSError):

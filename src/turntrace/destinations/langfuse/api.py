@@ -1,6 +1,5 @@
 """What the uploaders for Langfuse's JSON routes share."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -9,13 +8,7 @@ from turntrace.destinations.delivery.client import Response
 from turntrace.destinations.delivery.outcomes import Accepted, Failure, Uploader, failure_of
 from turntrace.settings.model import Endpoint
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_MOST_INGESTION_BYTES = 3_500_000
-
-
-def timestamp(time_ns: int) -> str:
-    moment = _EPOCH + timedelta(microseconds=time_ns // 1000)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+MAX_INGESTION_BYTES = 3_500_000
 
 
 class ApiUploader(Uploader):
@@ -31,7 +24,7 @@ class ApiUploader(Uploader):
 
     def ingest(self, events: list[dict[str, Any]]) -> Accepted | Failure:
         """Send events to the batch route. A rejected trace event is not counted, as it is no item of ours."""
-        if len(msgspec.json.encode(events)) > _MOST_INGESTION_BYTES:
+        if len(msgspec.json.encode(events)) > MAX_INGESTION_BYTES:
             return Failure("it is too large for Langfuse's ingestion route", "size")
         response = self.call("POST", "/ingestion", {"batch": events})
         if failure := failure_of(response, self.client.endpoint):

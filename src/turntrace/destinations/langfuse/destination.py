@@ -10,11 +10,8 @@ from turntrace.util.threads import pool
 
 class LangfuseDestination(RemoteDestination):
     def _open_senders(self, traces: Endpoint) -> list[Sender]:
-        base, endpoint, folder = (
-            self.settings.base_url or "",
-            spans.compressed(traces),
-            self._folders["spans"],
-        )
+        base, folder = self.settings.base_url or "", self._folders["spans"]
+        endpoint = spans.compressed(traces)
         route = pool.shared(("route", folder.path), lambda: spans.Route(base, folder))
         copies = self._sender(spans.CopyUploader(endpoint, base, route))
         return [

@@ -4,15 +4,15 @@ from typing import Any
 
 import msgspec
 
-from turntrace.destinations.langfuse.api import timestamp
 from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
+from turntrace.util.clock import iso_time
 
 _OBSERVATION = "langfuse.observation."
 
 
 def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
-    """Each event's id is fixed, so sending it again changes nothing."""
+    """Return a span's events. Each id is fixed, so sending it again changes nothing."""
     get = span.attributes.get
     trace_id, span_id = f"{span.trace_id:032x}", f"{span.span_id:016x}"
     is_root = not span.parent_id or bool(get(keys.IS_APP_ROOT))
@@ -26,8 +26,8 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
         "traceId": trace_id,
         "parentObservationId": None if is_root else f"{span.parent_id:016x}",
         "name": get(keys.TOOL_NAME) or span.name,
-        "startTime": timestamp(span.start_ns),
-        "endTime": timestamp(span.end_ns),
+        "startTime": iso_time(span.start_ns),
+        "endTime": iso_time(span.end_ns),
         "level": get(_OBSERVATION + "level") or ("ERROR" if span.failed else None),
         "statusMessage": get(_OBSERVATION + "status_message") or span.status_message or None,
         "metadata": _under(span, _OBSERVATION + "metadata.")
@@ -41,7 +41,7 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
     if is_root:
         trace = shared | {
             "id": trace_id,
-            "timestamp": timestamp(span.start_ns),
+            "timestamp": iso_time(span.start_ns),
             "name": get(keys.TRACE_NAME) or span.name,
             "sessionId": get(keys.SESSION_ID),
             "userId": get(keys.USER_ID),
@@ -54,7 +54,7 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
         {
             "id": f"{trace_id}-{span_id}-{kind}",
             "type": f"{kind}-create",
-            "timestamp": timestamp(span.end_ns),
+            "timestamp": iso_time(span.end_ns),
             "body": {key: value for key, value in body.items() if value is not None},
         }
         for kind, body in bodies

@@ -9,8 +9,9 @@ import msgspec
 
 from turntrace.destinations.delivery.connections import origin_of
 from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome, failure_of
-from turntrace.destinations.langfuse.api import ApiUploader, timestamp
+from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.model.finished import FinishedSpan, MediaUpload
+from turntrace.util.clock import iso_time
 
 
 class _Upload(msgspec.Struct, rename="camel"):
@@ -58,7 +59,7 @@ class MediaUploader(ApiUploader):
         if not (urlsplit(url).hostname or "").endswith("storage.googleapis.com"):
             headers |= {"x-amz-checksum-sha256": checksum, "x-ms-blob-type": "BlockBlob"}
         status = self.client.request("PUT", url, upload.data, headers, authorized=False).status
-        result = {"uploadedAt": timestamp(time.time_ns()), "uploadHttpStatus": status}
+        result = {"uploadedAt": iso_time(time.time_ns()), "uploadHttpStatus": status}
         response = self.call("PATCH", f"/media/{quote(place['mediaId'], safe='')}", result)
         if not 200 <= status < 300:
             reason = f"Langfuse's media storage at {origin_of(url)} answered {status}"

@@ -5,20 +5,21 @@ from typing import Any
 import msgspec
 
 from turntrace.destinations.delivery.outcomes import Accepted, Outcome, failure_of
-from turntrace.destinations.langfuse.api import ApiUploader, timestamp
+from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.model.finished import Score
 from turntrace.otlp.encoding import well_formed
+from turntrace.util.clock import iso_time
 
 
 def encode_score(score: Score, environment: str | None) -> bytes:
-    """One line of JSON, as `POST /api/public/scores` takes it."""
+    """Return one line of JSON, as `POST /api/public/scores` takes it."""
     value = score.value
     kind = "CATEGORICAL" if isinstance(value, str) else "BOOLEAN" if isinstance(value, bool) else "NUMERIC"
     texts = {
         "id": score.id,
         "name": score.name,
         "dataType": kind,
-        "timestamp": timestamp(score.time_ns),
+        "timestamp": iso_time(score.time_ns),
         "traceId": score.trace_id and f"{score.trace_id:032x}",
         "observationId": score.trace_id and score.span_id and f"{score.span_id:016x}",
         "sessionId": not score.trace_id and score.session_id,

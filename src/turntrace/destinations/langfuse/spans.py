@@ -17,10 +17,11 @@ from turntrace.destinations.delivery.outcomes import (
     failure_of,
 )
 from turntrace.destinations.delivery.spool import Folder
-from turntrace.destinations.langfuse.api import ApiUploader, timestamp
+from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.destinations.langfuse.legacy import events_of
 from turntrace.otlp.encoding import decode_spans
 from turntrace.settings.model import Endpoint
+from turntrace.util.clock import iso_time
 
 MAX_WAIT_SECONDS, MAX_EXIT_WAIT_SECONDS = 30.0, 3.0  # For a trace sent by OTLP to show up.
 _HOUR_NS = 3600 * 10**9
@@ -57,7 +58,7 @@ class _RoutedUploader(ApiUploader, otlp.SpanUploader):
     def _has_legacy_api(self) -> bool | Failure:
         """Ask whether the server has the legacy API. One in `events_only` mode answers 404."""
         # Some servers refuse a list with no start, and on any it is the costlier query.
-        response = self.call("GET", f"/traces?limit=1&fromTimestamp={timestamp(time.time_ns() - _HOUR_NS)}")
+        response = self.call("GET", f"/traces?limit=1&fromTimestamp={iso_time(time.time_ns() - _HOUR_NS)}")
         failure = failure_of(response, self.client.endpoint)
         return (
             failure if failure and failure.tries > 1 and response.status > 400 else "data" in response.json()
