@@ -4,9 +4,17 @@ from turntrace.model.origin import AS_LABELLED, ContentOrigin
 from turntrace.patching.declare import Adapter, Call, Patch, Wrap
 from turntrace.patching.following import follow, wrapper_for
 from turntrace.patching.model_calls import ModelReader, model_patch
-from turntrace.patching.shortcuts import StreamedText, compaction, is_a, keep_output, observe, reset_outcome
+from turntrace.patching.shortcuts import (
+    StreamedText,
+    compaction,
+    is_a,
+    keep_output,
+    observe,
+    reset_outcome,
+    set_input,
+)
 from turntrace.pipeline.identity import identity_of
-from turntrace.recording.activation import Activation, current, enclosing
+from turntrace.recording.activation import Activation, current, enclosing, for_thread
 from turntrace.recording.inferred_tools import join_loop
 from turntrace.recording.logs import log_event
 from turntrace.recording.origin import carrier_of, new_trace, trace_from
@@ -14,6 +22,7 @@ from turntrace.recording.restrictions import opted_out
 from turntrace.recording.spans import capturing, discard, end, recording, start
 from turntrace.util.clock import from_wall, now_ns
 from turntrace.util.diagnostics import guard, raise_if_interruption, suppress, warn_once
+from turntrace.util.threads import start_thread
 
 __all__ = [
     "AS_LABELLED",
@@ -33,6 +42,7 @@ __all__ = [
     "enclosing",
     "end",
     "follow",
+    "for_thread",
     "from_wall",
     "guard",
     "identity_of",
@@ -48,7 +58,9 @@ __all__ = [
     "raise_if_interruption",
     "recording",
     "reset_outcome",
+    "set_input",
     "start",
+    "start_thread",
     "suppress",
     "trace_from",
     "warn_once",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turntrace.patching.declare import Call, Patch
+from turntrace.privacy import snapshot
 from turntrace.records import Scope, Span
 
 
@@ -30,6 +31,12 @@ def observe(
 def compaction(target: str | tuple[str, ...], optional: bool = False) -> Patch:
     """Return a patch that marks the model calls inside `target` as summaries of the conversation."""
     return Patch(target, lambda call: Scope(purpose="compaction"), optional=optional)
+
+
+def set_input(span: Span, value: object) -> None:
+    """Give a span that has started its input, copied within the limits as `start` would have done."""
+    span.input = value
+    span.input = snapshot.of_input(span)
 
 
 def keep_output(span: Span, result: Any) -> None:

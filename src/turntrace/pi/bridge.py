@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import turntrace
-from turntrace.adapter import capturing, guard, recording, warn_once
+from turntrace.adapter import capturing, guard, recording, start_thread, warn_once
 from turntrace.pi import command, omp_export, other_extensions
 from turntrace.pi.content import Json
 from turntrace.pi.parent_offer import ParentOffer
@@ -52,7 +52,7 @@ class Bridge:
             self._reply({"answers": event["ask"]})
             return
         if kind == "command":
-            threading.Thread(target=self._answer, args=(event, session), daemon=True).start()
+            start_thread(lambda: self._answer(event, session), "turntrace-command")
             return
         if "entries" in event:
             event = {**event, "prompts": count_prompts(event["entries"])}

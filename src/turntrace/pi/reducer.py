@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.adapter import AS_LABELLED, capturing, discard, end, from_wall, now_ns, start
+from turntrace.adapter import AS_LABELLED, capturing, discard, end, from_wall, now_ns, set_input, start
 from turntrace.model import keys
 from turntrace.pi.content import Json, is_from_user, text_of, value_of
 from turntrace.pi.model_calls import ModelCalls
@@ -16,7 +16,6 @@ from turntrace.pi.replies import error_type_of, timestamp_ns
 from turntrace.pi.state import MAX_REMEMBERED, Cause, SessionState
 from turntrace.pi.summaries import Summaries
 from turntrace.pi.tools import Tools
-from turntrace.privacy import snapshot
 from turntrace.records import Identity, Run
 
 
@@ -208,8 +207,7 @@ class Reducer(SessionState):
         else:
             self._has_input = True
             if run.input is None and capturing():
-                run.input = value_of(message)
-                run.input = snapshot.of_input(run)
+                set_input(run, value_of(message))
 
     def _queue(self, kind: str, text: str | None) -> None:
         if text and (hash(text), kind) not in self._queued:

@@ -9,7 +9,17 @@ import weakref
 from contextvars import Context, copy_context
 from typing import Any
 
-from turntrace.adapter import Adapter, Wrap, capturing, current, guard, raise_if_interruption, recording
+from turntrace.adapter import (
+    Adapter,
+    Call,
+    Patch,
+    Wrap,
+    capturing,
+    current,
+    guard,
+    raise_if_interruption,
+    recording,
+)
 from turntrace.pi import sessions
 from turntrace.pi.content import Json
 from turntrace.pi.parent_offer import ParentOffer
@@ -23,7 +33,7 @@ _STARTS_WORK = ("prompt", "compact")
 _STATE_TIMEOUT = 5
 
 
-class Connection:
+class RpcSession:
     def __init__(self) -> None:
         self.session = Reducer("pi")
         folder = os.path.join(tempfile.gettempdir(), f"turntrace-{uuid.uuid4()}")
@@ -74,17 +84,15 @@ class Connection:
             session.transcript.replace(kept if has_system else session.transcript.system_messages() + kept)
 
 
-_connections: weakref.WeakKeyDictionary[Any, Connection] = weakref.WeakKeyDictionary()
+_connections: weakref.WeakKeyDictionary[Any, RpcSession] = weakref.WeakKeyDictionary()
 
 
-def _start(start: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-    with guard(_DOING):
-        if kwargs.get("env") is not None and recording("pi-rpc"):
-            connection = _connections[transport] = Connection()
-            # The first tells an installed bridge that this client records the session.
-            ours = {"TURNTRACE_PI_CLIENT": "1", parent_file.VARIABLE: str(connection.parent_offer.folder)}
-            kwargs = {**kwargs, "env": kwargs["env"] | ours}
-    return start(*args, **kwargs)
+def _start(call: Call) -> None:
+    if (env := call.arg("env")) is not None:
+        connection = _connections[call.instance] = RpcSession()
+        # The first tells an installed bridge that this client records the session.
+        ours = {"TURNTRACE_PI_CLIENT": "1", parent_file.VARIABLE: str(connection.parent_offer.folder)}
+        call.replace("env", env | ours)
 
 
 async def _request(request: Any, transport: Any, args: Any, kwargs: Any) -> Any:
@@ -131,7 +139,7 @@ def _on_failure(on_failure: Any, client: Any, args: Any, kwargs: Any) -> Any:
 ADAPTER = Adapter(
     requires=["pi-agent-python-sdk>=0.2"],
     patches=[
-        Wrap("pi_agent._transport:Transport.start", _start),
+        Patch("pi_agent._transport:Transport.start", _start),
         Wrap("pi_agent._transport:Transport.request", _request),
         Wrap("pi_agent.client:AsyncPiClient._on_event", _on_event),
         Wrap("pi_agent.client:AsyncPiClient._on_failure", _on_failure),

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from msgspec import Struct
+
 from turntrace.adapter import (
     AS_LABELLED,
     Activation,
@@ -99,15 +101,20 @@ def _stopped(run: Run[Reducer], error: BaseException) -> None:
         _end_prompt(run, None)
 
 
+class _ProviderCall(Struct):
+    stream: Stream
+    call: Call
+
+
 def _model_call(call: Call) -> Generation:
-    """Stands in for a provider that the tap cannot see, such as the app's own."""
+    """Return a stand-in for the call, in case no transport sees it, as with the app's own provider."""
     generation = Generation(fallback=True, request=Request(model=call.arg("model"), stream=True))
-    generation.state = Stream(generation), call
+    generation.state = _ProviderCall(Stream(generation), call)
     return generation
 
 
-def _model_event(generation: Generation, event: Any) -> None:
-    stream, call = generation.state
+def _model_event(generation: Generation[_ProviderCall], event: Any) -> None:
+    stream, call = generation.state.stream, generation.state.call
     if event.type == "message_update":
         update = event.assistant_message_event
         stream.update(update.type, bool(getattr(update, "delta", None)), now_ns())
@@ -175,20 +182,16 @@ def _side_call(method: str, purpose: Purpose) -> Patch:
     return Patch(f"tau_coding.session:CodingSession.{method}", begin, finish, raised=finish)
 
 
-def _tell(target: str, tell: Any) -> Patch:
-    """Tells a known session's reducer of a call, which gets no span."""
-
-    def begin(call: Call) -> None:
-        if (reducer := _reducers.get(call.instance)) is not None:
-            tell(reducer, call)
-
-    return Patch(target, begin)
+def _queued(call: Call) -> None:
+    if (reducer := _reducers.get(call.instance)) is not None:
+        behaviour = "steer" if call.function.__name__ == "steer_message" else "followUp"
+        text = getattr(call.arg("message"), "text", None)
+        reducer.feed({"type": "input", "streamingBehavior": behaviour, "text": text})
 
 
-def _queue(behaviour: str) -> Any:
-    return lambda reducer, call: reducer.feed(
-        {"type": "input", "streamingBehavior": behaviour, "text": getattr(call.arg("message"), "text", None)}
-    )
+def _cancel(call: Call) -> None:
+    if (reducer := _reducers.get(call.instance)) is not None:
+        reducer.feed({"type": "abort"})
 
 
 def _branch(call: Call) -> None:
@@ -228,17 +231,15 @@ ADAPTER = Adapter(
     patches=[
         # Private, but every way to start the loop passes through it.
         Patch("tau_agent.harness:AgentHarness._run", _harness_run, _end_prompt, _event, _stopped),
-        Patch("tau_coding.session:CodingSession.prompt", _prompt, _end_prompt, _event, _stopped),
-        Patch("tau_coding.session:CodingSession.continue_", _prompt, _end_prompt, _event, _stopped),
+        Patch("tau_coding.session:CodingSession.prompt,continue_", _prompt, _end_prompt, _event, _stopped),
         Patch("tau_coding.session:CodingSession.branch_to_entry", _branch),
         Patch("tau_coding.session:CodingSession.aclose", _close),
         _side_call("_generate_compaction_summary", "compaction"),
         _side_call("_summarize_branch_messages", "branch_summary"),
         _side_call("_generate_session_name", "title"),
         Wrap("tau_coding.extensions.runtime:ExtensionRuntime.build_command_registry", _add_command),
-        _tell("tau_agent.harness:AgentHarness.steer_message", _queue("steer")),
-        _tell("tau_agent.harness:AgentHarness.follow_up_message", _queue("followUp")),
-        _tell("tau_agent.harness:AgentHarness.cancel", lambda reducer, _: reducer.feed({"type": "abort"})),
+        Patch("tau_agent.harness:AgentHarness.steer_message,follow_up_message", _queued),
+        Patch("tau_agent.harness:AgentHarness.cancel", _cancel),
         Patch("tau_agent.loop:_assistant_events", _model_call, each=_model_event),
         Wrap("tau_agent.loop:_run_tool", _run_tool),
         *(Wrap(f"tau_ai.{each}.stream_response", _stream_response, optional=True) for each in _PROVIDERS),

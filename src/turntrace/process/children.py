@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, current, enclosing
-from turntrace.process.handover import within
 from turntrace.recording import origin, restrictions
+from turntrace.recording.activation import within
 from turntrace.recording.spans import switched_on
 from turntrace.records import CONTEXT, Identity, Tool
 from turntrace.util.diagnostics import guard

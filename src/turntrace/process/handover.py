@@ -1,6 +1,5 @@
 """What a task takes with it to another thread or process, for that task alone."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,15 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.recording import origin
-from turntrace.recording.activation import CURRENT, current
-from turntrace.records import CONTEXT, Generation, Identity, Scope, Span
+from turntrace.recording.activation import current, within
+from turntrace.records import CONTEXT, Identity
 from turntrace.util.diagnostics import guard
 from turntrace.util.runtime import runtime
 
 # A context that was lost on the way may have forbidden anything.
 _UNREADABLE = Identity(enabled=False)
-# Then a pool's thread begins with the context of whoever caused it to start, which each task must hide.
-_THREADS_INHERIT = getattr(sys.flags, "thread_inherit_context", False)
 
 
 class _Packed(Struct):
@@ -49,31 +46,6 @@ def unpacked(packed: str | None) -> Iterator[None]:
             span, context = origin.scope_from(handover.carrier or {}), handover.context
     with within(span, context):
         yield
-
-
-@contextmanager
-def within(span: Span | None, context: Identity | None) -> Iterator[None]:
-    tokens = CURRENT.set(span), CONTEXT.set(context)
-    try:
-        yield
-    finally:
-        CURRENT.reset(tokens[0])
-        CONTEXT.reset(tokens[1])
-
-
-def for_thread(task: Callable[..., Any]) -> Callable[..., Any]:
-    span, context = current(), CONTEXT.get()
-    if span is None and context is None and not _THREADS_INHERIT:
-        return task
-    if span is not None and not isinstance(span, Generation):
-        # A scope never ends, so the task stays under `span` even if it runs after that has ended.
-        span = Scope(parent=span, trace=span.trace, pipeline=span.pipeline, run=span.run, context=context)
-
-    def carried(*args: Any, **kwargs: Any) -> Any:
-        with within(span, context):
-            return task(*args, **kwargs)
-
-    return carried
 
 
 def for_process(task: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,8 @@ from types import BuiltinMethodType
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
-from turntrace.process.handover import for_process, for_thread
+from turntrace.process.handover import for_process
+from turntrace.recording.activation import for_thread
 from turntrace.recording.spans import switched_on
 
 

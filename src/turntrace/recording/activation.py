@@ -1,16 +1,21 @@
 """Which of our spans is current. It lives in our own variable, apart from OpenTelemetry's."""
 
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from opentelemetry import context as otel
 
 from turntrace.model.blocks import Block, Entries, Entry, task_or_thread
-from turntrace.records import CONTEXT, Generation, Span
+from turntrace.records import CONTEXT, Generation, Identity, Scope, Span
 
 CURRENT: ContextVar[Span | None] = ContextVar("turntrace.span", default=None)
 # The latest model call made here outside any run, whose tool calls a hand-written loop may be running.
 LAST_BARE_CALL: ContextVar[Generation | None] = ContextVar("turntrace.last_bare_call", default=None)
+# Then a pool's thread begins with the context of whoever caused it to start, which each task must hide.
+_THREADS_INHERIT = getattr(sys.flags, "thread_inherit_context", False)
 
 Kind = TypeVar("Kind", bound=Span)
 
@@ -68,3 +73,28 @@ class Activation:
         if self._otel is not None:
             self._otel = otel.get_current()
             otel.detach(self._otel_token)
+
+
+@contextmanager
+def within(span: Span | None, context: Identity | None) -> Iterator[None]:
+    tokens = CURRENT.set(span), CONTEXT.set(context)
+    try:
+        yield
+    finally:
+        CURRENT.reset(tokens[0])
+        CONTEXT.reset(tokens[1])
+
+
+def for_thread(task: Callable[..., Any]) -> Callable[..., Any]:
+    span, context = current(), CONTEXT.get()
+    if span is None and context is None and not _THREADS_INHERIT:
+        return task
+    if span is not None and not isinstance(span, Generation):
+        # A scope never ends, so the task stays under `span` even if it runs after that has ended.
+        span = Scope(parent=span, trace=span.trace, pipeline=span.pipeline, run=span.run, context=context)
+
+    def carried(*args: Any, **kwargs: Any) -> Any:
+        with within(span, context):
+            return task(*args, **kwargs)
+
+    return carried

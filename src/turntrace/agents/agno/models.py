@@ -15,7 +15,7 @@ _ROLES: dict[str, Role] = {
 }
 
 
-class ModelCall(ModelReader):
+class AgnoCall(ModelReader):
     api = "agno"
     on_the_wire = tuple(f"agno.models.{name}." for name in ("openai", "anthropic", "google"))
 

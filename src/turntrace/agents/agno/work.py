@@ -15,7 +15,7 @@ class _Execution(Struct):
     streamed: StreamedText = field(default_factory=StreamedText)
 
 
-class _Choice(Struct):
+class _ToolRequests(Struct):
     asking: Any  # The assistant's message with the tool calls.
     messages: list[Any]
     count_before: int
@@ -59,12 +59,12 @@ def _join_pieces(tool: Tool[_Execution], _: None) -> None:
     tool.output = tool.state.streamed.text()
 
 
-def start_choosing_tools(call: Call) -> Scope[_Choice]:
+def start_choosing_tools(call: Call) -> Scope[_ToolRequests]:
     messages = call.arg("messages")
-    return Scope(state=_Choice(call.arg("assistant_message"), messages, len(messages)))
+    return Scope(state=_ToolRequests(call.arg("assistant_message"), messages, len(messages)))
 
 
-def finish_choosing_tools(scope: Scope[_Choice], _: Any) -> None:
+def finish_choosing_tools(scope: Scope[_ToolRequests], _: Any) -> None:
     """Record the calls with an unknown name or unreadable arguments, which Agno has answered itself."""
     asking = scope.state.asking
     for answer in scope.state.messages[scope.state.count_before :]:

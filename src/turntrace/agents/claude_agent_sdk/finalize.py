@@ -1,9 +1,8 @@
 """Ends finished prompts, once their subagents' and compactions' counts are known."""
 
-import threading
 from time import sleep
 
-from turntrace.adapter import guard
+from turntrace.adapter import guard, start_thread
 from turntrace.agents.claude_agent_sdk import totals, transcripts
 from turntrace.agents.claude_agent_sdk.agent import Agent, Tokens, tokens_of
 
@@ -32,13 +31,9 @@ def end_runs(agents: list[Agent], session_id: str, reported: dict[str, Tokens]) 
             with guard("ending a run"):
                 agent.finish()
 
-    if late := unfinished(agents):
-        try:
-            threading.Thread(target=wait_for, args=(late,), name="turntrace-claude", daemon=False).start()
-        except RuntimeError:  # The interpreter is exiting.
-            wait_for(late)
-    else:
-        wait_for([])
+    late = unfinished(agents)
+    if not (late and start_thread(lambda: wait_for(late), "turntrace-claude", daemon=False)):
+        wait_for(late)
 
 
 def end_early(subagent: Agent, main: Agent, session_id: str) -> None:

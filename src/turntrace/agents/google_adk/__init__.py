@@ -91,6 +91,7 @@ def finish_search(step: Step, found: Any) -> None:
     step.output = found.memories
 
 
+_RUN_READERS = (None, runs.read_event, runs.note_stop)
 _FLOWS = "google.adk.flows.llm_flows"
 _TOOL_POINTS = (
     f"{_FLOWS}.functions:_execute_single_function_call_async",
@@ -105,14 +106,8 @@ ADAPTER = Adapter(
     origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     patches=[
         # Runner.run and run_debug both come to run_async.
-        *(
-            Patch(f"google.adk.{owner}.{method}", start, each=runs.read_event, raised=runs.note_stop)
-            for owner, start in (
-                ("runners:Runner", runs.start_run),
-                ("agents.base_agent:BaseAgent", runs.start_agent),
-            )
-            for method in ("run_async", "run_live")
-        ),
+        Patch("google.adk.runners:Runner.run_async,run_live", runs.start_run, *_RUN_READERS),
+        Patch("google.adk.agents.base_agent:BaseAgent.run_async,run_live", runs.start_agent, *_RUN_READERS),
         Patch("google.adk.runners:create_thread", runs.carry_into_thread, optional=True),
         Patch(_TOOL_POINTS, start_tool, finish_tool),
         Patch(
@@ -126,7 +121,7 @@ ADAPTER = Adapter(
         Patch("google.adk.agents.context:Context.search_memory", start_search, finish_search),
         # Around whichever summarizer the app has chosen.
         compaction("google.adk.apps.compaction:_summarize_events_with_trace"),
-        model_patch(f"{_FLOWS}.base_llm_flow:BaseLlmFlow._run_and_handle_error", models.ModelCall),
+        model_patch(f"{_FLOWS}.base_llm_flow:BaseLlmFlow._run_and_handle_error", models.AdkCall),
     ],
     pauses=["NodeInterruptedError"],
 )

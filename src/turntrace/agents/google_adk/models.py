@@ -10,7 +10,7 @@ from turntrace.model.messages import Part, Prompt
 from turntrace.records import Run
 
 
-class ModelCall(ModelReader):
+class AdkCall(ModelReader):
     """Whatever the model, the SDK's messages are those of Gemini's API."""
 
     api = "google-adk"

@@ -4,12 +4,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, current, enclosing, reset_outcome
-from turntrace.process.handover import for_thread
+from turntrace.adapter import Call, current, enclosing, for_thread, reset_outcome
 from turntrace.records import Identity, Run
 
 
-class _Progress(Struct):
+class _AgentTurn(Struct):
     agent: Any
     answered: bool = False  # The latest event was its answer, or gave control away.
 
@@ -27,7 +26,7 @@ def start_run(call: Call) -> Run:
         # AgentTool makes up a session for its own runner.
         ids=None if enclosing(Run) else ids,
         resumed=answers_a_request or (message is None and bool(call.arg("invocation_id"))),
-        state=_Progress(root),
+        state=_AgentTurn(root),
     )
 
 
@@ -36,12 +35,12 @@ def start_agent(call: Call) -> Run | None:
     agent, run = call.instance, current()
     while run is not None and run.silent:
         run = run.parent
-    if isinstance(run, Run) and (progress := run.state_as(_Progress)):
+    if isinstance(run, Run) and (progress := run.state_as(_AgentTurn)):
         owner = progress.agent
         if agent.name == owner.name or (_converses(owner) and _takes_over(agent)):
             run.active_agent = agent.name
             return None
-    return Run(name=agent.name, state=_Progress(agent))
+    return Run(name=agent.name, state=_AgentTurn(agent))
 
 
 def _takes_over(agent: Any) -> bool:
@@ -54,7 +53,7 @@ def _converses(agent: Any) -> bool:
     return hasattr(agent, "disallow_transfer_to_peers")
 
 
-def read_event(run: Run[_Progress], event: Any) -> None:
+def read_event(run: Run[_AgentTurn], event: Any) -> None:
     run.state.answered = run.run is not None and _gives_control_away(event)
     if event.partial or event.author == "user":
         return
@@ -75,7 +74,7 @@ def _gives_control_away(event: Any) -> bool:
     return bool(finished or event.actions.transfer_to_agent or event.actions.escalate)
 
 
-def note_stop(run: Run[_Progress], error: BaseException) -> None:
+def note_stop(run: Run[_AgentTurn], error: BaseException) -> None:
     """Count a close after the answer or a handoff as success, and let the core judge an exception."""
     if isinstance(error, GeneratorExit):
         if run.state.answered:

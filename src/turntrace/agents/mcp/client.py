@@ -9,10 +9,9 @@ from opentelemetry import context as otel
 from opentelemetry import trace
 
 from turntrace.adapter import (
-    Activation,
     Call,
     current,
-    end,
+    follow,
     guard,
     join_loop,
     opted_out,
@@ -60,19 +59,21 @@ def _is_named(offered: str, name: str) -> bool:
 async def send_request(send: Any, session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     call = Call(send, session, args, kwargs)
     with ExitStack() as stack:
-        tool = read = None
+        tool = own = None
         with guard(_DOING):
             request = call.arg("request")
             request = getattr(request, "root", request)  # Version 1 wraps it.
             if request.method == CALL and recording("mcp"):
-                tool, read = _sdks_tool(field(request.params, "name")), note_outcome
-                if tool is None:
-                    tool, read = stack.enter_context(_own_tool(request.params)), note_result
+                name = field(request.params, "name")
+                if (tool := _sdks_tool(name)) is None:
+                    tool = own = start(_new_tool(name, field(request.params, "arguments")))
                 _describe(tool, session)
                 stack.enter_context(_named_in_request(tool, call, request))
             elif request.method == CALL and opted_out():
                 _add_meta(call, request, meta.NO_CONTENT)
-        if tool is None or read is None:
+        if own is not None:
+            return await follow(own, send(*call.args, **call.kwargs), note_result)
+        if tool is None:
             return await send(*call.args, **call.kwargs)
         try:
             result = await send(*call.args, **call.kwargs)
@@ -81,20 +82,8 @@ async def send_request(send: Any, session: Any, args: tuple[Any, ...], kwargs: d
                 note_exception(tool, error)
             raise
         with guard(_DOING):
-            read(tool, result)
+            note_outcome(tool, result)
         return result
-
-
-@contextmanager
-def _own_tool(params: Any) -> Iterator[Tool]:
-    tool = start(_new_tool(field(params, "name"), field(params, "arguments")))
-    try:
-        with Activation(tool):
-            yield tool
-    except BaseException as error:
-        end(tool, error)
-        raise
-    end(tool)
 
 
 def _describe(tool: Span, session: Any) -> None:

@@ -21,22 +21,22 @@ class _RunsCode:
     """Marks the span in which the model's code runs."""
 
 
-class _Notes(Struct):
+class _AgentSteps(Struct):
     agent: Any
     announced: dict[str, Any] = {}  # This step's tool calls that have not begun, by id.
 
 
-def start_run(call: Call) -> Run[_Notes]:
+def start_run(call: Call) -> Run[_AgentSteps]:
     agent, task = call.instance, call.arg("task")
     return Run(
         name=agent.name or type(agent).__name__,
         input=task.partition(_APPENDED_ARGUMENTS)[0],
-        state=_Notes(agent),
+        state=_AgentSteps(agent),
         mixed_system=agent.planning_interval is not None,  # A new plan's instructions quote the task.
     )
 
 
-def read_event(run: Run[_Notes], event: Any) -> None:
+def read_event(run: Run[_AgentSteps], event: Any) -> None:
     kind = type(event).__name__
     if kind == "ToolCall":
         run.state.announced[event.id] = event
@@ -50,7 +50,7 @@ def read_event(run: Run[_Notes], event: Any) -> None:
             run.fail(type(error).__name__, str(error))
 
 
-def note_stop(run: Run[_Notes], error: BaseException) -> None:
+def note_stop(run: Run[_AgentSteps], error: BaseException) -> None:
     interrupted = type(error).__name__ == "AgentError" and run.state.agent.interrupt_switch
     # The SDK's generator yields once more as it is closed, which Python turns into an error.
     closed = isinstance(error, RuntimeError) and "ignored GeneratorExit" in str(error)
@@ -58,20 +58,20 @@ def note_stop(run: Run[_Notes], error: BaseException) -> None:
         run.outcome = "cancelled"
 
 
-def _notes() -> _Notes | None:
+def _steps() -> _AgentSteps | None:
     run = enclosing(Run)
-    return None if run is None else run.state_as(_Notes)
+    return None if run is None else run.state_as(_AgentSteps)
 
 
 def start_tool(call: Call) -> Tool | None:
-    if (notes := _notes()) is None:
+    if (steps := _steps()) is None:
         return None
     tool = Tool(name=call.arg("tool_name"), input=call.arg("arguments"))
     tool.declared = tool.name in call.instance.tools or tool.name in call.instance.managed_agents
     # It is given no id, but the very arguments that were announced with one. Other threads look too.
-    for call_id, request in list(notes.announced.items()):
+    for call_id, request in list(steps.announced.items()):
         same_arguments = request.arguments is tool.input or not (request.arguments or tool.input)
-        if request.name == tool.name and same_arguments and notes.announced.pop(call_id, None):
+        if request.name == tool.name and same_arguments and steps.announced.pop(call_id, None):
             tool.call_id = call_id
             break
     return tool
@@ -84,7 +84,7 @@ def note_cause(tool: Tool, error: BaseException) -> None:
 
 
 def start_code(call: Call) -> Span | None:
-    if _notes() is None:
+    if _steps() is None:
         return None
     code = call.arg("code_action")
     # Such code computes nothing, so the run's output is the model's own words and not a tool's result.

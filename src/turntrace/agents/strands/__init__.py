@@ -72,7 +72,7 @@ ADAPTER = Adapter(
                 "strands.models._model_proxy:ModelProxy.stream",
                 "strands.event_loop.event_loop:stream_messages",
             ),
-            models.ModelCall,
+            models.StrandsCall,
         ),
     ],
 )

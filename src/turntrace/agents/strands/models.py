@@ -11,7 +11,7 @@ from turntrace.model.calls import Usage
 from turntrace.model.messages import Prompt
 
 
-class ModelCall(ModelReader):
+class StrandsCall(ModelReader):
     """Whatever the model, the SDK's messages are those of Bedrock's Converse API."""
 
     api = "strands"
