@@ -2,7 +2,6 @@
 
 import copy
 from collections import deque
-from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -18,7 +17,7 @@ from turntrace.destinations.base import Destination
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason, text_size
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import DestinationSettings, Settings
-from turntrace.util.diagnostics import warn_once
+from turntrace.util.diagnostics import suppress, warn_once
 from turntrace.util.threads import Condition, pool
 
 MAX_QUEUE_BYTES = 32 << 20
