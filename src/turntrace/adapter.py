@@ -14,6 +14,7 @@ from turntrace.patching.shortcuts import (
     set_input,
 )
 from turntrace.pipeline.identity import identity_of
+from turntrace.recording import parent_file
 from turntrace.recording.activation import Activation, current, enclosing, for_thread
 from turntrace.recording.inferred_tools import join_loop
 from turntrace.recording.logs import log_event
@@ -55,6 +56,7 @@ __all__ = [
     "now_ns",
     "observe",
     "opted_out",
+    "parent_file",
     "raise_if_interruption",
     "recording",
     "reset_outcome",

@@ -9,8 +9,7 @@ import os
 import shutil
 from pathlib import Path
 
-from turntrace.adapter import suppress
-from turntrace.recording import parent_file
+from turntrace.adapter import parent_file, suppress
 
 _MARKS = "joined"
 

@@ -17,6 +17,7 @@ from turntrace.adapter import (
     capturing,
     current,
     guard,
+    parent_file,
     raise_if_interruption,
     recording,
 )
@@ -24,7 +25,6 @@ from turntrace.pi import sessions
 from turntrace.pi.content import Json
 from turntrace.pi.parent_offer import ParentOffer
 from turntrace.pi.reducer import Reducer
-from turntrace.recording import parent_file
 from turntrace.records import CONTEXT
 
 _DOING = "reading Pi's RPC events"

@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, TypeVar
 from msgspec import Raw
 
 from turntrace.model.calls import Reply, Usage, possible_usage
-from turntrace.wire.bedrock.frames import FrameReader
+from turntrace.wire.aws_frames import FrameReader
 from turntrace.wire.decoding import Decoder
 from turntrace.wire.errors import note_refusal
 from turntrace.wire.events import EventBatch, Splitter
