@@ -16,11 +16,12 @@ from turntrace.patching.shortcuts import (
 from turntrace.pipeline.identity import identity_of
 from turntrace.recording import parent_file
 from turntrace.recording.activation import Activation, current, enclosing, for_thread
+from turntrace.recording.ending import discard, end
 from turntrace.recording.inferred_tools import join_loop
 from turntrace.recording.logs import log_event
 from turntrace.recording.origin import carrier_of, new_trace, trace_from
 from turntrace.recording.restrictions import opted_out
-from turntrace.recording.spans import capturing, discard, end, recording, start
+from turntrace.recording.spans import capturing, recording, start
 from turntrace.util.clock import from_wall, now_ns
 from turntrace.util.diagnostics import guard, raise_if_interruption, suppress, warn_once
 from turntrace.util.threads import start_thread

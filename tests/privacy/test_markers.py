@@ -19,7 +19,7 @@ from tests.contract.markers import EVERYTHING, PRESETS
 from tests.privacy.samples import TOKENS, noise
 from tests.support import OtlpReceiver, Reply, ToolCall
 from turntrace.model.origin import AS_LABELLED
-from turntrace.recording import spans
+from turntrace.recording import ending, spans
 from turntrace.recording.activation import CURRENT
 from turntrace.recording.logs import log_event
 from turntrace.records import Run, Scope, Tool
@@ -106,7 +106,7 @@ def inside(record):
         yield record
     finally:
         CURRENT.reset(token)
-        spans.end(record)
+        ending.end(record)
 
 
 def converse(api, model, mark):

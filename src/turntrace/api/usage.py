@@ -2,7 +2,7 @@
 
 from turntrace.api.checks import is_number, is_recording
 from turntrace.model.calls import Reply, Request, Usage, unstated
-from turntrace.recording import spans
+from turntrace.recording import ending, spans
 from turntrace.records import Generation
 from turntrace.util.diagnostics import guard, warn_once
 
@@ -43,4 +43,4 @@ def record_usage(
             )
         reply = Reply(usage=usage, cost=None if cost is None else float(cost), complete=True)
         request = Request(model=model and str(model))
-        spans.end(spans.start(Generation(provider=provider and str(provider), request=request, reply=reply)))
+        ending.end(spans.start(Generation(provider=provider and str(provider), request=request, reply=reply)))

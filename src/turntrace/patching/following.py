@@ -10,7 +10,7 @@ from typing import Any
 
 from turntrace.model.origin import ContentOrigin
 from turntrace.patching.declare import Call, Patch
-from turntrace.recording import spans
+from turntrace.recording import ending, spans
 from turntrace.recording.activation import Activation
 from turntrace.records import Span
 from turntrace.util.diagnostics import guard
@@ -91,16 +91,16 @@ class Following:
         if self.stepped:
             return
         if self.span.held:  # Only the rest of its work was dropped.
-            spans.end(self.span, GeneratorExit())
+            ending.end(self.span, GeneratorExit())
         else:
-            spans.discard(self.span)
+            ending.discard(self.span)
         if coroutine is not None:
             coroutine.close()
 
     def returned(self, result: Any) -> Any:
         self.read(self.patch.finish, result)
         if not self.span.held:
-            spans.end(self.span)
+            ending.end(self.span)
         return result
 
     def raised(self, error: BaseException) -> None:
@@ -108,7 +108,7 @@ class Following:
             if any(kind.__name__ in self.pauses for kind in type(error).__mro__):
                 self.span.outcome = "paused"
         self.read(self.patch.raised, error)
-        spans.end(self.span, error)
+        ending.end(self.span, error)
 
     def read(self, reader: Callable[[Any, Any], None] | None, value: Any) -> None:
         if reader is not None and not self.span.ended:
@@ -174,7 +174,7 @@ class Following:
         except BaseException as error:
             self.raised(error)
             raise
-        spans.end(self.span)
+        ending.end(self.span)
 
     async def async_manager(self, inner: Any) -> AsyncGenerator[Any, None]:
         self.stepped = True
@@ -189,7 +189,7 @@ class Following:
         except BaseException as error:
             self.raised(error)
             raise
-        spans.end(self.span)
+        ending.end(self.span)
 
 
 async def _awaited(begin: Callable[[Call], Following | None], call: Call) -> Any:

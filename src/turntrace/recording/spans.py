@@ -10,9 +10,6 @@ from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
 from turntrace.recording import lifecycle, origin
 from turntrace.recording.activation import LAST_BARE_CALL, current
-from turntrace.recording.ending import abandon as abandon
-from turntrace.recording.ending import discard as discard
-from turntrace.recording.ending import end as end
 from turntrace.records import CONTEXT, Generation, Purpose, Run, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import Settings
 from turntrace.util.clock import now_ns

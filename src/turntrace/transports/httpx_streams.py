@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator, Iterator
 from functools import cache
 from typing import Any
 
-from turntrace.recording.spans import abandon, end, receive
+from turntrace.recording.ending import abandon, end
+from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.transports.compression import decompressor_for
 from turntrace.transports.sending import abandon_when_dropped, end_if_last, stopped, watched_chunks

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from turntrace.adapter import current, discard, end, recording, start
 from turntrace.model.calls import Reply, Request
 from turntrace.model.exchange import Exchange
-from turntrace.recording.spans import abandon, receive
+from turntrace.recording.ending import abandon
+from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.transports.retries import ATTEMPTS
 from turntrace.util.clock import now_ns

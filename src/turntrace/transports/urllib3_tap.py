@@ -5,7 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from turntrace.adapter import Adapter, Call, Wrap, end
-from turntrace.recording.spans import abandon, receive
+from turntrace.recording.ending import abandon
+from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.transports.compression import decompressor_for
 from turntrace.transports.sending import Send, Watched, api_of, begin, received_whole, watched_chunks

@@ -10,7 +10,8 @@ import msgspec
 
 from turntrace.adapter import Adapter, Wrap, end, recording, start
 from turntrace.model.exchange import Exchange
-from turntrace.recording.spans import abandon, receive
+from turntrace.recording.ending import abandon
+from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.util.clock import now_ns
 from turntrace.util.diagnostics import guard, suppress
