@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from turntrace.settings.model import Settings
 
     # Python 3.11 has no defaults for type variables, and only the type checker needs this one.
-    State = typing_extensions.TypeVar("State", covariant=True, default=Any)
+    State = typing_extensions.TypeVar("State", covariant=True, default=object)
 else:
     State = TypeVar("State")
 Notes = TypeVar("Notes")

@@ -76,7 +76,7 @@ class ModelCalls:
         if message.get("stopReason") == "error" and status >= 400:
             generation.exchange.status_code, message = status, {**message, "errorStatus": status}
         stream.finish(message, capturing())
-        if self._body and generation.reply and "raw" in generation.pipeline.settings.captured:
+        if self._body and generation.reply and "raw" in generation.settings.captured:
             generation.exchange.request_body, generation.reply.raw = (
                 self._body.encode(),
                 json.dumps(message).encode(),

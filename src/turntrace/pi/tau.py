@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
@@ -57,7 +57,7 @@ def _reducer(session: Any) -> Reducer:
 
 def _new_run(reducer: Reducer, resumed: bool) -> Run[Reducer]:
     reducer.now = now_ns()
-    run = reducer.new_run(resumed)
+    run = cast(Run[Reducer], reducer.new_run(resumed))
     run.state = reducer
     return run
 

@@ -48,7 +48,7 @@ def of_output(span: Span, value: Any) -> Any:
 
 
 def _capture(span: Span, value: Any, needed: policy.Kinds) -> Any:
-    settings = span.pipeline.settings
+    settings = span.settings
     allowed = policy.narrowed(settings.captured, span.context.privacy if span.context else None)
     if not needed <= policy.allowed_in(span, allowed):
         return None

@@ -95,7 +95,7 @@ class Agent:
         self.streaming: ModelCall | None = None
         self.report: Frame | None = None  # A subagent's result, as its caller got it.
         self._by_id: dict[str, ModelCall] = {}
-        self._captures = bool(run.pipeline.settings.captured)
+        self._captures = bool(run.settings.captured)
         self._history: list[tuple[int, Raw]] = []  # Each message, and when it came.
         if prompt and self._captures:
             self._remember(0, "user", prompt)

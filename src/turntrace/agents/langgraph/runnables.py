@@ -7,7 +7,7 @@ from msgspec import Struct
 from turntrace.adapter import Call, Patch, StreamedText, capturing, current, enclosing, end, is_a, keep_output
 from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output, text_of
 from turntrace.agents.reading import field
-from turntrace.records import Run, Scope, Span, Step, Tool
+from turntrace.records import Run, Scope, Span, State, Step, Tool
 
 
 class ToolAttempts(Struct):
@@ -57,7 +57,7 @@ def pass_command(span: Span, error: BaseException) -> None:
         end(span)
 
 
-def apps_step(step: Step) -> Step:
+def apps_step(step: Step[State]) -> Step[State]:
     """Mark the run as mixing roles: the app's step may put anything that it has into a user message."""
     if (run := enclosing(Run)) is not None and enclosing(Tool) is None:
         run.mixed_roles = True

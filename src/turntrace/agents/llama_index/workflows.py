@@ -61,7 +61,7 @@ def _prompt(given: dict[str, Any]) -> str | None:
     return None
 
 
-def watch_run(run: Run, handler: Any) -> None:
+def watch_run(run: Run[_Progress], handler: Any) -> None:
     if run.ids is not None and run.ids.session_id:
         _sessions[handler.ctx] = run.ids.session_id
     handler._result_task.add_done_callback(partial(_end_run, run))
