@@ -1,13 +1,13 @@
 """Finds secrets in UTF-8 text. Each module knows one kind, and no rule reads a long stretch twice."""
 
 from turntrace.privacy.patterns import Findings, any_of, compiled
-from turntrace.privacy.secrets import assignments, commands, formats, names, sentences, tokens
+from turntrace.privacy.secrets import assignments, commands, formats, names, nearby, sentences, tokens
 from turntrace.privacy.secrets.known import KnownSecrets, environment_secrets
 from turntrace.privacy.secrets.names import Secrecy, is_secret, key_secrecy
 
 __all__ = ["KnownSecrets", "Secrecy", "environment_secrets", "find", "is_secret", "key_secrecy", "may_hold"]
 
-_HINTS = any_of((b"/", b"\\", b"\x1b", b"login", b"nnect", *formats.HINTS, *names.ASCII_ENDINGS))
+_HINTS = any_of((b"/", b"\\", b"\x1b", *nearby.HINTS, *formats.HINTS, *names.ASCII_ENDINGS))
 # Lowers ASCII, and turns any other letter, but not punctuation or an emoji, into a slash.
 _FOLDED = bytes(ord("/") if 0xC3 <= byte < 0xF0 and byte != 0xE2 else byte for byte in range(256)).lower()
 
@@ -15,7 +15,7 @@ _FOLDED = bytes(ord("/") if 0xC3 <= byte < 0xF0 and byte != 0xE2 else byte for b
 def find(data: bytes, is_id: bool = False) -> Findings:
     """Yield the secrets in `data`. In an id, looking random does not make a token secret."""
     lowered = data.lower()
-    for rules in (formats, assignments, sentences, commands):
+    for rules in (formats, assignments, sentences, commands, nearby):
         yield from rules.find(data, lowered)
     yield from tokens.find(data, is_id, find)
 

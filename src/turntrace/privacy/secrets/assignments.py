@@ -34,6 +34,9 @@ _CODE = (  # load(), settings.key, Optional<T>, None
     rb"|basic|await|pass|pwd|new|lambda|not|str|string|bytes|bool|boolean|int|number|any|text|required"
     rb"|optional|object|oauth2[a-z]*|expired|incorrect|invalid|[|>-]+)(?:[)}\]:.,]*$|[=)])|[A-Z][a-z]+Str\b"
 )
+_MINIFIED = (  # {token:e,user:t}, {token:e}=load()
+    rb"(?:[a-zA-Z_$]{1,2}|null|this|!\d)(?:\??\.[a-zA-Z_]{2,}+)*+(?:,[a-zA-Z_]++[:}]|\?\?|\}++[=),;]|\),)"
+)
 _UNSPACED_NAME = rb"[\xe3-\xed]..$|\\u[3-9a-d]...$"  # Chinese, Japanese and Korean go on without a space.
 
 
@@ -106,6 +109,10 @@ def _value(data: bytes, name: bytes, between: re.Match[bytes]) -> tuple[int, int
         pattern = _ENV_VALUE if is_env else pattern
         if not (value := peek(pattern)) or not is_secret(secrecy, value[0]):
             return None
+        if value[0].rstrip(b",)") == name.lstrip(b"-") and b"_" in name:
+            return None  # use_auth_v2=use_auth_v2
+        if between[0] in (b":", b"=") and not is_env and compiled(_MINIFIED).match(value[0]):
+            return None
         after = data[value.end() : value.end() + 2]
         is_password = looks_random(value[0]) or compiled(_BRACKET_IN_PASSWORD).match(value[0])
         if (compiled(_CODE).match(value[0]) and not is_password) or (scheme and len(value[0]) < 6):
@@ -129,7 +136,7 @@ def _is_word(value: bytes, name: bytes, between: bytes, after: bytes) -> bool:
     """Tell `password=password)` and `The secret: be kind` from `password: swordfish`."""
     word = value.rstrip(b")}].:?!,")
     letters = word.decode(errors="ignore")
-    if not (letters.replace("_", "").isalpha() and (word.isascii() or names.is_foreign(name))):
+    if not (letters.replace("_", "").replace("-", "", between.endswith(b": ")).isalpha() and (word.isascii() or names.is_foreign(name))):
         return False
     ending = name.lower().rpartition(b".")[2].lstrip(b"_?&-")
     if between == b"=" and name.isupper():

@@ -16,16 +16,13 @@ _SHORT_OPTIONS = {  # An option, and the commands in which it takes a secret
 }
 _OPTION = rb"-(?<=[ \"']-)(?:%s|(%s))(?![-$<{]){value}" % (_LONG_OPTION, b")|(".join(_SHORT_OPTIONS))
 _SECOND_ARGUMENT = rb"\w{0,20}+(?: ?= ?)?\((?:{quote}[^\"'\\\s]{0,80}+{quote}|[\w.]{1,40}+), ?(?={quote})"
-_MIXED_ARGUMENT = rb"\((?:[^,()\n]{1,120}+, ?){2}{quote}((?=[^\d\"']{3,40}+\d)[^\s\"'\\:/.]{8,}+){quote}\)"
 _STATEMENTS = (  # A byte that must be present, and a pattern
     # auth=("ann", "…")
     (
         b"(",
         rb"u(?<=au)th" + _SECOND_ARGUMENT + rb"(?:(?<=[\"'], )|(?<=[\"'],)|(?=.[a-z]{4,40}+[\d!@])){value}",
     ),
-    (b"(", rb"in(?:(?<=login)|(?<=bin)d)" + _SECOND_ARGUMENT + rb"{value}"),  # smtp.login("ann", "…")
-    (b"(", rb"dential" + _SECOND_ARGUMENT + rb"(?=.[^\d\"']{0,40}+\d){value}"),  # Credential("ann", "…")
-    (b"(", rb"nnect(?:ion)?" + _MIXED_ARGUMENT),  # connect(host, "ann", "…")
+    (b"(", rb"login" + _SECOND_ARGUMENT + rb"{value}"),  # smtp.login("ann", "…")
     # echo … | sudo -S
     (b"|", rb"ho (?<=echo )(?:-n )?{value}{quote}? ?\|[^|\n]{0,120}?(?:-stdin|passwd|sudo -s|token|secret )"),
 )

@@ -25,10 +25,13 @@ _CERTAIN_VARIABLE = rb"\w(?<!EOS|BOS|PAD)(?<!MASK)_(?:TOKEN|PW|PIN)$|[A-Z]_?(?<!
 _LIKELY = (
     rb"(?:(?<!page)(?<!page_)(?<!next)(?<!next_)token|credentials?|(?<![a-z])(?:auth|pass|pwd?|creds|psk)"
     rb"|(?:require|store|key|bind|root|admin|user|db)(?:pass|pw)|masterauth"  # bindpw
+    rb"|(?:recovery|backup|access)_code"
     rb"|(?:api|access|secret|private) key|[?&](?:key|sig|signature)|(?:amz|goog)_signature)$"  # ?sig
 )
 # app_key, key1
-_POSSIBLE = rb"(?:[_.]key|_pat|salt|pepper|_seed|_iv|key_data|sess(?:ion)?id|(?<![a-z])sid|^key\d)$"
+_POSSIBLE = (
+    rb"(?:[_.]key|_pat|salt|pepper|_seed|_iv|key_data|sess(?:ion)?id|(?<![a-z])sid|^key\d|secret_id|community)$"
+)
 _KEY_OF_A_THING = (  # cache_key
     rb"publi|(?:cache|idempotency|partition|sort|primary|foreign|row|object|s3|dedupe?|routing|hash|lookup"
     rb"|index|group|order|issue|project|file|storage|redis|request|unique|item|record|thread|task|run)_?key$"
@@ -41,12 +44,19 @@ _ABOUT_A_SECRET = (  # PASSWORD_FILE
     rb"|backend|method|source|helper|command|enabled|required)$"
 )
 _PLACEHOLDER = (  # ${KEY}, <key>, sk-..., your_key
-    rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\d|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|[xX]{3,}|\w{0,4}[_-]?\.\.\.|(?i:your[_-][a-z_-]+)"
-    rb"|\.\.\.\W+|\w*[_-]\*+|REDACTED|[a-z]+_[a-z_]+(?:\.[a-z_]+){2,}|\[(?:REDACTED|PATH_HASH).*)$"
+    rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\d|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|[xX]{3,}|[\w-]{0,8}\.\.\.|(?i:your[_-][a-z_-]+)"
+    rb"|\.\.\.\W+|\w*[_-]\*+|REDACTED|[a-z]+_[a-z_]+(?:\.[a-z_]+){2,}|\[(?:REDACTED|PATH_HASH).*"
+    rb"|.{1,2}|\\x\w\w|os\.environ/\w+|[A-Z_]+_(?:KEY|TOKEN|HERE)`?|EMPTY"  # The name of a variable
+    rb"|(?i:(?:my|your) [a-z ]*(?:key|token)|(?:fake|dummy|some)[_-](?:api[_-])?key"
+    rb"|(?:[a-z]+[_-])*(?:not[_-][a-z]+|placeholder|unused)))$"  # not-set
+)
+_NAME_IN_CODE = (  # nextPageToken, List.NextMarker, CREDENTIAL_TYPES
+    rb"(?:[a-z]*+(?:\.?[A-Z][a-z]{2,}+){2,}+|(?:[A-Z][a-z]{2,}+|V\d){3,}+|[A-Z]++(?:_[A-Z]++)++)$"
 )
 _ENGLISH_ENDINGS = (
     b"password passwd passphrase passcode secret token authorization cookie credential cred auth pass pwd pw "
-    b"psk _pat _pin _seed _iv salt pepper mnemonic key key-data sid sessionid ?sig &sig signature"
+    b"psk _pat _pin _seed _iv salt pepper mnemonic key key-data sid sessionid ?sig &sig signature "
+    b"_code community"
 ).split()
 _PASSWORD_IN_OTHER_LANGUAGES = (
     "passwort,kennwort,wachtwoord,mot de passe,contraseña,contrasena,senha,palavra-passe,hasło,haslo,heslo,"
@@ -97,7 +107,9 @@ def is_secret(secrecy: Secrecy, value: bytes) -> bool:
         return False
     if secrecy is Secrecy.CERTAIN:
         return True
-    if len(value) < 6 or compiled(rb".* |[\d.]+$|https?:|[(#]?[\[#]").match(value):
+    if len(value) < 6 or compiled(rb".* |[\d.]+(?:e-?\d+)?,?$|https?:|[(#]?[\[#]|\xe2").match(value):
+        return False
+    if compiled(_NAME_IN_CODE).match(value) and not looks_random(value):
         return False
     if secrecy is Secrecy.POSSIBLE or value.startswith(b"/"):
         return looks_random(value) or (value.isalnum() and not value.isalpha() and len(value) >= 12)

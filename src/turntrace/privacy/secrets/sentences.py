@@ -21,9 +21,10 @@ _SURE_LINK = (  # What stands between a name and a value that is surely its own
     rb"|{quote}:\\{0,8}+[\r\nnr]{space}(?={quote})"  # JSON with the value on the next line
 )
 _WEAK_LINK = (  # After these, the value must look like a credential.
-    rb"(?:{quote}, ?|[`*]{0,2}+ *+(?:\||\xe2\x94\x82) *+|=\{|s?: [\w@.-]{1,40}+ ?/ ?"  # "key", …  | key | …
-    rb"|(?: (?:is|was|to|(?:for|of|to) (?:the )?[\w@.-]{1,40}+(?: is)?))?(?: now)?:?{space})"  # key is …
-    rb"(?={quote}?(?![a-z_.]++[(\[=]|\w++:/)(?:[^\s\"'\\]{0,11}?\d|[^\s\"'\\(.]{12}))"
+    rb"(?:{quote}, ?b?| == (?={quote})|[`*]{0,2}+ *+(?:\||\xe2\x94\x82) *+|=\{|s?: [\w@.-]{1,40}+ ?/ ?"  # "key", …  | key | …
+    rb"|(?: [\w@. -]{1,48}+:(?= )| (?:is|was|to|(?:for|of|to) (?:the )?[\w@.-]{1,40}+(?: is)?))?(?: now)?:?{space})"  # key is …
+    rb"(?={quote}?(?![a-z_.]++[(\[=]|\w++:/)(?:[^\s\"'\\]{0,11}?\d|[^\s\"'\\(.]{12})"
+    rb"|{quote}[^\s\"'\\.]{12})"
 )
 _AFTER_A_NAME = (
     rb"(?P<said>(?<=word|rase|wort|asse)(?= (?:is|was|ist|lautet|est)\b))?"

@@ -24,7 +24,10 @@ _ODD_PAIRS = frozenset(
     + [*product(_LOWER, _UPPER + _DIGITS), *product(_UPPER, _DIGITS), *product(_DIGITS, _LOWER + _UPPER)]
 )
 _UNLIKE_A_NAME = rb"\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z][a-z]?[A-Z]|[a-z]{20}|[A-Z\d]{16}"  # 4x, aBC
-_LEAD_IN = rb"(?:[a-z\d_-]*+/|[A-Z][a-z]++/)++|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\[)\d+m"  # com/v1/, \n, %3D
+_SIGN_IN_A_WORD = rb"[!@#$%^*)\]}](?<=[^\W_].)[^\W_]++(?!\.\w)"  # x!y, but not ann@example.com
+_LEAD_IN = (  # com/v1/, \n, %3D
+    rb"(?!sha\d+-)(?:[a-z\d_-]*+/|[A-Z][a-z]++/)++|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\[)\d+m"
+)
 _FIRST_PARTS = rb"(?:(?<=\\[nrt])|(?<=%..)|(?<![\w\\%]))(?:[\w~-]{2,24}+\.){1,2}\Z"  # hvs.
 _NEXT_LINE = rb"(?<=[\w+/]{60})(?:\r?\n|\\n)(?=[\w+/]++=*+(?:$|[\r\n\\\"]))"  # Of wrapped base64
 _FURTHER_PARTS = rb"(?:(?:[.:]|%%2[BF]|%s)[\w+/~-]{6,}+)*+=*+" % _NEXT_LINE  # .second.third=
@@ -43,22 +46,28 @@ _ID_PREFIX = (  # call_…, sha512-…, an alphabet, and the start of an image, 
     rb"|run|step|thread|asst|file|vs|batch|gen|conv|item|event|evt|trace|span|task|job|user|usr|org|cus|acct"
     rb"|sub|ch|pi|in|price|order|doc|id|session|container|pod|build|cache|commit|tmp|md5|sha|docker|ws)[_-]"
     rb"|^(?:iVBORw0K|R0lGOD|UklGR|AAAA[BCE]|Qm\w{44}$|0x[0-9a-fA-F]++$|0[0-7][0-9A-HJKMNP-TV-Z]{24}$)"
+    rb"|^[a-z]{2,12}_01[^\W_]{22,24}$|^xn--"  # An id that sorts by time, and an international host name
 )
 _ID_LABEL = (  # "request_id": "…, sha256=…
-    rb"(?:(?:\b|_)(?:u?u?ids?|sha\d*|md5|h1|etag|nonce|rev)|hash|digest|checksum|cursor|fingerprint|base64,|/d/"
+    rb"(?:(?:\b|_)(?:u?u?ids?|sha\d*|md5|h1|etag|nonce|rev|ref|tag)|hash|digest|sum|cursor|fingerprint|base64,|/d/"
+    rb"|commit|revision|version|release|build|trace|/drive/|:\d{12}:[\w-]+|_id: str"
     rb"|(?:page|next)_?token|(?:publi\w+|cache|idempotency)[ _-]?key|certificate-)(?:[\W_]|\\n){0,8}\Z"
+)
+_HEX_KEY_LABEL = (  # Plain hex is a key after WEATHER_API=, "primaryKey":, X-Team:, ?appid= or /v3/
+    rb"(?:(?:[A-Z]{3}=|[kK]ey\\*+[\"']?: ?|\b[xX]-[\w-]+: )[\\\"']*+|[?&](?:appid|code)=|/v\d/)\Z"
 )
 _FILE_EXTENSION = rb"\.[a-z][a-z0-9]{1,4}\b(?!\.)"
 
 
 @lru_cache(maxsize=1024)
-def looks_random(value: bytes) -> bool:
+def looks_random(value: bytes, share: float = 0.42) -> bool:
     """Return whether many of a value's neighbouring characters are odd for words, names and versions."""
     if len(set(value[-64:])) < 3:  # Filler, such as xxxx
         return False
     odd = sum(map(_ODD_PAIRS.__contains__, pairwise(value[:64])))
+    odd += 2 * len(compiled(_SIGN_IN_A_WORD).findall(value[:64]))
     pairs = sum(len(part) - 1 for part in compiled(rb"[^\W_]++").findall(value[:64]))
-    return odd >= max(4, 0.42 * pairs) or compiled(_HEX_OR_UUID).search(value[:64]) is not None
+    return odd >= max(4, share * pairs) or compiled(_HEX_OR_UUID).search(value[:64]) is not None
 
 
 def has_candidate(data: bytes) -> bool:
@@ -71,29 +80,34 @@ def find(data: bytes, is_id: bool, find_decoded: Callable[[bytes, bool], Finding
     runs, end, skipped = data.translate(_TOKEN_BYTES_AS_X) + b" ", 0, 0
     while (start := runs.find(_SHORTEST_RUN, end)) >= 0:
         done, end = end, runs.find(b" ", start)
-        words = data[start:end].translate(None, b"_-/~+") or b"a"
-        is_one_case = words.isalpha() and (words.islower() or words.isupper())
-        is_snake_case = is_one_case and len(words) < end - start - 1
-        if is_snake_case or not compiled(_UNLIKE_A_NAME).search(data, start, min(end, start + 200)):
-            yield from repeat(None, (skipped := skipped + 1) % 4 == 0)
+        if _is_name(data[start : end if end - start < 200 else start + 200]):
+            if (skipped := skipped + 1) % 4 == 0:
+                yield None
             continue
         start = lead_in.end() if (lead_in := compiled(_LEAD_IN).match(data, start, end)) else start
         end = further.end() if (further := compiled(_FURTHER_PARTS).match(data, end)) else end
         before = data[max(done, start - 60) : start]
         if before.endswith(b".") and (first := compiled(_FIRST_PARTS).search(before)):
-            start, before = start - len(first[0]), before[: first.start()]
-        token, is_key = data[start:end], False
+            start -= len(first[0])
+        token, before, is_key = data[start:end], data[max(0, start - 32) : start], False
         yield from repeat(None, 5)
         if compiled(_KEY_PREFIX).search(token, 0, 64) or (b"eyJ" in token[:8] and b"." in token):  # Or a JWT
             is_key = True
         elif len(token) >= 20 and (text := _decoded_text(token)):
-            is_key = not (is_id or b" " in text or b'"' in text or _is_id_label(before))  # ann:s3cret
+            is_key = not (is_id or b" " in text or b'"' in text or is_id_label(before))  # ann:s3cret
             for finding in chain(repeat(None, 4), find_decoded(text, is_id)):
                 is_key |= finding is not None
                 yield None
-        elif not is_id and _is_random_key(token[:200]):
-            is_key = not (_is_id_label(before) or compiled(_FILE_EXTENSION).match(data, end))
+        elif not is_id and (_is_random_key(token[:200]) or _is_labelled_hex(token, before)):
+            is_key = not (is_id_label(before) or compiled(_FILE_EXTENSION).match(data, end))
         yield (start, end, REDACTED) if is_key else None
+
+
+@lru_cache(maxsize=1024)
+def _is_name(run: bytes) -> bool:
+    words = run.translate(None, b"_-/~+") or b"a"
+    is_snake_case = words.isalpha() and (words.islower() or words.isupper()) and len(words) < len(run) - 1
+    return is_snake_case or not compiled(_UNLIKE_A_NAME).search(run)
 
 
 def _kubernetes_values(data: bytes) -> Findings:
@@ -109,11 +123,16 @@ def _is_random_key(token: bytes) -> bool:
     rest = compiled(_HEX_OR_UUID).sub(b"", token)
     longest = max(compiled(rb"[^\W_]++").findall(rest), key=len, default=b"")
     is_long = len(rest) >= 20 and len(longest) >= (10 if rest.isupper() or rest.islower() else 6)
-    is_random = is_long and looks_random(longest if len(longest) >= 20 else rest)
+    is_random = is_long and (looks_random(longest, 0.36) if len(longest) >= 16 else looks_random(rest))
     return is_random or compiled(_HEX_KEY).match(token) is not None
 
 
-def _is_id_label(before: bytes) -> bool:
+def _is_labelled_hex(token: bytes, before: bytes) -> bool:
+    is_hex = compiled(rb"(?:0x)?[0-9a-f]{32,128}+$").match(token) and looks_random(token)
+    return bool(is_hex and compiled(_HEX_KEY_LABEL).search(before))
+
+
+def is_id_label(before: bytes) -> bool:
     return compiled(_ID_LABEL).search(before[-24:].replace(b"Id", b"_id").lower()) is not None
 
 
