@@ -57,6 +57,14 @@ REPEATED = (
         "a_" * 12 + " ",
         "QUJD" * 9 + " ",
     ),
+    *(
+        "user\n",
+        "user Summer24! ",
+        "admin aB3aB3aB3aB3aB3\n",
+        "login " + "a" * 150 + "\n",
+        "pw a1a1a1a1 ",
+        "ftp",
+    ),
     *("/a", " /a", "/home/a ", "/home/A B", "C:\\", "\\\\ab", "-----BEGIN " + "PRIVATE KEY-----"),
 )
 

@@ -178,9 +178,20 @@ SETTINGS = [
     "imap.login('ann', '%s')",
     "connect(host, 'ann', 'abc%s')",
     '{"name": "smtp-password", "version": 3, "value": "%s"}',
+    "ldap.simple_bind_s(dn, '%s')",
+    "password for the reporting replica: %s",
+    "assert api_key == '%s'",
+    "[(b'x-auth-token', b'%s')]",
+    "SESSIONKEY=%s",
 ]
 
 HARMLESS = [
+    "api_key: os.environ/ACME_API_KEY\nACME_TOKEN=YOUR_TOKEN_HERE\nsecret: not-set\napi_key: fake-key",
+    'let{accessToken:e,role:t}=n();f({token:null,line:1}); {"cost_per_token": 2.5e-06}',
+    '{"token": "nextPageToken"} Binding("enter", "open_link") src/webhooks/webhook_create_params.py',
+    f'"integrity": "sha512-7mz/{noise(82)}==", "DeleteMarkerVersionId": "{noise(32)}"',
+    f"GIT_COMMIT={'3f9c0b7e' * 5}\n{'3f9c0b7e' * 5} Fix the login page",
+    'expect the "password:" prompt and wait\nuser = AsyncOAuth2Client(getUserCredentials, PyCon2024)',
     'send({"x-api-key": resolved_key}, SigV4Auth(credentials, "s3"), hint="Bearer <api_key>", api_key=...)',
     "MODEL_KEY=gpt-4o-mini OLDPWD=src TestHTTP2ConnectionPoolWithSSLv3 DXGI_FORMAT_R8G8B8A8_UNORM "
     + "x" * 50,

@@ -100,6 +100,27 @@ def test_the_words_after_a_password_stay(frame):
     assert mask(frame % VALUE) == frame % "[REDACTED]"
 
 
+@pytest.mark.parametrize("secret", ["Autumn2031!", "Welcome@482", "qZ7xKv2RmW9bTj4n"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%s is the password",
+        "sign in as ann with %s",
+        'SMTP("mail", "ann", "%s")',
+        "jwt.decode(body, '%s')",
+        "ctl add_user ann %s",
+        '<entry name="db.secret">%s</entry>',
+    ],
+)
+def test_a_word_like_a_password_is_masked_on_a_line_about_logging_in(line, secret):
+    assert mask(f"{line % secret}\nthen {secret}") == f"{line % '[REDACTED]'}\nthen {secret}"
+
+
+@pytest.mark.parametrize("label", ["MAPS_API=", '"primaryKey": "', "X-Team: ", "?appid=", "rpc.example/v2/"])
+def test_plain_hex_is_a_key_after_a_label_that_is_no_ids(label):
+    assert mask(label + hashlib.sha256(label.encode()).hexdigest()[:32]) == label + "[REDACTED]"
+
+
 def test_an_app_password_is_masked_with_its_spaces():
     assert mask("SMTP_PASS=abcd efgh ijkl mnop\nPORT=25") == "SMTP_PASS=[REDACTED]\nPORT=25"
 

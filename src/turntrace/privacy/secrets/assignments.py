@@ -90,11 +90,11 @@ def _value(data: bytes, name: bytes, between: re.Match[bytes]) -> tuple[int, int
     start, secrecy, lowered = between.end(), names.secrecy_of(name), name.lower()
     if quote := peek(_OPENING_QUOTE):
         start, pattern = quote.end(), _quoted(min(len(quote[1]), 15), quote[2])
-        if peek(rb"[)\r\n]|, | [+%] ") and data[between.start() - 1] not in b"\"'":
+        if peek(rb"[)\r\n]|, | [+%] | [a-z]+ ") and data[between.start() - 1] not in b"\"'":
             return None  # The quote closes a prompt: input("Password: ")
         value = peek(pattern)
         text = compiled(_SCHEME + rb"(?:\w{1,5}$)?").sub(b"", value[0], 1) if value else b""
-        if not is_secret(secrecy, text) or (len(text) > 8 and lowered.endswith(text.lower())):
+        if not is_secret(secrecy, text) or (lowered.endswith(text.lower()) and _is_no_password(text)):
             return None  # Also when the value only repeats the name: AUTHORIZATION = "authorization"
         pattern += _FURTHER_ITEMS if quote[0].startswith(b"[") else b""
     elif lowered.endswith(b"cookie") and peek(rb"[\w.-]{1,80}+="):
@@ -115,12 +115,17 @@ def _value(data: bytes, name: bytes, between: re.Match[bytes]) -> tuple[int, int
             return None
         after = data[value.end() : value.end() + 2]
         is_password = looks_random(value[0]) or compiled(_BRACKET_IN_PASSWORD).match(value[0])
+        is_password = is_password and not (b"(" in value[0] and after == b", ")  # cast(OAuth2Token, x)
         if (compiled(_CODE).match(value[0]) and not is_password) or (scheme and len(value[0]) < 6):
             return None
         if not (scheme or is_password) and _is_word(value[0], name, between[0], after):
             return None
     whole = compiled(pattern).match(data, start)
     return whole and (start, start + len(whole[0].rstrip(b")}]") if pattern is _UNQUOTED else whole[0]))
+
+
+def _is_no_password(word: bytes) -> bool:
+    return len(word) > 8 or word.lower().endswith((b"key", b"cookie", b"token"))
 
 
 def _quoted(escapes: int, quote: bytes) -> bytes:
@@ -136,7 +141,10 @@ def _is_word(value: bytes, name: bytes, between: bytes, after: bytes) -> bool:
     """Tell `password=password)` and `The secret: be kind` from `password: swordfish`."""
     word = value.rstrip(b")}].:?!,")
     letters = word.decode(errors="ignore")
-    if not (letters.replace("_", "").replace("-", "", between.endswith(b": ")).isalpha() and (word.isascii() or names.is_foreign(name))):
+    if not (
+        letters.replace("_", "").replace("-", "", between.endswith(b": ")).isalpha()
+        and (word.isascii() or names.is_foreign(name))
+    ):
         return False
     ending = name.lower().rpartition(b".")[2].lstrip(b"_?&-")
     if between == b"=" and name.isupper():
@@ -154,6 +162,8 @@ def _is_word(value: bytes, name: bytes, between: bytes, after: bytes) -> bool:
     is_type = compiled(rb"_?(?:[A-Z]+[a-z]+){2,}T?$").match(word) is not None
     if is_type and (b"pass" not in ending or value.endswith((b")", b":")) or after == b" |"):
         return True
-    if after.startswith(b" ") and (after[1:].isalpha() or not (after + word).isascii()):
+    if after.startswith(b" ") and (
+        after[1:].isalpha() or after[1:] in (b"[", b"`") or not (after + word).isascii()
+    ):
         return len(letters) < 8 or (b"pass" not in ending and not names.is_foreign(ending))
     return after.startswith((b",", b";")) and (b"_" in word or not word.islower())

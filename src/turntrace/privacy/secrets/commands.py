@@ -22,7 +22,8 @@ _STATEMENTS = (  # A byte that must be present, and a pattern
         b"(",
         rb"u(?<=au)th" + _SECOND_ARGUMENT + rb"(?:(?<=[\"'], )|(?<=[\"'],)|(?=.[a-z]{4,40}+[\d!@])){value}",
     ),
-    (b"(", rb"login" + _SECOND_ARGUMENT + rb"{value}"),  # smtp.login("ann", "…")
+    # smtp.login("ann", "…")
+    (b"(", rb"in(?:(?<=login)|(?<=bin)d(?:_s)?(?=\())" + _SECOND_ARGUMENT + rb"{value}"),
     # echo … | sudo -S
     (b"|", rb"ho (?<=echo )(?:-n )?{value}{quote}? ?\|[^|\n]{0,120}?(?:-stdin|passwd|sudo -s|token|secret )"),
 )

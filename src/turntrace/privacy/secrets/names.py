@@ -23,18 +23,20 @@ _CERTAIN = (
 # HF_TOKEN and DBPASS, but not EOS_TOKEN, BYPASS or OLDPWD
 _CERTAIN_VARIABLE = rb"\w(?<!EOS|BOS|PAD)(?<!MASK)_(?:TOKEN|PW|PIN)$|[A-Z]_?(?<!BY|OM|LD)(?:PASS|PWD)$"
 _LIKELY = (
-    rb"(?:(?<!page)(?<!page_)(?<!next)(?<!next_)token|credentials?|(?<![a-z])(?:auth|pass|pwd?|creds|psk)"
+    rb"(?:(?<!page)(?<!page_)(?<!next)(?<!next_)(?<!put_)(?<!request)(?<!change)token"
+    rb"|credentials?|(?<![a-z])(?:auth|pass|pwd?|creds|psk)"
     rb"|(?:require|store|key|bind|root|admin|user|db)(?:pass|pw)|masterauth"  # bindpw
     rb"|(?:recovery|backup|access)_code"
     rb"|(?:api|access|secret|private) key|[?&](?:key|sig|signature)|(?:amz|goog)_signature)$"  # ?sig
 )
-# app_key, key1
-_POSSIBLE = (
-    rb"(?:[_.]key|_pat|salt|pepper|_seed|_iv|key_data|sess(?:ion)?id|(?<![a-z])sid|^key\d|secret_id|community)$"
+_POSSIBLE = (  # app_key, key1
+    rb"(?:[_.]key|_pat|salt|pepper|_seed|_iv|key_data|sess(?:ion)?id|(?<![a-z])sid|^key\d"
+    rb"|secret_id|community)$"
 )
 _KEY_OF_A_THING = (  # cache_key
     rb"publi|(?:cache|idempotency|partition|sort|primary|foreign|row|object|s3|dedupe?|routing|hash|lookup"
-    rb"|index|group|order|issue|project|file|storage|redis|request|unique|item|record|thread|task|run)_?key$"
+    rb"|index|group|order|issue|project|file|storage|redis|request|unique|item|record|thread|task|run"
+    rb"|result)_?key$"
 )
 _SUFFIX = rb"(?:_?\d{1,2}|_[A-Za-z0-9]{1,12}|String|Value)$"  # API_KEY_2, SecretString
 _SAME_SECRET = rb"_?(?:\d+|prod|production|dev|test|staging|local|live|base|old|new|b64|base64|string|value)$"
@@ -44,10 +46,11 @@ _ABOUT_A_SECRET = (  # PASSWORD_FILE
     rb"|backend|method|source|helper|command|enabled|required)$"
 )
 _PLACEHOLDER = (  # ${KEY}, <key>, sk-..., your_key
-    rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\d|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|[xX]{3,}|[\w-]{0,8}\.\.\.|(?i:your[_-][a-z_-]+)"
+    rb"(?:\$?\{.*\}|\$[A-Z_]+|\$\d|\$\(.*|<.*>|%\(?\w*\)?s|[*.\s]*|[xX]{3,}|[\w-]{0,8}\.\.\."
+    rb"|(?i:your[_-][a-z_-]+)"
     rb"|\.\.\.\W+|\w*[_-]\*+|REDACTED|[a-z]+_[a-z_]+(?:\.[a-z_]+){2,}|\[(?:REDACTED|PATH_HASH).*"
     rb"|.{1,2}|\\x\w\w|os\.environ/\w+|[A-Z_]+_(?:KEY|TOKEN|HERE)`?|EMPTY"  # The name of a variable
-    rb"|(?i:(?:my|your) [a-z ]*(?:key|token)|(?:fake|dummy|some)[_-](?:api[_-])?key"
+    rb"|(?i:(?:my|your) [a-z ]*(?:key|token)|(?:fake|dummy|some|test)[_-](?:api[_-])?key"
     rb"|(?:[a-z]+[_-])*(?:not[_-][a-z]+|placeholder|unused)))$"  # not-set
 )
 _NAME_IN_CODE = (  # nextPageToken, List.NextMarker, CREDENTIAL_TYPES
@@ -97,8 +100,8 @@ def _secrecy_by_ending(name: bytes) -> Secrecy:
         return Secrecy.CERTAIN
     if compiled(_LIKELY).search(snake):
         return Secrecy.LIKELY
-    is_possible = compiled(_POSSIBLE).search(snake) and not compiled(_KEY_OF_A_THING).search(snake)
-    return Secrecy.POSSIBLE if is_possible else Secrecy.NONE
+    is_possible = compiled(_POSSIBLE).search(snake) or (name.endswith(b"KEY") and len(name) > 6)  # SESSIONKEY
+    return Secrecy.POSSIBLE if is_possible and not compiled(_KEY_OF_A_THING).search(snake) else Secrecy.NONE
 
 
 def is_secret(secrecy: Secrecy, value: bytes) -> bool:
@@ -107,7 +110,7 @@ def is_secret(secrecy: Secrecy, value: bytes) -> bool:
         return False
     if secrecy is Secrecy.CERTAIN:
         return True
-    if len(value) < 6 or compiled(rb".* |[\d.]+(?:e-?\d+)?,?$|https?:|[(#]?[\[#]|\xe2").match(value):
+    if len(value) < 6 or compiled(rb".* |[\d.]+(?:e-?\d+)?[,}]*$|https?:|[(#]?[\[#]|\xe2").match(value):
         return False
     if compiled(_NAME_IN_CODE).match(value) and not looks_random(value):
         return False

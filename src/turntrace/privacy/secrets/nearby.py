@@ -1,44 +1,45 @@
 """Words that look like a credential, anywhere on a line that speaks of one or of logging in."""
 
 from itertools import repeat
+from string import ascii_lowercase, ascii_uppercase, digits
 
 from turntrace.privacy.patterns import REDACTED, Findings, compiled
 from turntrace.privacy.secrets.tokens import is_id_label, looks_random
 
 MAX_BYTES_BEFORE, MAX_BYTES_AFTER = 48, 160
 _CUES = (  # Each begins with a literal, which `re` skips to quickly.
-    rb"p(?:ass(?![ei][dns])|wd?\b|(?<=[fm]tp)\w*\()",  # set_password, rootpw, FTP(, but not passed
-    rb"c(?:re(?:t|d[es])|onnect|rypt|lient\()",  # secret, credential, getConnection, decrypt
+    rb"p(?:ass(?![ei][dns])|wd?\b|(?<=[fm]tp)\w{0,4}+\()",  # set_password, rootpw, FTP(, but not passed
+    rb"c(?:re(?:t|d[es])|onnect|rypt|ure|lient\()",  # secret, credential, getConnection, decrypt
     rb"u(?:th(?<=auth)(?!ors?\b)|ser\b)",  # masterauth, add_user
-    rb"g(?<=log)[ -]?in",  # log in
+    rb"g(?:(?<=log)|(?<=sig)n)[ -]?in(?!g)",  # log in, sign-in
+    rb"admin",
     rb"jwt",
 )
-HINTS = (b"crypt", b"nnect", b"user", b"log", b"client(", b"tp", b"jwt")
-# Digits as 0, capitals as A, other letters as a, and the signs that passwords have as !
-_SHAPES = bytes(
-    ord("0" if c.isdigit() else "A" if c.isupper() else "a" if c.islower() else "!" if c in b"!@#$%*" else c)
-    for c in (bytes([byte]) for byte in range(256))
+_REST_OF_LINE = rb".{0,%d}+" % MAX_BYTES_AFTER
+HINTS = (b"crypt", b"nnect", b"user", b"log", b"sign", b"client(", b"tp", b"jwt", b"admin", b"cure")
+# Each character as its class: a small letter, a capital, a digit, a sign, or what may come before a word
+_CLASSES = {"a": ascii_lowercase, "A": ascii_uppercase, "0": digits, "!": "!@#$%*", " ": "\t\r\n\"'`>:/="}
+_SHAPES = bytes.maketrans(
+    "".join(_CLASSES.values()).encode(), "".join(name * len(each) for name, each in _CLASSES.items()).encode()
 )
 _WORD = (  # A word of its own, "quoted", >tagged< or after a user's name, that is not in camelCase
-    rb"[ \t\"'`>:/=](?=[aA0!]{8})(?!a*+(?:A{1,5}+aa++)*+[^aA0!])([aA0!]{8,64}+)(?=[ \t\r\"'`<,;)\\]|\.?$|\. )"
+    rb" (?=[aA0!]{8})(?!a*+(?:A{1,5}+aa++)*+(?![aA0!]))([aA0!]{8,64}+)(?=[ ,;)<\\]|\.?$|\. )"
 )
 _CHOSEN = rb"[A-Za-z][A-Za-z\d@$]{3,}(?:\d[!@#$%*]+|[!@$%*]\d+)$"  # Summer24!, Welcome@123
 
 
 def find(data: bytes, lowered: bytes) -> Findings:
-    windows: dict[int, int] = {}  # Cues near the start of one line share a window.
+    find_words = compiled(_WORD).finditer
     for cue in _CUES:
-        for match in compiled(cue + rb"[^\n]{0,%d}+" % MAX_BYTES_AFTER).finditer(lowered):
-            earliest = max(0, match.start() - MAX_BYTES_BEFORE)
-            start = max(earliest, data.rfind(b"\n", earliest, match.start()))
+        for match in compiled(cue + _REST_OF_LINE).finditer(lowered):
+            position, stop = match.span()
+            earliest = max(0, position - MAX_BYTES_BEFORE)
+            start = max(earliest, data.rfind(b"\n", earliest, position) + 1)
             yield None
-            if windows.get(start, 0) >= match.end():
-                continue
-            windows[start] = match.end()
-            for word in compiled(_WORD).finditer(data[start : match.end()].translate(_SHAPES)):
-                first, end = start + word.start(1), start + word.end(1)
+            for word in find_words(((data[start - 1 : start] or b" ") + data[start:stop]).translate(_SHAPES)):
+                first, end = start + word.start(), start + word.end() - 1
                 yield from repeat(None, 3)
-                if _is_credential(data[first:end], follows_cue=first > match.start()):
+                if _is_credential(data[first:end], follows_cue=first > position):
                     yield None if is_id_label(data[max(0, first - 24) : first]) else (first, end, REDACTED)
 
 

@@ -9,7 +9,11 @@ from turntrace.privacy.secrets.names import Secrecy, is_secret, secrecy_of
 from turntrace.privacy.secrets.tokens import looks_random
 
 # `key`, `token`, `password`, `secret`… Each begins with a literal, which `re` skips to quickly.
-_ENDINGS = (rb"k(?:ey|(?<=tok)en)", rb"p(?:ass(?:word|wd|phrase|wort|e)?+|wd?+)", rb"cre(?:t|dential|d)")
+_ENDINGS = (
+    rb"k(?:ey|(?<=tok)en)",
+    rb"p(?:ass(?! to |(?<=  pass)\s*\n)(?:word|wd|phrase|wort|e)?+|wd?+)",
+    rb"cre(?:t|dential|d)",
+)
 _REVERSED_NAME = rb"(?i:yek (?=ipa|ssecca|terces|etavirp))?[\w.-]*+"
 _SURE_LINK = (  # What stands between a name and a value that is surely its own
     rb"{quote}?,?{space}?(?:{quote}?(?!name|key)\w{1,20}+{quote}?: ?[^\s,{}]{1,80}+,?{space}){0,3}?"
@@ -21,8 +25,10 @@ _SURE_LINK = (  # What stands between a name and a value that is surely its own
     rb"|{quote}:\\{0,8}+[\r\nnr]{space}(?={quote})"  # JSON with the value on the next line
 )
 _WEAK_LINK = (  # After these, the value must look like a credential.
-    rb"(?:{quote}, ?b?| == (?={quote})|[`*]{0,2}+ *+(?:\||\xe2\x94\x82) *+|=\{|s?: [\w@.-]{1,40}+ ?/ ?"  # "key", …  | key | …
-    rb"|(?: [\w@. -]{1,48}+:(?= )| (?:is|was|to|(?:for|of|to) (?:the )?[\w@.-]{1,40}+(?: is)?))?(?: now)?:?{space})"  # key is …
+    rb"(?:{quote}, {0,20}+b?| == (?={quote})|[`*]{0,2}+ *+(?:\||\xe2\x94\x82) *+|=\{"  # "key", …  | key | …
+    rb"|s?: [\w@.-]{1,40}+ ?/ ?"  # credentials: ann / …
+    rb"|(?: [\w@. -]{1,48}+:(?= )"  # key for the replica: …
+    rb"| (?:is|was|to|(?:for|of|to) (?:the )?[\w@.-]{1,40}+(?: is)?))?(?: now)?:?{space})"  # key is …
     rb"(?={quote}?(?![a-z_.]++[(\[=]|\w++:/)(?:[^\s\"'\\]{0,11}?\d|[^\s\"'\\(.]{12})"
     rb"|{quote}[^\s\"'\\.]{12})"
 )
@@ -87,7 +93,7 @@ def _after_name(data: bytes, match: re.Match[bytes]) -> Findings:
     start, end = match.span(match.lastindex or 0)
     value = data[start:end][:96].rstrip(b".;:)}")
     is_chosen = secrecy >= Secrecy.LIKELY and compiled(_CHOSEN_PASSWORD).match(value)
-    if is_secret(secrecy, value) and (match["sure"] or is_chosen or looks_random(value)):
+    if is_secret(secrecy, value) and (match["sure"] or is_chosen or looks_random(value, 0.36)):
         yield start, end, REDACTED
 
 

@@ -26,7 +26,8 @@ _ODD_PAIRS = frozenset(
 _UNLIKE_A_NAME = rb"\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z][a-z]?[A-Z]|[a-z]{20}|[A-Z\d]{16}"  # 4x, aBC
 _SIGN_IN_A_WORD = rb"[!@#$%^*)\]}](?<=[^\W_].)[^\W_]++(?!\.\w)"  # x!y, but not ann@example.com
 _LEAD_IN = (  # com/v1/, \n, %3D
-    rb"(?!sha\d+-)(?:[a-z\d_-]*+/|[A-Z][a-z]++/)++|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\[)\d+m"
+    rb"(?!sha\d+-)(?<!base64,)(?:[a-z\d_-]*+/|[A-Z][a-z]++/)++"
+    rb"|(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\[)\d+m"
 )
 _FIRST_PARTS = rb"(?:(?<=\\[nrt])|(?<=%..)|(?<![\w\\%]))(?:[\w~-]{2,24}+\.){1,2}\Z"  # hvs.
 _NEXT_LINE = rb"(?<=[\w+/]{60})(?:\r?\n|\\n)(?=[\w+/]++=*+(?:$|[\r\n\\\"]))"  # Of wrapped base64
@@ -92,7 +93,7 @@ def find(data: bytes, is_id: bool, find_decoded: Callable[[bytes, bool], Finding
         token, before, is_key = data[start:end], data[max(0, start - 32) : start], False
         yield from repeat(None, 5)
         if compiled(_KEY_PREFIX).search(token, 0, 64) or (b"eyJ" in token[:8] and b"." in token):  # Or a JWT
-            is_key = True
+            is_key = not before.endswith(b"sha256=")
         elif len(token) >= 20 and (text := _decoded_text(token)):
             is_key = not (is_id or b" " in text or b'"' in text or is_id_label(before))  # ann:s3cret
             for finding in chain(repeat(None, 4), find_decoded(text, is_id)):
@@ -123,7 +124,11 @@ def _is_random_key(token: bytes) -> bool:
     rest = compiled(_HEX_OR_UUID).sub(b"", token)
     longest = max(compiled(rb"[^\W_]++").findall(rest), key=len, default=b"")
     is_long = len(rest) >= 20 and len(longest) >= (10 if rest.isupper() or rest.islower() else 6)
-    is_random = is_long and (looks_random(longest, 0.36) if len(longest) >= 16 else looks_random(rest))
+    is_mixed = not (longest.isupper() or compiled(rb"[a-z\d]*+(?:[A-Z][a-z]++)*+$").match(longest))
+    is_random = is_long and (
+        looks_random(longest if len(longest) >= 20 else rest)
+        or (len(longest) >= 14 and is_mixed and looks_random(longest, 0.36))
+    )
     return is_random or compiled(_HEX_KEY).match(token) is not None
 
 
