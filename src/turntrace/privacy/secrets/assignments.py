@@ -114,8 +114,10 @@ def _value(data: bytes, name: bytes, between: re.Match[bytes]) -> tuple[int, int
         if between[0] in (b":", b"=") and not is_env and compiled(_MINIFIED).match(value[0]):
             return None
         after = data[value.end() : value.end() + 2]
-        is_password = looks_random(value[0]) or compiled(_BRACKET_IN_PASSWORD).match(value[0])
-        is_password = is_password and not (b"(" in value[0] and after == b", ")  # cast(OAuth2Token, x)
+        is_call = b"(" in value[0] and after == b", "  # cast(OAuth2Token, x)
+        is_password = not is_call and (
+            looks_random(value[0]) or compiled(_BRACKET_IN_PASSWORD).match(value[0])
+        )
         if (compiled(_CODE).match(value[0]) and not is_password) or (scheme and len(value[0]) < 6):
             return None
         if not (scheme or is_password) and _is_word(value[0], name, between[0], after):
