@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.privacy.samples import HARMLESS, SETTINGS, TOKENS, noise
 from turntrace.privacy.masking import MAX_CANDIDATES, MAX_DENSE_CHARS, Masker
-from turntrace.privacy.secrets import environment_secrets, names
+from turntrace.privacy.secrets import environment_secrets, find, names
 
 CREDENTIAL = 'odd "shape" é/' + noise(12)
 mask = Masker([CREDENTIAL, "abcd"]).mask
@@ -156,6 +156,11 @@ def test_every_value_of_a_kubernetes_secret_is_masked():
 @pytest.mark.parametrize("table", ["id,password\n1,%s\n2,%s", " password | id\n---+---\n %s | 1\n %s | 2"])
 def test_a_column_of_passwords_is_masked(table):
     assert mask(table % ("swordfish", "marlin")) == table % ("[REDACTED]", "[REDACTED]")
+
+
+@pytest.mark.parametrize("row", [b"key,a\n", b"password,a\n"])
+def test_a_table_whose_rows_read_like_headings_is_read_once(row):
+    assert len(list(find(row * 300))) < 20 * 300
 
 
 def test_a_model_named_in_the_environment_is_no_secret(monkeypatch):

@@ -70,7 +70,10 @@ _JOINING_WORDS = frozenset(
 
 def find(data: bytes, lowered: bytes) -> Findings:
     for word in _ENDINGS:
+        table_end = 0  # A row that reads like headings must not start the table again.
         for count, match in enumerate(compiled(word + _AFTER_A_NAME).finditer(lowered)):
+            if match["heading"] is not None and match.start() >= table_end:
+                table_end = yield from tables.find_columns(data, match.start())
             yield from _after_name(data, match) if match.lastindex else repeat(None, count % 2)
     for pattern in () if lowered.isascii() else _SAID_IN_OTHER_SCRIPTS:
         for match in compiled(pattern).finditer(lowered):
@@ -79,8 +82,6 @@ def find(data: bytes, lowered: bytes) -> Findings:
 
 def _after_name(data: bytes, match: re.Match[bytes]) -> Findings:
     yield from repeat(None, 3)
-    if match["heading"] is not None:
-        yield from tables.find_columns(data, match.start())
     if match["said"] is not None and (said := compiled(_SAID_IN_LATIN).match(match.string, match.start())):
         if said.lastindex:
             yield *said.span(said.lastindex), REDACTED
