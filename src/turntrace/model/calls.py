@@ -4,10 +4,12 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
-from turntrace.model.messages import Message, Prompt
+from turntrace.model.messages import Message, Prompt, ToolCall, ToolResult
 
 AttributeValue = str | bool | int | float | list[str]
 Value = TypeVar("Value")
+# How a request makes the model call a tool: by naming one, or by demanding any of those on offer.
+ForcedTool = Literal["named", "any"]
 
 # No call has more. A larger count is a stand-in for "unknown", such as -1 stored without its sign.
 MAX_CALL_TOKENS = 10**9
@@ -84,6 +86,9 @@ class Request(Struct, kw_only=True):
     # Content-free settings by their GenAI names, which follow `gen_ai.request.`.
     parameters: dict[str, AttributeValue] = {}
     offers_tools: bool = False
+    forced_tool: ForcedTool | None = None
+    user: str | None = None  # Whom the app tells the provider that the call is for.
+    conversation: str | None = None  # The id under which the provider keeps the history.
     asks_for_usage: bool = True  # False for a chat stream without `include_usage`.
     previous_response_id: str | None = None
     background: bool = False  # The provider answers at once, and the result is fetched later.
@@ -100,6 +105,13 @@ class RequestedTool(Struct):
     id: str | None = None
 
 
+class ProviderTool(Struct, kw_only=True):
+    """A tool that the provider ran. If the turn pauses, its result comes in the next reply."""
+
+    call: ToolCall | None = None
+    result: ToolResult | None = None
+
+
 class Reply(Struct, kw_only=True):
     model: str | None = None
     id: str | None = None
@@ -114,6 +126,8 @@ class Reply(Struct, kw_only=True):
     first_chunk_ns: int = 0
     first_content_ns: int = 0
     tool_calls: list[RequestedTool] = []
+    provider_tools: list[ProviderTool] = []
+    paused: bool = False  # The turn is not over: the app is to send it back, with no tool result.
     error_type: str | None = None
     error_text: str | None = None
     foreign: bool = False  # Another service answered, with nothing of this format.

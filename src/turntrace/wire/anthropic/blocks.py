@@ -39,6 +39,9 @@ class Block(Shape):
     def is_call(self) -> bool:
         return (self.type or "").endswith("tool_use")
 
+    def is_run_by_provider(self) -> bool:
+        return (self.type or "").endswith(("_tool_use", "_tool_result"))
+
 
 Content = str | list[Block] | None
 
@@ -76,7 +79,8 @@ def _parts(block: Block) -> list[Part]:
         return [tool_result(block.tool_use_id, _inside(block.content), bool(block.is_error))]
     if kind.endswith("tool_result"):
         result = read_value(block.content) if block.content else None
-        return [ToolResult(block.tool_use_id, result, is_error=bool(block.is_error), server_side=True)]
+        failed = bool(block.is_error) or _states_failure(result)
+        return [ToolResult(block.tool_use_id, result, is_error=failed, server_side=True)]
     if kind == "compaction":
         return [Summary(part.text) for part in _inside(block.content) if isinstance(part, Text)]
     if block.thinking:
@@ -86,6 +90,11 @@ def _parts(block: Block) -> list[Part]:
     if block.file_id:
         return [media_at(block.file_id)]
     return [Text(block.text)] if block.text else _inside(block.content) if kind == "search_result" else []
+
+
+def _states_failure(result: object) -> bool:
+    """Whether the result of one of Anthropic's own tools is an error, or that of a command which failed."""
+    return isinstance(result, dict) and bool(result.get("error_code") or result.get("return_code"))
 
 
 def _inside(content: Raw) -> list[Part]:

@@ -13,6 +13,8 @@ from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, 
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import PromptReaders, Sampling, arguments_from, model_in, parameters
 from turntrace.wire.openai.content import read_tools
+from turntrace.wire.openai.options import Metadata, ToolChoice, forced_by
+from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
@@ -33,6 +35,8 @@ class _Request(Sampling):
     thinking: _Effort | None = None
     output_config: _Effort | None = None
     service_tier: Word = None
+    tool_choice: ToolChoice | str | None = None
+    metadata: Metadata | None = None
 
 
 _read_request = Decoder(_Request)
@@ -57,6 +61,8 @@ def read_request(path: str, data: bytes) -> Request | None:
                 "service_tier": body.service_tier,
             }
         ),
+        forced_tool=forced_by(body.tool_choice),
+        user=body.metadata.user() if body.metadata else None,
         prompt=_prompts.of(body.messages, body.system, body.tools),
     )
 
@@ -95,7 +101,7 @@ _read_message = Decoder(_Message)
 
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
-    marks = marks_of(rb'message_(?:start|delta|stop)"', rb'use"', rb'rror":')
+    marks = marks_of(rb'message_(?:start|delta|stop)"', rb'use"', rb'use_id":', rb'rror":')
 
     def prepare(self) -> None:
         self._whole = _Message()
@@ -123,8 +129,9 @@ class Reader(ReplyReader[_Event]):
 
     def _read_other_event(self, event: _Event) -> None:
         whole = self._whole = event.message or self._whole
-        if event.content_block and (self.content or event.content_block.type in ("tool_use", "fallback")):
-            self._blocks[event.index] = event.content_block
+        block = event.content_block
+        if block and (self.content or block.type in ("tool_use", "fallback") or block.is_run_by_provider()):
+            self._blocks[event.index] = block
         if event.usage:
             whole.usage = whole.usage.updated(event.usage) if whole.usage else event.usage
         if event.delta:
@@ -145,6 +152,8 @@ class Reader(ReplyReader[_Event]):
         reply.tool_calls = [
             RequestedTool(each.name or "", each.id) for each in blocks if each.type == "tool_use"
         ]
+        reply.provider_tools = provider_tools(parts_of([*filter(Block.is_run_by_provider, blocks)]))
+        reply.paused = whole.stop_reason in ("pause_turn", "compaction")
         if self.content and blocks:
             reply.choices = [Message("assistant", parts_of(blocks), whole.stop_reason)]
             reply.raw = msgspec.json.encode(whole) if self._blocks else None

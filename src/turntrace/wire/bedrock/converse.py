@@ -26,6 +26,7 @@ from turntrace.wire.normalize import (
     parameters,
     tier_of,
 )
+from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
@@ -37,8 +38,14 @@ class _Inference(CamelShape):
     top_k: Whole = None
 
 
+class _ToolChoice(CamelShape):
+    tool: Raw = ABSENT
+    any: Raw = ABSENT
+
+
 class _ToolConfig(CamelShape):
     tools: Raw = ABSENT
+    tool_choice: _ToolChoice | None = None
 
 
 class _Tier(CamelShape):
@@ -61,12 +68,14 @@ def read_request(path: str, data: bytes) -> Request | None:
     body = _read_request(data)
     if body is None or (body.messages is None and not body.prompt_variables):
         return None
-    config = body.inference_config or _Inference()
+    config, tools = body.inference_config or _Inference(), body.tool_config or _ToolConfig()
+    choice = tools.tool_choice or _ToolChoice()
     return Request(
         model=model_in(path),
         stream=path.endswith("-stream"),
         parameters=parameters(msgspec.structs.asdict(config)),
-        prompt=_prompts.of(body.messages or (), body.system, (body.tool_config or _ToolConfig()).tools),
+        forced_tool="named" if choice.tool else "any" if choice.any else None,
+        prompt=_prompts.of(body.messages or (), body.system, tools.tools),
     )
 
 
@@ -143,6 +152,9 @@ class Reader(ReplyReader[_Event]):
         reply.tool_calls = [
             RequestedTool(use.name or "", use.tool_use_id) for use in uses if use.type != "server_tool_use"
         ]
+        of_tools = [block for block in turn.content or () if block.tool_use or block.tool_result]
+        reply.provider_tools = provider_tools(parts_of(of_tools))
+        reply.paused = whole.stop_reason == "pause_turn"
         if self.content and turn.content:
             reply.choices = [Message("assistant", parts_of(turn.content), whole.stop_reason)]
             whole.output = _Output(turn)

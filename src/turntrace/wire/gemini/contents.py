@@ -21,6 +21,7 @@ from turntrace.wire.decoding import Decoder, Shape
 from turntrace.wire.normalize import by_speaker, inline_media, media_at, role_of
 
 _STANDARD_ALPHABET = str.maketrans("-_", "+/")
+_FAILED_OUTCOMES = ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED")
 
 
 class _File(Shape):
@@ -58,6 +59,9 @@ class Piece(Shape):
     executable_code: Any = None
     codeExecutionResult: Any = None
     code_execution_result: Any = None
+
+    def is_run_by_provider(self) -> bool:
+        return bool(self.toolCall or self.toolResponse or self.executableCode or self.codeExecutionResult)
 
 
 class Content(Shape):
@@ -116,11 +120,13 @@ def part_of(piece: Piece) -> Part | None:
         return ToolCall(call.name or call.toolType or "", call.id, arguments, call is piece.toolCall)
     if answer := piece.functionResponse or piece.function_response or piece.toolResponse:
         media = [part for part in parts_of(answer.parts or []) if isinstance(part, Media)]
-        return ToolResult(answer.id, answer.response, media, server_side=answer is piece.toolResponse)
+        failed = isinstance(answer.response, dict) and bool(answer.response.get("error"))
+        return ToolResult(answer.id, answer.response, media, failed, answer is piece.toolResponse)
     if code := piece.executableCode or piece.executable_code:
         return ToolCall("code_execution", None, code, server_side=True)
     if outcome := piece.codeExecutionResult or piece.code_execution_result:
-        return ToolResult(None, outcome, server_side=True)
+        failed = isinstance(outcome, dict) and outcome.get("outcome") in _FAILED_OUTCOMES
+        return ToolResult(None, outcome, is_error=failed, server_side=True)
     if file := piece.inlineData or piece.inline_data or piece.fileData or piece.file_data:
         mime_type = file.mimeType or file.mime_type
         if file.data:  # google-genai writes the URL-safe alphabet.

@@ -6,8 +6,8 @@ from itertools import groupby
 import msgspec
 from msgspec import Raw
 
-from turntrace.model.calls import Request, RequestedTool, first_given
-from turntrace.model.messages import Message
+from turntrace.model.calls import ForcedTool, ProviderTool, Request, RequestedTool, first_given
+from turntrace.model.messages import Message, ToolCall, ToolResult
 from turntrace.wire.decoding import (
     ABSENT,
     CamelShape,
@@ -23,6 +23,7 @@ from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
 from turntrace.wire.normalize import PromptReaders, model_in, parameters, server_tools, tier_of
+from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 
 
@@ -52,11 +53,31 @@ class _Config(Shape):
     thinking_config: _Thinking | None = None
 
 
+class _Calling(Shape):
+    mode: str | None = None
+    allowedFunctionNames: list[str] | None = None
+    allowed_function_names: list[str] | None = None
+
+
+class _ToolConfig(Shape):
+    functionCallingConfig: _Calling | None = None
+    function_calling_config: _Calling | None = None
+
+    def forced_tool(self) -> ForcedTool | None:
+        calling = self.functionCallingConfig or self.function_calling_config or _Calling()
+        if (calling.mode or "").upper() != "ANY":
+            return None
+        names = calling.allowedFunctionNames or calling.allowed_function_names or ()
+        return "named" if len(names) == 1 else "any"
+
+
 class _Request(Shape):
     contents: list[Raw] | dict[str, Raw] | None = None
     systemInstruction: Raw = ABSENT
     system_instruction: Raw = ABSENT
     tools: Raw = ABSENT
+    toolConfig: _ToolConfig | None = None
+    tool_config: _ToolConfig | None = None
     generationConfig: _Config | None = None
     generation_config: _Config | None = None
 
@@ -89,6 +110,7 @@ def read_request(path: str, data: bytes) -> Request | None:
                 "reasoning.level": thinking.thinkingLevel or thinking.thinking_level,
             }
         ),
+        forced_tool=(body.toolConfig or body.tool_config or _ToolConfig()).forced_tool(),
         prompt=_prompts.of(
             body.contents if isinstance(body.contents, list) else [as_raw(body.contents)],
             body.systemInstruction or body.system_instruction,
@@ -101,11 +123,21 @@ class _Grounding(CamelShape):
     web_search_queries: list[str] | None = None
 
 
+class _Page(CamelShape):
+    retrieved_url: str | None = None
+    url_retrieval_status: Word = None
+
+
+class _Pages(CamelShape):
+    url_metadata: list[_Page] | None = None
+
+
 class _Candidate(CamelShape):
     index: Whole = None
     content: Content | None = None
     finish_reason: Word = None
     grounding_metadata: _Grounding | None = None
+    url_context_metadata: _Pages | None = None
 
 
 class _Feedback(CamelShape):
@@ -121,9 +153,12 @@ class _Event(CamelShape):
     error: Problem | str | None = None
 
 
+_PROVIDER_TOOL = rb'(?:Code|Result|Response|Status)":'
+
+
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
-    marks = marks_of(rb'Reason":', rb'Call":', rb'Queries":', rb'rror":')
+    marks = marks_of(rb'Reason":', rb'Call":', rb'Queries":', rb'rror":', _PROVIDER_TOOL)
     running_total = b'TokenCount"'
 
     def prepare(self) -> None:
@@ -131,6 +166,7 @@ class Reader(ReplyReader[_Event]):
         self._pieces: dict[int, list[Piece]] = {}
         self._reasons: dict[int, str] = {}
         self._queries: set[str] = set()
+        self._pages: list[_Page] = []
 
     def has_content(self, event: _Event) -> bool:
         return any(each.content and parts_of(each.content.pieces()) for each in event.candidates or ())
@@ -166,6 +202,7 @@ class Reader(ReplyReader[_Event]):
             by_prompt = (reply.model or "").removeprefix("models/").startswith(("gemini-1", "gemini-2"))
             searches = min(1, len(self._queries)) if by_prompt else len(self._queries)
             reply.usage.server_tools = server_tools(web_searches=searches)
+        reply.provider_tools = self._provider_tools()
         whole.candidates = []
         for index, pieces in sorted(self._pieces.items()):
             calls = [piece.functionCall for piece in pieces if piece.functionCall]
@@ -181,15 +218,32 @@ class Reader(ReplyReader[_Event]):
         kept = self._pieces.setdefault(index, [])
         if candidate.content:
             pieces = candidate.content.pieces()
-            kept += (
-                pieces
-                if self.content
-                else [each for each in pieces if each.functionCall and each.functionCall.name]
-            )
+            kept += pieces if self.content else filter(_is_of_a_tool, pieces)
         if candidate.finish_reason and candidate.finish_reason != "FINISH_REASON_UNSPECIFIED":
             self._reasons[index] = candidate.finish_reason
         if candidate.grounding_metadata:
             self._queries.update(filter(None, candidate.grounding_metadata.web_search_queries or ()))
+        if candidate.url_context_metadata:
+            self._pages = candidate.url_context_metadata.url_metadata or self._pages
+
+    def _provider_tools(self) -> list[ProviderTool]:
+        pieces = [each for kept in self._pieces.values() for each in kept if each.is_run_by_provider()]
+        parts = parts_of(pieces)
+        # Unless the request asks to see them as parts, searches and fetches show only in the metadata.
+        if not any(piece.toolCall for piece in pieces):
+            if self._queries:
+                parts += [ToolCall("google_search", None, sorted(self._queries), True), ToolResult()]
+            for page in self._pages:
+                failed = not (page.url_retrieval_status or "SUCCESS").endswith(("SUCCESS", "UNSPECIFIED"))
+                parts += [
+                    ToolCall("url_context", None, page.retrieved_url, True),
+                    ToolResult(is_error=failed),
+                ]
+        return provider_tools(parts)
+
+
+def _is_of_a_tool(piece: Piece) -> bool:
+    return bool(piece.functionCall and piece.functionCall.name) or piece.is_run_by_provider()
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:

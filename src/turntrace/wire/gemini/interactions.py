@@ -24,6 +24,7 @@ from turntrace.wire.gemini.usage import Counts, Share
 from turntrace.wire.normalize import PromptReaders, arguments_from, parameters, server_tools, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
+from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 
 
@@ -141,9 +142,9 @@ class Reader(ReplyReader[_Event]):
 
     def read_events(self, events: Iterable[_Event]) -> None:
         for event in events:
-            if event.step and (self.content or event.step.type == "function_call"):
+            if event.step and (self.content or _is_of_a_tool(event.step)):
                 self._steps[event.index] = event.step, []
-            elif event.delta and self.content:
+            elif event.delta and (self.content or event.delta.is_error):
                 self._steps.setdefault(event.index, (Step("model_output"), []))[1].append(event.delta)
             elif event.interaction or event.error:
                 self._take(event.interaction)
@@ -171,6 +172,7 @@ class Reader(ReplyReader[_Event]):
         reply.tool_calls = [
             RequestedTool(step.name or "", step.id) for step in steps if step.type == "function_call"
         ]
+        reply.provider_tools = provider_tools(parts_of([*filter(_is_of_a_tool, steps)]))
         if self.content and steps:
             reply.choices = [Message("assistant", parts_of(steps), *reply.finish_reasons)]
             reply.raw = msgspec.json.encode(whole)
@@ -181,12 +183,17 @@ class Reader(ReplyReader[_Event]):
             reply.id, reply.model = reply.id or interaction.id or None, interaction.model or reply.model
 
 
+def _is_of_a_tool(step: Step) -> bool:
+    return (step.type or "").endswith(("_call", "_result"))
+
+
 def _filled(step: Step, deltas: list[Step]) -> Step:
-    if (step.type or "").endswith(("_call", "_result")):
+    if _is_of_a_tool(step):
         pieces = [delta.arguments for delta in deltas if isinstance(delta.arguments, str)]
         for delta in deltas:
             step.arguments = delta.arguments or step.arguments
             step.result = first_given(delta.result, step.result)
+            step.is_error = delta.is_error or step.is_error
         step.arguments = arguments_from("".join(pieces)) if pieces else step.arguments
         return step
     parts = parts_of([step, *deltas])

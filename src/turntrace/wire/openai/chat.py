@@ -11,7 +11,7 @@ from turntrace.wire.decoding import ABSENT, Decoder, Shape, Whole, Word, present
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import tier_of
 from turntrace.wire.openai.content import Attachment, Piece, parts_of, read_tools
-from turntrace.wire.openai.options import Options
+from turntrace.wire.openai.options import Options, ToolChoice, forced_by
 from turntrace.wire.openai.turns import Call, Function, Turn, read_entry
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.reader import ReplyReader, marks_of
@@ -24,6 +24,7 @@ class _Request(Options):
     messages: list[Raw] | None = None
     tools: Raw = ABSENT
     functions: Raw = ABSENT
+    function_call: ToolChoice | str | None = None
 
 
 _read_request = Decoder(_Request)
@@ -38,6 +39,8 @@ def read_request(path: str, data: bytes) -> Request | None:
         model=body.model_at(path),
         stream=bool(body.stream),
         parameters=body.parameters(),
+        forced_tool=forced_by(body.tool_choice or body.function_call),
+        user=body.end_user(),
         asks_for_usage=body.asks_for_usage(),
         prompt=Prompt(history=body.messages, read_entry=read_entry, tools=tools, read_tools=read_tools),
     )

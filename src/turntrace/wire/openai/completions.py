@@ -24,6 +24,7 @@ def read_request(path: str, data: bytes) -> Request | None:
     if body is None or not body.prompt or not body.model_at(path):
         return None
     return Request(
+        user=body.end_user(),
         model=body.model_at(path),
         operation="text_completion",
         stream=bool(body.stream),

@@ -35,6 +35,7 @@ class Piece(Shape):
     file_url: str | None = None
     tool_use_id: str | None = None  # Some gateways pass Anthropic's blocks through.
     content: "Content" = None
+    is_error: bool | None = None
 
 
 Content = str | list[Piece | str] | None
@@ -84,7 +85,7 @@ def _part(piece: Piece | str) -> Part | None:
     if isinstance(piece, str):
         return Text(piece)
     if piece.type == "tool_result":
-        return tool_result(piece.tool_use_id, parts_of(piece.content))
+        return tool_result(piece.tool_use_id, parts_of(piece.content), bool(piece.is_error))
     if piece.type in ("thinking", "reasoning"):
         thought = text_of(piece.thinking) or piece.text
         return Thinking(thought) if thought else None

@@ -37,6 +37,7 @@ def read_request(path: str, data: bytes) -> Request | None:
         return None
     formats = [body.encoding_format] if body.encoding_format else None
     return Request(
+        user=body.end_user(),
         model=body.model_at(path),
         operation="embeddings",
         parameters=parameters({"encoding_formats": formats, "dimensions": body.dimensions}),

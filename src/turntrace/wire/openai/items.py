@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw
 
 from turntrace.model.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
-from turntrace.wire.decoding import Decoder, Shape, Word, as_raw
+from turntrace.wire.decoding import Decoder, Shape, Whole, Word, as_raw
 from turntrace.wire.normalize import inline_media, role_of, tool_result
 from turntrace.wire.openai.content import Content, parts_of, text_of
 
@@ -38,6 +38,10 @@ class Heading(Shape):
         hosted = self.environment is not None and self.environment.type != "local"
         return self.execution == "client" or (self.type in _CLIENT_CALLS and not hosted)
 
+    def is_run_by_provider(self) -> bool:
+        """Whether it is such a tool's call or, in a reply, its output."""
+        return (self.type or "").endswith(("_call", "_output")) and not self.is_for_client()
+
     def tool_name(self) -> str:
         return self.name or (self.type or "").removesuffix("_call")
 
@@ -59,9 +63,26 @@ class Item(Heading):
     error: Any = None
     output_format: str | None = None
 
+    def failed(self) -> bool:
+        """Whether a tool's call or output says so, by its status, an error or a command's exit."""
+        commands = _read_commands(as_raw(self.output)) if self.type == "shell_call_output" else None
+        exits = (each.outcome for each in commands or () if each.outcome)
+        stated = self.status == "failed" or bool(self.error)
+        return stated or any(each.exit_code or each.type == "timeout" for each in exits)
+
+
+class _Exit(Shape):
+    type: str | None = None
+    exit_code: Whole = None
+
+
+class _Command(Shape):
+    outcome: _Exit | None = None
+
 
 _read_item: Decoder[Item | str] = Decoder(Item | str)
 _read_content: Decoder[Content] = Decoder(Content)
+_read_commands = Decoder(list[_Command])
 
 
 def read_entry(raw: Raw) -> list[Message]:
@@ -100,7 +121,17 @@ def item_parts(item: Item) -> list[Part]:
     if kind == "image_generation_call" and isinstance(item.result, str):
         parts.append(inline_media(item.result, "image", f"image/{item.output_format or 'png'}"))
     elif result := item.error or item.output or item.outputs or item.results or item.result:
-        parts.append(ToolResult(call_id, result, is_error=bool(item.error), server_side=True))
+        parts.append(ToolResult(call_id, result, is_error=item.failed(), server_side=True))
+    return parts
+
+
+def provider_tool_parts(item: Item) -> list[Part]:
+    """Return the parts of a tool that the provider ran. Many state how they ended, but show no result."""
+    parts = item_parts(item)
+    output_follows = item.type == "shell_call" and not item.failed()
+    has_ended = item.failed() or item.status in (None, "completed")
+    if has_ended and not output_follows and not any(isinstance(part, ToolResult) for part in parts):
+        parts.append(ToolResult(item.call_id or item.id, is_error=item.failed(), server_side=True))
     return parts
 
 
@@ -108,5 +139,5 @@ def _result(item: Item, call_id: str | None) -> ToolResult:
     if not isinstance(item.output, str):
         pieces = item.output if isinstance(item.output, list) else [item.output]
         if parts := parts_of(_read_content(as_raw(pieces))):
-            return tool_result(call_id, parts)
-    return ToolResult(call_id, item.tools or item.output, server_side=item.execution == "server")
+            return tool_result(call_id, parts, item.failed())
+    return ToolResult(call_id, item.tools or item.output, [], item.failed(), item.execution == "server")

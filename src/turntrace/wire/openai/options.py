@@ -1,6 +1,6 @@
 """The request settings that OpenAI's formats have in common."""
 
-from turntrace.model.calls import AttributeValue, first_given
+from turntrace.model.calls import AttributeValue, ForcedTool, first_given
 from turntrace.wire.decoding import Count, Number, Shape, Whole, Word
 from turntrace.wire.normalize import Sampling, parameters
 
@@ -11,6 +11,28 @@ class _Reasoning(Shape):
 
 class _StreamOptions(Shape):
     include_usage: bool | None = None
+
+
+class Metadata(Shape):
+    user_id: str | int | None = None
+
+    def user(self) -> str | None:
+        return None if self.user_id is None else str(self.user_id)
+
+
+class ToolChoice(Shape):
+    type: str | None = None
+    name: str | None = None
+    mode: str | None = None  # Of `allowed_tools`
+
+
+def forced_by(choice: ToolChoice | str | None) -> ForcedTool | None:
+    """Read a `tool_choice`, in OpenAI's words or Anthropic's."""
+    if isinstance(choice, ToolChoice):
+        if choice.name or choice.type in ("function", "custom"):
+            return "named"
+        choice = choice.mode or choice.type
+    return "any" if choice in ("required", "any") else None
 
 
 class Options(Sampling):
@@ -27,6 +49,13 @@ class Options(Sampling):
     reasoning: _Reasoning | None = None
     reasoning_effort: Word = None
     service_tier: Word = None
+    tool_choice: ToolChoice | str | None = None
+    user: str | None = None
+    safety_identifier: str | None = None
+    metadata: Metadata | None = None
+
+    def end_user(self) -> str | None:
+        return self.user or self.safety_identifier or (self.metadata.user() if self.metadata else None)
 
     def model_at(self, path: str) -> str | None:
         """Azure may name the deployment in the path alone."""

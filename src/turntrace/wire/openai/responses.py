@@ -11,16 +11,24 @@ from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, 
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import PromptReaders, server_tools, tier_of
 from turntrace.wire.openai.content import read_tools
-from turntrace.wire.openai.items import Heading, Item, item_parts, read_entry, read_instructions
-from turntrace.wire.openai.options import Options
+from turntrace.wire.openai.items import (
+    Heading,
+    Item,
+    item_parts,
+    provider_tool_parts,
+    read_entry,
+    read_instructions,
+)
+from turntrace.wire.openai.options import Options, forced_by
 from turntrace.wire.openai.usage import Counts, note_usage
+from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 
 
-class _Template(Shape):
+class _Stored(Shape):
     id: str | None = None
 
 
@@ -28,8 +36,8 @@ class _Request(Options):
     input: list[Raw] | str | None = None
     instructions: Raw = ABSENT
     tools: Raw = ABSENT
-    prompt: _Template | None = None
-    conversation: Raw = ABSENT
+    prompt: _Stored | None = None
+    conversation: _Stored | str | None = None
     previous_response_id: str | None = None
     background: bool | None = None
 
@@ -50,6 +58,9 @@ def read_request(path: str, data: bytes) -> Request | None:
         model=model,
         stream=bool(body.stream),
         parameters=body.parameters(),
+        forced_tool=forced_by(body.tool_choice),
+        user=body.end_user(),
+        conversation=body.conversation.id if isinstance(body.conversation, _Stored) else body.conversation,
         previous_response_id=body.previous_response_id,
         background=bool(body.background),
         purpose="compaction" if path.endswith("/compact") else None,
@@ -144,6 +155,9 @@ class Reader(ReplyReader[_Event]):
         reply.tool_calls = [
             RequestedTool(item.tool_name(), item.call_id or item.id) for item in items if item.is_for_client()
         ]
+        hosted = [item for item in items if item.is_run_by_provider() and isinstance(item, Item)]
+        reply.provider_tools = provider_tools(part for item in hosted for part in provider_tool_parts(item))
+        reply.paused = any(item.type == "mcp_approval_request" for item in items)
         if reply.usage is not None:
             reply.usage.server_tools = reply.usage.server_tools or _fees(whole, items)
         if self.content and items:
@@ -159,7 +173,9 @@ class Reader(ReplyReader[_Event]):
         return response is not None
 
     def _item(self, raw: Raw) -> Heading:
-        return (_read_item(raw) if self.content else _read_heading(raw)) or Heading()
+        if not self.content and not (heading := _read_heading(raw) or Heading()).is_run_by_provider():
+            return heading
+        return _read_item(raw) or Heading()
 
 
 def _fill(item: Heading | None, text: str) -> Heading:
