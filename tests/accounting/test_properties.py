@@ -11,7 +11,9 @@ from turntrace.model.calls import Usage as Buckets
 
 counts = st.integers(0, 300_000)
 MODELS = ["gpt-5.4", "gpt-audio", "claude-sonnet-4-5", "gemini-2.5-flash", "gemini-3-pro-image-preview"]
-FIELDS = [name for name in Buckets.__struct_fields__ if name not in ("server_tools", "unstated")]
+FIELDS = [
+    name for name in Buckets.__struct_fields__ if name not in ("server_tools", "quantities", "unstated")
+]
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -20,14 +22,13 @@ FIELDS = [name for name in Buckets.__struct_fields__ if name not in ("server_too
 )
 def test_buckets_are_never_negative_and_add_up_whatever_the_counts(account, model, usage, searches):
     found = account(model, usage | {"server_tools": {"web_searches": searches}})
+    cost = found["cost"] or {"total": 0, "input": 0}
     assert (
         sum(found["usage"].values())
         == found["gen_ai.usage.input_tokens"] + found["gen_ai.usage.output_tokens"]
     )
-    assert min(*found["usage"].values(), *found["cost"].values()) >= 0
-    assert (
-        found["cost"].pop("total") == found["gen_ai.usage.cost"] == pytest.approx(sum(found["cost"].values()))
-    )
+    assert min(*found["usage"].values(), *cost.values()) >= 0
+    assert cost.pop("total") == found.get("gen_ai.usage.cost", 0) == pytest.approx(sum(cost.values()))
 
 
 @pytest.mark.parametrize(
@@ -41,42 +42,35 @@ def test_buckets_are_never_negative_and_add_up_whatever_the_counts(account, mode
 )
 def test_every_listed_model_costs_what_genai_prices_itself_says(scale, at, tier, context):
     when, compared = datetime.fromisoformat(at), 0
-    ours = Buckets(
-        input=400 * scale,
-        cache_read=300 * scale,
-        cache_write=200 * scale,
-        output=100,
-        input_audio=50,
-        cache_read_audio=20,
-        output_audio=10,
-        output_image=5,
-        reasoning=30,
-        server_tools={"web_searches": 2},
-    )
-    theirs = Usage(
-        input_tokens=900 * scale,
-        cache_read_tokens=300 * scale,
-        cache_write_tokens=200 * scale,
-        input_audio_tokens=70,
-        cache_audio_read_tokens=20,
-        cache_audio_write_tokens=0,
-        output_tokens=100,
-        output_audio_tokens=10,
-        output_image_tokens=5,
-        output_reasoning_tokens=30,
-        web_searches=2,
-    )
+    plain = {"input": 400 * scale, "output": 100, "reasoning": 30, "server_tools": {"web_searches": 2}}
+    their_plain = {"input_tokens": 400 * scale, "output_tokens": 100, "output_reasoning_tokens": 30}
+    shapes = [
+        ({}, {}),
+        ({"cache_read": 300 * scale}, {"input_tokens": 700 * scale, "cache_read_tokens": 300 * scale}),
+        ({"cache_write": 200 * scale}, {"input_tokens": 600 * scale, "cache_write_tokens": 200 * scale}),
+        *(({name: 20}, {f"{name}_tokens": 20}) for name in FIELDS if name.startswith(("input_", "output_"))),
+    ]
     for provider, loaded in zip(providers, catalog.providers, strict=True):
         for model, our_copy in zip(provider.models, loaded.models, strict=True):
-            by_length = catalog._tariff(our_copy, resold=False).rates(tier, int(when.timestamp()))
-            cost = costs.Cost()
-            try:
-                rates = costs.rates_for(ours, by_length)
-                costs.add_tokens(cost, ours, rates)
-            except costs.Unpriced:
-                continue
-            costs.add_fees(cost, ours, rates)
-            expected = model.calc_price(theirs, provider, genai_request_timestamp=when, price_context=context)
-            assert cost.total == pytest.approx(float(expected.total_price)), (provider.id, model.id)
-            compared += 1
-    assert compared > (15 if context else 1500)
+            by_length = catalog._tariff(our_copy, provider.id, False).rates(tier, int(when.timestamp()))
+            for our_part, their_part in shapes:
+                ours, cost = Buckets(**plain | our_part), costs.Cost()
+                if ours.cache_write and "amazon.nova-" in model.id:  # Free, which the list does not say.
+                    continue
+                try:
+                    rates = costs.rates_for(ours.input + ours.cache_read + ours.cache_write, by_length)
+                    costs.add_usage(cost, ours, rates)
+                except costs.Unpriced:
+                    continue
+                costs.add_fees(cost, ours, rates)
+                theirs = Usage(**their_plain | their_part, web_searches=2)
+                listed = model.calc_price(
+                    theirs, provider, genai_request_timestamp=when, price_context=context
+                )
+                assert cost.total == pytest.approx(float(listed.total_price)), (
+                    provider.id,
+                    model.id,
+                    our_part,
+                )
+                compared += 1
+    assert compared > (60 if context else 6000)

@@ -73,7 +73,10 @@ def _describe_usage(attributes: Attributes, usage: Usage, reasoning: int, split_
         details["output_reasoning_tokens"] = split_off
     for name in usage.unstated:
         del attributes[f"gen_ai.usage.{name}_tokens"], details[name]
-    attributes[keys.USAGE_DETAILS] = encode(details).decode()
+    if details:
+        attributes[keys.USAGE_DETAILS] = encode(details).decode()
+    if usage.quantities:  # Not in the details, which Langfuse adds up as tokens.
+        attributes.update((f"turntrace.usage.{unit}", amount) for unit, amount in usage.quantities.items())
 
 
 def _describe_advisor(attributes: Attributes, iterations: list[Iteration]) -> None:
@@ -101,4 +104,4 @@ def _describe_cost(attributes: Attributes, cost: Cost, reasoning_share: float) -
     if cost.read_saving is not None or cost.write_premium is not None:
         attributes[keys.CACHE_SAVING] = (cost.read_saving or 0.0) - (cost.write_premium or 0.0)
     if cost.excludes:
-        attributes[keys.COST_EXCLUDES] = list(cost.excludes)
+        attributes[keys.COST_EXCLUDES] = list(dict.fromkeys(cost.excludes))

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, date, datetime, time
 from typing import TYPE_CHECKING, Any
 
-from turntrace.accounting import price_data
+from turntrace.accounting import list_rules, price_data
 from turntrace.accounting.providers import maker
 from turntrace.accounting.tariffs import STANDARD, TOKEN_UNITS, Offer, Price, Tariff
 
@@ -18,6 +18,14 @@ providers = data.providers
 _TOKEN_UNITS = {f"{unit}_mtok": unit for unit in TOKEN_UNITS} | {
     "output_reasoning_mtok": "reasoning",
     "cache_audio_read_mtok": "cache_read_audio",
+    "cache_image_read_mtok": "cache_read_image",
+}
+# The ending of any other price's name, its unit's, and how many thousands of that the price is for.
+_MEASURES = {
+    "kcount": ("", 1),
+    "kpages": ("_pages", 1),
+    "mchars": ("_characters", 1000),
+    "hours": ("_seconds", 3.6),
 }
 _TIER_CONDITIONS = ("service_tier", "processing", "speed")
 
@@ -29,7 +37,8 @@ def list_prices(seller: str, model: str) -> Tariff | None:
     # Gateways and Google put a route before the name, and Bedrock an ARN.
     for name in (model, model.rpartition("/")[2]):
         if found := provider.find_model(name, all_providers=providers):
-            return _tariff(found, resold=not any(found is own for own in provider.models))
+            owner = next(each for each in (provider, *providers) if any(found is own for own in each.models))
+            return _tariff(found, owner.id, resold=owner is not provider)
     return None
 
 
@@ -44,7 +53,7 @@ def _provider(seller: str) -> types.Provider | None:
     return next((each for each in providers if each.id == seller), None)
 
 
-def _tariff(model: types.ModelInfo, resold: bool) -> Tariff | None:
+def _tariff(model: types.ModelInfo, list_id: str, resold: bool) -> Tariff | None:
     entries: list[tuple[str, types.ModelPrice, Any]]
     if isinstance(model.prices, list):
         entries = [(STANDARD, each.prices, each.constraint) for each in reversed(model.prices)]
@@ -57,9 +66,11 @@ def _tariff(model: types.ModelInfo, resold: bool) -> Tariff | None:
         if condition in _TIER_CONDITIONS and tier != STANDARD and not others:
             entries.append((tier, variant.prices, variant.constraint))
 
-    offers = []
+    offers, listing = [], f"{list_id}/{model.id}"
     for tier, prices, constraint in entries:
         offer = Offer(tier=tier, prices=_prices(prices))
+        if tier == STANDARD:
+            offer.prices = list_rules.unlisted_prices(listing) | offer.prices
         if isinstance(constraint, types.StartDateConstraint):
             offer.since = _seconds(constraint.start_date, time())
         elif isinstance(constraint, types.TimeOfDateConstraint):
@@ -68,7 +79,7 @@ def _tariff(model: types.ModelInfo, resold: bool) -> Tariff | None:
         elif constraint is not None:
             return None
         offers.append(offer)
-    return Tariff(offers)
+    return Tariff(offers, list_rules.same_as(listing), list_rules.unlisted_fees(listing))
 
 
 def _seconds(day: date, clock: time) -> int:
@@ -76,14 +87,20 @@ def _seconds(day: date, clock: time) -> int:
 
 
 def _prices(prices: types.ModelPrice) -> dict[str, Price]:
-    return {
-        _TOKEN_UNITS.get(key) or key.removesuffix("_kcount"): _price(value)
-        for key, value in vars(prices).items()
-        if value is not None and (key in _TOKEN_UNITS or key.endswith("_kcount"))
-    }
+    found = {}
+    for key, value in vars(prices).items():
+        name, _, measure = key.rpartition("_")
+        if value is not None and key in _TOKEN_UNITS:
+            found[_TOKEN_UNITS[key]] = _price(value)
+        elif value is not None and measure in _MEASURES:
+            ending, thousands = _MEASURES[measure]
+            found[name + ending] = _price(value, thousands)
+    return found
 
 
-def _price(value: Any) -> Price:
+def _price(value: Any, divisor: float = 1) -> Price:
     if isinstance(value, types.TieredPrices):
-        return [(-1, float(value.base)), *((tier.start, float(tier.price)) for tier in value.tiers)]
-    return [(-1, float(value))]
+        steps = [(-1, value.base), *((tier.start, tier.price) for tier in value.tiers)]
+    else:
+        steps = [(-1, value)]
+    return [(start, float(amount) / divisor) for start, amount in steps]

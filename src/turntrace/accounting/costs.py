@@ -3,6 +3,7 @@
 from math import inf, isclose
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turntrace.accounting.tariffs import Rates
 from turntrace.model.calls import Reply, Usage
@@ -25,11 +26,11 @@ class Cost(Struct):
     reasoning: float | None = None  # Part of output. Set only where output tokens differ in price.
     read_saving: float | None = None  # On the cache reads alone.
     write_premium: float | None = None  # What the cache writes cost above plain input.
-    excludes: tuple[str, ...] = ()  # Server tools that were used and have no price.
+    excludes: tuple[str, ...] = ()  # What was billed too, at no known price.
 
 
 class Unpriced(Exception):
-    """Some tokens have no rate."""
+    """Some tokens, or all that the call measures, have no rate."""
 
 
 def reported(reply: Reply) -> Cost | None:
@@ -57,35 +58,78 @@ def reported(reply: Reply) -> Cost | None:
     return cost
 
 
-def rates_for(usage: Usage, by_length: list[Rates]) -> Rates:
+def rates_for(length: int, by_length: list[Rates]) -> Rates:
     """Return the rates that a pass's input length selects. They apply to all of its tokens."""
-    length = usage.input + usage.cache_read + usage.cache_write
     for rates in by_length:
         if length > rates.above:
             return rates
     raise Unpriced
 
 
-def add_tokens(cost: Cost, usage: Usage, rates: Rates) -> None:
-    fresh = _charge(usage.input, rates.input, usage.input_audio, rates.input_audio)
+def add_usage(cost: Cost, usage: Usage, rates: Rates) -> None:
+    """Add one pass: its tokens, its other measures, or both, as the model is billed."""
+    by_token = rates.input is not None or rates.output is not None
+    if usage.quantities:
+        priced = {unit: rates.fees[unit] for unit in usage.quantities if unit in rates.fees}
+        for unit, rate in priced.items():
+            amount = usage.quantities[unit] * rate
+            bucket = "output" if unit.startswith("output") else "input"
+            setattr(cost, bucket, getattr(cost, bucket) + amount)
+            cost.total += amount
+        if priced and not by_token:
+            cost.excludes += tuple(unit for unit in usage.quantities if unit not in priced)
+            return
+        if "input_audio_seconds" in priced:
+            rates = replace(rates, input_audio=0.0)
+    # An unstated count matters unless it would be free, as an embedding's output is.
+    if not (by_token or "requests" in rates.fees) or any(getattr(rates, name) for name in usage.unstated):
+        raise Unpriced
+    if by_token:
+        _add_tokens(cost, usage, rates)
+
+
+def _add_tokens(cost: Cost, usage: Usage, rates: Rates) -> None:
+    if usage.input_audio or usage.input_image or usage.input_video:
+        fresh = _charge(
+            usage.input,
+            rates.input,
+            (usage.input_audio, rates.input_audio),
+            (usage.input_image, rates.input_image),
+            (usage.input_video, rates.input_video),
+        )
+    else:
+        fresh = _charge(usage.input, rates.input)
     read = written = 0.0
     if usage.cache_read:
-        read = _charge(usage.cache_read, rates.cache_read, usage.cache_read_audio, rates.cache_read_audio)
-        if rates.input is not None:
-            uncached = _charge(usage.cache_read, rates.input, usage.cache_read_audio, rates.input_audio)
+        audio, image = usage.cache_read_audio, usage.cache_read_image
+        read = _charge(
+            usage.cache_read,
+            rates.cache_read,
+            (audio, rates.cache_read_audio),
+            (image, rates.cache_read_image),
+        )
+        if rates.input is not None and not (audio and rates.input_audio is None):
+            uncached = _charge(
+                usage.cache_read, rates.input, (audio, rates.input_audio), (image, rates.input_image)
+            )
             cost.read_saving = (cost.read_saving or 0.0) + uncached - read
     if usage.cache_write:
-        written = _charge(usage.cache_write, rates.cache_write, usage.cache_write_1h, rates.cache_write_1h)
+        written = _charge(usage.cache_write, rates.cache_write, (usage.cache_write_1h, rates.cache_write_1h))
         if rates.input is not None:
             cost.write_premium = (cost.write_premium or 0.0) + written - usage.cache_write * rates.input
 
-    if usage.output_audio or usage.output_image or rates.reasoning != rates.output:
-        media = min(usage.output, usage.output_audio + usage.output_image)
-        thought = min(usage.reasoning, usage.output - media)
+    media = usage.output_audio + usage.output_image + usage.output_video
+    if media or rates.reasoning != rates.output:
+        thought = max(0, min(usage.reasoning, usage.output - media))
         reasoning = _charge(thought, rates.reasoning)
         cost.reasoning = (cost.reasoning or 0.0) + reasoning
-        output = reasoning + _charge(usage.output - media - thought, rates.output)
-        output += _charge(media, rates.output_image, usage.output_audio, rates.output_audio)
+        output = reasoning + _charge(
+            usage.output - thought,
+            rates.output,
+            (usage.output_audio, rates.output_audio),
+            (usage.output_image, rates.output_image),
+            (usage.output_video, rates.output_video),
+        )
     else:
         output = _charge(usage.output, rates.output)
 
@@ -98,20 +142,23 @@ def add_tokens(cost: Cost, usage: Usage, rates: Rates) -> None:
 
 def add_fees(cost: Cost, usage: Usage, rates: Rates) -> None:
     cost.other = rates.fees.get("requests", 0.0)
+    cost.excludes += rates.unknown_fees
     if usage.server_tools:
         uses = {tool: count for tool, count in usage.server_tools.items() if count > 0}
         cost.server_tools = sum(count * rates.fees.get(tool, 0.0) for tool, count in uses.items())
-        cost.excludes = tuple(tool for tool in uses if tool not in rates.fees)
+        cost.excludes += tuple(tool for tool in uses if tool not in rates.fees)
     cost.total += cost.other + cost.server_tools
 
 
-def _charge(tokens: int, rate: float | None, special: int = 0, special_rate: float | None = None) -> float:
-    """Return the cost of `tokens`, of which `special` have a rate of their own."""
-    if special > 0:
-        special = min(special, tokens)
-        return _charge(tokens - special, rate) + _charge(special, special_rate)
+def _charge(tokens: int, rate: float | None, *parts: tuple[int, float | None]) -> float:
+    """Return the cost of `tokens`. Each of `parts` is a number of them with a rate of its own."""
+    amount = 0.0
+    for count, own_rate in parts:
+        if count > 0:
+            amount += _charge(min(count, tokens), own_rate)
+            tokens -= count
     if tokens <= 0:
-        return 0.0
+        return amount
     if rate is None:
         raise Unpriced
-    return tokens * rate
+    return amount + tokens * rate

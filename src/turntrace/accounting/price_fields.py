@@ -7,7 +7,15 @@ from typing import Any
 
 from turntrace.accounting.tariffs import STANDARD, TOKEN_UNITS, Offer, Price, Tariff
 
-_FEE_UNITS = ("web_searches", "storage_searches", "social_searches", "code_executions", "requests")
+_MEASURES = (
+    *("input_characters", "input_audio_seconds", "output_audio_seconds", "output_video_seconds"),
+    *("output_images", "input_document_pages", "input_annotated_document_pages", "rerank_searches"),
+)
+_FEE_UNITS = (
+    *("web_searches", "web_search_previews", "storage_searches", "social_searches", "code_executions"),
+    *("image_generations", "maps_searches", "nova_grounding", "requests", *_MEASURES),
+)
+_SAME_AS = {"cache_read": "input", "cache_write": "input"}  # Most servers have no cache prices.
 _UNITS = {unit: unit for unit in (*TOKEN_UNITS, *_FEE_UNITS)} | {
     **dict.fromkeys(("prompt", "in"), "input"),
     **dict.fromkeys(("completion", "out"), "output"),
@@ -25,7 +33,7 @@ _UNITS = {unit: unit for unit in (*TOKEN_UNITS, *_FEE_UNITS)} | {
 _QUANTITIES = (
     (r"_(per_)?(m_?tok|1?_?m|1?_?million)(_tokens)?$", 1e6),
     (r"_(per_)?(kcount|1?_?k|thousand|1000)(_tokens)?$", 1e3),
-    (r"_(per_(token|use|call|request|search|query)|token_cost)$", 1.0),
+    (r"_(per_(token|use|call|request|search|query|image|second|character|page)|token_cost)$", 1.0),
 )
 _TIERS = ("batch", "flex", "priority", "fast", "ultrafast", "scale", "reserved", "provisioned_throughput")
 _GROUPS = ("cost", "costs", "price", "prices", "pricing", STANDARD)
@@ -61,14 +69,14 @@ def is_entry(key: str, value: Any) -> bool:
 def read_entry(table: dict[str, Any]) -> Tariff:
     tiers: dict[str, dict[str, Price]] = {STANDARD: {}}
     _collect(table, tiers, STANDARD, -1)
-    if -1 not in dict(tiers[STANDARD].get("input", ())):
+    if -1 not in dict(tiers[STANDARD].get("input", ())) and tiers[STANDARD].keys().isdisjoint(_MEASURES):
         raise BadField("", "the `input` price is missing")
     for prices in tiers.values():
         for unit, price in prices.items():
             if -1 not in dict(price):  # A tier that gives only a long-context price.
                 price += [each for each in tiers[STANDARD].get(unit, ()) if each[0] == -1]
             price.sort()
-    return Tariff([Offer(tier=tier, prices=prices) for tier, prices in tiers.items()])
+    return Tariff([Offer(tier=tier, prices=prices) for tier, prices in tiers.items()], _SAME_AS)
 
 
 def _collect(table: dict[str, Any], tiers: dict[str, dict[str, Price]], tier: str, above: int) -> None:
@@ -141,7 +149,7 @@ def _price(key: str, name: str, value: Any) -> tuple[str, float]:
 def _wrong_quantity(unit: str, amount: float, is_named: bool) -> str | None:
     """Say what is wrong with a price of unlikely size. `is_named` is whether its name gave a quantity."""
     if unit not in TOKEN_UNITS:
-        if not is_named and 0 < amount < _MIN_FEE:
+        if not is_named and 0 < amount < _MIN_FEE and not unit.endswith(("_characters", "_seconds")):
             return f"looks like a fee per use: give it per thousand, or name it `{unit}_per_use`"
     elif not is_named and 0 < amount < _MIN_TOKEN_PRICE:
         return f"looks like a price per token: give it per million, or name it `{unit}_cost_per_token`"

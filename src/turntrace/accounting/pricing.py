@@ -3,8 +3,10 @@
 import re
 from typing import TYPE_CHECKING
 
-from turntrace.accounting import providers
-from turntrace.accounting.costs import Cost, Unpriced, add_fees, add_tokens, rates_for
+from msgspec.structs import replace
+
+from turntrace.accounting import list_rules, providers
+from turntrace.accounting.costs import Cost, Unpriced, add_fees, add_usage, rates_for
 from turntrace.accounting.tariffs import STANDARD, Rates, Tariff
 from turntrace.model.calls import Iteration, Reply, Request, Usage
 from turntrace.records import Generation
@@ -32,6 +34,8 @@ class Pricer:
         self._known = BoundedDict(MAX_CACHED_MODELS)
 
     def price(self, generation: Generation, request: Request, reply: Reply, usage: Usage) -> Cost | None:
+        if reply.gateway_cached:
+            return None
         tier = reply.service_tier or STANDARD
         cost = Cost()
         try:
@@ -40,15 +44,19 @@ class Pricer:
                 # After a fallback, the model that was asked for is not the one that answered.
                 same = each.model in (None, reply.model) or (each.in_totals and each.model == request.model)
                 by_length = own_rates if same else self._rates(generation, each.model, None, tier)
-                rates = rates_for(each.usage, by_length)
-                # An unstated count matters unless it would be free, as an embedding's output is.
-                unstated = each.usage.unstated
-                if each.billed is None or (unstated and any(getattr(rates, name) for name in unstated)):
+                length = each.usage.input + each.usage.cache_read + each.usage.cache_write
+                rates = rates_for(length, by_length)
+                if reply.pass_input is not None and each.usage is usage:
+                    # The long-context rate is for each pass, and the later passes may have reached it.
+                    summed, rates = rates, rates_for(min(length, reply.pass_input), by_length)
+                    if rates is not summed:
+                        cost.excludes += ("long_context",)
+                if each.billed is None:
                     return None
                 into = cost if each.in_totals else Cost()
                 if each.billed:
                     charged = rates.with_surcharge(reply.surcharge) if reply.surcharge else rates
-                    add_tokens(into, each.usage, charged)
+                    add_usage(into, each.usage, charged)
                 if into is not cost:
                     cost.advisor += into.total
                     cost.total += into.total
@@ -85,14 +93,17 @@ class Pricer:
             own = self._own.find(names, [generation.exchange.host, name, seller or ""])
             if own is not None and any(offer.tier == tier for offer in own.offers):
                 return own
-        if seller is None:
+        if seller is None or ":provisioned-model/" in names[-1]:  # That is billed by the hour.
             return None
         # Only the name in a Bedrock request has the region, which sets the price. Elsewhere the name
         # that was asked for may be any alias, so it counts only when the reply gives none.
         on_bedrock = seller == "aws" or re.search(r"anthropic\.claude-", names[-1])
         for model in reversed(names) if on_bedrock else names[:1]:
             if (seller or providers.maker(model)) and (tariff := self._listed(seller, model)):
-                return tariff
+                # An application profile hides whether it routes globally, which is cheaper.
+                hidden = "application-inference-profile/" in names[-1]
+                host = generation.exchange.host
+                return _with_uplift(tariff, None if hidden else list_rules.regional_uplift(host, model))
         return None
 
     def _listed(self, seller: str, model: str) -> Tariff | None:
@@ -101,6 +112,12 @@ class Pricer:
 
             self._list_prices = ListPrices(self._directory)
         return self._list_prices.find(seller, model)
+
+
+def _with_uplift(tariff: Tariff, share: float | None) -> Tariff:
+    if share is None:
+        return replace(tariff, unknown_fees=(*tariff.unknown_fees, "regional_uplift"))
+    return replace(tariff, uplift=share)
 
 
 def _passes(usage: Usage, iterations: list[Iteration]) -> list[Iteration]:

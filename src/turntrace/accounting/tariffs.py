@@ -3,11 +3,22 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-# Prices of these are in USD per million tokens. Any other price is in USD per thousand uses.
+# Prices of these are in USD per million tokens. Any other price is in USD per thousand of its unit.
 TOKEN_UNITS = (
     *("input", "cache_read", "cache_write", "cache_write_1h", "output", "reasoning"),
-    *("input_audio", "cache_read_audio", "output_audio", "output_image"),
+    *("input_audio", "input_image", "input_video", "cache_read_audio", "cache_read_image"),
+    *("output_audio", "output_image", "output_video"),
 )
+# Units that cost the same as another on every model that has no price of its own for them.
+_SAME_AS = {
+    "reasoning": "output",
+    "input_image": "input",
+    "input_video": "input",
+    "cache_read_image": "cache_read",
+    "input_audio_seconds": "audio_seconds",
+    "output_audio_seconds": "audio_seconds",
+    "web_search_previews": "web_searches",
+}
 STANDARD = "standard"
 
 # Rising pairs of a number of input tokens, and the price once a pass has more. The first number is -1.
@@ -40,10 +51,15 @@ class Rates(Struct, kw_only=True):
     output: float | None
     reasoning: float | None
     input_audio: float | None
+    input_image: float | None
+    input_video: float | None
     cache_read_audio: float | None
+    cache_read_image: float | None
     output_audio: float | None
     output_image: float | None
-    fees: dict[str, float]
+    output_video: float | None
+    fees: dict[str, float]  # For all that is not a token.
+    unknown_fees: tuple[str, ...]
 
     def with_surcharge(self, share: float) -> "Rates":
         priced = {unit: rate for unit in TOKEN_UNITS if (rate := getattr(self, unit))}
@@ -54,6 +70,9 @@ class Tariff(Struct, omit_defaults=True):
     """Within a tier, the first offer that holds wins. A tier's prices are laid over the standard ones."""
 
     offers: list[Offer]
+    same_as: dict[str, str] = {}  # A unit that may lack a price, and the unit whose price it then has.
+    unknown_fees: tuple[str, ...] = ()  # What every call is billed for, at no known price.
+    uplift: float = 0.0  # The share that a regional endpoint adds to the token prices.
 
     def rates(self, tier: str, time: int) -> list[Rates]:
         """Return the rates for each context length, longest first, or none if the tier has no prices."""
@@ -66,32 +85,21 @@ class Tariff(Struct, omit_defaults=True):
             for overlay in reversed(overlays):
                 prices = prices | overlay
         thresholds = {above for price in prices.values() for above, _ in price}
-        return [_rates_above(above, prices) for above in sorted(thresholds, reverse=True)]
+        return [self._rates_above(above, prices) for above in sorted(thresholds, reverse=True)]
 
-
-def _rates_above(above: int, prices: dict[str, Price]) -> Rates:
-    own = {
-        unit: amount / (1e6 if unit in TOKEN_UNITS else 1e3)
-        for unit, price in prices.items()
-        for start, amount in price
-        if start <= above
-    }
-
-    def first(*units: str) -> float | None:
-        return next((own[unit] for unit in units if unit in own), None)
-
-    return Rates(
-        above=above,
-        input=first("input"),
-        cache_read=first("cache_read", "input"),
-        cache_write=first("cache_write", "input"),
-        # Whoever charges for five-minute writes charges more for these, so that rate cannot stand in.
-        cache_write_1h=first("cache_write_1h") if "cache_write" in own else first("cache_write_1h", "input"),
-        output=first("output"),
-        reasoning=first("reasoning", "output"),
-        input_audio=first("input_audio", "input"),
-        cache_read_audio=first("cache_read_audio", "cache_read", "input_audio", "input"),
-        output_audio=first("output_audio", "output"),
-        output_image=first("output_image", "output"),
-        fees={unit: rate for unit, rate in own.items() if unit not in TOKEN_UNITS},
-    )
+    def _rates_above(self, above: int, prices: dict[str, Price]) -> Rates:
+        rates = {
+            unit: amount / (1e6 if unit in TOKEN_UNITS else 1e3)
+            for unit, price in prices.items()
+            for start, amount in price
+            if start <= above
+        }
+        for unit, other in (self.same_as | _SAME_AS).items():
+            if other in rates:
+                rates.setdefault(unit, rates[other])
+        # Whoever charges a premium for five-minute writes charges more for these.
+        if "cache_write" in rates and rates["cache_write"] <= rates.get("input", 0):
+            rates.setdefault("cache_write_1h", rates["cache_write"])
+        tokens = {unit: rates.pop(unit, None) for unit in TOKEN_UNITS}
+        listed = Rates(above=above, fees=rates, unknown_fees=self.unknown_fees, **tokens)
+        return listed.with_surcharge(self.uplift)

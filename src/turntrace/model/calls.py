@@ -24,11 +24,19 @@ class Usage(Struct, kw_only=True):
     output: int = 0
     cache_write_1h: int = 0  # Part of cache_write.
     reasoning: int = 0  # Part of output.
-    input_audio: int = 0  # Part of input.
-    cache_read_audio: int = 0  # Part of cache_read.
-    output_audio: int = 0  # Part of output.
-    output_image: int = 0  # Part of output.
-    # Server-side tool uses that carry a fee, by genai-prices' unit name, such as `web_searches`.
+    input_audio: int = 0  # Part of input, as are the next two.
+    input_image: int = 0
+    input_video: int = 0
+    cache_read_audio: int = 0  # Part of cache_read, as is the next.
+    cache_read_image: int = 0
+    output_audio: int = 0  # Part of output, as are the next two.
+    output_image: int = 0
+    output_video: int = 0
+    # The call's size in other measures, which some models are billed by in place of tokens:
+    # `input_characters`, `input_audio_seconds`, `output_audio_seconds`, `output_video_seconds`,
+    # `output_images`, `input_document_pages`, `input_annotated_document_pages`, `rerank_searches`.
+    quantities: dict[str, float] | None = None
+    # What is billed on top, such as `web_searches`. A name that has no price is reported as excluded.
     server_tools: dict[str, int] | None = None
     unstated: tuple[str, ...] = ()  # `input` or `output`, if nobody gave that count. It is not sent.
 
@@ -49,8 +57,14 @@ def stated_usage(given: int | None, output: int | None, read: int | None, writte
     return usage
 
 
+def measured_usage(**quantities: float | None) -> Usage | None:
+    """Build the usage of a call that counts no tokens. Return None if no quantity is known either."""
+    known = {unit: amount for unit, amount in quantities.items() if amount}
+    return Usage(quantities=known, unstated=("input", "output")) if known else None
+
+
 def possible_usage(usage: Usage | None) -> Usage | None:
-    """Mark the counts that no call could have as unstated. Return None if that leaves neither.
+    """Mark the counts that no call could have as unstated. Return None if that leaves nothing.
 
     Every call has some input, so an input of zero is a stand-in too, as is an output of zero beside it.
     """
@@ -64,7 +78,9 @@ def possible_usage(usage: Usage | None) -> Usage | None:
     if given == 0 and not (usage.cache_read or usage.cache_write):
         given = None
     if given is None and not output:
-        return None
+        if not usage.quantities:
+            return None
+        output = None
     usage.input, usage.output, usage.unstated = given or 0, output or 0, unstated(given, output)
     usage.reasoning = min(usage.reasoning, usage.output)
     return usage
@@ -95,6 +111,7 @@ class Request(Struct, kw_only=True):
     fetches: bool = False  # It only asks after an earlier call, which may be a background one.
     api: str | None = None  # Set where the body tells the format and the path does not.
     purpose: Literal["compaction"] | None = None  # Set where the route tells it.
+    output_type: str | None = None  # `text`, `json`, `image` or `speech`, if the request asks for one.
     prompt: Prompt | None = None
 
 
@@ -119,6 +136,11 @@ class Reply(Struct, kw_only=True):
     complete: bool = False  # The protocol's last event, or a whole body, was seen.
     usage: Usage | None = None
     iterations: list[Iteration] = []  # Empty for a single pass.
+    # Where `usage` adds up the passes of a server-side loop without listing them, one pass's likely input.
+    pass_input: int | None = None
+    gateway_cached: bool = False  # A gateway answered from its own cache, so no list price applies.
+    refused: bool = False  # The model declined, though its finish reason does not say so.
+    dimensions: int | None = None  # Of each embedding.
     service_tier: str | None = None  # As served: flex, priority, batch, fast…
     surcharge: float = 0.0  # As a share of the token prices, for the place where it was served.
     cost: float | None = None  # USD, as the provider or the host states it.

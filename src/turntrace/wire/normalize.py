@@ -133,12 +133,19 @@ def clamped(usage: Usage) -> Usage:
         usage.cache_write_1h = usage.cache_write
     if usage.reasoning > usage.output:
         usage.reasoning = usage.output
-    if usage.input_audio or usage.cache_read_audio or usage.output_audio or usage.output_image:
-        usage.input_audio = min(usage.input_audio, usage.input)
-        usage.cache_read_audio = min(usage.cache_read_audio, usage.cache_read)
-        usage.output_audio = min(usage.output_audio, usage.output - usage.reasoning)
-        usage.output_image = min(usage.output_image, usage.output - usage.reasoning - usage.output_audio)
+    if usage.input_audio or usage.input_image or usage.input_video:
+        _share_out(usage, usage.input, "input_audio", "input_image", "input_video")
+    if usage.cache_read_audio or usage.cache_read_image:
+        _share_out(usage, usage.cache_read, "cache_read_audio", "cache_read_image")
+    if usage.output_audio or usage.output_image or usage.output_video:
+        _share_out(usage, usage.output - usage.reasoning, "output_audio", "output_image", "output_video")
     return usage
+
+
+def _share_out(usage: Usage, tokens: int, *parts: str) -> None:
+    for part in parts:
+        setattr(usage, part, min(getattr(usage, part), tokens))
+        tokens -= getattr(usage, part)
 
 
 def arguments_from(text: str) -> object:
