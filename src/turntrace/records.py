@@ -11,6 +11,7 @@ from turntrace.model.blocks import BlockVariable
 from turntrace.model.calls import AttributeValue, Reply, Request, RequestedTool
 from turntrace.model.exchange import Exchange
 from turntrace.model.origin import AS_LABELLED, ContentOrigin
+from turntrace.model.propagation import Propagated
 from turntrace.util.clock import now_ns, wall_offset_ns
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Identity(Struct, kw_only=True, frozen=True):
     name: str | None = None
     privacy: frozenset[str] | None = None  # The most content that may be captured, if narrowed.
     enabled: bool = True
+    propagated: Propagated = {}  # From Langfuse's SDK, and the link to a managed prompt.
 
     def over(self, weaker: "Identity | None") -> "Identity":
         """Return this identity, with its gaps filled from `weaker`. Privacy is the narrower of the two."""
@@ -68,6 +70,7 @@ class Identity(Struct, kw_only=True, frozen=True):
             name=self.name or weaker.name,
             privacy=frozenset.intersection(*limits) if limits else None,
             enabled=self.enabled,
+            propagated={**weaker.propagated, **self.propagated},
         )
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from turntrace.model import keys
 from turntrace.model.calls import AttributeValue
 
 Attributes = dict[str, AttributeValue]
@@ -47,6 +48,16 @@ class FinishedSpan(Struct, kw_only=True):
     is_local_root: bool = False  # Nothing in this process is above it.
     media: list[MediaUpload] = []
 
+    def warn(self, reason: str) -> None:
+        """Set the level to `WARNING` and add `reason`, which holds no content, to the status message.
+
+        A failed span keeps its error.
+        """
+        if not self.failed:
+            earlier = self.attributes.get(keys.STATUS_MESSAGE)
+            self.attributes[keys.LEVEL] = "WARNING"
+            self.attributes[keys.STATUS_MESSAGE] = f"{earlier}; {reason}" if earlier else reason
+
 
 class FinishedLog(Struct, kw_only=True):
     name: str
@@ -68,6 +79,7 @@ class Score(Struct, kw_only=True):
     span_id: int = 0  # 0 scores the whole trace.
     session_id: str | None = None  # The subject when there is no trace.
     comment: str | None = None
+    environment: str | None = None  # Its trace's, where that is known.
     on_span: bool = False  # Its value is also an attribute of the trace's root.
 
 

@@ -8,6 +8,7 @@ import msgspec
 from turntrace.model import keys
 from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
+from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, is_observed
 from turntrace.pipeline.identity import agent_name
 from turntrace.records import Generation, Identity, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
@@ -45,6 +46,8 @@ class Describer:
         name = record.name and self._label(record.name)
         if isinstance(record, Generation):
             name = self._generation(record, attributes)
+            if identity.propagated:
+                attributes |= self._propagated(identity, PROMPT_KEYS)
         elif isinstance(record, Tool):
             _classify(attributes, "execute_tool", "tool")
             attributes[keys.TOOL_NAME] = name
@@ -62,6 +65,8 @@ class Describer:
         trace, parent = record.trace, record.parent
         if trace.parent_is_ours and not (trace.inherited and trace.inherited.name):
             attributes.pop(keys.TRACE_NAME, None)  # The trace has its name from another process.
+        elif parent is None and is_observed(identity.propagated, trace.id):
+            attributes[keys.IS_OBSERVED_ROOT] = True
         elif parent is None:
             attributes.setdefault(keys.TRACE_NAME, name)
             if trace.parent_id and not trace.parent_is_ours:
@@ -75,7 +80,7 @@ class Describer:
             attributes[keys.TERMINATED_BY] = record.terminated_by
         if record.attributes:
             attributes |= self._labelled(record.attributes)
-        return FinishedSpan(
+        span = FinishedSpan(
             name=name,
             trace_id=trace.id,
             span_id=record.span_id,
@@ -92,6 +97,9 @@ class Describer:
             status_message=error_type,
             is_local_root=parent is None,
         )
+        if record.outcome in ("cancelled", "incomplete"):
+            span.warn(f"{record.outcome}: {record.terminated_by}" if record.terminated_by else record.outcome)
+        return span
 
     def shared(self, identity: Identity) -> Attributes:
         """Return the attributes that every span and log of one identity carries. Do not edit them."""
@@ -109,8 +117,14 @@ class Describer:
         for key, value in identity.metadata.items():
             text = value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode()
             attributes[f"{keys.METADATA_PREFIX}{label(str(key))}"] = label(text)
+        if identity.propagated:
+            attributes |= self._propagated(identity, SPAN_KEYS)
         self._last = (identity, attributes)
         return attributes
+
+    def _propagated(self, identity: Identity, names: Mapping[str, str]) -> Attributes:
+        facts = identity.propagated
+        return self._labelled({key: facts[name] for name, key in names.items() if facts.get(name)})
 
     def _generation(self, record: Generation, attributes: Attributes) -> str:
         request, reply, label = record.request, record.reply, self._label

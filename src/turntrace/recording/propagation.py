@@ -1,0 +1,53 @@
+"""Reads what Langfuse's SDK has put in OpenTelemetry's context, and writes it as baggage."""
+
+import re
+from typing import Any
+
+from opentelemetry import context as otel
+
+from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, Propagated, prompt_link
+from turntrace.records import Identity
+
+# Longer metadata would be cut like a label, which breaks its JSON. The SDK's own spans have all of it.
+MAX_METADATA_CHARS = 200
+_NAMES = [(name, f"langfuse.propagated.{name}", f"langfuse_{name}") for name in (*SPAN_KEYS, *PROMPT_KEYS)]
+_ENVIRONMENT = re.compile(r"(?!langfuse)[a-z0-9_-]{1,40}")
+
+
+def propagated_in(context: otel.Context) -> Propagated:
+    from opentelemetry import baggage, trace
+
+    carried: Any = baggage.get_all(context)
+    found = {name: value for name, key, entry in _NAMES if (value := context.get(key) or carried.get(entry))}
+    link = prompt_link([found.pop(name, None) for name in PROMPT_KEYS]) or {}
+    if trace_id := carried.get("langfuse_trace_id"):
+        found["trace_id"] = str(trace_id).lower()
+        # What was given to `Langfuse(...)` itself is only on that client's spans.
+        above = getattr(trace.get_current_span(context), "attributes", None) or {}
+        found = {name: above.get(SPAN_KEYS[name]) for name in ("environment", "release")} | found
+    if "experiment_item_root_observation_id" in found:
+        found["environment"] = "sdk-experiment"
+    elif not _ENVIRONMENT.fullmatch(str(found.get("environment"))):
+        found.pop("environment", None)
+    texts = {name: str(value) for name, value in found.items() if value}
+    return {
+        name: text
+        for name, text in texts.items()
+        if len(text) <= MAX_METADATA_CHARS or not name.endswith("metadata")
+    } | dict(link)
+
+
+def with_propagated(labels: Identity | None) -> Identity | None:
+    """Return `labels` over what is propagated here, which may have changed since the trace began."""
+    context = otel.get_current()
+    if not (context and (propagated := propagated_in(context))):
+        return labels
+    found = Identity(propagated=propagated)
+    return found if labels is None else labels.over(found)
+
+
+def as_baggage(propagated: Propagated) -> dict[str, str]:
+    """Return the entries that take these facts to another process. Metadata stays here."""
+    return {
+        f"langfuse_{name}": str(value) for name, value in propagated.items() if not name.endswith("metadata")
+    }
