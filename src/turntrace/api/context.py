@@ -11,6 +11,7 @@ import wrapt
 
 from turntrace.carrying.responses import scope_here
 from turntrace.model.blocks import Block
+from turntrace.model.propagation import Propagated, prompt_link
 from turntrace.patching.following import follow
 from turntrace.records import CONTEXT, Identity
 from turntrace.settings import adapters
@@ -26,7 +27,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class context:
     """Label everything that is traced inside a `with` or `async with` block, or a decorated function.
 
-    `privacy` names a preset, and can only narrow.
+    `privacy` names a preset, and can only narrow. `prompt` links the model calls to a prompt that Langfuse
+    manages: its prompt object, or `(name, version)`.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class context:
         tags: Iterable[str] | str | None = None,
         metadata: Mapping[str, Any] | None = None,
         name: str | None = None,
+        prompt: object = None,
         privacy: str | None = None,
         enabled: bool | None = None,
     ) -> None:
@@ -48,6 +51,7 @@ class context:
                 tags=(_text(tags),) if isinstance(tags, str) else tuple(map(_text, tags or ())),
                 metadata={_text(key): _plain(value) for key, value in dict(metadata or {}).items()},
                 name=None if name is None else _text(name),
+                propagated={} if prompt is None else _link(prompt),
                 privacy=None if privacy is None else _ceiling(privacy),
                 enabled=enabled is None or bool(boolean(enabled) if isinstance(enabled, str) else enabled),
             )
@@ -117,6 +121,13 @@ def _plain(value: object) -> object:
     with suppress(Exception):
         return _text(value)
     return f"<{type(value).__name__}>"
+
+
+def _link(prompt: object) -> Propagated:
+    link = prompt_link(prompt)
+    if link is None:
+        warn_once("context(prompt=) must be Langfuse's prompt object or (name, version), so it is ignored")
+    return link or {}
 
 
 def _ceiling(privacy: str) -> frozenset[str]:

@@ -36,6 +36,9 @@ def score(
     with guard("recording a score"):
         if not is_recording():
             return
+        if not str(name or "").strip():
+            warn_once("a score needs a name, so it is ignored")
+            return
         if not isinstance(value, str) and not is_number(value):
             warn_once("a score must be a finite number, a boolean or a string, so it is ignored")
             return

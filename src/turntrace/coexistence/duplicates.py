@@ -71,7 +71,7 @@ def counted_once(
     attributes = {_aside(key): value for key, value in span.attributes.items()}
     if keys.OBSERVATION_INPUT in attributes or keys.OBSERVATION_OUTPUT in attributes:
         # Given content and no usage, Langfuse would estimate some, and count the call twice after all.
-        attributes[keys.USAGE_DETAILS] = '{"input":0,"output":0}'
+        attributes[keys.USAGE_DETAILS] = keys.NO_USAGE
     return replace(span, attributes=attributes)
 
 

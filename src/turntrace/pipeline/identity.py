@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from turntrace.model.propagation import is_observed
 from turntrace.records import Identity, Run, Span
 from turntrace.settings.model import Settings
 from turntrace.util.bounded import BoundedDict
@@ -40,7 +41,8 @@ def _of_run(run: Run, cache: bool) -> Identity:
         found = inherited.over(run.ids.over(found)) if inherited else run.ids.over(found)
     if run.context is not None:
         found = run.context.over(found)
-    return found if found.name else found.over(Identity(name=agent_name(run)))
+    is_named = found.name or is_observed(found.propagated, run.trace.id)
+    return found if is_named else found.over(Identity(name=agent_name(run)))
 
 
 def agent_name(run: Run) -> str:

@@ -35,7 +35,7 @@ def _of_prompt(tally: Tally) -> Values:
     }
 
 
-def score_of(span: Span, name: str, value: bool | float) -> Score:
+def score_of(span: Span, name: str, value: bool | float, environment: object) -> Score:
     return Score(
         id=f"{span.trace.id:032x}-{span.span_id:016x}-{name}",
         time_ns=span.end_ns + span.trace.wall_offset_ns,
@@ -43,4 +43,5 @@ def score_of(span: Span, name: str, value: bool | float) -> Score:
         value=value,
         trace_id=span.trace.id,
         span_id=span.span_id if isinstance(span, Tool) else 0,
+        environment=str(environment) if environment else None,
     )

@@ -176,7 +176,9 @@ class Stages:
         destination.on_end(record, span)
         if scored and destination.settings.type.takes_scores:
             for name, value in scored.items():
-                destination.add_score(scores.score_of(record, name, value))
+                destination.add_score(
+                    scores.score_of(record, name, value, span.attributes.get(keys.ENVIRONMENT))
+                )
 
     def _send(
         self,

@@ -11,7 +11,7 @@ from turntrace.model.finished import Attributes, FinishedLog, FinishedSpan, Scor
 from turntrace.privacy import paths, policy, secrets
 from turntrace.privacy.masking import Masker
 from turntrace.privacy.patterns import REDACTED, digest
-from turntrace.records import Event, Identity, Span
+from turntrace.records import Event, Generation, Identity, Span
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import guard, suppress
 from turntrace.util.interruptions import ON_OUR_THREAD
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_LABEL_CHARS = 200
 MAX_CACHED_LABEL_CHARS = 400
 _REDACTED = REDACTED.decode()
+_CONTENT_IS_OFF = "Not captured. To see prompts and answers, set TURNTRACE_PRIVACY=conversations."
 
 
 class Gate:
@@ -59,7 +60,7 @@ class Gate:
         if not allowed.isdisjoint(policy.EVERY_KIND):
             with guard("masking content"):
                 released = self._with_content(span, record, identity, destination, allowed)
-        return released
+        return _for_langfuse(released, record, destination, has_content=released is not span)
 
     def release_log(
         self,
@@ -88,6 +89,7 @@ class Gate:
             value=self.label(score.value) if isinstance(score.value, str) else score.value,
             session_id=score.session_id and self.label(score.session_id),
             comment=None,
+            environment=self.label(str(identity.propagated.get("environment", ""))) or None,
         )
         allowed = policy.narrowed(destination.capture, identity.privacy)
         # A judge's comment is apt to quote the question and the answer.
@@ -202,6 +204,20 @@ class Gate:
             if self._masker.learn(secrets.environment_secrets()):
                 self._cached_label.cache_clear()
                 self._contents.forget()
+
+
+def _for_langfuse(
+    span: FinishedSpan, record: Span, destination: DestinationSettings, has_content: bool
+) -> FinishedSpan:
+    """Add what keeps Langfuse from misreading a span with, or without, its content."""
+    is_langfuse = destination.type.shape == "langfuse"
+    added: Attributes = {}
+    # Langfuse, behind a Collector too, would count the tokens of the content and price them.
+    if isinstance(record, Generation) and keys.USAGE_DETAILS not in span.attributes:
+        added = {keys.USAGE_DETAILS: keys.NO_USAGE} if is_langfuse or has_content else {}
+    if is_langfuse and span.is_local_root and not has_content:
+        added[f"{keys.OBSERVATION_METADATA_PREFIX}content"] = _CONTENT_IS_OFF
+    return replace(span, attributes=span.attributes | added) if added else span
 
 
 def _raw_environment() -> Any:

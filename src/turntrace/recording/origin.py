@@ -10,6 +10,7 @@ from turntrace.model import keys
 from turntrace.pipeline.identity import identity_of
 from turntrace.recording import parent_file
 from turntrace.recording.activation import CURRENT
+from turntrace.recording.propagation import as_baggage, propagated_in
 from turntrace.records import Identity, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import CONTENT_KINDS
 
@@ -86,6 +87,7 @@ def carrier_of(span: Span) -> dict[str, str]:
         "turntrace.tags": ",".join(identity.tags),
         "turntrace.under_tool": "true" if under_tool else None,
         "turntrace.capture": None if identity.privacy is None else ",".join(identity.privacy) or "nothing",
+        **as_baggage(identity.propagated),
     }
     context = span.trace.otel_context or otel.Context()
     for key, value in entries.items():
@@ -128,4 +130,5 @@ def _identity_in(context: otel.Context, baggage: Mapping[str, Any]) -> Identity:
         tags=tuple(tags.split(",") if isinstance(tags, str) else tags),
         metadata=context.get("langfuse.propagated.metadata") or {},  # type: ignore[arg-type]
         privacy=None if capture is None else frozenset(CONTENT_KINDS).intersection(str(capture).split(",")),
+        propagated=propagated_in(context),
     )

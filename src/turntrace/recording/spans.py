@@ -1,5 +1,6 @@
 """Opening records on the caller's thread: an id, clock readings and a place in the tree."""
 
+import sys
 from typing import Any, TypeVar
 
 from opentelemetry import context as otel
@@ -10,6 +11,7 @@ from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
 from turntrace.recording import lifecycle, origin
 from turntrace.recording.activation import LAST_BARE_CALL, current
+from turntrace.recording.propagation import with_propagated
 from turntrace.records import CONTEXT, Generation, Purpose, Run, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import Settings
 from turntrace.util.clock import now_ns
@@ -51,6 +53,8 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     if parent is _INHERIT:
         given = CONTEXT.get()
         parent, span.context = current(), given.over(span.context) if given else span.context
+        if "langfuse" in sys.modules:
+            span.context = with_propagated(span.context)
     else:
         span.context = span.context or (CONTEXT.get() if parent is None else parent.context)
     is_call = isinstance(span, Generation)

@@ -83,7 +83,7 @@ def row_of(span: FinishedSpan, trace: int = 0) -> Row:
         trace,
         span.span_id,
         span.parent_id,
-        not span.parent_id or get(keys.IS_APP_ROOT) is True,
+        not span.parent_id or True in (get(keys.IS_APP_ROOT), get(keys.IS_OBSERVED_ROOT)),
         kind,
         _text(subject),
         _text(get(keys.AGENT_NAME)),
