@@ -13,6 +13,8 @@ class ContentOrigin(Struct, frozen=True, kw_only=True):
     mixed_system: bool  # The SDK puts retrieved text or history in the system prompt.
     # Found in a reply that calls a tool by writing, as with ReAct or code. Such text is tool I/O too.
     written_calls: re.Pattern[str] | None = None
+    # The model answers through a tool, so the tool calls and results in a model call hold answers.
+    answers_in_tools: bool = False
 
 
 # Each message holds only what its role says.

@@ -65,8 +65,11 @@ class Contents:
     def _add_generation(
         self, record: Generation, view: View, images: Images | None, content: Content
     ) -> None:
-        cleaner, run = self.cleaner(view.allowed), record.run
+        run = record.run
         declared = (run and run.origin) or AS_LABELLED
+        if declared.answers_in_tools and not view.allowed >= policy.OUTPUTS:
+            view = replace(view, allowed=view.allowed - policy.TOOL_IO)
+        cleaner = self.cleaner(view.allowed)
         mixed_roles = run is not None and (declared.mixed_roles or run.mixed_roles)
         mixed_system = run is not None and (declared.mixed_system or run.mixed_system)
         if record.request is not None and record.request.prompt is not None:

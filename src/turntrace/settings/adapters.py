@@ -9,9 +9,12 @@ Table = dict[str, tuple[str, tuple[str, ...]]]
 AGENTS: Table = {
     "agent-framework": ("agents.agent_framework", ("agent_framework",)),
     "agno": ("agents.agno", ("agno",)),
+    "autogen": ("agents.autogen", ("autogen_agentchat", "autogen_core")),
     "claude-agent-sdk": ("agents.claude_agent_sdk", ("claude_agent_sdk",)),
     "crewai": ("agents.crewai", ("crewai",)),
+    "dspy": ("agents.dspy", ("dspy",)),
     "google-adk": ("agents.google_adk", ("google.adk",)),
+    "haystack": ("agents.haystack", ("haystack",)),
     "langgraph": (
         "agents.langgraph",
         ("langgraph.pregel", "langgraph.prebuilt", "langchain", "langchain_core", "deepagents"),
@@ -30,10 +33,14 @@ TRANSPORTS: Table = {
     "httpx": ("transports.httpx_tap", ("httpx", "httpx2")),
     "aiohttp": ("transports.aiohttp_tap", ("aiohttp",)),
     "urllib3": ("transports.urllib3_tap", ("urllib3",)),
+    "lm15": ("transports.lm15_tap", ("dspy._vendor.lm15",)),
     "websockets": ("transports.websockets_tap", ("websockets",)),
     "client-retries": (
         "transports.retries",
-        ("openai", "anthropic", "groq", "cerebras.cloud.sdk", "google.genai", "botocore", "aiobotocore"),
+        (
+            *("openai", "anthropic", "groq", "cerebras.cloud.sdk"),
+            *("google.genai", "botocore", "aiobotocore", "dspy"),
+        ),
     ),
 }
 

@@ -45,15 +45,15 @@ class _SyncWatched(_Watched):
 
 
 class _AsyncWatched(_Watched):
-    def __aiter__(self) -> "_AsyncChunks":
-        return _AsyncChunks(self._watched.__aiter__(), self._generation, self)
+    def __aiter__(self) -> "WatchedAsyncChunks":
+        return WatchedAsyncChunks(self._watched.__aiter__(), self._generation, self)
 
     async def aclose(self) -> None:
         abandon(self._generation)
         await self._watched.aclose()
 
 
-class _AsyncChunks(AsyncGenerator[bytes, None]):
+class WatchedAsyncChunks(AsyncGenerator[bytes, None]):
     """Not a real generator, so the event loop has nothing of ours to clean up. httpx2 closes it as one."""
 
     def __init__(self, chunks: Any, generation: Generation, owner: object) -> None:

@@ -84,7 +84,7 @@ _GOOGLE = "google.genai._api_client:BaseApiClient"
 ADAPTER = Adapter(
     requires=[
         *("openai>=1.109", "anthropic>=0.69", "groq", "cerebras-cloud-sdk"),
-        *("google-genai>=1.40", "botocore", "aiobotocore"),
+        *("google-genai>=1.40", "botocore", "aiobotocore", "dspy"),
     ],
     patches=[
         Wrap(target, wrapper, optional=True)
@@ -95,6 +95,8 @@ ADAPTER = Adapter(
             (f"{_GOOGLE}._async_request", _async_request),
             ("botocore.client:BaseClient._make_api_call", _request),
             ("aiobotocore.client:AioBaseClient._make_api_call", _async_request),
+            ("dspy.clients.execution:execute", _request),
+            ("dspy.clients.execution:aexecute", _async_request),
         )
     ],
 )

@@ -1,0 +1,70 @@
+"""DSPy: tools, and where to patch. Its model calls are read at the wire."""
+
+import re
+
+from turntrace.adapter import Adapter, Call, ContentOrigin, Patch, enclosing, keep_output, model_patch
+from turntrace.agents.dspy import models, modules, retrievers
+from turntrace.agents.pending_tools import PendingTools, tool_record
+from turntrace.records import Run, Scope, Tool
+
+
+def start_tool_calls(call: Call) -> Scope:
+    requests = call.arg("tool_calls").tool_calls
+    return Scope(state=PendingTools((each.id, each.name, each.args or {}) for each in requests))
+
+
+def start_tool(call: Call) -> Tool | None:
+    tool = call.instance
+    # ReAct ends its loop by a tool of its own, which only hands the answer back.
+    is_answer = str(getattr(tool.func, "__module__", "")).startswith("dspy.predict.")
+    return None if is_answer or enclosing(Run) is None else tool_record(tool.name, call.kwargs)
+
+
+def hide_our_frames(call: Call) -> None:
+    """Take our wrappers out of a traceback that ReAct is about to send to the model."""
+    kept = None
+    frames = call.args[0].__traceback__
+    while frames is not None:
+        if kept is None or not str(frames.tb_frame.f_globals.get("__name__")).startswith(_OUR_PACKAGES):
+            kept = frames
+        else:
+            kept.tb_next = frames.tb_next
+        frames = frames.tb_next
+
+
+_OUR_PACKAGES = ("turntrace.", "wrapt.")
+_RETRIEVERS = (
+    "dspy.retrievers.retrieve:Retrieve",
+    "dspy.retrievers.embeddings:Embeddings",
+    "dspy.dsp.colbertv2:ColBERTv2",
+)
+
+ADAPTER = Adapter(
+    requires=["dspy>=3.0.4"],
+    # All input fields are sent as the user's text, and tools and code are called through output fields.
+    origin=ContentOrigin(
+        mixed_roles=True,
+        mixed_system=False,
+        written_calls=re.compile(r'tool_calls|next_tool_|(?:## |"|<)(?:generated_)?code\b'),
+        answers_in_tools=True,
+    ),
+    patches=[
+        Patch("dspy.primitives.module:Module.__call__,acall", modules.start, modules.finish, opaque=True),
+        Patch("dspy.adapters.types.tool:Tool.__call__,acall", start_tool, keep_output, opaque=True),
+        *(
+            Patch(f"dspy.predict.{target}", hide_our_frames, optional=True)
+            for target in ("react:format_error_for_lm", "react_v2:format_error_for_lm", "react:_fmt_exc")
+        ),
+        # Before these came, a tool call had no id.
+        *(
+            Patch(f"{kind}._execute_tool_calls,_aexecute_tool_calls", start_tool_calls, optional=True)
+            for kind in ("dspy.predict.react:ReAct", "dspy.predict.react_v2:ReActV2")
+        ),
+        *(
+            Patch(f"{kind}.__call__", retrievers.start, retrievers.finish, optional=True, opaque=True)
+            for kind in _RETRIEVERS
+        ),
+        Patch("dspy.retrievers.embeddings:Embeddings._batch_forward", retrievers.start_batch, optional=True),
+        model_patch("dspy.clients.execution:execute,aexecute", models.EngineCall, optional=True),
+    ],
+)

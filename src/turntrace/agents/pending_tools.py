@@ -1,0 +1,32 @@
+"""Gives a tool its call id, for SDKs that pass a tool only the arguments that the model wrote."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from turntrace.adapter import current
+from turntrace.records import Scope, Tool
+
+
+class PendingTools:
+    """The state of a `Scope` in which the tool calls of one reply are made, perhaps on several threads."""
+
+    def __init__(self, calls: Iterable[tuple[str | None, str, Mapping[str, Any]]]) -> None:
+        """Each call is its id, its tool's name and its arguments."""
+        self._calls = dict(enumerate(calls))
+
+    def take(self, name: str, given: Mapping[str, Any]) -> Tool | None:
+        """Return the record of the call whose very arguments are among `given`, once."""
+        for index, (call_id, wanted, arguments) in list(self._calls.items()):
+            fits = wanted == name and all(given.get(key) is value for key, value in arguments.items())
+            if fits and self._calls.pop(index, None) is not None:
+                return Tool(name=name, call_id=call_id, input=arguments, declared=True)
+        return None
+
+
+def tool_record(name: str, given: Mapping[str, Any]) -> Tool:
+    """Return the record for a call of the app's tool `name`, with the model's call id if one is pending."""
+    above = current()
+    while isinstance(above, Scope) and above.state is None:  # A thread of a pool.
+        above = above.parent
+    pending = above.state_as(PendingTools) if above else None
+    return (pending.take(name, given) if pending else None) or Tool(name=name, input=given, declared=True)
