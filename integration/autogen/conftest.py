@@ -1,0 +1,3 @@
+from integration.in_process import traced
+
+__all__ = ["traced"]
