@@ -57,6 +57,21 @@ COST_EXCLUDES: Final = "turntrace.cost.excludes"
 CACHE_SAVING: Final = "turntrace.usage.cache_saving"
 CACHE_WRITE_PREMIUM: Final = "turntrace.usage.cache_write_premium"
 
+# Findings. A root lists all of its trace's codes.
+FINDINGS: Final = "turntrace.findings"
+CACHE_MISS: Final = "turntrace.cache.miss"
+CACHE_MISS_AT: Final = "turntrace.cache.miss_at"
+CACHE_MISS_CHANGE: Final = "turntrace.cache.miss_change"
+CACHE_MISSED_TOKENS: Final = "turntrace.cache.missed_tokens"
+CACHE_MISS_COST: Final = "turntrace.cache.miss_cost"
+CACHE_EARLIER_CALL: Final = "turntrace.cache.earlier_call"  # `TRACE-SPAN` in hex, within one conversation.
+ADDED_BY: Final = "turntrace.context.added_by"
+ADDED_TOKENS: Final = "turntrace.context.added_tokens"
+# Only in the local store, on a call that offers tools.
+REQUEST_BYTES: Final = "turntrace.request.bytes"
+OFFERED_TOOLS: Final = "turntrace.request.tools"  # A JSON object: each definition's bytes, by tool name.
+REQUESTED_TOOLS: Final = "turntrace.response.tools"  # Those of them that the reply asks for.
+
 # Content.
 SYSTEM_INSTRUCTIONS: Final = "gen_ai.system_instructions"
 INPUT_MESSAGES: Final = "gen_ai.input.messages"
