@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turntrace.destinations.clock import now
+from turntrace.model.findings import Finding, findings_on
 from turntrace.model.finished import FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.worker import worker
@@ -35,6 +36,10 @@ class Captured:
         for span in self.spans:
             by_id.setdefault(span.trace_id, []).append(span)
         return list(by_id.values())
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for span in self.spans for finding in findings_on(span)]
 
     @property
     def logs(self) -> list[FinishedLog]:
