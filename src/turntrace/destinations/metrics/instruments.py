@@ -13,6 +13,7 @@ from opentelemetry.sdk.resources import Resource
 from turntrace import __version__
 from turntrace.destinations.metrics.sender import MetricSender
 from turntrace.model import keys
+from turntrace.model.findings import findings_on
 from turntrace.model.finished import Delivery, FinishedSpan
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import Settings
@@ -96,6 +97,8 @@ class Metrics:
         )
         self._token_parts = meter.create_counter("turntrace.tokens", "{token}", "Cached and reasoning tokens")
         self._cost = meter.create_counter("turntrace.cost", "{USD}", "Cost of model calls, where known")
+        self._findings = meter.create_counter(keys.FINDINGS, "{finding}", "Findings, by code and cause")
+        self._miss_cost = meter.create_counter(keys.CACHE_MISS_COST, "{USD}", "Paid above a cache hit")
         for create, field, unit, description in (
             (meter.create_observable_counter, "sent", "{span}", "Spans that a destination accepted"),
             (meter.create_observable_gauge, "spooled", "{span}", "Spans waiting on disk"),
@@ -114,6 +117,8 @@ class Metrics:
         attributes: dict[str, Any] = span.attributes
         duration = (span.end_ns - span.start_ns) / 1e9
         kind = attributes.get(keys.OBSERVATION_TYPE)
+        if keys.FINDINGS in attributes:
+            self._record_findings(span)
         if kind == "tool":
             self._tool_duration.record(duration, self._tools.of(attributes))
         elif kind == "agent":
@@ -129,6 +134,16 @@ class Metrics:
                 timeout, MAX_EXIT_WAIT_SECONDS if spans is None or spans.ok else MAX_SECOND_EXIT_WAIT_SECONDS
             )
         self._sender.flush(timeout, exiting)
+
+    def _record_findings(self, span: FinishedSpan) -> None:
+        for finding in findings_on(span):
+            sets = self._tools if keys.TOOL_NAME in span.attributes else self._calls
+            labels = sets.of(span.attributes) | {"turntrace.finding": finding.code}
+            if finding.cause:
+                labels[keys.CACHE_MISS] = finding.cause
+            self._findings.add(1, labels)
+            if finding.cost is not None:
+                self._miss_cost.add(finding.cost, labels)
 
     def _record_call(self, attributes: dict[str, Any], duration: float) -> None:
         labels = self._calls.of(attributes)
