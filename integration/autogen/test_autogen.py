@@ -119,7 +119,7 @@ def test_a_cancellation_token_cancels_the_team(traced, model):
 def test_code_is_a_tool(traced, tmp_path):
     runner = CodeExecutorAgent("runner", LocalCommandLineCodeExecutor(work_dir=tmp_path))
     team = RoundRobinGroupChat([assistant("coder"), runner], max_turns=2)
-    (root,) = traced(team.run(task="Add."), "```sh\necho $((1 + 2))\n```")
+    (root,) = traced(team.run(task="Add."), "```python\nprint(1 + 2)\n```")
     assert outline(root) == [TEAM, *turn("coder"), "  invoke_agent runner", "    execute_tool execute_code"]
     assert of_type(root, "tool")[0]["gen_ai.tool.call.result"].strip() == "3"
 
