@@ -122,6 +122,18 @@ def test_passages_and_written_tool_calls_stay_out_of_narrower_presets(model, otl
     assert b"zqcity" not in otlp.raw and b"Norway" not in otlp.raw
 
 
+def test_tool_calls_that_a_module_returns_are_no_answer(model, otlp):
+    class Choose(dspy.Signature):
+        question: str = dspy.InputField()
+        chosen: dspy.ToolCalls = dspy.OutputField()
+
+    calls = {"tool_calls": [{"name": "lookup", "args": {"city": "zqcity"}}]}
+    model.script = [fields(chosen=json.dumps(calls))]
+    with turntrace.context(privacy="conversations"):
+        assert dspy.Predict(Choose)(question="Weather?").chosen.tool_calls
+    assert roots_in(otlp) and b"zqcity" not in otlp.raw
+
+
 def test_the_embedding_of_a_query_is_under_its_search(model, otlp):
     embed = dspy.Predict("text -> answer")
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from haystack.components.generators.chat import FallbackChatGenerator
+from haystack.components.generators.chat import FallbackChatGenerator, OpenAIResponsesChatGenerator
 from haystack.dataclasses import ChatMessage
 from haystack.hooks.compaction import CompactionHook, SummarizationCompactor
 from haystack.hooks.human_in_the_loop import (
@@ -83,3 +83,9 @@ def test_running_out_of_steps_is_an_error(model, otlp):
     model.script = [calling("lookup", city="Oslo")]
     agent(max_agent_steps=1).run(QUESTION)
     assert root_in(otlp)["error.type"] == "max_agent_steps"
+
+
+def test_a_tool_is_under_its_call_with_the_responses_api(model, otlp):
+    model.script = [calling("lookup", city="Oslo"), Reply("Sunny.")]
+    agent().clone(chat_generator=OpenAIResponsesChatGenerator(model="gpt-5-mini")).run(QUESTION)
+    assert [tool.parent.name for tool in of_type(root_in(otlp), "tool")] == [CHAT]

@@ -7,7 +7,16 @@ _PROMPT_NAMES = (
     *("question", "query", "prompt", "user_input", "user_message", "user_request"),
     *("message", "request", "task", "input", "topic"),
 )
-_GATHERED_NAMES = ("context", "document", "passage", "history", "trajectory", "template")
+_GATHERED_NAMES = (
+    "context",
+    "document",
+    "passage",
+    "history",
+    "trajectory",
+    "observation",
+    "result",
+    "template",
+)
 
 
 def prompt_among(inputs: Iterable[tuple[str, Any]]) -> str | None:

@@ -11,6 +11,7 @@ from turntrace.records import Run, Span, Step
 _ANSWER_NAMES = ("answer", "response", "final_answer", "reply")
 # What DSPy's modules add to the outputs that the app asked for.
 _WORKINGS = ("reasoning", "final_reasoning", "trajectory", "history", "termination_reason")
+_WRITTEN_CALLS = ("tool_calls", "next_tool_args", "code", "generated_code")
 
 
 class _Running(Struct):
@@ -45,7 +46,9 @@ def finish(span: Span[_Running], result: Any) -> None:
     outputs = {}
     if isinstance(fields, dict):
         outputs = {name: value for name, value in fields.items() if name not in _WORKINGS}
-    if span.state.is_builtin and outputs:
+    if any(name in _WRITTEN_CALLS or is_a(value, "ToolCalls") for name, value in outputs.items()):
+        span.output_is_state = True  # One turn of the app's own loop.
+    elif span.state.is_builtin and outputs:
         span.output = next(iter(outputs.values())) if len(outputs) == 1 else outputs
     elif answer := next((outputs[name] for name in _ANSWER_NAMES if name in outputs), None):
         span.output = answer

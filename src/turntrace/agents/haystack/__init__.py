@@ -1,5 +1,7 @@
 """Haystack: tools, and where to patch. Its model calls are read at the wire."""
 
+from typing import Any
+
 from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, compaction, current, enclosing, keep_output
 from turntrace.agents.haystack import runs
 from turntrace.agents.pending_tools import PendingTools, tool_record
@@ -8,7 +10,13 @@ from turntrace.records import Run, Scope, Tool
 
 def start_tool_calls(call: Call) -> Scope:
     requests = (request for message in call.arg("messages") for request in message.tool_calls)
-    return Scope(state=PendingTools((each.id, each.tool_name, each.arguments) for each in requests))
+    return Scope(state=PendingTools((_call_id(each), each.tool_name, each.arguments) for each in requests))
+
+
+def _call_id(request: Any) -> str | None:
+    """With the Responses API, `id` is the output item's."""
+    call_id: str | None = (request.extra or {}).get("call_id") or request.id
+    return call_id
 
 
 def start_tool(call: Call) -> Tool | None:
