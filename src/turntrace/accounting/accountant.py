@@ -39,6 +39,11 @@ class Accountant:
         }
         if reply.service_tier:
             attributes["turntrace.service_tier"] = self._label(reply.service_tier[:64])
+        if reply.openai_tier:
+            attributes["openai.response.service_tier"] = reply.openai_tier
+        asked_tier = request.parameters.get("service_tier", "auto")
+        if asked_tier != "auto" and generation.api.startswith("openai"):
+            attributes["openai.request.service_tier"] = asked_tier
 
         split_off = 0
         if usage is not None:

@@ -30,6 +30,31 @@ _HOSTS = (
     ("snowflakecomputing.com", "snowflake", ""),
     ("ollama.com", "ollama", ""),
 )
+# Hosts whose price list, if any, is found by the URL or by the model's maker.
+_OTHER_HOSTS = {
+    "aliyuncs.com": "alibaba_cloud",
+    **dict.fromkeys(("databricks.com", "azuredatabricks.net"), "databricks"),
+    **dict.fromkeys(("huggingface.co", "huggingface.cloud"), "huggingface"),
+    **dict.fromkeys(("z.ai", "bigmodel.cn"), "z_ai"),
+    **dict.fromkeys(("minimax.io", "minimaxi.com"), "minimax"),
+    **dict.fromkeys(("nebius.com", "nebius.ai"), "nebius"),
+    **dict.fromkeys(("siliconflow.com", "siliconflow.cn"), "siliconflow"),
+    "ai-gateway.vercel.sh": "vercel",
+    "api.cloudflare.com": "cloudflare",
+    "models.github.ai": "github_models",
+    "ml.cloud.ibm.com": "ibm.watsonx.ai",
+    "ai.cloud.ovh.net": "ovhcloud",
+    "crusoecloud.com": "crusoe",
+    "inference.heroku.com": "heroku",
+    **{
+        host: host.partition(".")[0]
+        for host in (
+            *("arcee.ai", "avian.io", "baseten.co", "deepinfra.com", "doubleword.ai", "elevenlabs.io"),
+            *("hyperbolic.xyz", "jina.ai", "meta.ai", "novita.ai", "nvidia.com", "sambanova.ai"),
+            *("scaleway.ai", "typesafe.ai", "venice.ai", "voyageai.com", "writer.com"),
+        )
+    },
+}
 _REGIONAL_HOSTS = (
     (r"(^|\.)bedrock-(runtime|mantle)[\w.-]*\.(amazonaws\.com|api\.aws)$", "aws.bedrock", "aws"),
     (r"(^|[.-])aiplatform\.([\w-]+\.rep\.)?googleapis\.com$", "gcp.vertex_ai", "google"),
@@ -60,10 +85,11 @@ _NOT_HOSTED = r"gpt-(oss|neo)|gguf|distill|llama|qwen|gemma|:(free|latest)$"
 
 
 def provider_name(provider: str | None, host: str, api: str) -> str:
-    if provider:
+    # Clients also say "openai" or "anthropic" of any server that speaks the format.
+    if provider and provider not in ("openai", "anthropic"):
         return provider
-    if known := _known_host(host):
-        return known[0]
+    if name := _host_name(host) or provider:
+        return name
     family = api.partition(".")[0]
     return _FORMAT_NAMES.get(family, family) or "unknown"
 
@@ -92,6 +118,16 @@ def maker(model: str) -> str | None:
         return None
     name = model.rpartition("/")[2]
     return next((list_id for pattern, list_id in _MAKERS if re.match(pattern, name)), None)
+
+
+@lru_cache(maxsize=256)
+def _host_name(host: str) -> str | None:
+    if known := _known_host(host):
+        return known[0]
+    dotted = "." + host.lower().rstrip(".")
+    if re.search(r"\.sagemaker\.[\w-]+\.amazonaws\.com$", dotted):
+        return "aws.sagemaker"
+    return next((name for ending, name in _OTHER_HOSTS.items() if dotted.endswith(f".{ending}")), None)
 
 
 @lru_cache(maxsize=256)

@@ -112,6 +112,7 @@ class Request(Struct, kw_only=True):
     api: str | None = None  # Set where the body tells the format and the path does not.
     purpose: Literal["compaction"] | None = None  # Set where the route tells it.
     output_type: str | None = None  # `text`, `json`, `image` or `speech`, if the request asks for one.
+    stop_sequences: list[str] | None = None  # They are content.
     prompt: Prompt | None = None
 
 
@@ -142,6 +143,7 @@ class Reply(Struct, kw_only=True):
     refused: bool = False  # The model declined, though its finish reason does not say so.
     dimensions: int | None = None  # Of each embedding.
     service_tier: str | None = None  # As served: flex, priority, batch, fast…
+    openai_tier: str | None = None  # The same in OpenAI's own word, the standard tier included.
     surcharge: float = 0.0  # As a share of the token prices, for the place where it was served.
     cost: float | None = None  # USD, as the provider or the host states it.
     cost_by_bucket: dict[str, float] | None = None  # By the names of Usage's four buckets.

@@ -1,6 +1,6 @@
 """A model call as it crossed the network."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
 from msgspec import Struct
@@ -30,6 +30,7 @@ class Exchange(Struct, kw_only=True):
     request_body: bytes | None = None
     status_code: int = 0
     content_type: str = ""
+    headers: Mapping[str, str] | None = None  # The client's own object, which only the worker reads.
     # The reply's bytes that are not yet handed to the worker, and when each was read (0 if unknown).
     chunks: list[bytes] = []
     times: list[int] = []
@@ -47,5 +48,5 @@ class Exchange(Struct, kw_only=True):
         self.chunks, self.times, self.decompress = other.chunks.copy(), other.times.copy(), other.decompress
 
     def drop_bytes(self) -> None:
-        self.request_body = self.reader = self.decompress = None
+        self.request_body = self.reader = self.decompress = self.headers = None
         self.chunks, self.times = [], []

@@ -57,6 +57,7 @@ class ToolDefinition(Struct):
     name: str
     description: str | None = None
     parameters: Any = None
+    type: str = "function"  # Or a built-in tool's own, such as `web_search`.
 
 
 _read_messages = msgspec.json.Decoder(list[Message]).decode

@@ -9,7 +9,7 @@ from turntrace.model.calls import Request, RequestedTool
 from turntrace.model.messages import Message
 from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system
 from turntrace.wire.anthropic.usage import Counts, note_usage
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw, present
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import PromptReaders, Sampling, arguments_from, model_in, parameters
 from turntrace.wire.openai.content import read_tools
@@ -22,6 +22,7 @@ from turntrace.wire.streamed_blocks import StreamedBlocks
 class _Effort(Shape):
     budget_tokens: Count = None
     effort: Word = None
+    format: Raw = ABSENT
 
 
 class _Request(Sampling):
@@ -34,7 +35,9 @@ class _Request(Sampling):
     max_tokens: Count = None
     thinking: _Effort | None = None
     output_config: _Effort | None = None
+    output_format: Raw = ABSENT
     service_tier: Word = None
+    stop_sequences: list[str] | None = None
     tool_choice: ToolChoice | str | None = None
     metadata: Metadata | None = None
 
@@ -47,6 +50,7 @@ def read_request(path: str, data: bytes) -> Request | None:
     body = _read_request(data)
     if body is None or body.messages is None or not (body.model or body.anthropic_version):
         return None
+    schema = present(body.output_format) or (body.output_config and present(body.output_config.format))
     return Request(
         model=body.model or model_in(path),
         stream=bool(body.stream) or path.endswith("-stream"),
@@ -63,6 +67,8 @@ def read_request(path: str, data: bytes) -> Request | None:
         ),
         forced_tool=forced_by(body.tool_choice),
         user=body.metadata.user() if body.metadata else None,
+        output_type="json" if schema else None,
+        stop_sequences=body.stop_sequences,
         prompt=_prompts.of(body.messages, body.system, body.tools),
     )
 

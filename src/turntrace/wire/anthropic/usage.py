@@ -1,14 +1,15 @@
 """Anthropic's usage: disjoint counts, with some passes of the model left out of the top level."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from turntrace.model.calls import Iteration, Reply, Usage, possible_count, unstated
 from turntrace.wire.anthropic.blocks import Block, Refusal
-from turntrace.wire.charges import Charged
+from turntrace.wire.charges import Charged, note_loop, tool_fees
 from turntrace.wire.decoding import Count, Shape, Tokens, Word
-from turntrace.wire.normalize import clamped, server_tools, tier_of
+from turntrace.wire.normalize import clamped, tier_of
 
 _SUMMED = ("input", "cache_read", "cache_write", "output", "cache_write_1h", "reasoning")
 # Whether a refusal before any output is billed, by its category.
@@ -22,7 +23,6 @@ _US_SURCHARGE = 0.1
 class _Details(Shape):
     ephemeral_1h_input_tokens: Count = None
     thinking_tokens: Count = None
-    web_search_requests: Count = None
 
 
 class Counts(Charged):
@@ -32,7 +32,7 @@ class Counts(Charged):
     cache_creation_input_tokens: Count = None
     cache_creation: _Details | None = None
     output_tokens_details: _Details | None = None
-    server_tool_use: _Details | None = None
+    server_tool_use: dict[str, Any] | None = None
     service_tier: Word = None
     speed: Word = None
     inference_geo: Word = None
@@ -81,6 +81,14 @@ def note_usage(
     if not total.output and reply.finish_reasons == ["refusal"]:
         apart = [each for each in reply.iterations if not each.in_totals]
         reply.iterations = [*apart, Iteration(usage=reply.usage, billed=_is_billed(refusal))]
+    if hosted := [block.name or "" for block in blocks if block.type in ("server_tool_use", "mcp_tool_use")]:
+        note_loop(reply, len(hosted))
+        # Containers are billed by the hour, except beside the web tools.
+        runs = sum(name.endswith("code_execution") for name in hosted)
+        if runs and not {"web_search", "web_fetch"}.intersection(hosted):
+            total.server_tools = {"code_executions": runs} | (total.server_tools or {})
+    elif total.server_tools:
+        note_loop(reply, sum(total.server_tools.values()))
     reply.surcharge = _US_SURCHARGE if counts.inference_geo == "us" else 0.0
     reply.service_tier = tier_of(counts.speed) or tier_of(counts.service_tier)
 
@@ -104,6 +112,6 @@ def _usage(counts: Counts) -> Usage:
         output=output or 0,
         cache_write_1h=(counts.cache_creation or _NO_DETAILS).ephemeral_1h_input_tokens or 0,
         reasoning=(counts.output_tokens_details or _NO_DETAILS).thinking_tokens or 0,
-        server_tools=server_tools(web_searches=(counts.server_tool_use or _NO_DETAILS).web_search_requests),
+        server_tools=tool_fees(counts.server_tool_use),
         unstated=unstated(given, output),
     )

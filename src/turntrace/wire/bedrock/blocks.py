@@ -91,11 +91,14 @@ def read_system(raw: Raw) -> list[Message]:
 
 
 def read_tools(raw: Raw) -> list[ToolDefinition]:
-    specs = filter(None, (tool.tool_spec or tool.system_tool for tool in _read_tools(raw) or ()))
-    return [
-        ToolDefinition(spec.name or "", spec.description, spec.input_schema and spec.input_schema.json)
-        for spec in specs
-    ]
+    definitions = []
+    for tool in _read_tools(raw) or ():
+        if spec := tool.tool_spec or tool.system_tool:
+            name, schema = spec.name or "", spec.input_schema and spec.input_schema.json
+            definitions.append(
+                ToolDefinition(name, spec.description, schema, "function" if tool.tool_spec else name)
+            )
+    return definitions
 
 
 def parts_of(blocks: list[Block] | None) -> list[Part]:

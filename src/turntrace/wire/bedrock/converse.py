@@ -1,5 +1,6 @@
 """Converse, which is also how Nova speaks through InvokeModel. Its replies name no model and have no id."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -16,6 +17,7 @@ from turntrace.wire.bedrock.blocks import (
     read_system,
     read_tools,
 )
+from turntrace.wire.charges import note_loop, tool_fees
 from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Tokens, Whole, Word
 from turntrace.wire.normalize import (
     PromptReaders,
@@ -36,6 +38,7 @@ class _Inference(CamelShape):
     temperature: Number = None
     top_p: Number = None
     top_k: Whole = None
+    stop_sequences: list[str] | None = None
 
 
 class _ToolChoice(CamelShape):
@@ -50,6 +53,11 @@ class _ToolConfig(CamelShape):
 
 class _Tier(CamelShape):
     type: Word = None
+    latency: Word = None
+
+
+class _OutputConfig(CamelShape):
+    text_format: Raw = ABSENT
 
 
 class _Request(CamelShape):
@@ -57,6 +65,7 @@ class _Request(CamelShape):
     system: Raw = ABSENT
     tool_config: _ToolConfig | None = None
     inference_config: _Inference | None = None
+    output_config: _OutputConfig | None = None
     prompt_variables: Raw = ABSENT  # A stored prompt needs no messages.
 
 
@@ -68,12 +77,15 @@ def read_request(path: str, data: bytes) -> Request | None:
     body = _read_request(data)
     if body is None or (body.messages is None and not body.prompt_variables):
         return None
-    config, tools = body.inference_config or _Inference(), body.tool_config or _ToolConfig()
+    settings = msgspec.structs.asdict(body.inference_config or _Inference())
+    stop_sequences, tools = settings.pop("stop_sequences"), body.tool_config or _ToolConfig()
     choice = tools.tool_choice or _ToolChoice()
     return Request(
         model=model_in(path),
         stream=path.endswith("-stream"),
-        parameters=parameters(msgspec.structs.asdict(config)),
+        parameters=parameters(settings),
+        output_type="json" if body.output_config and body.output_config.text_format else None,
+        stop_sequences=stop_sequences,
         forced_tool="named" if choice.tool else "any" if choice.any else None,
         prompt=_prompts.of(body.messages or (), body.system, tools.tools),
     )
@@ -99,6 +111,10 @@ class _Output(CamelShape):
     message: Turn | None = None
 
 
+class _Trace(CamelShape):
+    guardrail: Raw = ABSENT
+
+
 class _Change(CamelShape):
     content_block_index: Whole = None
     start: Block | None = None
@@ -112,6 +128,8 @@ class _Event(CamelShape):
     stop_reason: Word = None
     usage: _Counts | None = None
     service_tier: _Tier | None = None
+    performance_config: _Tier | None = None
+    trace: _Trace | None = None
     content_block_start: _Change | None = None
     content_block_delta: _Change | None = None
     message_stop: "_Event | None" = None
@@ -124,6 +142,7 @@ class Reader(ReplyReader[_Event]):
 
     def prepare(self) -> None:
         self._whole = _Event()
+        self._guarded = False
         self._blocks = StreamedBlocks(_fill)
 
     def has_content(self, event: _Event) -> bool:
@@ -140,13 +159,16 @@ class Reader(ReplyReader[_Event]):
             whole.output, whole.usage = event.output or whole.output, event.usage or whole.usage
             whole.stop_reason = event.stop_reason or whole.stop_reason
             whole.service_tier = event.service_tier or whole.service_tier
+            whole.performance_config = event.performance_config or whole.performance_config
+            self._guarded |= bool(event.trace and event.trace.guardrail)
 
     def conclude(self) -> None:
         reply, whole = self.reply, self._whole
         if whole.stop_reason:
             reply.finish_reasons, reply.complete = [whole.stop_reason], True
         reply.usage = _usage(whole.usage) or reply.usage
-        reply.service_tier = tier_of(whole.service_tier.type) if whole.service_tier else None
+        tier, speed = whole.service_tier or _Tier(), whole.performance_config or _Tier()
+        reply.service_tier = tier_of(tier.type) or tier_of(speed.latency)
         turn = (whole.output and whole.output.message) or Turn("assistant", self._blocks.filled())
         uses = [block.tool_use for block in turn.content or () if block.tool_use]
         reply.tool_calls = [
@@ -155,6 +177,11 @@ class Reader(ReplyReader[_Event]):
         of_tools = [block for block in turn.content or () if block.tool_use or block.tool_result]
         reply.provider_tools = provider_tools(parts_of(of_tools))
         reply.paused = whole.stop_reason == "pause_turn"
+        if reply.usage is not None:
+            hosted = Counter(use.name or "" for use in uses if use.type == "server_tool_use")
+            note_loop(reply, hosted.total())
+            hosted["guardrails"] = int(self._guarded or whole.stop_reason == "guardrail_intervened")
+            reply.usage.server_tools = tool_fees(hosted)
         if self.content and turn.content:
             reply.choices = [Message("assistant", parts_of(turn.content), whole.stop_reason)]
             whole.output = _Output(turn)

@@ -100,7 +100,7 @@ def read_tools(raw: Raw) -> list[ToolDefinition]:
     for tool in tools if isinstance(tools, list) else [tools]:
         for kind, value in tool.items():
             if kind not in ("functionDeclarations", "function_declarations"):
-                definitions.append(ToolDefinition(kind))
+                definitions.append(ToolDefinition(kind, type=kind))
                 continue
             for each in _read_declarations(value) or ():
                 schema = each.parameters or each.parametersJsonSchema or each.parameters_json_schema

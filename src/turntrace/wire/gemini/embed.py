@@ -10,7 +10,7 @@ from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape
 from turntrace.wire.gemini.contents import read_entry
 from turntrace.wire.gemini.usage import Counts
 from turntrace.wire.normalize import model_in
-from turntrace.wire.reader import ReplyReader
+from turntrace.wire.vectors import VectorReader
 
 
 class _Request(Shape):
@@ -50,9 +50,8 @@ def read_request(path: str, data: bytes) -> Request | None:
     return Request(model=model_in(path), operation="embeddings", prompt=prompt)
 
 
-class Reader(ReplyReader[_Embeddings]):
+class Reader(VectorReader[_Embeddings]):
     decode = Decoder(_Embeddings)
-    keeps_content = False
 
     def read_events(self, events: Iterable[_Embeddings]) -> None:
         for body in events:

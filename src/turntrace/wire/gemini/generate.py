@@ -20,9 +20,11 @@ from turntrace.wire.decoding import (
     as_raw,
 )
 from turntrace.wire.errors import Problem, note_problem
+from turntrace.wire.gemini import enums
 from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
-from turntrace.wire.normalize import PromptReaders, model_in, parameters, server_tools, tier_of
+from turntrace.wire.normalize import PromptReaders, model_in, parameters, server_tools
+from turntrace.wire.output_types import output_type
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 
@@ -49,6 +51,12 @@ class _Config(Shape):
     frequencyPenalty: Number = None
     frequency_penalty: Number = None
     seed: Whole = None
+    stopSequences: list[str] | None = None
+    stop_sequences: list[str] | None = None
+    responseMimeType: str | None = None
+    response_mime_type: str | None = None
+    responseModalities: list[str] | None = None
+    response_modalities: list[str] | None = None
     thinkingConfig: _Thinking | None = None
     thinking_config: _Thinking | None = None
 
@@ -111,6 +119,11 @@ def read_request(path: str, data: bytes) -> Request | None:
             }
         ),
         forced_tool=(body.toolConfig or body.tool_config or _ToolConfig()).forced_tool(),
+        output_type=output_type(
+            config.responseMimeType or config.response_mime_type,
+            config.responseModalities or config.response_modalities,
+        ),
+        stop_sequences=config.stopSequences or config.stop_sequences,
         prompt=_prompts.of(
             body.contents if isinstance(body.contents, list) else [as_raw(body.contents)],
             body.systemInstruction or body.system_instruction,
@@ -119,8 +132,15 @@ def read_request(path: str, data: bytes) -> Request | None:
     )
 
 
+class _Source(CamelShape):
+    web: Raw = ABSENT
+    maps: Raw = ABSENT
+
+
 class _Grounding(CamelShape):
     web_search_queries: list[str] | None = None
+    image_search_queries: list[str] | None = None
+    grounding_chunks: list[_Source] | None = None
 
 
 class _Page(CamelShape):
@@ -135,18 +155,19 @@ class _Pages(CamelShape):
 class _Candidate(CamelShape):
     index: Whole = None
     content: Content | None = None
-    finish_reason: Word = None
+    finish_reason: enums.Enum = None
     grounding_metadata: _Grounding | None = None
     url_context_metadata: _Pages | None = None
 
 
 class _Feedback(CamelShape):
-    block_reason: Word = None
+    block_reason: enums.Enum = None
 
 
 class _Event(CamelShape):
     response_id: str | None = None
     model_version: str | None = None
+    create_time: str | None = None  # Only Vertex gives it.
     candidates: list[_Candidate] | None = None
     prompt_feedback: _Feedback | None = None
     usage_metadata: Counts | None = None
@@ -158,14 +179,15 @@ _PROVIDER_TOOL = rb'(?:Code|Result|Response|Status)":'
 
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
-    marks = marks_of(rb'Reason":', rb'Call":', rb'Queries":', rb'rror":', _PROVIDER_TOOL)
+    marks = marks_of(rb'Reason":', rb'Call":', rb'groundingMetadata":', rb'rror":', _PROVIDER_TOOL)
     running_total = b'TokenCount"'
 
     def prepare(self) -> None:
         self._whole = _Event()
         self._pieces: dict[int, list[Piece]] = {}
         self._reasons: dict[int, str] = {}
-        self._queries: set[str] = set()
+        self._queries: set[tuple[str, str]] = set()
+        self._sources: set[str] = set()
         self._pages: list[_Page] = []
 
     def has_content(self, event: _Event) -> bool:
@@ -176,10 +198,11 @@ class Reader(ReplyReader[_Event]):
         for event in events:
             whole.response_id = whole.response_id or event.response_id
             whole.model_version = whole.model_version or event.model_version
+            whole.create_time = whole.create_time or event.create_time
             whole.error = event.error or whole.error
             if event.prompt_feedback and event.prompt_feedback.block_reason:
                 whole.prompt_feedback = event.prompt_feedback
-                self._reasons[0] = event.prompt_feedback.block_reason
+                self._reasons[0] = enums.name_of(event.prompt_feedback.block_reason, enums.BLOCK_REASONS)
             if event.usage_metadata and event.usage_metadata.has_counts():
                 whole.usage_metadata = event.usage_metadata
             for position, candidate in enumerate(event.candidates or ()):
@@ -194,14 +217,10 @@ class Reader(ReplyReader[_Event]):
         )
         note_problem(reply, whole.error)
         if counts := whole.usage_metadata:
-            reply.usage, reply.service_tier = (
-                counts.usage(),
-                tier_of(counts.service_tier or counts.traffic_type),
-            )
-            # Before Gemini 3 the fee is for a grounded prompt, however many queries it ran.
-            by_prompt = (reply.model or "").removeprefix("models/").startswith(("gemini-1", "gemini-2"))
-            searches = min(1, len(self._queries)) if by_prompt else len(self._queries)
-            reply.usage.server_tools = server_tools(web_searches=searches)
+            reply.usage, reply.service_tier = counts.usage(), counts.tier()
+            reply.usage.server_tools = self._fees()
+            if counts.tool_use_prompt_token_count:
+                reply.pass_input = counts.prompt_token_count
         reply.provider_tools = self._provider_tools()
         whole.candidates = []
         for index, pieces in sorted(self._pieces.items()):
@@ -214,15 +233,33 @@ class Reader(ReplyReader[_Event]):
         if whole.candidates:
             reply.raw = msgspec.json.encode(whole)
 
+    def _fees(self) -> dict[str, int] | None:
+        searches, sources = len(self._queries), self._sources
+        if "maps" in sources and "web" not in sources:  # Its queries are listed as the web's.
+            searches = 0
+        elif (self.reply.model or "").removeprefix("models/").startswith(("gemini-1", "gemini-2")):
+            searches = min(1, searches)  # The fee is for a grounded prompt, however many queries it ran.
+        return server_tools(
+            web_searches=searches,
+            grounding=int("web" in sources and not searches),
+            maps_searches=int("maps" in sources),
+            # Vertex charges for grounding in your own data. The Gemini API's file search is free.
+            retrieval=int("retrieval" in sources and self._whole.create_time is not None),
+        )
+
     def _add(self, index: int, candidate: _Candidate) -> None:
         kept = self._pieces.setdefault(index, [])
         if candidate.content:
             pieces = candidate.content.pieces()
             kept += pieces if self.content else filter(_is_of_a_tool, pieces)
-        if candidate.finish_reason and candidate.finish_reason != "FINISH_REASON_UNSPECIFIED":
-            self._reasons[index] = candidate.finish_reason
-        if candidate.grounding_metadata:
-            self._queries.update(filter(None, candidate.grounding_metadata.web_search_queries or ()))
+        reasons = enums.VERTEX_FINISH_REASONS if self._whole.create_time else enums.FINISH_REASONS
+        if reason := enums.name_of(candidate.finish_reason, reasons):
+            self._reasons[index] = reason
+        if grounding := candidate.grounding_metadata:
+            self._queries.update(("web", query) for query in grounding.web_search_queries or () if query)
+            self._queries.update(("image", query) for query in grounding.image_search_queries or () if query)
+            for each in grounding.grounding_chunks or ():
+                self._sources.add("maps" if each.maps else "web" if each.web else "retrieval")
         if candidate.url_context_metadata:
             self._pages = candidate.url_context_metadata.url_metadata or self._pages
 
@@ -232,7 +269,10 @@ class Reader(ReplyReader[_Event]):
         # Unless the request asks to see them as parts, searches and fetches show only in the metadata.
         if not any(piece.toolCall for piece in pieces):
             if self._queries:
-                parts += [ToolCall("google_search", None, sorted(self._queries), True), ToolResult()]
+                parts += [
+                    ToolCall("google_search", None, sorted({query for _, query in self._queries}), True),
+                    ToolResult(),
+                ]
             for page in self._pages:
                 failed = not (page.url_retrieval_status or "SUCCESS").endswith(("SUCCESS", "UNSPECIFIED"))
                 parts += [

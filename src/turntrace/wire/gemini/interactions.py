@@ -7,6 +7,7 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool, first_given
 from turntrace.model.messages import Message, Text, Thinking
+from turntrace.wire.charges import tool_fees
 from turntrace.wire.decoding import (
     ABSENT,
     Count,
@@ -21,7 +22,7 @@ from turntrace.wire.decoding import (
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.steps import Step, parts_of, read_entry
 from turntrace.wire.gemini.usage import Counts, Share
-from turntrace.wire.normalize import PromptReaders, arguments_from, parameters, server_tools, tier_of
+from turntrace.wire.normalize import PromptReaders, arguments_from, parameters, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.provider_tools import provider_tools
@@ -159,8 +160,9 @@ class Reader(ReplyReader[_Event]):
             note_problem(reply, next(iter(whole.errors or ()), Problem(type="failed")))
         if whole.usage and (counts := whole.usage.as_generated()).has_counts():
             reply.usage, tools = counts.usage(), whole.usage.grounding_tool_count or ()
-            searches = sum(tool.count or 0 for tool in tools if tool.type == "google_search")
-            reply.usage.server_tools = server_tools(web_searches=searches)
+            reply.usage.server_tools = tool_fees({tool.type or "": tool.count for tool in tools})
+            if counts.tool_use_prompt_token_count:
+                reply.pass_input = counts.prompt_token_count
         steps = whole.steps or [_filled(*streamed) for streamed in self._steps.values()]
         # A fetched interaction repeats what was sent to it.
         sent = [

@@ -1,12 +1,15 @@
 """Gemini's usage: the prompt count includes the cache, and thoughts stand beside the answer."""
 
+from collections import defaultdict
+
 from turntrace.model.calls import Usage, possible_count, unstated
 from turntrace.wire.decoding import CamelShape, Count, Tokens, Word
-from turntrace.wire.normalize import clamped, input_and_output
+from turntrace.wire.gemini.enums import MODALITIES, TRAFFIC_TYPES, Enum, name_of
+from turntrace.wire.normalize import clamped, input_and_output, tier_of
 
 
 class Share(CamelShape):
-    modality: str | None = None
+    modality: Enum = None
     token_count: Count = None
 
 
@@ -18,14 +21,19 @@ class Counts(CamelShape):
     thoughts_token_count: Count = None
     total_token_count: Count = None
     prompt_tokens_details: list[Share] | None = None
+    prompt_token_details: list[Share] | None = None  # Embeddings
+    tool_use_prompt_tokens_details: list[Share] | None = None
     cache_tokens_details: list[Share] | None = None
     candidates_tokens_details: list[Share] | None = None
     service_tier: Word = None
-    traffic_type: Word = None  # Vertex's tier
+    traffic_type: Enum = None  # Vertex's tier
 
     def has_counts(self) -> bool:
         """Vertex sends the tier alone until the last event."""
         return self.prompt_token_count is not None or self.total_token_count is not None
+
+    def tier(self) -> str | None:
+        return tier_of(self.service_tier or name_of(self.traffic_type, TRAFFIC_TYPES))
 
     def usage(self) -> Usage:
         tools, thoughts = self.tool_use_prompt_token_count or 0, self.thoughts_token_count or 0
@@ -39,21 +47,32 @@ class Counts(CamelShape):
         read = min(self.cached_content_token_count or 0, prompt)
         # Some models and gateways count thoughts inside the answer, which only the total shows.
         inside = thoughts <= answer and total == prompt + answer
-        cached_audio = _share(self.cache_tokens_details, "AUDIO")
+        sent = _by_modality(
+            self.prompt_tokens_details or self.prompt_token_details, self.tool_use_prompt_tokens_details
+        )
+        cached, made = _by_modality(self.cache_tokens_details), _by_modality(self.candidates_tokens_details)
         return clamped(
             Usage(
                 input=prompt - read,
                 cache_read=read,
                 output=answer if inside else answer + thoughts,
                 reasoning=thoughts,
-                input_audio=max(0, _share(self.prompt_tokens_details, "AUDIO") - cached_audio),
-                cache_read_audio=cached_audio,
-                output_audio=_share(self.candidates_tokens_details, "AUDIO"),
-                output_image=_share(self.candidates_tokens_details, "IMAGE"),
+                input_audio=max(0, sent["AUDIO"] - cached["AUDIO"]),
+                input_image=max(0, sent["IMAGE"] - cached["IMAGE"]),
+                input_video=max(0, sent["VIDEO"] - cached["VIDEO"]),
+                cache_read_audio=cached["AUDIO"],
+                cache_read_image=cached["IMAGE"],
+                output_audio=made["AUDIO"],
+                output_image=made["IMAGE"],
+                output_video=made["VIDEO"],
                 unstated=unknown,
             )
         )
 
 
-def _share(shares: list[Share] | None, modality: str) -> int:
-    return sum(share.token_count or 0 for share in shares or () if share.modality == modality)
+def _by_modality(*lists: list[Share] | None) -> dict[str, int]:
+    tokens: dict[str, int] = defaultdict(int)
+    for shares in lists:
+        for share in shares or ():
+            tokens[name_of(share.modality, MODALITIES)] += share.token_count or 0
+    return tokens

@@ -7,7 +7,8 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool
 from turntrace.model.messages import Message, Prompt, Text, Thinking
-from turntrace.wire.decoding import ABSENT, Decoder, Shape, Whole, Word, present
+from turntrace.wire.charges import Amount, tool_fees
+from turntrace.wire.decoding import ABSENT, Decoder, Dollars, Shape, Whole, Word, present
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import tier_of
 from turntrace.wire.openai.content import Attachment, Piece, parts_of, read_tools
@@ -39,6 +40,8 @@ def read_request(path: str, data: bytes) -> Request | None:
         model=body.model_at(path),
         stream=bool(body.stream),
         parameters=body.parameters(),
+        output_type=body.output_type(),
+        stop_sequences=body.stop_sequences(),
         forced_tool=forced_by(body.tool_choice or body.function_call),
         user=body.end_user(),
         asks_for_usage=body.asks_for_usage(),
@@ -65,8 +68,9 @@ class _Completion(Shape):
     id: str | None = None
     model: str | None = None
     choices: list[_Choice] | None = None
-    service_tier: str | None = None
+    service_tier: Word = None
     usage: Counts | None = None
+    cost: Amount | Dollars = None  # Venice
     x_groq: _Groq | None = None
     error: Problem | str | None = None
 
@@ -141,13 +145,16 @@ class _Draft:
 class Reader(ReplyReader[_Completion]):
     decode = Decoder(_Completion)
     marks = marks_of(
-        rb'_(?:reason":"[^"]|calls?":\[?\s*\{(?!%b))' % _MORE_ARGUMENTS, rb'ge":\{', rb'rror":[{"]'
+        rb'_(?:reason":"[^"]|tools":\[|citation"|calls?":\[?\s*\{(?!%b))' % _MORE_ARGUMENTS,
+        rb'ge":\{',
+        rb'rror":[{"]',
     )
 
     def prepare(self) -> None:
         self._whole = _Completion()
         self._drafts: dict[int, _Draft] = {}
         self._messages: dict[int, Turn] = {}
+        self._server_tools: set[str] = set()
 
     def has_content(self, event: _Completion) -> bool:
         for choice in event.choices or ():
@@ -166,12 +173,17 @@ class Reader(ReplyReader[_Completion]):
                 whole.id, whole.model = whole.id or event.id, whole.model or event.model
                 whole.service_tier = whole.service_tier or event.service_tier
             if event.usage or event.error or event.x_groq:
+                whole.cost = event.cost or whole.cost
                 groq = event.x_groq or _Groq()
                 whole.service_tier = event.service_tier or whole.service_tier
                 self._note(event.usage or groq.usage, event.error or groq.error)
             for choice in event.choices or ():
                 index = len(self._messages) if choice.index is None else choice.index
                 draft = drafts.get(index) or drafts.setdefault(index, _Draft(self.content))
+                turn = choice.delta or choice.message
+                if turn and (turn.refusal or turn.annotations or turn.executed_tools):
+                    self.reply.refused |= bool(turn.refusal)
+                    self._server_tools |= turn.server_tools()
                 if choice.delta:
                     draft.add(choice.delta)
                 elif choice.message:
@@ -185,8 +197,12 @@ class Reader(ReplyReader[_Completion]):
     def conclude(self) -> None:
         reply, whole = self.reply, self._whole
         reply.id, reply.model = whole.id or None, whole.model or None
-        reply.service_tier = tier_of(whole.service_tier)
+        reply.service_tier, reply.openai_tier = tier_of(whole.service_tier), whole.service_tier
         note_usage(reply, whole.usage)
+        if reply.cost is None and isinstance(whole.cost, Amount):
+            reply.cost = whole.cost.usd or None  # Zero when the call was paid for in Venice's own credit.
+        if self._server_tools and reply.usage and not reply.usage.server_tools:
+            reply.usage.server_tools = tool_fees(dict.fromkeys(sorted(self._server_tools), 1))
         note_problem(reply, whole.error)
         whole.choices = []
         for index, draft in sorted(self._drafts.items()):

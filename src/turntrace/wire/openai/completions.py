@@ -29,6 +29,7 @@ def read_request(path: str, data: bytes) -> Request | None:
         operation="text_completion",
         stream=bool(body.stream),
         parameters=body.parameters(),
+        stop_sequences=body.stop_sequences(),
         asks_for_usage=body.asks_for_usage(),
         prompt=Prompt(history=[body.prompt], read_entry=read_rendered),
     )

@@ -57,12 +57,14 @@ _read_tools = Decoder(list[_Tool])
 
 def read_tools(raw: Raw) -> list[ToolDefinition]:
     tools = [inner for tool in _read_tools(raw) or () for inner in tool.tools or [tool]]
-    return [_definition(tool.function or tool.custom or tool) for tool in tools]
+    return [_definition(tool.function or tool.custom or tool, tool.type) for tool in tools]
 
 
-def _definition(tool: _Tool) -> ToolDefinition:
+def _definition(tool: _Tool, kind: str | None) -> ToolDefinition:
     schema = first_given(tool.parameters, tool.input_schema)
-    return ToolDefinition(tool.name or tool.type or "", tool.description, schema)
+    # Anthropic calls a function `custom`. OpenAI's `custom` tools take free text, and have no schema.
+    kind = "function" if not kind or tool.input_schema is not None else kind
+    return ToolDefinition(tool.name or tool.type or "", tool.description, schema, kind)
 
 
 def parts_of(content: Content) -> list[Part]:

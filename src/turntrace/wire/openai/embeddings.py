@@ -11,7 +11,7 @@ from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import parameters, read_texts
 from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.usage import Counts, note_usage
-from turntrace.wire.reader import ReplyReader
+from turntrace.wire.vectors import VectorReader
 
 
 class _Request(Options):
@@ -45,9 +45,8 @@ def read_request(path: str, data: bytes) -> Request | None:
     )
 
 
-class Reader(ReplyReader[_Embeddings]):
+class Reader(VectorReader[_Embeddings]):
     decode = Decoder(_Embeddings)
-    keeps_content = False
 
     def read_events(self, events: Iterable[_Embeddings]) -> None:
         for body in events:

@@ -3,10 +3,16 @@
 from turntrace.model.calls import AttributeValue, ForcedTool, first_given
 from turntrace.wire.decoding import Count, Number, Shape, Whole, Word
 from turntrace.wire.normalize import Sampling, parameters
+from turntrace.wire.output_types import output_type
 
 
 class _Reasoning(Shape):
     effort: Word = None
+
+
+class _Format(Shape):
+    type: Word = None
+    format: "_Format | None" = None
 
 
 class _StreamOptions(Shape):
@@ -49,6 +55,10 @@ class Options(Sampling):
     reasoning: _Reasoning | None = None
     reasoning_effort: Word = None
     service_tier: Word = None
+    response_format: _Format | None = None
+    text: _Format | None = None  # Responses
+    modalities: list[str] | None = None
+    stop: list[str] | str | None = None
     tool_choice: ToolChoice | str | None = None
     user: str | None = None
     safety_identifier: str | None = None
@@ -63,6 +73,13 @@ class Options(Sampling):
 
     def asks_for_usage(self) -> bool:
         return not self.stream or bool(self.stream_options and self.stream_options.include_usage)
+
+    def output_type(self) -> str | None:
+        wanted = self.response_format or (self.text and self.text.format)
+        return output_type(wanted.type if wanted else None, self.modalities)
+
+    def stop_sequences(self) -> list[str] | None:
+        return [self.stop] if isinstance(self.stop, str) else self.stop
 
     def parameters(self) -> dict[str, AttributeValue]:
         return parameters(

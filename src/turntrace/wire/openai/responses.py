@@ -1,5 +1,7 @@
 """Responses, over HTTP or a WebSocket, with its compact and background forms."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -7,9 +9,10 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool
 from turntrace.model.messages import Message
+from turntrace.wire.charges import note_loop, tool_fees
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.normalize import PromptReaders, server_tools, tier_of
+from turntrace.wire.normalize import PromptReaders, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import (
     Heading,
@@ -25,6 +28,7 @@ from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
+_REFUSAL = re.compile(rb'"type"\s*:\s*"refusal"')  # Inside a text, the quotes would be escaped.
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 
 
@@ -58,6 +62,7 @@ def read_request(path: str, data: bytes) -> Request | None:
         model=model,
         stream=bool(body.stream),
         parameters=body.parameters(),
+        output_type=body.output_type(),
         forced_tool=forced_by(body.tool_choice),
         user=body.end_user(),
         conversation=body.conversation.id if isinstance(body.conversation, _Stored) else body.conversation,
@@ -84,6 +89,10 @@ class _ToolUsage(Shape):
     web_search: _Searches | None = None
 
 
+class _Tool(Shape):
+    type: Word = None
+
+
 class _Response(Shape):
     id: str | None = None
     model: str | None = None
@@ -92,6 +101,7 @@ class _Response(Shape):
     service_tier: Word = None
     output: list[Raw] | None = None
     usage: Counts | None = None
+    tools: list[_Tool] | None = None
     tool_usage: _ToolUsage | None = None
     error: Problem | str | None = None
 
@@ -145,7 +155,7 @@ class Reader(ReplyReader[_Event]):
 
     def conclude(self) -> None:
         reply, whole = self.reply, self._whole
-        reply.service_tier = tier_of(whole.service_tier)
+        reply.service_tier, reply.openai_tier = tier_of(whole.service_tier), whole.service_tier
         note_usage(reply, whole.usage)
         note_problem(reply, whole.error or (Problem(type="failed") if whole.status == "failed" else None))
         reason = (whole.incomplete_details and whole.incomplete_details.reason) or whole.status
@@ -158,8 +168,10 @@ class Reader(ReplyReader[_Event]):
         hosted = [item for item in items if item.is_run_by_provider() and isinstance(item, Item)]
         reply.provider_tools = provider_tools(part for item in hosted for part in provider_tool_parts(item))
         reply.paused = any(item.type == "mcp_approval_request" for item in items)
-        if reply.usage is not None:
-            reply.usage.server_tools = reply.usage.server_tools or _fees(whole, items)
+        if reply.usage is not None and (hosted or whole.tool_usage):
+            calls: list[Heading] = [item for item in hosted if (item.type or "").endswith("_call")]
+            reply.usage.server_tools = reply.usage.server_tools or _fees(whole, calls)
+            note_loop(reply, len(calls))
         if self.content and items:
             parts = [part for item in items if isinstance(item, Item) for part in item_parts(item)]
             reply.choices = [Message("assistant", parts, next(iter(reply.finish_reasons), None))]
@@ -173,6 +185,7 @@ class Reader(ReplyReader[_Event]):
         return response is not None
 
     def _item(self, raw: Raw) -> Heading:
+        self.reply.refused = self.reply.refused or bool(_REFUSAL.search(memoryview(raw)))
         if not self.content and not (heading := _read_heading(raw) or Heading()).is_run_by_provider():
             return heading
         return _read_item(raw) or Heading()
@@ -185,14 +198,20 @@ def _fill(item: Heading | None, text: str) -> Heading:
     return item
 
 
-def _fees(whole: _Response, items: list[Heading]) -> dict[str, int] | None:
-    """Count the searches that carry a fee. Opening a page is a `web_search_call` too, but is free."""
-    kinds = [
-        item.type
-        for item in items
+def _fees(whole: _Response, hosted: list[Heading]) -> dict[str, int] | None:
+    """Count the hosted tools' billed uses. Opening a page is a `web_search_call` too, but is free."""
+    uses = Counter(
+        item.type or ""
+        for item in hosted
         if item.status != "failed"
-        and not (isinstance(item.action, dict) and item.action.get("type", "search") != "search")
-    ]
-    stated = whole.tool_usage.web_search if whole.tool_usage else None
-    searches = stated.num_requests if stated and stated.num_requests else kinds.count("web_search_call")
-    return server_tools(web_searches=searches, storage_searches=kinds.count("file_search_call"))
+        and not (
+            item.type == "web_search_call"
+            and isinstance(item.action, dict)
+            and item.action.get("type", "search") != "search"
+        )
+    )
+    if (stated := whole.tool_usage and whole.tool_usage.web_search) and stated.num_requests:
+        uses["web_search_call"] = stated.num_requests
+    if any((tool.type or "").startswith("web_search_preview") for tool in whole.tools or ()):
+        uses["web_search_previews"] = uses.pop("web_search_call", 0)
+    return tool_fees(uses)

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw
 
 from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall
-from turntrace.wire.decoding import Decoder, Shape, Whole
+from turntrace.wire.decoding import Decoder, Shape, Whole, Word
 from turntrace.wire.normalize import chat_message
 from turntrace.wire.openai.content import Attachment, Content, Piece, audio_of, parts_of
 
@@ -28,6 +28,10 @@ class _Thought(Shape):
     summary: str | None = None
 
 
+class _Kind(Shape):
+    type: Word = None
+
+
 class Turn(Shape):
     role: str | None = None
     content: Content = None
@@ -41,12 +45,20 @@ class Turn(Shape):
     tool_call_id: str | None = None
     audio: Attachment | None = None
     images: list[Piece | str] | None = None  # OpenRouter
+    executed_tools: list[_Kind] | None = None  # Groq
+    annotations: list[_Kind] | None = None
 
     def thought(self) -> str:
         plain = self.reasoning_content or self.reasoning or self.reasoning_text
         if plain or not self.reasoning_details:
             return plain or ""
         return "".join(each.text or each.summary or "" for each in self.reasoning_details)
+
+    def server_tools(self) -> set[str]:
+        """Return the provider's own tools that left a sign in the turn, which does not count their uses."""
+        tools = {each.type or "server_tool" for each in self.executed_tools or ()}
+        cites = any(each.type == "url_citation" for each in self.annotations or ())
+        return (tools - {"mcp"}) or ({"grounding"} if cites and not tools else set())
 
     def calls(self) -> list[Call]:
         return self.tool_calls or ([Call(function=self.function_call)] if self.function_call else [])

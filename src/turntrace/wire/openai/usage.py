@@ -1,9 +1,11 @@
 """Usage as OpenAI and its imitators state it: inclusive counts, under either API's names."""
 
+from typing import Any
+
 from turntrace.model.calls import Reply, Usage, first_given, possible_count, unstated
-from turntrace.wire.charges import Charged
-from turntrace.wire.decoding import Count, Shape, Tokens, Word
-from turntrace.wire.normalize import clamped, input_and_output, server_tools, tier_of
+from turntrace.wire.charges import Charged, tool_fees
+from turntrace.wire.decoding import Count, Number, Shape, Tokens, Word
+from turntrace.wire.normalize import clamped, input_and_output, tier_of
 
 
 class _Lifetimes(Shape):
@@ -21,12 +23,7 @@ class _Details(Shape):
     reasoning_tokens: Count = None
     audio_tokens: Count = None
     image_tokens: Count = None
-
-
-class _ServerTools(Shape):
-    web_search_requests: Count = None
-    web_search_calls: Count = None
-    x_search_calls: Count = None
+    video_tokens: Count = None
 
 
 class Counts(Charged):
@@ -48,9 +45,13 @@ class Counts(Charged):
     cache_creation: _Lifetimes | None = None
     reasoning_tokens: Count = None  # SGLang
     service_tier: Word = None
-    server_tool_use: _ServerTools | None = None
-    server_tool_use_details: _ServerTools | None = None
-    server_side_tool_usage_details: _ServerTools | None = None
+    server_tool_use: dict[str, Any] | None = None
+    server_tool_use_details: dict[str, Any] | None = None
+    server_side_tool_usage_details: dict[str, Any] | None = None
+    num_search_queries: Count = None  # Perplexity
+    citation_tokens: Count = None
+    num_sources_used: Count = None  # xAI
+    prompt_audio_seconds: Number = None  # Mistral
 
 
 _NO_DETAILS = _Details()
@@ -100,6 +101,8 @@ def _usage(counts: Counts) -> Usage | None:
     surplus = 0 if unknown else total - prompt - output
     if surplus > 0 and surplus == read + written != reasoning:
         prompt += surplus  # Counted Anthropic's way, beside the prompt.
+    elif surplus > 0 and surplus == sent.audio_tokens != reasoning:
+        prompt += surplus  # Mistral counts audio beside the prompt.
     elif surplus > 0:
         # xAI leaves reasoning out of the completion; Gemini shows it only in the total.
         output, reasoning = output + surplus, reasoning or surplus
@@ -114,7 +117,13 @@ def _usage(counts: Counts) -> Usage | None:
         read = 0 if read == written else min(read, prompt - written)
     lifetimes = sent.cache_write_tokens_details or sent.cache_creation_token_details or counts.cache_creation
     tools = counts.server_tool_use or counts.server_tool_use_details or counts.server_side_tool_usage_details
-    tools = tools or _ServerTools()
+    if not tools and (counts.num_search_queries or counts.citation_tokens or counts.num_sources_used):
+        tools = {
+            "web_search": counts.num_search_queries,
+            "citation_tokens": counts.citation_tokens,
+            "search_sources": counts.num_sources_used,
+        }
+    seconds = counts.prompt_audio_seconds
     return clamped(
         Usage(
             input=prompt - read - written,
@@ -126,12 +135,13 @@ def _usage(counts: Counts) -> Usage | None:
             else 0,
             reasoning=reasoning,
             input_audio=sent.audio_tokens or 0,
+            input_image=sent.image_tokens or 0,
+            input_video=sent.video_tokens or 0,
             output_audio=made.audio_tokens or 0,
             output_image=made.image_tokens or 0,
-            server_tools=server_tools(
-                web_searches=tools.web_search_requests or tools.web_search_calls,
-                social_searches=tools.x_search_calls,
-            ),
+            output_video=made.video_tokens or 0,
+            quantities={"input_audio_seconds": seconds} if seconds and seconds > 0 else None,
+            server_tools=tool_fees(tools),
             unstated=unknown,
         )
     )
