@@ -108,7 +108,7 @@ def with_value(document, path, value):
 
 def assert_sound(usage):
     counts = asdict(usage)
-    del counts["server_tools"], counts["unstated"]
+    del counts["server_tools"], counts["quantities"], counts["unstated"]
     assert all(type(count) is int and count >= 0 for count in counts.values())
     assert usage.reasoning <= usage.output and usage.cache_write_1h <= usage.cache_write
 
