@@ -104,4 +104,6 @@ def test_query_explains_each_failure_in_one_line(cli, send_to, langfuse):
     assert "wrong key" in (said := cli("query", status=1).err) and said.count("\n") == 1
     with Langfuse(write_mode="legacy") as legacy:
         send_to(legacy)
+        assert "no trace in Langfuse matches" in cli("query").err
+        send([span("chat m")])
         assert "needs Langfuse 4" in cli("query", status=1).err

@@ -10,7 +10,6 @@ from turntrace.destinations.delivery import maintenance
 from turntrace.destinations.delivery.spool import Folder
 from turntrace.destinations.langfuse import spans as routing
 from turntrace.model.finished import MediaUpload, Score
-from turntrace.settings.model import Endpoint
 
 pytestmark = pytest.mark.usefixtures("quick")
 TYPE = "langfuse.observation.type"
@@ -60,13 +59,13 @@ def test_scores_reach_both_generations_of_the_api_and_are_safe_to_resend(version
 
 
 def test_scores_rejected_in_a_207_are_said_and_not_resent(langfuse, caplog):
-    langfuse.fail(207, body=json.dumps({"accepted": 1, "rejected": 1, "errors": []}).encode())
+    langfuse.fail(207, body=json.dumps({"accepted": 1, "rejected": 1, "errors": []}).encode(), path="/scores")
     destination = destination_for(langfuse)
     destination.add_score(score("a", 1, trace_id=1))
     destination.add_score(score("b", 1, trace_id=1))
     result = flush(destination)
     assert "rejected 1 of 2 scores" in result.error and result.others_dropped == 1
-    assert (routes(langfuse), len(caplog.messages)) == (["POST /scores"], 1)
+    assert (routes(langfuse), len(caplog.messages)) == (["GET /health", "POST /scores"], 1)
 
 
 def test_large_spans_stay_under_the_request_limit(langfuse):
@@ -75,9 +74,11 @@ def test_large_spans_stay_under_the_request_limit(langfuse):
     assert {each.status for each in langfuse.requests if each.method == "POST"} == {200}
 
 
-def test_langfuse_is_sent_gzip_unless_it_is_on_this_machine():
-    assert routing.compressed(Endpoint(url="https://langfuse.example/x")).compression == "gzip"
-    assert routing.compressed(Endpoint(url="http://localhost:3000/x")).compression == "none"
+def test_langfuse_is_sent_gzip_unless_it_is_on_this_machine(langfuse):
+    def compression(url):
+        return settings_for(langfuse, LANGFUSE_BASE_URL=url).destinations[0].traces.compression
+
+    assert (compression("https://langfuse.example"), compression("http://localhost:3000")) == ("gzip", "none")
 
 
 def test_an_image_is_uploaded_once_and_outlasts_a_storage_outage(langfuse):

@@ -34,13 +34,13 @@ def test_spans_from_an_outage_are_delivered_by_a_later_run_under_the_same_ids(la
 
 
 def test_a_hung_backend_holds_up_neither_calls_nor_another_backend_nor_exit(launch, model, otlp, langfuse):
-    langfuse.fail(hang=True, times=None)
+    otlp.fail(hang=True, times=None)
     program = CALL + "call(); turntrace.flush(0.1); call(); call()"
     # Only giving up on the silent backend can end it within the launcher's time limit.
-    env = {"LANGFUSE_TIMEOUT": "1000", "TURNTRACE_SHUTDOWN_TIMEOUT": "1000"}
+    env = {"OTEL_EXPORTER_OTLP_TIMEOUT": "1000000", "TURNTRACE_SHUTDOWN_TIMEOUT": "1000"}
     [line] = launch(program, model, otlp, langfuse, env=env, how="enabled").stderr.splitlines()
-    assert "langfuse" in line and "in time" in line and "left in the spool" in line
-    assert len(chats(otlp)) == 3
+    assert "otlp" in line and "in time" in line and "left in the spool" in line
+    assert len(chats(langfuse)) == 3
     assert {path.suffix for path in launch.directory.glob("spool/*/*/0*")} == {".batch"}
 
 

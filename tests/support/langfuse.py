@@ -30,6 +30,7 @@ class Langfuse(Backend):
 
     `version` below 4.59 takes scores in bulk only through `/ingestion`. `write_mode` is `events_only`,
     `dual` or `legacy`, which decides the routes for reading and whether `/ingestion` takes traces.
+    Like Langfuse 4.16, it keeps a span as often as it is sent.
     """
 
     def __init__(self, version="4.59.0", write_mode="events_only", **options):
@@ -38,6 +39,10 @@ class Langfuse(Backend):
         self.violations = []
         self.ingested = []  # The trace events that `/ingestion` took.
         self.media = {}  # By id: the announcement, with `bytes` once uploaded and `report` once confirmed.
+        self.worker_paused = False  # Spans are accepted, and cannot be read.
+        self.reads_limited = False  # The free plan's 30 requests a minute are spent.
+        self.quota_spent = False
+        self.traces_path = "/api/public/otel/v1/traces"
         self._scores = {}
         super().__init__(**options)
 
@@ -56,7 +61,7 @@ class Langfuse(Backend):
     @property
     def observations(self):
         """The spans as Langfuse would read them."""
-        return [observations.observation(span) for span in self.spans]
+        return [] if self.worker_paused else [observations.observation(span) for span in self.spans]
 
     def respond(self, request):
         routes = {
@@ -71,7 +76,8 @@ class Langfuse(Backend):
             "GET /v3/scores": self._read_scores,
             "GET /traces(?:/(.+))?": self._read_traces,
         }
-        line = f"{request.method} {request.path}"
+        path = "/api/public/otel/v1/traces" if request.path == self.traces_path else request.path
+        line = f"{request.method} {path}"
         if line == "GET /api/public/health":
             return 200, {"status": "OK", "version": self.version}
         try:
@@ -82,6 +88,10 @@ class Langfuse(Backend):
                     pair = base64.b64encode(f"{self.public_key}:{self.secret_key}".encode()).decode()
                     if request.headers.get("authorization") != f"Basic {pair}":
                         return 401, {"message": "Invalid credentials."}
+                    if self.quota_spent and request.method == "POST":
+                        return 403, {"message": "Ingestion suspended: Usage threshold exceeded."}
+                    if self.reads_limited and re.match("POST /scores|GET /(v|traces)", pattern):
+                        return 429, {"message": "Rate limit exceeded"}
                     require(len(request.raw) <= 5_000_000, "over 5 MB", 413)
                     return route(request, *match.groups())
             raise Refusal(404, "no such route")
@@ -105,8 +115,7 @@ class Langfuse(Backend):
         for span in spans:
             if span.scope == "turntrace":
                 self.violations += [f"{span.name}: {each}" for each in observations.mishandled(span)]
-        rows = {(span.trace_id, span.span_id, span.start_ns): span for span in self._spans + spans}
-        self._spans = list(rows.values())
+        self._spans += spans
         return 200, {}
 
     def _post_scores(self, request):
@@ -175,10 +184,13 @@ class Langfuse(Backend):
         return 200, {}
 
     def _read_observations(self, request):
-        if self.write_mode == "legacy":
-            return 404, {"message": "This route is not available in legacy write mode."}
+        if int(self.version.partition(".")[0]) < 4:
+            return 404, {"message": "Not found"}
         query = dict(parse_qsl(request.query))
-        return _page(observations.matching(self.observations[::-1], query), query)
+        rows = [] if self.write_mode == "legacy" else observations.matching(self.observations[::-1], query)
+        if "trace_context" not in query.get("fields", ""):
+            rows = [row | {"traceName": None} for row in rows]
+        return _page(rows, query)
 
     def _read_scores(self, request):
         query = dict(parse_qsl(request.query))

@@ -22,6 +22,15 @@ def observation(span):
     is_agent = span.get("gen_ai.operation.name") == "invoke_agent"
     model = None if is_agent else first(f"{_OWN}model.name", "gen_ai.response.model", "gen_ai.request.model")
     usage, cost = ({}, {}) if is_agent else (_usage(span), _cost(span))
+    given, answer = (
+        first(f"{_OWN}input", "gen_ai.input.messages"),
+        first(f"{_OWN}output", "gen_ai.output.messages"),
+    )
+    if model and not (usage or cost) and (given or answer):  # It tokenises the content, and prices that.
+        usage = {"input": len(given or "") // 4, "output": len(answer or "") // 4}
+        cost = {"total": sum(usage.values()) / 1e6}
+    elif not cost and usage == {"input": 0, "output": 0}:
+        cost = {"total": 0}
     started = span.get(f"{_OWN}completion_start_time")
     return {
         "id": span.span_id,
@@ -43,9 +52,17 @@ def observation(span):
         "tags": span.get("langfuse.trace.tags", []),
         "environment": first("langfuse.environment", "deployment.environment.name") or "default",
         "release": first("langfuse.release"),
+        "version": first("langfuse.version"),
+        "promptName": span.get(f"{_OWN}prompt.name"),
+        "promptVersion": span.get(f"{_OWN}prompt.version"),
+        "experimentId": span.get("langfuse.experiment.id"),
         "input": first(f"{_OWN}input", "gen_ai.input.messages", "gen_ai.tool.call.arguments"),
         "output": first(f"{_OWN}output", "gen_ai.output.messages", "gen_ai.tool.call.result"),
+        # A key named `attributes` replaces them. Span events are not stored.
         "metadata": {
+            "attributes": {k: v for k, v in span.attributes.items() if not k.startswith("langfuse.")}
+        }
+        | {
             key.partition(".metadata.")[2]: value
             for key, value in span.attributes.items()
             if ".metadata." in key

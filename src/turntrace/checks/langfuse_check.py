@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from turntrace.checks.trial import CheckFailed, Trial, unreachable
 from turntrace.destinations.delivery.client import RequestFailed, Response, request
-from turntrace.destinations.delivery.outcomes import failure_of
+from turntrace.destinations.delivery.outcomes import failure_of, retry_after
 from turntrace.destinations.delivery.spool import folders_of
 from turntrace.destinations.langfuse.spans import Route, RoutedSpanUploader
 from turntrace.settings.endpoints import LANGFUSE_CLOUD
@@ -37,23 +37,33 @@ def check(trial: Trial) -> str:
     route = Route(base, folders_of(to, trial.settings.directory)["spans"])
     trial.upload(RoutedSpanUploader(to.traces, base, route, lambda *_: None))
     link = f"{base}/project/{quote(project.id, safe='')}/traces/{trial.trace_id}"
-    if not _appears(to, trial.trace_id, trial.deadline):
+    if not _appears(trial, route.is_cloud, link):
         raise CheckFailed(f"accepted, but not readable in time; its worker may be down or behind\n{link}")
     return f"sent to project {safe(project.name)} and read back\n{link}"
 
 
-def _appears(destination: DestinationSettings, trace_id: str, deadline: float) -> bool:
-    route, pause = f"/v2/observations?traceId={trace_id}&limit=1", 0.25
+def _appears(trial: Trial, is_cloud: bool, link: str) -> bool:
+    # Only the second finds it before version 4 and in legacy write mode, where the first may just be empty.
+    routes = [f"/v2/observations?traceId={trial.trace_id}&limit=1", f"/traces/{trial.trace_id}"]
+    pause = 0.25
     while True:
-        answer = get(destination, route, deadline)
-        if answer.status == 200 and (answer.json().get("data") or answer.json().get("id") == trace_id):
-            return True
-        if answer.status == 404 and route.startswith("/v2/"):
-            route = f"/traces/{trace_id}"  # Servers before version 4, and those in legacy write mode.
-            continue
-        if monotonic() + pause >= deadline:
+        limited, wait = False, pause
+        for route in routes[: 1 if is_cloud else 2]:
+            answer = get(trial.destination, route, trial.deadline)
+            found = answer.json()
+            if answer.status == 200 and (found.get("data") or found.get("id") == trial.trace_id):
+                return True
+            if limited := answer.status == 429:
+                wait = max(pause, retry_after(answer))
+                break
+        if monotonic() + wait >= trial.deadline:
+            if limited:
+                raise CheckFailed(
+                    f"rate limited: the trace was accepted, but Langfuse allows no read for {wait:.0f} s "
+                    f"(429); try again then, or with a longer --timeout\n{link}"
+                )
             return False
-        sleep(pause)
+        sleep(wait)
         pause = min(2 * pause, 3.0)  # Langfuse Cloud's free plan allows 30 such requests a minute.
 
 
@@ -85,7 +95,11 @@ def project_of(destination: DestinationSettings, deadline: float) -> Project:
         unsure = region is None and base in REGIONS.values()
         hint = f"; if they are right, {endpoint.url_setting} names the wrong region" if unsure else ""
         raise CheckFailed(f"wrong key: {base} refused {keys} (401){hint}")
-    if answer.status in (408, 429) or answer.status >= 500:
+    if answer.status == 429:
+        raise CheckFailed(
+            f"rate limited: {base} answered 429; try again in {retry_after(answer) or 60:.0f} s"
+        )
+    if answer.status == 408 or answer.status >= 500:
         failure = failure_of(answer, endpoint)
         raise CheckFailed(f"server fault: {failure.reason if failure else answer.status}; try again later")
     raise CheckFailed(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import import_module
 from itertools import islice
@@ -13,6 +14,7 @@ import click
 from turntrace.checks import langfuse_check
 from turntrace.checks.trial import CheckFailed
 from turntrace.cli.output import note, print_json_list, waiting
+from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 from turntrace.render.listing import listing
 from turntrace.render.text import new_console
@@ -23,10 +25,12 @@ from turntrace.settings.sources import Sources
 from turntrace.store.observations import span_of
 from turntrace.store.totals import TraceSummary
 from turntrace.store.trace import StoredTrace
+from turntrace.util.printable import safe
 
 MAX_PAGE_ITEMS = 500
 MAX_REQUEST_TRACES = 40
-_FIGURES = "core,basic,time,model,usage,metadata"
+_FIGURES = "core,basic,time,model,usage,metadata,trace_context"
+_NEEDS_VERSION_4 = "query needs Langfuse 4, not in legacy write mode"
 
 
 def report(
@@ -56,6 +60,8 @@ def report(
             }
             ids = list(islice(reader.trace_ids(filters, limit), limit))
         traces = reader.traces(ids, with_content=drawn)
+        if not traces and reader.is_in_legacy_mode():
+            raise click.ClickException(f"this server lists its traces only the old way; {_NEEDS_VERSION_4}")
     if trace is not None and not traces:
         raise click.ClickException("Langfuse has no trace with that id, which must be whole")
 
@@ -65,15 +71,25 @@ def report(
     elif drawn:
         for number, each in enumerate(traces.values()):
             console.print("\n" * bool(number), end="")
+            if name := _given_name(each):
+                console.print(safe(name), style="bold", markup=False, emoji=False)
             draw(console, each, whole, stored_by="langfuse")
     else:
         summaries = [TraceSummary(key, each.spans) for key, each in traces.items()]
+        for summary in summaries:
+            summary.root.subject = _given_name(traces[summary.id]) or summary.root.subject
         if as_json:  # Langfuse has no field for the saving.
             print_json_list(each.as_json() | {"cache_saving": None} for each in summaries)
         elif summaries:
             console.print(listing(console, summaries, whole_ids=True), soft_wrap=True)
     if not traces:
         note("no trace in Langfuse matches")
+
+
+def _given_name(trace: StoredTrace) -> str | None:
+    """Return the trace's name, unless that is only its root's."""
+    name = trace.root.source.attributes.get(keys.TRACE_NAME)
+    return None if name in (None, trace.root.name, trace.root.subject) else str(name)
 
 
 def _destination() -> DestinationSettings:
@@ -119,7 +135,8 @@ class _Reader:
 
     def traces(self, ids: list[str], with_content: bool) -> dict[str, StoredTrace]:
         """Fetch many traces to a request, since Langfuse Cloud's free plan allows 30 requests a minute."""
-        found: dict[str, list[FinishedSpan]] = {trace_id: [] for trace_id in ids}
+        # By id, since Langfuse lists a span that was sent again twice.
+        found: dict[str, dict[str, FinishedSpan]] = {trace_id: {} for trace_id in ids}
         fields = f"{_FIGURES},io" if with_content else _FIGURES
         for start in range(0, len(ids), MAX_REQUEST_TRACES):
             some = ids[start : start + MAX_REQUEST_TRACES]
@@ -127,8 +144,21 @@ class _Reader:
             which = {"trace_id": some[0]} if len(some) == 1 else {"filter": json.dumps(among)}
             for observation in self._pages(fields=fields, limit=MAX_PAGE_ITEMS, **which):
                 if observation.trace_id in some:
-                    found[observation.trace_id].append(span_of(observation))
-        return {trace_id: StoredTrace(spans) for trace_id, spans in found.items() if spans}
+                    found[observation.trace_id][observation.id] = span_of(observation)
+        return {trace_id: StoredTrace(spans.values()) for trace_id, spans in found.items() if spans}
+
+    def is_in_legacy_mode(self) -> bool:
+        """Return whether the server has traces, and yet no observations, as in legacy write mode."""
+        with suppress(CheckFailed):
+            traces, observations = (
+                langfuse_check.get(self._destination, route, monotonic() + 10).json().get("data")
+                for route in (
+                    "/traces?limit=1&fromTimestamp=2020-01-01T00:00:00Z",
+                    "/v2/observations?limit=1",
+                )
+            )
+            return bool(traces) and observations == []
+        return False
 
     def _pages(self, **query: Any) -> Iterator[Any]:
         cursors: list[str | None] = [None]
@@ -149,9 +179,7 @@ class _Reader:
             return str(fault)
         status = getattr(error, "status_code", None)
         if status == 404:
-            return (
-                "this server has no v2 observations route; query needs Langfuse 4, not in legacy write mode"
-            )
+            return f"this server has no v2 observations route; {_NEEDS_VERSION_4}"
         if status == 429:
             return "Langfuse's rate limit is used up; try again in a minute"
         return f"Langfuse did not answer the query ({status or type(error).__name__})"

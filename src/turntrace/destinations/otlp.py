@@ -18,6 +18,7 @@ from turntrace.destinations.delivery.outcomes import (
     Uploader,
     failure_of,
     is_web_page,
+    shown_reason,
 )
 from turntrace.destinations.delivery.remote import RemoteDestination
 from turntrace.destinations.delivery.sender import Sender
@@ -56,7 +57,9 @@ class SpanUploader(Uploader):
         return self.judge(post(self.client, data))
 
     def judge(self, response: Response) -> Outcome:
-        return failure_of(response, self.client.endpoint) or Accepted(_rejected(response, "rejectedSpans"))
+        return failure_of(response, self.client.endpoint) or _accepted(
+            response, self.client.endpoint, "rejectedSpans"
+        )
 
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:
         return _halves(TracesData, data, _spans_in)
@@ -72,8 +75,8 @@ class LogUploader(Uploader):
         if response.status in (404, 405, 501) or is_web_page(response):
             self.wanted = False
             return Unwanted()
-        return failure_of(response, self.client.endpoint) or Accepted(
-            _rejected(response, "rejectedLogRecords")
+        return failure_of(response, self.client.endpoint) or _accepted(
+            response, self.client.endpoint, "rejectedLogRecords"
         )
 
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:
@@ -119,7 +122,7 @@ def post(client: Client, data: bytes) -> Response:
     if endpoint.compression != "none":
         headers["Content-Encoding"] = endpoint.compression
         data = zlib.compress(data, 1, _WINDOW_BITS[endpoint.compression])
-    return client.request("POST", endpoint.url, data, headers)
+    return client.request("POST", endpoint.url, data, headers, answer_timeout=endpoint.answer_timeout)
 
 
 def count_spans(data: bytes) -> int:
@@ -144,12 +147,15 @@ def _halves(message: Any, data: bytes, lists_in: Callable[[Any], list[Any]]) -> 
     return [(first.SerializeToString(), total // 2), (second.SerializeToString(), total - total // 2)]
 
 
-def _rejected(response: Response, json_field: str) -> int:
-    """Return how many items an OTLP partial success rejects. They must not be sent again."""
+def _accepted(response: Response, endpoint: Endpoint, json_field: str) -> Accepted:
+    """Read how many items an OTLP partial success rejects, and why. They must not be sent again."""
+    rejected, reason = 0, ""
     with suppress(DecodeError, ValueError, TypeError, KeyError):
         if "json" in response.headers.get("content-type", ""):
-            return max(0, int(response.json()["partialSuccess"][json_field]))
-        if response.body:
+            stated = response.json()["partialSuccess"]
+            rejected, reason = int(stated[json_field]), stated.get("errorMessage")
+        elif response.body:
             # The answer to logs has the same field numbers.
-            return max(0, ExportTraceServiceResponse.FromString(response.body).partial_success.rejected_spans)
-    return 0
+            partial = ExportTraceServiceResponse.FromString(response.body).partial_success
+            rejected, reason = partial.rejected_spans, partial.error_message
+    return Accepted(rejected, shown_reason(reason, endpoint)) if rejected > 0 else Accepted()

@@ -15,6 +15,8 @@ from turntrace.util.printable import safe
 
 LANGFUSE_CLOUD = "https://cloud.langfuse.com"
 TELEMETRY_DEV = "https://api.telemetry.dev"
+# Langfuse counts a resent span twice, so a batch that it may have taken is not given up soon.
+LANGFUSE_ANSWER_SECONDS = 60.0
 _LANGFUSE_KEYS = TYPES["langfuse"].needs
 _LANGFUSE_ROUTE = "/api/public/otel"
 _URL_RULE = "a URL must come from the same place as its key"
@@ -32,10 +34,17 @@ def langfuse(sources: Sources) -> DestinationSettings | None:
     # People paste the address of the OTLP route, or of a project's page.
     path = re.sub(r"(/api/public|/project/).*", "", url.path).rstrip("/")
     base = _without_login(url)._replace(path=path, query="").geturl()
+    route = sources.get("langfuse_otel_traces_export_path", values.text, "") or f"{_LANGFUSE_ROUTE}/v1/traces"
+    # On this machine, gzip would cost CPU and save nothing.
+    compression = "none" if url.hostname in ("localhost", "127.0.0.1", "::1") else "gzip"
     traces = Endpoint(
-        url=f"{base}{_LANGFUSE_ROUTE}/v1/traces",
+        url=f"{base}/{route.strip('/')}",
         headers={"authorization": basic(public, secret), "x-langfuse-ingestion-version": "4"},
         timeout=sources.get("langfuse_timeout", values.interval, 15.0),
+        answer_timeout=LANGFUSE_ANSWER_SECONDS,
+        max_ingestion_bytes=sources.get("langfuse_max_ingestion_batch_bytes", values.size, None),
+        max_fallback_bytes=sources.get("langfuse_max_fallback_total_bytes", values.size, None),
+        compression=sources.get("langfuse_otel_compression", values.one_of("none", "gzip"), compression),  # type: ignore[arg-type]
         url_setting=url_setting,
         credentials_setting=keys_setting,
     )
@@ -159,6 +168,7 @@ def otlp(sources: Sources, signal: str, rank: int | None = None) -> Endpoint | N
         url=_without_login(url).geturl(),
         headers=headers,
         timeout=sources.read(otlp_option(sources, signal, "timeout"), values.otlp_timeout, 15.0),
+        answer_timeout=LANGFUSE_ANSWER_SECONDS if signal == "traces" and _LANGFUSE_ROUTE in url.path else 0.0,
         compression=sources.read(compression, values.one_of("none", "gzip", "deflate"), "none"),  # type: ignore[arg-type]
         certificate=file("certificate"),
         client_certificate=file("client_certificate"),

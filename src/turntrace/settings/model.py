@@ -37,6 +37,9 @@ class Endpoint(Struct, kw_only=True, frozen=True):
     url: str
     headers: Mapping[str, str] = {}  # Credentials included.
     timeout: float = 15.0
+    answer_timeout: float = 0.0  # The least wait for the answer to a batch that was sent in full.
+    max_ingestion_bytes: int | None = None  # Of a request to Langfuse's `/ingestion`.
+    max_fallback_bytes: int | None = None  # Of the copies that are kept for that route.
     compression: Literal["none", "gzip", "deflate"] = "none"
     certificate: str | None = None
     client_certificate: str | None = None

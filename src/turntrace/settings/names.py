@@ -41,6 +41,8 @@ _ALSO = {
     "sample_rate": ("LANGFUSE_SAMPLE_RATE",),
     "environment": ("LANGFUSE_TRACING_ENVIRONMENT", "TELEMETRY_DEV_ENVIRONMENT"),
     "release": ("LANGFUSE_RELEASE",),
+    "langfuse_max_ingestion_batch_bytes": ("PI_LANGFUSE_MAX_INGESTION_BATCH_BYTES",),
+    "langfuse_max_fallback_total_bytes": ("PI_LANGFUSE_MAX_FALLBACK_TOTAL_BYTES",),
     "task_run_id": ("PI_TELEMETRY_TASK_RUN_ID",),
     "split_reasoning": ("PI_LANGFUSE_SPLIT_REASONING_TOKENS",),
     **{f"max_{limit}": (f"PI_LANGFUSE_MAX_{limit.upper()}",) for limit in LIMITS[:-1]},
@@ -119,7 +121,7 @@ def near_variable(unknown: str) -> str | None:
         return None
     meant = VARIABLES[key][0]
     # Langfuse has many variables of its own, so only those that say what is sent, or where, are checked.
-    needed = key.startswith("langfuse_") and key != "langfuse_timeout"
+    needed = key.startswith("langfuse_") and not re.match("langfuse_(timeout|media|otel|max)", key)
     return meant if needed or name.startswith("TURNTRACE_") else None
 
 

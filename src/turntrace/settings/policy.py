@@ -51,6 +51,8 @@ def own_ceiling(sources: Sources, destination: str) -> frozenset[str]:
     foreign, foreign_allows = _foreign_preset(sources, destination)
     flags = _flags(sources, f"{destination}_capture")
     allowed = _EVERYTHING - {kind for kind, (_, on) in flags.items() if not on}
+    if sources.find_off(f"{destination}_media_upload_enabled"):
+        allowed -= {"media"}
     for preset, allows in ((own, _read_preset(sources, own)), (foreign, foreign_allows)):
         if preset is not None:
             allowed &= _with_extras(allows) | {

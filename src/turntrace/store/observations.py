@@ -32,6 +32,7 @@ def span_of(observation: Any) -> FinishedSpan:
         keys.OBSERVATION_TYPE: kind,
         keys.IS_APP_ROOT: observation.is_root_observation or None,
         keys.SESSION_ID: observation.session_id,
+        keys.TRACE_NAME: observation.trace_name,
         keys.USER_ID: observation.user_id,
         keys.AGENT_NAME: name.removeprefix("invoke_agent ") if kind == "agent" else None,
         keys.TOOL_NAME: name if kind == "tool" else None,

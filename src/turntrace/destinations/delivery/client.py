@@ -61,6 +61,7 @@ class Client:
         self.endpoint = endpoint
         self.deadline = math.inf  # Cuts the endpoint's own time limit short.
         self.uploaded_at = 0.0  # When a piece of a long body last went out.
+        self.awaited_until = 0.0  # Set while it waits longer for the answer to a request that is out.
         self._max_answer_bytes = max_answer_bytes
         self._open: dict[str, tuple[Connection, dict[str, str] | None]] = {}
         weakref.finalize(self, _close, self._open).atexit = False
@@ -76,8 +77,12 @@ class Client:
         headers: Mapping[str, str] | None = None,
         *,
         authorized: bool = True,
+        answer_timeout: float = 0.0,
     ) -> Response:
-        """Make a request, with the endpoint's headers only if `authorized`. May raise `RequestFailed`."""
+        """Make a request, with the endpoint's headers only if `authorized`. May raise `RequestFailed`.
+
+        Once all of it is sent, its answer is awaited for at least `answer_timeout` seconds.
+        """
         deadline = min(self.deadline, clock.now() + self.endpoint.timeout)
         try:
             own = self.endpoint.headers if authorized else {}
@@ -85,7 +90,7 @@ class Client:
             if body is not None:
                 merged = merged | {"Content-Length": str(len(body))}
             for _ in range(MAX_REDIRECTS + 1):
-                response = self._exchange(method, target, body, merged, deadline)
+                response = self._exchange(method, target, body, merged, deadline, answer_timeout)
                 moved = _redirect(target, response)
                 if moved is None:
                     break
@@ -97,7 +102,13 @@ class Client:
         return response
 
     def _exchange(
-        self, method: str, url: SplitResult, body: bytes | None, headers: dict[str, str], deadline: float
+        self,
+        method: str,
+        url: SplitResult,
+        body: bytes | None,
+        headers: dict[str, str],
+        deadline: float,
+        answer_timeout: float,
     ) -> Response:
         origin, path = _origin_and_path(url)
         if origin not in self._open:
@@ -113,6 +124,9 @@ class Client:
             # A server may refuse a request and hang up before it has all of it. Its answer still counts.
             with suppress(*_hang_ups()):
                 connection.http.request(method, path, body and self._pieces(body), headers)
+                if answer_timeout:
+                    self.awaited_until = min(self.deadline, clock.now() + answer_timeout)
+                    connection.extend(self.awaited_until)
             with connection.http.getresponse() as answer:
                 data = bytearray()
                 while len(data) < self._max_answer_bytes and (piece := answer.read1(_PIECE_BYTES)):
@@ -124,8 +138,10 @@ class Client:
         except (OSError, RuntimeError, http_client().HTTPException) as error:
             self.close()
             if reused and isinstance(error, _hang_ups()):  # It was closed while it lay idle.
-                return self._exchange(method, url, body, headers, deadline)
+                return self._exchange(method, url, body, headers, deadline, answer_timeout)
             raise RequestFailed(_describe(error, origin, connected), connected=connected) from None
+        finally:
+            self.awaited_until = 0.0
 
     def _pieces(self, body: bytes) -> Iterator[memoryview]:
         for start in range(0, len(body), _PIECE_BYTES):

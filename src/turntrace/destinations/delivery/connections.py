@@ -66,6 +66,11 @@ class Connection:
         if self._tls is not None:
             channel.start_tls(self._tls, self.tls_host)
 
+    def extend(self, deadline: float) -> None:
+        """Let the request in progress go on until `deadline`, if that is later than its own."""
+        if self._channel is not None:
+            self._channel.deadline = max(self._channel.deadline, deadline)
+
     def close(self) -> None:
         self.http.close()
         if self._channel is not None:

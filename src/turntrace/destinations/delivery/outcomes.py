@@ -1,6 +1,7 @@
 """What became of a request, and the uploaders that make requests."""
 
 import re
+from base64 import b64decode
 from contextlib import suppress
 from email.utils import formatdate, parsedate_to_datetime
 from typing import ClassVar, Literal
@@ -10,13 +11,17 @@ from msgspec import Struct
 from turntrace.destinations.delivery.client import Client, Response
 from turntrace.destinations.delivery.connections import origin_of
 from turntrace.settings.model import Endpoint
+from turntrace.util.printable import safe
 
 MAX_RETRY_AFTER_SECONDS = 600.0
+MAX_REASON_CHARS = 200
+_SPENT_QUOTA = re.compile(rb"usage threshold|ingestion suspended", re.IGNORECASE)
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
 class Accepted(Struct):
     rejected: int = 0  # Items that the backend will never take.
+    reason: str = ""  # Why, in its own words.
 
 
 class Unwanted(Struct):
@@ -80,6 +85,8 @@ def failure_of(response: Response, endpoint: Endpoint) -> Failure | None:
         return Failure(f"{answered}, a redirect to another place; {check_url}", tries=1)
     if status in (400, 413):
         return Failure(answered, "size" if status == 413 else "batch")
+    if status == 403 and _SPENT_QUOTA.search(response.body):
+        return Failure(f"{answered}, as the plan's quota is used up; the keys are right", tries=1)
     if status in (401, 403):
         # A firewall answers 403 to content that it dislikes.
         return Failure(f"{answered}; {check_keys}", "backend" if status == 401 else "unknown", tries=1)
@@ -88,11 +95,24 @@ def failure_of(response: Response, endpoint: Endpoint) -> Failure | None:
     if status in (404, 405, 410, 415, 501):
         return Failure(f"{answered}; {check_url}", tries=1)
     if status in (408, 425, 429, 502, 503, 504):
-        return Failure(answered, retry_after=_retry_after(response))
-    return Failure(answered, "unknown", 5 if status >= 500 else 1, _retry_after(response))
+        return Failure(answered, retry_after=retry_after(response))
+    return Failure(answered, "unknown", 5 if status >= 500 else 1, retry_after(response))
 
 
-def _retry_after(response: Response) -> float:
+def shown_reason(text: object, endpoint: Endpoint) -> str:
+    """Return a backend's own words as one short line, without the credentials that it was sent."""
+    line = str(text or "")
+    for header in endpoint.headers.values():
+        scheme, _, token = header.rpartition(" ")
+        login = ""
+        with suppress(ValueError):
+            login = b64decode(token).decode(errors="replace") if scheme.lower() == "basic" else ""
+        for secret in (token, *login.split(":", 1)):
+            line = line.replace(secret, "[REDACTED]") if len(secret) >= 4 else line
+    return safe(line[:MAX_REASON_CHARS])
+
+
+def retry_after(response: Response) -> float:
     value, seconds = response.headers.get("retry-after", "").strip(), 0.0
     if re.fullmatch(r"\d+(\.\d+)?", value):
         seconds = float(value)

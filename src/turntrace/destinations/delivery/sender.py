@@ -71,7 +71,8 @@ class Sender:
                 if not (has_thread or alone):  # Nothing has been tried yet, so its time begins only now.
                     alone, self._progress_at = True, now
                 if exiting:
-                    limit = min(limit, max(self._progress_at, client.uploaded_at) + clock.SILENCE_SECONDS)
+                    silent_at = max(self._progress_at, client.uploaded_at) + clock.SILENCE_SECONDS
+                    limit = min(limit, max(silent_at, client.awaited_until))
                 if max(now, self._retry_at) >= limit:
                     return False
                 if has_thread:
@@ -197,8 +198,8 @@ class Sender:
         self._successes += 1
         self._failure, self._progress_at = None, clock.now()
         self._record(f"the backend rejected {rejected} of {count} {self.uploader.noun}" if rejected else None)
-        if rejected:
-            self._lose(rejected, "the backend rejected part of a batch")
+        if accepted and rejected:
+            self._lose(rejected, "the backend rejected part of a batch", accepted.reason)
         for batch in batches:
             self._remove(batch)
 
@@ -245,10 +246,11 @@ class Sender:
             self._noted_error = error
             self._backlog.folder.note("error", error)
 
-    def _lose(self, count: int, why: str) -> None:
+    def _lose(self, count: int, why: str, detail: str = "") -> None:
         self._totals.dropped += count
         if self.uploader.essential:
             message = f"{self.name}: dropped {amount(count, self.uploader.noun)}, as {why}"
+            message += f" ({detail})" if detail else ""
             warn_once(
                 f"{message}; further losses of this kind are only counted", key=f"{self.name} loses: {why}"
             )

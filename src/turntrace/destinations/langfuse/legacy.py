@@ -6,6 +6,7 @@ import msgspec
 
 from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
+from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS
 from turntrace.util.clock import iso_time
 
 _OBSERVATION = "langfuse.observation."
@@ -18,6 +19,7 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
     is_root = not span.parent_id or bool(get(keys.IS_APP_ROOT))
     shared = {
         "environment": get(keys.ENVIRONMENT),
+        "version": get(SPAN_KEYS["version"]),
         "input": _parsed(get(_OBSERVATION + "input")),
         "output": _parsed(get(_OBSERVATION + "output")),
     }
@@ -28,12 +30,12 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
         "name": get(keys.TOOL_NAME) or span.name,
         "startTime": iso_time(span.start_ns),
         "endTime": iso_time(span.end_ns),
-        "level": get(_OBSERVATION + "level") or ("ERROR" if span.failed else None),
-        "statusMessage": get(_OBSERVATION + "status_message") or span.status_message or None,
+        "level": get(keys.LEVEL) or ("ERROR" if span.failed else None),
+        "statusMessage": get(keys.STATUS_MESSAGE) or span.status_message or None,
         "metadata": _under(span, _OBSERVATION + "metadata.")
         | {"attributes": {k: v for k, v in span.attributes.items() if not k.startswith("langfuse.")}},
     }
-    kind = "span"
+    kind = "event" if get(keys.OBSERVATION_TYPE) == "event" else "span"
     if get(_OBSERVATION + "type") in ("generation", "embedding"):
         kind = "generation"
         observation |= _generation(span)
@@ -69,6 +71,8 @@ def _generation(span: FinishedSpan) -> dict[str, Any]:
         "model": get(_OBSERVATION + "model.name") or get(keys.RESPONSE_MODEL) or requested,
         "modelParameters": parameters or None,
         "completionStartTime": get(_OBSERVATION + "completion_start_time"),
+        "promptName": get(PROMPT_KEYS["prompt_name"]),
+        "promptVersion": get(PROMPT_KEYS["prompt_version"]),
         "usageDetails": _parsed(get(_OBSERVATION + "usage_details")),
         "costDetails": _parsed(get(_OBSERVATION + "cost_details")),
     }

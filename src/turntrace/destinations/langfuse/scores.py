@@ -4,11 +4,13 @@ from typing import Any
 
 import msgspec
 
-from turntrace.destinations.delivery.outcomes import Accepted, Outcome, failure_of
+from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome, failure_of
 from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.model.finished import Score
 from turntrace.otlp.encoding import well_formed
 from turntrace.util.clock import iso_time
+
+_ARRAYS_SINCE = (4, 59)
 
 
 def encode_score(score: Score, environment: str | None) -> bytes:
@@ -36,11 +38,15 @@ class ApiScoreUploader(ApiUploader):
     _takes_arrays = True
 
     def send(self, data: bytes) -> Outcome:
-        scores = msgspec.json.Decoder().decode_lines(data)
-        if self._takes_arrays:
+        # Of two with one id, Langfuse may keep either when they come together.
+        scores = [*{score["id"]: score for score in msgspec.json.Decoder().decode_lines(data)}.values()]
+        version = self.version()
+        # Older servers take one score at a time there, and a batch only as ingestion events.
+        is_older = not isinstance(version, Failure) and () < version < _ARRAYS_SINCE
+        if self._takes_arrays and not is_older:
             response = self.call("POST", "/scores", scores)
-            # Older servers take one score at a time there, and a batch only as ingestion events.
-            if response.status not in (400, 404, 405):
+            # This route may share its rate limit with reads. Ingestion has a far higher one of its own.
+            if response.status not in (400, 404, 405, 429):
                 rejected = response.json().get("rejected") if response.status == 207 else 0
                 return failure_of(response, self.client.endpoint) or Accepted(
                     rejected if isinstance(rejected, int) else 0

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from typing import Literal
 from urllib.parse import urlsplit
 
-from msgspec.structs import replace
-
 from turntrace.destinations import clock, otlp
 from turntrace.destinations.delivery.outcomes import (
     Accepted,
@@ -22,16 +20,11 @@ from turntrace.destinations.langfuse.legacy import events_of
 from turntrace.otlp.encoding import decode_spans
 from turntrace.settings.model import Endpoint
 from turntrace.util.clock import iso_time
+from turntrace.util.diagnostics import warn_once
 
 MAX_WAIT_SECONDS, MAX_EXIT_WAIT_SECONDS = 30.0, 3.0  # For a trace sent by OTLP to show up.
 _HOUR_NS = 3600 * 10**9
 _REMEMBERED_SECONDS = {"otlp": 30 * 86_400, "legacy": 86_400}
-
-
-def compressed(endpoint: Endpoint) -> Endpoint:
-    """Turn gzip on unless the server is on this machine, where it would cost CPU and save nothing."""
-    is_here = urlsplit(endpoint.url).hostname in ("localhost", "127.0.0.1", "::1")
-    return endpoint if is_here else replace(endpoint, compression="gzip")
 
 
 class Route:
@@ -44,9 +37,10 @@ class Route:
         noted = None if self.is_cloud else folder.noted("route")
         if noted and abs(time.time() - noted[1]) < _REMEMBERED_SECONDS.get(noted[0], 0):
             self.way = noted[0]
+        self.is_remembered = self.way is not None
 
     def choose(self, way: Literal["otlp", "legacy"], remember: bool = True) -> None:
-        self.way = way
+        self.way, self.is_remembered = way, False
         self._folder.note("route", way if remember else None)
 
 
@@ -54,6 +48,15 @@ class _RoutedUploader(ApiUploader, otlp.SpanUploader):
     def __init__(self, endpoint: Endpoint, base_url: str, route: Route) -> None:
         super().__init__(endpoint, base_url)
         self.route = route
+
+    def _leave_legacy_if_new(self) -> Failure | None:
+        """Choose OTLP on Langfuse 4, where a late trace means a slow worker, and a copy would count twice."""
+        version = self.version()
+        if isinstance(version, Failure):
+            return version
+        if version >= (4,):
+            self.route.choose("otlp")
+        return None
 
     def _has_legacy_api(self) -> bool | Failure:
         """Ask whether the server has the legacy API. One in `events_only` mode answers 404."""
@@ -78,9 +81,15 @@ class RoutedSpanUploader(_RoutedUploader):
         self, endpoint: Endpoint, base_url: str, route: Route, keep_copy: Callable[[bytes, int], None]
     ) -> None:
         super().__init__(endpoint, base_url, route)
-        self._keep_copy = keep_copy
+        self._keep_copy, self._copied_bytes = keep_copy, 0
 
     def send(self, data: bytes) -> Outcome:
+        if (
+            self.route.way == "legacy"
+            and self.route.is_remembered
+            and (failed := self._leave_legacy_if_new())
+        ):
+            return failed
         if self.route.way == "legacy":
             return self._send_legacy(data)
         response = otlp.post(self.client, data)
@@ -90,7 +99,11 @@ class RoutedSpanUploader(_RoutedUploader):
             return self._send_legacy(data)
         outcome = self.judge(response)
         if isinstance(outcome, Accepted) and self.route.way != "otlp":
-            self._keep_copy(data, otlp.count_spans(data))
+            self._copied_bytes += len(data)
+            if self._copied_bytes <= (self.client.endpoint.max_fallback_bytes or self._copied_bytes):
+                self._keep_copy(data, otlp.count_spans(data))
+            else:
+                warn_once("langfuse: past PI_LANGFUSE_MAX_FALLBACK_TOTAL_BYTES, spans go only by OTLP")
         return outcome
 
 
@@ -108,6 +121,8 @@ class CopyUploader(_RoutedUploader):
 
     def _choose_route(self, data: bytes) -> Outcome | None:
         if self._missing_since is None:
+            if (failure := self._leave_legacy_if_new()) or self.route.way:
+                return failure
             legacy = self._has_legacy_api()
             if isinstance(legacy, Failure):
                 return legacy
