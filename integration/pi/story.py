@@ -39,7 +39,7 @@ class Story:
         assert not left, name
 
     def _summary(self):
-        return Reply(f"Summary {len(self.model.requests)}.", usage=Usage(input=11, output=3))
+        return Reply("Summary.", usage=Usage(input=11, output=3))
 
     def requests(self, name):
         return self._steps[name][1]

@@ -269,7 +269,7 @@ def test_only_real_images_of_an_allowed_kind_are_sent(bench):
 
 def test_raw_bodies_are_masked_and_need_every_kind(bench):
     def release(gate):
-        body = json.dumps({"say": TOKENS["npm"], "api_key": "x", "image": png(5001)}).encode()
+        body = json.dumps({"say": TOKENS["npm"], "api_key": "abc", "image": png(5001)}).encode()
         return gate.release(
             Generation(
                 request=Request(), exchange=Exchange(request_body=body), reply=Reply(raw=b'{"id": "r1"}')

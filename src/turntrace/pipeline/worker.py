@@ -60,6 +60,9 @@ class Worker:
     def forget(self, pipeline: Pipeline) -> None:
         self._pipelines.pop(pipeline, None)
 
+    def forget_all(self) -> None:
+        self._pipelines = {}
+
     def submit(self, pipeline: Pipeline, item: Item) -> None:
         self._queue.append((pipeline, item))
         self._bytes += _size(item)

@@ -61,6 +61,7 @@ def reset() -> None:
 
     worker.drain()
     uninstrument()
+    worker.forget_all()
     pool.retire_senders()
     runtime.warned.clear()
 
