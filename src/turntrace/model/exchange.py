@@ -28,6 +28,7 @@ class Exchange(Struct, kw_only=True):
     port: int | None = None
     path: str = ""
     request_body: bytes | None = None
+    request_headers: tuple[object, ...] = ()  # The client's own mappings. Only a hash of them is kept.
     status_code: int = 0
     content_type: str = ""
     headers: Mapping[str, str] | None = None  # The client's own object, which only the worker reads.
@@ -48,5 +49,6 @@ class Exchange(Struct, kw_only=True):
         self.chunks, self.times, self.decompress = other.chunks.copy(), other.times.copy(), other.decompress
 
     def drop_bytes(self) -> None:
+        self.request_headers = ()
         self.request_body = self.reader = self.decompress = self.headers = None
         self.chunks, self.times = [], []
