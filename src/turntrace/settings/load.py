@@ -63,6 +63,7 @@ def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
         split_reasoning=get("split_reasoning", values.boolean, None),
         stream_usage=get("stream_usage", values.boolean, False),
         scores=get("scores", values.boolean, True),
+        findings=get("findings", values.boolean, True),
         flush_at=get("flush_at", values.count, 512),
         flush_interval=get("flush_interval", values.interval, 1.0),
         shutdown_timeout=get("shutdown_timeout", values.seconds, 30.0),

@@ -91,6 +91,7 @@ class Settings(Struct, kw_only=True, frozen=True, eq=False):
     split_reasoning: bool | None = None  # None: only when a cost is sent.
     stream_usage: bool = False
     scores: bool = True
+    findings: bool = True
     flush_at: int = 512
     flush_interval: float = 1.0
     shutdown_timeout: float = 30.0

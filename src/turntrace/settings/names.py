@@ -20,7 +20,7 @@ _OWN = (
     *("enabled", "destinations", "keep_local", "sample_rate", "environment", "release", "disable", "dir"),
     *("session_id", "user_id", "tags", "agent_name", "task_run_id"),
     *("privacy", "redact", "prices", "split_reasoning", "stream_usage", "scores"),
-    *("flush_at", "flush_interval", "shutdown_timeout"),
+    *("flush_at", "flush_interval", "shutdown_timeout", "findings"),
     *(f"{kind.replace('-', '_')}_privacy" for kind in DESTINATIONS),
     *(f"capture_{kind}" for kind in CONTENT_KINDS),
     *(f"max_{limit}" for limit in LIMITS),
