@@ -181,10 +181,10 @@ class Agent:
                 tool.outcome = "cancelled"
             elif block.get("is_error") and tool.outcome is None:
                 tool.fail("tool_error", text_of(block.get("content")))
+            result = block.get("content")
+            is_text = isinstance(result, list) and all(each.get("type") == "text" for each in result)
+            tool.output = text_of(result) if is_text else result
             if self._captures:
-                result = block.get("content")
-                is_text = isinstance(result, list) and all(each.get("type") == "text" for each in result)
-                tool.output = text_of(result) if is_text else result
                 self._remember(at, "user", [block])
             self._end_tool(tool, at)
 
