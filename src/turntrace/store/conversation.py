@@ -12,6 +12,8 @@ class Said(NamedTuple):
     speaker: str  # system, user, assistant, thinking, call, result or error
     text: str
     call_id: str | None = None
+    tool: str | None = None  # The text of a call is this name, a space, and the arguments.
+    span_id: int = 0  # Where in a conversation it was first said.
 
 
 def conversation(trace: StoredTrace) -> Iterator[Said]:
@@ -36,13 +38,27 @@ def conversation(trace: StoredTrace) -> Iterator[Said]:
             told = here[mark] <= seen[mark] or (without_id and said.call_id and _wording(said) in without_id)
             if said.text.strip() and not (repeats and told):
                 seen[mark] += 1
-                yield said
+                yield said._replace(span_id=span.span_id)
         if closing:
             # A run repeats the error of the call that ended it.
             below, error = errors_below.pop(span.span_id, set()), span.error_text.strip()
             if error and error not in below:
-                yield Said("error", error)
+                yield Said("error", error, span_id=span.span_id)
             errors_below.setdefault(span.parent_id, set()).update(below, [error])
+
+
+def said_to(span: StoredSpan) -> list[Said]:
+    """Return all that a span was given: a call's whole request, a tool's arguments or a run's prompt."""
+    if span.kind == "tool":
+        return [said for said, _ in _opening(span)]
+    return [*_messages(span.instructions, "system"), *_messages(span.input_text, "user")]
+
+
+def said_by(span: StoredSpan) -> list[Said]:
+    """Return a span's answer or result."""
+    if span.kind == "tool":
+        return [said for said, _ in _closing(span)]
+    return list(_messages(span.output_text, "assistant"))
 
 
 def _wording(said: Said) -> tuple[str, str]:
@@ -64,19 +80,19 @@ def _visits(trace: StoredTrace) -> Iterator[tuple[StoredSpan, bool]]:
 def _opening(span: StoredSpan) -> Iterator[tuple[Said, bool]]:
     """Yield what is said as a span starts, each with whether it may be a repeat."""
     if span.kind == "tool" and span.input_text is not None:
-        yield Said("call", f"{span.subject} {span.input_text}", span.call_id), False
+        yield Said("call", f"{span.subject} {span.input_text}", span.call_id, span.subject), False
     elif span.kind == "run":
         yield from ((said, False) for said in _messages(span.input_text, "user"))
     elif span.kind == "call":
-        for said in (*_messages(span.instructions, "system"), *_messages(span.input_text, "user")):
+        for said in said_to(span):
             yield said, True
-        for said in _messages(span.output_text, "assistant"):
+        for said in said_by(span):
             yield said, said.speaker == "call"
 
 
 def _closing(span: StoredSpan) -> Iterator[tuple[Said, bool]]:
     if span.kind == "tool" and span.output_text is not None:
-        yield Said("result", span.output_text, span.call_id), False
+        yield Said("result", span.output_text, span.call_id, span.subject), False
     elif span.kind == "run":
         yield from ((said, True) for said in _messages(span.output_text, "assistant"))
 
@@ -114,7 +130,8 @@ def _part(part: Any, speaker: str) -> Said:
         return Said("result", _text(part.get("response")), _id(part, "id"))
     if kind.endswith("tool_call") or isinstance(part.get("function"), dict):
         call = part["function"] if kind == "function" else part
-        return Said("call", f"{call.get('name')} {_text(call.get('arguments'))}", _id(part, "id"))
+        name = str(call.get("name"))
+        return Said("call", f"{name} {_text(call.get('arguments'))}", _id(part, "id"), name)
     if kind in ("text", "compaction"):
         return Said(speaker, _text(part.get("content", part.get("text"))))
     return Said(speaker, f"[{part.get('mime_type') or kind}]")
