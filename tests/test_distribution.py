@@ -24,6 +24,7 @@ def test_a_wheel_built_from_the_sdist_has_the_start_up_hooks_and_data_files(tmp_
         modes = {entry.filename: entry.external_attr >> 16 for entry in wheel.infolist()}
 
     shims = {"turntrace/pi/shims/pi/pi", "turntrace/pi/shims/omp/omp"}
+    page = {f"turntrace/viewer/static/{path.name}" for path in ROOT.glob("src/turntrace/viewer/static/*")}
     assert {name for name in modes if not name.endswith(".py") and ".dist-info/" not in name} == {
         "turntrace.pth",
         "turntrace.start",
@@ -31,6 +32,7 @@ def test_a_wheel_built_from_the_sdist_has_the_start_up_hooks_and_data_files(tmp_
         "turntrace/pi/bridge.js",
         "turntrace/cli/SKILL.md",
         *shims,
+        *page,
     }
     assert all(modes[shim] & 0o100 for shim in shims)
     modules = {path.relative_to(ROOT / "src").as_posix() for path in (ROOT / "src").rglob("*.py")}

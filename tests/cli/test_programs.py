@@ -166,7 +166,8 @@ def test_show_draws_in_a_real_jupyter_kernel(launch, model):
         manager.shutdown_kernel(now=True)
     (output,) = [each["content"] for each in outputs if each["msg_type"] not in ("status", "execute_input")]
     html = output["data"]["text/html"]
-    assert "gpt-5" in html and "█" in html and "&lt;script&gt;" in html and "<script>" not in html
+    assert html.startswith('<iframe title="turntrace" sandbox="allow-scripts"') and html.count("<") == 2
+    assert "gpt-5" in html and "alert(1)" in html and "█" in output["data"]["text/plain"]
 
 
 def test_show_draws_what_capture_holds_and_explains_an_empty_store(capsys):

@@ -1,6 +1,8 @@
 """`turntrace.show()`."""
 
+import io
 from collections.abc import Iterable
+from importlib import import_module
 
 from rich.console import Console
 
@@ -32,7 +34,7 @@ def show(trace_id: str | None = None, *, all: bool = False) -> None:
         console, prefix = new_console(), (trace_id or "").strip().lower()
         try:
             if not _draw_from_memory(console, settings, prefix, all):
-                draw(console, _stored(settings, prefix), whole=all)
+                _display(console, _stored(settings, prefix), all)
         except (_NotFound, Ambiguous, OSError) as reason:
             console.print(safe(f"turntrace: {reason}"), soft_wrap=True)
 
@@ -41,19 +43,32 @@ class _NotFound(Exception):
     pass
 
 
+def _display(console: Console, trace: StoredTrace, whole: bool, stored_by: str | None = "local") -> None:
+    """Draw the trace as text or, in a notebook, as the viewer's page with that text as a fallback."""
+    if not console.is_jupyter:
+        draw(console, trace, whole, stored_by)
+        return
+    from turntrace.viewer.saved import notebook_frame
+
+    text = io.StringIO()
+    draw(Console(file=text, force_jupyter=False, width=console.width), trace, whole, stored_by)
+    formats = {"text/html": notebook_frame(trace), "text/plain": text.getvalue()}
+    import_module("IPython.display").display(formats, raw=True)
+
+
 def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: bool) -> bool:
     for destination in settings.destinations:
         if destination.kind == "memory":
             if not (trace := _last_trace(destination.target, prefix)):
                 raise _NotFound("no such trace has been captured yet")
-            draw(console, trace, whole=whole)
+            _display(console, trace, whole)
             return True
     if not (runtime.pipeline and (advice := local_is_off(settings))):
         return False
     recent = runtime.pipeline.stages.recent
     if not (trace := _last_trace(recent, prefix)):
         return False
-    draw(console, trace, whole=whole, stored_by=None)
+    _display(console, trace, whole, stored_by=None)
     limit = f"this process's last {recent.maxlen} spans, without content"
     console.print(f"\nDrawn from {limit}. {advice}", style="dim", markup=False)
     return True
@@ -69,7 +84,7 @@ def _stored(settings: Settings, prefix: str) -> StoredTrace:
     if not prefix and (reason := local_is_off(settings)):
         # The store's last trace would be some other program's.
         raise _NotFound("this program has no trace yet" if settings.destinations else reason)
-    if not (trace := Store(settings.directory).find(prefix or _own_last_trace())):
+    if not (trace := Store(settings.directory).find(prefix or _own_last_trace(), with_scores=True)):
         raise _NotFound("no stored trace has that id" if prefix else why_empty(settings))
     return trace
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -80,6 +81,29 @@ def show(trace: str | None, follow: bool, **options: Any) -> None:
         traces.follow_drawing(**options)
     else:
         traces.show(trace, **options)
+
+
+@turntrace.command()
+@click.argument("trace", required=False, shell_complete=_trace_ids)
+@click.option("--port", type=click.IntRange(0, 65_535), metavar="N", help="[default: any that is free]")
+@click.option("--no-open", is_flag=True, help="Print the URL, and open no browser.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the page as one file.")
+@click.option("--paths", is_flag=True, help="With --out: keep file paths readable.")
+def view(trace: str | None, port: int | None, no_open: bool, out: Path | None, paths: bool) -> None:
+    """Look at stored traces in a browser.
+
+    With TRACE it opens at that trace. --out saves only that one, or else the latest 20.
+    """
+    from turntrace.cli import view
+
+    if out is None and paths:
+        raise click.UsageError("--paths goes with --out.")
+    if out is None:
+        view.serve(trace, port or 0, opens=not no_open)
+    elif port is not None:
+        raise click.UsageError("Give --port or --out, not both.")
+    else:
+        view.save(trace, out, keep_paths=paths)
 
 
 @turntrace.command("list")

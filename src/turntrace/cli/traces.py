@@ -15,12 +15,13 @@ from turntrace.render.text import new_console
 from turntrace.render.trace import draw
 from turntrace.store.index import Filter
 from turntrace.store.reader import Ambiguous, Store
+from turntrace.store.trace import StoredTrace
 
 _POLL_SECONDS = 0.4
 
 
-def show(typed_id: str | None, whole: bool, as_json: bool) -> None:
-    store = UserStore()
+def find_trace(store: UserStore, typed_id: str | None) -> StoredTrace:
+    """Return the trace that the user named, or else the latest. Fail the command if there is none."""
     try:
         trace = store.find(None if typed_id is None else _trace_id_in(typed_id), with_scores=True)
     except Ambiguous as reason:
@@ -28,6 +29,12 @@ def show(typed_id: str | None, whole: bool, as_json: bool) -> None:
     if trace is None:
         missing = "no stored trace has that id; `turntrace list` shows the latest"
         raise click.ClickException(store.why_nothing("the trace cannot be read", missing))
+    return trace
+
+
+def show(typed_id: str | None, whole: bool, as_json: bool) -> None:
+    store = UserStore()
+    trace = find_trace(store, typed_id)
     if as_json:
         print_json_list(trace.as_json())
     else:

@@ -20,7 +20,7 @@ def buckets(totals: Totals) -> list[str]:
     """Put the tokens into words, each counted once."""
     if not totals.with_usage:
         return ["no usage reported"]
-    fresh = max(0, totals.input - totals.cache_read - totals.cache_write)
+    fresh = totals.fresh_input
     lacking_input = totals.with_usage - totals.with_input
     parts = [f"{fresh:,}{'+' if lacking_input else ''} in" if totals.with_input else "? in"]
     if totals.cache_read:

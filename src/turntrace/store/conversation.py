@@ -13,11 +13,14 @@ class Said(NamedTuple):
     text: str
     call_id: str | None = None
     tool: str | None = None  # The text of a call is this name, a space, and the arguments.
-    span_id: int = 0  # Where in a conversation it was first said.
 
 
 def conversation(trace: StoredTrace) -> Iterator[Said]:
-    """Yield what was said, in order, leaving out the history that each request repeats.
+    return (said for _, new in turns(trace) for said in new)
+
+
+def turns(trace: StoredTrace) -> Iterator[tuple[StoredSpan, list[Said]]]:
+    """Yield what is said as each span opens and as it closes, without the history that requests repeat.
 
     Words that were really said twice are kept twice: a history then holds them twice too.
     """
@@ -32,19 +35,21 @@ def conversation(trace: StoredTrace) -> Iterator[Said]:
             seen["call", str(span.call_id)] += 1
     for span, closing in _visits(trace):
         here: Counter[tuple[str, str]] = Counter()
+        new = []
         for said, repeats in _closing(span) if closing else _opening(span):
             mark = (said.speaker, said.call_id or said.text.strip())
             here[mark] += 1
             told = here[mark] <= seen[mark] or (without_id and said.call_id and _wording(said) in without_id)
             if said.text.strip() and not (repeats and told):
                 seen[mark] += 1
-                yield said._replace(span_id=span.span_id)
+                new.append(said)
         if closing:
             # A run repeats the error of the call that ended it.
             below, error = errors_below.pop(span.span_id, set()), span.error_text.strip()
             if error and error not in below:
-                yield Said("error", error, span_id=span.span_id)
+                new.append(Said("error", error))
             errors_below.setdefault(span.parent_id, set()).update(below, [error])
+        yield span, new
 
 
 def said_to(span: StoredSpan) -> list[Said]:

@@ -38,6 +38,11 @@ class Totals(Struct, gc=False):
         return totals
 
     @property
+    def fresh_input(self) -> int:
+        """The input tokens that were neither read from the cache nor written to it."""
+        return max(0, self.input - self.cache_read - self.cache_write)
+
+    @property
     def cache_hit_rate(self) -> float | None:
         return min(1.0, self.cache_read / self.input) if self.input else None
 

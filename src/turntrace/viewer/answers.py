@@ -1,0 +1,112 @@
+"""Answers the served page's questions from the store, which it never writes to."""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
+
+from turntrace.render.empty_store import why_empty
+from turntrace.settings.model import Settings
+from turntrace.store import files
+from turntrace.store.index import Filter
+from turntrace.store.read_only import ReadOnlyStore
+from turntrace.store.reader import Ambiguous
+from turntrace.store.timeline import Timeline
+from turntrace.viewer.charts import cost_chart
+from turntrace.viewer.messages import prompt
+from turntrace.viewer.rows import list_row
+from turntrace.viewer.trace_view import TraceView
+
+Query = Mapping[str, str]
+
+QUESTIONS = ("version", "traces", "prompts", "costs", "trace", "conversation", "span")
+
+
+class Answers:
+    """Each of `QUESTIONS` is a method, which takes a URL's query and returns what JSON can hold."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._last_view: TraceView | None = None
+
+    def version(self, query: Query) -> str:
+        """Return a text that changes whenever the store does."""
+        listed = files.segments(self._settings.directory, "")
+        return sha256(os.fsencode(repr(listed))).hexdigest()[:16]
+
+    def traces(self, query: Query) -> dict[str, Any]:
+        store, keep, limit = self._store(), _filter(query), _number(query, "limit") or 50
+        summaries = store.summaries(store.latest_ids(limit + 1, keep), keep)
+        return {
+            "rows": list(map(list_row, summaries[:limit])),
+            "more": len(summaries) > limit,
+            "empty": None if summaries or store.segments else _as_sentence(why_empty(self._settings)),
+        }
+
+    def prompts(self, query: Query) -> dict[str, str]:
+        roots = self._store().roots(query.get("traces", "").split(","))
+        return {trace_id: prompt(root) for trace_id, root in roots}
+
+    def costs(self, query: Query) -> dict[str, Any] | None:
+        keep = _filter(query)
+        store = self._store(keep.since_ns)
+        rows = (row for _, rows in store.rows(store.segments) for row in rows)
+        return cost_chart(Timeline(filter(keep.matches, rows)))
+
+    def trace(self, query: Query) -> dict[str, Any]:
+        try:
+            view = self._load(query)
+        except Ambiguous as reason:
+            return {"missing": _as_sentence(str(reason))}
+        return (
+            view.overview() if view else {"missing": "No stored trace has that id. It may have been pruned."}
+        )
+
+    def conversation(self, query: Query) -> list[dict[str, Any]]:
+        view = self._loaded(query)
+        return view.conversation() if view else []
+
+    def span(self, query: Query) -> dict[str, Any] | None:
+        view = self._loaded(query)
+        return view.details(query.get("span", "")) if view else None
+
+    def _store(self, since_ns: int = 0) -> ReadOnlyStore:
+        return ReadOnlyStore(self._settings.directory, since_ns)
+
+    def _load(self, query: Query) -> TraceView | None:
+        id_start = query.get("trace", "").lower()
+        trace = (
+            self._store().find(id_start, with_scores=True) if re.fullmatch("[0-9a-f]+", id_start) else None
+        )
+        self._last_view = view = TraceView(trace) if trace else None
+        return view
+
+    def _loaded(self, query: Query) -> TraceView | None:
+        """Return the trace as `trace` last read it. The page asks that first, and again after any change."""
+        view = self._last_view
+        if view and view.trace.id == query.get("trace"):
+            return view
+        with suppress(Ambiguous):
+            return self._load(query)
+        return None
+
+
+def _filter(query: Query) -> Filter:
+    seconds = _number(query, "seconds")
+    return Filter(
+        since_ns=max(0, time.time_ns() - seconds * 10**9) if seconds else 0,
+        session=query.get("session"),
+        errors_only=query.get("only") == "errors",
+    )
+
+
+def _number(query: Query, name: str) -> int:
+    """Return 0 for one that is missing, or that was spoilt in a bookmark."""
+    return int(query[name]) if re.fullmatch("[0-9]{1,12}", query.get(name, "")) else 0
+
+
+def _as_sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."

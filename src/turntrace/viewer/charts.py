@@ -1,0 +1,95 @@
+"""The page's two charts, as stacked bars: cost over time, and each call's context."""
+
+import time
+from collections.abc import Callable, Iterable
+from math import ceil, floor, log10
+from typing import Any
+
+from turntrace.render.text import compact
+from turntrace.render.totals import cost_cell
+from turntrace.store.timeline import Timeline
+from turntrace.store.totals import Totals
+from turntrace.store.trace import StoredSpan, StoredTrace
+from turntrace.viewer.problems import cache_miss
+
+MAX_MODELS = 5  # The rest share one colour.
+_PARTS = {"cached": "Read from cache", "written": "Written to cache", "fresh": "Fresh"}
+_UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
+
+
+def cost_chart(timeline: Timeline) -> dict[str, Any] | None:
+    """Return the chart of cost by model, or None if no call has a cost."""
+    sums = timeline.by_model()
+    if not any(each.known_cost > 0 for each in sums.values()):
+        return None
+    models = list(sums)
+    groups = {model or "unknown model": [model] for model in models[:MAX_MODELS]}
+    if rest := models[MAX_MODELS:]:
+        groups[f"{len(rest)} others" if rest[1:] else rest[0] or "unknown model"] = rest
+    size, unit = next(each for each in _UNITS if timeline.seconds >= each[0])
+    pattern = "%b %d, %Y" if unit == "day" else "%b %d %H:%M:%S" if unit == "second" else "%b %d %H:%M"
+    bars: list[dict[str, Any]] = []
+    for start, period in timeline.periods():
+        parts = [_sum(period[model] for model in group if model in period) for group in groups.values()]
+        bars.append(
+            {
+                "label": time.strftime(pattern, time.gmtime(start)),
+                "values": [each.known_cost for each in parts],
+                "texts": [cost_cell(each) if each.calls else "" for each in parts],
+            }
+        )
+    period_words = unit if timeline.seconds == size else f"{timeline.seconds // size} {unit}s"
+    series = [
+        {"name": name, "colour": colour, "total": cost_cell(_sum(sums[model] for model in group))}
+        for colour, (name, group) in enumerate(groups.items())
+    ]
+    title = f"Cost per {period_words} · {cost_cell(_sum(sums.values()))} in all"
+    return _chart(title, series, bars, _round_dollars)
+
+
+def context_chart(trace: StoredTrace, numbers: dict[int, str]) -> dict[str, Any] | None:
+    """Return the chart of each call's input tokens, or None if there are not two calls to compare."""
+    calls = sorted((span for span in trace.spans if span.kind == "call"), key=lambda span: span.start_ns)
+    if sum(bool(span.input) for span in calls) < 2:
+        return None
+    series = [{"name": name, "colour": colour} for colour, name in _PARTS.items()]
+    bars = [_context_bar(span, numbers[span.span_id]) for span in calls]
+    return _chart(
+        "Input tokens of each call", series, bars, lambda value: compact(round(value)).replace(".0", "")
+    )
+
+
+def _context_bar(span: StoredSpan, label: str) -> dict[str, Any]:
+    values = [span.cache_read, span.cache_write, Totals.of([span]).fresh_input]
+    return {
+        "span": f"{span.span_id:016x}",
+        "label": label,
+        "values": values,
+        "texts": [f"{value:,}" if value else "" for value in values],
+        "alert": cache_miss(span),
+    }
+
+
+def _chart(
+    title: str, series: list[dict[str, Any]], bars: list[dict[str, Any]], label: Callable[[float], str]
+) -> dict[str, Any]:
+    highest = max(sum(bar["values"]) for bar in bars)
+    power = 10 ** floor(log10(highest / 3))
+    gap = next(power * factor for factor in (1, 2, 5, 10, 20) if 3 * power * factor >= highest)
+    ticks = [
+        {"value": n * gap, "label": label(n * gap) if n else "0"} for n in range(ceil(highest / gap) + 1)
+    ]
+    ends = list(dict.fromkeys(bar["label"] for bar in (bars[0], bars[-1])))
+    return {"title": title, "series": series, "bars": bars, "ticks": ticks, "ends": ends}
+
+
+def _round_dollars(value: float) -> str:
+    decimals = 0 if value >= 1 and value % 1 == 0 else max(2, -floor(log10(value)))
+    return f"${value:,.{decimals}f}"
+
+
+def _sum(parts: Iterable[Totals]) -> Totals:
+    whole = Totals()
+    for part in parts:
+        whole.absorb(part)
+    return whole

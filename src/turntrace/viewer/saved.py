@@ -1,0 +1,66 @@
+"""The page as one file that holds its traces, for a bug report or a notebook."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from html import escape
+from typing import Any
+
+from turntrace.privacy.masking import Masker
+from turntrace.store.timeline import Timeline
+from turntrace.store.trace import StoredTrace
+from turntrace.viewer.charts import cost_chart
+from turntrace.viewer.messages import prompt
+from turntrace.viewer.page import page
+from turntrace.viewer.rows import list_row
+from turntrace.viewer.trace_view import TraceView
+
+_FRAME_STYLE = "width:100%;height:720px;border:1px solid #8884;border-radius:8px;box-sizing:border-box"
+
+
+def saved_page(traces: Sequence[StoredTrace], keep_paths: bool) -> str:
+    """Return a page that needs no server. It opens at its only trace, or else at the list."""
+    positions: dict[tuple[str, str, str], int] = {}
+    messages: list[dict[str, Any]] = []
+
+    def shared(part: dict[str, Any]) -> dict[str, Any]:
+        """Keep each message once, though every later request repeats it."""
+        found = []
+        for each in part["messages"]:
+            found.append(positions.setdefault((each["speaker"], each["label"], each["text"]), len(messages)))
+            if found[-1] == len(messages):
+                messages.append(each)
+        return part | {"messages": found}
+
+    def whole(view: TraceView) -> dict[str, Any]:
+        spans = {
+            details["id"]: details | {"sections": list(map(shared, details["sections"]))}
+            for details in filter(None, map(view.details, view.spans))
+        }
+        return {"overview": view.overview(), "turns": list(map(shared, view.conversation())), "spans": spans}
+
+    views = [TraceView(trace) for trace in traces]
+    data = {
+        "rows": [list_row(view.summary) for view in views],
+        "prompts": {trace.id: prompt(trace.root) for trace in traces},
+        "costs": cost_chart(Timeline(span for trace in traces for span in trace.spans)),
+        "traces": {view.trace.id: whole(view) for view in views},
+        "messages": messages,
+    }
+    only_id = traces[0].id if len(traces) == 1 else None
+    return page(only_id, data=data if keep_paths else _map_texts(data, cache(Masker(()).mask)))
+
+
+def notebook_frame(trace: StoredTrace) -> str:
+    """Return the page in a frame that keeps it and the notebook out of each other's reach."""
+    document = escape(saved_page([trace], keep_paths=True))
+    attributes = f'title="turntrace" sandbox="allow-scripts" style="{_FRAME_STYLE}"'
+    return f'<iframe {attributes} srcdoc="{document}"></iframe>'
+
+
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Change every text in the data. Its keys are the page's own names and hex ids."""
+    if isinstance(value, dict):
+        return {key: _map_texts(each, change) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value

@@ -1,0 +1,181 @@
+"""One trace as the page shows it: an overview with no large text, its conversation, and each span in full."""
+
+import json
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from turntrace.model import keys
+from turntrace.render.text import compact, counted, duration, moment, money
+from turntrace.render.totals import cost_cell, tokens_cell
+from turntrace.store.conversation import said_by, said_to, turns
+from turntrace.store.totals import Totals, TraceSummary
+from turntrace.store.trace import StoredSpan, StoredTrace
+from turntrace.viewer import problems
+from turntrace.viewer.charts import context_chart
+from turntrace.viewer.messages import message, preview
+
+_CONTENT_IS_OFF = (
+    "To see prompts, answers and tool values, run your program with `turntrace run --debug`, "
+    "or set `TURNTRACE_LOCAL_PRIVACY=full-debug`. They stay on this machine."
+)
+_CONTENT_KEYS = {
+    *(keys.SYSTEM_INSTRUCTIONS, keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES),
+    *(keys.TOOL_ARGUMENTS, keys.TOOL_RESULT, keys.OBSERVATION_INPUT, keys.OBSERVATION_OUTPUT),
+}
+
+
+class TraceView:
+    def __init__(self, trace: StoredTrace) -> None:
+        self.trace, self.summary = trace, TraceSummary(trace.id, trace.spans)
+        self.spans = {f"{span.span_id:016x}": span for span in trace.spans}
+        self.is_running = any(span.outcome == "running" for span in trace.spans)
+        calls = sorted((span for span in trace.spans if span.kind == "call"), key=lambda span: span.start_ns)
+        self._numbers = {span.span_id: f"Call {number:,}" for number, span in enumerate(calls, 1)}
+
+    def overview(self) -> dict[str, Any]:
+        trace, summary, root = self.trace, self.summary, self.trace.root
+        labels = {
+            "session": root.session,
+            "user": root.user,
+            **{f"score {score.name}": str(score.value) for score in trace.scores},
+        }
+        return {
+            "id": trace.id,
+            "name": summary.root.subject or root.name,
+            "started": moment(summary.start_ns),
+            "seconds": summary.seconds,
+            "running": self.is_running,
+            "badges": problems.trace_badges(summary.outcome, trace.totals.errors, []),
+            "labels": [(name, value) for name, value in labels.items() if value],
+            "figures": [dict(zip(("name", "value", "note"), each, strict=True)) for each in self._figures()],
+            "findings": problems.trace_findings(trace),
+            "context": context_chart(trace, self._numbers),
+            "withheld": None if any(map(_has_content, trace.spans)) else _CONTENT_IS_OFF,
+            "spans": list(self._waterfall()),
+        }
+
+    def conversation(self) -> list[dict[str, Any]]:
+        """Return a turn for each model call, and for each other span in which something was said."""
+        shown: list[dict[str, Any]] = []
+        listed: set[int] = set()
+        for span_id, visits in groupby(turns(self.trace), lambda turn: turn[0].span_id):
+            messages = [message(said) for _, new in visits for said in new]
+            is_new_call = span_id in self._numbers and span_id not in listed
+            listed.add(span_id)
+            if messages or is_new_call:
+                number = self._numbers.get(span_id)
+                shown.append(
+                    {"span": f"{span_id:016x}", "number": number, "change": None, "messages": messages}
+                )
+        return shown
+
+    def details(self, span_id: str) -> dict[str, Any] | None:
+        if (span := self.spans.get(span_id)) is None:
+            return None
+        source = span.source
+        sections = {"Input": said_to(span), "Output": said_by(span)}
+        return {
+            "id": span_id,
+            "kind": span.kind,
+            "name": span.name,
+            "number": self._numbers.get(span.span_id),
+            "problems": problems.span_problems(span),
+            "facts": [(name, value) for name, value in self._facts(span) if value],
+            "change": None,
+            "sections": [
+                {"title": title, "messages": list(map(message, said))}
+                for title, said in sections.items()
+                if said
+            ],
+            "withheld": None if _has_content(span) or span.kind == "step" else _CONTENT_IS_OFF,
+            "events": [
+                (f"{self._offset(event.time_ns)} {event.name}", _text(event.attributes))
+                for event in source.events
+            ],
+            "attributes": [
+                (name, _text(value))
+                for name, value in sorted(source.attributes.items())
+                if name not in _CONTENT_KEYS
+            ],
+        }
+
+    def _figures(self) -> Iterator[tuple[str, str, str]]:
+        totals = self.trace.totals
+        yield "Duration", duration(self.summary.seconds), counted(len(self.spans), "span")
+        yield "Model calls", f"{totals.calls:,}", counted(totals.tools, "tool call")
+        if totals.with_usage:
+            rate = totals.cache_hit_rate
+            cached = "" if rate is None else f"{rate:.0%} cached"
+            yield "Input tokens", tokens_cell(totals, totals.input, totals.with_input), cached
+            thinking = f"{compact(totals.reasoning)} thinking" if totals.reasoning else ""
+            yield "Output tokens", tokens_cell(totals, totals.output, totals.with_output), thinking
+        yield "Cost", cost_cell(totals), _cost_note(totals)
+
+    def _waterfall(self) -> Iterator[dict[str, Any]]:
+        depths: dict[int, int] = {}
+        for span_id, span in self.spans.items():
+            depth = depths.get(span.span_id, 0)
+            depths.update((child.span_id, depth + 1) for child in span.children)
+            seconds, badges = (span.end_ns - span.start_ns) / 1e9, problems.span_badges(span)
+            row = {
+                "id": span_id,
+                "depth": depth,
+                "has_children": bool(span.children),
+                "kind": span.kind,
+                "name": span.name,
+                "subject": span.subject or span.name,
+                "preview": preview(span),
+                "start": (span.start_ns - self.summary.start_ns) / 1e9,
+                "seconds": seconds,
+                "first_token": span.first_token,
+                "duration": duration(seconds),
+                "timing": span.first_token and f"First token after {duration(span.first_token)}",
+                "tone": problems.tone(span.outcome),
+                "badges": badges,
+                "is_problem": any(each["tone"] in ("error", "warning") for each in badges),
+            }
+            if span.kind == "call" and span.outcome != "running":
+                totals = Totals.of([span])
+                counts = ((totals.input, totals.with_input), (totals.output, totals.with_output))
+                tokens = (
+                    " → ".join(tokens_cell(totals, *each) for each in counts) if totals.with_usage else "-"
+                )
+                row |= {"tokens": tokens, "cost": cost_cell(totals)}
+            yield row
+
+    def _facts(self, span: StoredSpan) -> Iterator[tuple[str, str | None]]:
+        yield "Started", self._offset(span.start_ns)
+        yield "Duration", duration((span.end_ns - span.start_ns) / 1e9)
+        if span.kind != "call" or span.outcome == "running":
+            return
+        totals = Totals.of([span])
+        yield "First token", None if span.first_token is None else duration(span.first_token)
+        yield "Cost", cost_cell(totals)
+        yield "Cost leaves out", ", ".join(span.cost_excludes)
+        yield "Fresh input", None if span.input is None else f"{totals.fresh_input:,}"
+        parts = {"Read from cache": span.cache_read, "Written to cache": span.cache_write}
+        yield from ((name, f"{count:,}") for name, count in parts.items() if count)
+        yield "Output", None if span.output is None else f"{span.output:,}{'+' if span.stopped_early else ''}"
+        yield "Of it, thinking", f"{span.reasoning:,}" if span.reasoning else None
+        yield "Tokens", None if totals.with_usage else "not reported"
+
+    def _offset(self, time_ns: int) -> str:
+        return f"+{duration(max(0, time_ns - self.summary.start_ns) / 1e9)}"
+
+
+def _has_content(span: StoredSpan) -> bool:
+    return any(text is not None for text in (span.instructions, span.input_text, span.output_text))
+
+
+def _cost_note(totals: Totals) -> str:
+    if unpriced := totals.calls - totals.with_cost:
+        return f"{counted(unpriced, 'call')} unpriced"
+    if totals.partial_cost:
+        return f"{counted(totals.partial_cost, 'call')} priced in part"
+    saving = round(totals.cache_saving, 10)
+    return f"cache {'saved' if saving > 0 else 'lost'} {money(abs(saving))}" if saving else ""
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
