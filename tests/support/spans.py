@@ -56,6 +56,13 @@ class Span:
         """agent, generation, tool, chain, retriever…"""
         return self.get("langfuse.observation.type")
 
+    @property
+    def metadata(self):
+        """What the app or its SDK set, by key."""
+        prefix, ours = "langfuse.trace.metadata.", ("service_name", "task_run_id", "cwd")
+        found = {key.removeprefix(prefix): self[key] for key in self.attributes if key.startswith(prefix)}
+        return {key: value for key, value in found.items() if key not in ours}
+
     def walk(self):
         """This span and all below it."""
         return [self, *(span for child in self.children for span in child.walk())]

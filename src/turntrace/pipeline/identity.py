@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from turntrace.model.propagation import is_observed
 from turntrace.records import Identity, Run, Span
 from turntrace.settings.model import Settings
@@ -41,8 +43,16 @@ def _of_run(run: Run, cache: bool) -> Identity:
         found = inherited.over(run.ids.over(found)) if inherited else run.ids.over(found)
     if run.context is not None:
         found = run.context.over(found)
+    if sdk_tags := _sdk_tags(run):
+        # They add to the app's other tags. Neither would be expected to hide the other.
+        others = (run.context and run.context.tags) or _outermost(run.trace.inherited, settings).tags
+        found = replace(found, tags=tuple(dict.fromkeys((*others, *sdk_tags))))
     is_named = found.name or is_observed(found.propagated, run.trace.id)
     return found if is_named else found.over(Identity(name=agent_name(run)))
+
+
+def _sdk_tags(run: Run | None) -> tuple[str, ...]:
+    return () if run is None else _sdk_tags(run.run) + (run.ids.tags if run.ids else ())
 
 
 def agent_name(run: Run) -> str:

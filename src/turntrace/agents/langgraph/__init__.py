@@ -5,6 +5,9 @@ from typing import Any
 from msgspec import Struct
 
 from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, capturing, compaction, current, is_a, observe
+from turntrace.agents.langgraph.batches import BATCH_PATCHES, run_of_input
+from turntrace.agents.langgraph.chains import CHAIN_PATCHES
+from turntrace.agents.langgraph.configs import ids_of, labels_of
 from turntrace.agents.langgraph.models import MODEL_PATCHES
 from turntrace.agents.langgraph.runnables import (
     RUNNABLE_PATCHES,
@@ -13,7 +16,7 @@ from turntrace.agents.langgraph.runnables import (
     finish_tool,
     pass_command,
 )
-from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output
+from turntrace.agents.langgraph.values import prompt_of, set_output
 from turntrace.agents.reading import field
 from turntrace.records import Run, Step, Tool
 
@@ -32,15 +35,18 @@ def start_run(call: Call) -> Run[_Graph]:
     name = field(call.arg("config"), "run_name") or field(call.instance.config, "run_name")
     name = name or call.instance.name
     if name == _UNNAMED and isinstance(current(), Run):
-        name = labels.get("langgraph_node", name)  # A subgraph goes by the name of the node that it is.
+        name = labels.settings.get(
+            "langgraph_node", name
+        )  # A subgraph goes by the name of the node that it is.
     return Run(
         name=name,
         input=prompt_of(given.update if is_command else given) if capturing() and not resumed else None,
         ids=ids_of(labels),
+        parent=run_of_input(call),
         resumed=resumed,
         state=_Graph(),
         # It sends skills, a grader's findings and what a tool has read as the user's messages.
-        mixed_roles=labels.get("ls_integration") == "deepagents",
+        mixed_roles=labels.settings.get("ls_integration") == "deepagents",
     )
 
 
@@ -102,6 +108,8 @@ ADAPTER = Adapter(
         # deepagents summarizes through these too.
         compaction(f"{_SUMMARIZER}._create_summary,_acreate_summary"),
         *RUNNABLE_PATCHES,
+        *CHAIN_PATCHES,
+        *BATCH_PATCHES,
         *MODEL_PATCHES,
     ],
 )

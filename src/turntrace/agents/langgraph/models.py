@@ -2,12 +2,22 @@
 
 from typing import Any
 
-from turntrace.adapter import Call, ModelReader, Patch, capturing, current, discard, model_patch
-from turntrace.agents.langgraph.values import ids_of, labels_of
+from turntrace.adapter import (
+    Call,
+    ModelReader,
+    Patch,
+    capturing,
+    current,
+    discard,
+    enclosing,
+    identity_of,
+    model_patch,
+)
+from turntrace.agents.langgraph.configs import ids_of, labels_of, labels_of_manager
 from turntrace.agents.reading import field, usage_of
 from turntrace.model.calls import Usage
 from turntrace.model.messages import Media, Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
-from turntrace.records import Generation, Identity
+from turntrace.records import Generation, Identity, Run
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("human", "user"), "user"),
@@ -24,11 +34,11 @@ class Reader(ModelReader):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         self.chunks: list[Any] = []
-        self.ids = None
-        if current() is None:  # No run carries the config's ids to this call, so the generation has to.
-            labels = labels_of(call) if self.streams() else field(call.arg("run_manager"), "metadata")
-            ids = ids_of(labels or {})
-            self.ids = None if ids == Identity() else ids
+        labels = labels_of(call) if self.streams() else labels_of_manager(call.arg("run_manager"))
+        ids = ids_of(labels)
+        if (run := enclosing(Run)) is not None:
+            ids = _beyond(identity_of(run, cache=False), ids) if ids.tags or ids.metadata else Identity()
+        self.ids = None if ids == Identity() else ids  # No run carries these, so the generation has to.
 
     def is_on_the_wire(self) -> bool:
         return self.ids is None and super().is_on_the_wire()
@@ -65,6 +75,13 @@ class Reader(ModelReader):
     def raised(self, error: BaseException) -> None:
         self.finish(None)
         self.reply.complete = False
+
+
+def _beyond(runs: Identity, models: Identity) -> Identity:
+    """Return the labels of a model's own config, if they add to those of its run."""
+    tags = [tag for tag in models.tags if tag not in runs.tags]
+    metadata = {key: value for key, value in models.metadata.items() if key not in runs.metadata}
+    return Identity(tags=(*runs.tags, *tags) if tags else (), metadata=metadata)
 
 
 def note_cache_hit(call: Call) -> None:

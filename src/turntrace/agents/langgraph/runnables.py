@@ -1,11 +1,13 @@
-"""LangChain's tools, retrievers and chains, inside a graph or without one."""
+"""LangChain's tools and retrievers, inside a graph or without one."""
 
 from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, Patch, StreamedText, capturing, current, enclosing, end, is_a, keep_output
-from turntrace.agents.langgraph.values import ids_of, labels_of, prompt_of, set_output, text_of
+from turntrace.adapter import Call, Patch, capturing, current, enclosing, end, is_a, keep_output
+from turntrace.agents.langgraph.batches import run_of_input
+from turntrace.agents.langgraph.configs import ids_of, labels_of
+from turntrace.agents.langgraph.values import text_of
 from turntrace.agents.reading import field
 from turntrace.records import Run, Scope, Span, State, Step, Tool
 
@@ -14,15 +16,21 @@ class ToolAttempts(Struct):
     """Shared by a tool call and each attempt at it."""
 
     failure: tuple[str, str] | None = None  # The type and the text of the latest attempt's exception.
+    of_classic_agent: bool = False
 
 
 def start_tool(call: Call) -> Span[ToolAttempts] | None:
     outer, call_id = current(), call.arg("tool_call_id")
     if outer is None:
         return None  # A hand-written loop, whose tools the core infers.
+    attempts = outer.state_as(ToolAttempts) if isinstance(outer, Tool) else None
+    if attempts and attempts.of_classic_agent:
+        return Scope(state=attempts)
+    if is_a(call.instance, "ExceptionTool"):
+        return None  # It only hands a classic agent the error in its own reply.
     if isinstance(outer, Tool) and (outer.call_id, outer.name) == (call_id, call.instance.name):
         # One attempt at a call that ToolNode is running.
-        return Scope(state=outer.state_as(ToolAttempts) or ToolAttempts())
+        return Scope(state=attempts or ToolAttempts())
     given = call.arg("tool_input")
     if isinstance(given, dict) and capturing():
         given = call.instance._filter_injected_args(given)
@@ -66,52 +74,43 @@ def apps_step(step: Step[State]) -> Step[State]:
 
 def start_retriever(call: Call) -> Step:
     name = field(call.arg("config"), "run_name") or call.instance.get_name()
-    step = Step(name=name, kind="retriever", input=call.arg("input"))
-    if current() is None:
+    step = Step(name=name, kind="retriever", input=call.arg("input"), parent=run_of_input(call))
+    run = step.parent or enclosing(Run)
+    if not isinstance(run, Run):
         step.context = ids_of(labels_of(call))
+    elif run.mixed_roles and enclosing(Tool) is None:
+        run.mixed_system = True  # A template may as well put the documents into the system prompt.
     return apps_step(step)
 
 
-def start_chain(call: Call) -> Run[StreamedText] | None:
-    """A chain is a run if it is in no other, and is not one turn of a loop that offers tools."""
-    chain = call.instance
-    if current() is not None or any("tools" in (field(step, "kwargs") or ()) for step in chain.steps):
-        return None
-    return Run(
-        name=field(call.arg("config"), "run_name") or chain.name or "",
-        input=prompt_of(call.arg("input")) if capturing() else None,
-        ids=ids_of(labels_of(call)),
-        mixed_roles=True,  # A template puts documents and earlier answers into the user's message.
-        state=StreamedText(),
+def start_action(call: Call) -> Tool[ToolAttempts]:
+    """Record a classic agent's tool call here, as the tool itself is not told the call's id."""
+    action, run = call.arg("agent_action"), enclosing(Run)
+    found = call.arg("name_to_tool_map").get(action.tool)
+    if run is not None and found is not None and found.return_direct:
+        run.output_is_state = True  # The tool's result will be the answer.
+    return Tool(
+        name=action.tool,
+        call_id=field(action, "tool_call_id"),
+        input=action.tool_input,
+        declared=found is not None,
+        state=ToolAttempts(of_classic_agent=True),
     )
 
 
-def read_chunk(run: Run[StreamedText], chunk: Any) -> None:
-    if not capturing():
-        return
-    if isinstance(chunk, str) or field(chunk, "type") == "AIMessageChunk":
-        run.state.add(text_of(getattr(chunk, "content", chunk)))
-    elif is_a(chunk, "AddableDict") and isinstance(run.output, dict):
-        run.output += chunk
-    else:
-        set_output(run, chunk)  # A parser gives all that it has so far.
-
-
-def finish_chain(run: Run[StreamedText], result: Any) -> None:
-    if result is not None and capturing():
-        set_output(run, result)
-    elif text := run.state.text():
-        run.output, run.output_is_state = text, False
+def finish_action(tool: Tool[ToolAttempts], step: Any) -> None:
+    tool.output = step.observation
+    if not tool.declared:
+        tool.fail("tool_not_found")
 
 
 _TOOL = "langchain_core.tools.base:BaseTool"
-_CHAIN = "langchain_core.runnables.base:RunnableSequence"
+_EXECUTOR = "langchain_classic.agents.agent:AgentExecutor"
 
 RUNNABLE_PATCHES = [
     Patch(f"{_TOOL}.run,arun", start_tool, finish_tool, raised=tool_raised, opaque=True),
     Patch(
         "langchain_core.retrievers:BaseRetriever.invoke,ainvoke", start_retriever, keep_output, opaque=True
     ),
-    Patch(f"{_CHAIN}.invoke,ainvoke", start_chain, finish_chain, opaque=True),
-    Patch(f"{_CHAIN}.stream,astream", start_chain, finish_chain, read_chunk),
+    Patch(f"{_EXECUTOR}._perform_agent_action,_aperform_agent_action", start_action, finish_action),
 ]

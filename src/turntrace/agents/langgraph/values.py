@@ -1,36 +1,9 @@
-"""Reads LangChain's configs and messages, in each of the forms that an app may give them."""
+"""Reads LangChain's inputs and messages, in each of the forms that an app may give them."""
 
-import sys
-from collections import ChainMap
-from collections.abc import Mapping
 from typing import Any
 
-from turntrace.adapter import Call
 from turntrace.agents.reading import field, prompt_messages
-from turntrace.records import Identity, Run
-
-
-def labels_of(call: Call) -> Mapping[str, Any]:
-    """Return a call's config as one flat mapping: its own, then its runnable's, then its caller's."""
-    ambient = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get()
-    given = (call.arg("config"), field(call.instance, "config"), ambient)
-    configs = [each for each in given if isinstance(each, dict)]
-    sections = [config.get(key) or {} for config in configs for key in ("configurable", "metadata")]
-    # LangChain moves the keys that it does not know into `configurable`.
-    return ChainMap(*sections, *configs)
-
-
-def ids_of(labels: Mapping[str, Any]) -> Identity:
-    def first(*keys: str) -> str | None:
-        return next((str(value) for key in keys if (value := labels.get(key)) not in (None, "")), None)
-
-    tags = labels.get("langfuse_tags") or ()
-    return Identity(
-        session_id=first("langfuse_session_id", "thread_id", "session_id"),
-        user_id=first("langfuse_user_id", "user_id", "langgraph_auth_user_id"),
-        tags=tuple(map(str, tags if isinstance(tags, list | tuple | set) else [tags])),
-        name=first("langfuse_trace_name"),
-    )
+from turntrace.records import Run
 
 
 def prompt_of(given: Any) -> Any:

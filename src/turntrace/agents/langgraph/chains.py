@@ -1,0 +1,223 @@
+"""LangChain's outermost runnable or chain, which is a run, and each input of its batch."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+from msgspec import field as default
+
+from turntrace.adapter import (
+    AS_LABELLED,
+    Call,
+    Patch,
+    StreamedText,
+    capturing,
+    current,
+    end,
+    is_a,
+    start,
+)
+from turntrace.agents.langgraph.batches import Batch, rejoin
+from turntrace.agents.langgraph.configs import ids_of, labels_of
+from turntrace.agents.langgraph.runnables import ToolAttempts
+from turntrace.agents.langgraph.values import prompt_of, set_output, text_of
+from turntrace.agents.reading import field
+from turntrace.records import Run, Scope, Span, Step, Tool
+
+_WRITTEN_CALL = re.compile(r"Action Input:|\"action_input\"|<tool_input>")  # By ReAct, JSON and XML agents.
+_HISTORY_EDITORS = ("trim_messages", "filter_messages", "merge_message_runs")
+
+
+class _Chain(Struct):
+    answer_key: str | None = None  # Where a classic chain's result has its answer.
+    streamed: StreamedText = default(default_factory=StreamedText)
+
+
+class _Turn:
+    """Marks one turn of a hand-written loop."""
+
+
+def start_chain(call: Call) -> Span | None:
+    if not _is_outermost():
+        return rejoin(call)
+    given = None if "transform" in call.function.__name__ else call.arg("input") or call.arg("input_")
+    if _has_history(given) and _only_asks_for_tools(call.instance):
+        return Scope(state=_Turn(), context=ids_of(labels_of(call)))
+    return _run(call, given, call.arg("config"))
+
+
+def _is_outermost() -> bool:
+    """Return whether no run is open here, or else this is in a tool of another SDK."""
+    span = current()
+    while span is not None:
+        if isinstance(span, Run) or isinstance(span.state, Batch | _Turn | ToolAttempts):
+            return False
+        if isinstance(span, Step) and span.kind == "retriever":
+            return False
+        if isinstance(span, Tool):
+            return True
+        span = span.parent
+    return True
+
+
+def _has_history(given: Any) -> bool:
+    """Return whether an input has a list of messages, in which the app could send tool results back."""
+    values = given.values() if isinstance(given, dict) else [given]
+    return any(
+        isinstance(each, list)
+        and (not each or isinstance(each[0], tuple) or field(each[0], "content") is not None)
+        for each in values
+    )
+
+
+def _only_asks_for_tools(runnable: Any) -> bool:
+    """Return whether a runnable is just a prompt and a model that may call tools, which the app must run.
+
+    Such a call is one turn of a loop. The core infers one run from all of the turns.
+    """
+    if is_a(runnable, "RunnableSequence"):
+        return all(map(_only_builds_prompt, runnable.steps[:-1])) and _only_asks_for_tools(runnable.last)
+    if is_a(runnable, "RunnableWithFallbacks"):
+        return _only_asks_for_tools(runnable.runnable)
+    if not is_a(runnable, "RunnableBindingBase"):
+        return False
+    if "tools" in runnable.kwargs:
+        return runnable.kwargs.get("tool_choice") in (None, "auto", {"type": "auto"})
+    return _only_asks_for_tools(runnable.bound)
+
+
+def _only_builds_prompt(step: Any) -> bool:
+    return is_a(step, "BasePromptTemplate", "RunnablePassthrough") or step.name in _HISTORY_EDITORS
+
+
+def _run(call: Call, given: Any, config: Any) -> Run[_Chain]:
+    chain, labels = call.instance, labels_of(call, config)
+    is_classic = is_a(chain, "Chain") and hasattr(chain, "output_keys")
+    name = field(config, "run_name") or _name(chain)
+    return Run(
+        name=name or (type(chain).__name__ if is_classic else ""),
+        input=prompt_of(given) if capturing() else None,
+        ids=ids_of(labels),
+        origin=AS_LABELLED,
+        mixed_roles=True,  # A template puts documents and earlier answers into the user's message.
+        written_calls=_WRITTEN_CALL,
+        state=_Chain(next(iter(chain.output_keys), "output") if is_classic else None),
+    )
+
+
+def _name(runnable: Any) -> Any:
+    """Return the name of a runnable, or of the one that it retries or has fallbacks for."""
+    fields = getattr(runnable, "__dict__", {})
+    inner = fields.get("bound") or fields.get("runnable")
+    name = field(fields.get("config"), "run_name") or getattr(runnable, "name", None)
+    return name or (inner and _name(inner))
+
+
+def read_chunk(run: Span, chunk: Any) -> None:
+    chain = run.state_as(_Chain)
+    if chain is None or not isinstance(run, Run) or not capturing():
+        return
+    if isinstance(chunk, str) or field(chunk, "type") == "AIMessageChunk":
+        chain.streamed.add(text_of(getattr(chunk, "content", chunk)))
+    elif is_a(chunk, "AddableDict") and isinstance(run.output, dict) and not chain.answer_key:
+        run.output += chunk
+    else:
+        _set_result(run, chain, chunk)  # A parser gives all that it has so far.
+
+
+def finish_chain(run: Span, result: Any) -> None:
+    chain = run.state_as(_Chain)
+    if chain is None or not isinstance(run, Run) or not capturing():
+        return
+    if result is not None:
+        _set_result(run, chain, result)
+    elif text := chain.streamed.text():
+        run.output, run.output_is_state = text, False
+
+
+def _set_result(run: Run, chain: _Chain, result: Any) -> None:
+    answer = field(result, chain.answer_key) if chain.answer_key else None
+    if isinstance(answer, str):
+        run.output = answer
+    elif not chain.answer_key:
+        set_output(run, result)
+    elif answer is not None:
+        run.output, run.output_is_state = result, True
+
+
+def _is_apps_own(runnable: Any) -> bool:
+    """Return whether the app wrote this class, and it is more than a template or a parser."""
+    is_langchains = str(type(runnable).__module__).startswith(("langchain", "langgraph"))
+    return not is_langchains and not is_a(runnable, "BasePromptTemplate", "BaseLLMOutputParser")
+
+
+def start_batch(call: Call) -> Scope[Batch] | None:
+    inputs, config = call.arg("inputs"), call.arg("config")
+    if not isinstance(inputs, list | tuple) or not _is_outermost():
+        return None
+    configs = config if isinstance(config, list | tuple) else [config] * len(inputs)
+    runs: list[Run[Any]] = [_run(call, *each) for each in zip(inputs, configs, strict=False)]
+    # Work that cannot be told apart by input, as of a completion model, has its run if there is only one.
+    only = runs[0] if len(runs) == 1 else None
+    return Scope(parent=only, state=Batch([*map(start, runs)], iter(runs)))
+
+
+def finish_batch(scope: Scope[Batch], results: list[Any]) -> None:
+    for run, result in zip(scope.state.runs, results, strict=False):
+        if isinstance(result, Exception):
+            end(run, result)
+        else:
+            finish_chain(run, result)
+            end(run)
+
+
+def batch_raised(scope: Scope[Batch], error: BaseException) -> None:
+    """Fail every input: the app gets the result of none."""
+    for run in scope.state.runs:
+        end(run, error)
+
+
+def _patches(owner: str, calls: str = "", streams: str = "", **options: Any) -> list[Patch]:
+    patches = [Patch(f"{owner}.{calls}", start_chain, finish_chain, opaque=True, **options)] if calls else []
+    return patches + (
+        [Patch(f"{owner}.{streams}", start_chain, finish_chain, read_chunk, **options)] if streams else []
+    )
+
+
+_RUNNABLES = "langchain_core.runnables"
+_CALLS, _STREAMS, _TRANSFORMS = "invoke,ainvoke", "stream,astream", "stream,astream,transform,atransform"
+# What holds other runnables or the app's code, and the ways to stream that it does not pass on or inherit.
+_COMPOSITES = {
+    "base:RunnableSequence": _TRANSFORMS,
+    "base:RunnableParallel": _TRANSFORMS,
+    "base:RunnableLambda": _TRANSFORMS,
+    "base:RunnableGenerator": _TRANSFORMS,
+    "base:RunnableEachBase": "",
+    "passthrough:RunnableAssign": _TRANSFORMS,
+    "branch:RunnableBranch": _STREAMS,
+    "router:RouterRunnable": _STREAMS,
+    "fallbacks:RunnableWithFallbacks": _STREAMS,
+    "retry:RunnableRetry": "",
+}
+
+CHAIN_PATCHES = [
+    *(
+        patch
+        for owner, streams in _COMPOSITES.items()
+        for patch in _patches(f"{_RUNNABLES}.{owner}", _CALLS, streams)
+    ),
+    # Through these, a subclass of `Runnable` takes part in LangChain's own tracing.
+    *_patches(
+        f"{_RUNNABLES}.base:Runnable",
+        "_call_with_config,_acall_with_config",
+        "_transform_stream_with_config,_atransform_stream_with_config",
+        only=_is_apps_own,
+    ),
+    # Every other batch invokes its runnable once for each input.
+    *(
+        Patch(f"{_RUNNABLES}.{owner}.batch,abatch", start_batch, finish_batch, raised=batch_raised)
+        for owner in ("base:RunnableSequence", "fallbacks:RunnableWithFallbacks", "retry:RunnableRetry")
+    ),
+    *_patches("langchain_classic.chains.base:Chain", _CALLS),
+    *_patches("langchain_classic.agents.agent:AgentExecutor", streams=_STREAMS),
+]
