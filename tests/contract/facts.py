@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 FEATURES = {
+    "tools": "the SDK runs tools. Without them, only `scenarios.WITHOUT_TOOLS` are played",
     "streaming": "`App.stream`",
     "stream_across_tasks": "a streamed run can be finished by another task than the one that began it",
     "stream_closing": "closing a streamed run stops it",

@@ -16,6 +16,7 @@ from .stage import ANSWER, PROMPT, answer, delegate, hand_off, refuse, structure
 FIRST_TOKEN_DELAY = 0.15
 INVENTED = "zqinvented_for_alice"
 WEATHER = {"city": "Oslo", "degrees": 21}
+WITHOUT_TOOLS = ("failed_model", "structured_output", "validation_retry")
 # Each scenario's function, and the features that it needs.
 SCENARIOS = {}
 # These are timed by a race, so their requests may differ from launch to launch.

@@ -6,12 +6,14 @@ from tests.support.snapshots import PINNED
 
 from . import every_trace, privacy, shapes, snapshot
 from .launches import Launches, Played
-from .scenarios import SCENARIOS
+from .scenarios import SCENARIOS, WITHOUT_TOOLS
 
 
 def contract(sdk):
     """A class with each check, for each of its scenarios that `sdk` can play."""
     playable = [*sdk.entry_points, *(name for name, (_, needs) in SCENARIOS.items() if sdk.has(*needs))]
+    if not sdk.has("tools"):
+        playable = [name for name in playable if name in WITHOUT_TOOLS]
 
     class Contract:
         @pytest.fixture(scope="class")

@@ -15,9 +15,13 @@ AGENTS: Table = {
     "dspy": ("agents.dspy", ("dspy",)),
     "google-adk": ("agents.google_adk", ("google.adk",)),
     "haystack": ("agents.haystack", ("haystack",)),
+    "instructor": ("agents.instructor", ("instructor",)),
     "langgraph": (
         "agents.langgraph",
-        ("langgraph.pregel", "langgraph.prebuilt", "langchain", "langchain_core", "deepagents"),
+        (
+            *("langgraph.pregel", "langgraph.prebuilt", "deepagents"),
+            *("langchain", "langchain_core", "langchain_classic"),
+        ),
     ),
     "llama-index": ("agents.llama_index", ("llama_index.core", "llama_index.llms.openai", "workflows")),
     "mcp": ("agents.mcp", ("mcp",)),
