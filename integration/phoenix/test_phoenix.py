@@ -16,6 +16,17 @@ TOTALS = """
   sessions(first: 9) {edges {node {sessionId numTraces}}}
 }}}}
 """
+FILTERED = """
+query($filter: String) {projects(first: 1) {edges {node {
+  spans(first: 99, filterCondition: $filter) {edges {node {name}}}
+}}}}
+"""
+LABELLED = """
+from agents import Agent, RunConfig, Runner
+for name, seats in (("free", 1), ("pro", 12)):
+    config = RunConfig(trace_metadata={"plan": name, "seats": seats, "app.area": name, "paid": seats > 1})
+    Runner.run_sync(Agent(name, model="gpt-5-mini"), "Go.", run_config=config)
+"""
 
 
 @pytest.fixture
@@ -70,3 +81,15 @@ def test_phoenix_has_the_tree_conversation_session_tokens_and_cost(phoenix, laun
     assert project["costSummary"]["total"]["cost"] == pytest.approx(example_trace.COST)
     assert sum(call["gen_ai.usage.cost"] for call in calls) == pytest.approx(example_trace.COST)
     assert project["sessions"]["edges"] == [{"node": {"sessionId": "weekend-trip", "numTraces": 1}}]
+
+    def named_by(condition):
+        answer = read(f"{phoenix}/graphql", {"query": FILTERED, "variables": {"filter": condition}})
+        return sorted(
+            each["node"]["name"] for each in answer["projects"]["edges"][0]["node"]["spans"]["edges"]
+        )
+
+    # The server takes long to start, so its filters are tried here too.
+    launch(LABELLED, model, env={"OTEL_EXPORTER_OTLP_ENDPOINT": phoenix})
+    eventually(lambda: len(named_by("metadata['seats'] > 0")) == 4)
+    for condition in ("['plan'] == 'pro'", "['seats'] > 2", "['app.area'] == 'pro'", "['paid'] == True"):
+        assert named_by(f"metadata{condition}") == ["chat gpt-5-mini", "invoke_agent pro"]

@@ -372,3 +372,73 @@ if hasattr(RunConfig, "tool_not_found_behavior"):
         traced(lambda: run_agent(agent_with(add), run_config=config))
         tool = otlp.one("execute_tool guess")
         assert (tool["error.type"], tool.parent.type) == ("tool_not_found", "generation")
+
+
+def test_each_guardrail_is_a_step_that_holds_its_own_work(traced, model, run_agent):
+    @agents.input_guardrail(run_in_parallel=False)
+    async def on_topic(context, agent, given):
+        await Runner.run(agent_with(name="judge"), given)
+        return agents.GuardrailFunctionOutput({"topic": "sums"}, tripwire_triggered=False)
+
+    @agents.output_guardrail(name="polite")
+    def check_answer(context, agent, output):
+        return agents.GuardrailFunctionOutput(None, tripwire_triggered=False)
+
+    @agents.tool_input_guardrail
+    def small(data):
+        return agents.ToolGuardrailFunctionOutput.allow()
+
+    @agents.tool_output_guardrail
+    def private(data):
+        return agents.ToolGuardrailFunctionOutput.reject_content("Withheld.")
+
+    @function_tool(tool_input_guardrails=[small], tool_output_guardrails=[private])
+    def double(a: int) -> int:
+        return 2 * a
+
+    model.script = [Reply("Fine."), calling("double", a=1), Reply("Two.")]
+    agent = agent_with(double, input_guardrails=[on_topic], output_guardrails=[check_answer])
+    (root,) = traced(lambda: run_agent(agent))
+    steps = [span for span in root.walk() if span.type == "chain"]
+    facts = [
+        (step.name, step.parent.name, step["turntrace.guardrail.type"], step["turntrace.guardrail.tripped"])
+        for step in steps
+    ]
+    assert facts == [
+        ("on_topic", "invoke_agent assistant", "input", False),
+        ("small", "execute_tool double", "tool_input", False),
+        ("private", "execute_tool double", "tool_output", True),
+        ("polite", "invoke_agent assistant", "output", False),
+    ]
+    assert [span.name for span in steps[0].children] == ["invoke_agent judge"]
+    assert steps[0].json("output.value") == {"topic": "sums"}
+
+
+def test_the_workflows_name_and_metadata_label_every_span(traced, run_agent):
+    async def main():
+        config = RunConfig(workflow_name="checkout", trace_metadata={"plan": "pro", "seats": 3})
+        await run_agent(agent_with(), run_config=config)
+        with agents.trace("checkout", metadata={"plan": "pro"}):
+            await run_agent(agent_with(), run_config=RunConfig(trace_metadata={"seats": 3}))
+        await run_agent(agent_with())
+
+    *labelled, plain = traced(main, "metadata-only")
+    for span in (span for root in labelled for span in root.walk()):
+        assert (span["langfuse.trace.name"], span.metadata) == ("checkout", {"plan": "pro", "seats": "3"})
+        assert span.json("metadata").items() >= {"plan": "pro", "seats": 3}.items()
+    assert (plain["langfuse.trace.name"], plain.metadata, "metadata" in plain) == ("assistant", {}, False)
+
+
+def test_the_metadata_object_holds_only_what_masking_and_redact_leave(traced, otlp):
+    def redact(span):
+        span["attributes"].pop("langfuse.trace.metadata.email", None)
+        return span
+
+    async def main():
+        turntrace.instrument(redact=redact)
+        metadata = {"email": "zqada", "password": 12345678901, "a.b": True}
+        await Runner.run(agent_with(), "Go.", run_config=RunConfig(trace_metadata=metadata))
+
+    (root,) = traced(main)
+    assert root.json("metadata")["a.b"] is True
+    assert b"zqada" not in otlp.raw and b"12345678901" not in otlp.raw

@@ -19,6 +19,7 @@ from turntrace.pipeline.describe import Describer
 from turntrace.pipeline.identity import PromptNumbers, identity_of
 from turntrace.pipeline.items import Item, Log, Piece, UserScore
 from turntrace.pipeline.loops import Loops
+from turntrace.pipeline.phoenix_metadata import with_metadata_object
 from turntrace.pipeline.placement import ToolPlacement
 from turntrace.privacy import policy, tool_names
 from turntrace.privacy.gate import Gate
@@ -138,7 +139,7 @@ class Stages:
                 if sampled(record.trace, destination.settings):
                     with exporting:
                         release = partial(self._release_span, bare, span, record, rivals)
-                        add = partial(self._add_span, destination, record, scored)
+                        add = partial(self._add_span, destination, record, identity, scored)
                         self._send(release, identity, destination.settings, add)
             record.input = record.output = record.error_text = None
             if self._redaction is not None:
@@ -171,8 +172,15 @@ class Stages:
         return released
 
     def _add_span(
-        self, destination: Destination, record: Span, scored: scores.Values | None, span: FinishedSpan
+        self,
+        destination: Destination,
+        record: Span,
+        identity: Identity,
+        scored: scores.Values | None,
+        span: FinishedSpan,
     ) -> None:
+        if identity.metadata and destination.settings.type.shape == "genai":
+            span = with_metadata_object(span, identity.metadata)
         destination.on_end(record, span)
         if scored and destination.settings.type.takes_scores:
             for name, value in scored.items():

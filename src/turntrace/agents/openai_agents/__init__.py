@@ -19,13 +19,16 @@ from turntrace.adapter import (
     observe,
     suppress,
 )
+from turntrace.agents.labels import metadata_of
 from turntrace.agents.openai_agents import handoff_history
+from turntrace.agents.openai_agents.guardrails import GUARDRAIL_PATCHES
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.agents.reading import field, prompt_messages, text_in
 from turntrace.records import Identity, Run, Tool
 
-# The SDK forgets the group id of `with trace(...)` when its own tracing is off.
-_group_ids: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+_UNNAMED = "Agent workflow"
+# The SDK forgets the labels of `with trace(...)` when its own tracing is off.
+_trace_labels: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()
 # Live input comes from outside the run that takes it.
 _runs_by_queue: WeakKeyDictionary[Any, Run] = WeakKeyDictionary()
 
@@ -42,23 +45,21 @@ def start_streamed_run(call: Call) -> Run[Call]:
 
 def _run(call: Call, given: Any, resumed: Any) -> Run[Call]:
     agent = field(resumed, "_current_agent") or call.arg("starting_agent")
+    config = call.arg("run_config")
+    labels = _labels(*(field(config, key) for key in ("workflow_name", "group_id", "trace_metadata")))
     session_id = (
-        field(call.arg("run_config"), "group_id")
-        or _current_group_id()
-        or _session_id(call.arg("session"))
-        or call.arg("conversation_id")
-        or field(resumed, "_conversation_id")
+        _session_id(call.arg("session")) or call.arg("conversation_id") or field(resumed, "_conversation_id")
     )
     run = Run(
         name=agent.name,
         input=_prompt(given) if resumed is None else None,
-        ids=Identity(session_id=session_id),
+        ids=_under_current_trace(labels).over(Identity(session_id=session_id)),
         resumed=resumed is not None,
         state=call,
     )
     if capturing():
         handoff_history.note_history(run, given if resumed is None else field(resumed, "_original_input"))
-    if (queue := field(call.arg("run_config"), "input_queue")) is not None:
+    if (queue := field(config, "input_queue")) is not None:
         _runs_by_queue[queue] = run
     return run
 
@@ -72,13 +73,22 @@ def _session_id(session: Any) -> Any:
         return getattr(session, "session_id", None)
 
 
-def _current_group_id() -> str | None:
-    trace = sys.modules["agents"].get_current_trace() if _group_ids else None
-    return None if trace is None else _group_ids.get(trace)
+def _labels(name: Any, group_id: str | None, metadata: Any) -> Identity:
+    name = str(name) if name and name != _UNNAMED else None
+    return Identity(name=name, session_id=group_id, metadata=metadata_of(metadata))
 
 
-def note_group(call: Call, trace: Any) -> None:
-    _group_ids[trace] = call.arg("group_id")
+def _under_current_trace(labels: Identity) -> Identity:
+    """Add the labels of `with trace(...)` to a run's. The name is the block's, as it is for the SDK."""
+    trace = sys.modules["agents"].get_current_trace() if _trace_labels else None
+    outer = None if trace is None else _trace_labels.get(trace)
+    return labels if outer is None else Identity(name=outer.name).over(labels.over(outer))
+
+
+def note_labels(call: Call, trace: Any) -> None:
+    labels = _labels(*map(call.arg, ("name", "group_id", "metadata")))
+    if labels != Identity():
+        _trace_labels[trace] = labels
 
 
 def note_conversation(call: Call, conversation_id: str) -> None:
@@ -197,11 +207,7 @@ ADAPTER = Adapter(
         # The background task of run_streamed. Functions are patched where they were imported by name.
         Patch("agents.run:start_streaming", start_streamed_run, finish_streamed_run),
         Patch("agents.run_config:RunInputQueue.add_input", note_live_input, optional=True),
-        observe(
-            "agents.tracing.provider:DefaultTraceProvider.create_trace",
-            note_group,
-            when=lambda call: call.arg("group_id"),
-        ),
+        observe("agents.tracing.provider:DefaultTraceProvider.create_trace", note_labels),
         observe(f"{_CONVERSATION}._get_session_id", note_conversation),
         compaction((f"{_COMPACTOR}.run_compaction", f"{_COMPACTOR}._run_compaction")),
         # Function tools, MCP tools and agents as tools.
@@ -224,6 +230,7 @@ ADAPTER = Adapter(
             for home in (_TURNS, _ACTIONS)
         ),
         Patch(f"{_TURNS}:_resolve_tool_not_found_message", start_unknown_tool, keep_output, optional=True),
+        *GUARDRAIL_PATCHES,
         *MODEL_PATCHES,
     ],
 )

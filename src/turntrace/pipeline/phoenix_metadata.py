@@ -1,0 +1,22 @@
+"""Repeats a span's metadata as the one JSON attribute in which Phoenix's filters look for it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from turntrace.model import keys
+from turntrace.model.finished import FinishedSpan
+
+
+def with_metadata_object(span: FinishedSpan, given: Mapping[str, Any]) -> FinishedSpan:
+    """Return `span` with its metadata as `metadata` too. It is copied from what masking and `redact` left."""
+    found: dict[str, Any] = {}
+    for attribute, text in span.attributes.items():
+        if attribute.startswith(keys.METADATA_PREFIX) and isinstance(text, str):
+            key = attribute.removeprefix(keys.METADATA_PREFIX)
+            value = given.get(key)
+            is_intact_number = isinstance(value, int | float) and msgspec.json.encode(value).decode() == text
+            found[key] = value if is_intact_number else text
+    return replace(span, attributes=span.attributes | {"metadata": msgspec.json.encode(found).decode()})
