@@ -262,3 +262,16 @@ def test_an_in_process_model_keeps_its_tools_and_its_own_counts(traces, mode):
     assert outline(root) == [RUN, "  chat in-process", "    execute_tool add", "  chat in-process"]
     assert [call.get("gen_ai.usage.input_tokens") for call in root.children] == [None, 7]
     assert "Three." in root.children[1]["gen_ai.output.messages"]
+
+
+@MODES
+def test_the_agents_and_the_runs_metadata_label_every_span(traces, mode):
+    drive(mode, agent_with(metadata={"plan": "pro"}), "Go.", metadata={"seats": 3})
+    (root,) = traces()
+    assert [span.metadata for span in root.walk()] == [{"plan": "pro", "seats": "3"}] * 2
+
+
+def test_a_workflows_metadata_labels_every_span(traces):
+    Workflow(name="flow", steps=[agent_with()]).run("Go.", metadata={"plan": "pro"})
+    (root,) = traces()
+    assert all(span.metadata == {"plan": "pro"} for span in root.walk())

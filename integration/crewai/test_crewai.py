@@ -271,3 +271,11 @@ def test_searches_of_knowledge_and_memory_are_retriever_steps(otlp, tmp_path):
         "knowledge": [{"content": "Oslo is in Norway."}],
         "memory": ["Ada likes rain."],
     }
+
+
+def test_a_fingerprints_metadata_labels_the_runs_inside(otlp):
+    crew = crew_of(member())
+    crew.fingerprint.metadata = {"plan": "pro"}
+    crew.kickoff()
+    (root,) = roots_in(otlp)
+    assert [span.metadata for span in root.walk()] == [{"plan": "pro"}] * 3

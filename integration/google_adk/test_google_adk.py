@@ -6,7 +6,7 @@ import json
 
 import pytest
 from google.adk import Context, Runner, Workflow
-from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
+from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, RunConfig, SequentialAgent
 from google.adk.events import RequestInput
 from google.adk.memory import InMemoryMemoryService
 from google.adk.models import BaseLlm, LlmResponse
@@ -214,3 +214,9 @@ if "abort_signal" in inspect.signature(Runner.run_async).parameters:
 
         (root,) = traced(drain(runner_of(agent("assistant", stop)), abort_signal=signal), calling("stop"))
         assert [span.outcome for span in (root, *of_type(root, "tool"))] == ["cancelled"] * 2
+
+
+def test_the_run_configs_metadata_labels_every_span(traced):
+    config = RunConfig(custom_metadata={"plan": "pro"})
+    (root,) = traced(drain(runner_of(agent()), run_config=config), "Done.")
+    assert [span.metadata for span in root.walk()] == [{"plan": "pro"}] * 2

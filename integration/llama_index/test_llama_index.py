@@ -14,6 +14,7 @@ from llama_index.core.evaluation.multi_modal import (
     MultiModalRelevancyEvaluator,
 )
 from llama_index.core.extractors import TitleExtractor
+from llama_index.core.instrumentation.dispatcher import instrument_tags
 from llama_index.core.memory import Memory, StaticMemoryBlock
 from llama_index.core.postprocessor import LLMRerank
 from llama_index.core.postprocessor.rankGPT_rerank import RankGPTRerank
@@ -315,3 +316,15 @@ def test_an_engine_used_as_a_tool_is_a_step_under_it(traced, model):
         lambda: agent_with(QueryEngineTool.from_defaults(engine(), "notes", "Notes.")).run("Go.")
     )
     assert kinds(root) == ["agent", "generation", "tool", "chain", "retriever", "generation", "generation"]
+
+
+def test_instrument_tags_are_metadata(traced):
+    async def main():
+        with instrument_tags({"plan": "pro"}):
+            await agent_with().run("Go.")
+            await engine().aquery("Go.")
+            await Notes().aretrieve("Go.")
+
+    roots = traced(main)
+    assert len(roots) == 3
+    assert all(span.metadata == {"plan": "pro"} for root in roots for span in root.walk())

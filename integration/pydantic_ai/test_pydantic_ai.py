@@ -292,3 +292,9 @@ if IS_RECENT:
                         run.cancel()
 
         assert [root.outcome for root in traced(main)] == ["cancelled"]
+
+
+def test_the_agents_and_the_runs_metadata_label_every_span(traced):
+    agent = agent_with(metadata=lambda context: {"plan": "pro"})
+    (root,) = traced(lambda: agent.run("Go.", metadata={"seats": 3}), "metadata-only")
+    assert [span.metadata for span in root.walk()] == [{"plan": "pro", "seats": "3"}] * 2

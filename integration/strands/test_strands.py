@@ -176,3 +176,17 @@ if find_spec("strands.context_manager"):
             None,
         ]
         assert "Zqsummary" in model.requests[-1].text and b"Zqsummary" not in otlp.raw
+
+
+def test_other_trace_attributes_are_metadata(traced):
+    labels = {
+        "user.id": "ada",
+        "plan": "pro",
+        "langfuse.trace.metadata.seats": 3,
+        "langfuse.trace.name": "buy",
+    }
+    labelled = agent()
+    labelled.trace_attributes = labels
+    (root,) = traced(labelled.invoke_async("Go."), "Done.")
+    assert root["langfuse.trace.name"] == "buy"
+    assert [span.metadata for span in root.walk()] == [{"plan": "pro", "seats": "3"}] * 2

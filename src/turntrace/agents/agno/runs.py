@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 
 from turntrace.adapter import Call, enclosing, end, is_a, start
+from turntrace.agents.labels import metadata_of
 from turntrace.agents.reading import field, prompt_messages, text_in
 from turntrace.records import Identity, Run, Scope, Span, Tool
 
@@ -72,10 +73,13 @@ def start_workflow_agent(call: Call) -> Run[Progress]:
 
 def _run(call: Call, prompt: Any, progress: Progress, session_id: Any, user_id: Any) -> Run[Progress]:
     owner = _owner(call)
+    # Agno has merged the agent's, the session's and the call's.
+    metadata = metadata_of(field(call.arg("run_context"), "metadata") or field(progress.response, "metadata"))
+    session_id = None if session_id in _idle_sessions else session_id
     return Run(
         name=owner.name or type(owner).__name__,
         input=prompt,
-        ids=Identity(session_id=None if session_id in _idle_sessions else session_id, user_id=user_id),
+        ids=Identity(session_id=session_id, user_id=user_id, metadata=metadata),
         mixed_system=is_a(owner, "WorkflowAgent") or any(map(vars(owner).get, _HISTORY_OPTIONS)),
         state=progress,
     )

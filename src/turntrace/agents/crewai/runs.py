@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from turntrace.adapter import Call, current, enclosing, is_a
-from turntrace.agents.reading import defined_outside, text_in
+from turntrace.agents.labels import metadata_of
+from turntrace.agents.reading import defined_outside, field, text_in
 from turntrace.records import Identity, Run, Step
 
 _PERSONA = ("role", "goal", "backstory")
@@ -19,7 +20,10 @@ class _Notes(Struct):
 
 
 def _run(name: str, given: Any, subject: Any) -> Run[_Notes]:
-    return Run(name=name, input=given, state=_Notes(subject))
+    # A crew, task or agent has a fingerprint, whose metadata CrewAI sends with its own events.
+    metadata = metadata_of(field(field(field(subject, "security_config"), "fingerprint"), "metadata"))
+    ids = Identity(metadata=metadata) if metadata else None
+    return Run(name=name, input=given, ids=ids, state=_Notes(subject))
 
 
 def _agent_run(agent: Any, given: Any, subject: Any) -> Run[_Notes]:

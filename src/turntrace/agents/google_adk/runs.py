@@ -5,6 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from turntrace.adapter import Call, current, enclosing, for_thread, reset_outcome
+from turntrace.agents.labels import metadata_of
+from turntrace.agents.reading import field
 from turntrace.records import Identity, Run
 
 
@@ -15,9 +17,11 @@ class _AgentTurn(Struct):
 
 def start_run(call: Call) -> Run:
     root, message, session = call.instance.agent, call.arg("new_message"), call.arg("session")
+    config = call.arg("run_config")
     ids = Identity(
         session_id=call.arg("session_id") or (session and session.id),
         user_id=call.arg("user_id") or (session and session.user_id),
+        metadata=metadata_of((field(config, "labels") or {}) | (field(config, "custom_metadata") or {})),
     )
     answers_a_request = any(part.function_response for part in _parts(message))
     return Run(

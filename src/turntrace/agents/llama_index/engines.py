@@ -5,8 +5,8 @@ from typing import Any
 
 from turntrace.adapter import Call, StreamedText, capturing, current, enclosing, end, follow
 from turntrace.agents.llama_index.templates import mix_roles
-from turntrace.agents.llama_index.workflows import session_of
-from turntrace.records import Identity, Run, Span, Step
+from turntrace.agents.llama_index.workflows import ids_of, session_of
+from turntrace.records import Run, Span, Step
 
 
 class _AwaitingStream:
@@ -14,7 +14,8 @@ class _AwaitingStream:
 
 
 def start_search(call: Call) -> Step:
-    return Step(kind="retriever", name=type(call.instance).__name__, input=_query(call))
+    labels = ids_of() if enclosing(Run) is None else None
+    return Step(kind="retriever", name=type(call.instance).__name__, input=_query(call), context=labels)
 
 
 def finish_search(step: Step, found: Any) -> None:
@@ -33,7 +34,7 @@ def finish_search(step: Step, found: Any) -> None:
 def start_query(call: Call) -> Span:
     name = type(call.instance).__name__
     if (run := enclosing(Run)) is None:
-        return Run(name=name, input=_query(call), mixed_system=True)
+        return Run(name=name, input=_query(call), ids=ids_of(), mixed_system=True)
     mix_roles(run)
     return Step(name=name, input=_query(call))
 
@@ -48,7 +49,7 @@ def start_chat(call: Call) -> Run:
     return Run(
         name=type(call.instance).__name__,
         input=call.arg("message"),
-        ids=Identity(session_id=session_of(call.instance._memory)),
+        ids=ids_of(session_of(call.instance._memory)),
         mixed_system=True,
         state=_AwaitingStream(),
     )

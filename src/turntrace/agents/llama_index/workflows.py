@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,6 +10,7 @@ from weakref import WeakKeyDictionary
 from msgspec import Struct
 
 from turntrace.adapter import Call, ContentOrigin, Patch, enclosing, end, guard, is_a, wrapper_for
+from turntrace.agents.labels import metadata_of
 from turntrace.records import Identity, Run, Scope, Span, Step, Tool
 
 # Observations, state, memory blocks and retrieved text all go as user text.
@@ -32,11 +34,17 @@ def start_run(call: Call) -> Run[_Progress]:
     return Run(
         name=_name(workflow),
         input=None if resumed else _prompt(given),
-        ids=Identity(session_id=known or session_of(given.get("memory"))),
+        ids=ids_of(known or session_of(given.get("memory"))),
         resumed=resumed,
         written_calls=_WRITTEN_CALL,
         state=_Progress(),
     )
+
+
+def ids_of(session_id: str | None = None) -> Identity:
+    """Return a run's ids, with what the app has set by `instrument_tags` as its metadata."""
+    tags = sys.modules["llama_index_instrumentation.dispatcher"].active_instrument_tags.get()
+    return Identity(session_id=session_id, metadata=metadata_of(tags, internal=("llamaindex.",)))
 
 
 def _name(workflow: Any) -> Any:

@@ -22,6 +22,7 @@ from turntrace.adapter import (
     is_a,
     log_event,
 )
+from turntrace.agents.labels import metadata_of
 from turntrace.agents.pydantic_ai.messages import mixes_roles, prompt_of, text_of
 from turntrace.agents.pydantic_ai.models import MODEL_PATCHES
 from turntrace.agents.pydantic_ai.runs import forget, parent_for, rejoin, rejoining, remember, run_of
@@ -61,7 +62,8 @@ def enter_run(run: Run | Scope, agent_run: Any) -> None:
         # An id that the SDK made up still joins the turns that share a history, but any other is better.
         made_up = None if identity_of(run, cache=False).session_id else state.conversation_id
         user = getattr(state, "user_id", None)
-        run.ids = replace(run.ids, session_id=run.ids.session_id or made_up, user_id=user)
+        metadata = metadata_of(state.metadata)  # The agent's and the run's, merged, with functions called.
+        run.ids = replace(run.ids, session_id=run.ids.session_id or made_up, user_id=user, metadata=metadata)
 
 
 def finish_run(run: Run | Scope, agent_run: Any) -> None:

@@ -3,9 +3,13 @@
 from typing import Any
 
 from turntrace.adapter import Call, enclosing, is_a
+from turntrace.agents.labels import metadata_of, tags_of
 from turntrace.agents.reading import prompt_messages
 from turntrace.model import keys
 from turntrace.records import Identity, Outcome, Run, Scope, Span, Step
+
+# The trace attributes that have a meaning of their own. The rest are metadata.
+_ID_KEYS = (keys.SESSION_ID, keys.USER_ID, keys.TRACE_NAME, keys.TAGS, "langfuse.tags", "tag.tags")
 
 _OUTCOMES: dict[str, Outcome] = {
     "cancelled": "cancelled",
@@ -39,11 +43,13 @@ def _run(name: str, given: Any, owner: Any, sessions: Any) -> Run:
     labels = owner.trace_attributes
     session = getattr(sessions, "session_id", None) or labels.get(keys.SESSION_ID)
     user = labels.get(keys.USER_ID)
-    tags = labels.get("langfuse.tags") or labels.get(keys.TAGS) or ()
+    others = {key.removeprefix(keys.METADATA_PREFIX): labels[key] for key in labels if key not in _ID_KEYS}
     ids = Identity(
         session_id=None if session is None else str(session),
         user_id=None if user is None else str(user),
-        tags=tuple(map(str, tags)) if isinstance(tags, list | tuple) else (str(tags),),
+        tags=tags_of(labels.get("langfuse.tags") or labels.get(keys.TAGS) or labels.get("tag.tags")),
+        metadata=metadata_of(others),
+        name=str(labels.get(keys.TRACE_NAME) or "") or None,
     )
     items = [given] if isinstance(given, dict) else given if isinstance(given, list) else []
     blocks = [item for item in items if isinstance(item, dict)]
