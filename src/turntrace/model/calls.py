@@ -154,7 +154,6 @@ class Reply(Struct, kw_only=True):
     paused: bool = False  # The turn is not over: the app is to send it back, with no tool result.
     error_type: str | None = None
     error_text: str | None = None
-    refused: bool = False  # The model declined, and its finish reason does not say so.
     states_cache: bool = False  # Its usage has a count of cached tokens, even if that is zero.
     cache_miss_reason: str | None = None  # The provider's own diagnosis, if the app asked for one.
     cache_missed_tokens: int | None = None
