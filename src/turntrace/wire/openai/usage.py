@@ -61,6 +61,8 @@ def note_usage(reply: Reply, counts: Counts | None) -> None:
     if counts is not None:
         reply.usage, reply.cost = _usage(counts) or reply.usage, counts.charge()
         reply.service_tier = reply.service_tier or tier_of(counts.service_tier)
+        details = counts.prompt_tokens_details or counts.input_tokens_details or _NO_DETAILS
+        reply.states_cache |= details.cached_tokens is not None
 
 
 def _usage(counts: Counts) -> Usage | None:
