@@ -93,6 +93,11 @@ class _Tool(Shape):
     type: Word = None
 
 
+class _CacheDiagnostics(Shape):
+    reason: Word = None
+    cache_missed_tokens: Count = None
+
+
 class _Response(Shape):
     id: str | None = None
     model: str | None = None
@@ -101,6 +106,7 @@ class _Response(Shape):
     service_tier: Word = None
     output: list[Raw] | None = None
     usage: Counts | None = None
+    prompt_cache_diagnostics: _CacheDiagnostics | None = None
     tools: list[_Tool] | None = None
     tool_usage: _ToolUsage | None = None
     error: Problem | str | None = None
@@ -157,6 +163,8 @@ class Reader(ReplyReader[_Event]):
         reply, whole = self.reply, self._whole
         reply.service_tier, reply.openai_tier = tier_of(whole.service_tier), whole.service_tier
         note_usage(reply, whole.usage)
+        if stated := whole.prompt_cache_diagnostics:
+            reply.cache_miss_reason, reply.cache_missed_tokens = stated.reason, stated.cache_missed_tokens
         note_problem(reply, whole.error or (Problem(type="failed") if whole.status == "failed" else None))
         reason = (whole.incomplete_details and whole.incomplete_details.reason) or whole.status
         if reason and reason not in ("queued", "in_progress"):
