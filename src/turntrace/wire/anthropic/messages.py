@@ -73,6 +73,15 @@ def read_request(path: str, data: bytes) -> Request | None:
     )
 
 
+class _MissReason(Shape):
+    type: Word = None
+    cache_missed_input_tokens: Count = None
+
+
+class _Diagnostics(Shape):
+    cache_miss_reason: _MissReason | None = None
+
+
 class _Message(Shape):
     id: str | None = None
     model: str | None = None
@@ -80,6 +89,7 @@ class _Message(Shape):
     stop_reason: Word = None
     stop_details: Refusal | None = None
     usage: Counts | None = None
+    diagnostics: _Diagnostics | None = None
     error: Problem | str | None = None
 
 
@@ -152,6 +162,8 @@ class Reader(ReplyReader[_Event]):
         reply.id, reply.model = whole.id or None, whole.model or None
         reply.finish_reasons = [whole.stop_reason] if whole.stop_reason else []
         note_problem(reply, whole.error)
+        if stated := whole.diagnostics and whole.diagnostics.cache_miss_reason:
+            reply.cache_miss_reason, reply.cache_missed_tokens = stated.type, stated.cache_missed_input_tokens
         blocks = whole.content = [*(whole.content or ()), *self._blocks.filled()]
         if whole.usage:
             note_usage(reply, whole.usage, whole.stop_details, blocks)
