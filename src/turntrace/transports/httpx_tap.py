@@ -43,6 +43,8 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, Usage
         request = args[0] if args else kwargs.get("request")
         if request is not None and (route := _route(request.method, request.url._uri_reference)):
             call = begin("httpx", *route, getattr(request, "_content", None))  # A streamed upload has none.
+            if call:
+                call.generation.exchange.request_headers = (request.headers,)
             if call and call.generation.settings.stream_usage:
                 asking = usage_request(call.generation, package, Call(send, None, args, kwargs))
     except Exception as error:
