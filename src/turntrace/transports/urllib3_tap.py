@@ -37,9 +37,12 @@ def _begin(call: Call) -> Send | None:
             url, pool = urlsplit(target), call.instance
             server = url if url.hostname else None  # A whole URL is what is sent to a proxy.
             host, port = (server.hostname, server.port) if server else (pool.host, pool.port)
-            return begin(
+            send = begin(
                 "urllib3", api, url.scheme or pool.scheme, host or "", port, url.path, call.arg("body")
             )
+            if send:
+                send.generation.exchange.request_headers = (call.arg("headers") or pool.headers,)
+            return send
     return None
 
 
