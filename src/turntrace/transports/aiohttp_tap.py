@@ -45,7 +45,9 @@ def _begin(call: Call) -> Send | None:
                 body = body if value is None else json.dumps(value, default=str)
             except (ValueError, TypeError):
                 return None  # aiohttp is about to refuse it too.
-            return begin("aiohttp", api, url.scheme, url.host or "", url.port, url.raw_path, body)
+            if send := begin("aiohttp", api, url.scheme, url.host or "", url.port, url.raw_path, body):
+                send.generation.exchange.request_headers = (call.instance.headers, call.kwargs.get("headers"))
+            return send
     return None
 
 
