@@ -9,8 +9,10 @@ from .scenarios import RACING, RECONFIGURING
 WITH_CONTENT = ("otlp_conversations", "otlp_full_debug")
 # How much of a reply is read before it is cancelled is a race too.
 LEFT_OUT = (*RACING, "cancelled_in_model", *(name for name in RECONFIGURING if name not in WITH_CONTENT))
-# The Claude CLI tells the model how long a subagent took.
-VARYING = {r"duration_ms: \d+": "duration_ms:"}
+VARYING = {
+    r"duration_ms: \d+": "duration_ms:",  # The Claude CLI tells the model how long a subagent took.
+    r"Execution error in broken: .*?ConnectionError": "<traceback>",  # DSPy tells it paths and line numbers.
+}
 
 
 def scenarios_among(playable):
