@@ -29,7 +29,7 @@ else:
     State = TypeVar("State")
 Notes = TypeVar("Notes")
 
-Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete"]
+Outcome = Literal["ok", "error", "cancelled", "paused", "incomplete", "unknown"]
 Purpose = Literal["compaction", "branch_summary", "title", "tool", "documents"]
 Silence = Literal[
     "scope",  # It only groups other spans.
@@ -126,6 +126,7 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     run: "Run | None" = None  # The nearest enclosing run.
     trace: Trace = None  # type: ignore[assignment]
     context: Identity | None = None  # From `turntrace.context`.
+    requested: Identity | None = None  # The user and session that a model request itself names.
     pipeline: "Pipeline" = None  # type: ignore[assignment]
     live: "otel_trace.Span | None" = None  # Its twin in the app's tracer provider, if it has one.
     under_tool: bool = False
@@ -168,6 +169,7 @@ class Tally(Struct):
     turns: int = 0
     tool_calls: int = 0
     tool_errors: int = 0
+    unknown_tools: int = 0  # Those of which nobody saw how they went.
     errors: int = 0
 
 

@@ -88,3 +88,16 @@ def test_a_long_table_is_cut_but_its_total_is_whole(cli):
     store([span("chat m", session=f"s{number}", cost=1.0) for number in range(35)])
     out = cli("usage", "--by", "session").out
     assert "$35.00" in out and "5 more rows" in out
+
+
+def test_a_tool_of_unknown_outcome_gives_no_error_rate(cli):
+    run = span("invoke_agent planner")
+    unseen = [span(f"execute_tool {name}", run) for name in ("search", "fetch")]
+    for each in unseen:
+        each.attributes["turntrace.outcome"] = "unknown"
+    store([*unseen, span("execute_tool search", run, error="tool_error"), run])
+    search = rows(cli, "--by", "tool")["search"]
+    assert (search["errors"], search["unknown_outcomes"], search["error_rate"]) == (1, 1, None)
+    rates = {words[0]: words[1] for words in map(str.split, cli("usage", "--by", "tool").lines) if words}
+    assert (rates["search"], rates["fetch"]) == ("50%+", "?")
+    assert "outcome unknown" in cli("show").out

@@ -223,7 +223,7 @@ def test_a_request_sent_again_after_an_error_stays_in_its_run(captured, model, a
         talk.step()
     talk.step()
     assert tree(captured.spans) == [*WHOLE, CHAT]
-    assert sorted(outcomes(captured.spans)) == ["error", "ok", "ok", "ok", "ok"]
+    assert sorted(outcomes(captured.spans)) == ["error", "ok", "ok", "ok", "unknown"]
 
 
 def test_an_anthropic_loop_may_stream_and_move_its_cache_mark(captured, model):

@@ -1,26 +1,31 @@
 """Which session, user, tags, metadata and name a span has, and its prompt's number."""
 
+import re
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from turntrace.model.propagation import is_observed
-from turntrace.records import Identity, Run, Span
+from turntrace.privacy.patterns import digest
+from turntrace.records import Generation, Identity, Run, Span
 from turntrace.settings.model import Settings
 from turntrace.util.bounded import BoundedDict
 from turntrace.util.runtime import runtime
 
 MAX_SESSIONS = 20_000
+_EMAIL_ADDRESS = re.compile(r"\S@[\w-]+\.\w")
 
 
 def identity_of(span: Span, cache: bool = True) -> Identity:
-    """Return each fact from the first of: `context`, an enclosing run, the SDK's ids, baggage, settings.
+    """Take each fact from the first of: `context`, enclosing run, SDK, baggage, model request, settings.
 
     A run's identity is cached. Turn `cache` off while its SDK may yet supply ids.
     """
     run = span if isinstance(span, Run) else span.run
     if run is None:
-        found = _outermost(span.trace.inherited, span.settings)
+        found = _outermost(span.trace.inherited, span.requested, span.settings)
+    elif span.requested is not None and span is not run:
+        found = _of_run(run, False, span.requested)
     elif run.identity is not None:
         found = run.identity
     else:
@@ -32,11 +37,33 @@ def identity_of(span: Span, cache: bool = True) -> Identity:
     return span.context.over(found)
 
 
-def _of_run(run: Run, cache: bool) -> Identity:
+def note_requested(call: Generation) -> None:
+    """Keep the user and session that a call's request names. The first to name them labels its prompt too."""
+    request = call.request
+    if request is None or not (request.user or request.conversation):
+        return
+    user = (request.user or "").strip()
+    if _EMAIL_ADDRESS.search(user):
+        user = digest(user.lower().encode(errors="replace"))
+    requested = Identity(user_id=user or None, session_id=request.conversation)
+    runs, run = [], call.run
+    while run is not None:
+        runs.append(run)
+        run = run.run
+    if runs and runs[-1].requested is None and not call.under_tool:
+        runs[-1].requested = requested
+        for run in runs:
+            run.identity = None
+    elif not runs or runs[-1].requested != requested:
+        call.requested = requested.over(runs[-1].requested if runs else None)
+
+
+def _of_run(run: Run, cache: bool, requested: Identity | None = None) -> Identity:
     settings = run.settings
-    found = _outermost(run.trace.inherited, settings)
+    found = _outermost(run.trace.inherited, requested or run.requested, settings)
     if run.run is not None:
-        found = identity_of(run.run, cache).over(run.ids)
+        above = _of_run(run.run, False, requested) if requested else identity_of(run.run, cache)
+        found = above.over(run.ids)
     elif run.ids is not None:
         # Baggage that we sent ourselves stands for an enclosing run in another process.
         inherited = run.trace.inherited if run.trace.parent_is_ours else None
@@ -45,7 +72,7 @@ def _of_run(run: Run, cache: bool) -> Identity:
         found = run.context.over(found)
     if sdk_tags := _sdk_tags(run):
         # They add to the app's other tags. Neither would be expected to hide the other.
-        others = (run.context and run.context.tags) or _outermost(run.trace.inherited, settings).tags
+        others = (run.context and run.context.tags) or _outermost(run.trace.inherited, None, settings).tags
         found = replace(found, tags=tuple(dict.fromkeys((*others, *sdk_tags))))
     is_named = found.name or is_observed(found.propagated, run.trace.id)
     return found if is_named else found.over(Identity(name=agent_name(run)))
@@ -60,9 +87,11 @@ def agent_name(run: Run) -> str:
     return str((run.run is None and settings.agent_name) or run.name or settings.service_name)
 
 
-def _outermost(inherited: Identity | None, settings: Settings) -> Identity:
-    configured = _configured(settings, runtime.privacy_ceiling)
-    return configured if inherited is None else inherited.over(configured)
+def _outermost(inherited: Identity | None, requested: Identity | None, settings: Settings) -> Identity:
+    found = _configured(settings, runtime.privacy_ceiling)
+    if requested is not None:
+        found = requested.over(found)
+    return found if inherited is None else inherited.over(found)
 
 
 @lru_cache(maxsize=4)

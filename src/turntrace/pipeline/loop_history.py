@@ -30,6 +30,14 @@ def checksums_of(prompt: Prompt) -> Checksums:
     return found
 
 
+def tools_checksum(prompt: Prompt) -> int:
+    return zlib.crc32(prompt.tools or b"")
+
+
+def ends_with_user(prompt: Prompt) -> bool:
+    return any(m.role == "user" for entry in prompt.history[-1:] for m in prompt.read_entry(entry)[-1:])
+
+
 def newest_results(prompt: Prompt) -> list[ToolResult]:
     """Return the tool results that follow the model's last message."""
     results: list[ToolResult] = []

@@ -2,24 +2,29 @@
 
 import sys
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from turntrace.destinations.clock import now
-from turntrace.model import keys
-from turntrace.model.calls import Reply, RequestedTool
-from turntrace.model.messages import Prompt, ToolCall, ToolResult
-from turntrace.model.origin import AS_LABELLED
+from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.finished import FlushReason
+from turntrace.model.messages import Prompt, ToolResult
+from turntrace.pipeline import generations
+from turntrace.pipeline.held_calls import HeldCalls
 from turntrace.pipeline.identity import identity_of
-from turntrace.pipeline.loop_history import checksums_of, newest_results, newest_user_text, text_of
-from turntrace.pipeline.waiting_loops import Loop, WaitingLoops
-from turntrace.privacy import snapshot
-from turntrace.records import Generation, Run, Span, Tool, ids
+from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer, tools_of
+from turntrace.pipeline.loop_history import checksums_of, newest_results, newest_user_text, tools_checksum
+from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop, WaitingLoops
+from turntrace.records import Generation, Identity, Run, Span, Tool
 from turntrace.util.diagnostics import warn_once
+from turntrace.util.runtime import runtime
 
 MAX_WAIT_SECONDS = 600.0
-MAX_WAITING_BYTES = 16 << 20
-_RECORD_BYTES = 4000  # About what a waiting loop's records take, without their text.
+MAX_WAITING_BYTES = 16 << 20  # For the waiting runs, and as much again for held calls.
+# For the next call after one that may be a tool's, or after a forced call that may be for a real tool.
+MAX_TOOL_WAIT_SECONDS = 30.0
+# For the next call after a reply that is most likely the answer.
+MAX_ANSWER_WAIT_SECONDS = 2.0
+_TOKEN_LIMIT_REASONS = frozenset(("length", "max_tokens", "max_output_tokens", "MAX_TOKENS"))
 
 
 class Loops:
@@ -28,33 +33,58 @@ class Loops:
     def __init__(self, unread_tools: dict[str, Tool]) -> None:
         self._unread_tools = unread_tools
         self.waiting = WaitingLoops()
+        self.held = HeldCalls()
 
     def take(self, call: Generation) -> Iterator[Span]:
-        """Put a model call that is outside any run into the run that it implies, if any."""
+        """Put a model call that is outside any run into the run that it implies, if any, or hold it."""
+        yield from self._place(call)
+        if self.waiting:
+            yield from self._end_oldest(everything=False)
+
+    def _place(self, call: Generation) -> Iterator[Span]:
+        request = call.request
+        assert request is not None
+        prompt, who = request.prompt or Prompt(), identity_of(call)
+        results, loop = [], None
+        if self.waiting:
+            results, host = newest_results(prompt), self.held.host_of(call, who, prompt)
+            if host is None or not self.held.goes_on_with_held(host, prompt):
+                loop = self.waiting.continued_by(call, who, results)
+            if loop is None and host is not None:
+                self.held.hold(host, call, prompt)
+                while self.held.size_bytes > MAX_WAITING_BYTES:
+                    yield from self._release(next(iter(self.held)))
+                return
+            if loop is None and results:
+                # It answers a held call from another thread or task, so that call was no tool's.
+                for each in [each for each, hold in self.held.items() if results[0].id in hold.asked_ids]:
+                    yield from self._release(each)
+                    loop = self.waiting.continued_by(call, who, results)
+        # A call with a purpose of its own offers a tool only to shape its answer, and has no user's prompt.
+        may_loop = request.offers_tools or (call.reply is not None and call.reply.paused)
+        if loop is None and (not may_loop or call.purpose not in (None, "tool")):
+            yield call
+        else:
+            yield from self._add_turn(call, who, loop, results)
+
+    def _add_turn(
+        self, call: Generation, who: Identity, loop: Loop | None, results: list[ToolResult]
+    ) -> Iterator[Span]:
+        """Add `call` to the run of `loop`, or to a new one. Then end that run, or have it wait."""
         request, reply = call.request, call.reply
         assert request is not None and reply is not None
-        prompt, who = request.prompt or Prompt(), identity_of(call)
-        results = newest_results(prompt) if self.waiting else []
-        history = checksums_of(prompt) if results else None
-        loop = self.waiting.continued_by(call, who, results[0].id or "", history) if history else None
-        # A call with a purpose of its own offers a tool only to shape its answer, and has no user's prompt.
-        if loop is None and (not request.offers_tools or call.purpose not in (None, "tool")):
-            yield call
-            return
+        prompt, own_trace = request.prompt or Prompt(), call.trace
         if loop is not None:
             run, inferred = loop.run, loop.inferred
-            if inferred and not loop.answered:
-                loop.answered = True
-                yield from _tools_of(loop, results, call.start_ns)
+            if inferred and not loop.answered_ns:
+                yield from self._answer(loop, results, call)
         elif (owner := _owner_of(call, reply, self._unread_tools)) is not None:
             run, inferred = owner, False
         else:
-            run, inferred = _open_run(call, prompt), True
-        call.parent = call.run = run
-        call.trace, call.agent = run.trace, run.active_agent or run.name
-        call.under_tool |= run.under_tool
+            run, inferred = open_run(call, prompt), True
+        _move(call, run, run)
         if inferred:
-            run.end_ns, run.outcome = call.end_ns, call.outcome
+            run.end_ns, run.outcome, run.output = call.end_ns, call.outcome, None
             run.error_type, run.terminated_by = call.error_type, call.terminated_by
         yield call
 
@@ -62,29 +92,53 @@ class Loops:
             if call.outcome == "error":
                 return  # The app may send the same request again.
             self.waiting.remove(loop)
-        if reply.tool_calls and call.outcome in (None, "ok"):
-            history = history or checksums_of(prompt)
+        seconds = _seconds_to_wait(request, reply) if call.outcome in (None, "ok") else 0
+        if inferred and seconds < MAX_WAIT_SECONDS:
+            set_answer(run, reply)
+        if seconds:
+            history = checksums_of(prompt)
             self._wait(
                 Loop(
                     run=run,
                     inferred=inferred,
                     asker=call,
                     who=who,
+                    user=request.user,
+                    conversation=request.conversation,
+                    own_trace=own_trace,
+                    lineage={call.start_ns},
                     calls=reply.tool_calls,
-                    arguments=_arguments_in(reply, call) if inferred else [],
+                    arguments=arguments_in(reply, call) if inferred else [],
                     prompt_hash=(loop.prompt_hash if loop else None) or _prompt_hash(prompt),
+                    tools_checksum=tools_checksum(prompt),
                     system_checksum=history.system,
                     history_length=len(history.conversation) - 1,
                     history_checksum=history.conversation[-1],
                     response_id=reply.id,
                     since=now(),
+                    brief_seconds=seconds if seconds < MAX_WAIT_SECONDS else None,
                 )
             )
-            yield from self.expire(everything=False)
         elif inferred:
-            if reply.choices:
-                run.output = snapshot.of_output(run, text_of(reply.choices[0]))
             yield run
+
+    def _answer(self, loop: Loop, results: list[ToolResult], call: Generation) -> Iterator[Span]:
+        """Yield the tools that `call` answers, after the model calls that they made."""
+        loop.answered_ns = call.start_ns
+        tools = list(tools_of(loop, results, call.start_ns))
+        held = self.held.close(loop)
+        is_same_work = call.previous_call_ns in loop.lineage and loop.began_like(call)
+        inside = {each: None for each in held if is_same_work and each.end_ns <= call.start_ns}
+        parent = tools[0] if len(tools) == len(loop.calls) == 1 else loop.run
+        if inside and parent is not loop.run:
+            parent.pipeline.begin_live(parent)
+        for each in inside:
+            each.purpose, each.under_tool = each.purpose or "tool", True
+            _move(each, parent, loop.run)
+        yield from self._replay(held)
+        while inside and (unanswered := [each for each in self.waiting if each.asker in inside]):
+            yield from self._end(unanswered[0])
+        yield from tools
 
     def hand_over(self, tool: Tool) -> Iterator[Span]:
         """End the inferred run that waits for `tool`, if any. The rest of it goes to the tool's own run."""
@@ -97,49 +151,92 @@ class Loops:
                 _warn_of_two_claims()
                 yield loop.run
                 loop.run, loop.inferred, loop.asker.unseen_calls = tool.run, False, None
+                yield from self._release(loop)
                 return
 
-    def expire(self, everything: bool) -> Iterator[Span]:
-        """End the runs that were never answered, as after a call for structured output."""
-        if everything and self.waiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+    def expire(self, reason: FlushReason) -> Iterator[Span]:
+        """Release the held calls and end the runs that have waited long enough. A flush ends brief waits."""
+        if self.held or self.waiting.brief:
+            followed = {
+                span.previous_call_ns for span in list(runtime.open_spans) if isinstance(span, Generation)
+            }
+
+            def is_over(loop: Loop, since: float, seconds: float) -> bool:
+                is_idle = now() - since >= seconds and followed.isdisjoint(loop.lineage)
+                return is_idle or reason is not FlushReason.DUE
+
+            # Releasing a call may make another loop hold some.
+            while over := [
+                loop
+                for loop, hold in self.held.items()
+                if is_over(loop, hold.last_held, MAX_TOOL_WAIT_SECONDS)
+            ]:
+                for loop in over:
+                    yield from self._release(loop)
+            for loop in list(self.waiting.brief):
+                if loop not in self.held and is_over(loop, loop.since, loop.brief_seconds or 0):
+                    yield from self._end(loop)
+        exiting = reason is FlushReason.EXIT
+        if exiting and self.waiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
             # The program is dying of an exception, and the newest loop was where it stood.
             newest = next(reversed(self.waiting))
             if newest.inferred and newest.run.outcome in (None, "ok"):
                 newest.run.outcome, newest.run.terminated_by = "incomplete", "shutdown"
+        yield from self._end_oldest(everything=exiting)
+
+    def _end_oldest(self, everything: bool) -> Iterator[Span]:
         oldest_kept = now() - MAX_WAIT_SECONDS
         while self.waiting:
             loop = next(iter(self.waiting))
             if not everything and loop.since > oldest_kept and self.waiting.size_bytes <= MAX_WAITING_BYTES:
                 return
+            yield from self._end(loop)
+
+    def _end(self, loop: Loop) -> Iterator[Span]:
+        if loop in self.waiting:
             self.waiting.remove(loop)
             if loop.inferred:
                 yield loop.run
+            yield from self._release(loop)
+
+    def _release(self, loop: Loop) -> Iterator[Span]:
+        """Let the calls that are held for `loop` go their own way."""
+        return self._replay(self.held.close(loop))
+
+    def _replay(self, calls: list[Generation]) -> Iterator[Span]:
+        for call in calls:
+            yield from self._place(call)
+            if not self.held.has(call):
+                generations.drop_payloads(call)
 
     def _wait(self, loop: Loop) -> None:
         if loop.inferred:
             loop.asker.unseen_calls = dict(enumerate(loop.calls))
-        held = [loop.arguments, loop.run.input, loop.response_id]
-        loop.size_bytes = _RECORD_BYTES + _size_of([held, [[asked.name, asked.id] for asked in loop.calls]])
+            if loop.calls and loop.brief_seconds != MAX_ANSWER_WAIT_SECONDS:
+                self.held.open(loop)
+        kept = [loop.arguments, loop.run.input, loop.response_id, loop.user, loop.conversation]
+        loop.size_bytes = RECORD_BYTES + _size_of([kept, [[asked.name, asked.id] for asked in loop.calls]])
         self.waiting.add(loop)
 
 
-def _tools_of(loop: Loop, results: list[ToolResult], end_ns: int) -> Iterator[Tool]:
-    """Infer a span for each tool call that `results` answer, unless an adapter has seen it."""
-    by_id = {result.id: result for result in results if result.id}
-    distinct = len(by_id) == len(results)
-    for index, asked in enumerate(loop.calls):
-        in_order = results[index] if index < len(results) else None
-        result = by_id.get(asked.id) if asked.id and distinct else in_order
-        if result is None or index not in (loop.asker.unseen_calls or ()):
-            continue
-        tool = Tool(name=asked.name, call_id=asked.id, run=loop.run, parent=loop.asker, declared=False)
-        _infer(tool, loop.asker, loop.asker.end_ns, end_ns)
-        if result.is_error:
-            tool.fail("tool_error")
-        if tool.settings.captured:
-            tool.input = loop.arguments[index] if index < len(loop.arguments) else None
-            tool.output = snapshot.of_output(tool, result.result)
-        yield tool
+def _seconds_to_wait(request: Request, reply: Reply) -> float:
+    """Return how long a run waits for the app to go on after `reply`: 0 if the turn is over."""
+    if reply.paused or (reply.tool_calls and request.forced_tool is None):
+        return MAX_WAIT_SECONDS
+    if reply.tool_calls:
+        # Naming the only tool on offer is how apps ask for structured output.
+        prompt = request.prompt or Prompt()
+        is_schema = (
+            request.forced_tool == "named" and prompt.tools and len(prompt.read_tools(prompt.tools)) == 1
+        )
+        return MAX_ANSWER_WAIT_SECONDS if is_schema else MAX_TOOL_WAIT_SECONDS
+    return 0 if _TOKEN_LIMIT_REASONS.isdisjoint(reply.finish_reasons) else MAX_ANSWER_WAIT_SECONDS
+
+
+def _move(call: Generation, parent: Span, run: Run) -> None:
+    call.parent, call.run, call.trace = parent, run, run.trace
+    call.agent = run.active_agent or run.name
+    call.under_tool |= run.under_tool
 
 
 def _owner_of(call: Generation, reply: Reply, unread_tools: dict[str, Tool]) -> Run | None:
@@ -171,31 +268,6 @@ def _warn_of_two_claims() -> None:
         "an agent SDK made a model call outside its run, as a release that turntrace does not know may do; "
         "each call and tool is counted once, but a prompt may have two traces"
     )
-
-
-def _open_run(call: Generation, prompt: Prompt) -> Run:
-    run = Run(origin=AS_LABELLED, name=call.settings.agent_name or call.settings.service_name)
-    _infer(run, call, call.start_ns, call.end_ns)
-    if run.settings.captured:
-        run.input = newest_user_text(prompt)
-        run.input = run.input and snapshot.of_input(run)
-    run.pipeline.begin_live(run)
-    return run
-
-
-def _infer(span: Span, source: Generation, start_ns: int, end_ns: int) -> None:
-    span.span_id, span.start_ns, span.end_ns, span.ended = ids.getrandbits(64), start_ns, end_ns, True
-    span.trace, span.pipeline, span.context = source.trace, source.pipeline, source.context
-    span.under_tool = source.under_tool
-    span.note(keys.INFERRED, True)
-
-
-def _arguments_in(reply: Reply, call: Generation) -> list[Any]:
-    """Return only as much of each tool call's arguments as its span may show."""
-    parts = reply.choices[0].parts if reply.choices else []
-    calls = (part for part in parts if isinstance(part, ToolCall) and not part.server_side)
-    tool = partial(Tool, pipeline=call.pipeline, context=call.context)
-    return [snapshot.of_input(tool(name=each.name, input=each.arguments)) for each in calls]
 
 
 def _prompt_hash(prompt: Prompt) -> int | None:

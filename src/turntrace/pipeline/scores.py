@@ -19,6 +19,7 @@ def count(span: Span, run: Run | None) -> Values | None:
         elif isinstance(span, Tool) and span.outcome != "paused":
             tally.tool_calls += 1
             tally.tool_errors += failed
+            tally.unknown_tools += span.outcome == "unknown"
         # A run that joins another process's trace must not replace that trace's scores.
         elif span is run and not span.trace.parent_is_ours:
             return _of_prompt(tally)
@@ -26,13 +27,16 @@ def count(span: Span, run: Run | None) -> Values | None:
 
 
 def _of_prompt(tally: Tally) -> Values:
-    return {
+    values: Values = {
         "tool_call_count": tally.tool_calls,
         "turn_count": tally.turns,
         "total_tool_errors": tally.tool_errors,
         "tool_success_rate": 1 - tally.tool_errors / tally.tool_calls if tally.tool_calls else 1.0,
         "session_had_errors": tally.errors > 0,
     }
+    if tally.unknown_tools:
+        del values["tool_success_rate"]
+    return values
 
 
 def score_of(span: Span, name: str, value: bool | float, environment: object) -> Score:

@@ -16,11 +16,12 @@ from turntrace.model import keys
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.pipeline import generations, scores
 from turntrace.pipeline.describe import Describer
-from turntrace.pipeline.identity import PromptNumbers, identity_of
+from turntrace.pipeline.identity import PromptNumbers, identity_of, note_requested
 from turntrace.pipeline.items import Item, Log, Piece, UserScore
 from turntrace.pipeline.loops import Loops
 from turntrace.pipeline.phoenix_metadata import with_metadata_object
 from turntrace.pipeline.placement import ToolPlacement
+from turntrace.pipeline.provider_tools import with_provider_tools
 from turntrace.privacy import policy, tool_names
 from turntrace.privacy.gate import Gate
 from turntrace.records import Generation, Identity, Run, Span, Tool, Trace
@@ -84,10 +85,14 @@ class Stages:
                 generations.finish(item)
                 if not item.silent:
                     tool_names.note_declared(item)
-                    self._export(self._loops.take(item) if item.parent is None else [item])
+                    may_loop = item.run is None and not isinstance(item.parent, Tool)
+                    self._export(self._loops.take(item) if may_loop else [item])
+                else:
+                    self._loops.held.extend_lineage(item)
             finally:
                 self._export(self._tools.learn(item))
-                generations.drop_payloads(item)
+                if not self._loops.held.has(item):
+                    generations.drop_payloads(item)
         elif isinstance(item, Piece):
             generations.feed(item.generation, item.chunks, item.times)
         elif isinstance(item, Log):
@@ -106,10 +111,12 @@ class Stages:
 
     def _export(self, records: Iterable[Span]) -> None:
         """Identify, describe, price, score and measure each record, then give it to the destinations."""
-        for record in records:
+        for record in with_provider_tools(records):
             if record.live is None:
                 for destination in self._live.values():
                     destination.on_start(record)
+            if isinstance(record, Generation):
+                note_requested(record)
             identity = identity_of(record)
             run = record if isinstance(record, Run) else record.run
             if run is not None and run.prompt_number is None:
@@ -245,7 +252,7 @@ class Stages:
         with guard("handing spans to their destinations"):
             if reason is not FlushReason.DUE:
                 self._export(self._tools.release())
-            self._export(self._loops.expire(everything=reason is FlushReason.EXIT))
+            self._export(self._loops.expire(reason))
             if self._redaction is not None:
                 self._redaction.collect(wait=True)
             self.unsealed = 0

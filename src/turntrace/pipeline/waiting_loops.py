@@ -5,10 +5,11 @@ from typing import Any
 from msgspec import Struct
 
 from turntrace.model.calls import RequestedTool
-from turntrace.model.messages import Prompt
-from turntrace.pipeline.loop_history import Checksums, newest_user_text
-from turntrace.records import Generation, Identity, Run
+from turntrace.model.messages import Prompt, ToolResult
+from turntrace.pipeline.loop_history import Checksums, checksums_of, ends_with_user, newest_user_text
+from turntrace.records import Generation, Identity, Run, Trace
 
+RECORD_BYTES = 4000  # About what the records of a waiting loop or a held call take, without their text.
 # Providers' random ids are at least this long. Shorter ones, such as `call_0`, prove nothing.
 _UNIQUE_ID_CHARS = 20
 
@@ -16,25 +17,45 @@ _Key = tuple[str | None, str | None, str]  # Session, user and a call id.
 
 
 class Loop(Struct, eq=False, kw_only=True):
-    """A run that waits for its tool calls to be answered."""
+    """A run that waits for its tool calls to be answered, or for an unfinished turn to be sent back."""
 
     run: Run
     inferred: bool  # Otherwise the run is an adapter's, which exports it and its tools.
     asker: Generation
     who: Identity
+    user: str | None  # These two as the asker's request stated them.
+    conversation: str | None
+    own_trace: Trace  # The one that the asker began in, before it joined the run's.
+    lineage: set[int]  # When the asker began, and each call that its thread or task may have made for a tool.
     calls: list[RequestedTool]
     arguments: list[Any]
     prompt_hash: int | None
+    tools_checksum: int
     system_checksum: int
     history_length: int
     history_checksum: int
     response_id: str | None
     since: float
+    brief_seconds: float | None  # How long it waits, if the last reply may well be the answer.
     size_bytes: int = 0
-    answered: bool = False
+    answered_ns: int = 0
 
     def index_keys(self) -> set[_Key]:
-        return {(self.who.session_id, self.who.user_id, asked.id or "") for asked in self.calls}
+        call_ids = [asked.id or "" for asked in self.calls] or [""]
+        return {(self.who.session_id, self.who.user_id, call_id) for call_id in call_ids}
+
+    def is_for(self, call: Generation, who: Identity) -> bool:
+        """Return whether nothing says that `call` is another user's or session's."""
+        assert call.request is not None
+        stated = ((self.user, call.request.user), (self.conversation, call.request.conversation))
+        is_same = (who.session_id, who.user_id) == (self.who.session_id, self.who.user_id)
+        return is_same and not any(ours and theirs and ours != theirs for ours, theirs in stated)
+
+    def began_like(self, call: Generation) -> bool:
+        """Return whether `call` began in the same trace of the app's as the asker, or both in none."""
+        ours, theirs = self.own_trace, call.trace
+        is_same = ours.id == theirs.id or not (ours.parent_id or theirs.parent_id)
+        return is_same and (ours.inherited or Identity()).privacy == (theirs.inherited or Identity()).privacy
 
 
 class WaitingLoops(dict[Loop, None]):
@@ -42,16 +63,20 @@ class WaitingLoops(dict[Loop, None]):
 
     def __init__(self) -> None:
         self.size_bytes = 0
+        self.brief: dict[Loop, None] = {}
         self._by_key: dict[_Key, dict[Loop, None]] = {}
 
     def add(self, loop: Loop) -> None:
         self[loop] = None
+        if loop.brief_seconds is not None:
+            self.brief[loop] = None
         self.size_bytes += loop.size_bytes
         for key in loop.index_keys():
             self._by_key.setdefault(key, {})[loop] = None
 
     def remove(self, loop: Loop) -> None:
         del self[loop]
+        self.brief.pop(loop, None)
         self.size_bytes -= loop.size_bytes
         loop.asker.unseen_calls = None
         for key in loop.index_keys():
@@ -59,17 +84,23 @@ class WaitingLoops(dict[Loop, None]):
             if not self._by_key[key]:
                 del self._by_key[key]
 
-    def continued_by(self, call: Generation, who: Identity, call_id: str, history: Checksums) -> Loop | None:
-        """Return the loop that `call` goes on with, given that it answers the tool call `call_id`."""
+    def continued_by(self, call: Generation, who: Identity, results: list[ToolResult]) -> Loop | None:
+        """Return the loop that `call` goes on with, given the tool results that it brings."""
         assert call.request is not None
+        prompt, call_id = call.request.prompt or Prompt(), (results[0].id or "") if results else ""
         by_id = self._by_key.get((who.session_id, who.user_id, call_id), {})
         # Some clients make up ids where the model gave none.
         candidates = [
             loop
             for loop in by_id | self._by_key.get((who.session_id, who.user_id, ""), {})
-            if loop.asker.start_ns <= call.start_ns
+            if bool(loop.calls) == bool(results)
+            and max(loop.asker.start_ns, loop.answered_ns) <= call.start_ns
+            and loop.is_for(call, who)
             and (loop.inferred or not 0 < loop.run.end_ns < call.start_ns)
         ]
+        if not candidates or (not results and ends_with_user(prompt)):
+            return None
+        history = checksums_of(prompt)
         if response_id := call.request.previous_response_id:
             return _likeliest([loop for loop in candidates if loop.response_id == response_id], call, history)
         matches = [
@@ -84,8 +115,8 @@ class WaitingLoops(dict[Loop, None]):
         else:
             likely = _just_before(candidates, call)
         if likely is not None and likely not in matches:
-            prompt = newest_user_text(call.request.prompt or Prompt())
-            if prompt is None or likely.prompt_hash in (None, hash(prompt)):
+            text = newest_user_text(prompt)
+            if text is None or likely.prompt_hash in (None, hash(text)):
                 matches.append(likely)
         return _likeliest(matches, call, history)
 
@@ -106,4 +137,4 @@ def _just_before(loops: list[Loop], call: Generation) -> Loop | None:
     """Return the loop that made the previous call of `call`'s own thread or task."""
     if any(loop.asker.previous_call_ns == call.previous_call_ns for loop in loops):
         return None  # Each call has a task of its own, and they all inherit one previous call.
-    return next((loop for loop in loops if loop.asker.start_ns == call.previous_call_ns), None)
+    return next((loop for loop in loops if call.previous_call_ns in loop.lineage), None)

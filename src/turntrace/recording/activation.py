@@ -86,15 +86,19 @@ def within(span: Span | None, context: Identity | None) -> Iterator[None]:
 
 
 def for_thread(task: Callable[..., Any]) -> Callable[..., Any]:
-    span, context = current(), CONTEXT.get()
-    if span is None and context is None and not _THREADS_INHERIT:
+    span, context, last_call = current(), CONTEXT.get(), LAST_BARE_CALL.get()
+    if span is None and context is None and last_call is None and not _THREADS_INHERIT:
         return task
     if span is not None and not isinstance(span, Generation):
         # A scope never ends, so the task stays under `span` even if it runs after that has ended.
         span = Scope(parent=span, trace=span.trace, pipeline=span.pipeline, run=span.run, context=context)
 
     def carried(*args: Any, **kwargs: Any) -> Any:
-        with within(span, context):
-            return task(*args, **kwargs)
+        token = LAST_BARE_CALL.set(last_call)
+        try:
+            with within(span, context):
+                return task(*args, **kwargs)
+        finally:
+            LAST_BARE_CALL.reset(token)
 
     return carried

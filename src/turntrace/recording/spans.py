@@ -79,7 +79,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
         if run is not None:
             span.agent = span.agent or run.active_agent or run.name
             run.unread[span] = None
-        elif parent is None:
+        elif not isinstance(parent, Tool):
             if (previous := LAST_BARE_CALL.get()) is not None:
                 span.previous_call_ns = previous.start_ns
             LAST_BARE_CALL.set(span)

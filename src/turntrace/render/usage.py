@@ -27,9 +27,7 @@ def draw_usage(console: Console, by: str, groups: Groups, whole: bool) -> None:
 
     first = Column(by, left=True, shrinks=True)
     spending = [[name, *_spending(group)] for name, group in rows]
-    speed = [
-        [name, _percent(each.error_rate), *map(duration, each.percentiles().values())] for name, each in rows
-    ]
+    speed = [[name, _error_rate(each), *map(duration, each.percentiles().values())] for name, each in rows]
     console.print(
         table(console, [first, *_SPENDING, Column("cost")], spending, costs), soft_wrap=True, end="\n\n"
     )
@@ -50,6 +48,8 @@ def draw_usage(console: Console, by: str, groups: Groups, whole: bool) -> None:
         notes.append("The cache lost money: its writes cost more than its reads saved.")
     if unreported := totals.calls - totals.with_usage:
         notes.append(f"{counted(unreported, 'call')} reported no usage.")
+    if everything.unknown:
+        notes.append(f"{counted(everything.unknown, 'call')} of unknown outcome (? or +) may have failed.")
     if notes:
         console.print("\n" + "\n".join(notes), style="dim")
 
@@ -64,6 +64,12 @@ def _spending(group: Group) -> list[str]:
         money(saving) if saving else "-",
         cost_cell(totals),
     ]
+
+
+def _error_rate(group: Group) -> str:
+    if not group.unknown:
+        return _percent(group.error_rate)
+    return f"{_percent(group.errors / len(group.durations))}+" if group.errors else "?"
 
 
 def _percent(share: float | None) -> str:

@@ -14,7 +14,13 @@ from turntrace.store.trace import StoredSpan, StoredTrace
 from turntrace.util.printable import safe
 
 _COLOURS = {"run": "magenta", "call": "cyan", "tool": "green", "step": "blue"}
-_OUTCOME_COLOURS = {"error": "red", "cancelled": "yellow", "paused": "yellow", "incomplete": "yellow"}
+_OUTCOME_COLOURS = {
+    "unknown": "dim",
+    "error": "red",
+    "cancelled": "yellow",
+    "paused": "yellow",
+    "incomplete": "yellow",
+}
 _TIME, _COST = 7, 10  # The widths of these columns.
 MAX_WIDTH_CELLS, MAX_INDENT_LEVELS = 160, 8
 
@@ -100,7 +106,9 @@ class Waterfall:
 
     def _details(self, span: StoredSpan) -> Iterator[Text]:
         parts: list[tuple[str, str]] = []
-        if span.outcome != "ok":
+        if span.outcome == "unknown":
+            parts.append(("outcome unknown", "dim"))
+        elif span.outcome != "ok":
             said = ": ".join(dict.fromkeys(safe(fact) for fact in (span.outcome, *span.failure)))
             parts.append((said, _OUTCOME_COLOURS.get(span.outcome, "")))
         parts += [(f"answer {stop}", "yellow") for stop in span.stops]

@@ -22,11 +22,13 @@ class Group(Struct, gc=False):
 
     totals: Totals = field(default_factory=Totals)
     errors: int = 0
+    unknown: int = 0  # Tool calls of which nobody saw how they went.
     durations: "array[float]" = field(default_factory=lambda: array("f"))
     first_tokens: "array[float]" = field(default_factory=lambda: array("f"))
 
     def add_timing(self, row: Row) -> None:
         self.errors += row.outcome == "error"
+        self.unknown += row.outcome == "unknown"
         self.durations.append((row.end_ns - row.start_ns) / 1e9)
         if row.first_token is not None:
             self.first_tokens.append(row.first_token)
@@ -34,16 +36,18 @@ class Group(Struct, gc=False):
     def absorb(self, other: "Group") -> None:
         self.totals.absorb(other.totals)
         self.errors += other.errors
+        self.unknown += other.unknown
         self.durations += other.durations
         self.first_tokens += other.first_tokens
 
     @property
     def error_rate(self) -> float | None:
-        return self.errors / len(self.durations) if self.durations else None
+        return self.errors / len(self.durations) if self.durations and not self.unknown else None
 
     def percentiles(self) -> dict[str, float | None]:
         """Return p50 and p95 in seconds. They go by nearest rank, so each is a time that a call took."""
-        times = {"duration": sorted(self.durations), "first_token": sorted(self.first_tokens)}
+        # A tool that a provider ran has no length, as nobody timed it.
+        times = {"duration": sorted(filter(None, self.durations)), "first_token": sorted(self.first_tokens)}
         return {
             f"{name}_p{percent}": round(ranked[ceil(len(ranked) * percent / 100) - 1], 4) if ranked else None
             for name, ranked in times.items()
@@ -52,6 +56,7 @@ class Group(Struct, gc=False):
 
     def as_json(self) -> dict[str, float | None]:
         errors = {"errors": self.errors, "error_rate": self.error_rate}
+        errors |= {"unknown_outcomes": self.unknown} if self.unknown else {}
         return {"calls": len(self.durations), **self.totals.as_json(), **errors, **self.percentiles()}
 
 

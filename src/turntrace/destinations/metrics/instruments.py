@@ -30,7 +30,7 @@ _CALL_LABELS = (
     keys.RESPONSE_MODEL,
     keys.ERROR_TYPE,
 )
-_TOOL_LABELS = (keys.OPERATION, keys.TOOL_NAME, keys.ERROR_TYPE)
+_TOOL_LABELS = (keys.OPERATION, keys.TOOL_NAME, keys.OUTCOME, keys.ERROR_TYPE)
 _RUN_LABELS = (keys.OPERATION, keys.AGENT_NAME, keys.OUTCOME, keys.ERROR_TYPE)
 _TOKEN_TYPES = {"input": keys.INPUT_TOKENS, "output": keys.OUTPUT_TOKENS}
 _TOKEN_PARTS = {
@@ -119,7 +119,7 @@ class Metrics:
         kind = attributes.get(keys.OBSERVATION_TYPE)
         if keys.FINDINGS in attributes:
             self._record_findings(span)
-        if kind == "tool":
+        if kind == "tool" and duration:  # Nobody timed a tool that a provider ran.
             self._tool_duration.record(duration, self._tools.of(attributes))
         elif kind == "agent":
             self._run_duration.record(duration, self._runs.of(attributes))
