@@ -51,7 +51,7 @@ _CODER = f"{_AGENTS}._code_executor_agent:CodeExecutorAgent"
 _SOCIETY = f"{_AGENTS}._society_of_mind_agent:SocietyOfMindAgent"
 
 ADAPTER = Adapter(
-    requires=["autogen-agentchat>=0.5.7"],
+    requires=["autogen-agentchat>=0.6.2"],
     # What other agents say, their tools' results included, is sent as the user's text and stays in memory.
     origin=ContentOrigin(mixed_roles=True, mixed_system=False),
     patches=[
