@@ -143,6 +143,10 @@ class Describer:
             attributes[keys.STATUS_CODE] = exchange.status_code
         if request.parameters:
             attributes |= self._labelled(request.parameters, keys.PARAMETER_PREFIX)
+        if request.output_type:
+            attributes["gen_ai.output.type"] = request.output_type
+        if operation == "embeddings" and (size := reply.dimensions or request.parameters.get("dimensions")):
+            attributes["gen_ai.embeddings.dimension.count"] = size
         if request.stream:
             attributes["gen_ai.request.stream"] = True
             if reply.first_chunk_ns:

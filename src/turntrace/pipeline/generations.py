@@ -5,7 +5,8 @@ from turntrace.model import keys
 from turntrace.model.calls import Reply, Request
 from turntrace.pipeline import background
 from turntrace.records import Generation
-from turntrace.util.diagnostics import warn_once
+from turntrace.util.diagnostics import guard, warn_once
+from turntrace.wire.headers import note_headers
 
 
 def feed(generation: Generation, chunks: list[bytes], times: list[int]) -> None:
@@ -34,6 +35,9 @@ def finish(generation: Generation) -> None:
     if exchange.reader is not None and not generation.silent:
         from_headers, reply = reply.usage, exchange.reader.finish()
         reply.usage = reply.usage or from_headers
+    if exchange.headers is not None:
+        with guard("reading a reply's headers"):
+            note_headers(reply, exchange.headers)
     generation.reply = reply
     if reply.foreign and generation.outcome is None and exchange.status_code < 300:
         generation.silent = "foreign"

@@ -166,6 +166,7 @@ class Cleaner:
                 self.name(tool.name),
                 tool.description and self.text(tool.description, limit),
                 self.value(snapshot.copy(tool.parameters, _NO_LIMITS, limit), limit, None),
+                self.name(tool.type),
             )
             for tool in tools
         ]

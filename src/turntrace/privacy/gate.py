@@ -19,6 +19,7 @@ from turntrace.util.interruptions import ON_OUR_THREAD
 if TYPE_CHECKING:
     from turntrace.privacy.content import Content, Contents
 
+MAX_STOP_SEQUENCES = 64
 MAX_LABEL_CHARS = 200
 MAX_CACHED_LABEL_CHARS = 400
 _REDACTED = REDACTED.decode()
@@ -144,6 +145,10 @@ class Gate:
             span.media = content.uploads
 
         allowed = policy.allowed_in(record, allowed)
+        request = record.request if isinstance(record, Generation) else None
+        if request is not None and request.stop_sequences and allowed >= policy.INPUTS:
+            stops = request.stop_sequences[:MAX_STOP_SEQUENCES]
+            span.attributes["gen_ai.request.stop_sequences"] = [self._text(each, allowed) for each in stops]
         if span.failed and record.error_text and "errors" in allowed:
             span.status_message = f"{span.status_message}: {self._text(record.error_text, allowed)}"
         if record.events:

@@ -77,7 +77,7 @@ class GenAi(Shape):
         return self._items([part for message in messages for part in self._parts(message.parts)])
 
     def tools(self, tools: list[ToolDefinition]) -> bytes:
-        return self._items([{"type": "function", **_function(tool)} for tool in tools])
+        return self._items([{"type": tool.type, **_function(tool)} for tool in tools])
 
     def request(self, system: list[bytes], history: list[bytes], tools: bytes) -> Encoded:
         found = {

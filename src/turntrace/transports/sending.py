@@ -71,7 +71,7 @@ class Send:
             generation = refusal
         exchange = generation.exchange
         exchange.status_code, exchange.idle, exchange.last_read_ns = status, True, now_ns()
-        row = FORMATS[generation.api]
+        exchange.headers, row = headers, FORMATS[generation.api]
         if row.needs_content_type:
             exchange.content_type = headers.get("content-type", "")
         if row.header_usage and (usage := row.header_usage(exchange.path, headers)):
