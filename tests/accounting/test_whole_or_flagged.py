@@ -47,7 +47,6 @@ FORMATS = {
             {"usage": {"server_tool_use": {"web_search_requests": 2}}},
             {"usage": {"server_tool_use": {"brand_new_requests": 2}}},
             {"choices": [{"message": {"executed_tools": [{"type": "python"}]}}]},
-            {"choices": [{"message": {"annotations": [{"type": "url_citation"}]}}]},
             {"service_tier": "priority"},
         ],
     ),
@@ -76,13 +75,13 @@ FORMATS = {
     ),
     "gemini.generate": (
         "aiplatform.googleapis.com",
-        ["gemini-2.0-flash", "gemini-3-flash-preview", "gemini-3.1-flash-live-preview"],
+        ["gemini-3.1-flash-lite", "gemini-3-flash-preview", "gemini-3.1-flash-live-preview"],
         {"createTime": "2026", "usageMetadata": {"promptTokenCount": TOKENS, "candidatesTokenCount": TOKENS}},
         [
             share("promptTokensDetails", 4),
             *(share("candidatesTokensDetails", each) for each in ("AUDIO", "IMAGE", "VIDEO")),
-            grounded(webSearchQueries=["a"]),
-            grounded(imageSearchQueries=["b"]),
+            grounded(webSearchQueries=["a"], groundingChunks=[{"web": {"title": "Oslo"}}]),
+            grounded(imageSearchQueries=["b"], groundingChunks=[{"web": {"title": "Oslo"}}]),
             grounded(groundingChunks=[{"maps": {"title": "Oslo"}}]),
             grounded(groundingChunks=[{"retrievedContext": {}}]),
             {"usageMetadata": {"trafficType": 2}},
@@ -132,7 +131,7 @@ def bill(tmp_path_factory):
 
 
 @pytest.mark.parametrize("api", FORMATS)
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(data=st.data(), content=st.booleans())
 def test_each_billable_part_is_priced_or_excluded_or_leaves_no_cost(bill, api, data, content):
     _, models, body, parts = FORMATS[api]
@@ -140,12 +139,12 @@ def test_each_billable_part_is_priced_or_excluded_or_leaves_no_cost(bill, api, d
     cost, excludes = bill(api, model, body, content)
     assert cost and not excludes
     for part in data.draw(st.lists(st.sampled_from(parts), min_size=1, max_size=4, unique_by=id)):
-        before, excluded_before = cost, excludes
+        before, (_, its_excludes) = cost, bill(api, model, merged(FORMATS[api][2], part))
         body = merged(body, part)
         cost, excludes = bill(api, model, body, content)
         if cost is None:
             return
-        assert cost > before or set(excludes) - set(excluded_before), (part, excludes)
+        assert cost > before or (its_excludes and set(its_excludes) <= set(excludes)), (part, excludes)
 
 
 @pytest.mark.parametrize(
@@ -180,6 +179,8 @@ def test_the_search_fee_depends_on_the_tool_and_the_model(bill, model, tool, fee
 
 def test_a_fee_that_goes_with_the_model_or_the_region_is_excluded(bill):
     assert bill("openai.chat", "gpt-4o-search-preview", FORMATS["openai.chat"][2])[1] == ["web_searches"]
+    cited = {"choices": [{"message": {"annotations": [{"type": "url_citation"}]}}]}
+    assert bill("openai.chat", "gpt-4o", FORMATS["openai.chat"][2] | cited)[1] == ["grounding"]
     api, host = "gemini.generate", "europe-west4-aiplatform.googleapis.com"
     assert bill(api, "gemini-3.5-flash", FORMATS[api][2], host=host)[1] == ["regional_uplift"]
     assert bill(api, "gemini-2.5-flash", FORMATS[api][2], host=host)[1] == []

@@ -43,6 +43,7 @@ class _Turn(Shape):
 
 class _Options(Sampling):
     seed: Whole = None
+    stop: list[str] | None = None
     max_tokens: Count = msgspec.field(default=None, name="num_predict")
 
 
@@ -53,6 +54,7 @@ class _Request(Shape):
     input: Raw = ABSENT
     system: Raw = ABSENT
     tools: Raw = ABSENT
+    format: Raw = ABSENT
     raw: bool | None = None
     stream: bool | None = None
     options: _Options | None = None
@@ -93,11 +95,14 @@ def read_request(path: str, data: bytes) -> Request | None:
         return None
     prompt.system, prompt.read_system = present(body.system), read_instructions
     prompt.tools, prompt.read_tools = present(body.tools), read_tools
+    settings = msgspec.structs.asdict(body.options or _Options())
     return Request(
         model=body.model,
         operation=operation,
         stream=body.stream is not False and operation != "embeddings",
-        parameters=parameters(msgspec.structs.asdict(body.options or _Options())),
+        stop_sequences=settings.pop("stop"),
+        parameters=parameters(settings),
+        output_type="json" if present(body.format) else None,
         prompt=prompt,
     )
 

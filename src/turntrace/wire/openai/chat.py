@@ -201,8 +201,10 @@ class Reader(ReplyReader[_Completion]):
         note_usage(reply, whole.usage)
         if reply.cost is None and isinstance(whole.cost, Amount):
             reply.cost = whole.cost.usd or None  # Zero when the call was paid for in Venice's own credit.
-        if self._server_tools and reply.usage and not reply.usage.server_tools:
-            reply.usage.server_tools = tool_fees(dict.fromkeys(sorted(self._server_tools), 1))
+        if self._server_tools and (usage := reply.usage):
+            counted = usage.server_tools or {}
+            seen = self._server_tools - {"grounding"} if "web_searches" in counted else self._server_tools
+            usage.server_tools = (tool_fees(dict.fromkeys(sorted(seen), 1)) or {}) | counted
         note_problem(reply, whole.error)
         whole.choices = []
         for index, draft in sorted(self._drafts.items()):

@@ -178,7 +178,7 @@ class Reader(ReplyReader[_Event]):
         reply.paused = any(item.type == "mcp_approval_request" for item in items)
         if reply.usage is not None and (hosted or whole.tool_usage):
             calls: list[Heading] = [item for item in hosted if (item.type or "").endswith("_call")]
-            reply.usage.server_tools = reply.usage.server_tools or _fees(whole, calls)
+            reply.usage.server_tools = (_fees(whole, calls) or {}) | (reply.usage.server_tools or {}) or None
             note_loop(reply, len(calls))
         if self.content and items:
             parts = [part for item in items if isinstance(item, Item) for part in item_parts(item)]
