@@ -224,3 +224,24 @@ def test_in_a_terminal(host, model, otlp):
         process.wait()
         os.close(ours)
         os.close(theirs)
+
+
+@every_host
+def test_keys_are_set_up_from_inside_and_used_at_once(host, model, langfuse):
+    rpc = host.rpc(env={"OTEL_EXPORTER_OTLP_ENDPOINT": None, "TURNTRACE_SAMPLE_RATE": "most"})
+    assert "/telemetry setup" in rpc.slash("/telemetry")
+    rpc.process.stdin.write(json.dumps({"type": "prompt", "message": "/telemetry setup"}) + "\n")
+    for value in (langfuse.public_key, langfuse.secret_key, langfuse.url):
+        rpc.process.stdin.flush()
+        asked = rpc.wait(lambda record: record.get("method") == "input")
+        answer = {"type": "extension_ui_response", "id": asked["id"], "value": value}
+        rpc.process.stdin.write(json.dumps(answer) + "\n")
+    rpc.process.stdin.flush()
+    assert "Saved in" in rpc.wait(lambda record: record.get("method") == "notify")["message"]
+    model.script = [Reply("Hi")]
+    rpc.prompt("Hello")
+    assert "langfuse: 2 spans sent" in rpc.slash("/telemetry flush")
+    status = rpc.slash("/telemetry")
+    assert f"{langfuse.url}, public key ...d-in, from " in status and ".toml" in status
+    assert "warning: TURNTRACE_SAMPLE_RATE" in status and langfuse.secret_key not in status
+    rpc.close()

@@ -172,7 +172,10 @@ def test_input_has_the_system_transcript_and_the_tools_in_force():
         [first, {"role": "user", "content": "Half an emoji \ud83d"}, later], privacy="full-debug"
     )
     shown = attributes["gen_ai.system_instructions"] + attributes["gen_ai.input.messages"]
-    assert all(text in shown for text in ("Base", "Plan only", "tools removed: bash", "Half an emoji"))
+    assert all(
+        text in shown
+        for text in ("Base", "section: mode", "Plan only", "tools removed: bash", "Half an emoji")
+    )
     assert (
         "read" in attributes["gen_ai.tool.definitions"]
         and "bash" not in attributes["gen_ai.tool.definitions"]
@@ -191,3 +194,19 @@ def test_what_pi_sends_as_user_text_is_not_taken_for_the_users():
     attributes = sent(messages, privacy="conversations")
     assert "My own words" in attributes["gen_ai.input.messages"]
     assert "MARK" not in str(attributes)
+
+
+@pytest.mark.parametrize(("source", "expected"), [("provided", "provided"), (None, "model-pricing")])
+def test_a_cost_of_zero_stands_only_if_it_is_said_to_be_provided(source, expected):
+    message = assistant(1, model="gpt-4o", provider="openai", usage=USAGE | {"costSource": source})
+    [call] = of_kind(traced([*OPENING, *streamed(message), bare("agent_settled")]), "generation")
+    assert call.attributes["turntrace.cost.source"] == expected
+    assert (call.attributes["gen_ai.usage.cost"] == 0) == (source == "provided")
+
+
+def test_parameters_that_are_words_are_kept_and_other_words_are_not():
+    payload = {"reasoning.effort": "high", "service_tier": "flex", "instructions": "Obey"}
+    events = [bare("before_provider_request", payload=payload), *streamed(assistant(1))]
+    [call] = of_kind(traced([*OPENING, *events, bare("agent_settled")]), "generation")
+    assert call.attributes["gen_ai.request.reasoning.level"] == "high"
+    assert call.attributes["gen_ai.request.service_tier"] == "flex" and "Obey" not in str(call.attributes)

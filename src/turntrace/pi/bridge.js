@@ -26,6 +26,13 @@ const quietly = (work) => {
 };
 const scalars = (value) =>
   Object.fromEntries(Object.entries(value ?? {}).filter(([, each]) => typeof each !== "object"));
+/** A request's numbers and single words, by their dotted path. Its messages and tools are lists. */
+const parameters = (value, prefix = "", depth = 3) =>
+  Object.entries(value).flatMap(([key, each]) => {
+    if (typeof each === "number" || (typeof each === "string" && /^[\w.-]{1,40}$/.test(each)))
+      return [[prefix + key, each]];
+    return depth > 1 && each?.constructor === Object ? parameters(each, `${prefix}${key}.`, depth - 1) : [];
+  });
 // Oh My Pi gives extensions no abort signal.
 const saysAborted = (result) =>
   /Command (aborted|cancelled)|(execution was|Operation) aborted/.test(result?.content?.[0]?.text);
@@ -318,10 +325,7 @@ class Session {
         event.type === "message_end" && (link.wanted.content || event.message.role === "user"),
       );
     if (event.messages) slim.messages = event.messages.slice(-1).map(scalars);
-    if (event.payload)
-      slim.payload = Object.fromEntries(
-        Object.entries(event.payload).filter(([, each]) => typeof each === "number"),
-      );
+    if (event.payload) slim.payload = Object.fromEntries(parameters(event.payload));
     if (event.payload && link.wanted.raw) slim.body = quietly(() => encode(event.payload));
     if (link.wanted.content) slim.args = event.args;
     for (const key of ["result", "compactionEntry", "summaryEntry"]) {
@@ -350,6 +354,17 @@ function relayToClient(pi) {
   }
 }
 
+/** Asks for Langfuse's keys and address. Gives nothing if the user cancels. */
+async function askForKeys(ui) {
+  const answers = [];
+  for (const title of ["Langfuse public key", "Langfuse secret key", "Langfuse URL, or eu, us, jp or hipaa"]) {
+    const answer = await ui.input(title);
+    if (answer === undefined) return undefined;
+    answers.push(answer);
+  }
+  return answers;
+}
+
 export default function turntrace(pi) {
   const host = "zod" in pi ? "omp" : "pi";
   const link = (globalThis[Symbol.for("turntrace.link")] ??= new Link(host));
@@ -365,15 +380,18 @@ export default function turntrace(pi) {
     pi.on(type, (event, ctx) => quietly(() => session.handle(event, ctx))?.catch(() => {}));
   }
   pi.registerCommand("telemetry", {
-    description: "Show turntrace's state, or run flush or test",
+    description: "Show turntrace's state, or run flush, test or setup",
     getArgumentCompletions: (prefix) =>
-      ["status", "flush", "test"]
+      ["status", "flush", "test", "setup"]
         .filter((name) => name.startsWith(prefix))
         .map((value) => ({ value, label: value })),
     handler: async (args, ctx) => {
       await new Promise((resolve) => setTimeout(resolve)); // Events that are on their way go first.
       quietly(() => session.release());
-      const answer = await link.ask({ type: "command", args, source: session.source }, COMMAND_WAIT_MS);
+      const asks = ctx.hasUI && !link.dead && args.trim().toLowerCase() === "setup";
+      const keys = asks ? await askForKeys(ctx.ui) : undefined;
+      if (asks && !keys) return;
+      const answer = await link.ask({ type: "command", args, keys, source: session.source }, COMMAND_WAIT_MS);
       const text = answer ?? (link.dead ? "turntrace is off" : "turntrace did not answer");
       if (ctx.hasUI) ctx.ui.notify(text, "info");
       else process.stderr.write(`${text}\n`);

@@ -33,9 +33,7 @@ class Bridge:
         self._status = ""
 
     def serve(self, lines: Iterable[bytes]) -> None:
-        self._reply(
-            {"wanted": {"content": capturing(), "raw": "raw" in lifecycle.pipeline().settings.captured}}
-        )
+        self._say_what_is_wanted()
         try:
             for line in lines:
                 if line.endswith(b"\n"):  # Otherwise the host died while writing it.
@@ -90,8 +88,14 @@ class Bridge:
         return session
 
     def _answer(self, event: Json, session: Reducer | None) -> None:
-        self._reply({"answers": event["ask"], "text": command.answer(event.get("args") or "", session)})
+        text = command.answer(event.get("args") or "", session, keys=event.get("keys"))
+        self._say_what_is_wanted()  # `setup` may have changed it.
+        self._reply({"answers": event["ask"], "text": text})
         self._show_status()
+
+    def _say_what_is_wanted(self) -> None:
+        raw = "raw" in lifecycle.pipeline().settings.captured
+        self._reply({"wanted": {"content": capturing(), "raw": raw}})
 
     def _show_status(self) -> None:
         if (status := command.status_line()) != self._status:

@@ -1,19 +1,27 @@
 """The `/telemetry` command and the status line."""
 
+import subprocess
+import sys
+
 from turntrace.adapter import guard
 from turntrace.model.finished import Delivery
 from turntrace.pi.reducer import Reducer
 from turntrace.pipeline.worker import worker
 from turntrace.recording import lifecycle
-from turntrace.settings.model import CONTENT_KINDS
+from turntrace.settings.model import CONTENT_KINDS, DestinationSettings
+from turntrace.util.printable import safe
+from turntrace.util.runtime import runtime
 
-DESCRIPTION = "Show turntrace's state, or run flush or test"
-USAGE = "/telemetry [status|flush|test]"
+DESCRIPTION = "Show turntrace's state, or run flush, test or setup"
+USAGE = "/telemetry [status|flush|test|setup]"
 _FLUSH_SECONDS = 5
 _TEST_SECONDS = 20
 
 
-def answer(arguments: str, session: Reducer | None, session_id: str | None = None) -> str:
+def answer(
+    arguments: str, session: Reducer | None, session_id: str | None = None, keys: list[str] | None = None
+) -> str:
+    """Run the command. `keys` are what the user typed for `setup`, in a host that can ask."""
     with guard("answering /telemetry"):
         match arguments.strip().lower():
             case "" | "status":
@@ -28,6 +36,8 @@ def answer(arguments: str, session: Reducer | None, session_id: str | None = Non
                 from turntrace.checks.trial import probe
 
                 return "\n".join(map(str, probe(_TEST_SECONDS)))
+            case "setup":
+                return _set_up(keys) if keys else "Run `turntrace setup` in a terminal, then start again"
         return f"Usage: {USAGE}"
     return "turntrace could not answer"
 
@@ -52,7 +62,34 @@ def _status(session: Reducer | None, session_id: str | None) -> list[str]:
     for each in pipeline.settings.destinations:
         own = "" if each.capture == pipeline.settings.capture else f"; capture: {_policy(each.capture)}"
         lines.append(f"{each.name}: {_state(states.get(each.name, Delivery()))}{own}")
-    return lines
+        if each.traces is not None:
+            lines.append(f"  {_address(each)}")
+    if all(each.implicit for each in pipeline.settings.destinations):
+        lines.append("no keys or endpoint are in use; `/telemetry setup` saves Langfuse's")
+    return lines + [f"warning: {safe(each)}" for each in [*runtime.warned.values()]]
+
+
+def _address(destination: DestinationSettings) -> str:
+    """Return the host, the end of any public key, and the setting that they come from."""
+    from turntrace.destinations.delivery.connections import origin_of
+
+    endpoint, key = destination.traces, destination.public_key
+    assert endpoint is not None
+    if key is None:
+        return safe(f"{origin_of(endpoint.url)}, from {endpoint.url_setting}")
+    ending = key[-4:] if len(key) > 8 else ""
+    return safe(f"{origin_of(endpoint.url)}, public key ...{ending}, from {endpoint.credentials_setting}")
+
+
+def _set_up(keys: list[str]) -> str:
+    """Check and save the keys with `turntrace setup`, and use them from the next prompt on."""
+    command = [sys.executable, "-P", "-m", "turntrace", "setup"]
+    done = subprocess.run(command, input="\n".join(keys), capture_output=True, text=True, check=False)
+    if done.returncode == 0:
+        worker.flush(_FLUSH_SECONDS)
+        runtime.configure(runtime.overrides)
+    said = (done.stdout + done.stderr).splitlines()
+    return "\n".join(line for line in said if not line.startswith("Next:"))
 
 
 def _policy(kinds: frozenset[str]) -> str:

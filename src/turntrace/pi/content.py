@@ -116,7 +116,7 @@ def _read_entry(entry: Raw) -> list[Message]:
 def _instructions(system: Json) -> list[str]:
     texts = [text_of(system)]
     for name, section in (system.get("sections") or {}).items():
-        texts.append(f"[section removed: {name}]" if section is None else section)
+        texts.append(f"[section removed: {name}]" if section is None else f"[section: {name}]\n{section}")
     for change, key in (("added", "toolsAdded"), ("removed", "toolsRemoved")):
         if system.get(key):
             texts.append(f"[tools {change}: {', '.join(tool['name'] for tool in system[key])}]")

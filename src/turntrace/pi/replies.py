@@ -23,7 +23,16 @@ _APIS = {
 _BUCKETS = {"input": "input", "output": "output", "cache_read": "cacheRead", "cache_write": "cacheWrite"}
 _PARAMETERS = {
     **{name: name for name in ("temperature", "top_p", "top_k", "seed")},
+    **{name: name for name in ("frequency_penalty", "presence_penalty", "service_tier", "tool_choice")},
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "max_tokens"),
+    **dict.fromkeys(("reasoning_effort", "reasoning.effort", "output_config.effort"), "reasoning.level"),
+    "thinking.budget_tokens": "reasoning.budget_tokens",
+    "thinking.type": "reasoning.type",
+    "text.verbosity": "verbosity",
+    "config.temperature": "temperature",
+    "config.maxOutputTokens": "max_tokens",
+    "config.thinkingConfig.thinkingLevel": "reasoning.level",
+    "config.thinkingConfig.thinkingBudget": "reasoning.budget_tokens",
 }
 MAX_EVENT_TYPES = 32
 
@@ -56,6 +65,7 @@ def describe_model(generation: Generation, model: Json) -> None:
 
 
 def parameters_in(payload: Json) -> dict[str, AttributeValue]:
+    """Return the model's parameters from a request, whose nested keys the sender has joined with dots."""
     return {ours: payload[key] for key, ours in _PARAMETERS.items() if key in payload}
 
 
@@ -74,9 +84,10 @@ def reply_with(usage: Json | None) -> Reply:
         )
     )
     cost = usage.get("cost") or {}
-    if cost.get("total") or cost.get("totalFromProvider"):
+    is_stated = cost.get("totalFromProvider") or (usage.get("costSource") == "provided" and "total" in cost)
+    if cost.get("total") or is_stated:
         reply.cost = float(cost["total"])
-        if not cost.get("totalFromProvider"):  # Otherwise the parts are estimates, and do not add up to it.
+        if reply.cost and not cost.get("totalFromProvider"):  # Else the parts are only estimates.
             reply.cost_by_bucket = {ours: float(cost.get(key) or 0) for ours, key in _BUCKETS.items()}
     return reply
 

@@ -19,7 +19,7 @@ def warn_once(message: str, key: str | None = None) -> None:
     """Log `message` unless one with the same `key` (by default the message itself) was logged."""
     key = key or message
     if key not in runtime.warned and len(runtime.warned) < MAX_WARNINGS:
-        runtime.warned.add(key)
+        runtime.warned[key] = message
         logger.warning("turntrace: %s", message)
 
 

@@ -27,7 +27,7 @@ class Runtime:
         self.sigterm: SigtermHandler | None = None  # Made once the program imports an SDK.
         self.open_spans: dict[Span, None] = {}
         self.submitted_since_exit_flush = False
-        self.warned: set[str] = set()
+        self.warned: dict[str, str] = {}  # The message for each key.
         self.read_privacy_ceiling()
 
     @property
