@@ -10,6 +10,8 @@ from msgspec import Struct, field
 from turntrace.model.blocks import BlockVariable
 from turntrace.model.calls import AttributeValue, Reply, Request, RequestedTool
 from turntrace.model.exchange import Exchange
+from turntrace.model.findings import Code
+from turntrace.model.fingerprint import Fingerprint
 from turntrace.model.origin import AS_LABELLED, ContentOrigin
 from turntrace.model.propagation import Propagated
 from turntrace.util.clock import now_ns, wall_offset_ns
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from opentelemetry.context import Context
     from opentelemetry.sdk.trace import ReadableSpan
 
+    from turntrace.findings.tools import ToolHistory
     from turntrace.pipeline.pipeline import Pipeline
     from turntrace.settings.model import Settings
 
@@ -89,6 +92,8 @@ class Trace(Struct, kw_only=True, eq=False):
     inherited: Identity | None = None  # From baggage or Langfuse's propagated attributes.
     otel_context: "Context | None" = None
     wall_offset_ns: int = field(default_factory=wall_offset_ns)  # Added to its records' times on export.
+    findings: dict[Code, bool] | None = None  # So far, and whether each calls for a warning.
+    tool_history: "ToolHistory | None" = None  # Of the tools that are in no run.
 
 
 class Event(Struct):
@@ -200,6 +205,7 @@ class Run(Span[State], kw_only=True, eq=False):
     asked: "dict[int, Generation]" = {}
     identity: Identity | None = None
     tally: Tally | None = None
+    tool_history: "ToolHistory | None" = None
 
     def asker_of(self, tool: "Tool") -> "Generation | None":
         return self.asked.get(hash(tool.call_id)) or self.asked.get(hash(tool.name))
@@ -216,6 +222,9 @@ class Tool(Span[State], kw_only=True, eq=False):
 
     call_id: str | None = None
     declared: bool | None = None  # Whether the app has a tool of this name, if the SDK can tell.
+    # Taken from `input` and `output` with content off too, to find loops. None where unknown.
+    input_print: Fingerprint | None = None
+    output_print: Fingerprint | None = None
 
 
 class Scope(Span[State], kw_only=True, eq=False):
