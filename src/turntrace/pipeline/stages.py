@@ -12,6 +12,7 @@ from turntrace.coexistence.duplicates import counted_once, rivals_of
 from turntrace.destinations.base import Destination, open_destination
 from turntrace.destinations.clock import now
 from turntrace.destinations.sampling import sampled
+from turntrace.findings.inspector import Inspector
 from turntrace.model import keys
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.pipeline import generations, scores
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 Finished = TypeVar("Finished", FinishedSpan, FinishedLog, Score)
 
+_FINDING = guard("looking for findings")
 _SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has been redacted.
 
 
@@ -59,6 +61,7 @@ class Stages:
         self._gate = Gate(settings)
         self._describer = Describer(settings, self._gate.label)
         self._accountant = Accountant(settings, self._gate.label)
+        self._inspector = Inspector(self._gate.label, self._accountant.attributes)
         self._redaction: Redaction | None = None
         if settings.redact is not None:
             from turntrace.pipeline import redaction
@@ -138,6 +141,9 @@ class Stages:
 
             # A model may have made up a tool's name, which is then content.
             bare = tool_names.without_model_text(span, record) if isinstance(record, Tool) else span
+            if self.settings.findings:
+                with _FINDING:
+                    self._inspector.inspect(record, span, bare)
             self._measure(bare)
             self.recent.append(bare)
 
@@ -172,6 +178,9 @@ class Stages:
     ) -> FinishedSpan:
         if span is not as_written and policy.narrowed(to.capture, identity.privacy) >= policy.TOOL_IO:
             span = as_written
+        if to.kind == "local" and self.settings.findings and isinstance(record, Generation):
+            with _FINDING:
+                span = self._inspector.offered_tools.added_to(span, record)
         released = self._gate.release(span, record, identity, to)
         if rivals and isinstance(record, Generation):
             with guard("looking for other tracers"):
