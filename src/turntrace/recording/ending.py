@@ -2,9 +2,10 @@
 
 import sys
 
+from turntrace.model.fingerprint import fingerprint
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
-from turntrace.records import Generation, Run, Scope, Span
+from turntrace.records import Generation, Run, Scope, Span, Tool
 from turntrace.util.clock import now_ns
 from turntrace.util.diagnostics import guard
 from turntrace.util.runtime import runtime
@@ -28,6 +29,8 @@ def end(span: Span, error: BaseException | None = None) -> None:
                 _record_error(span, error)
             if isinstance(span, Run) and span.open:
                 _end_leftovers(span)
+            if isinstance(span, Tool) and span.pipeline.settings.findings:
+                _fingerprint_result(span, error)
             if span.output is not None:
                 output, span.output = span.output, None
                 if span.pipeline.settings.captured:
@@ -50,6 +53,12 @@ def abandon(generation: Generation) -> None:
         exchange = generation.exchange
         generation.end_ns = max([exchange.last_read_ns, *exchange.times[-1:]]) if exchange.idle else 0
         end(generation)
+
+
+def _fingerprint_result(tool: Tool, error: BaseException | None) -> None:
+    result = tool.output if tool.output is not None else error.args if error else tool.error_text
+    if result is not None and tool.output_print is None:  # An adapter may not have seen it.
+        tool.output_print = fingerprint(result)
 
 
 def _record_error(span: Span, error: BaseException) -> None:

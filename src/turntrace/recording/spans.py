@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from opentelemetry import context as otel
 
 from turntrace.coexistence import foreign_spans
+from turntrace.model.fingerprint import fingerprint
 from turntrace.pipeline.items import Piece
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
@@ -84,6 +85,8 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
                 span.previous_call_ns = previous.start_ns
             LAST_BARE_CALL.set(span)
     elif isinstance(span, Tool):
+        if span.input_print is None and span.pipeline.settings.findings:
+            span.input_print = fingerprint(span.input)
         if run is not None and span.call_id:
             span.pipeline.unread_tools[str(span.call_id)] = span
     elif isinstance(span, Scope):
