@@ -1,0 +1,1 @@
+"""Says what went wrong in a trace. Content is compared in memory: only codes, positions and counts leave."""

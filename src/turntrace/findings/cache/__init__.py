@@ -1,0 +1,1 @@
+"""Finds prompt cache misses, their causes and their cost."""

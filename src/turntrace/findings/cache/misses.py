@@ -1,0 +1,233 @@
+"""Finds the earlier call that a model call should have read from the cache, and prices what it missed."""
+
+from collections.abc import Callable, Hashable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turntrace.findings.cache import verdicts
+from turntrace.findings.cache.comparison import Comparison, Difference
+from turntrace.findings.cache.kept import Call, KeptCalls, account_of, head_bytes, likeness_of, tool_call_id
+from turntrace.findings.cache.prefix import FORMATS, Prefix, read_prefix
+from turntrace.findings.cache.rules import AN_HOUR, STATED_CAUSES, rules_for
+from turntrace.findings.cache.verdicts import CALLS_IN_A_ROW, Miss, readable_tokens, shortfall
+from turntrace.model import keys
+from turntrace.model.calls import Reply, Request, Usage
+from turntrace.model.finished import Attributes, FinishedSpan
+from turntrace.records import Generation, Run, Step
+from turntrace.util.bounded import BoundedDict
+
+MAX_AGENTS = 1000
+MAX_COMPARISONS = 4  # For one call.
+_ESTIMATE_MARGIN = 1.05  # On a count of tokens that is estimated from bytes.
+
+
+class _Streak(Struct):
+    """Conversations in a row that opened with the same miss."""
+
+    where: tuple[str, str | None]
+    cached_ns: int  # When the first of them could be read.
+    heads: list[int]  # Hashes of the latest ones' tools and system prompt.
+
+
+class CacheMisses:
+    """Requests are parsed only when usage falls short. Until then they are kept as they were sent."""
+
+    def __init__(self, account: Callable[[Generation], Attributes]) -> None:
+        self._account = account
+        self.kept = KeptCalls()
+        self._seen_to_cache: BoundedDict[Hashable, bool] = BoundedDict(MAX_AGENTS)
+        self._streaks: BoundedDict[Hashable, _Streak] = BoundedDict(MAX_AGENTS)
+
+    def inspect(self, generation: Generation, span: FinishedSpan) -> Attributes | None:
+        """Keep the call, and return the attributes of its miss, if it had one."""
+        request, reply = generation.request, generation.reply
+        assert request is not None and reply is not None
+        if (call := _call_of(generation, request, reply, span)) is None:
+            return None
+        if call.uses_cache:
+            self._seen_to_cache[call.account, call.model] = True
+        has_cache = (call.account, call.model) in self._seen_to_cache
+
+        lists = _lists_of(generation, span)
+        # Newest first, and the run's before the session's. The value: is it in this run or session?
+        candidates: dict[Call, bool] = {}
+        for key, is_vouched in lists.items():
+            for each in reversed(self.kept.get(key)):
+                is_callers = each.caller == call.caller and each.account == call.account
+                if is_callers and each.cached_ns <= call.start_ns:
+                    candidates.setdefault(each, is_vouched)
+        earlier, miss = _judge_within(call, request, candidates, has_cache)
+        for key in lists:
+            self.kept.put(key, [*(each for each in self.kept.get(key) if each is not earlier), call])
+        if earlier is None and call.body and (has_cache or call.rules.known):
+            miss = self._judge_between(call, request, has_cache)
+
+        if cause := STATED_CAUSES.get(reply.cache_miss_reason):
+            miss = _as_stated(Difference(cause), miss, call, reply)
+        # A call that ran several passes on the provider's side reports their sum.
+        if miss is None or reply.iterations or call.usage.server_tools:
+            return None
+        return self._describe(
+            miss, generation, call, earlier if candidates.get(earlier or call) else None, span
+        )
+
+    def note_compaction(self, generation: Generation, span: FinishedSpan) -> None:
+        agent = _agent_of(generation)
+        for key, is_vouched in _lists_of(generation, span).items():
+            for call in self.kept.get(key):
+                call.compacted |= is_vouched and call.caller[0] == agent
+
+    def forget(self, run: Run) -> None:
+        self.kept.drop(run.span_id)
+
+    def _judge_between(self, call: Call, request: Request, has_cache: bool) -> Miss | None:
+        """Compare the openings of an agent's conversations, whose tools and system prompt should agree."""
+        head_tokens = call.total * head_bytes(request) // len(call.body or b" ")
+        falls_short = shortfall(call, min(call.total, int(head_tokens * _ESTIMATE_MARGIN)))
+        if not (falls_short or _is_opening(request)):
+            return None
+        key = (call.caller, call.account, call.model)
+        earlier, streak = next(iter(self.kept.get(key)), None), self._streaks.pop(key, None)
+        self.kept.put(key, [call])
+        if not (earlier and falls_short and shortfall(call, readable_tokens(earlier, call))):
+            return None
+        comparison = Comparison(_prefix_of(earlier), _prefix_of(call))
+        if (miss := verdicts.between_conversations(earlier, call, comparison, has_cache)) is None:
+            return None
+        where = (miss.why.cause, miss.why.at)
+        if streak is None or streak.where != where:
+            streak = _Streak(where, earlier.cached_ns, [comparison.old.head_hash])
+        head = comparison.new.head_hash
+        if head in streak.heads and miss.why.cause != "not_enabled":
+            return None  # Variants that come back, as in an A/B test, each have a cache of their own.
+        streak.heads = [*streak.heads[-CALLS_IN_A_ROW:], head]
+        self._streaks[key] = streak
+        return miss if len(streak.heads) >= CALLS_IN_A_ROW and streak.cached_ns <= call.start_ns else None
+
+    def _describe(
+        self, miss: Miss, generation: Generation, call: Call, earlier: Call | None, span: FinishedSpan
+    ) -> Attributes:
+        facts = {
+            keys.CACHE_MISS: miss.why.cause,
+            keys.CACHE_MISS_AT: miss.why.at,
+            keys.CACHE_MISS_CHANGE: miss.why.change,
+            keys.CACHE_MISSED_TOKENS: miss.tokens,
+            keys.CACHE_EARLIER_CALL: "{:032x}-{:016x}".format(*earlier.ids) if earlier else None,
+        }
+        attributes: Attributes = {key: value for key, value in facts.items() if value is not None}
+        paid, hit = (self._price(generation, each) for each in (call.usage, _as_hit(call.usage, miss.tokens)))
+        billed = span.attributes.get(keys.COST)
+        # Where a gateway's own bill is lower than the list price allows, the loss is not known.
+        if paid is not None and hit is not None and isinstance(billed, float) and 0 <= paid - hit <= billed:
+            attributes[keys.CACHE_MISS_COST] = paid - hit
+        return attributes
+
+    def _price(self, generation: Generation, usage: Usage) -> float | None:
+        """Return what the call comes to with `usage`, at list prices or the user's own."""
+        reply = replace(generation.reply or Reply(), usage=usage, cost=None, cost_by_bucket=None)
+        cost = self._account(replace(generation, reply=reply)).get(keys.COST)
+        return cost if isinstance(cost, float) else None
+
+
+def _judge_within(
+    call: Call, request: Request, candidates: dict[Call, bool], has_cache: bool
+) -> tuple[Call | None, Miss | None]:
+    """Return the call that this one goes on from, and what it missed of it."""
+    calls = [*candidates]
+    if request.previous_response_id:
+        calls = [each for each in calls if each.response_id == request.previous_response_id]
+    elif call.body is None:
+        calls = [each for each in calls[:1] if candidates[each]]
+    short_of = [each for each in calls if shortfall(call, readable_tokens(each, call))]
+    alike = next((each for each in calls if each.likeness == call.likeness), None)
+    may_cache = has_cache or call.rules.known or any(each.uses_cache for each in calls)
+    if not (short_of and may_cache) or (alike and alike not in short_of):
+        return alike, None
+    if call.body is None:
+        return calls[0], verdicts.from_usage(calls[0], call, has_cache)
+    if _is_opening(request):  # It may still be a repeat, or a summary.
+        calls = [each for each in calls[:1] if candidates[each]]
+    prefix = None
+    for earlier in (each for each in calls[:MAX_COMPARISONS] if each.body):
+        prefix = prefix or _prefix_of(call)
+        comparison = Comparison(_prefix_of(earlier), prefix)
+        if verdicts.continues(earlier, call, comparison, candidates[earlier]):
+            if earlier not in short_of:
+                return earlier, None
+            return earlier, verdicts.within_conversation(earlier, call, comparison, has_cache)
+    return None, None
+
+
+def _call_of(generation: Generation, request: Request, reply: Reply, span: FinishedSpan) -> Call | None:
+    usage, exchange = reply.usage, generation.exchange
+    body = exchange.request_body if exchange.path else None
+    # Only an agent's own events vouch that a call which we did not see goes on from the one before.
+    is_comparable = generation.api in FORMATS if body else generation.purpose is None and generation.run
+    if usage is None or "input" in usage.unstated or generation.fallback or not is_comparable:
+        return None
+    model, parent = request.model or reply.model or "", generation.parent
+    rules = rules_for(generation.api, f"{model} {reply.model or ''}")
+    return Call(
+        ids=(span.trace_id, span.span_id),
+        caller=(_agent_of(generation), parent.name if isinstance(parent, Step) else None, generation.purpose),
+        account=hash((account_of(generation), span.attributes.get("turntrace.tenant"))),
+        api=generation.api,
+        model=model if body else reply.model or model,
+        rules=rules,
+        body=body,
+        likeness=likeness_of(request) if body else 0,
+        usage=usage,
+        total=usage.input + usage.cache_read + usage.cache_write,
+        uses_cache=bool(usage.cache_read or usage.cache_write),
+        states_cache=reply.states_cache,
+        response_id=reply.id,
+        tool_call_id=tool_call_id(reply),
+        start_ns=span.start_ns,
+        cached_ns=span.start_ns + (reply.first_chunk_ns or generation.end_ns) - generation.start_ns,
+        lifetime_seconds=AN_HOUR if usage.cache_write_1h else rules.lifetime_seconds,
+    )
+
+
+def _agent_of(generation: Generation) -> str | None:
+    """Return None in a hand-written loop, whose calls are in a run only while they offer tools."""
+    run = generation.run
+    return None if run is None or keys.INFERRED in (run.attributes or ()) else generation.agent
+
+
+def _lists_of(generation: Generation, span: FinishedSpan) -> dict[Hashable, bool]:
+    """Return the keys that a call is kept under, and whether each stands for one run or session."""
+    labels = [span.attributes.get(key) for key in (keys.SESSION_ID, keys.USER_ID, "turntrace.tenant")]
+    lists: dict[Hashable, bool] = {generation.run.span_id: True} if generation.run else {}
+    lists[tuple(map(str, labels))] = keys.SESSION_ID in span.attributes
+    return lists
+
+
+def _is_opening(request: Request) -> bool:
+    """Return whether the request is too short to hold an answer and what followed it."""
+    return not request.previous_response_id and len(request.prompt.history if request.prompt else ()) < 3
+
+
+def _prefix_of(call: Call) -> Prefix:
+    return read_prefix(call.api, call.body or b"")
+
+
+def _as_stated(stated: Difference, miss: Miss | None, call: Call, reply: Reply) -> Miss | None:
+    if miss is None:
+        tokens = min(reply.cache_missed_tokens or 0, call.total - call.usage.cache_read)
+        return Miss(stated, tokens) if shortfall(call, call.usage.cache_read + tokens) else None
+    # OpenAI counts a system message as input.
+    is_finer = reply.cache_miss_reason == "input_changed" and miss.why.cause == "system_changed"
+    return miss if miss.why.cause == stated.cause or is_finer else Miss(stated, miss.tokens)
+
+
+def _as_hit(usage: Usage, missed: int) -> Usage:
+    """Return the usage had `missed` tokens been read. They were written again, or else sent plain."""
+    rewritten = min(missed, usage.cache_write)
+    return replace(
+        usage,
+        input=usage.input - (missed - rewritten),
+        cache_read=usage.cache_read + missed,
+        cache_write=usage.cache_write - rewritten,
+        cache_write_1h=max(0, usage.cache_write_1h - rewritten),  # Long-lived entries come first.
+    )

@@ -1,0 +1,111 @@
+"""The pipeline's stage that puts findings on spans, and lists them on their root."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from turntrace.findings.answers import stopped_by
+from turntrace.findings.tools import ToolHistory
+from turntrace.model import keys
+from turntrace.model.findings import MIN_MISSED_TOKENS, QUIET_CAUSES, Code
+from turntrace.model.finished import Attributes, FinishedSpan
+from turntrace.records import Generation, Run, Span, Tool
+
+if TYPE_CHECKING:
+    from turntrace.findings.cache.misses import CacheMisses
+    from turntrace.findings.offered_tools import OfferedTools
+
+_MESSAGES = {
+    "loop": "loop: the same calls gave the same results four times",
+    "failing_tool": "failing_tool: three failures in a row",
+    "truncated": "truncated: the answer hit the token limit",
+    "refused": "refused: a filter or refusal stopped the answer",
+}
+
+
+class Inspector:
+    def __init__(self, label: Callable[[str], str], account: Callable[[Generation], Attributes]) -> None:
+        """`account` gives a call's usage and cost attributes."""
+        self._label, self._account = label, account
+        self._watches_cache = False
+
+    def inspect(self, record: Span, span: FinishedSpan, bare: FinishedSpan) -> None:
+        """Add findings to `span`, and to `bare`, which is the span without any text that a model wrote."""
+        facts: Attributes = {}
+        codes: list[Code] = []
+        if isinstance(record, Generation):
+            codes = self._of_call(record, span, facts)
+        elif isinstance(record, Tool):
+            codes = _history_of(record).add(record, str(bare.attributes[keys.TOOL_NAME]))
+        elif isinstance(record, Run):
+            record.tool_history = None
+            if self._watches_cache:
+                self._cache.forget(record)
+
+        trace, is_root = record.trace, record.parent is None
+        if not (codes or (is_root and trace.findings)):
+            return
+        warned = [
+            code for code in codes if code != "cache_miss" or facts[keys.CACHE_MISS] not in QUIET_CAUSES
+        ]
+        message = "; ".join(_message(code, facts) for code in warned)
+        listed = trace.findings = dict.fromkeys(codes, False) | (trace.findings or {})
+        listed.update(dict.fromkeys(warned, True))
+        if is_root:
+            codes = sorted(listed)
+            message = message or ", ".join(code for code in codes if listed[code])
+        for each in (span,) if bare is span else (span, bare):
+            each.attributes |= facts | {keys.FINDINGS: [*codes]}
+            if message:
+                each.warn(message)
+
+    @cached_property
+    def offered_tools(self) -> "OfferedTools":
+        from turntrace.findings.offered_tools import OfferedTools
+
+        return OfferedTools(self._label)
+
+    @cached_property
+    def _cache(self) -> "CacheMisses":
+        from turntrace.findings.cache.misses import CacheMisses
+
+        self._watches_cache = True
+        return CacheMisses(self._account)
+
+    def _of_call(self, call: Generation, span: FinishedSpan, added: Attributes) -> list[Code]:
+        request, reply = call.request, call.reply
+        if request is None or reply is None or request.operation == "embeddings":
+            return []
+        codes: list[Code] = []
+        usage = reply.usage
+        is_long = usage and usage.input + usage.cache_read + usage.cache_write >= MIN_MISSED_TOKENS
+        if call.purpose == "compaction":
+            if self._watches_cache and call.outcome in (None, "ok"):
+                self._cache.note_compaction(call, span)
+        elif is_long and (miss := self._cache.inspect(call, span)):
+            codes.append("cache_miss")
+            added |= miss
+        is_turn = call.run is not None and call.purpose is None and call.outcome != "error"
+        if is_turn and (growth := _history_of(call).large_result(None if reply.iterations else usage)):
+            codes.append("large_result")
+            added |= growth
+        if code := stopped_by(request, reply):
+            codes.append(code)
+        return codes
+
+
+def _history_of(record: Span) -> ToolHistory:
+    owner = record.run or record.trace
+    if owner.tool_history is None:
+        owner.tool_history = ToolHistory()
+    return owner.tool_history
+
+
+def _message(code: Code, facts: Attributes) -> str:
+    if code == "large_result":
+        return f"large_result: {facts[keys.ADDED_TOKENS]:,} tokens, most from {facts[keys.ADDED_BY]}"
+    if code != "cache_miss":
+        return _MESSAGES[code]
+    place = f" at {facts[keys.CACHE_MISS_AT]}" if keys.CACHE_MISS_AT in facts else ""
+    cost = f", ${facts[keys.CACHE_MISS_COST]:.4f}" if keys.CACHE_MISS_COST in facts else ""
+    return f"cache_miss: {facts[keys.CACHE_MISS]}{place}, {facts[keys.CACHE_MISSED_TOKENS]:,} tokens{cost}"
