@@ -6,6 +6,7 @@ from typing import Final
 SESSION_ID: Final = "session.id"
 CONVERSATION_ID: Final = "gen_ai.conversation.id"
 USER_ID: Final = "user.id"
+TENANT: Final = "turntrace.tenant"
 TRACE_NAME: Final = "langfuse.trace.name"
 TAGS: Final = "langfuse.trace.tags"
 METADATA_PREFIX: Final = "langfuse.trace.metadata."

@@ -47,6 +47,10 @@ class Row(Struct, array_like=True, gc=False):
     cache_saving: float
     stopped_early: bool  # Its usage and cost are only those up to where its stream stopped.
     has_unpriced_fees: bool
+    user: str | None
+    tenant: str | None
+    release: str | None
+    findings: tuple[str, ...]  # Codes. A root has all of its trace's.
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -54,12 +58,21 @@ class Filter(Struct, frozen=True, kw_only=True):
 
     since_ns: int = 0
     session: str | None = None
+    user: str | None = None
+    tenant: str | None = None
+    release: str | None = None
     errors_only: bool = False
+    findings_only: bool = False
 
     def matches(self, row: Row) -> bool:
-        in_session = self.session is None or row.session == self.session
         return (
-            in_session and row.start_ns >= self.since_ns and (not self.errors_only or row.outcome == "error")
+            row.start_ns >= self.since_ns
+            and (self.session is None or row.session == self.session)
+            and (self.user is None or row.user == self.user)
+            and (self.tenant is None or row.tenant == self.tenant)
+            and (self.release is None or row.release == self.release)
+            and (not self.errors_only or row.outcome == "error")
+            and (not self.findings_only or bool(row.findings))
         )
 
 
@@ -101,6 +114,10 @@ def row_of(span: FinishedSpan, trace: int = 0) -> Row:
         _amount(get(keys.CACHE_SAVING)) or 0.0,
         bool(get(keys.USAGE_PARTIAL)),
         bool(get(keys.COST_EXCLUDES)),
+        _text(get(keys.USER_ID)),
+        _text(get(keys.TENANT)),
+        _text(get(keys.RELEASE)),
+        tuple(map(str, codes)) if isinstance(codes := get(keys.FINDINGS), list | tuple) else (),
     )
     if row.cache_write and get(keys.CACHE_WRITE_PREMIUM) is None:
         row.cache_saving -= _write_premium(row, get(keys.COST_DETAILS))

@@ -45,6 +45,16 @@ class Store:
             for batch in self._batches(segment):
                 yield batch, self._rows_of(segment, batch)
 
+    def spans_in(self, segment: Segment) -> Iterator[FinishedSpan]:
+        for batch in self._batches(segment):
+            yield from self._decode(segment, batch.offset, batch.length)
+
+    def text_of(self, segment: Segment) -> str:
+        """Return a file undecoded. Every text of its spans is in it, so a search can skip most files."""
+        with suppress(OSError):
+            return Path(segment.path).read_bytes().decode(errors="replace")
+        return ""
+
     def find(self, id_start: str | None = None, with_scores: bool = False) -> StoredTrace | None:
         """Return the trace whose id starts so, or without an id the latest. May raise `Ambiguous`."""
         if id_start is None:

@@ -101,6 +101,7 @@ class TraceSummary:
         self.id, self.totals = trace_id, Totals.of(rows)
         self.root = min(rows, key=lambda row: (row.parent_id in ids, not row.is_root, row.start_ns))
         self.outcome = self.root.outcome if self.root.is_root else "open"
+        self.findings = list(dict.fromkeys(code for row in rows for code in row.findings))
         self.start_ns = min(row.start_ns for row in rows)
         self.seconds = (max(row.end_ns for row in rows) - self.start_ns) / 1e9
 

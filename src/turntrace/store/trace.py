@@ -27,7 +27,6 @@ class StoredSpan(Row, gc=True):
 
     source: FinishedSpan
     name: str
-    user: str | None
     purpose: str | None
     call_id: str | None
     failure: list[str]  # The error's type, its HTTP status and what ended the process, where known.
@@ -90,7 +89,6 @@ def _typed(span: FinishedSpan) -> StoredSpan:
         *astuple(row_of(span)),
         source=span,
         name=span.name,
-        user=first(keys.USER_ID),
         purpose=first(keys.PURPOSE),
         call_id=first(keys.TOOL_CALL_ID),
         failure=[*filter(None, (error_type, status and f"HTTP {status}", first(keys.TERMINATED_BY)))],

@@ -14,6 +14,7 @@ from turntrace.store import files
 from turntrace.store.index import Filter
 from turntrace.store.read_only import ReadOnlyStore
 from turntrace.store.reader import Ambiguous
+from turntrace.store.search import Order, search
 from turntrace.store.timeline import Timeline
 from turntrace.viewer.charts import cost_chart
 from turntrace.viewer.messages import prompt
@@ -23,6 +24,7 @@ from turntrace.viewer.trace_view import TraceView
 Query = Mapping[str, str]
 
 QUESTIONS = ("version", "traces", "prompts", "costs", "trace", "conversation", "span")
+_ORDERS: dict[str, Order] = {"cost": "cost", "duration": "duration"}
 
 
 class Answers:
@@ -39,9 +41,13 @@ class Answers:
 
     def traces(self, query: Query) -> dict[str, Any]:
         store, keep, limit = self._store(), _filter(query), _number(query, "limit") or 50
-        summaries = store.summaries(store.latest_ids(limit + 1, keep), keep)
+        order = _ORDERS.get(query.get("sort", ""), "time")
+        summaries = search(store, keep, limit + 1, order, query.get("search", ""))
+        shown = summaries[:limit]
+        if order == "time":  # The store goes by when they ended, and the page shows when they started.
+            shown.sort(key=lambda each: (each.outcome == "running", each.start_ns), reverse=True)
         return {
-            "rows": list(map(list_row, summaries[:limit])),
+            "rows": list(map(list_row, shown)),
             "more": len(summaries) > limit,
             "empty": None if summaries or store.segments else _as_sentence(why_empty(self._settings)),
         }
@@ -99,7 +105,11 @@ def _filter(query: Query) -> Filter:
     return Filter(
         since_ns=max(0, time.time_ns() - seconds * 10**9) if seconds else 0,
         session=query.get("session"),
+        user=query.get("user"),
+        tenant=query.get("tenant"),
+        release=query.get("release"),
         errors_only=query.get("only") == "errors",
+        findings_only=query.get("only") == "findings",
     )
 
 

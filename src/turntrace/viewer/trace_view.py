@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 from turntrace.model import keys
+from turntrace.render.findings import change_phrases
 from turntrace.render.text import compact, counted, duration, moment, money
 from turntrace.render.totals import cost_cell, tokens_cell
+from turntrace.store.changes import change_since, earlier_calls
 from turntrace.store.conversation import said_by, said_to, turns
 from turntrace.store.totals import Totals, TraceSummary
 from turntrace.store.trace import StoredSpan, StoredTrace
@@ -38,6 +41,8 @@ class TraceView:
         labels = {
             "session": root.session,
             "user": root.user,
+            "tenant": root.tenant,
+            "release": root.release,
             **{f"score {score.name}": str(score.value) for score in trace.scores},
         }
         return {
@@ -46,7 +51,7 @@ class TraceView:
             "started": moment(summary.start_ns),
             "seconds": summary.seconds,
             "running": self.is_running,
-            "badges": problems.trace_badges(summary.outcome, trace.totals.errors, []),
+            "badges": problems.trace_badges(summary.outcome, trace.totals.errors),
             "labels": [(name, value) for name, value in labels.items() if value],
             "figures": [dict(zip(("name", "value", "note"), each, strict=True)) for each in self._figures()],
             "findings": problems.trace_findings(trace),
@@ -66,7 +71,12 @@ class TraceView:
             if messages or is_new_call:
                 number = self._numbers.get(span_id)
                 shown.append(
-                    {"span": f"{span_id:016x}", "number": number, "change": None, "messages": messages}
+                    {
+                        "span": f"{span_id:016x}",
+                        "number": number,
+                        "change": self._change(span_id),
+                        "messages": messages,
+                    }
                 )
         return shown
 
@@ -82,7 +92,7 @@ class TraceView:
             "number": self._numbers.get(span.span_id),
             "problems": problems.span_problems(span),
             "facts": [(name, value) for name, value in self._facts(span) if value],
-            "change": None,
+            "change": self._change(span.span_id),
             "sections": [
                 {"title": title, "messages": list(map(message, said))}
                 for title, said in sections.items()
@@ -99,6 +109,23 @@ class TraceView:
                 if name not in _CONTENT_KEYS
             ],
         }
+
+    def _change(self, span_id: int) -> dict[str, Any] | None:
+        if (earlier := self._earlier.get(span_id)) is None:
+            return None
+        change = change_since(earlier, self.spans[f"{span_id:016x}"])
+        if not (phrases := change_phrases(change)):
+            return None
+        is_rewritten = change.model_changed or change.tools_changed or change.system_changed or change.edited
+        return {
+            "summary": f"Since {self._numbers[earlier.span_id].lower()}: {', '.join(phrases)}",
+            "tone": "warning" if is_rewritten else "plain",
+            "lines": change.diff,
+        }
+
+    @cached_property
+    def _earlier(self) -> dict[int, StoredSpan]:
+        return earlier_calls(self.trace)
 
     def _figures(self) -> Iterator[tuple[str, str, str]]:
         totals = self.trace.totals

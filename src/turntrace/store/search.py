@@ -1,0 +1,80 @@
+"""Chooses and orders traces for a list: by filter, by words in them, and by time, cost or duration."""
+
+import json
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from turntrace.model.finished import FinishedSpan
+from turntrace.store.index import Filter
+from turntrace.store.reader import Store
+from turntrace.store.totals import TraceSummary
+
+Order = Literal["time", "cost", "duration"]
+
+
+class _Measures(Struct, gc=False):
+    start_ns: int
+    end_ns: int
+    cost: float = 0.0
+    matches: bool = False
+
+
+def search(
+    store: Store, keep: Filter, limit: int, order: Order = "time", words: str = ""
+) -> list[TraceSummary]:
+    """Return the latest, dearest or longest traces that match, and that hold `words` in any case."""
+    words = words.strip().casefold()
+    if order == "time" and not words:
+        return store.summaries(store.latest_ids(limit, keep), keep)
+    ranked = _ranked(store, keep, order)
+    if words:
+        holders = _holders(store, words, set(ranked), limit if order == "time" else len(ranked))
+        ranked = [trace_id for trace_id in ranked if trace_id in holders]
+    return store.summaries(ranked[:limit], keep)
+
+
+def _ranked(store: Store, keep: Filter, order: Order) -> list[str]:
+    traces: dict[str, _Measures] = {}
+    for batch, rows in store.rows(store.segments):
+        for row in rows:
+            trace_id = batch.traces[row.trace]
+            if (trace := traces.get(trace_id)) is None:
+                trace = traces[trace_id] = _Measures(row.start_ns, row.end_ns)
+            trace.start_ns, trace.end_ns = min(trace.start_ns, row.start_ns), max(trace.end_ns, row.end_ns)
+            trace.matches = trace.matches or keep.matches(row)
+            if row.cost and row.kind == "call":
+                trace.cost += row.cost
+
+    def rank(trace_id: str) -> tuple[float, int]:
+        trace = traces[trace_id]
+        size = trace.cost if order == "cost" else trace.end_ns - trace.start_ns if order == "duration" else 0
+        return size, trace.end_ns
+
+    return sorted((trace_id for trace_id, trace in traces.items() if trace.matches), key=rank, reverse=True)
+
+
+def _holders(store: Store, words: str, among: set[str], enough: int) -> set[str]:
+    """Return the traces that hold the words, reading the newest files first until there are enough."""
+    # Content is stored as JSON, in which quotes and backslashes are escaped.
+    spellings = {words, json.dumps(words, ensure_ascii=False)[1:-1]}
+    found = {trace_id for trace_id in among if trace_id.startswith(words)}
+    for segment in reversed(store.segments):
+        if len(found) >= enough:
+            break
+        whole = store.text_of(segment).casefold()
+        if any(spelling in whole for spelling in spellings):
+            for span in store.spans_in(segment):
+                trace_id = f"{span.trace_id:032x}"
+                if trace_id in among and trace_id not in found:
+                    texts = (text.casefold() for text in _texts(span))
+                    if any(spelling in text for text in texts for spelling in spellings):
+                        found.add(trace_id)
+    return found
+
+
+def _texts(span: FinishedSpan) -> Iterator[str]:
+    yield from (span.name, span.status_message)
+    for value in span.attributes.values():
+        yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))
