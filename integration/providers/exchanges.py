@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 
 RECORDINGS = Path(__file__).parents[3] / "shared" / "exchanges" / "exchanges.jsonl"
+HARD = RECORDINGS.with_name("hard.jsonl")
 
 
-def load():
-    return [json.loads(line) for line in RECORDINGS.read_text(encoding="utf-8").split("\n") if line]
+def load(path=RECORDINGS):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
 
 
 def pieces_of(exchange):

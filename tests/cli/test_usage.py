@@ -1,6 +1,9 @@
 import csv
 import json
 from datetime import date, timedelta
+from importlib.metadata import version
+
+from turntrace.cli import price_list
 
 from .stored import span, store, trip
 
@@ -101,3 +104,16 @@ def test_a_tool_of_unknown_outcome_gives_no_error_rate(cli):
     rates = {words[0]: words[1] for words in map(str.split, cli("usage", "--by", "tool").lines) if words}
     assert (rates["search"], rates["fetch"]) == ("50%+", "?")
     assert "outcome unknown" in cli("show").out
+
+
+def test_usage_and_status_date_the_price_list_and_name_the_models_that_it_lacks(cli, monkeypatch):
+    store(trip())
+    for command in ("usage", "status"):
+        monkeypatch.setattr(price_list, "MAX_AGE_DAYS", 100_000)
+        shown = " ".join(cli(command).out.split())
+        assert f"List prices: genai-prices {version('genai-prices')}, dated " in shown
+        assert (
+            "No price for local-llama: try pip install -U genai-prices" in shown and "days old" not in shown
+        )
+        monkeypatch.setattr(price_list, "MAX_AGE_DAYS", -1)
+        assert "so costs may be wrong: pip install -U" in " ".join(cli(command).out.split())

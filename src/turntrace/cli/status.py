@@ -4,7 +4,10 @@ import json
 import os
 import platform
 import sys
+import time
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import asdict
@@ -14,6 +17,7 @@ from turntrace import __version__
 from turntrace.checks.secrecy import shown_value, without_secrets
 from turntrace.cli import diagnose, installed
 from turntrace.cli.flush import contents
+from turntrace.cli.price_list import PriceList, UnpricedModels
 from turntrace.destinations.delivery import maintenance
 from turntrace.destinations.delivery.maintenance import SpoolSummary
 from turntrace.render.text import counted, moment, new_console
@@ -22,10 +26,12 @@ from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
 from turntrace.settings.sources import CODE, Given, Sources
 from turntrace.store.files import MAX_STORE_BYTES, segments
+from turntrace.store.reader import Store
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime
 
 _NAME = 14
+_RECENT_NS = 86400 * 10**9
 
 
 def report(as_json: bool) -> None:
@@ -68,6 +74,7 @@ def _facts() -> dict[str, Any]:
             for sdk in installed.sdks()
         ],
         "other_tracers": list(installed.other_tracers()),
+        "prices": asdict(PriceList.installed(_unpriced_models(settings))),
         "directory": str(settings.directory),
         "store_bytes": _store_bytes(settings),
         "spool": [asdict(each) for each in spool],
@@ -101,6 +108,15 @@ def _destination(destination: DestinationSettings, settings: Settings) -> dict[s
     }
 
 
+def _unpriced_models(settings: Settings) -> list[str]:
+    unpriced, since_ns = UnpricedModels(), time.time_ns() - _RECENT_NS
+    with suppress(OSError):  # Among the problems.
+        store = Store(settings.directory, since_ns)
+        for _, rows in store.rows(store.segments):
+            deque(unpriced.noted(rows, since_ns), 0)
+    return unpriced.names()
+
+
 def _store_bytes(settings: Settings) -> int:
     try:
         return sum(segment.size for segment in segments(settings.directory))
@@ -115,6 +131,7 @@ def _lines(facts: dict[str, Any]) -> list[Text]:
         "Settings": _setting_lines(facts),
         "Adapters": _adapter_lines(facts["adapters"]),
         "Other tracers": (f"- {each}" for each in facts["other_tracers"]),
+        "Prices": (f"- {each}" for each in PriceList(**facts["prices"]).lines()),
         "Storage": _storage_lines(facts),
         "Problems": [f"- {each}" for each in facts["problems"]]
         or ["None found. `turntrace test` sends a trace."],

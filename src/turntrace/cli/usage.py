@@ -5,7 +5,10 @@ import re
 import sys
 from itertools import chain
 
+from rich.text import Text
+
 from turntrace.cli.output import note, print_json_list, with_progress
+from turntrace.cli.price_list import PriceList, UnpricedModels
 from turntrace.cli.stored import UserStore
 from turntrace.render.text import new_console
 from turntrace.render.usage import draw_usage
@@ -20,7 +23,8 @@ _FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@＝＋－＠])')
 def report(by: str, since: int | None, whole: bool, as_json: bool, as_csv: bool) -> None:
     store = UserStore(since or 0)
     rows = chain.from_iterable(rows for _, rows in store.rows(with_progress(store.segments, "Reading")))
-    groups = group_by(by, rows, Filter(since_ns=since or 0))
+    unpriced = UnpricedModels()
+    groups = group_by(by, unpriced.noted(rows, since or 0), Filter(since_ns=since or 0))
     if not groups:
         kind, when = "tool" if by == "tool" else "model", " for that time" if since else ""
         note(store.why_nothing("no call can be read", f"no {kind} calls are stored{when}"))
@@ -29,7 +33,12 @@ def report(by: str, since: int | None, whole: bool, as_json: bool, as_csv: bool)
     elif as_csv:
         _print_csv(by, groups)
     elif groups:
-        draw_usage(new_console(), by, groups, whole)
+        console = new_console()
+        draw_usage(console, by, groups, whole)
+        if by != "tool":
+            console.print(
+                Text("\n".join(["", *map(safe, PriceList.installed(unpriced.names()).lines())]), "dim")
+            )
     if groups:
         store.say_what_is_missing()
 
