@@ -107,3 +107,27 @@ def test_query_explains_each_failure_in_one_line(cli, send_to, langfuse):
         assert "no trace in Langfuse matches" in cli("query").err
         send([span("chat m")])
         assert "needs Langfuse 4" in cli("query", status=1).err
+
+
+def test_query_counts_a_resent_span_once_and_shows_the_traces_name(cli, send_to, langfuse):
+    send_to(langfuse)
+    spans = trip()
+    for each in spans:
+        each.attributes["langfuse.trace.name"] = "[red]checkout"
+    send(spans)
+    once = json.loads(cli("query", "--json").out)
+    send(spans)
+    assert len(langfuse.spans) == 2 * len(spans) and json.loads(cli("query", "--json").out) == once
+    assert once[0]["name"] == cli("query", hex_id(spans)).lines[0] == "[red]checkout"
+
+
+def test_query_prints_a_call_without_usage_as_unknown(cli, send_to, langfuse):
+    send_to(langfuse)
+    call = {"langfuse.observation.type": "generation", "gen_ai.request.model": "m"}
+    content = {
+        "langfuse.observation.input": "Hello there",
+        "langfuse.observation.usage_details": '{"total":0}',
+    }
+    send([replace(span("chat m"), attributes=call | content)])
+    [listed] = json.loads(cli("query", "--json").out)
+    assert (listed["input_tokens"], listed["cost"], listed["unknown_usage_calls"]) == (None, None, 1)

@@ -22,6 +22,7 @@ from turntrace.recording.logs import log_event
 from turntrace.recording.origin import carrier_of, new_trace, trace_from
 from turntrace.recording.restrictions import opted_out
 from turntrace.recording.spans import capturing, recording, start
+from turntrace.util.bounded import BoundedDict
 from turntrace.util.clock import from_wall, now_ns
 from turntrace.util.diagnostics import guard, raise_if_interruption, suppress, warn_once
 from turntrace.util.threads import start_thread
@@ -30,6 +31,7 @@ __all__ = [
     "AS_LABELLED",
     "Activation",
     "Adapter",
+    "BoundedDict",
     "Call",
     "ContentOrigin",
     "ModelReader",

@@ -13,7 +13,7 @@ from turntrace.model.exchange import Exchange
 from turntrace.model.findings import Code
 from turntrace.model.fingerprint import Fingerprint
 from turntrace.model.origin import AS_LABELLED, ContentOrigin
-from turntrace.model.propagation import Propagated
+from turntrace.model.propagation import PromptLink, Propagated
 from turntrace.util.clock import now_ns, wall_offset_ns
 
 if TYPE_CHECKING:
@@ -58,7 +58,8 @@ class Identity(Struct, kw_only=True, frozen=True):
     name: str | None = None
     privacy: frozenset[str] | None = None  # The most content that may be captured, if narrowed.
     enabled: bool = True
-    propagated: Propagated = {}  # From Langfuse's SDK, and the link to a managed prompt.
+    propagated: Propagated = {}  # From Langfuse's SDK.
+    prompt: PromptLink | None = None  # It wins over a propagated one.
 
     def over(self, weaker: "Identity | None") -> "Identity":
         """Return this identity, with its gaps filled from `weaker`. Privacy is the narrower of the two."""
@@ -74,6 +75,7 @@ class Identity(Struct, kw_only=True, frozen=True):
             privacy=frozenset.intersection(*limits) if limits else None,
             enabled=self.enabled,
             propagated={**weaker.propagated, **self.propagated},
+            prompt=self.prompt or weaker.prompt,
         )
 
 

@@ -11,7 +11,7 @@ import wrapt
 
 from turntrace.carrying.responses import scope_here
 from turntrace.model.blocks import Block
-from turntrace.model.propagation import Propagated, prompt_link
+from turntrace.model.propagation import PromptLink, prompt_link
 from turntrace.patching.following import follow
 from turntrace.records import CONTEXT, Identity
 from turntrace.settings import adapters
@@ -51,7 +51,7 @@ class context:
                 tags=(_text(tags),) if isinstance(tags, str) else tuple(map(_text, tags or ())),
                 metadata={_text(key): _plain(value) for key, value in dict(metadata or {}).items()},
                 name=None if name is None else _text(name),
-                propagated={} if prompt is None else _link(prompt),
+                prompt=None if prompt is None else _link(prompt),
                 privacy=None if privacy is None else _ceiling(privacy),
                 enabled=enabled is None or bool(boolean(enabled) if isinstance(enabled, str) else enabled),
             )
@@ -123,11 +123,11 @@ def _plain(value: object) -> object:
     return f"<{type(value).__name__}>"
 
 
-def _link(prompt: object) -> Propagated:
+def _link(prompt: object) -> PromptLink | None:
     link = prompt_link(prompt)
     if link is None:
         warn_once("context(prompt=) must be Langfuse's prompt object or (name, version), so it is ignored")
-    return link or {}
+    return link
 
 
 def _ceiling(privacy: str) -> frozenset[str]:

@@ -5,7 +5,8 @@ from typing import Any
 
 from turntrace.model import keys
 
-Propagated = Mapping[str, str | int]  # By the SDK's own name for each fact.
+Propagated = Mapping[str, str]  # By the SDK's own name for each fact.
+PromptLink = Mapping[str, str | int]  # The same, for the facts in `PROMPT_KEYS`.
 
 # The attribute that each fact becomes.
 SPAN_KEYS = {
@@ -26,7 +27,7 @@ PROMPT_KEYS = {
 }
 
 
-def prompt_link(prompt: Any) -> Propagated | None:
+def prompt_link(prompt: Any) -> PromptLink | None:
     """Read Langfuse's prompt object, a mapping or `(name, version)`. Return None if it is none of them.
 
     A fallback prompt is no version that Langfuse has, so its link is blank, which hides any outer one.
@@ -43,6 +44,10 @@ def prompt_link(prompt: Any) -> Propagated | None:
     if not (name and isinstance(name, str) and digits.isdecimal() and len(digits) < 10):
         return None
     return {"prompt_name": name, "prompt_version": int(digits)}
+
+
+def link_in(propagated: Propagated) -> PromptLink | None:
+    return prompt_link([propagated.get(name) for name in PROMPT_KEYS])
 
 
 def is_observed(propagated: Propagated, trace_id: int) -> bool:

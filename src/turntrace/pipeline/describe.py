@@ -8,7 +8,7 @@ import msgspec
 from turntrace.model import keys
 from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
-from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, is_observed
+from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, is_observed, link_in
 from turntrace.pipeline.identity import agent_name
 from turntrace.records import Generation, Identity, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
@@ -46,8 +46,8 @@ class Describer:
         name = record.name and self._label(record.name)
         if isinstance(record, Generation):
             name = self._generation(record, attributes)
-            if identity.propagated:
-                attributes |= self._propagated(identity, PROMPT_KEYS)
+            if link := identity.prompt or (identity.propagated and link_in(identity.propagated)):
+                attributes |= self._propagated(link, PROMPT_KEYS)
         elif isinstance(record, Tool):
             _classify(attributes, "execute_tool", "tool")
             attributes[keys.TOOL_NAME] = name
@@ -118,12 +118,11 @@ class Describer:
             text = value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode()
             attributes[f"{keys.METADATA_PREFIX}{label(str(key))}"] = label(text)
         if identity.propagated:
-            attributes |= self._propagated(identity, SPAN_KEYS)
+            attributes |= self._propagated(identity.propagated, SPAN_KEYS)
         self._last = (identity, attributes)
         return attributes
 
-    def _propagated(self, identity: Identity, names: Mapping[str, str]) -> Attributes:
-        facts = identity.propagated
+    def _propagated(self, facts: Mapping[str, str | int], names: Mapping[str, str]) -> Attributes:
         return self._labelled({key: facts[name] for name, key in names.items() if facts.get(name)})
 
     def _generation(self, record: Generation, attributes: Attributes) -> str:

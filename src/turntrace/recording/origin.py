@@ -87,7 +87,7 @@ def carrier_of(span: Span) -> dict[str, str]:
         "turntrace.tags": ",".join(identity.tags),
         "turntrace.under_tool": "true" if under_tool else None,
         "turntrace.capture": None if identity.privacy is None else ",".join(identity.privacy) or "nothing",
-        **as_baggage(identity.propagated),
+        **as_baggage(identity),
     }
     context = span.trace.otel_context or otel.Context()
     for key, value in entries.items():

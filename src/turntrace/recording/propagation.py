@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
 from opentelemetry import context as otel
 
-from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, Propagated, prompt_link
+from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, Propagated
 from turntrace.records import Identity
 
 # Longer metadata would be cut like a label, which breaks its JSON. The SDK's own spans have all of it.
@@ -19,7 +20,6 @@ def propagated_in(context: otel.Context) -> Propagated:
 
     carried: Any = baggage.get_all(context)
     found = {name: value for name, key, entry in _NAMES if (value := context.get(key) or carried.get(entry))}
-    link = prompt_link([found.pop(name, None) for name in PROMPT_KEYS]) or {}
     if trace_id := carried.get("langfuse_trace_id"):
         found["trace_id"] = str(trace_id).lower()
         # What was given to `Langfuse(...)` itself is only on that client's spans.
@@ -34,20 +34,20 @@ def propagated_in(context: otel.Context) -> Propagated:
         name: text
         for name, text in texts.items()
         if len(text) <= MAX_METADATA_CHARS or not name.endswith("metadata")
-    } | dict(link)
+    }
 
 
 def with_propagated(labels: Identity | None) -> Identity | None:
-    """Return `labels` over what is propagated here, which may have changed since the trace began."""
+    """Return `labels` with what is propagated here, which may have changed since the trace began."""
     context = otel.get_current()
     if not (context and (propagated := propagated_in(context))):
         return labels
-    found = Identity(propagated=propagated)
-    return found if labels is None else labels.over(found)
+    labels = labels or Identity()
+    merged = {**labels.propagated, **propagated}
+    return labels if merged == labels.propagated else replace(labels, propagated=merged)
 
 
-def as_baggage(propagated: Propagated) -> dict[str, str]:
+def as_baggage(identity: Identity) -> dict[str, str]:
     """Return the entries that take these facts to another process. Metadata stays here."""
-    return {
-        f"langfuse_{name}": str(value) for name, value in propagated.items() if not name.endswith("metadata")
-    }
+    facts = {**identity.propagated, **(identity.prompt or {})}
+    return {f"langfuse_{name}": str(value) for name, value in facts.items() if not name.endswith("metadata")}

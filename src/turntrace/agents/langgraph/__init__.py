@@ -9,6 +9,7 @@ from turntrace.agents.langgraph.batches import BATCH_PATCHES, run_of_input
 from turntrace.agents.langgraph.chains import CHAIN_PATCHES
 from turntrace.agents.langgraph.configs import ids_of, labels_of
 from turntrace.agents.langgraph.models import MODEL_PATCHES
+from turntrace.agents.langgraph.prompts import PROMPT_PATCHES
 from turntrace.agents.langgraph.runnables import (
     RUNNABLE_PATCHES,
     ToolAttempts,
@@ -110,6 +111,7 @@ ADAPTER = Adapter(
         *RUNNABLE_PATCHES,
         *CHAIN_PATCHES,
         *BATCH_PATCHES,
+        *PROMPT_PATCHES,
         *MODEL_PATCHES,
     ],
 )

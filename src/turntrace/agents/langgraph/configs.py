@@ -11,6 +11,7 @@ from msgspec import Struct
 from turntrace.adapter import Call
 from turntrace.agents.labels import metadata_of, tags_of
 from turntrace.agents.reading import field
+from turntrace.model.propagation import prompt_link
 from turntrace.records import Identity
 
 # How the keys and tags begin that LangChain, LangGraph and Langfuse's handler use among themselves.
@@ -82,4 +83,5 @@ def ids_of(labels: Labels) -> Identity:
         tags=tags_of([*tags_of(labels.settings.get("langfuse_tags")), *tags]),
         metadata=metadata_of(labels.metadata, _INTERNAL_KEYS),
         name=first("langfuse_trace_name"),
+        prompt=prompt_link(prompt) if (prompt := labels.settings.get("langfuse_prompt")) else None,
     )

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from turntrace.adapter import (
     Call,
     ModelReader,
@@ -14,6 +16,7 @@ from turntrace.adapter import (
     model_patch,
 )
 from turntrace.agents.langgraph.configs import ids_of, labels_of, labels_of_manager
+from turntrace.agents.langgraph.prompts import take_link
 from turntrace.agents.reading import field, usage_of
 from turntrace.model.calls import Usage
 from turntrace.model.messages import Media, Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
@@ -36,8 +39,10 @@ class Reader(ModelReader):
         self.chunks: list[Any] = []
         labels = labels_of(call) if self.streams() else labels_of_manager(call.arg("run_manager"))
         ids = ids_of(labels)
+        link = take_link(call) or ids.prompt
         if (run := enclosing(Run)) is not None:
             ids = _beyond(identity_of(run, cache=False), ids) if ids.tags or ids.metadata else Identity()
+        ids = replace(ids, prompt=link) if link else ids
         self.ids = None if ids == Identity() else ids  # No run carries these, so the generation has to.
 
     def is_on_the_wire(self) -> bool:
