@@ -8,6 +8,7 @@ import pytest
 
 from integration import example_trace
 from integration.servers import eventually, free_port, own_venv, serving
+from tests.support import Reply
 
 HERE = Path(__file__).parent
 TOTALS = """
@@ -89,6 +90,7 @@ def test_phoenix_has_the_tree_conversation_session_tokens_and_cost(phoenix, laun
         )
 
     # The server takes long to start, so its filters are tried here too.
+    model.script = lambda request: Reply("Done.")
     launch(LABELLED, model, env={"OTEL_EXPORTER_OTLP_ENDPOINT": phoenix})
     eventually(lambda: len(named_by("metadata['seats'] > 0")) == 4)
     for condition in ("['plan'] == 'pro'", "['seats'] > 2", "['app.area'] == 'pro'", "['paid'] == True"):
