@@ -36,7 +36,11 @@ METHODS = ["invoke", "ainvoke", "stream", "astream", "batch", "abatch", "astream
 
 
 def chat(**options):
-    return ChatOpenAI(model="gpt-5-mini", stream_usage=True, max_retries=0, **options)
+    # Some versions share one client, whose connections would outlive each test's event loop.
+    headers = {"connection": "close"}
+    return ChatOpenAI(
+        model="gpt-5-mini", stream_usage=True, max_retries=0, default_headers=headers, **options
+    )
 
 
 def call(runnable, method, given, config=None):

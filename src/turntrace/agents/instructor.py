@@ -46,8 +46,8 @@ def start_run(call: Call) -> Run[_Extraction] | None:
 
 def _name(wanted: Any) -> str:
     """Return the name of the app's class, which instructor may have put inside one of its own."""
-    inner = getattr(wanted, "task_type", None) or getattr(wanted, "_original_model", None)
-    return str(getattr(inner or wanted, "__name__", "instructor"))
+    name = str(getattr(getattr(wanted, "task_type", wanted), "__name__", "instructor"))
+    return name.removeprefix("Partial") if hasattr(wanted, "get_partial_model") else name
 
 
 def _prompt(request: dict[str, Any]) -> str | None:
