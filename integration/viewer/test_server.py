@@ -2,21 +2,13 @@
 
 import http.client
 import json
-import os
 import signal
 import socket
 from urllib.parse import urlsplit
 
-import pytest
-
 from integration.viewer import browsing
 from tests.cli.stored import hex_id, store, trip
 from turntrace.viewer.page import page
-
-
-@pytest.fixture(autouse=True)
-def _own_store(launch):
-    os.environ["TURNTRACE_DIR"] = str(launch.directory)
 
 
 def ask(url, target, method="GET", **headers):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from math import ceil, floor, log10
 from typing import Any
 
-from turntrace.render.text import compact
 from turntrace.render.totals import cost_cell
 from turntrace.store.timeline import Timeline
 from turntrace.store.totals import Totals
@@ -54,9 +53,7 @@ def context_chart(trace: StoredTrace, numbers: dict[int, str]) -> dict[str, Any]
         return None
     series = [{"name": name, "colour": colour} for colour, name in _PARTS.items()]
     bars = [_context_bar(span, numbers[span.span_id]) for span in calls]
-    return _chart(
-        "Input tokens of each call", series, bars, lambda value: compact(round(value)).replace(".0", "")
-    )
+    return _chart("Input tokens of each call", series, bars, _round_count)
 
 
 def _context_bar(span: StoredSpan, label: str) -> dict[str, Any]:
@@ -81,6 +78,10 @@ def _chart(
     ]
     ends = list(dict.fromkeys(bar["label"] for bar in (bars[0], bars[-1])))
     return {"title": title, "series": series, "bars": bars, "ticks": ticks, "ends": ends}
+
+
+def _round_count(value: float) -> str:
+    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
 
 
 def _round_dollars(value: float) -> str:

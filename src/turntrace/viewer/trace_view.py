@@ -156,7 +156,7 @@ class TraceView:
                 "start": (span.start_ns - self.summary.start_ns) / 1e9,
                 "seconds": seconds,
                 "first_token": span.first_token,
-                "duration": duration(seconds),
+                "duration": _duration(span),
                 "timing": span.first_token and f"First token after {duration(span.first_token)}",
                 "tone": problems.tone(span.outcome),
                 "badges": badges,
@@ -173,7 +173,8 @@ class TraceView:
 
     def _facts(self, span: StoredSpan) -> Iterator[tuple[str, str | None]]:
         yield "Started", self._offset(span.start_ns)
-        yield "Duration", duration((span.end_ns - span.start_ns) / 1e9)
+        yield "Duration", _duration(span)
+        yield "Outcome", "not seen" if span.outcome == "unknown" else None
         if span.kind != "call" or span.outcome == "running":
             return
         totals = Totals.of([span])
@@ -189,6 +190,12 @@ class TraceView:
 
     def _offset(self, time_ns: int) -> str:
         return f"+{duration(max(0, time_ns - self.summary.start_ns) / 1e9)}"
+
+
+def _duration(span: StoredSpan) -> str:
+    """Give none for a tool that the provider ran, as nobody timed it."""
+    is_timed = span.source.attributes.get("gen_ai.tool.type") != "extension"
+    return duration((span.end_ns - span.start_ns) / 1e9 if is_timed else None)
 
 
 def _has_content(span: StoredSpan) -> bool:

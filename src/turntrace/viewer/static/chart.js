@@ -1,5 +1,6 @@
 // Stacked bars, for cost over time and for each call's context.
 
+const MIN_SLOTS = 20; // Keeps a few bars from growing wide.
 const MAX_MARKERS = 60; // More would hide the bars, which are outlined in any case.
 
 /**
@@ -8,7 +9,7 @@ const MAX_MARKERS = 60; // More would hide the bars, which are outlined in any c
  */
 function stackedBars({ title, series, ticks, bars, ends }, onpick) {
   const top = ticks.at(-1).value;
-  const slots = Math.max(bars.length, 12);
+  const slots = Math.max(bars.length, MIN_SLOTS);
   const gap = slots > 200 ? 0 : 0.12;
   const shapes = series.map(() => []);
   const outlines = [];

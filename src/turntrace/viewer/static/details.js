@@ -10,7 +10,7 @@ function spanDetails(span, onclose) {
       ".content",
       span.problems.map((each) => h(".problem", { "data-tone": each.tone }, h("strong", each.title), each.text && longText(each.text), each.advice && h("p", advice(each.advice)))),
       h(".facts", span.facts.map(([name, value]) => h("div", h("span", name), h("b", value)))),
-      span.change && [h("h3", "Since the call before"), change(span.change)],
+      span.change && change(span.change),
       span.sections.map(section),
       span.withheld && h("p.note", advice(span.withheld)),
       folding("Events", span.events),

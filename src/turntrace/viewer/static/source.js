@@ -23,12 +23,11 @@ function savedFile({ rows, costs, prompts, traces, messages, empty }) {
   const answers = {
     costs: () => costs,
     prompts: () => prompts,
-    traces({ search = "", sort = "time", only, session, user }) {
+    traces({ search = "", sort = "time", only, ...labels }) {
       const matching = rows.filter(
         (row) =>
           (!only || row.has[only]) &&
-          (!session || row.session === session) &&
-          (!user || row.user === user) &&
+          LABEL_FILTERS.every((name) => !labels[name] || row[name] === labels[name]) &&
           (!search.trim() || textOf(row).includes(search.trim().toLowerCase())),
       );
       return { rows: matching.sort((a, b) => b.order[sort] - a.order[sort]), empty };

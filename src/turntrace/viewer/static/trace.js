@@ -14,6 +14,7 @@ function traceScreen(id) {
   const { keys: zoomKeys } = views.waterfall;
   const zooming = h(
     ".tools",
+    h("span.hint", { "data-kind": "call" }, h("i.swatch.wait"), "Wait for first token"),
     search,
     iconButton("minus", "Zoom out (-)", zoomKeys["-"]),
     iconButton("plus", "Zoom in (+), or drag across the bars", zoomKeys["+"]),
@@ -21,7 +22,7 @@ function traceScreen(id) {
   );
   const problemButton = h("button", { title: "Go to the next error or finding (n)", onclick: () => nextProblem(1) }, icon("warning"), "Next problem");
   const panel = h("aside.details", { hidden: "", "aria-label": "Span" });
-  const work = h(".work", context, h(".toolbar", tabs, problemButton, zooming), views.waterfall.element, views.conversation.element);
+  const work = h(".work", context, h(".toolbar", tabs, zooming, problemButton), views.waterfall.element, views.conversation.element);
   const element = h("main.trace", { hidden: "" });
 
   function nextProblem(direction) {

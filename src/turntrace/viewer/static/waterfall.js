@@ -18,7 +18,7 @@ function waterfall(onselect) {
   const axis = h(".track.axis");
   const range = h(".range", { hidden: "" });
   const body = h(".rows", { role: "tree", "aria-label": "Spans" });
-  const head = h(".row.head", h(".name", "Span"), axis, h(".number", "Time"), h(".number.tokens", "Tokens"), h(".number", "Cost"));
+  const head = h(".row.head", h(".name", "Span"), axis, h(".number", "Time"), h(".number.tokens", "Tokens in → out"), h(".number", "Cost"));
   const element = h(".waterfall", { tabindex: 0, onscroll: draw, onpointerdown: drag }, head, body, range);
   const visibleTime = () => zoomed ?? [0, seconds];
 
