@@ -1,6 +1,7 @@
 """What a hand-written loop does between its turns, and turns that bring no tool result."""
 
 import asyncio
+import random
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
 from hashlib import sha256
@@ -264,3 +265,19 @@ def test_an_sdks_run_takes_the_user_of_its_first_request(captured, ask):
         ask(user=openai.omit)
         ask(user="bob")
     assert values(captured.traces[0], "user.id") == ["ann", "ann", "ann", "bob"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_interleaving_of_tasks_keeps_each_prompts_calls_together(captured, model, ask, seed):
+    chance = random.Random(seed)
+    tasks = {f"m{number}": (Context(), Conversation(ask, "Same")) for number in range(4)}
+    steps = {name: ["asks", *["inner"] * chance.randrange(3), "asks", "inner", "ends"] for name in tasks}
+    expected = sorted([name] * len(each) for name, each in steps.items())
+    while steps:
+        name = chance.choice(sorted(steps))
+        (task, talk), step = tasks[name], steps[name].pop(0)
+        model.script = [looks("call_0") if step == "asks" else "Done."]
+        task.run(ask if step == "inner" else talk.step, model=name)
+        steps = {name: left for name, left in steps.items() if left}
+    models = [[*filter(None, values(trace, "gen_ai.request.model"))] for trace in captured.traces]
+    assert sorted(models) == expected
