@@ -1,7 +1,7 @@
 // turntrace's extension for Pi and Oh My Pi. It passes events to a Python process, one JSON line each.
 // `turntrace setup pi --remove` or `turntrace setup omp --remove` takes an installed copy away.
 import { spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -24,6 +24,12 @@ const quietly = (work) => {
     return undefined; // Nothing that goes wrong here is the host's concern.
   }
 };
+// A hash and a length, by which Python tells equal tool calls apart with content off.
+const fingerprint = (value) =>
+  quietly(() => {
+    const text = JSON.stringify(value);
+    return [createHash("sha256").update(text).digest().readUIntBE(0, 6), text.length];
+  });
 const scalars = (value) =>
   Object.fromEntries(Object.entries(value ?? {}).filter(([, each]) => typeof each !== "object"));
 /** A request's numbers and single words, by their dotted path. Its messages and tools are lists. */
@@ -328,6 +334,8 @@ class Session {
     if (event.payload) slim.payload = Object.fromEntries(parameters(event.payload));
     if (event.payload && link.wanted.raw) slim.body = quietly(() => encode(event.payload));
     if (link.wanted.content) slim.args = event.args;
+    else if (event.type === "tool_execution_start") slim.fingerprint = fingerprint(event.args);
+    else if (event.type === "tool_execution_end") slim.fingerprint = fingerprint(event.result?.content);
     for (const key of ["result", "compactionEntry", "summaryEntry"]) {
       if (event[key]) slim[key] = this.message(event[key]);
     }

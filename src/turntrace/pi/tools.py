@@ -5,7 +5,8 @@ from collections import deque
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.adapter import capturing, carrier_of, end, start
+from turntrace.adapter import carrier_of, end, start
+from turntrace.model.fingerprint import Fingerprint
 from turntrace.pi.content import Json, text_of, value_of
 from turntrace.pi.parent_offer import ParentOffer
 from turntrace.pi.replies import nanoseconds, reply_with
@@ -19,6 +20,12 @@ _CHILDLESS = frozenset(("read", "write", "edit", "ls", "grep", "find", "glob"))
 
 class _Before(Struct):
     joined: int  # How many child prompts had joined the trace when the tool began.
+
+
+def _fingerprint_in(event: Json) -> Fingerprint | None:
+    """With content off, the bridge sends this in the place of a tool's arguments or result."""
+    given = event.get("fingerprint")
+    return (given[0], given[1]) if given else None
 
 
 class Tools:
@@ -43,6 +50,8 @@ class Tools:
             state=_Before(self._joined()),
         )
         self.open[call_id] = start(tool, self.open.get(event.get("parentToolCallId") or "", session.run))
+        if "args" not in event:
+            tool.input_print = _fingerprint_in(event)
         self.offer_parent()
 
     def end(self, event: Json) -> None:
@@ -61,7 +70,9 @@ class Tools:
             session.mark_aborted(tool)
         elif event.get("isError"):
             tool.fail("ToolError", text_of(result))
-        if capturing():
+        if "fingerprint" in event:
+            tool.output_print = _fingerprint_in(event)
+        else:
             tool.output = value_of(result) or result.get("details")
         if result.get("usage"):
             self._report_usage(tool, result["usage"])
