@@ -32,9 +32,8 @@ def read_tool_event(tool: Tool, event: Any) -> None:
     elif "tool_cancel_event" in event:
         tool.outcome = "cancelled"
     elif (result := event.get("tool_result")) is not None:
-        if capturing():
-            blocks = [block.get("text", block.get("json", block)) for block in result.get("content") or ()]
-            tool.output = blocks[0] if len(blocks) == 1 else blocks
+        blocks = [block.get("text", block.get("json", block)) for block in result.get("content") or ()]
+        tool.output = blocks[0] if len(blocks) == 1 else blocks
         if result.get("status") != "error":
             tool.outcome = tool.outcome or "ok"
         elif (error := getattr(event, "exception", None)) is not None:
