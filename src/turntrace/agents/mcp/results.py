@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from turntrace.adapter import capturing
 from turntrace.agents import reading
 from turntrace.records import Span
 
@@ -24,11 +23,10 @@ def note_outcome(tool: Span, result: Any) -> None:
 
 def note_result(tool: Span, result: Any) -> None:
     note_outcome(tool, result)
-    if capturing():
-        blocks = field(result, "content") or ()
-        only_text = all(field(block, "type") == "text" for block in blocks)
-        structured = field(result, "structured_content", "structuredContent")
-        tool.output = (_text_of(result) or structured) if only_text else blocks
+    blocks = field(result, "content") or ()
+    only_text = all(field(block, "type") == "text" for block in blocks)
+    structured = field(result, "structured_content", "structuredContent")
+    tool.output = (_text_of(result) or structured) if only_text else blocks
 
 
 def note_exception(tool: Span, error: BaseException) -> None:
