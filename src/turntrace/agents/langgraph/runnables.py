@@ -32,7 +32,7 @@ def start_tool(call: Call) -> Span[ToolAttempts] | None:
         # One attempt at a call that ToolNode is running.
         return Scope(state=attempts or ToolAttempts())
     given = call.arg("tool_input")
-    if isinstance(given, dict) and capturing():
+    if isinstance(given, dict):
         given = call.instance._filter_injected_args(given)
     return Tool(name=call.instance.name, call_id=call_id, input=given, declared=True, state=ToolAttempts())
 
