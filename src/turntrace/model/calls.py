@@ -4,6 +4,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
+from turntrace.model.fingerprint import Fingerprint
 from turntrace.model.messages import Message, Prompt, ToolCall, ToolResult
 
 AttributeValue = str | bool | int | float | list[str]
@@ -150,6 +151,7 @@ class Reply(Struct, kw_only=True):
     first_chunk_ns: int = 0
     first_content_ns: int = 0
     tool_calls: list[RequestedTool] = []
+    argument_prints: list[Fingerprint | None] = []  # Of those calls, if the next request may not repeat them.
     provider_tools: list[ProviderTool] = []
     paused: bool = False  # The turn is not over: the app is to send it back, with no tool result.
     error_type: str | None = None

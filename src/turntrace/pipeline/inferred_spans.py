@@ -6,9 +6,10 @@ from typing import Any
 
 from turntrace.model import keys
 from turntrace.model.calls import Reply
+from turntrace.model.fingerprint import Fingerprint, fingerprint
 from turntrace.model.messages import Prompt, ToolCall, ToolResult
 from turntrace.model.origin import AS_LABELLED
-from turntrace.pipeline.loop_history import newest_user_text, text_of
+from turntrace.pipeline.loop_history import newest_calls, newest_user_text, text_of
 from turntrace.pipeline.waiting_loops import Loop
 from turntrace.privacy import snapshot
 from turntrace.records import Generation, Run, Span, Tool, ids
@@ -35,26 +36,39 @@ def set_answer(run: Run, reply: Reply) -> None:
         run.output = snapshot.of_output(run, forced[0].arguments if forced else text_of(reply.choices[0]))
 
 
-def tools_of(loop: Loop, results: list[ToolResult], end_ns: int) -> Iterator[Tool]:
+def tools_of(loop: Loop, results: list[ToolResult], answer: Generation) -> Iterator[Tool]:
     """Infer a span for each tool call that `results` answer, unless an adapter has seen it."""
     by_id = {result.id: result for result in results if result.id}
     distinct = len(by_id) == len(results)
+    arguments = _argument_prints(loop, answer) if answer.settings.findings else []
     for index, asked in enumerate(loop.calls):
         in_order = results[index] if index < len(results) else None
         result = by_id.get(asked.id) if asked.id and distinct else in_order
         if result is None or index not in (loop.asker.unseen_calls or ()):
             continue
         tool = Tool(name=asked.name, call_id=asked.id, run=loop.run, parent=loop.asker, declared=False)
-        derive(tool, loop.asker, loop.asker.end_ns, end_ns)
+        derive(tool, loop.asker, loop.asker.end_ns, answer.start_ns)
         tool.note(keys.INFERRED, True)
         if result.is_error:
             tool.fail("tool_error")
         else:
             tool.outcome = "unknown"  # Most loops send an exception's text as an ordinary result.
+        if arguments:
+            tool.input_print = arguments[index]
+            tool.output_print = fingerprint([result.result, result.media] if result.media else result.result)
         if tool.settings.captured:
             tool.input = loop.arguments[index] if index < len(loop.arguments) else None
             tool.output = snapshot.of_output(tool, result.result)
         yield tool
+
+
+def _argument_prints(loop: Loop, answer: Generation) -> list[Fingerprint | None]:
+    """With content off most replies' arguments go unread, so take them from the request that repeats them."""
+    if loop.argument_prints or answer.request is None or answer.request.prompt is None:
+        return loop.argument_prints
+    calls = newest_calls(answer.request.prompt, len(loop.calls))
+    is_same = [each.name for each in calls] == [each.name for each in loop.calls]
+    return [fingerprint(each.arguments) for each in calls] if is_same else []
 
 
 def arguments_in(reply: Reply, call: Generation) -> list[Any]:

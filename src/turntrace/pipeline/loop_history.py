@@ -5,7 +5,7 @@ import zlib
 
 from msgspec import Struct
 
-from turntrace.model.messages import Message, Prompt, Text, ToolResult
+from turntrace.model.messages import Message, Prompt, Text, ToolCall, ToolResult
 
 # How many entries, such as a reminder or an image, a loop may add after its tool results.
 MAX_TRAILING_ENTRIES = 2
@@ -48,6 +48,17 @@ def newest_results(prompt: Prompt) -> list[ToolResult]:
             break
         results += reversed(found)
     return results[::-1]
+
+
+def newest_calls(prompt: Prompt, count: int) -> list[ToolCall]:
+    """Return the last `count` tool calls. Each call and each result may be an entry of its own."""
+    calls: list[ToolCall] = []
+    for entry in reversed(prompt.history[-2 * (count + MAX_TRAILING_ENTRIES) :]):
+        parts = [part for message in prompt.read_entry(entry) for part in message.parts]
+        calls[:0] = [part for part in parts if isinstance(part, ToolCall) and not part.server_side]
+        if len(calls) >= count:
+            break
+    return calls[-count:]
 
 
 def newest_user_text(prompt: Prompt) -> str | None:

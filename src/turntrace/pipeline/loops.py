@@ -109,6 +109,7 @@ class Loops:
                     lineage={call.start_ns},
                     calls=reply.tool_calls,
                     arguments=arguments_in(reply, call) if inferred else [],
+                    argument_prints=reply.argument_prints,
                     prompt_hash=(loop.prompt_hash if loop else None) or _prompt_hash(prompt),
                     tools_checksum=tools_checksum(prompt),
                     system_checksum=history.system,
@@ -125,7 +126,7 @@ class Loops:
     def _answer(self, loop: Loop, results: list[ToolResult], call: Generation) -> Iterator[Span]:
         """Yield the tools that `call` answers, after the model calls that they made."""
         loop.answered_ns = call.start_ns
-        tools = list(tools_of(loop, results, call.start_ns))
+        tools = list(tools_of(loop, results, call))
         held = self.held.close(loop)
         is_same_work = call.previous_call_ns in loop.lineage and loop.began_like(call)
         inside = {each: None for each in held if is_same_work and each.end_ns <= call.start_ns}

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from turntrace.model.calls import RequestedTool
+from turntrace.model.fingerprint import Fingerprint
 from turntrace.model.messages import Prompt, ToolResult
 from turntrace.pipeline.loop_history import Checksums, checksums_of, ends_with_user, newest_user_text
 from turntrace.records import Generation, Identity, Run, Trace
@@ -29,6 +30,7 @@ class Loop(Struct, eq=False, kw_only=True):
     lineage: set[int]  # When the asker began, and each call that its thread or task may have made for a tool.
     calls: list[RequestedTool]
     arguments: list[Any]
+    argument_prints: list[Fingerprint | None] = []
     prompt_hash: int | None
     tools_checksum: int
     system_checksum: int
