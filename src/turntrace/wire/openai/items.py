@@ -30,6 +30,7 @@ class Heading(Shape):
     execution: str | None = None
     environment: _Environment | None = None
     action: Any = None
+    arguments: Any = None
 
     def is_call(self) -> bool:
         return (self.type or "").endswith(("_call", "_approval_request"))
@@ -50,7 +51,6 @@ class Item(Heading):
     role: str | None = None
     content: Content = None
     summary: Content = None
-    arguments: Any = None
     input: Any = None
     operation: Any = None
     queries: Any = None

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool
+from turntrace.model.fingerprint import fingerprint
 from turntrace.model.messages import Message
 from turntrace.wire.charges import note_loop, tool_fees
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
@@ -173,6 +174,8 @@ class Reader(ReplyReader[_Event]):
         reply.tool_calls = [
             RequestedTool(item.tool_name(), item.call_id or item.id) for item in items if item.is_for_client()
         ]
+        arguments = [item.arguments for item in items if item.is_for_client()]
+        reply.argument_prints = [] if None in arguments else [*map(fingerprint, arguments)]
         hosted = [item for item in items if item.is_run_by_provider() and isinstance(item, Item)]
         reply.provider_tools = provider_tools(part for item in hosted for part in provider_tool_parts(item))
         reply.paused = any(item.type == "mcp_approval_request" for item in items)
