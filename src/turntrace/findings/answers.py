@@ -1,4 +1,4 @@
-"""Answers that were cut or refused."""
+"""What a reply alone shows."""
 
 from turntrace.model.calls import Reply, Request
 from turntrace.model.findings import Code
@@ -13,6 +13,11 @@ _CODES: dict[str, Code] = {
     **dict.fromkeys(("model_armor", "jailbreak"), "refused"),
 }
 _FILTER_ERRORS = ("content_filter", "content_policy_violation")
+
+
+def reply_sums_passes(reply: Reply) -> bool:
+    """Return whether the provider ran the model more than once, so that usage overstates the prompt."""
+    return bool(reply.iterations or reply.provider_tools or (reply.usage and reply.usage.server_tools))
 
 
 def stopped_by(request: Request, reply: Reply) -> Code | None:

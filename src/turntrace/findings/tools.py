@@ -33,7 +33,8 @@ class ToolHistory:
         """Return the findings that `tool` completes. A loop or a run of failures is reported once."""
         if tool.outcome in ("paused", "cancelled", "incomplete"):
             return []
-        if not isinstance(tool.parent, Tool):  # An inner tool's result does not reach the model.
+        # An inner tool's result does not reach the model, and the provider's own is already in the context.
+        if not (isinstance(tool.parent, Tool) or (tool.attributes or {}).get(keys.TOOL_TYPE) == "extension"):
             chars = tool.output_print[1] if tool.output_print else float("inf")
             self._result_chars += chars
             self._largest = max(self._largest or (0, ""), (chars, shown_name))
@@ -46,7 +47,7 @@ class ToolHistory:
         """Take the run's next model call. Return what tool results added to its input, if that is a lot."""
         before, chars, largest = self._context_tokens, self._result_chars, self._largest
         self._context_tokens, self._result_chars, self._largest = None, 0.0, None
-        if usage is None or usage.unstated or usage.server_tools:  # Server tools' passes are summed.
+        if usage is None or usage.unstated:
             return None
         total = usage.input + usage.cache_read + usage.cache_write
         self._context_tokens = total + usage.output - usage.reasoning

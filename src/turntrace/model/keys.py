@@ -24,6 +24,7 @@ OBSERVATION_METADATA_PREFIX: Final = "langfuse.observation.metadata."
 INFERRED: Final = "turntrace.inferred"
 AGENT_NAME: Final = "gen_ai.agent.name"
 TOOL_NAME: Final = "gen_ai.tool.name"
+TOOL_TYPE: Final = "gen_ai.tool.type"  # `extension` for one that the provider ran.
 TOOL_CALL_ID: Final = "gen_ai.tool.call.id"
 OUTCOME: Final = "turntrace.outcome"
 ERROR_TYPE: Final = "error.type"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from turntrace.model import keys
 from turntrace.model.messages import Prompt, ToolCall
 from turntrace.pipeline.inferred_spans import derive
 from turntrace.privacy import snapshot, tool_names
@@ -31,7 +32,7 @@ def _tools_of(call: Generation) -> Iterator[Tool]:
         asked = each.call or _earlier_call(request.prompt or Prompt(), result.id if result else None)
         tool = Tool(name=asked.name, call_id=asked.id, run=call.run, parent=call, requested=call.requested)
         derive(tool, call, call.start_ns, call.start_ns)  # Providers do not say how long it took.
-        tool.note("gen_ai.tool.type", "extension")
+        tool.note(keys.TOOL_TYPE, "extension")
         if result is None:
             tool.outcome = "unknown"
         elif result.is_error:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, Patch, capturing, current, enclosing, end, is_a, keep_output
+from turntrace.adapter import Call, Patch, current, enclosing, end, is_a, keep_output
 from turntrace.agents.langgraph.batches import run_of_input
 from turntrace.agents.langgraph.configs import ids_of, labels_of
 from turntrace.agents.langgraph.values import text_of

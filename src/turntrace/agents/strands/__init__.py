@@ -7,7 +7,6 @@ from turntrace.adapter import (
     Adapter,
     Call,
     Patch,
-    capturing,
     compaction,
     current,
     keep_output,

@@ -17,7 +17,8 @@ MAX_COMPARED_BYTES = 64_000  # Of the stretch in which two texts differ.
 _ANSWERERS = (b"assistant", b"model")
 _COMPACTION_BLOCK = re.compile(rb'"type"\s*:\s*"compaction')
 _SUMMARY = re.compile(
-    rb"(?is)\A(?=.{0,400}\b(summary|summarized|compacted)\b).{0,400}\b(conversation|earlier|previous|so far)\b"
+    rb"(?is)\A(?=.{0,400}\b(summary|summarized|compacted)\b)"
+    rb".{0,400}\b(conversation|earlier|previous|so far)\b"
 )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turntrace.findings.answers import reply_sums_passes
 from turntrace.findings.cache import verdicts
 from turntrace.findings.cache.comparison import Comparison, Difference
 from turntrace.findings.cache.kept import Call, KeptCalls, account_of, head_bytes, likeness_of, tool_call_id
@@ -65,8 +66,7 @@ class CacheMisses:
 
         if cause := STATED_CAUSES.get(reply.cache_miss_reason):
             miss = _as_stated(Difference(cause), miss, call, reply)
-        # A call that ran several passes on the provider's side reports their sum.
-        if miss is None or reply.iterations or call.usage.server_tools:
+        if miss is None:
             return None
         return self._describe(
             miss, generation, call, earlier if candidates.get(earlier or call) else None, span
@@ -164,14 +164,20 @@ def _call_of(generation: Generation, request: Request, reply: Reply, span: Finis
     body = exchange.request_body if exchange.path else None
     # Only an agent's own events vouch that a call which we did not see goes on from the one before.
     is_comparable = generation.api in FORMATS if body else generation.purpose is None and generation.run
-    if usage is None or "input" in usage.unstated or generation.fallback or not is_comparable:
+    if (
+        usage is None
+        or "input" in usage.unstated
+        or reply_sums_passes(reply)
+        or generation.fallback
+        or not is_comparable
+    ):
         return None
     model, parent = request.model or reply.model or "", generation.parent
     rules = rules_for(generation.api, f"{model} {reply.model or ''}")
     return Call(
         ids=(span.trace_id, span.span_id),
         caller=(_agent_of(generation), parent.name if isinstance(parent, Step) else None, generation.purpose),
-        account=hash((account_of(generation), span.attributes.get("turntrace.tenant"))),
+        account=hash((account_of(generation), span.attributes.get(keys.TENANT))),
         api=generation.api,
         model=model if body else reply.model or model,
         rules=rules,
@@ -197,7 +203,7 @@ def _agent_of(generation: Generation) -> str | None:
 
 def _lists_of(generation: Generation, span: FinishedSpan) -> dict[Hashable, bool]:
     """Return the keys that a call is kept under, and whether each stands for one run or session."""
-    labels = [span.attributes.get(key) for key in (keys.SESSION_ID, keys.USER_ID, "turntrace.tenant")]
+    labels = [span.attributes.get(key) for key in (keys.SESSION_ID, keys.USER_ID, keys.TENANT)]
     lists: dict[Hashable, bool] = {generation.run.span_id: True} if generation.run else {}
     lists[tuple(map(str, labels))] = keys.SESSION_ID in span.attributes
     return lists

@@ -29,7 +29,8 @@ def readable_tokens(earlier: Call, call: Call) -> int:
         # The cache is automatic, or would have held all of it if asked.
         whole = earlier.total - earlier.total % rules.step_tokens
         cached = max(cached, whole if earlier.total >= rules.min_tokens else 0)
-    return min(cached, call.total)
+    # A call that wrote shows where its last marker is, and nothing is read past that.
+    return min(cached, call.total - call.usage.input if call.usage.cache_write else call.total)
 
 
 def shortfall(call: Call, readable: int) -> int:
