@@ -184,6 +184,7 @@ def test_a_result_is_an_error_only_in_the_formats_own_way(api, field, entry, fai
         ("anthropic.messages", {"tool_choice": {"type": "any"}}, "any"),
         ("anthropic.messages", {"tool_choice": {"type": "tool", "name": "a"}}, "named"),
         ("gemini.generate", {"toolConfig": {"functionCallingConfig": {"mode": "ANY"}}}, "any"),
+        ("gemini.interactions", {"generation_config": {"tool_choice": "any"}}, "any"),
         ("bedrock.converse", {"toolConfig": {"toolChoice": {"auto": {}}}}, None),
         ("bedrock.converse", {"toolConfig": {"toolChoice": {"tool": {"name": "a"}}}}, "named"),
     ],

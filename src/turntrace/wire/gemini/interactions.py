@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.model.calls import Request, RequestedTool, first_given
+from turntrace.model.calls import ForcedTool, Request, RequestedTool, first_given
 from turntrace.model.messages import Message, Text, Thinking
 from turntrace.wire.charges import tool_fees
 from turntrace.wire.decoding import (
@@ -29,11 +29,28 @@ from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 
 
+class _Allowed(Shape):
+    mode: str | None = None
+    tools: list[str] | None = None
+
+
+class _ToolChoice(Shape):
+    allowed_tools: _Allowed | None = None
+
+
 class _Config(Shape):
     temperature: Number = None
     top_p: Number = None
     seed: Whole = None
     max_tokens: Count = msgspec.field(default=None, name="max_output_tokens")
+    tool_choice: _ToolChoice | str | None = None
+
+    def forced_tool(self) -> ForcedTool | None:
+        choice = self.tool_choice
+        allowed = choice.allowed_tools if isinstance(choice, _ToolChoice) else _Allowed(choice)
+        if allowed is None or allowed.mode != "any":
+            return None
+        return "named" if len(allowed.tools or ()) == 1 else "any"
 
 
 class _Request(Shape):
@@ -56,10 +73,12 @@ def read_request(path: str, data: bytes) -> Request | None:
     body = _read_request(data)
     if body is None or body.input is None or not (body.model or body.agent):
         return None
+    config = body.generation_config or _Config()
     return Request(
         model=body.model or body.agent,
         stream=bool(body.stream),
-        parameters=parameters(msgspec.structs.asdict(body.generation_config or _Config())),
+        parameters=parameters(msgspec.structs.asdict(config) | {"tool_choice": None}),
+        forced_tool=config.forced_tool(),
         previous_response_id=body.previous_interaction_id,
         background=bool(body.background),
         prompt=_prompts.of(
