@@ -64,3 +64,17 @@ def test_local_shows_the_latest_score_with_an_id(launch):
     launch(votes, how="enabled")
     assert [line for line in show().splitlines() if "score" in line] == ["score helpful = 0.75"]
     assert "0.75" in show("--json")
+
+
+def test_a_thumb_changed_from_other_processes_reaches_every_destination(launch, otlp, langfuse):
+    def run(program):
+        return launch(program, otlp, langfuse, how="enabled", env={"TURNTRACE_KEEP_LOCAL": "true"})
+
+    run("import turntrace; turntrace.record_usage('m', cost=0)")
+    trace_id = langfuse.one().trace_id
+    for liked in (True, False):
+        run(f"import turntrace; turntrace.score('thumb', {liked}, trace_id={trace_id!r}, id='vote')")
+    assert [(each["traceId"], each["value"]) for each in langfuse.scores] == [(trace_id, 0)]
+    assert [log.attributes["gen_ai.evaluation.score.value"] for log in otlp.logs] == [1, 0]
+    shown = launch(["-m", "turntrace", "show"], how="untraced").stdout
+    assert [line for line in shown.splitlines() if "score" in line] == ["score thumb = False"]
