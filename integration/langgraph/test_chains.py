@@ -192,6 +192,21 @@ def test_a_classic_agents_tool_io_is_not_conversation(traced, model, otlp):
     assert b"zqresult" not in otlp.raw and b"zqargument" not in otlp.raw
 
 
+@pytest.mark.parametrize("method", ["invoke", "stream"])
+def test_a_tools_result_that_a_runnable_hands_on_is_not_conversation(traced, otlp, method):
+    @tool
+    def read(path: str) -> str:
+        """Read."""
+        return "zqresult"
+
+    def main():
+        call(read.with_retry(), method, {"path": "zqargument"})
+        call(chain(lambda question: read.invoke("notes")), method, "Go.")
+
+    (root,) = traced(main, "conversations")
+    assert types_in(root) == ["agent", "tool"] and b"zq" not in otlp.raw
+
+
 def test_classic_chains_are_runs_and_their_documents_are_no_prompt(traced, model, otlp):
     def main():
         LLMChain(llm=chat(), prompt=PROMPT, tags=["old"]).run("Why?")

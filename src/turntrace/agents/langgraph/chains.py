@@ -3,14 +3,10 @@
 import re
 from typing import Any
 
-from msgspec import Struct
-from msgspec import field as default
-
 from turntrace.adapter import (
     AS_LABELLED,
     Call,
     Patch,
-    StreamedText,
     capturing,
     current,
     end,
@@ -20,17 +16,12 @@ from turntrace.adapter import (
 from turntrace.agents.langgraph.batches import Batch, rejoin
 from turntrace.agents.langgraph.configs import ids_of, labels_of
 from turntrace.agents.langgraph.runnables import ToolAttempts
-from turntrace.agents.langgraph.values import prompt_of, set_output, text_of
+from turntrace.agents.langgraph.values import Chain, prompt_of, set_output, text_of
 from turntrace.agents.reading import field
 from turntrace.records import Run, Scope, Span, Step, Tool
 
 _WRITTEN_CALL = re.compile(r"Action Input:|\"action_input\"|<tool_input>")  # By ReAct, JSON and XML agents.
 _HISTORY_EDITORS = ("trim_messages", "filter_messages", "merge_message_runs")
-
-
-class _Chain(Struct):
-    answer_key: str | None = None  # Where a classic chain's result has its answer.
-    streamed: StreamedText = default(default_factory=StreamedText)
 
 
 class _Turn:
@@ -40,6 +31,8 @@ class _Turn:
 def start_chain(call: Call) -> Span | None:
     if not _is_outermost():
         return rejoin(call)
+    if is_a(_wrapped(call.instance), "BaseTool"):
+        return None  # A tool with retries or fallbacks is still a tool, and its arguments no prompt.
     given = None if "transform" in call.function.__name__ else call.arg("input") or call.arg("input_")
     if _has_history(given) and _only_asks_for_tools(call.instance):
         return Scope(state=_Turn(), context=ids_of(labels_of(call)))
@@ -58,6 +51,13 @@ def _is_outermost() -> bool:
             return True
         span = span.parent
     return True
+
+
+def _wrapped(runnable: Any) -> Any:
+    """Return the runnable that this one binds, retries or has fallbacks for, or else this one."""
+    fields = getattr(runnable, "__dict__", {})
+    inner = fields.get("bound") or fields.get("runnable")
+    return runnable if inner is None else _wrapped(inner)
 
 
 def _has_history(given: Any) -> bool:
@@ -90,7 +90,7 @@ def _only_builds_prompt(step: Any) -> bool:
     return is_a(step, "BasePromptTemplate", "RunnablePassthrough") or step.name in _HISTORY_EDITORS
 
 
-def _run(call: Call, given: Any, config: Any) -> Run[_Chain]:
+def _run(call: Call, given: Any, config: Any) -> Run[Chain]:
     chain, labels = call.instance, labels_of(call, config)
     is_classic = is_a(chain, "Chain") and hasattr(chain, "output_keys")
     name = field(config, "run_name") or _name(chain)
@@ -101,7 +101,7 @@ def _run(call: Call, given: Any, config: Any) -> Run[_Chain]:
         origin=AS_LABELLED,
         mixed_roles=True,  # A template puts documents and earlier answers into the user's message.
         written_calls=_WRITTEN_CALL,
-        state=_Chain(next(iter(chain.output_keys), "output") if is_classic else None),
+        state=Chain(next(iter(chain.output_keys), "output") if is_classic else None),
     )
 
 
@@ -114,10 +114,12 @@ def _name(runnable: Any) -> Any:
 
 
 def read_chunk(run: Span, chunk: Any) -> None:
-    chain = run.state_as(_Chain)
+    chain = run.state_as(Chain)
     if chain is None or not isinstance(run, Run) or not capturing():
         return
-    if isinstance(chunk, str) or field(chunk, "type") == "AIMessageChunk":
+    if chunk is not chain.tool_result and (
+        isinstance(chunk, str) or field(chunk, "type") == "AIMessageChunk"
+    ):
         chain.streamed.add(text_of(getattr(chunk, "content", chunk)))
     elif is_a(chunk, "AddableDict") and isinstance(run.output, dict) and not chain.answer_key:
         run.output += chunk
@@ -126,7 +128,7 @@ def read_chunk(run: Span, chunk: Any) -> None:
 
 
 def finish_chain(run: Span, result: Any) -> None:
-    chain = run.state_as(_Chain)
+    chain = run.state_as(Chain)
     if chain is None or not isinstance(run, Run) or not capturing():
         return
     if result is not None:
@@ -135,7 +137,7 @@ def finish_chain(run: Span, result: Any) -> None:
         run.output, run.output_is_state = text, False
 
 
-def _set_result(run: Run, chain: _Chain, result: Any) -> None:
+def _set_result(run: Run, chain: Chain, result: Any) -> None:
     answer = field(result, chain.answer_key) if chain.answer_key else None
     if isinstance(answer, str):
         run.output = answer
@@ -143,6 +145,8 @@ def _set_result(run: Run, chain: _Chain, result: Any) -> None:
         set_output(run, result)
     elif answer is not None:
         run.output, run.output_is_state = result, True
+    if run.output is chain.tool_result:
+        run.output_is_state = True  # It hands on a tool's result, which is no answer of a model's.
 
 
 def _is_apps_own(runnable: Any) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from turntrace.adapter import Call, Patch, current, enclosing, end, is_a, keep_output
 from turntrace.agents.langgraph.batches import run_of_input
 from turntrace.agents.langgraph.configs import ids_of, labels_of
-from turntrace.agents.langgraph.values import text_of
+from turntrace.agents.langgraph.values import Chain, text_of
 from turntrace.agents.reading import field
 from turntrace.records import Run, Scope, Span, State, Step, Tool
 
@@ -38,6 +38,8 @@ def start_tool(call: Call) -> Span[ToolAttempts] | None:
 
 
 def finish_tool(tool: Span[ToolAttempts], result: Any) -> None:
+    if tool.run is not None and (chain := tool.run.state_as(Chain)):
+        chain.tool_result = result
     if not isinstance(tool, Tool):
         tool.state.failure = None
         return
@@ -85,15 +87,12 @@ def start_retriever(call: Call) -> Step:
 
 def start_action(call: Call) -> Tool[ToolAttempts]:
     """Record a classic agent's tool call here, as the tool itself is not told the call's id."""
-    action, run = call.arg("agent_action"), enclosing(Run)
-    found = call.arg("name_to_tool_map").get(action.tool)
-    if run is not None and found is not None and found.return_direct:
-        run.output_is_state = True  # The tool's result will be the answer.
+    action = call.arg("agent_action")
     return Tool(
         name=action.tool,
         call_id=field(action, "tool_call_id"),
         input=action.tool_input,
-        declared=found is not None,
+        declared=action.tool in call.arg("name_to_tool_map"),
         state=ToolAttempts(of_classic_agent=True),
     )
 

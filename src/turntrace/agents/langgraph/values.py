@@ -2,8 +2,19 @@
 
 from typing import Any
 
+import msgspec
+
+from turntrace.adapter import StreamedText
 from turntrace.agents.reading import field, prompt_messages
 from turntrace.records import Run
+
+
+class Chain(msgspec.Struct):
+    """Notes on the run of a runnable or chain."""
+
+    answer_key: str | None = None  # Where a classic chain's result has its answer.
+    streamed: StreamedText = msgspec.field(default_factory=StreamedText)
+    tool_result: Any = None  # The latest.
 
 
 def prompt_of(given: Any) -> Any:
