@@ -12,9 +12,14 @@ if TYPE_CHECKING:
     from turntrace.api.context import context as context
     from turntrace.api.delivery import flush as flush
     from turntrace.api.delivery import status as status
+    from turntrace.api.headers import headers as headers
     from turntrace.api.notebook import show as show
     from turntrace.api.scores import score as score
-    from turntrace.api.scores import trace_id as trace_id
+    from turntrace.api.steps import step as step
+    from turntrace.api.steps import tool as tool
+    from turntrace.api.trace import trace as trace
+    from turntrace.api.trace_ids import last_trace_id as last_trace_id
+    from turntrace.api.trace_ids import trace_id as trace_id
     from turntrace.api.usage import record_usage as record_usage
     from turntrace.instrumentor import TurntraceInstrumentor as TurntraceInstrumentor
     from turntrace.startup.control import instrument as instrument
@@ -25,12 +30,17 @@ _MODULES = {
     "capture": "api.capture",
     "context": "api.context",
     "flush": "api.delivery",
+    "headers": "api.headers",
     "instrument": "startup.control",
+    "last_trace_id": "api.trace_ids",
     "record_usage": "api.usage",
     "score": "api.scores",
     "show": "api.notebook",
     "status": "api.delivery",
-    "trace_id": "api.scores",
+    "step": "api.steps",
+    "tool": "api.steps",
+    "trace": "api.trace",
+    "trace_id": "api.trace_ids",
     "uninstrument": "startup.control",
 }
 __all__ = list(_MODULES)

@@ -18,10 +18,12 @@ from turntrace.recording import parent_file
 from turntrace.recording.activation import Activation, current, enclosing, for_thread
 from turntrace.recording.ending import discard, end
 from turntrace.recording.inferred_tools import join_loop
+from turntrace.recording.last_trace import expect_trace
 from turntrace.recording.logs import log_event
 from turntrace.recording.origin import carrier_of, new_trace, trace_from
 from turntrace.recording.restrictions import opted_out
 from turntrace.recording.spans import capturing, recording, start
+from turntrace.recording.units import Unit, in_unit, is_outermost, unit
 from turntrace.util.bounded import BoundedDict
 from turntrace.util.clock import from_wall, now_ns
 from turntrace.util.diagnostics import guard, raise_if_interruption, suppress, warn_once
@@ -37,6 +39,7 @@ __all__ = [
     "ModelReader",
     "Patch",
     "StreamedText",
+    "Unit",
     "Wrap",
     "capturing",
     "carrier_of",
@@ -45,12 +48,15 @@ __all__ = [
     "discard",
     "enclosing",
     "end",
+    "expect_trace",
     "follow",
     "for_thread",
     "from_wall",
     "guard",
     "identity_of",
+    "in_unit",
     "is_a",
+    "is_outermost",
     "join_loop",
     "keep_output",
     "log_event",
@@ -68,6 +74,7 @@ __all__ = [
     "start_thread",
     "suppress",
     "trace_from",
+    "unit",
     "warn_once",
     "wrapper_for",
 ]

@@ -40,6 +40,7 @@ Silence = Literal[
     "superseded",  # A fallback for a model call that a transport saw.
     "foreign",  # A request to some other service, whose path looked like a model call's.
     "poll",  # A fetch of a background response that has nothing new to count.
+    "unneeded",  # The root of a unit that holds one run or call at most, so far.
 ]
 
 MAX_SPAN_EVENTS = 1000
@@ -53,6 +54,7 @@ class Identity(Struct, kw_only=True, frozen=True):
 
     session_id: str | None = None
     user_id: str | None = None
+    tenant: str | None = None
     tags: tuple[str, ...] = ()
     metadata: Mapping[str, Any] = {}
     name: str | None = None
@@ -69,6 +71,7 @@ class Identity(Struct, kw_only=True, frozen=True):
         return Identity(
             session_id=self.session_id or weaker.session_id,
             user_id=self.user_id or weaker.user_id,
+            tenant=self.tenant or weaker.tenant,
             tags=self.tags or weaker.tags,
             metadata={**weaker.metadata, **self.metadata},
             name=self.name or weaker.name,
@@ -78,13 +81,18 @@ class Identity(Struct, kw_only=True, frozen=True):
             prompt=self.prompt or weaker.prompt,
         )
 
+    def is_other_than(self, other: "Identity") -> bool:
+        """Return whether the two name different users or different tenants."""
+        pairs = (self.user_id, other.user_id), (self.tenant, other.tenant)
+        return any(mine and theirs and str(mine) != str(theirs) for mine, theirs in pairs)
+
 
 # What `turntrace.context` has set.
 CONTEXT: BlockVariable[Identity] = BlockVariable("turntrace.context")
 
 
 class Trace(Struct, kw_only=True, eq=False):
-    """What the spans under one root of this process share."""
+    """What a span with no parent in this process shares with those below it. A unit may hold many."""
 
     id: int = 0
     parent_id: int = 0  # The span above the root, which is the app's or another process's.
@@ -93,6 +101,9 @@ class Trace(Struct, kw_only=True, eq=False):
     under_tool: bool = False  # That parent is a tool of ours, or inside one.
     inherited: Identity | None = None  # From baggage or Langfuse's propagated attributes.
     otel_context: "Context | None" = None
+    link: tuple[int, int] | None = None  # The trace and span ids of a caller that is not the parent.
+    root: "Root | None" = None  # Of its unit.
+    counted: bool = False  # By the worker, as a piece of that unit's work.
     wall_offset_ns: int = field(default_factory=wall_offset_ns)  # Added to its records' times on export.
     findings: dict[Code, bool] | None = None  # So far, and whether each calls for a warning.
     tool_history: "ToolHistory | None" = None  # Of the tools that are in no run.
@@ -136,6 +147,7 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     requested: Identity | None = None  # The user and session that a model request itself names.
     pipeline: "Pipeline" = None  # type: ignore[assignment]
     live: "otel_trace.Span | None" = None  # Its twin in the app's tracer provider, if it has one.
+    began_under: "Root | None" = None  # The root that waits for it, until the worker has placed it.
     under_tool: bool = False
     interrupted: bool = False  # Cancelled by what may turn out to be the end of the process.
     ended: bool = False
@@ -211,6 +223,30 @@ class Run(Span[State], kw_only=True, eq=False):
 
     def asker_of(self, tool: "Tool") -> "Generation | None":
         return self.asked.get(hash(tool.call_id)) or self.asked.get(hash(tool.name))
+
+
+class Root(Run[State], kw_only=True, eq=False):
+    """The span above a unit's work. That work reaches it through `Trace.root`, and has no `parent`."""
+
+    silent: Silence | None = "unneeded"
+    origin: ContentOrigin | None = AS_LABELLED
+    title: str | None = None  # The name that the app gave the trace.
+    owner: Identity = Identity()  # Whose work it holds, as far as the app's thread can tell.
+    id_was_chosen: bool = False  # By the app, for a trace with no parent.
+    id_is_known: bool = False  # The app has the trace's id, so all of the unit's work must keep to it.
+    id_was_handed_on: bool = False  # Work elsewhere names it as its parent.
+    unfinished: dict[Span, None] = {}
+
+    # Written by the worker.
+    trace_name: str | None = None
+    answered_by: int = 0  # The id of the run that `output` is from.
+    prompt_numbers: dict[str | None, int] = {}  # By session.
+    closed: bool = False
+
+    def keep(self) -> None:
+        if self.silent:
+            self.silent = None
+            self.pipeline.begin_live(self)
 
 
 class Step(Span[State], kw_only=True, eq=False):

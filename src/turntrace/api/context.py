@@ -36,6 +36,7 @@ class context:
         *,
         session_id: object = None,
         user_id: object = None,
+        tenant: object = None,
         tags: Iterable[str] | str | None = None,
         metadata: Mapping[str, Any] | None = None,
         name: str | None = None,
@@ -48,6 +49,7 @@ class context:
             self._own = Identity(
                 session_id=None if session_id is None else _text(session_id),
                 user_id=None if user_id is None else _text(user_id),
+                tenant=None if tenant is None else _text(tenant),
                 tags=(_text(tags),) if isinstance(tags, str) else tuple(map(_text, tags or ())),
                 metadata={_text(key): _plain(value) for key, value in dict(metadata or {}).items()},
                 name=None if name is None else _text(name),
@@ -58,10 +60,7 @@ class context:
             self._inherits_switch = enabled is None
 
     def __enter__(self) -> None:
-        if runtime.started and "context" not in runtime.installations:
-            with guard("entering turntrace.context"):
-                control.patch_the_process()  # This process may only start the ones that call models.
-                import_hooks.install(adapters.WITH_A_CONTEXT)
+        carry_context()
         CONTEXT.enter(Block(self._over, self), sys._getframe(1))
 
     def __exit__(self, *exception: object) -> None:
@@ -97,6 +96,14 @@ class context:
         if self._inherits_switch and outer is not None and not outer.enabled:
             own = msgspec.structs.replace(own, enabled=False)
         return own.over(outer)
+
+
+def carry_context() -> None:
+    """Patch what takes labels across queues, tasks and streamed bodies, once the app has set any."""
+    if runtime.started and "context" not in runtime.installations:
+        with guard("entering turntrace.context"):
+            control.patch_the_process()  # This process may only start the ones that call models.
+            import_hooks.install(adapters.WITH_A_CONTEXT)
 
 
 def _followed(result: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`turntrace.score`, and `turntrace.trace_id` for scoring a trace later."""
+"""`turntrace.score`: a judgement of a trace or a session."""
 
 import re
 import uuid
@@ -9,16 +9,9 @@ from turntrace.model import keys
 from turntrace.model.finished import Score
 from turntrace.pipeline.items import UserScore
 from turntrace.pipeline.worker import worker
-from turntrace.recording import lifecycle
+from turntrace.recording import lifecycle, units
 from turntrace.recording.activation import current
-from turntrace.records import CONTEXT
 from turntrace.util.diagnostics import guard, warn_once
-
-
-def trace_id() -> str | None:
-    """Return the current trace's id as 32 hex digits, or None outside a traced run."""
-    span = current()
-    return None if span is None else f"{span.trace.id:032x}"
 
 
 def score(
@@ -58,13 +51,19 @@ def score(
             while root.parent is not None:
                 root = root.parent
             root.note(f"{keys.SCORE_PREFIX}{name}", value)
+            if span.trace.root is not None:
+                span.trace.root.note(f"{keys.SCORE_PREFIX}{name}", value)
+        elif trace_id is None and (of_unit := units.root_here(create=False)) is not None:
+            made.trace_id = of_unit.trace.id
         elif trace_id is not None:
             made.trace_id = int(digits, 16)
         else:
-            labels = CONTEXT.get()
+            labels = units.labels_here()
             made.session_id = (labels.session_id if labels else None) or pipeline.settings.session_id
             if made.session_id is None:
                 warn_once("score() was called outside a run with no trace_id= or session, so it is ignored")
                 return
         worker.make_room()
-        worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None, CONTEXT.get()))
+        worker.submit(
+            pipeline, UserScore(made, span if span and span.pipeline else None, units.labels_here())
+        )

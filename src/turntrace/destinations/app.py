@@ -10,11 +10,22 @@ from turntrace import __version__
 from turntrace.destinations.base import Destination
 from turntrace.destinations.sampling import sampled
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason
-from turntrace.records import Generation, Run, Span, Tool
+from turntrace.records import Generation, Root, Run, Span, Tool
 from turntrace.util.diagnostics import warn_once
 from turntrace.util.threads import start_thread
 
 _NO_PROVIDER = "the app has set no tracer provider"
+
+
+def _kept_root(record: Span) -> Root | None:
+    root = record.trace.root
+    return None if root is None or root.silent else root
+
+
+def _set_parent(live: Any, parent: trace.SpanContext | None) -> None:
+    """Move a span of OpenTelemetry's SDK, which has no public way to do that."""
+    if hasattr(live, "_parent"):
+        live._parent = parent
 
 
 class AppDestination(Destination):
@@ -25,7 +36,7 @@ class AppDestination(Destination):
 
     def on_start(self, record: Span) -> None:
         """Start a span in the app's provider, and take its ids, so that the trace is the same everywhere."""
-        provider, parent = self._provider(), record.parent
+        provider, parent = self._provider(), record.parent or _kept_root(record)
         if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
             return
         if parent is not None and (parent.live is None or not sampled(record.trace, self.settings)):
@@ -33,6 +44,10 @@ class AppDestination(Destination):
         if self._tracer is None or self._tracer[0] is not provider:
             self._tracer = provider, provider.get_tracer("turntrace", __version__)
         context = record.trace.otel_context or Context()
+        has_chosen_id = isinstance(record, Root) and record.id_was_chosen
+        if has_chosen_id:  # A provider takes a trace's id only from a parent.
+            stand_in = trace.SpanContext(record.trace.id, 1, True, trace.TraceFlags(trace.TraceFlags.SAMPLED))
+            context = trace.set_span_in_context(trace.NonRecordingSpan(stand_in), context)
         operation = {Run: "invoke_agent ", Tool: "execute_tool ", Generation: "chat"}.get(type(record), "")
         record.live = self._tracer[1].start_span(
             # A model may have made up a tool's name, so `on_end` gives it, after the privacy gate.
@@ -43,6 +58,8 @@ class AppDestination(Destination):
             trace.SpanKind.CLIENT if isinstance(record, Generation) else trace.SpanKind.INTERNAL,
             start_time=record.start_ns + record.trace.wall_offset_ns,
         )
+        if has_chosen_id:
+            _set_parent(record.live, None)
         ids = record.live.get_span_context()
         above = record.trace.parent_id if parent is None else parent.span_id
         if ids.is_valid and ids.span_id != above:
@@ -58,6 +75,10 @@ class AppDestination(Destination):
             warn_once(f"spans for the app destination are dropped, as {_NO_PROVIDER}")
             return
         self._totals.sent += 1
+        if (root := _kept_root(record)) is not None and root.live and root.span_id == span.parent_id:
+            _set_parent(live, root.live.get_span_context())  # It may have begun before the root was needed.
+        if span.link is not None:
+            live.add_link(trace.SpanContext(*span.link, is_remote=True))
         live.update_name(span.name)
         live.set_attributes(span.attributes)
         for event in span.events:

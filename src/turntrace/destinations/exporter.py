@@ -169,6 +169,7 @@ def _readable(span: FinishedSpan, resource: Resource) -> ReadableSpan:
         resource=resource,
         attributes={k: tuple(v) if isinstance(v, list) else v for k, v in span.attributes.items()},
         events=[Event(event.name, dict(event.attributes), event.time_ns) for event in span.events],
+        links=[trace.Link(trace.SpanContext(*span.link, is_remote=True))] if span.link else [],
         kind=trace.SpanKind.CLIENT if span.kind == "client" else trace.SpanKind.INTERNAL,
         status=failure,
         start_time=span.start_ns,

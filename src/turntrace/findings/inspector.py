@@ -42,7 +42,8 @@ class Inspector:
             if self._watches_cache:
                 self._cache.forget(record)
 
-        trace, is_root = record.trace, record.parent is None
+        root = record.trace.root
+        trace, is_root = (root or record).trace, record.parent is None and (root is None or bool(root.silent))
         if not (codes or (is_root and trace.findings)):
             return
         warned = [

@@ -46,6 +46,7 @@ class FinishedSpan(Struct, kw_only=True):
     failed: bool = False
     status_message: str = ""
     is_local_root: bool = False  # Nothing in this process is above it.
+    link: tuple[int, int] | None = None  # The trace and span ids of a caller that is not the parent.
     media: list[MediaUpload] = []
 
     def warn(self, reason: str) -> None:

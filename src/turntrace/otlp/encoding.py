@@ -105,6 +105,7 @@ def decode_spans(data: bytes) -> list[FinishedSpan]:
             failed=span.status.code == Status.STATUS_CODE_ERROR,
             status_message=span.status.message,
             is_local_root=not span.parent_span_id or bool(span.flags & _PARENT_IS_REMOTE),
+            link=next(((int.from_bytes(e.trace_id), int.from_bytes(e.span_id)) for e in span.links), None),
         )
         for group in TracesData.FromString(data).resource_spans
         for scope in group.scope_spans
@@ -160,6 +161,8 @@ def _add_span(spans: Any, span: FinishedSpan) -> None:
     for event in span.events:
         added = encoded.events.add(name=well_formed(event.name), time_unix_nano=_time(event.time_ns))
         _fill(added.attributes, event.attributes)
+    if span.link is not None:
+        encoded.links.add(trace_id=span.link[0].to_bytes(16), span_id=span.link[1].to_bytes(8))
     if span.failed:
         encoded.status.code = Status.STATUS_CODE_ERROR
         encoded.status.message = well_formed(span.status_message)

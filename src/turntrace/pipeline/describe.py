@@ -10,7 +10,7 @@ from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
 from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, is_observed, link_in
 from turntrace.pipeline.identity import agent_name
-from turntrace.records import Generation, Identity, Run, Span, Step, Tool
+from turntrace.records import Generation, Identity, Root, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
 from turntrace.util.clock import iso_time
 
@@ -54,6 +54,11 @@ class Describer:
             if record.call_id:
                 attributes[keys.TOOL_CALL_ID] = self._label(record.call_id)
             name = f"execute_tool {name}"
+        elif isinstance(record, Root):
+            _classify(attributes, "invoke_workflow", "chain")
+            attributes["gen_ai.workflow.name"] = name
+            attributes["turntrace.prompt_number"] = record.prompt_number or 1
+            name = f"invoke_workflow {name}"
         elif isinstance(record, Run):
             _classify(attributes, "invoke_agent", "agent")
             attributes[keys.AGENT_NAME] = name
@@ -62,7 +67,9 @@ class Describer:
         elif isinstance(record, Step):
             _classify(attributes, _STEP_OPERATIONS[record.kind], record.kind)
 
-        trace, parent = record.trace, record.parent
+        trace, parent = record.trace, record.parent or _root_above(record, identity)
+        if trace.root is not None and trace.root.trace_name:
+            attributes[keys.TRACE_NAME] = self._label(trace.root.trace_name)
         if trace.parent_is_ours and not (trace.inherited and trace.inherited.name):
             attributes.pop(keys.TRACE_NAME, None)  # The trace has its name from another process.
         elif parent is None and is_observed(identity.propagated, trace.id):
@@ -96,6 +103,7 @@ class Describer:
             failed=failed,
             status_message=error_type,
             is_local_root=parent is None,
+            link=trace.link if parent is None else None,
         )
         if record.outcome in ("cancelled", "incomplete"):
             span.warn(f"{record.outcome}: {record.terminated_by}" if record.terminated_by else record.outcome)
@@ -110,6 +118,8 @@ class Describer:
             attributes[keys.SESSION_ID] = attributes[keys.CONVERSATION_ID] = label(str(identity.session_id))
         if identity.user_id:
             attributes[keys.USER_ID] = label(str(identity.user_id))
+        if identity.tenant:
+            attributes[keys.TENANT] = label(identity.tenant)
         if identity.name:
             attributes[keys.TRACE_NAME] = label(str(identity.name))
         if identity.tags:
@@ -170,6 +180,15 @@ class Describer:
             else value
             for key, value in attributes.items()
         }
+
+
+def _root_above(record: Span, identity: Identity) -> Root | None:
+    """Return the unit's root if it is kept. Work under a deeper span of Langfuse's SDK stays there."""
+    trace, root = record.trace, record.trace.root
+    if root is None or root.silent:
+        return None
+    is_deeper = trace.parent_id != root.trace.parent_id and is_observed(identity.propagated, trace.id)
+    return None if is_deeper else root
 
 
 def _classify(attributes: Attributes, operation: str, observation: str) -> None:

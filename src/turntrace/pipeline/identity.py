@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from turntrace.model.propagation import is_observed
 from turntrace.privacy.patterns import digest
-from turntrace.records import Generation, Identity, Run, Span
+from turntrace.records import Generation, Identity, Root, Run, Span
 from turntrace.settings.model import Settings
 from turntrace.util.bounded import BoundedDict
 from turntrace.util.runtime import runtime
@@ -83,6 +83,8 @@ def _sdk_tags(run: Run | None) -> tuple[str, ...]:
 
 
 def agent_name(run: Run) -> str:
+    if isinstance(run, Root):
+        return run.name
     settings = run.settings
     return str((run.run is None and settings.agent_name) or run.name or settings.service_name)
 
@@ -115,5 +117,8 @@ class PromptNumbers:
             run.prompt_number = run.run.prompt_number
             return
         session = identity_of(run).session_id
-        count = self._counts.get(session, 0)
-        run.prompt_number = self._counts[session] = max(1, count + (not run.resumed))
+        of_unit = {} if run.trace.root is None else run.trace.root.prompt_numbers
+        if session not in of_unit:
+            count = self._counts.get(session, 0)
+            of_unit[session] = self._counts[session] = max(1, count + (not run.resumed))
+        run.prompt_number = of_unit[session]

@@ -24,11 +24,13 @@ Item = FinishedSpan | FinishedLog | Score
 
 
 class Scheduler(Protocol):
-    """What redaction needs of the worker."""
+    """What the stages need of the worker."""
 
     def turn(self, timeout: float) -> AbstractContextManager[bool]: ...
 
     def hurry(self) -> None: ...
+
+    def seal_for(self, waited_seconds: float) -> None: ...
 
 
 class _Job(Struct):

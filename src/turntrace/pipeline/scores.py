@@ -7,12 +7,13 @@ Values = dict[str, bool | float]  # By the score's name.
 
 
 def count(span: Span, run: Run | None) -> Values | None:
-    """Add `span` to the tally of the outermost run, from `run` up. Return its own scores, if any."""
+    """Add `span` to the tally of its unit, else of the outermost run. Return its own scores, if any."""
     failed = span.outcome == "error"
-    if run is not None:
-        while run.run is not None:
-            run = run.run
-        tally = run.tally = run.tally or Tally()
+    while run is not None and run.run is not None:
+        run = run.run
+    root = span.trace.root
+    if (owner := root or run) is not None:
+        tally = owner.tally = owner.tally or Tally()
         tally.errors += failed
         if isinstance(span, Generation):
             tally.turns += span.purpose is None and not span.under_tool
@@ -21,7 +22,7 @@ def count(span: Span, run: Run | None) -> Values | None:
             tally.tool_errors += failed
             tally.unknown_tools += span.outcome == "unknown"
         # A run that joins another process's trace must not replace that trace's scores.
-        elif span is run and not span.trace.parent_is_ours:
+        elif span is run and (root is None or root.silent) and not span.trace.parent_is_ours:
             return _of_prompt(tally)
     return {"tool_is_error": True} if failed and isinstance(span, Tool) else None
 

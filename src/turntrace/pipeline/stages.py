@@ -23,9 +23,10 @@ from turntrace.pipeline.loops import Loops
 from turntrace.pipeline.phoenix_metadata import with_metadata_object
 from turntrace.pipeline.placement import ToolPlacement
 from turntrace.pipeline.provider_tools import with_provider_tools
+from turntrace.pipeline.roots import Roots
 from turntrace.privacy import policy, tool_names
 from turntrace.privacy.gate import Gate
-from turntrace.records import Generation, Identity, Run, Span, Tool, Trace
+from turntrace.records import Generation, Identity, Root, Run, Span, Tool, Trace
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.clock import wall_offset_ns
 from turntrace.util.diagnostics import guard
@@ -57,6 +58,7 @@ class Stages:
         self._live, self._unread_tools, self._worker = live, unread_tools, worker
         self._tools = ToolPlacement()
         self._loops = Loops(unread_tools)
+        self._roots = Roots()
         self._prompt_numbers = PromptNumbers()
         self._gate = Gate(settings)
         self._describer = Describer(settings, self._gate.label)
@@ -107,14 +109,18 @@ class Stages:
             if not item.silent:
                 self._export(self._loops.hand_over(item))
                 self._export(self._tools.place(item))
+        elif isinstance(item, Root):
+            self._export(self._roots.end(item))
         elif not item.silent:
             if isinstance(item, Run):
                 self._export(self._tools.release(item))
             self._export([item])
+        if isinstance(item, Span) and item.silent and item.began_under is not None:
+            self._export(self._roots.done_with(item))
 
     def _export(self, records: Iterable[Span]) -> None:
         """Identify, describe, price, score and measure each record, then give it to the destinations."""
-        for record in with_provider_tools(records):
+        for record in with_provider_tools(self._roots.admit(records)):
             if record.live is None:
                 for destination in self._live.values():
                     destination.on_start(record)
@@ -262,6 +268,9 @@ class Stages:
             if reason is not FlushReason.DUE:
                 self._export(self._tools.release())
             self._export(self._loops.expire(reason))
+            self._export(self._roots.expire(self.settings.flush_interval if reason is FlushReason.DUE else 0))
+            if self._roots.waiting:
+                self._worker.seal_for(self._roots.longest_wait_seconds())
             if self._redaction is not None:
                 self._redaction.collect(wait=True)
             self.unsealed = 0
@@ -292,7 +301,7 @@ class Stages:
         return self._counted({each.settings.name: each.status() for each in self.destinations})
 
     def has_work(self) -> bool:
-        return bool(self.unsealed or self._loops.waiting) or not all(
+        return bool(self.unsealed or self._roots.waiting or self._loops.waiting) or not all(
             each.ok for each in self.status().values()
         )
 

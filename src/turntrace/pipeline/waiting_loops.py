@@ -54,9 +54,9 @@ class Loop(Struct, eq=False, kw_only=True):
         return is_same and not any(ours and theirs and ours != theirs for ours, theirs in stated)
 
     def began_like(self, call: Generation) -> bool:
-        """Return whether `call` began in the same trace of the app's as the asker, or both in none."""
+        """Return whether `call` began in the asker's unit and trace of the app's, or both in none."""
         ours, theirs = self.own_trace, call.trace
-        is_same = ours.id == theirs.id or not (ours.parent_id or theirs.parent_id)
+        is_same = ours.id == theirs.id or not (ours.parent_id or theirs.parent_id or ours.root or theirs.root)
         return is_same and (ours.inherited or Identity()).privacy == (theirs.inherited or Identity()).privacy
 
 

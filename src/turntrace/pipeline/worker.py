@@ -12,7 +12,7 @@ from turntrace.model.finished import Delivery, FlushReason
 from turntrace.pipeline.items import Item, Piece
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.schedule import Schedule
-from turntrace.records import Generation, Span
+from turntrace.records import Generation, Root, Span
 from turntrace.util import threads
 from turntrace.util.diagnostics import guard, suppress
 from turntrace.util.runtime import runtime
@@ -91,6 +91,10 @@ class Worker:
         """Have the thread process and seal what is waiting, without waiting for the flush interval."""
         self._schedule.oldest = -math.inf
         self.wake()
+
+    def seal_for(self, waited_seconds: float) -> None:
+        """Make the next batch due for a record that a stage has held for so long."""
+        self._schedule.oldest = min(self._schedule.oldest or math.inf, now() - waited_seconds)
 
     def interrupted(self) -> list[Span]:
         """Return the queued spans that Ctrl-C may have cancelled."""
@@ -264,8 +268,8 @@ def _timed_out(results: dict[str, Delivery]) -> dict[str, Delivery]:
 
 
 def _discarded(span: Span) -> bool:
-    """A silent model call still matters at once, since tools may be waiting for it."""
-    return bool(span.silent) and not isinstance(span, Generation)
+    """A silent model call still matters at once, since tools may be waiting for it. So does a root."""
+    return bool(span.silent) and not isinstance(span, Generation | Root)
 
 
 def _size(item: Item) -> int:

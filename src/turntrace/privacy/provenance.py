@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from turntrace.model.messages import Message, Role, Summary, Text
 from turntrace.privacy import policy
-from turntrace.records import Generation, Run, Span, Tool
+from turntrace.records import Generation, Root, Run, Span, Tool
 from turntrace.util.bounded import BoundedDict
 
 # How SDKs introduce a summary, which may have been made in another process.
@@ -81,7 +81,7 @@ class Provenance:
 
     def ends_with_tool(self, run: Run, output: Any) -> bool:
         """Whether no model spoke after the run's last tool, so that `output` may be that tool's result."""
-        latest = self._runs.get(run.span_id)
+        latest = self._runs.get(run.answered_by if isinstance(run, Root) else run.span_id)
         if latest is None or latest.tool_ns <= latest.call_ns:
             return False
         return not (isinstance(output, str) and hash(output.strip()) == latest.text_hash)

@@ -4,13 +4,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from opentelemetry import context as otel
 
-from turntrace.model.blocks import Block, Entries, Entry, task_or_thread
+from turntrace.model.blocks import Block, BlockVariable, Entries, Entry, task_or_thread
 from turntrace.records import CONTEXT, Generation, Identity, Scope, Span
 
+if TYPE_CHECKING:
+    from turntrace.recording.units import Unit
+
+UNIT: "BlockVariable[Unit]" = BlockVariable("turntrace.unit")
 CURRENT: ContextVar[Span | None] = ContextVar("turntrace.span", default=None)
 # The latest model call made here outside any run, whose tool calls a hand-written loop may be running.
 LAST_BARE_CALL: ContextVar[Generation | None] = ContextVar("turntrace.last_bare_call", default=None)
@@ -24,6 +28,14 @@ def current() -> Span | None:
     """Return the innermost span that is still open. A task that outlives its run belongs to it no more."""
     span = CURRENT.get()
     while span is not None and span.ended:
+        span = span.parent
+    return span
+
+
+def exported_span() -> Span | None:
+    """Return the innermost open span that is not silent, or the scope that stands for another process's."""
+    span = current()
+    while span is not None and span.silent and (span.pipeline is not None or span.parent is not None):
         span = span.parent
     return span
 
@@ -76,18 +88,19 @@ class Activation:
 
 
 @contextmanager
-def within(span: Span | None, context: Identity | None) -> Iterator[None]:
-    tokens = CURRENT.set(span), CONTEXT.set(context)
+def within(span: Span | None, context: Identity | None, unit: "Unit | None" = None) -> Iterator[None]:
+    tokens = CURRENT.set(span), CONTEXT.set(context), UNIT.set(unit)
     try:
         yield
     finally:
         CURRENT.reset(tokens[0])
         CONTEXT.reset(tokens[1])
+        UNIT.reset(tokens[2])
 
 
 def for_thread(task: Callable[..., Any]) -> Callable[..., Any]:
-    span, context, last_call = current(), CONTEXT.get(), LAST_BARE_CALL.get()
-    if span is None and context is None and last_call is None and not _THREADS_INHERIT:
+    span, context, last_call, unit = current(), CONTEXT.get(), LAST_BARE_CALL.get(), UNIT.get()
+    if (span or context or last_call or unit) is None and not _THREADS_INHERIT:
         return task
     if span is not None and not isinstance(span, Generation):
         # A scope never ends, so the task stays under `span` even if it runs after that has ended.
@@ -96,7 +109,7 @@ def for_thread(task: Callable[..., Any]) -> Callable[..., Any]:
     def carried(*args: Any, **kwargs: Any) -> Any:
         token = LAST_BARE_CALL.set(last_call)
         try:
-            with within(span, context):
+            with within(span, context, unit):
                 return task(*args, **kwargs)
         finally:
             LAST_BARE_CALL.reset(token)

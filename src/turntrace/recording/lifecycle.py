@@ -8,7 +8,7 @@ import threading
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.worker import worker
 from turntrace.recording import ending, origin, restrictions
-from turntrace.recording.activation import current
+from turntrace.recording.activation import UNIT, current
 from turntrace.records import Generation, ids
 from turntrace.util import forks, threads
 from turntrace.util.diagnostics import guard
@@ -90,6 +90,7 @@ def _reset_in_child() -> None:
     runtime.open_spans.clear()
     worker.reset_in_child(runtime.pipeline)
     restrictions.impose(restrictions.as_environment())
+    UNIT.set(None)  # It ends in the parent.
     # The parent ends the spans that were open. This process can only add to their trace.
     if (span := current()) is not None:
         origin.join_process(origin.carrier_of(span))

@@ -24,7 +24,7 @@ _VARIABLES = [
 def new_trace() -> Trace:
     """Return a trace under the app's current span, else under `TRACEPARENT`, else of its own."""
     context = otel.get_current()
-    trace = _trace_in(context) if context else Trace()
+    trace = trace_in(context) if context else Trace()
     if not trace.parent_id and (carrier := _process_carrier()):
         own = trace.inherited
         trace = trace_from(carrier)
@@ -51,7 +51,7 @@ def trace_from(carrier: Mapping[str, str]) -> Trace:
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     context = TraceContextTextMapPropagator().extract(carrier, otel.Context())
-    return _trace_in(W3CBaggagePropagator().extract(carrier, context))
+    return trace_in(W3CBaggagePropagator().extract(carrier, context))
 
 
 def scope_from(carrier: Mapping[str, str]) -> Scope | None:
@@ -80,10 +80,11 @@ def carrier_of(span: Span) -> dict[str, str]:
     is_remote = span.pipeline is None  # A scope that only stands for another process's span.
     identity = (span.trace.inherited or Identity()) if is_remote else identity_of(span, cache=False)
     under_tool = isinstance(span, Tool) or span.under_tool or span.trace.under_tool
+    root = span.trace.root
     entries = {
         keys.SESSION_ID: identity.session_id,
         keys.USER_ID: identity.user_id,
-        keys.TRACE_NAME: identity.name,
+        keys.TRACE_NAME: identity.name if root is None else root.title,
         "turntrace.tags": ",".join(identity.tags),
         "turntrace.under_tool": "true" if under_tool else None,
         "turntrace.capture": None if identity.privacy is None else ",".join(identity.privacy) or "nothing",
@@ -102,7 +103,7 @@ def carrier_of(span: Span) -> dict[str, str]:
     return carrier
 
 
-def _trace_in(context: otel.Context) -> Trace:
+def trace_in(context: otel.Context) -> Trace:
     from opentelemetry import baggage, trace
 
     found = Trace(inherited=_identity_in(context, baggage.get_all(context)), otel_context=context)

@@ -10,7 +10,7 @@ from turntrace.model.fingerprint import fingerprint
 from turntrace.pipeline.items import Piece
 from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
-from turntrace.recording import lifecycle, origin
+from turntrace.recording import last_trace, lifecycle, units
 from turntrace.recording.activation import LAST_BARE_CALL, current
 from turntrace.recording.propagation import with_propagated
 from turntrace.records import CONTEXT, Generation, Purpose, Run, Scope, Span, Tool, Trace, ids
@@ -66,8 +66,11 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     span.span_id = ids.getrandbits(64)
     span.start_ns = span.start_ns or now_ns()
     if parent is None:
-        span.trace, span.pipeline = trace or elsewhere or origin.new_trace(), lifecycle.pipeline()
+        span.pipeline = lifecycle.pipeline()
+        span.trace = trace or units.trace_for(span, elsewhere)
         span.under_tool = span.trace.under_tool
+        if type(span) is not Scope:
+            last_trace.note(span)
     else:
         span.parent, span.trace, span.pipeline = parent, parent.trace, parent.pipeline
         span.run = parent if isinstance(parent, Run) else parent.run

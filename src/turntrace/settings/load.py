@@ -53,6 +53,7 @@ def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
         session_id=get("session_id", text, None),
         user_id=get("user_id", text, None),
         tags=get("tags", values.items, ()),
+        label_headers=get("label_headers", values.label_headers, {}),
         agent_name=get("agent_name", text, None),
         task_run_id=get("task_run_id", text, None),
         disabled_adapters=_disabled_adapters(sources),

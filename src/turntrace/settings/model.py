@@ -81,6 +81,7 @@ class Settings(Struct, kw_only=True, frozen=True, eq=False):
     session_id: str | None = None
     user_id: str | None = None
     tags: tuple[str, ...] = ()
+    label_headers: Mapping[str, str] = {}  # By header in lower case, the label that it gives.
     agent_name: str | None = None
     task_run_id: str | None = None
     disabled_adapters: frozenset[str] = frozenset()

@@ -18,7 +18,7 @@ OBJECTS = ("tracer_provider", "exporters")
 
 _OWN = (
     *("enabled", "destinations", "keep_local", "sample_rate", "environment", "release", "disable", "dir"),
-    *("session_id", "user_id", "tags", "agent_name", "task_run_id"),
+    *("session_id", "user_id", "tags", "agent_name", "task_run_id", "label_headers"),
     *("privacy", "redact", "prices", "split_reasoning", "stream_usage", "scores"),
     *("flush_at", "flush_interval", "shutdown_timeout", "findings"),
     *(f"{kind.replace('-', '_')}_privacy" for kind in DESTINATIONS),
@@ -84,7 +84,7 @@ def adapter_meant(written: str) -> str:
 
 
 def is_secret(key: str) -> bool:
-    return key.endswith(("_secret_key", "_public_key", "_api_key", "_headers"))
+    return key != "label_headers" and key.endswith(("_secret_key", "_public_key", "_api_key", "_headers"))
 
 
 def suggestion(unknown: str) -> str | None:

@@ -137,6 +137,17 @@ def headers(value: Any) -> dict[str, str]:
     return found
 
 
+def label_headers(value: Any) -> dict[str, str]:
+    found = {}
+    for header, label in pairs(value).items():
+        kind, dot, name = label.strip().partition(".")
+        kind = kind.lower().removesuffix("_id")
+        if (kind != "metadata" or not name) and (kind not in ("user", "session", "tenant") or dot):
+            raise Invalid("header=label pairs, where a label is user, session, tenant or metadata.KEY")
+        found[header.strip().lower()] = kind + dot + name
+    return found
+
+
 def key(value: Any) -> str:
     found = text(value)
     if not _fits_a_header(found) or " " in found:

@@ -1,0 +1,247 @@
+"""Decides whether a unit's trace needs its root, and fills the root in from the unit's work."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turntrace.model import keys
+from turntrace.model.messages import Prompt
+from turntrace.model.propagation import is_observed
+from turntrace.pipeline.identity import agent_name, identity_of, note_requested
+from turntrace.pipeline.loop_history import newest_user_text, text_of
+from turntrace.privacy import snapshot
+from turntrace.records import Generation, Identity, Root, Run, Span, Trace, ids
+from turntrace.util.clock import now_ns
+
+# Of the flush interval. The worker wakes a little later than this, and still inside the interval.
+_SHARE_FOR_WAITING = 0.9
+
+
+class _Work(Struct):
+    """What the worker has seen of one unit."""
+
+    pieces: int = 0  # Runs, bare calls and whatever else stands directly under the root.
+    labels: Identity = Identity()
+    prompt_ns: int = 0
+    answer_ns: int = 0
+    prompt: object = None
+    answer: object = None
+    last: Span | None = None  # The run or call that ended last.
+    end_ns: int = 0
+    unit_has_ended: bool = False
+    continues: Root | None = None  # Of an earlier request, whose hand-written loop this one has answered.
+
+
+class Roots:
+    """Each method yields the records that are ready for export."""
+
+    def __init__(self) -> None:
+        self._work: dict[Root, _Work] = {}
+        # A unit's only run or call so far. Its parent depends on whether another follows.
+        self.waiting: dict[Root, Span] = {}
+
+    def admit(self, records: Iterable[Span]) -> Iterator[Span]:
+        for record in records:
+            root = record.trace.root
+            if root is None or root.closed:
+                yield record
+            else:
+                yield from self._admit(record, root)
+            if record.began_under is not None:
+                yield from self.done_with(record)
+
+    def done_with(self, span: Span) -> Iterator[Span]:
+        """Stop waiting for `span`, which has been admitted or is silent."""
+        root, span.began_under = span.began_under, None
+        if root is None or root.closed:
+            return
+        root.unfinished.pop(span, None)
+        work, earlier = self._work.setdefault(root, _Work()), span.trace.root
+        if earlier is not None and earlier is not root and root.silent and not work.continues:
+            yield from self._continue(root, work, earlier)
+        yield from self._close_if_done(root)
+
+    def end(self, root: Root) -> Iterator[Span]:
+        """Note that a unit has ended. Its root still waits for the work that began in it."""
+        self._work.setdefault(root, _Work()).unit_has_ended = True
+        yield from self._close_if_done(root)
+
+    def expire(self, interval: float) -> Iterator[Span]:
+        """Keep the roots whose span has waited for `interval` seconds."""
+        limit_ns = now_ns() - interval * _SHARE_FOR_WAITING * 1e9
+        for root, span in list(self.waiting.items()):
+            if not interval or span.end_ns <= limit_ns:
+                self._keep(root)
+                yield from self._release(root)
+
+    def longest_wait_seconds(self) -> float:
+        return (now_ns() - min(span.end_ns for span in self.waiting.values())) / 1e9
+
+    def _admit(self, record: Span, root: Root) -> Iterator[Span]:
+        work, trace, top = self._work.setdefault(root, _Work()), record.trace, _outermost(record)
+        if not trace.counted and work.continues is not None and not work.continues.closed:
+            _move(trace, work.continues)
+            yield from self._admit(record, work.continues)
+            return
+        if isinstance(record, Generation):
+            note_requested(record)
+        if not trace.counted:
+            trace.counted = True
+            # Some users are known only now, as from the body of a model request.
+            if top.live is None and _own_labels(top).is_other_than(work.labels):
+                trace.root, trace.id, trace.parent_id = None, ids.getrandbits(128), 0
+                yield record
+                return
+            work.pieces += 1
+            if _is_inferred(top):
+                root.unfinished[top] = None
+        _learn(work, record, root)
+        if work.pieces > 1 or not isinstance(top, Run | Generation) or not root.silent:
+            self._keep(root)
+            yield from self._release(root)
+        elif _has_company(top, root):
+            _name_trace(root, work)
+        if record is top:
+            root.unfinished.pop(top, None)
+        if record is top and root.silent:
+            self.waiting[root] = _with_payloads(record) if isinstance(record, Generation) else record
+        else:
+            yield record
+        yield from self._close_if_done(root)
+
+    def _keep(self, root: Root) -> None:
+        root.keep()
+        _name_trace(root, self._work[root])
+
+    def _release(self, root: Root) -> Iterator[Span]:
+        if (span := self.waiting.pop(root, None)) is not None:
+            yield span
+
+    def _continue(self, root: Root, work: _Work, earlier: Root) -> Iterator[Span]:
+        """Move the rest of a request into the trace whose loop it has answered."""
+        if work.pieces and root not in self.waiting:
+            return
+        work.continues, root.trace.id = earlier, earlier.trace.id
+        if not earlier.closed:
+            earlier.unfinished[root] = None
+        if (span := self.waiting.get(root)) is not None and span.live is None:
+            _move(span.trace, earlier)
+            span.trace.counted = False
+            yield from self.admit(self._release(root))
+
+    def _close_if_done(self, root: Root) -> Iterator[Span]:
+        work = self._work.get(root)
+        if work is None or not work.unit_has_ended or root.unfinished:
+            return
+        root.closed = True
+        del self._work[root]
+        if root.silent:
+            root.trace_name = None
+        else:
+            _fill_in(root, work)
+        yield from self._release(root)
+        if not root.silent and (work.pieces or root.id_was_handed_on or root.live):
+            yield root
+        if work.continues is not None:
+            work.continues.unfinished.pop(root, None)
+            yield from self._close_if_done(work.continues)
+
+
+def _outermost(span: Span) -> Span:
+    while span.parent is not None:
+        span = span.parent
+    return span
+
+
+def _with_payloads(call: Generation) -> Generation:
+    """Return a copy that keeps its content, which the call itself is about to lose."""
+    return replace(call, exchange=replace(call.exchange), began_under=None)
+
+
+def _is_inferred(span: Span) -> bool:
+    return bool(span.attributes and span.attributes.get(keys.INFERRED))
+
+
+def _move(trace: Trace, root: Root) -> None:
+    trace.root, trace.id, trace.parent_id = root, root.trace.id, root.trace.parent_id
+
+
+def _has_company(top: Span, root: Root) -> bool:
+    """Return whether other work has begun in the unit. A bare call may only be a loop's next turn."""
+    others = (each for each in list(root.unfinished) if each is not top and not each.silent)
+    return any(not (isinstance(each, Generation) and _is_inferred(top)) for each in others)
+
+
+def _own_labels(span: Span) -> Identity:
+    """Return a span's identity without the defaults, which must not hide the labels of later work."""
+    found, settings = identity_of(span), span.settings
+    run = span if isinstance(span, Run) else span.run
+    while run is not None and run.run is not None:
+        run = run.run
+    return replace(
+        found,
+        user_id=None if found.user_id == settings.user_id else found.user_id,
+        session_id=None if found.session_id == settings.session_id else found.session_id,
+        name=None if run is not None and found.name == agent_name(run) else found.name,
+    )
+
+
+def _name_trace(root: Root, work: _Work) -> None:
+    named_by_app = is_observed(work.labels.propagated, root.trace.id)
+    root.trace_name = root.title or work.labels.name or (None if named_by_app else root.name)
+
+
+def _learn(work: _Work, record: Span, root: Root) -> None:
+    """Take from `record` its labels, its privacy, and the first prompt or the last answer."""
+    own = _own_labels(record)
+    if own != work.labels:
+        tags = tuple(dict.fromkeys((*work.labels.tags, *own.tags)))
+        work.labels = replace(work.labels.over(own), tags=tags)
+    work.end_ns = max(work.end_ns, record.end_ns)
+    if record.run is not None or record.under_tool != root.under_tool or not _answers_a_prompt(record):
+        return
+    # The root cannot vouch for content whose origin is unknown.
+    is_shown = bool(record.settings.captured) and record.origin is not None
+    if not work.prompt_ns or record.start_ns < work.prompt_ns:
+        work.prompt_ns, work.prompt = record.start_ns, _prompt_of(record) if is_shown else None
+    if record.end_ns >= work.answer_ns:
+        work.answer_ns, work.last, work.answer = (
+            record.end_ns,
+            record,
+            _answer_of(record) if is_shown else None,
+        )
+
+
+def _answers_a_prompt(record: Span) -> bool:
+    if isinstance(record, Generation):
+        request = record.request
+        return record.purpose in (None, "tool") and request is not None and request.operation != "embeddings"
+    return isinstance(record, Run)
+
+
+def _prompt_of(record: Span) -> object:
+    if not isinstance(record, Generation):
+        return record.input
+    text = newest_user_text((record.request and record.request.prompt) or Prompt())
+    return text and snapshot.of_input(
+        Root(input=text, pipeline=record.pipeline, under_tool=record.under_tool)
+    )
+
+
+def _answer_of(record: Span) -> object:
+    if not isinstance(record, Generation):
+        return record.output
+    text = text_of(record.reply.choices[0]) if record.reply and record.reply.choices else None
+    return snapshot.of_output(Root(pipeline=record.pipeline, under_tool=record.under_tool), text or None)
+
+
+def _fill_in(root: Root, work: _Work) -> None:
+    _name_trace(root, work)
+    root.identity = replace(work.labels.over(identity_of(root, cache=False)), name=root.trace_name)
+    root.input, root.output, root.end_ns = work.prompt, work.answer, max(root.end_ns, work.end_ns)
+    root.prompt_number = root.prompt_numbers.get(root.identity.session_id)
+    if isinstance(last := work.last, Run):
+        root.output_is_state, root.answered_by = last.output_is_state, last.span_id
+    if last is not None and root.outcome is None and last.outcome in ("cancelled", "paused", "incomplete"):
+        root.outcome, root.terminated_by = last.outcome, last.terminated_by
