@@ -71,6 +71,14 @@ def test_every_span_has_its_attributes(played):
                 assert span not in played.of_type(span.type), "a framework's plumbing is no step"
 
 
+@on(but=["target_moved"])
+def test_only_the_loop_has_a_finding(played):
+    listed = [span for root in played.roots for span in root.walk() if "turntrace.findings" in span]
+    expected = [played.roots[0], played.of_type("tool")[-1]] if played.name == "looping" else []
+    assert listed == expected
+    assert all(list(span["turntrace.findings"]) == ["loop"] for span in listed)
+
+
 def check_common(span, root):
     assert span.scope == "turntrace" and span.scope_version
     assert span["gen_ai.operation.name"] == OPERATIONS[span.type]

@@ -161,6 +161,22 @@ async def failed_tool(stage):
 
 
 @scenario()
+async def looping(stage):
+    percents = iter(range(100))
+
+    def progress(city: str) -> str:
+        """Ask how far a download is.
+
+        Args:
+            city: Where.
+        """
+        return f"{next(percents)}%"
+
+    moves = [use("progress")] * 4 + [use("lookup")] * 4
+    return await stage.run(stage.agent(*moves, answer(), tools=[progress, lookup]))
+
+
+@scenario()
 async def invented_tool(stage):
     def invent(app, request):
         call = replace(app.tool_call(request, "lookup", {"city": "Oslo"}), name=INVENTED)

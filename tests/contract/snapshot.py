@@ -7,8 +7,13 @@ from .scenarios import RACING, RECONFIGURING
 
 # These give all content to `langfuse` and to `otlp`, in turn, and narrower presets to the others.
 WITH_CONTENT = ("otlp_conversations", "otlp_full_debug")
-# How much of a reply is read before it is cancelled is a race too.
-LEFT_OUT = (*RACING, "cancelled_in_model", *(name for name in RECONFIGURING if name not in WITH_CONTENT))
+# How much of a reply is read before it is cancelled is a race too, and a loop is only long.
+LEFT_OUT = (
+    *RACING,
+    "cancelled_in_model",
+    "looping",
+    *(name for name in RECONFIGURING if name not in WITH_CONTENT),
+)
 VARYING = {
     r"duration_ms: \d+": "duration_ms:",  # The Claude CLI tells the model how long a subagent took.
     r"Execution error in broken: .*?ConnectionError": "<traceback>",  # DSPy tells it paths and line numbers.
