@@ -62,6 +62,17 @@ def test_a_tools_model_calls_stand_under_it(captured, model, ask, run):
     assert first_run(captured)["turntrace.score.turn_count"] == 2
 
 
+def test_inside_a_unit_a_tools_call_still_stands_under_it(captured, model, ask):
+    model.script = [looks("a"), "One.", "Done."]
+    talk = Conversation(ask, "Look")
+    with turntrace.trace("job"):
+        talk.step()
+        ask(model="small")
+        talk.step()
+    run = [RUN, CHAT, TOOL, "      chat small", CHAT]
+    assert tree(captured.spans) == ["invoke_workflow job", *(f"  {line}" for line in run)]
+
+
 def test_with_two_tools_a_call_stands_under_the_run(captured, model, ask):
     model.script = [looks("a", "b"), "One.", "Done."]
     talk = Conversation(ask, "Look")
@@ -95,6 +106,16 @@ def as_another_user(ask):
         ask()
 
 
+def for_another_tenant(ask):
+    with turntrace.context(tenant="acme"):
+        ask()
+
+
+def in_another_unit(ask):
+    with turntrace.trace("job"):
+        ask()
+
+
 def in_another_request(ask):
     with TracerProvider().get_tracer("app").start_as_current_span("request"):
         ask()
@@ -109,6 +130,8 @@ def as_a_later_prompt(ask):
     "other",
     [
         as_another_user,
+        for_another_tenant,
+        in_another_unit,
         in_another_request,
         as_a_later_prompt,
         lambda ask: ask(user="bob"),

@@ -1,5 +1,6 @@
 """The hand-written loops that wait for tool results, and which of them a request continues."""
 
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ RECORD_BYTES = 4000  # About what the records of a waiting loop or a held call t
 # Providers' random ids are at least this long. Shorter ones, such as `call_0`, prove nothing.
 _UNIQUE_ID_CHARS = 20
 
+_owner = attrgetter("session_id", "user_id", "tenant")
 _Key = tuple[str | None, str | None, str]  # Session, user and a call id.
 
 
@@ -47,10 +49,10 @@ class Loop(Struct, eq=False, kw_only=True):
         return {(self.who.session_id, self.who.user_id, call_id) for call_id in call_ids}
 
     def is_for(self, call: Generation, who: Identity) -> bool:
-        """Return whether nothing says that `call` is another user's or session's."""
+        """Return whether nothing says that `call` is another session's, user's or tenant's."""
         assert call.request is not None
         stated = ((self.user, call.request.user), (self.conversation, call.request.conversation))
-        is_same = (who.session_id, who.user_id) == (self.who.session_id, self.who.user_id)
+        is_same = _owner(who) == _owner(self.who)
         return is_same and not any(ours and theirs and ours != theirs for ours, theirs in stated)
 
     def began_like(self, call: Generation) -> bool:
