@@ -285,6 +285,7 @@ class Generation(Span[State], kw_only=True, eq=False):
     exchange: Exchange = field(default_factory=Exchange)
 
     # Set by the core as the call starts.
+    named_model: str | None = None  # As the agent SDK calls it, which a Bedrock profile's ARN does not tell.
     previous_call_ns: int = 0  # Outside any run, when the same thread or task began its previous call.
     foreign_spans: "tuple[ReadableSpan, ...]" = ()  # Other tracers' spans that were open.
 

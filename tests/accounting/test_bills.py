@@ -1,11 +1,16 @@
 """Calls whose bill is not simply their counts at the listed rates."""
 
+from dataclasses import replace
+
 import httpx
 import pytest
 
 import turntrace
 from tests.transports.server import Answer, Server, plain
-from tests.wire.samples import ANTHROPIC, CHAT, SSE
+from tests.wire.samples import ANTHROPIC, CHAT, CONVERSE, SSE
+from turntrace.adapter import Activation, end, start
+from turntrace.model.calls import Request
+from turntrace.records import Generation
 
 PRICES = "[served-model]\ninput = 1\noutput = 2\n[embedder]\ninput = 1\n"
 MILLION = 1_000_000
@@ -78,3 +83,16 @@ def test_a_count_left_out_of_record_usage_is_absent(captured):
     turntrace.record_usage("embedder", input_tokens=MILLION)
     assert numbers(captured) == [(MILLION, None, None), (None, 5, 0.5), (MILLION, 0, 1), (MILLION, None, 1)]
     assert captured.spans[1].attributes["langfuse.observation.usage_details"] == '{"output":5}'
+
+
+def test_an_application_profile_is_priced_as_the_model_that_the_sdk_names(captured, post):
+    profile = replace(
+        CONVERSE, path="/model/arn:aws:bedrock:us-east-1:1:application-inference-profile%2Fa1/converse"
+    )
+    reply = CONVERSE.body | {"usage": {"inputTokens": MILLION, "outputTokens": MILLION}}
+    post(profile, plain(reply))
+    stand_in = start(Generation(fallback=True, request=Request(model="served-model")))
+    with Activation(stand_in):
+        post(profile, plain(reply))
+    end(stand_in)
+    assert numbers(captured) == [(MILLION, MILLION, None), (MILLION, MILLION, 3)]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_CACHED_MODELS = 1024
 MAX_MODEL_NAME_CHARS = 2048  # Bedrock's limit for an ARN.
+_PROFILE = ":application-inference-profile/"
 
 
 class Pricer:
@@ -39,7 +40,10 @@ class Pricer:
         tier = reply.service_tier or STANDARD
         cost = Cost()
         try:
-            own_rates = self._rates(generation, reply.model, request.model, tier)
+            served = reply.model
+            if generation.named_model not in (None, request.model) and _PROFILE in (request.model or ""):
+                served = generation.named_model
+            own_rates = self._rates(generation, served, request.model, tier)
             for each in _passes(usage, reply.iterations) if reply.iterations else (Iteration(usage=usage),):
                 # After a fallback, the model that was asked for is not the one that answered.
                 same = each.model in (None, reply.model) or (each.in_totals and each.model == request.model)
@@ -101,7 +105,7 @@ class Pricer:
         for model in reversed(names) if on_bedrock else names[:1]:
             if (seller or providers.maker(model)) and (tariff := self._listed(seller, model)):
                 # An application profile hides whether it routes globally, which is cheaper.
-                hidden = "application-inference-profile/" in names[-1]
+                hidden = _PROFILE in names[-1] and not re.match(r"[a-z-]+\.\w+\.", model)
                 host = generation.exchange.host
                 return _with_uplift(tariff, None if hidden else list_rules.regional_uplift(host, model))
         return None

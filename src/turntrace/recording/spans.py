@@ -61,7 +61,7 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     is_call = isinstance(span, Generation)
     purpose = elsewhere = None
     if parent is not None and (parent.silent or type(parent) is Generation):
-        parent, purpose, elsewhere = _place(parent, is_call)
+        parent, purpose, elsewhere = _place(parent, span)
 
     span.span_id = ids.getrandbits(64)
     span.start_ns = span.start_ns or now_ns()
@@ -106,12 +106,13 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
     return span
 
 
-def _place(parent: Span | None, is_call: bool) -> tuple[Span | None, Purpose | None, Trace | None]:
+def _place(parent: Span | None, span: Span) -> tuple[Span | None, Purpose | None, Trace | None]:
     """Return the nearest exported ancestor, the purpose of the silent spans passed, and any remote trace."""
     purpose = trace = None
     while parent is not None:
-        if is_call and isinstance(parent, Generation) and parent.fallback:
+        if isinstance(span, Generation) and isinstance(parent, Generation) and parent.fallback:
             parent.silent = "superseded"
+            span.named_model = request.model if (request := parent.request) else None
         if not parent.silent:
             break
         if isinstance(parent, Scope | Generation):
