@@ -181,6 +181,23 @@ def test_an_empty_store_says_what_to_run_and_then_fills(page, launch):
     expect(page.get_by_text("No such trace")).to_be_visible()
 
 
+def test_follow_a_live_run(page, launch, model):
+    model.script = scenes.short_script(pace=0)
+    model.script[1].hang = True
+    page.goto(browsing.serve(launch))
+    env = {"TURNTRACE_LOCAL_PRIVACY": "full-debug"}
+    agent = launch.start(scenes.AGENT, model, args=[scenes.SHORT_TASK, "claude-haiku-4-5", 0], env=env)
+    page.locator("a.open").click()
+    expect(page.get_by_role("treeitem").filter(has_text="3100 → 40")).to_be_visible()
+    expect(page.locator(".title .badge").first).to_have_text(re.compile("open|running"))
+    page.keyboard.press("c")
+
+    model.release()
+    expect(page.locator(".conversation")).to_contain_text("before tax")
+    expect(page.locator(".title .badge")).to_have_count(0)
+    launch.finish(agent)
+
+
 def test_a_saved_page_hashes_paths_and_holds_only_the_named_trace(page, launch, tmp_path):
     run = span("invoke_agent a", prompt=said("user", "Open /home/alice/plan.md " * 20))
     tool = span("execute_tool read", run, error="No /home/alice/plan.md")

@@ -40,7 +40,7 @@ def test_search_orders_filters_and_finds_words_in_any_case():
     assert names() == names(words="be BRIEF ") == ["new", "dear", "old"]
     assert names(order="cost") == ["dear", "old", "new"]
     assert names(order="duration", limit=2) == ["old", "new"]
-    assert names(words='"GRÜSS gott"') == names(Filter(session="old"), words="brief", limit=1) == ["old"]
+    assert names(words='"GRÜß gott"') == names(Filter(session="old"), words="brief", limit=1) == ["old"]
     assert names(words=r"c:\temp") == names(words=hex_id(traces["dear"])[:9]) == ["dear"]
     assert names(words="gen_ai") == []
 

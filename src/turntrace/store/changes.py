@@ -68,7 +68,7 @@ def change_since(earlier: StoredSpan, call: StoredSpan) -> Change:
         earlier,
         None if call.input is None or earlier.input is None else call.input - earlier.input,
         _differ(earlier, call, keys.REQUEST_MODEL),
-        _differ(earlier, call, keys.OFFERED_TOOLS) or _differ(earlier, call, "gen_ai.tool.definitions"),
+        _differ(earlier, call, keys.OFFERED_TOOLS),
         old_system != new_system,
         max(0, len(new) - len(old) + removed),
         edited,

@@ -49,11 +49,16 @@ class Store:
         for batch in self._batches(segment):
             yield from self._decode(segment, batch.offset, batch.length)
 
-    def text_of(self, segment: Segment) -> str:
-        """Return a file undecoded. Every text of its spans is in it, so a search can skip most files."""
+    def may_hold(self, segment: Segment, texts: set[str]) -> bool:
+        """Tell, without decoding a file, whether one of these lower-case texts may be in it, in any case."""
         with suppress(OSError):
-            return Path(segment.path).read_bytes().decode(errors="replace")
-        return ""
+            data = Path(segment.path).read_bytes()
+            is_ascii = all(
+                map(str.isascii, texts)
+            )  # Then the bytes need not be decoded, which is far quicker.
+            data = data.lower() if is_ascii else data.decode(errors="replace").lower().encode()
+            return any(text.encode(errors="replace") in data for text in texts)
+        return False
 
     def find(self, id_start: str | None = None, with_scores: bool = False) -> StoredTrace | None:
         """Return the trace whose id starts so, or without an id the latest. May raise `Ambiguous`."""

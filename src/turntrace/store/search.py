@@ -25,7 +25,7 @@ def search(
     store: Store, keep: Filter, limit: int, order: Order = "time", words: str = ""
 ) -> list[TraceSummary]:
     """Return the latest, dearest or longest traces that match, and that hold `words` in any case."""
-    words = words.strip().casefold()
+    words = words.strip().lower()
     if order == "time" and not words:
         return store.summaries(store.latest_ids(limit, keep), keep)
     ranked = _ranked(store, keep, order)
@@ -63,12 +63,11 @@ def _holders(store: Store, words: str, among: set[str], enough: int) -> set[str]
     for segment in reversed(store.segments):
         if len(found) >= enough:
             break
-        whole = store.text_of(segment).casefold()
-        if any(spelling in whole for spelling in spellings):
+        if store.may_hold(segment, spellings):
             for span in store.spans_in(segment):
                 trace_id = f"{span.trace_id:032x}"
                 if trace_id in among and trace_id not in found:
-                    texts = (text.casefold() for text in _texts(span))
+                    texts = (text.lower() for text in _texts(span))
                     if any(spelling in text for text in texts for spelling in spellings):
                         found.add(trace_id)
     return found

@@ -102,6 +102,8 @@ class TraceSummary:
         self.root = min(rows, key=lambda row: (row.parent_id in ids, not row.is_root, row.start_ns))
         self.outcome = self.root.outcome if self.root.is_root else "open"
         self.findings = list(dict.fromkeys(code for row in rows for code in row.findings))
+        running = (row for row in rows if row.outcome == "running" and row is not self.root)
+        self.waiting_for = max(running, key=lambda row: row.start_ns, default=None)
         self.start_ns = min(row.start_ns for row in rows)
         self.seconds = (max(row.end_ns for row in rows) - self.start_ns) / 1e9
 

@@ -7,24 +7,31 @@ from typing import Any
 from turntrace.model.findings import QUIET_CAUSES, Finding, findings_on
 from turntrace.render.findings import title, what_happened, what_to_do
 from turntrace.render.text import counted, money
+from turntrace.store.totals import TraceSummary
 from turntrace.store.trace import StoredSpan, StoredTrace
 
-_TONES = {"ok": None, "unknown": None, "error": "error", "running": "running"}
+_TONES = {"ok": None, "unknown": None, "error": "error", "running": "running", "open": "plain"}
 
 
 def tone(outcome: str) -> str | None:
     return _TONES.get(outcome, "warning")
 
 
-def trace_badges(outcome: str, errors: int, codes: Iterable[str] = ()) -> list[dict[str, Any]]:
-    badges = [{"text": outcome, "tone": tone(outcome)}] if tone(outcome) else []
-    if errors and outcome != "error":
-        badges.append({"text": counted(errors, "error"), "tone": "error"})
-    return badges + [{"text": title(code), "tone": "warning"} for code in codes]
+def trace_badges(summary: TraceSummary) -> list[dict[str, Any]]:
+    badges = _outcome_badges(summary.outcome)
+    if summary.waiting_for:
+        badges.append({"text": f"waiting for {summary.waiting_for.subject or 'a model'}", "tone": "plain"})
+    if summary.totals.errors and summary.outcome != "error":
+        badges.append({"text": counted(summary.totals.errors, "error"), "tone": "error"})
+    return badges
+
+
+def finding_badges(codes: Iterable[str]) -> list[dict[str, Any]]:
+    return [{"text": title(code), "tone": "warning"} for code in codes]
 
 
 def span_badges(span: StoredSpan) -> list[dict[str, Any]]:
-    badges = trace_badges("killed" if "killed" in span.failure else span.outcome, 0)
+    badges = _outcome_badges("killed" if "killed" in span.failure else span.outcome)
     return badges + [{"text": title(each.code), "tone": _tone_of(each)} for each in _findings(span)]
 
 
@@ -65,6 +72,10 @@ def trace_findings(trace: StoredTrace) -> list[dict[str, Any]]:
         span_id = f"{same[0].span_id:016x}"
         shown.append(_shown(same[0]) | {"text": text, "cost": " · ".join(figures), "span": span_id})
     return shown
+
+
+def _outcome_badges(outcome: str) -> list[dict[str, Any]]:
+    return [{"text": outcome, "tone": tone(outcome)}] if tone(outcome) else []
 
 
 def _findings(span: StoredSpan) -> list[Finding]:

@@ -38,6 +38,7 @@ class TraceView:
 
     def overview(self) -> dict[str, Any]:
         trace, summary, root = self.trace, self.summary, self.trace.root
+        ended = [span for span in trace.spans if span.outcome != "running"]
         labels = {
             "session": root.session,
             "user": root.user,
@@ -51,12 +52,12 @@ class TraceView:
             "started": moment(summary.start_ns),
             "seconds": summary.seconds,
             "running": self.is_running,
-            "badges": problems.trace_badges(summary.outcome, trace.totals.errors),
+            "badges": problems.trace_badges(summary),
             "labels": [(name, value) for name, value in labels.items() if value],
             "figures": [dict(zip(("name", "value", "note"), each, strict=True)) for each in self._figures()],
             "findings": problems.trace_findings(trace),
             "context": context_chart(trace, self._numbers),
-            "withheld": None if any(map(_has_content, trace.spans)) else _CONTENT_IS_OFF,
+            "withheld": _CONTENT_IS_OFF if ended and all(map(_lacks_content, ended)) else None,
             "spans": list(self._waterfall()),
         }
 
@@ -98,7 +99,7 @@ class TraceView:
                 for title, said in sections.items()
                 if said
             ],
-            "withheld": None if _has_content(span) or span.kind == "step" else _CONTENT_IS_OFF,
+            "withheld": _CONTENT_IS_OFF if span.kind != "step" and _lacks_content(span) else None,
             "events": [
                 (f"{self._offset(event.time_ns)} {event.name}", _text(event.attributes))
                 for event in source.events
@@ -194,12 +195,13 @@ class TraceView:
 
 def _duration(span: StoredSpan) -> str:
     """Give none for a tool that the provider ran, as nobody timed it."""
-    is_timed = span.source.attributes.get("gen_ai.tool.type") != "extension"
+    is_timed = span.source.attributes.get(keys.TOOL_TYPE) != "extension"
     return duration((span.end_ns - span.start_ns) / 1e9 if is_timed else None)
 
 
-def _has_content(span: StoredSpan) -> bool:
-    return any(text is not None for text in (span.instructions, span.input_text, span.output_text))
+def _lacks_content(span: StoredSpan) -> bool:
+    texts = (span.instructions, span.input_text, span.output_text)
+    return span.outcome != "running" and all(text is None for text in texts)
 
 
 def _cost_note(totals: Totals) -> str:

@@ -9,6 +9,7 @@ function listScreen() {
   let limit = PAGE_ROWS;
   let typing;
   let shown; // The last answer, which is drawn again as its prompts arrive.
+  let charted; // The filters of the chart that is drawn.
   const prompts = {};
   const search = h("input", {
     type: "search",
@@ -76,7 +77,7 @@ function listScreen() {
       h("th.number", "Tokens"),
       heading("th.number", "Cost", "cost"),
     );
-    const showMore = () => ((limit *= 2), refresh().catch(showFailure));
+    const showMore = () => ((limit *= 2), showRoute());
     fill(table, h("table", h("thead", titles), h("tbody", rows.map(tableRow))), more && h("button.more", { onclick: showMore }, "Show more"));
     openers().find((each) => each.getAttribute("href") === focused)?.focus({ preventScroll: true });
   }
@@ -101,18 +102,21 @@ function listScreen() {
     }
   }
 
-  async function refresh() {
+  async function refresh({ storeChanged = true } = {}) {
     // The rows come first, as they need only the newest indexes. The chart needs them all.
     await loadRows({ ...route, limit });
     await loadPrompts();
-    if (element.isConnected) await loadCosts({ ...route, search: "", sort: "", only: "" });
+    const wanted = { ...route, search: "", sort: "", only: "" };
+    if (!element.isConnected || (!storeChanged && charted === hashOf(wanted))) return;
+    charted = hashOf(wanted);
+    await loadCosts(wanted);
   }
 
   function update() {
     if (document.activeElement !== search) search.value = route.search ?? "";
     drawFilters();
     if (shown) drawTable();
-    return refresh();
+    return refresh({ storeChanged: false });
   }
 
   const keys = { j: () => move(1), k: () => move(-1), ArrowDown: () => move(1), ArrowUp: () => move(-1), "/": () => search.focus() };

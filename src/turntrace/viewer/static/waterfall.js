@@ -156,7 +156,7 @@ function waterfall(onselect) {
     const room = element.clientHeight - head.offsetHeight - ROW_PIXELS;
     if (top < 0) return;
     const nearest = clamp(element.scrollTop, top - room, top);
-    element.scrollTop = Math.abs(nearest - element.scrollTop) > ROW_PIXELS ? top - room / 2 : nearest;
+    element.scrollTop = Math.abs(nearest - element.scrollTop) > ROW_PIXELS ? top - Math.floor(room / 2 / ROW_PIXELS) * ROW_PIXELS : nearest;
   }
 
   function show(trace) {
