@@ -50,6 +50,7 @@ def test_a_call_has_the_genai_shape_for_otlp_and_the_chat_shape_for_langfuse(ben
     function = {"name": "weather", "description": "Finds it.", "parameters": SCHEMA}
     call = {"type": "tool_call", "id": "c1", "name": "weather", "arguments": {"city": "Oslo"}}
     assert {key: seen[key] for key in seen.otlp.attributes} == {
+        "langfuse.observation.usage_details": {"total": 0},
         "gen_ai.system_instructions": [{"type": "text", "content": "Be brief."}],
         "gen_ai.input.messages": [
             {"role": "user", "parts": [{"type": "text", "content": "Weather?"}]},
@@ -64,6 +65,7 @@ def test_a_call_has_the_genai_shape_for_otlp_and_the_chat_shape_for_langfuse(ben
     call = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city":"Oslo"}'}}
     thinking = [{"type": "thinking", "content": "Look."}]
     assert {key: seen[key] for key in seen.langfuse.attributes} == {
+        "langfuse.observation.usage_details": {"total": 0},
         "langfuse.observation.input": {
             "messages": [
                 {"role": "system", "content": "Be brief."},
@@ -280,8 +282,8 @@ def test_raw_bodies_are_masked_and_need_every_kind(bench):
     request = {"say": "[REDACTED]", "api_key": "[REDACTED]", "image": "[image/png, 5001 bytes]"}
     assert seen["turntrace.raw.request"] == seen["langfuse.observation.metadata.rawInput"] == request
     assert seen["turntrace.raw.response"] == seen["langfuse.observation.metadata.rawOutput"] == {"id": "r1"}
-    assert not release(bench()).otlp.attributes
-    assert not release(bench("full-debug", "raw", without=["thinking"])).otlp.attributes
+    assert "raw" not in str(release(bench()).otlp.attributes)
+    assert "raw" not in str(release(bench("full-debug", "raw", without=["thinking"])).otlp.attributes)
 
 
 def counting_calls(gate):

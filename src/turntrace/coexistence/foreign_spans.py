@@ -12,7 +12,7 @@ MAX_OPEN_SPANS = 8
 # Some tracers never make their span current, so it is noted in the context that started it.
 _here: ContextVar[tuple[Any, ...]] = ContextVar("turntrace.foreign_spans", default=())
 # For an async call, LangChain runs these tracers' handlers in a copy of the context.
-HANDLERS = _LANGFUSE, _OPENINFERENCE = "langfuse-sdk", "openinference.instrumentation.langchain"
+HANDLERS = LANGFUSE_SCOPE, _OPENINFERENCE = "langfuse-sdk", "openinference.instrumentation.langchain"
 _elsewhere: deque[Any] = deque(maxlen=4096)
 
 
@@ -21,7 +21,9 @@ def note(span: Any) -> None:
     if scope == "turntrace":
         return
     _here.set((*_still_open(_here.get())[-MAX_OPEN_SPANS:], span))
-    if (scope == _LANGFUSE and not _in_event_loop()) or (scope == _OPENINFERENCE and "Chat" in span.name):
+    if (scope == LANGFUSE_SCOPE and not _in_event_loop()) or (
+        scope == _OPENINFERENCE and "Chat" in span.name
+    ):
         while _elsewhere and _elsewhere[0].end_time is not None:
             _elsewhere.popleft()
         _elsewhere.append(span)

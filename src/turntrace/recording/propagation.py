@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 from opentelemetry import context as otel
 
+from turntrace.coexistence.foreign_spans import LANGFUSE_SCOPE
 from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, Propagated
 from turntrace.records import Identity
 
@@ -20,10 +21,14 @@ def propagated_in(context: otel.Context) -> Propagated:
 
     carried: Any = baggage.get_all(context)
     found = {name: value for name, key, entry in _NAMES if (value := context.get(key) or carried.get(entry))}
-    if trace_id := carried.get("langfuse_trace_id"):
+    span, trace_id = trace.get_current_span(context), carried.get("langfuse_trace_id")
+    scope = getattr(span, "instrumentation_scope", None)
+    if scope is not None and scope.name == LANGFUSE_SCOPE:  # Version 3 of the SDK sets no such baggage.
+        trace_id = f"{span.get_span_context().trace_id:032x}"
+    if trace_id:
         found["trace_id"] = str(trace_id).lower()
         # What was given to `Langfuse(...)` itself is only on that client's spans.
-        above = getattr(trace.get_current_span(context), "attributes", None) or {}
+        above = getattr(span, "attributes", None) or {}
         found = {name: above.get(SPAN_KEYS[name]) for name in ("environment", "release")} | found
     if "experiment_item_root_observation_id" in found:
         found["environment"] = "sdk-experiment"
