@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from turntrace.findings.answers import stopped_by
+from turntrace.findings.answers import reply_sums_passes, stopped_by
 from turntrace.findings.tools import ToolHistory
 from turntrace.model import keys
 from turntrace.model.findings import MIN_MISSED_TOKENS, QUIET_CAUSES, Code
@@ -87,7 +87,9 @@ class Inspector:
             codes.append("cache_miss")
             added |= miss
         is_turn = call.run is not None and call.purpose is None and call.outcome != "error"
-        if is_turn and (growth := _history_of(call).large_result(None if reply.iterations else usage)):
+        if is_turn and (
+            growth := _history_of(call).large_result(None if reply_sums_passes(reply) else usage)
+        ):
             codes.append("large_result")
             added |= growth
         if code := stopped_by(request, reply):
