@@ -1,5 +1,8 @@
 import json
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
 
@@ -158,6 +161,50 @@ def test_an_unchanged_prefix_gets_no_invented_cause(form, seconds, cause, talk, 
     chat.ask()
     assert verdicts(session) == [(cause, None, None)]
     assert not any(keys.LEVEL in span.attributes for span in calls(session))
+
+
+@every_format
+def test_a_change_is_not_blamed_for_a_cache_that_had_expired(form, talk, cache, session, wait):
+    chat = talk(form).ask(times=2)
+    cache.entries.clear()
+    wait(90_000)
+    chat.system = "Tuesday. " + chat.system
+    chat.ask()
+    assert verdicts(session) == [("expired", None, None)]
+
+
+def test_calls_that_overlap_cannot_read_each_others_cache(talk, model, session):
+    both = threading.Barrier(2, timeout=60)
+
+    def cold(request):
+        both.wait()
+        return Reply(usage=Usage(input=1, cache_write=8000))
+
+    model.script = cold
+    with ThreadPoolExecutor() as pool:
+        for _ in range(2):
+            pool.submit(copy_context().run, talk("anthropic").ask, "Hi")
+    assert len(calls(session)) == 2
+    assert session.findings == []
+
+
+def test_another_tenant_is_not_compared(talk, cache, session):
+    chat = talk("anthropic")
+    for tenant in "ab":
+        cache.entries.clear()
+        with turntrace.context(tenant=tenant):
+            chat.ask()
+    assert session.findings == []
+
+
+def test_a_units_root_lists_the_findings_of_its_work(talk, captured):
+    with turntrace.trace("request"):
+        chat = talk("anthropic").ask()
+        chat.system = "Now. " + chat.system
+        chat.ask().ask()
+    [root] = [span for span in captured.spans if not span.parent_id]
+    assert (root.attributes[keys.FINDINGS], root.attributes[keys.LEVEL]) == (["cache_miss"], "WARNING")
+    assert len(captured.findings) == 1
 
 
 def test_a_longer_lifetime_is_respected(talk, cache, session, wait):

@@ -59,20 +59,27 @@ class KeptCalls:
     def get(self, key: Hashable) -> list[Call]:
         return self._calls.get(key, [])
 
-    def put(self, key: Hashable, calls: list[Call]) -> None:
-        calls = calls[-MAX_CALLS_PER_KEY:]
-        for call in calls:
-            self.size_bytes += _OVERHEAD_BYTES + (0 if call.holders else len(call.body or b""))
-            call.holders += 1
-        self.drop(key)
-        self._calls[key] = calls
+    def add(self, key: Hashable, call: Call, replacing: Call | None) -> None:
+        calls = self._calls.setdefault(key, [])
+        self._calls.move_to_end(key)
+        if replacing is not None and replacing in calls:
+            calls.remove(replacing)
+            self._release(replacing)
+        elif len(calls) >= MAX_CALLS_PER_KEY:
+            self._release(calls.pop(0))
+        calls.append(call)
+        self.size_bytes += _OVERHEAD_BYTES + (0 if call.holders else len(call.body or b""))
+        call.holders += 1
         while self.size_bytes > MAX_KEPT_BYTES:
             self.drop(next(iter(self._calls)))
 
     def drop(self, key: Hashable) -> None:
         for call in self._calls.pop(key, ()):
-            call.holders -= 1
-            self.size_bytes -= _OVERHEAD_BYTES + (0 if call.holders else len(call.body or b""))
+            self._release(call)
+
+    def _release(self, call: Call) -> None:
+        call.holders -= 1
+        self.size_bytes -= _OVERHEAD_BYTES + (0 if call.holders else len(call.body or b""))
 
 
 def account_of(generation: Generation) -> int:
@@ -80,8 +87,9 @@ def account_of(generation: Generation) -> int:
     exchange = generation.exchange
     credentials = []
     for headers in exchange.request_headers:
-        for name, value in getattr(headers, "raw", None) or _encoded(headers):
-            if name.lower() in _ACCOUNT_HEADERS:
+        # httpx's private list has each name in lower case already.
+        for _, name, value in getattr(headers, "_list", None) or _as_httpx_has(headers):
+            if name in _ACCOUNT_HEADERS:
                 # AWS signs each request anew, after the key's id.
                 credentials.append(value.partition(b"/")[0] if value.startswith(b"AWS4-") else value)
     return hash((exchange.host, exchange.port, generation.api, generation.provider, frozenset(credentials)))
@@ -91,8 +99,8 @@ def likeness_of(request: Request) -> int:
     """Hash the sizes and ends of a request's opening parts. This reads almost none of it."""
     prompt = request.prompt or Prompt()
     parts = (prompt.tools, prompt.system, *(() if request.previous_response_id else prompt.history[:2]))
-    views = [memoryview(part) for part in parts if part is not None]
-    return hash((request.model, *((len(view), bytes(view[-_SAMPLE_BYTES:])) for view in views)))
+    samples = [(len(part), memoryview(part)[-_SAMPLE_BYTES:].tobytes()) for part in parts if part]
+    return hash((request.model, *samples))
 
 
 def head_bytes(request: Request) -> int:
@@ -112,9 +120,9 @@ def _is_system(entry: Raw) -> bool:
     return bool(_SYSTEM_ROLE.search(view[:_SAMPLE_BYTES]) or _SYSTEM_ROLE.search(view[-_SAMPLE_BYTES:]))
 
 
-def _encoded(headers: Any) -> list[tuple[bytes, bytes]]:
+def _as_httpx_has(headers: Any) -> list[tuple[object, bytes, bytes]]:
     pairs = headers.items() if hasattr(headers, "items") else ()
-    return [(_as_bytes(name), _as_bytes(value)) for name, value in pairs]
+    return [(name, _as_bytes(name).lower(), _as_bytes(value)) for name, value in pairs]
 
 
 def _as_bytes(text: object) -> bytes:

@@ -1,6 +1,7 @@
 """Finds the earlier call that a model call should have read from the cache, and prices what it missed."""
 
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -46,21 +47,21 @@ class CacheMisses:
         assert request is not None and reply is not None
         if (call := _call_of(generation, request, reply, span)) is None:
             return None
-        if call.uses_cache:
-            self._seen_to_cache[call.account, call.model] = True
         has_cache = (call.account, call.model) in self._seen_to_cache
+        if call.uses_cache and not has_cache:
+            has_cache = self._seen_to_cache[call.account, call.model] = True
 
         lists = _lists_of(generation, span)
         # Newest first, and the run's before the session's. The value: is it in this run or session?
         candidates: dict[Call, bool] = {}
         for key, is_vouched in lists.items():
             for each in reversed(self.kept.get(key)):
-                is_callers = each.caller == call.caller and each.account == call.account
-                if is_callers and each.cached_ns <= call.start_ns:
+                was_ready = each.cached_ns <= call.start_ns  # Parallel calls cannot read each other's.
+                if was_ready and each.caller == call.caller and each.account == call.account:
                     candidates.setdefault(each, is_vouched)
         earlier, miss = _judge_within(call, request, candidates, has_cache)
         for key in lists:
-            self.kept.put(key, [*(each for each in self.kept.get(key) if each is not earlier), call])
+            self.kept.add(key, call, replacing=earlier)
         if earlier is None and call.body and (has_cache or call.rules.known):
             miss = self._judge_between(call, request, has_cache)
 
@@ -68,9 +69,9 @@ class CacheMisses:
             miss = _as_stated(Difference(cause), miss, call, reply)
         if miss is None:
             return None
-        return self._describe(
-            miss, generation, call, earlier if candidates.get(earlier or call) else None, span
-        )
+        # Only then is it surely one user's conversation, whose two requests may be shown side by side.
+        named = earlier if earlier and candidates[earlier] else None
+        return self._describe(miss, generation, call, named, span)
 
     def note_compaction(self, generation: Generation, span: FinishedSpan) -> None:
         agent = _agent_of(generation)
@@ -89,7 +90,7 @@ class CacheMisses:
             return None
         key = (call.caller, call.account, call.model)
         earlier, streak = next(iter(self.kept.get(key)), None), self._streaks.pop(key, None)
-        self.kept.put(key, [call])
+        self.kept.add(key, call, replacing=earlier)
         if not (earlier and falls_short and shortfall(call, readable_tokens(earlier, call))):
             return None
         comparison = Comparison(_prefix_of(earlier), _prefix_of(call))
@@ -139,10 +140,16 @@ def _judge_within(
         calls = [each for each in calls if each.response_id == request.previous_response_id]
     elif call.body is None:
         calls = [each for each in calls[:1] if candidates[each]]
+    alike = None
+    for each in calls:
+        if each.likeness == call.likeness:
+            if not shortfall(call, readable_tokens(each, call)):
+                return each, None  # A healthy call ends here.
+            alike = each
+            break
     short_of = [each for each in calls if shortfall(call, readable_tokens(each, call))]
-    alike = next((each for each in calls if each.likeness == call.likeness), None)
     may_cache = has_cache or call.rules.known or any(each.uses_cache for each in calls)
-    if not (short_of and may_cache) or (alike and alike not in short_of):
+    if not (short_of and may_cache):
         return alike, None
     if call.body is None:
         return calls[0], verdicts.from_usage(calls[0], call, has_cache)
@@ -164,13 +171,9 @@ def _call_of(generation: Generation, request: Request, reply: Reply, span: Finis
     body = exchange.request_body if exchange.path else None
     # Only an agent's own events vouch that a call which we did not see goes on from the one before.
     is_comparable = generation.api in FORMATS if body else generation.purpose is None and generation.run
-    if (
-        usage is None
-        or "input" in usage.unstated
-        or reply_sums_passes(reply)
-        or generation.fallback
-        or not is_comparable
-    ):
+    if not is_comparable or generation.fallback:
+        return None
+    if usage is None or "input" in usage.unstated or reply_sums_passes(reply):
         return None
     model, parent = request.model or reply.model or "", generation.parent
     rules = rules_for(generation.api, f"{model} {reply.model or ''}")
@@ -203,9 +206,11 @@ def _agent_of(generation: Generation) -> str | None:
 
 def _lists_of(generation: Generation, span: FinishedSpan) -> dict[Hashable, bool]:
     """Return the keys that a call is kept under, and whether each stands for one run or session."""
-    labels = [span.attributes.get(key) for key in (keys.SESSION_ID, keys.USER_ID, keys.TENANT)]
+    labels: dict[str, Any] = span.attributes
     lists: dict[Hashable, bool] = {generation.run.span_id: True} if generation.run else {}
-    lists[tuple(map(str, labels))] = keys.SESSION_ID in span.attributes
+    lists[labels.get(keys.SESSION_ID), labels.get(keys.USER_ID), labels.get(keys.TENANT)] = (
+        keys.SESSION_ID in labels
+    )
     return lists
 
 

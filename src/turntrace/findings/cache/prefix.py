@@ -168,7 +168,7 @@ def _elements(fields: dict[str, Raw], paths: tuple[str, ...]) -> list[Element]:
 def _listed(path: str, raw: Raw) -> list[Element]:
     elements: list[Element] = []
     for index, json in enumerate(map(bytes, _read_list(raw) or ())):
-        if not _MARKER.search(json):
+        if b"cache" not in json or not _MARKER.search(json):
             elements.append(Element(f"{path}[{index}]", json))
         elif (bare := canonical(json)) != b"{}":
             elements.append(Element(f"{path}[{index}]", bare, marked=True))

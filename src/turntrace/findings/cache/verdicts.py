@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from turntrace.findings.cache.comparison import ALIKE, Comparison, Difference
 from turntrace.findings.cache.kept import Call
-from turntrace.findings.cache.rules import lifetime_asked_in
+from turntrace.findings.cache.rules import AN_HOUR, lifetime_asked_in
 from turntrace.model.findings import MIN_MISSED_TOKENS
 
 MIN_MISSED_SHARE = 0.05
@@ -82,10 +82,9 @@ def within_conversation(earlier: Call, call: Call, comparison: Comparison, has_c
         resent = earlier.total * comparison.resent_bytes() / (old.size or 1)
         if resent - call.usage.cache_read < _MIN_ESTIMATED_TOKENS:
             return None
-    # Past a firm lifetime, the call would have missed without the change.
-    return Miss(
-        Difference("expired") if earlier.rules.opt_in and _has_expired(earlier, call) else change, missed
-    )
+    # Past a firm lifetime, or long past any other, the call would have missed without the change.
+    is_firm = earlier.rules.opt_in or call.start_ns - earlier.start_ns > AN_HOUR * 1e9
+    return Miss(Difference("expired") if is_firm and _has_expired(earlier, call) else change, missed)
 
 
 def from_usage(earlier: Call, call: Call, has_cache: bool) -> Miss | None:
