@@ -29,6 +29,7 @@ class Span:
     resource: dict
     scope: str
     scope_version: str
+    links: list[tuple[str, str]] = field(default_factory=list)  # Trace and span ids.
     parent: "Span | None" = None
     children: "list[Span]" = field(default_factory=list)  # In the order in which they started.
 
@@ -116,6 +117,7 @@ def spans_of(request):
             resource=as_dict(group.resource.attributes),
             scope=scoped.scope.name,
             scope_version=scoped.scope.version,
+            links=[(each.trace_id.hex(), each.span_id.hex()) for each in span.links],
         )
         for group in request.resource_spans
         for scoped in group.scope_spans

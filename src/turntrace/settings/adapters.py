@@ -48,6 +48,8 @@ TRANSPORTS: Table = {
     ),
 }
 
+WEB: Table = {"web": ("web", ("starlette", "flask", "django.core.handlers", "mcp", "engineio", "gradio"))}
+
 # Nearly every program imports these, so they are patched only once it imports an SDK.
 WITH_AN_SDK: Table = {
     "pools": ("process.pools", ("concurrent.futures", "multiprocessing")),
@@ -72,7 +74,7 @@ WITH_A_CONTEXT: Table = {
 
 
 def at_start() -> Table:
-    table = TRANSPORTS | AGENTS | {"celery": ("process.celery", ("celery",))}
+    table = TRANSPORTS | AGENTS | WEB | {"celery": ("process.celery", ("celery",))}
     if os.environ.get("AWS_LAMBDA_FUNCTION_NAME"):
         table["aws-lambda"] = ("process.aws_lambda", ("awslambdaric", *lambda_handler()[:1]))
     return table

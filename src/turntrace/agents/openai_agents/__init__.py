@@ -20,7 +20,7 @@ from turntrace.adapter import (
     suppress,
 )
 from turntrace.agents.labels import metadata_of
-from turntrace.agents.openai_agents import handoff_history
+from turntrace.agents.openai_agents import handoff_history, workflows
 from turntrace.agents.openai_agents.guardrails import GUARDRAIL_PATCHES
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.agents.reading import field, prompt_messages, text_in
@@ -86,6 +86,7 @@ def _under_current_trace(labels: Identity) -> Identity:
 
 
 def note_labels(call: Call, trace: Any) -> None:
+    workflows.note_name(call, trace)
     labels = _labels(*map(call.arg, ("name", "group_id", "metadata")))
     if labels != Identity():
         _trace_labels[trace] = labels
@@ -231,6 +232,7 @@ ADAPTER = Adapter(
         ),
         Patch(f"{_TURNS}:_resolve_tool_not_found_message", start_unknown_tool, keep_output, optional=True),
         *GUARDRAIL_PATCHES,
+        *workflows.PATCHES,
         *MODEL_PATCHES,
     ],
 )

@@ -1,0 +1,72 @@
+"""Web frameworks: each request, and each WebSocket message, is a unit."""
+
+import sys
+from typing import Any
+
+from turntrace.adapter import Adapter, Wrap, guard
+from turntrace.recording.activation import UNIT
+from turntrace.web import asgi, shared_workers, wsgi
+from turntrace.web.request import Request, request_here
+
+# Each keeps one request open for many prompts, or starts tasks that serve later requests.
+_TRANSPORTS = (
+    "mcp.server.sse:SseServerTransport.connect_sse",
+    "mcp.server.streamable_http:StreamableHTTPServerTransport.handle_request",
+    "mcp.server.streamable_http_manager:StreamableHTTPSessionManager.handle_request",
+    "mcp.server.websocket:websocket_server",
+    "engineio.server:Server.handle_request",
+    "engineio.async_server:AsyncServer.handle_request",
+    "gradio.queueing:Queue.start",
+)
+
+
+def _carries_many_prompts(call: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    if isinstance(request := UNIT.get(), Request):
+        request.dissolve()
+    return call(*args, **kwargs)
+
+
+def _preprocess_in_flask(preprocess: Any, app: Any, args: Any, kwargs: Any) -> Any:
+    result = preprocess(*args, **kwargs)
+    if (request := request_here()) is not None:
+        with guard("reading a request's route"):
+            rule = sys.modules["flask"].request.url_rule
+            request.routed(rule and rule.rule)
+    return result
+
+
+def _resolve_in_django(resolve: Any, handler: Any, args: Any, kwargs: Any) -> Any:
+    match = resolve(*args, **kwargs)
+    if (request := request_here()) is not None:
+        request.routed("/" + str(match.route or "").removeprefix("^").removesuffix("$"))
+    return match
+
+
+def _answer_with_500(answer: Any, _: Any, args: Any, kwargs: Any) -> Any:
+    if (request := request_here()) is not None:
+        request.error = sys.exception()
+    return answer(*args, **kwargs)
+
+
+_TARGETS = {
+    "starlette.applications:Starlette.__call__": asgi.serve,
+    # The innermost middleware, so the app's own span for the request is open by then.
+    "starlette.middleware.exceptions:ExceptionMiddleware.__call__": asgi.note_routing,
+    "starlette.routing:Mount.handle": asgi.note_mount,
+    "flask.app:Flask.wsgi_app": wsgi.serve,
+    # OpenTelemetry opens the app's own span in a `before_request` function.
+    "flask.app:Flask.preprocess_request": _preprocess_in_flask,
+    "flask.app:Flask.handle_exception": _answer_with_500,
+    "django.core.handlers.wsgi:WSGIHandler.__call__": wsgi.serve,
+    "django.core.handlers.asgi:ASGIHandler.__call__": asgi.serve,
+    "django.core.handlers.base:BaseHandler.resolve_request": _resolve_in_django,
+    "django.core.handlers.exception:handle_uncaught_exception": _answer_with_500,
+    "asyncio.queues:Queue.put_nowait": shared_workers.put,
+    "asyncio.queues:Queue.get_nowait": shared_workers.get,
+    **dict.fromkeys(_TRANSPORTS, _carries_many_prompts),
+}
+
+ADAPTER = Adapter(
+    requires=["starlette>=0.37", "flask>=2.3", "django>=4.2"],
+    patches=[Wrap(target, wrapper, optional=True) for target, wrapper in _TARGETS.items()],
+)

@@ -1,0 +1,41 @@
+"""A task that one request has started leaves it on taking another request's item from a queue."""
+
+import asyncio
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from turntrace.adapter import guard
+from turntrace.model.blocks import task_or_thread
+from turntrace.recording.activation import UNIT
+from turntrace.util.runtime import runtime
+
+# For each queue, by the id of each item, when the unit that sent it began.
+_senders: WeakKeyDictionary[Any, dict[int, int]] = WeakKeyDictionary()
+
+
+def watch() -> None:
+    """Patch asyncio's queues. Nearly every program imports them, so only one that serves requests pays."""
+    if (installation := runtime.installations.get("web")) is not None:
+        installation.apply("asyncio", asyncio)
+
+
+def put(put_nowait: Any, queue: Any, args: Any, kwargs: Any) -> Any:
+    result = put_nowait(*args, **kwargs)
+    if (unit := UNIT.get()) is not None and queue.__hash__:
+        with guard("noting whose item is queued"):
+            _senders.setdefault(queue, {})[id((*args, *kwargs.values())[0])] = unit.start_ns
+    return result
+
+
+def get(get_nowait: Any, queue: Any, args: Any, kwargs: Any) -> Any:
+    item = get_nowait(*args, **kwargs)
+    if _senders and queue.__hash__ and (senders := _senders.get(queue)):
+        with guard("noting whose item is taken"):
+            sender, unit = senders.pop(id(item), None), UNIT.get()
+            if queue.empty():
+                del _senders[queue]
+            is_anothers = sender is not None and unit is not None and sender != unit.start_ns
+            # The request's own task may only be borrowing a client. None is a signal, and nobody's work.
+            if is_anothers and item is not None and UNIT.entries()[-1].owner != task_or_thread():
+                UNIT.set(None)
+    return item
