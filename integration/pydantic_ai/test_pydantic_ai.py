@@ -238,7 +238,8 @@ def test_a_function_model_has_content_and_no_estimated_usage_when_streamed(trace
     (call,) = root.children
     assert (call.outcome, root["output.value"]) == ("ok", "Hello there.")
     assert "Go." in call["gen_ai.input.messages"] and "Hello there." in call["gen_ai.output.messages"]
-    assert not [key for key in call.attributes if "usage" in key]
+    usage = {key: value for key, value in call.attributes.items() if "usage" in key}
+    assert usage == {"langfuse.observation.usage_details": '{"total":0}'}
 
 
 def test_a_wrapped_model_on_the_wire_is_counted_once(traced):
