@@ -45,6 +45,16 @@ def test_the_model_and_the_user_see_no_difference_and_no_content_leaves(host, mo
     assert not list(host.cwd.parent.glob("turntrace-*"))
 
 
+@pi
+def test_a_loop_is_told_from_polling_with_content_off(host, model, otlp):
+    commands = ["echo . >> polls; wc -l polls"] * 4 + ["echo same"] * 4
+    model.script = [*(Reply(tool_calls=[ToolCall("bash", {"command": each})]) for each in commands), "Done."]
+    host.ask("Go", "--no-session")
+    [root] = runs(otlp)
+    tools = [span for span in root.walk() if span.type == "tool"]
+    assert ["turntrace.findings" in span for span in tools] == [False] * 7 + [True]
+
+
 @every_host
 def test_telemetry_command_with_the_bridge_installed_and_launched(host, model, otlp):
     host.install_bridge()
