@@ -23,8 +23,8 @@ def long_script(pace):
         usual = (
             ("run_tests", {"path": f"tests/test_{name}.py"}),
             ("search", {"pattern": f"{name}_total", "folder": "shop"}),
-            ("read_file", {"path": f"/home/dev/shop/{name}.py"}),
-            ("read_file", {"path": f"/home/dev/shop/tests/test_{name}.py"}),
+            ("read_file", {"path": f"shop/{name}.py"}),
+            ("read_file", {"path": f"tests/test_{name}.py"}),
             ("edit_file", {"path": f"shop/{name}.py", "old": "float(price)", "new": "Decimal(price)"}),
         )
         tool, arguments = _SPECIAL.get(turn, usual[turn % len(usual)])

@@ -203,7 +203,8 @@ def test_a_saved_page_hashes_paths_and_holds_only_the_named_trace(page, launch, 
     tool = span("execute_tool read", run, error="No /home/alice/plan.md")
     arguments = {"/home/alice/a.py": "\x1b[31m/home/alice/b.py", "windows": r"C:\Users\alice\c.py"}
     tool.attributes["gen_ai.tool.call.arguments"] = json.dumps(arguments)
-    store([tool, run], trip())
+    calls = [span("chat m", run, n, prompt=said("system", f"/home/alice/{n}.md")) for n in (1, 2)]
+    store([tool, *calls, run], trip())
     file = tmp_path / "page.html"
     page.goto(browsing.save(launch, file, hex_id([run])))
     expect(page.get_by_role("treeitem").first).to_contain_text("Open [PATH_HASH:")

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 # Joined in this order into one module, as a saved page can import nothing.
 _SCRIPTS = ("dom", "route", "source", "chart", "list", "waterfall", "messages", "details", "trace", "app")
+_STYLES = ("base", "list", "trace")
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">'
     '<path d="M2 3.5h7M5 8h9M8 12.5h4" stroke="#6470ee" stroke-width="3" stroke-linecap="round"/></svg>'
@@ -53,5 +54,8 @@ def policy(is_served: bool) -> str:
 @cache
 def _script_and_style() -> tuple[str, str]:
     folder = files("turntrace.viewer") / "static"
-    script = "\n".join((folder / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
-    return script, (folder / "page.css").read_text(encoding="utf-8")
+
+    def joined(names: tuple[str, ...], ending: str) -> str:
+        return "\n".join((folder / f"{name}.{ending}").read_text(encoding="utf-8") for name in names)
+
+    return joined(_SCRIPTS, "js"), joined(_STYLES, "css")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import groupby
+from itertools import dropwhile, groupby
 from typing import Any
 
 from turntrace.model import keys
@@ -66,19 +66,15 @@ class TraceView:
         shown: list[dict[str, Any]] = []
         listed: set[int] = set()
         for span_id, visits in groupby(turns(self.trace), lambda turn: turn[0].span_id):
-            messages = [message(said) for _, new in visits for said in new]
+            said = [each for _, new in visits for each in new]
             is_new_call = span_id in self._numbers and span_id not in listed
             listed.add(span_id)
-            if messages or is_new_call:
-                number = self._numbers.get(span_id)
-                shown.append(
-                    {
-                        "span": f"{span_id:016x}",
-                        "number": number,
-                        "change": self._change(span_id),
-                        "messages": messages,
-                    }
-                )
+            change = self._change(span_id) if is_new_call else None
+            if change and change["replaces_system"]:
+                said = list(dropwhile(lambda each: each.speaker == "system", said))
+            if said or is_new_call:
+                turn = {"span": f"{span_id:016x}", "number": self._numbers.get(span_id), "change": change}
+                shown.append(turn | {"messages": list(map(message, said))})
         return shown
 
     def details(self, span_id: str) -> dict[str, Any] | None:
@@ -121,7 +117,9 @@ class TraceView:
         return {
             "summary": f"Since {self._numbers[earlier.span_id].lower()}: {', '.join(phrases)}",
             "tone": "warning" if is_rewritten else "plain",
-            "lines": change.diff,
+            "replaces_system": change.system_changed,  # Its diff says more than the whole prompt again.
+            # A path that follows a "-" is not seen as one, so a saved page would not hash it.
+            "lines": [(line[0], line[1:]) for line in change.diff],
         }
 
     @cached_property

@@ -24,7 +24,16 @@ const help = h(
   "dialog",
   { onclick: () => help.close() },
   h("h2", "Keyboard"),
-  h("dl", SHORTCUTS.map(([keys, text]) => [h("dt", keys.split("  ").map((key) => h("kbd", key))), h("dd", text)])),
+  h(
+    "dl",
+    SHORTCUTS.map(([keys, text]) => [
+      h(
+        "dt",
+        keys.split("  ").map((key) => h("kbd", key)),
+      ),
+      h("dd", text),
+    ]),
+  ),
 );
 
 function showStatus(tone, text, title = "") {
@@ -33,7 +42,11 @@ function showStatus(tone, text, title = "") {
 }
 
 function showFailure(error) {
-  showStatus("error", "Not connected", `${error.message}. Run turntrace view again, and open the URL that it prints.`);
+  showStatus(
+    "error",
+    "Not connected",
+    `${error.message}. Run turntrace view again, and open the URL that it prints.`,
+  );
 }
 
 function showRoute() {
@@ -44,13 +57,20 @@ function showRoute() {
     document.title = "turntrace";
     document.body.append(screen.element);
   }
-  fill(crumbs, link("a.brand", {}, icon("logo"), "turntrace"), link("a", listRoute, "Traces"), route.trace && h("code", route.trace.slice(0, 8)));
+  fill(
+    crumbs,
+    link("a.brand", {}, icon("logo"), "turntrace"),
+    link("a", listRoute, "Traces"),
+    route.trace && h("code", route.trace.slice(0, 8)),
+  );
   return screen.update().catch(showFailure);
 }
 
 function switchTheme() {
   const { style } = document.documentElement;
-  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = style.colorScheme
+    ? style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = isDark ? "light" : "dark";
   if (HAS_URL) sessionStorage.theme = style.colorScheme;
 }
@@ -87,7 +107,10 @@ async function followStore(version) {
 }
 
 if (HAS_URL) document.documentElement.style.colorScheme = sessionStorage.theme ?? "";
-const buttons = [iconButton("keys", "Keyboard (?)", () => help.showModal()), iconButton("theme", "Light or dark (t)", switchTheme)];
+const buttons = [
+  iconButton("keys", "Keyboard (?)", () => help.showModal()),
+  iconButton("theme", "Light or dark (t)", switchTheme),
+];
 document.body.append(h("header.top", crumbs, status, buttons), help);
 addEventListener("keydown", onKey);
 showStatus(...(source.isLive ? ["ok", "Live"] : ["plain", "Saved copy"]));

@@ -38,13 +38,23 @@ function stackedBars({ title, series, ticks, bars, ends }, onpick) {
     if (!bar) return;
     Object.assign(cursor.style, slot(x));
     const isLeft = x < slots / 2;
-    Object.assign(tip.style, { left: isLeft ? percent((x + 1) / slots) : "", right: isLeft ? "" : percent(1 - x / slots) });
-    const lines = series.map((each, index) => bar.texts[index] && h("p", swatch(each), h("span", each.name), h("b", bar.texts[index])));
+    Object.assign(tip.style, {
+      left: isLeft ? percent((x + 1) / slots) : "",
+      right: isLeft ? "" : percent(1 - x / slots),
+    });
+    const lines = series.map(
+      (each, index) =>
+        bar.texts[index] && h("p", swatch(each), h("span", each.name), h("b", bar.texts[index])),
+    );
     fill(tip, h("strong", bar.label), lines, bar.alert && h("p.alert", bar.alert));
   };
   const marker = ([bar, x]) => {
     const onclick = (event) => (event.stopPropagation(), onpick(bar));
-    return h("button.marker", { style: { left: percent((x + 0.5) / slots) }, "aria-label": `${bar.label}: ${bar.alert}`, onclick }, icon("warning"));
+    return h(
+      "button.marker",
+      { style: { left: percent((x + 0.5) / slots) }, "aria-label": `${bar.label}: ${bar.alert}`, onclick },
+      icon("warning"),
+    );
   };
   const alerts = bars.map((bar, x) => [bar, x]).filter(([bar]) => bar.alert);
   const plot = h(
@@ -54,7 +64,9 @@ function stackedBars({ title, series, ticks, bars, ends }, onpick) {
       onpointerleave: () => hover(-1),
       onclick: (event) => bars[indexAt(event)] && onpick?.(bars[indexAt(event)]),
     },
-    ticks.map((tick) => h(".gridline", { style: { bottom: percent(tick.value / top) } }, h("span", tick.label))),
+    ticks.map((tick) =>
+      h(".gridline", { style: { bottom: percent(tick.value / top) } }, h("span", tick.label)),
+    ),
     cursor,
     selected,
     alerts.slice(0, MAX_MARKERS).map(([, x]) => h(".cursor.alerted", { style: slot(x) })),
@@ -67,12 +79,18 @@ function stackedBars({ title, series, ticks, bars, ends }, onpick) {
     alerts.slice(0, MAX_MARKERS).map(marker),
     tip,
   );
-  const legend = series.map((each) => h("span", { title: each.name }, swatch(each), h("span", each.name), each.total && h("b", each.total)));
+  const legend = series.map((each) =>
+    h("span", { title: each.name }, swatch(each), h("span", each.name), each.total && h("b", each.total)),
+  );
   const element = h(
     "figure.chart",
     h("figcaption", h("h2", title), h(".legend", legend)),
     plot,
-    h(".ends", { style: { paddingRight: percent(1 - bars.length / slots) } }, ends.map((text) => h("span", text))),
+    h(
+      ".ends",
+      { style: { width: `calc((100% - var(--gutter)) * ${bars.length / slots})` } },
+      ends.map((text) => h("span", text)),
+    ),
   );
   const select = (isWanted) => {
     const x = bars.findIndex(isWanted);

@@ -45,7 +45,11 @@ const ICONS = {
 };
 
 function icon(name) {
-  return h("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true, "data-icon": name }, h("path", { d: ICONS[name] }));
+  return h(
+    "svg.icon",
+    { viewBox: "0 0 16 16", "aria-hidden": true, "data-icon": name },
+    h("path", { d: ICONS[name] }),
+  );
 }
 
 function iconButton(name, label, onclick) {

@@ -3,7 +3,13 @@
 const PAGE_ROWS = 50;
 const TYPING_MS = 200;
 const LABEL_FILTERS = ["session", "user", "tenant", "release"];
-const PERIODS = { "": "All time", 3600: "Last hour", 86400: "Last 24 hours", 604800: "Last 7 days", 2592000: "Last 30 days" };
+const PERIODS = {
+  "": "All time",
+  3600: "Last hour",
+  86400: "Last 24 hours",
+  604800: "Last 7 days",
+  2592000: "Last 30 days",
+};
 
 function listScreen() {
   let limit = PAGE_ROWS;
@@ -26,20 +32,39 @@ function listScreen() {
   const element = h("main.list", h(".toolbar", search, filters), chart, table);
 
   function drawFilters() {
-    const choice = (only, text) => h("button", { "aria-pressed": (route.only ?? "") === only, onclick: () => adjust({ only }) }, text);
-    const chip = (name) => route[name] && h("button.chip", { title: "Remove this filter", onclick: () => adjust({ [name]: "" }) }, h("span", `${name}: ${route[name]}`), icon("close"));
-    const options = Object.keys(PERIODS).sort((a, b) => a - b).map((value) => h("option", { value, selected: value === route.seconds ? "" : null }, PERIODS[value]));
+    const choice = (only, text) =>
+      h("button", { "aria-pressed": (route.only ?? "") === only, onclick: () => adjust({ only }) }, text);
+    const chip = (name) =>
+      route[name] &&
+      h(
+        "button.chip",
+        { title: "Remove this filter", onclick: () => adjust({ [name]: "" }) },
+        h("span", `${name}: ${route[name]}`),
+        icon("close"),
+      );
+    const options = Object.keys(PERIODS)
+      .sort((a, b) => a - b)
+      .map((value) => h("option", { value, selected: value === route.seconds ? "" : null }, PERIODS[value]));
     fill(
       filters,
       LABEL_FILTERS.map(chip),
       h(".segments", choice("", "All"), choice("errors", "Errors"), choice("findings", "Findings")),
-      source.isLive && h("select", { "aria-label": "Period", onchange: (event) => adjust({ seconds: event.target.value }) }, options),
+      source.isLive &&
+        h(
+          "select",
+          { "aria-label": "Period", onchange: (event) => adjust({ seconds: event.target.value }) },
+          options,
+        ),
     );
   }
 
   function heading(selector, text, sort) {
     const isSorted = (route.sort ?? "time") === sort;
-    return h(selector, { "aria-sort": isSorted ? "descending" : null }, h("button", { onclick: () => adjust({ sort }) }, text));
+    return h(
+      selector,
+      { "aria-sort": isSorted ? "descending" : null },
+      h("button", { onclick: () => adjust({ sort }) }, text),
+    );
   }
 
   const labelColumns = () => ["session", "user"].filter((name) => shown.rows.some((row) => row[name]));
@@ -50,7 +75,15 @@ function listScreen() {
     return h(
       "tr",
       { onclick },
-      h("td", h(".name", link("a.open", { trace: row.id }, icon(row.kind), h("span", row.name)), h("span.prompt", prompts[row.id]), row.badges.map(badge))),
+      h(
+        "td",
+        h(
+          ".name",
+          link("a.open", { trace: row.id }, icon(row.kind), h("span", row.name)),
+          h("span.prompt", prompts[row.id]),
+          row.badges.map(badge),
+        ),
+      ),
       labelColumns().map((name) => h("td.wide.muted", label(name))),
       h("td.muted", row.started),
       h("td.number", row.duration),
@@ -63,7 +96,12 @@ function listScreen() {
   function drawTable() {
     const { rows, more, empty } = shown;
     if (!rows.length) {
-      fill(table, empty ? emptyState("No traces yet", empty) : emptyState("No trace matches", "Try other words, or remove a filter."));
+      fill(
+        table,
+        empty
+          ? emptyState("No traces yet", empty)
+          : emptyState("No trace matches", "Try other words, or remove a filter."),
+      );
       return;
     }
     const focused = table.contains(document.activeElement) && document.activeElement.getAttribute("href");
@@ -78,8 +116,14 @@ function listScreen() {
       heading("th.number", "Cost", "cost"),
     );
     const showMore = () => ((limit *= 2), showRoute());
-    fill(table, h("table", h("thead", titles), h("tbody", rows.map(tableRow))), more && h("button.more", { onclick: showMore }, "Show more"));
-    openers().find((each) => each.getAttribute("href") === focused)?.focus({ preventScroll: true });
+    fill(
+      table,
+      h("table", h("thead", titles), h("tbody", rows.map(tableRow))),
+      more && h("button.more", { onclick: showMore }, "Show more"),
+    );
+    openers()
+      .find((each) => each.getAttribute("href") === focused)
+      ?.focus({ preventScroll: true });
   }
 
   const loadRows = loader("traces", (answer) => ((shown = answer), drawTable()));
@@ -119,6 +163,12 @@ function listScreen() {
     return refresh({ storeChanged: false });
   }
 
-  const keys = { j: () => move(1), k: () => move(-1), ArrowDown: () => move(1), ArrowUp: () => move(-1), "/": () => search.focus() };
+  const keys = {
+    j: () => move(1),
+    k: () => move(-1),
+    ArrowDown: () => move(1),
+    ArrowUp: () => move(-1),
+    "/": () => search.focus(),
+  };
   return { element, update, refresh, keys, isRunning: () => shown?.rows.some((row) => row.running) };
 }

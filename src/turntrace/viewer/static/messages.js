@@ -11,12 +11,20 @@ function longText(whole) {
   const head = text.slice(0, characters).split("\n").slice(0, lines).join("\n");
   const tail = text.slice(-characters).split("\n").slice(-lines).join("\n");
   if (text.length - head.length - tail.length < 100) return h(".text", text);
-  const element = h(".text", head, h("button.unfold", { onclick: () => fill(element, text) }, "Show the middle"), tail);
+  const element = h(
+    ".text",
+    head,
+    h("button.unfold", { onclick: () => fill(element, text) }, "Show the middle"),
+    tail,
+  );
   return element;
 }
 
 function pairs(entries, draw = (value) => value) {
-  return h("dl", entries.map(([name, value]) => [h("dt", name), h("dd", draw(value))]));
+  return h(
+    "dl",
+    entries.map(([name, value]) => [h("dt", name), h("dd", draw(value))]),
+  );
 }
 
 function message({ speaker, label, text, fields }) {
@@ -31,8 +39,16 @@ function message({ speaker, label, text, fields }) {
 /** How a call's request differs from the one before: {summary, tone, lines}. */
 function change({ summary, tone, lines }) {
   if (!lines.length) return h("p.change", { "data-tone": tone }, summary);
-  const diff = h(".diff", lines.map((line) => h("div", { "data-sign": line[0] }, longText(line))));
-  return h("details.change", { "data-tone": tone, open: tone === "warning" ? "" : null }, h("summary", summary), diff);
+  const diff = h(
+    ".diff",
+    lines.map(([sign, text]) => h("div", { "data-sign": sign }, h("span", sign), longText(text))),
+  );
+  return h(
+    "details.change",
+    { "data-tone": tone, open: tone === "warning" ? "" : null },
+    h("summary", summary),
+    diff,
+  );
 }
 
 function conversation(onselect) {

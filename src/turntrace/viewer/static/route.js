@@ -15,7 +15,12 @@ function hashOf(target) {
 /** Show another route. With `replace`, the Back button skips the one that is left. */
 function go(target, { replace = false } = {}) {
   route = readRoute(hashOf(target));
-  if (HAS_URL) history[replace ? "replaceState" : "pushState"](null, "", hashOf(route) === "#" ? "#traces" : hashOf(route));
+  if (HAS_URL)
+    history[replace ? "replaceState" : "pushState"](
+      null,
+      "",
+      hashOf(route) === "#" ? "#traces" : hashOf(route),
+    );
   showRoute();
 }
 

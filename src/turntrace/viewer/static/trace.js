@@ -10,7 +10,12 @@ function traceScreen(id) {
   const summary = h(".summary");
   const context = h(".context");
   const tabs = h(".tabs", { role: "tablist" });
-  const search = h("input", { type: "search", placeholder: "Find a span", "aria-label": "Find a span", oninput: () => views.waterfall.filter(search.value) });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a span",
+    "aria-label": "Find a span",
+    oninput: () => views.waterfall.filter(search.value),
+  });
   const { keys: zoomKeys } = views.waterfall;
   const zooming = h(
     ".tools",
@@ -20,9 +25,20 @@ function traceScreen(id) {
     iconButton("plus", "Zoom in (+), or drag across the bars", zoomKeys["+"]),
     iconButton("fit", "Show the whole trace (0)", zoomKeys[0]),
   );
-  const problemButton = h("button", { title: "Go to the next error or finding (n)", onclick: () => nextProblem(1) }, icon("warning"), "Next problem");
+  const problemButton = h(
+    "button",
+    { title: "Go to the next error or finding (n)", onclick: () => nextProblem(1) },
+    icon("warning"),
+    "Next problem",
+  );
   const panel = h("aside.details", { hidden: "", "aria-label": "Span" });
-  const work = h(".work", context, h(".toolbar", tabs, zooming, problemButton), views.waterfall.element, views.conversation.element);
+  const work = h(
+    ".work",
+    context,
+    h(".toolbar", tabs, zooming, problemButton),
+    views.waterfall.element,
+    views.conversation.element,
+  );
   const element = h("main.trace", { hidden: "" });
 
   function nextProblem(direction) {
@@ -33,16 +49,34 @@ function traceScreen(id) {
   }
 
   function drawSummary() {
-    const label = ([name, value]) => h("span", `${name} `, LABEL_FILTERS.includes(name) ? link("a", { [name]: value }, value) : h("b", value));
-    const figure = ({ name, value, note }) => h(".figure", h("span", name), h("b", value), h("small", { title: note }, note));
+    const label = ([name, value]) =>
+      h(
+        "span",
+        `${name} `,
+        LABEL_FILTERS.includes(name) ? link("a", { [name]: value }, value) : h("b", value),
+      );
+    const figure = ({ name, value, note }) =>
+      h(".figure", h("span", name), h("b", value), h("small", { title: note }, note));
     const finding = (each) =>
-      h("button.finding", { "data-tone": each.tone, title: each.text, onclick: () => select(each.span) }, icon("warning"), h("b", each.title), h("span", each.text), h("em", each.cost));
+      h(
+        "button.finding",
+        { "data-tone": each.tone, title: each.text, onclick: () => select(each.span) },
+        icon("warning"),
+        h("b", each.title),
+        h("span", each.text),
+        h("em", each.cost),
+      );
     fill(
       summary,
       h(
         ".identity",
         h(".title", h("h1", { title: trace.name }, trace.name), trace.badges.map(badge)),
-        h(".labels", h("span", trace.started), h("span", h("code", trace.id.slice(0, 8)), copyButton(trace.id, "Copy the trace's id")), trace.labels.map(label)),
+        h(
+          ".labels",
+          h("span", trace.started),
+          h("span", h("code", trace.id.slice(0, 8)), copyButton(trace.id, "Copy the trace's id")),
+          trace.labels.map(label),
+        ),
       ),
       h(".figures", trace.figures.map(figure)),
       trace.findings.length > 0 && h(".findings", trace.findings.map(finding)),
@@ -65,15 +99,23 @@ function traceScreen(id) {
   const loadTurns = loader("conversation", (answer) => views.conversation.show(trace, (turns = answer)));
   const loadSpan = loader("span", (span) => {
     // A live update keeps the reader's place.
-    const top = span?.id === panel.dataset.span ? panel.querySelector(".content")?.scrollTop : 0;
+    const isSame = span?.id === panel.dataset.span;
+    const top = isSame ? panel.querySelector(".content")?.scrollTop : 0;
+    const wereOpen = isSame ? [...panel.querySelectorAll("details")].map((each) => each.open) : [];
     fill(panel, span ? spanDetails(span, () => select("")) : h("p.note", "This trace has no such span."));
     panel.dataset.span = span?.id;
+    panel.querySelectorAll("details").forEach((each, index) => (each.open = wereOpen[index] ?? each.open));
     panel.querySelector(".content")?.scrollTo(0, top);
   });
 
   async function drawRoute() {
     if (!trace) return;
-    const tab = (name, text) => h("button", { role: "tab", "aria-selected": name === viewName(), onclick: () => adjust({ view: name }) }, text);
+    const tab = (name, text) =>
+      h(
+        "button",
+        { role: "tab", "aria-selected": name === viewName(), onclick: () => adjust({ view: name }) },
+        text,
+      );
     fill(tabs, tab("waterfall", "Waterfall"), tab("conversation", "Conversation"));
     for (const [name, view] of Object.entries(views)) view.element.hidden = name !== viewName();
     zooming.hidden = viewName() !== "waterfall";

@@ -18,14 +18,25 @@ function waterfall(onselect) {
   const axis = h(".track.axis");
   const range = h(".range", { hidden: "" });
   const body = h(".rows", { role: "tree", "aria-label": "Spans" });
-  const head = h(".row.head", h(".name", "Span"), axis, h(".number", "Time"), h(".number.tokens", "Tokens in → out"), h(".number", "Cost"));
+  const head = h(
+    ".row.head",
+    h(".name", "Span"),
+    axis,
+    h(".number", "Time"),
+    h(".number.tokens", "Tokens in → out"),
+    h(".number", "Cost"),
+  );
   const element = h(".waterfall", { tabindex: 0, onscroll: draw, onpointerdown: drag }, head, body, range);
   const visibleTime = () => zoomed ?? [0, seconds];
 
   function layOut() {
     let foldedDepth = Infinity;
     rows = spans.filter((span) => {
-      if (words) return [span.name, span.preview, ...span.badges.map((each) => each.text)].join(" ").toLowerCase().includes(words);
+      if (words)
+        return [span.name, span.preview, ...span.badges.map((each) => each.text)]
+          .join(" ")
+          .toLowerCase()
+          .includes(words);
       if (span.depth > foldedDepth) return false;
       foldedDepth = folded.has(span.id) ? span.depth : Infinity;
       return true;
@@ -38,16 +49,27 @@ function waterfall(onselect) {
     const [from, to] = visibleTime();
     const first = Math.max(0, Math.floor(element.scrollTop / ROW_PIXELS) - SPARE_ROWS);
     const count = Math.ceil(element.clientHeight / ROW_PIXELS) + 2 * SPARE_ROWS;
-    const drawn = rows.slice(first, first + count).map((span, index) => row(span, first + index, from, to - from));
+    const drawn = rows
+      .slice(first, first + count)
+      .map((span, index) => row(span, first + index, from, to - from));
     fill(body, rows.length ? drawn : h("p.note", "No span matches."));
-    fill(axis, axisTicks(from, to, axis.clientWidth).map(([at, text]) => h("span", { style: { left: percent(at) } }, text)));
+    fill(
+      axis,
+      axisTicks(from, to, axis.clientWidth).map(([at, text]) =>
+        h("span", { style: { left: percent(at) } }, text),
+      ),
+    );
   }
 
   function row(span, position, from, length) {
     // Clamped, as browsers misplace a box that is millions of pixels wide.
     const x = (time) => clamp((time - from) / length, -0.1, 1.1);
     const [left, right] = [x(span.start), x(span.start + span.seconds)];
-    const waited = span.first_token !== null && h(".wait", { style: { width: percent((x(span.start + span.first_token) - left) / (right - left || 1)) } });
+    const waited =
+      span.first_token !== null &&
+      h(".wait", {
+        style: { width: percent((x(span.start + span.first_token) - left) / (right - left || 1)) },
+      });
     const isOpen = !folded.has(span.id);
     const toggle = (event) => (event.stopPropagation(), fold(span.id, isOpen));
     return h(
@@ -66,14 +88,26 @@ function waterfall(onselect) {
       h(
         ".name",
         { title: span.name },
-        h("span.indent", { style: { width: `${(words ? 0 : Math.min(span.depth, MAX_INDENT_LEVELS)) * 14}px` } }),
-        span.has_children ? h("button.fold", { tabindex: -1, "aria-label": isOpen ? "Fold" : "Unfold", onclick: toggle }, icon("chevron")) : h("span.fold"),
+        h("span.indent", {
+          style: { width: `${(words ? 0 : Math.min(span.depth, MAX_INDENT_LEVELS)) * 14}px` },
+        }),
+        span.has_children
+          ? h(
+              "button.fold",
+              { tabindex: -1, "aria-label": isOpen ? "Fold" : "Unfold", onclick: toggle },
+              icon("chevron"),
+            )
+          : h("span.fold"),
         icon(span.kind),
         h("span.subject", span.subject),
         span.badges.map(badge),
         h("span.preview", span.preview),
       ),
-      h(".track", { title: span.timing }, h(".bar", { style: { left: percent(left), width: percent(right - left) } }, waited)),
+      h(
+        ".track",
+        { title: span.timing },
+        h(".bar", { style: { left: percent(left), width: percent(right - left) } }, waited),
+      ),
       h(".number", span.duration),
       h(".number.tokens", span.tokens),
       h(".number", span.cost),
@@ -119,22 +153,35 @@ function waterfall(onselect) {
     const dragging = new AbortController();
     const ends = (event) => [across(down), across(event)].sort((a, b) => a - b);
     const move = (event) => {
-      const [[low, high], box, frame] = [ends(event), axis.getBoundingClientRect(), element.getBoundingClientRect()];
+      const [[low, high], box, frame] = [
+        ends(event),
+        axis.getBoundingClientRect(),
+        element.getBoundingClientRect(),
+      ];
       range.hidden = Math.abs(event.clientX - down.clientX) < MIN_DRAG_PIXELS;
-      Object.assign(range.style, { left: `${box.left + low * box.width}px`, width: `${(high - low) * box.width}px`, top: `${frame.top}px`, height: `${frame.height}px` });
+      Object.assign(range.style, {
+        left: `${box.left + low * box.width}px`,
+        width: `${(high - low) * box.width}px`,
+        top: `${frame.top}px`,
+        height: `${frame.height}px`,
+      });
     };
     const finish = (event) => {
       const [[low, high], [from, to]] = [ends(event), visibleTime()];
-      if (!range.hidden && event.type === "pointerup") setWindow(from + low * (to - from), (high - low) * (to - from));
+      if (!range.hidden && event.type === "pointerup")
+        setWindow(from + low * (to - from), (high - low) * (to - from));
       range.hidden = true;
       dragging.abort();
     };
     addEventListener("pointermove", move, { signal: dragging.signal });
-    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, finish, { signal: dragging.signal });
+    for (const type of ["pointerup", "pointercancel"])
+      addEventListener(type, finish, { signal: dragging.signal });
   }
 
   function wheel(event) {
-    const sideways = event.shiftKey ? event.deltaX + event.deltaY : Math.abs(event.deltaX) > Math.abs(event.deltaY) && event.deltaX;
+    const sideways = event.shiftKey
+      ? event.deltaX + event.deltaY
+      : Math.abs(event.deltaX) > Math.abs(event.deltaY) && event.deltaX;
     if (event.ctrlKey || event.metaKey) zoom(Math.exp(clamp(event.deltaY, -50, 50) / 100), across(event));
     else if (zoomed && sideways) pan(sideways / axis.clientWidth);
     else return;
@@ -156,11 +203,15 @@ function waterfall(onselect) {
     const room = element.clientHeight - head.offsetHeight - ROW_PIXELS;
     if (top < 0) return;
     const nearest = clamp(element.scrollTop, top - room, top);
-    element.scrollTop = Math.abs(nearest - element.scrollTop) > ROW_PIXELS ? top - Math.floor(room / 2 / ROW_PIXELS) * ROW_PIXELS : nearest;
+    element.scrollTop =
+      Math.abs(nearest - element.scrollTop) > ROW_PIXELS
+        ? top - Math.floor(room / 2 / ROW_PIXELS) * ROW_PIXELS
+        : nearest;
   }
 
   function show(trace) {
-    const followsEnd = element.scrollTop > 0 && element.scrollTop + element.clientHeight >= element.scrollHeight - ROW_PIXELS;
+    const followsEnd =
+      element.scrollTop > 0 && element.scrollTop + element.clientHeight >= element.scrollHeight - ROW_PIXELS;
     spans = trace.spans;
     seconds = Math.max(trace.seconds, MIN_WINDOW_SECONDS);
     layOut();
@@ -202,12 +253,20 @@ function waterfall(onselect) {
 /** Return round times between `from` and `to`, each as its place on the axis and its label. */
 function axisTicks(from, to, pixels) {
   const rough = (to - from) / Math.max(1.5, pixels / TICK_PIXELS);
-  const [unit, suffix] = [[3600, "h"], [60, "m"], [1, "s"]].find(([size]) => rough >= size) ?? (to < 1 ? [0.001, "ms"] : [1, "s"]);
+  const [unit, suffix] =
+    [
+      [3600, "h"],
+      [60, "m"],
+      [1, "s"],
+    ].find(([size]) => rough >= size) ?? (to < 1 ? [0.001, "ms"] : [1, "s"]);
   const power = 10 ** Math.floor(Math.log10(rough / unit));
   const gap = unit * power * [1, 2, 5, 10].find((factor) => unit * power * factor >= rough);
   const ticks = [];
   for (let count = Math.ceil(from / gap); count * gap < to; count++) {
-    ticks.push([(count * gap - from) / (to - from), count ? `${+((count * gap) / unit).toPrecision(10)}${suffix}` : "0"]);
+    ticks.push([
+      (count * gap - from) / (to - from),
+      count ? `${+((count * gap) / unit).toPrecision(10)}${suffix}` : "0",
+    ]);
   }
   return ticks.filter(([at]) => (1 - at) * pixels > TICK_PIXELS / 2);
 }
