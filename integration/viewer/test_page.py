@@ -198,6 +198,18 @@ def test_follow_a_live_run(page, launch, model):
     launch.finish(agent)
 
 
+def test_a_running_trace_says_what_it_waits_for_and_a_killed_span_says_so(page, launch, viewer_of):
+    run = span("invoke_agent planner", seconds=9)
+    lost, waiting = span("execute_tool worker", run, 0, 3), span("chat gpt-5", run, 3, 6)
+    lost.attributes |= {"turntrace.outcome": "incomplete", "turntrace.terminated_by": "killed"}
+    for each in (run, waiting):
+        each.attributes["turntrace.outcome"] = "running"
+    store([lost, waiting, run])
+    page.goto(viewer_of(launch, hex_id([run])))
+    expect(page.locator(".title .badge")).to_have_text(["running", "waiting for gpt-5"])
+    expect(page.locator(".rows .badge")).to_have_text(["running", "killed", "running"])
+
+
 def test_a_saved_page_hashes_paths_and_holds_only_the_named_trace(page, launch, tmp_path):
     run = span("invoke_agent a", prompt=said("user", "Open /home/alice/plan.md " * 20))
     tool = span("execute_tool read", run, error="No /home/alice/plan.md")
