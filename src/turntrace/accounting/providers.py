@@ -50,6 +50,7 @@ _OTHER_HOSTS = {
         host: host.partition(".")[0]
         for host in (
             *("arcee.ai", "avian.io", "baseten.co", "deepinfra.com", "doubleword.ai", "elevenlabs.io"),
+            "deepgram.com",
             *("hyperbolic.xyz", "jina.ai", "meta.ai", "novita.ai", "nvidia.com", "sambanova.ai"),
             *("scaleway.ai", "typesafe.ai", "venice.ai", "voyageai.com", "writer.com"),
         )
@@ -59,7 +60,13 @@ _REGIONAL_HOSTS = (
     (r"(^|\.)bedrock-(runtime|mantle)[\w.-]*\.(amazonaws\.com|api\.aws)$", "aws.bedrock", "aws"),
     (r"(^|[.-])aiplatform\.([\w-]+\.rep\.)?googleapis\.com$", "gcp.vertex_ai", "google"),
 )
-_FORMAT_NAMES = {"gemini": "gcp.gemini", "google": "gcp.gemini", "bedrock": "aws.bedrock"}
+_FORMAT_NAMES = {"gemini": "gcp.gemini", "google": "gcp.gemini", "bedrock": "aws.bedrock"} | {
+    **dict.fromkeys(("images", "speech", "transcription", "decisions"), "openai"),
+    "dashscope": "alibaba_cloud",
+    "voyage": "voyageai",
+    "ocr": "mistral_ai",
+    "rerank": "unknown",
+}
 # What SDKs call a provider, where that is not genai-prices' id for it.
 _LIST_IDS = {name: list_id for _, name, list_id in (*_HOSTS, *_REGIONAL_HOSTS)} | {
     "amazon-bedrock": "aws",
@@ -103,6 +110,8 @@ def seller(provider: str | None, host: str, path: str, api: str) -> str | None:
     """Return a price list's id, or a URL that may have one. "" is an unknown seller, None has no prices."""
     if api.startswith("ollama"):
         return None
+    if api == "decisions" and _host_name(host) in ("openai", None):
+        return "openai-decisions"  # The same models have other prices here.
     if known := _known_host(host):
         return known[1] or None
     if host:

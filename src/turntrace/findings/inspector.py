@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from turntrace.findings.answers import reply_sums_passes, stopped_by
 from turntrace.findings.tools import ToolHistory
 from turntrace.model import keys
+from turntrace.model.calls import CONVERSING
 from turntrace.model.findings import MIN_MISSED_TOKENS, QUIET_CAUSES, Code
 from turntrace.model.finished import Attributes, FinishedSpan
 from turntrace.records import Generation, Run, Span, Tool
@@ -75,7 +76,7 @@ class Inspector:
 
     def _of_call(self, call: Generation, span: FinishedSpan, added: Attributes) -> list[Code]:
         request, reply = call.request, call.reply
-        if request is None or reply is None or request.operation == "embeddings":
+        if request is None or reply is None or request.operation not in CONVERSING:
             return []
         codes: list[Code] = []
         usage = reply.usage

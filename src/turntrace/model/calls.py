@@ -12,6 +12,9 @@ Value = TypeVar("Value")
 # How a request makes the model call a tool: by naming one, or by demanding any of those on offer.
 ForcedTool = Literal["named", "any"]
 
+# The operations that continue a conversation. Any other is given material from anywhere in the app.
+CONVERSING = frozenset({"chat", "text_completion", "generate_content"})
+
 # No call has more. A larger count is a stand-in for "unknown", such as -1 stored without its sign.
 MAX_CALL_TOKENS = 10**9
 
@@ -35,7 +38,8 @@ class Usage(Struct, kw_only=True):
     output_video: int = 0
     # The call's size in other measures, which some models are billed by in place of tokens:
     # `input_characters`, `input_audio_seconds`, `output_audio_seconds`, `output_video_seconds`,
-    # `output_images`, `input_document_pages`, `input_annotated_document_pages`, `rerank_searches`.
+    # `input_images`, `output_images`, `input_document_pages`, `input_annotated_document_pages`,
+    # `rerank_searches`.
     quantities: dict[str, float] | None = None
     # What is billed on top, such as `web_searches`. A name that has no price is reported as excluded.
     server_tools: dict[str, int] | None = None
@@ -98,7 +102,7 @@ class Iteration(Struct, kw_only=True):
 
 class Request(Struct, kw_only=True):
     model: str | None = None
-    operation: str = "chat"  # Or `embeddings`.
+    operation: str = "chat"  # Or `embeddings`, `speech`, `rerank`…
     stream: bool = False
     # Content-free settings by their GenAI names, which follow `gen_ai.request.`.
     parameters: dict[str, AttributeValue] = {}
@@ -111,9 +115,12 @@ class Request(Struct, kw_only=True):
     background: bool = False  # The provider answers at once, and the result is fetched later.
     fetches: bool = False  # It only asks after an earlier call, which may be a background one.
     api: str | None = None  # Set where the body tells the format and the path does not.
+    recognised: bool = False  # Only the look of its reply told the format.
     purpose: Literal["compaction"] | None = None  # Set where the route tells it.
     output_type: str | None = None  # `text`, `json`, `image` or `speech`, if the request asks for one.
     stop_sequences: list[str] | None = None  # They are content.
+    quantities: dict[str, float] | None = None  # Those of Usage that only the request shows.
+    repeats_text: bool = False  # Each event of the reply's stream has all of the text so far.
     prompt: Prompt | None = None
 
 

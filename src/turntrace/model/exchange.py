@@ -37,6 +37,7 @@ class Exchange(Struct, kw_only=True):
     times: list[int] = []
     decompress: Decompress | None = None
     last_read_ns: int = 0
+    is_file: bool = False  # The reply is a download, so none of its bytes are kept.
     idle: bool = False  # The reply is a stream that nobody is waiting on right now.
     keep_alive: object = None  # Held only while the call is open, such as a weak reference's callback.
 

@@ -2,24 +2,27 @@
 
 from turntrace import wire
 from turntrace.model import keys
-from turntrace.model.calls import Reply, Request
+from turntrace.model.calls import Reply, Request, Usage
 from turntrace.pipeline import background
 from turntrace.records import Generation
 from turntrace.util.diagnostics import guard, warn_once
+from turntrace.wire.formats import FORMATS
 from turntrace.wire.headers import note_headers
 
 
 def feed(generation: Generation, chunks: list[bytes], times: list[int]) -> None:
     exchange = generation.exchange
-    if generation.request is None and exchange.request_body is not None and not generation.silent:
-        _read_request(generation, exchange.request_body)
     if generation.silent or exchange.oversized or not chunks:
         return
-    if exchange.reader is None:
-        exchange.reader = wire.reply_reader(
-            generation.api, exchange.content_type, exchange.status_code, bool(generation.settings.captured)
-        )
     for batch in exchange.decompress(chunks, times) if exchange.decompress else [(chunks, times)]:
+        if exchange.reader is None:
+            _read_request(generation, batch[0])
+            if generation.silent:
+                return
+            content, status = bool(generation.settings.captured), exchange.status_code
+            exchange.reader = wire.reply_reader(
+                generation.api, exchange.content_type, status, content, generation.request
+            )
         exchange.reader.feed(*batch)
         if exchange.reader.oversized:
             exchange.oversized = True
@@ -30,6 +33,7 @@ def feed(generation: Generation, chunks: list[bytes], times: list[int]) -> None:
 def finish(generation: Generation) -> None:
     exchange = generation.exchange
     feed(generation, exchange.chunks, exchange.times)
+    _read_request(generation, [])
     request = generation.request = generation.request or Request()
     reply = generation.reply or Reply()
     if exchange.reader is not None and not generation.silent:
@@ -39,9 +43,14 @@ def finish(generation: Generation) -> None:
         with guard("reading a reply's headers"):
             note_headers(reply, exchange.headers)
     generation.reply = reply
-    if reply.foreign and generation.outcome is None and exchange.status_code < 300:
+    reply.complete |= exchange.is_file and generation.outcome is None
+    request.stream |= bool(reply.first_chunk_ns) and generation.api == "dashscope.generate"  # A header asks.
+    if _is_foreign(generation, request, reply):
         generation.silent = "foreign"
     _set_outcome(generation, reply)
+    if request.quantities and 0 < exchange.status_code < 300 and not reply.error_type:
+        reply.usage = reply.usage or Usage(unstated=("input", "output"))
+        reply.usage.quantities = request.quantities | (reply.usage.quantities or {})
     if request.fetches:
         background.fetched(generation, reply)
     elif request.background:
@@ -59,15 +68,39 @@ def drop_payloads(generation: Generation) -> None:
     generation.exchange.drop_bytes()
 
 
-def _read_request(generation: Generation, body: bytes) -> None:
-    request = generation.request = wire.read_request(generation.api, generation.exchange.path, body)
-    if request is None:
-        # Other services have these paths too. Silencing the record also stops the tap from buffering.
-        generation.silent = "foreign"
-    else:
-        generation.api = request.api or generation.api
-        generation.purpose = request.purpose or generation.purpose
-        request.stream = request.stream or generation.exchange.scheme in ("ws", "wss")
+def _read_request(generation: Generation, first_chunks: list[bytes]) -> None:
+    """Parse the request, once. Where its path does not tell the format, the start of the reply does."""
+    exchange = generation.exchange
+    if generation.request is not None or exchange.request_body is None or generation.silent:
+        return
+    apis, usual = [generation.api], FORMATS[generation.api].failing_that
+    if usual is not None:
+        apis = [usual] if usual else []
+        if exchange.status_code < 300:
+            from turntrace.wire.recognition import formats_like
+
+            apis[:0] = formats_like(first_chunks)
+    for api in apis:
+        if request := wire.read_request(api, exchange.path, exchange.request_body):
+            request.recognised = api != generation.api
+            request.asks_for_usage |= request.recognised  # Our setting for that is for the usual paths.
+            generation.request, generation.api = request, request.api or api
+            generation.purpose = request.purpose or generation.purpose
+            request.stream = request.stream or exchange.scheme in ("ws", "wss")
+            return
+    # Other services have these paths too. Silencing the record also stops the tap from buffering.
+    generation.silent = "foreign"
+
+
+def _is_foreign(generation: Generation, request: Request, reply: Reply) -> bool:
+    """Return whether a service that is no model answered a request which looked like a model's."""
+    exchange = generation.exchange
+    failed = generation.outcome is not None or exchange.status_code >= 300
+    if request.recognised and not (reply.usage or reply.finish_reasons or reply.first_content_ns):
+        return not (failed and request.model)
+    if exchange.is_file:
+        return not (request.model or exchange.content_type.startswith("audio/"))
+    return reply.foreign and not failed
 
 
 def _explain_missing_usage(generation: Generation, request: Request, reply: Reply) -> None:

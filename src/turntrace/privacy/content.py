@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turntrace.model.calls import CONVERSING
 from turntrace.model.finished import Encoded, MediaUpload
 from turntrace.model.messages import Message, Role, Text
 from turntrace.model.origin import AS_LABELLED, ContentOrigin
@@ -86,7 +87,7 @@ class Contents:
                 prompt = [Text(run.input)] if isinstance(run.input, str) else run.input
                 if snapshot.is_conversation(prompt):
                     own = cleaner.messages(_as_messages(prompt, "user"), view, None)
-            if record.request.operation == "embeddings" and not record.under_tool:  # Often documents.
+            if record.request.operation not in CONVERSING and not record.under_tool:  # Often documents.
                 own, asking = [], replace(view, foreign_user_text=True)
             if mixed_system:
                 asking = replace(asking, foreign_system_text=True)
@@ -96,6 +97,9 @@ class Contents:
                 )
             encoded = self._histories[asking].encode(record.request.prompt, own, images)
             content.attributes.update(zip(view.shapes, encoded, strict=True))
+        is_copy = record.request is not None and record.request.operation in ("transcription", "ocr")
+        if is_copy and not (record.under_tool or view.allowed >= policy.CONVERSATION):
+            return  # The reply is not the model's answer, but whatever was said or written.
         if images is not None:
             images.field = "output"
         if _calls_a_tool_in_text(record, declared):

@@ -128,7 +128,7 @@ def receive(generation: Generation, chunk: bytes) -> None:
     exchange = generation.exchange
     if generation.ended or generation.silent:
         return
-    if exchange.oversized:
+    if exchange.oversized or exchange.is_file:
         exchange.last_read_ns = now_ns()
         return
     chunks = exchange.chunks

@@ -8,10 +8,12 @@ from turntrace.adapter import Adapter, Call, Wrap, end
 from turntrace.recording.ending import abandon
 from turntrace.recording.spans import receive
 from turntrace.records import Generation
+from turntrace.transports.bodies import may_ask_a_model
 from turntrace.transports.compression import decompressor_for
 from turntrace.transports.sending import Send, Watched, api_of, begin
 from turntrace.util.clock import now_ns
 from turntrace.util.diagnostics import guard
+from turntrace.wire.formats import UNKNOWN
 
 _watched = Watched()
 
@@ -40,6 +42,8 @@ def _begin(call: Call) -> Send | None:
         target = call.arg("str_or_url", "")
         if api := api_of(call.arg("method", "").upper(), "/" + str(target).partition("?")[0]):
             body, value = call.kwargs.get("data"), call.kwargs.get("json")
+            if api == UNKNOWN and not may_ask_a_model(body if value is None else value):
+                return None  # Before it is encoded.
             try:
                 url = call.instance._build_url(target)
                 body = body if value is None else json.dumps(value, default=str)

@@ -42,7 +42,7 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, Usage
     try:  # Every request of the app comes by here, and `guard` costs a call even when nothing fails.
         request = args[0] if args else kwargs.get("request")
         if request is not None and (route := _route(request.method, request.url._uri_reference)):
-            call = begin("httpx", *route, getattr(request, "_content", None))  # A streamed upload has none.
+            call = begin("httpx", *route, getattr(request, "_content", request.stream))  # A form has none.
             if call:
                 call.generation.exchange.request_headers = (request.headers,)
             if call and call.generation.settings.stream_usage:

@@ -13,9 +13,10 @@ from turntrace.model.exchange import Exchange
 from turntrace.recording.ending import abandon
 from turntrace.recording.spans import receive
 from turntrace.records import Generation
+from turntrace.transports.bodies import may_ask_a_model, without_files
 from turntrace.transports.retries import ATTEMPTS
 from turntrace.util.clock import now_ns
-from turntrace.wire.formats import FORMATS, api_for, fetched_api_for
+from turntrace.wire.formats import FORMATS, HOSTED, UNKNOWN, api_for, fetched_api_for
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -24,9 +25,9 @@ _apis_called: set[str] = set()  # Any service may have `/interactions`, so a fet
 
 @lru_cache(maxsize=128)
 def api_of(method: str, path: str) -> str | None:
-    if method == "POST" and (api := api_for(path)):
-        return api
-    return fetched_api_for(path) if method in ("GET", "POST") else None
+    if method == "POST":
+        return api_for(path) or fetched_api_for(path) or UNKNOWN
+    return fetched_api_for(path) if method == "GET" else None
 
 
 class Send:
@@ -74,6 +75,8 @@ class Send:
         exchange.headers, row = headers, FORMATS[generation.api]
         if row.needs_content_type:
             exchange.content_type = headers.get("content-type", "")
+        if row.gives_file and status < 300:
+            exchange.is_file = "event-stream" not in headers.get("content-type", "")
         if row.header_usage and (usage := row.header_usage(exchange.path, headers)):
             generation.reply = Reply(usage=usage)
         self.generation.exchange.keep_alive = None  # The call now outlives this send.
@@ -97,6 +100,10 @@ def begin(
     adapter: str, api: str, scheme: str, host: str, port: int | None, path: str, body: object
 ) -> Send | None:
     """Open the call, unless it is recorded already or its body is a stream that we must not read."""
+    if api == UNKNOWN and not may_ask_a_model(body):
+        return None
+    if FORMATS[api].takes_files:
+        body = without_files(body)
     exchange = Exchange(scheme=scheme, host=host, port=port, path=unquote(path))
     generation = Generation(api=api, exchange=exchange)
     if (fetch := FORMATS[api].fetch) and api_for(path) is None:
@@ -109,7 +116,10 @@ def begin(
     else:
         return None
     outer, above = _SEND.get()(), current()
-    if (outer and outer.is_carried_by(exchange)) or (isinstance(above, Generation) and not above.fallback):
+    if outer and outer.is_carried_by(exchange):
+        return None
+    # An SDK's own record gives way to ours, which it must not do for what may be no model call.
+    if isinstance(above, Generation) and (not above.fallback or api in (HOSTED, UNKNOWN)):
         return None
     return Send(generation) if recording(adapter) else None
 
@@ -123,7 +133,7 @@ def _is_download(headers: Mapping[str, str]) -> bool:
 
 def received_whole(generation: Generation, body: bytes) -> None:
     """End a call whose reply the client has read already, at times that are unknown."""
-    if not generation.ended:
+    if not (generation.ended or generation.exchange.is_file):
         generation.exchange.chunks, generation.exchange.times = [body], [0]
     end(generation)
 

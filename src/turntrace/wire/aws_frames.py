@@ -59,7 +59,11 @@ class FrameReader:
                 if self._broken or len(rest) < length:
                     break
                 kind = _KIND.search(bytes(rest[_PRELUDE:start]))
-                if kind and (data := self._data(kind[1], kind[2], bytes(rest[start : length - _CHECKSUM]))):
+                payload = bytes(rest[start : length - _CHECKSUM])
+                if kind and kind[2] == b"PayloadPart":  # SageMaker cuts the model's own stream anywhere.
+                    events.append(payload)
+                    event_times.append(time)
+                elif kind and (data := self._data(kind[1], kind[2], payload)):
                     events.append(b"data:%b\n\n" % data.replace(b"\n", b" "))
                     event_times.append(time)
                 del rest[:length]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 Kind = TypeVar("Kind")
+Source = TypeVar("Source")
 
 # The bounds keep a number fit for an attribute, and shut out NaN and the infinities.
 Count = Annotated[int, Meta(ge=0, le=2**53)] | None
@@ -63,6 +64,20 @@ class Decoder(Generic[Kind]):
             return self._decoder.decode(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
         except _UNREADABLE:
             return None
+
+
+class Translator(Decoder[Kind]):
+    """Decodes one format's JSON, and gives it in another's terms."""
+
+    def __init__(self, source: type[Source], translate: Callable[[Source], Kind]) -> None:
+        self._source: Decoder[Any] = Decoder(source)
+        self._translate: Callable[[Any], Kind] = translate
+
+    def __call__(self, data: bytes | Raw) -> Kind | None:
+        return None if (value := self._source(data)) is None else self._translate(value)
+
+    def each(self, documents: Sequence[bytes]) -> list[Kind]:
+        return [*map(self._translate, self._source.each(documents))]
 
 
 read_value: Decoder[object] = Decoder(object)

@@ -31,6 +31,15 @@ class Format(NamedTuple):
     needs_content_type: bool = False  # A header is slow to read, and most replies' bytes say what they are.
     header_usage: Callable[[str, Mapping[str, str]], Usage | None] | None = None  # Given path and headers.
     usage_is_optional: bool = False  # A stream reports it only when asked with `include_usage`.
+    folder: str = ""  # It is also spoken at any path under this one, where the last segment is an id.
+    takes_files: bool = False  # A request may be a form or a bare file, of which only the fields are kept.
+    gives_file: bool = False  # A reply that is not a stream of events is a file, and is not read.
+    # Other formats are served at its paths too, so the reply decides. Failing that, it is the one named.
+    failing_that: str | None = None
+
+
+# The formats of calls whose reply has not yet told theirs: at a host's general route, and at any path.
+HOSTED, UNKNOWN = "hosted", "unknown"
 
 
 def _bedrock_usage(path: str, headers: Mapping[str, str]) -> Usage | None:
@@ -75,14 +84,61 @@ _ROWS = (
         needs_content_type=True,
         header_usage=_bedrock_usage,
     ),
-    Format("ollama.chat", {"chat": "/api/chat"}, "ollama", needs_content_type=True),
-    Format("ollama.generate", {"generate": "/api/generate"}, "ollama", needs_content_type=True),
-    Format("ollama.embed", {"embed": "/api/embed"}, "ollama", needs_content_type=True),
+    *(
+        Format(name, {ending: f"/api/{ending}"}, "ollama", needs_content_type=True, failing_that=name)
+        for ending in ("chat", "generate", "embed")
+        for name in [f"ollama.{ending}"]
+    ),
+    Format("gemini.cache", {"cachedContents": "/v1"}),
+    Format(
+        "cohere.chat", {"chat": "/v2/chat"}, "cohere", needs_content_type=True, failing_that="cohere.chat"
+    ),
+    Format("cohere.embed", {"embed": "/v"}, "tasks.embed"),
+    Format("voyage.embed", {"multimodalembeddings": "", "contextualizedembeddings": ""}, "tasks.embed"),
+    Format("dashscope.generate", {"generation": "/services/aigc/"}, "dashscope"),
+    Format("dashscope.embed", {"text-embedding": "/services/", "multimodal-embedding": ""}, "tasks.embed"),
+    Format(
+        "images",
+        dict.fromkeys(("generations", "edits", "variations"), "/images/")
+        | {"images": "/api/v1/images", "generate": "/v1/image/", "predict": "/imagen"},
+        "tasks.images",
+        takes_files=True,
+    ),
+    Format(
+        "speech",
+        {"speech": "/audio/speech", "speak": "/v1/speak", "tts": "/v1/tts"},
+        "tasks.speech",
+        folder="/v1/text-to-speech/",
+        needs_content_type=True,
+        gives_file=True,
+    ),
+    Format(
+        "transcription",
+        dict.fromkeys(("transcriptions", "translations"), "/audio/")
+        | {ending: f"/v1/{ending}" for ending in ("listen", "stt", "speech-to-text")},
+        "tasks.transcription",
+        needs_content_type=True,
+        takes_files=True,
+    ),
+    Format("rerank", {"rerank": "", "reranks": "", "reranking": "", "text-rerank": ""}, "tasks.rerank"),
+    Format("ocr", {"ocr": ""}, "tasks.ocr"),
+    Format("decisions", {"decisions": "", "systemone": ""}, "tasks.decisions"),
+    Format(
+        HOSTED,
+        dict.fromkeys(("invocations", "invocations-response-stream"), "endpoints/")
+        | dict.fromkeys(("rawPredict", "streamRawPredict"), "/publishers/")
+        | {"chat": "/v1/chat"},
+        "openai.chat",
+        needs_content_type=True,
+        failing_that="openai.chat",
+    ),
+    Format(UNKNOWN, {}, "openai.chat", needs_content_type=True, failing_that=""),
 )
 FORMATS = {row.name: row for row in _ROWS}
 _BY_ENDING = {
     ending: [row for row in _ROWS if ending in row.routes] for each in _ROWS for ending in each.routes
 }
+_FOLDERS = [(row.folder, row.name) for row in _ROWS if row.folder]
 _FETCHES = [(row.name, *row.fetch) for row in _ROWS if row.fetch]
 
 
@@ -94,6 +150,9 @@ def api_for(path: str) -> str | None:
     for row in _BY_ENDING.get(ending, ()):
         if row.routes[ending] in path:
             return row.name
+    for folder, api in _FOLDERS:
+        if folder in path:
+            return api
     return None
 
 

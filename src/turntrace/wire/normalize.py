@@ -1,5 +1,6 @@
 """Conversions from a provider's terms to ours that several formats share."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -29,6 +30,7 @@ _ROLES: dict[str | None, Role] = {
     "assistant": "assistant",
     "model": "assistant",
 }
+_NAMED_IN_PATH = re.compile(r"/(?:deployments|(?:serving-)?endpoints)/([^/:]+)|/models/([^/:]+):")
 _STANDARD_TIERS = ("", "default", "standard", "auto", "on_demand", "unspecified")
 
 
@@ -63,6 +65,12 @@ def model_in(path: str) -> str | None:
     if "/model/" in path:
         return path.partition("/model/")[2].rpartition("/")[0] or None
     return path.rpartition(":")[0].rpartition("/")[2] or None
+
+
+def model_at(path: str) -> str | None:
+    """Return the model, deployment or endpoint that any provider's path names."""
+    found = _NAMED_IN_PATH.search(path)
+    return found[1] or found[2] if found else None
 
 
 def role_of(name: str | None) -> Role:

@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Raw
 
-from turntrace.model.calls import Reply, Usage, possible_usage
+from turntrace.model.calls import Reply, Request, Usage, possible_usage
 from turntrace.wire.aws_frames import FrameReader
 from turntrace.wire.decoding import Decoder
 from turntrace.wire.errors import note_refusal
@@ -31,6 +31,7 @@ class ReplyReader(Generic[Event]):
     running_total: ClassVar[bytes | None] = None  # A mark of which only the last one matters.
     separator = b"\n\n"
     keeps_content = True  # False where the reply is only vectors.
+    request = Request()  # For the few formats whose reply cannot be read without it.
 
     def __init__(self, content_type: str, status: int, content: bool) -> None:
         self.reply = Reply()
@@ -43,6 +44,8 @@ class ReplyReader(Generic[Event]):
         self._body: list[bytes] = []
         self._splitter: Splitter | None = None
         self._frames: FrameReader | None = None
+        if self.content_type.endswith(("stream+json", "jsonlines")):
+            self.separator = b"\n"
         self.prepare()
 
     def prepare(self) -> None:

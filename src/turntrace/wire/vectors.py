@@ -4,7 +4,7 @@ import re
 
 from turntrace.wire.reader import Event, ReplyReader
 
-_FIRST_VECTOR = re.compile(rb'"(?:embeddings?|values)"\s*:\s*(?:\[[\[\s]*+([-\d][^\]]*)|"([^"]*))')
+_FIRST_VECTOR = re.compile(rb'"(?:embeddings?|values|float)"\s*:\s*(?:\[[\[\s]*+([-\d][^\]]*)|"([^"]*))')
 _FLOAT_BYTES = 4
 
 

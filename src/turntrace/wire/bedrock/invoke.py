@@ -1,9 +1,11 @@
 """InvokeModel, whose body is in the model maker's own format.
 
-Claude, Nova and the models that copy OpenAI are handed to their own parsers. This one reads the rest,
-which take a rendered prompt or a text to embed. Bedrock counts their tokens outside the body.
+Claude, Nova, the models that copy OpenAI, rerankers and image models are handed to their own parsers. This
+one reads the rest, which take a rendered prompt or something to embed. Bedrock counts their tokens outside
+the body.
 """
 
+import re
 from collections.abc import Iterable
 
 from msgspec import Raw, field
@@ -14,6 +16,16 @@ from turntrace.model.messages import Message, Prompt, Text
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word
 from turntrace.wire.normalize import Sampling, model_in, parameters, read_rendered, read_texts
 from turntrace.wire.reader import ReplyReader
+from turntrace.wire.vectors import dimensions_in
+
+_IMAGE_MODEL = re.compile(r"stability\.|amazon\.(titan-image|nova-canvas)")
+
+
+class _Embedded(Shape):
+    """Nova's nesting: the parameters, their text, and its value."""
+
+    text: "_Embedded | None" = None
+    value: Raw = ABSENT
 
 
 class _Request(Sampling):
@@ -25,6 +37,7 @@ class _Request(Sampling):
     message: Raw = ABSENT
     texts: Raw = ABSENT
     input_text: Raw = field(default=ABSENT, name="inputText")
+    embedded: _Embedded | None = field(default=None, name="singleEmbeddingParams")
     max_tokens: Count = None
     max_gen_len: Count = None
 
@@ -43,9 +56,12 @@ class _Event(Shape):
     results: "list[_Event] | None" = None
     generations: "list[_Event] | None" = None
     choices: "list[_Event] | None" = None
+    completions: "list[_Event] | None" = None  # Jurassic, as is the next.
+    data: "_Event | None" = None
 
     def first(self) -> "_Event":
-        return (self.outputs or self.results or self.generations or self.choices or [self])[0]
+        outputs = self.outputs or self.results or self.generations or self.choices or self.completions
+        return (outputs[0].data or outputs[0]) if outputs else self
 
     def words(self) -> str:
         return self.generation or self.completion or self.text or self.output_text or ""
@@ -58,16 +74,20 @@ def read_request(path: str, data: bytes) -> Request | None:
     body, model, stream = _read_request(data), model_in(path), path.endswith("-stream")
     if body is None or model is None:
         return None
+    api = "rerank" if "rerank" in model else "images" if _IMAGE_MODEL.search(model) else None
     if body.messages:
         is_nova = body.schema_version or body.inference_config or "amazon.nova" in model
         api = "bedrock.converse" if is_nova else "openai.chat"
         api = "anthropic.messages" if body.anthropic_version else api
+    if api:
         if request := wire.read_request(api, path, data):
             request.api, request.model, request.stream, request.asks_for_usage = api, model, stream, True
         return request
     text, embeds = body.prompt or body.input_text or body.message or body.texts, "embed" in model
+    if body.embedded:
+        text, embeds = body.embedded.text.value if body.embedded.text else ABSENT, True
     # Other servers have a `/model/…/invoke` too. Bedrock's ids begin with a maker, or are ARNs.
-    if not text or not ("." in model or model.startswith("arn:")):
+    if not (text or embeds) or not ("." in model or model.startswith("arn:")):
         return None
     limit = first_given(body.max_tokens, body.max_gen_len)
     return Request(
@@ -75,7 +95,7 @@ def read_request(path: str, data: bytes) -> Request | None:
         operation="embeddings" if embeds else "text_completion",
         stream=stream,
         parameters=parameters({"temperature": body.temperature, "top_p": body.top_p, "max_tokens": limit}),
-        prompt=Prompt(history=[text], read_entry=read_texts if embeds else read_rendered),
+        prompt=Prompt(history=[text] if text else [], read_entry=read_texts if embeds else read_rendered),
     )
 
 
@@ -84,6 +104,11 @@ class Reader(ReplyReader[_Event]):
 
     def prepare(self) -> None:
         self._texts: list[str] = []
+
+    def read_body(self, data: bytes) -> bool:
+        if self.request.operation == "embeddings":
+            self.reply.dimensions = dimensions_in(data)
+        return super().read_body(data)
 
     def has_content(self, event: _Event) -> bool:
         return bool(event.first().words())

@@ -49,7 +49,7 @@ def read_request(path: str, data: bytes) -> Request | None:
     )
 
 
-class _Choice(Shape):
+class Choice(Shape):
     index: Whole = None
     delta: Turn | None = None
     message: Turn | None = None
@@ -64,10 +64,10 @@ class _Groq(Shape):
     error: str | None = None
 
 
-class _Completion(Shape):
+class Completion(Shape):
     id: str | None = None
     model: str | None = None
-    choices: list[_Choice] | None = None
+    choices: list[Choice] | None = None
     service_tier: Word = None
     usage: Counts | None = None
     cost: Amount | Dollars = None  # Venice
@@ -142,8 +142,8 @@ class _Draft:
                 function.arguments = text
 
 
-class Reader(ReplyReader[_Completion]):
-    decode = Decoder(_Completion)
+class Reader(ReplyReader[Completion]):
+    decode = Decoder(Completion)
     marks = marks_of(
         rb'_(?:reason":"[^"]|tools":\[|citation"|calls?":\[?\s*\{(?!%b))' % _MORE_ARGUMENTS,
         rb'ge":\{',
@@ -151,12 +151,12 @@ class Reader(ReplyReader[_Completion]):
     )
 
     def prepare(self) -> None:
-        self._whole = _Completion()
+        self._whole = Completion()
         self._drafts: dict[int, _Draft] = {}
         self._messages: dict[int, Turn] = {}
         self._server_tools: set[str] = set()
 
-    def has_content(self, event: _Completion) -> bool:
+    def has_content(self, event: Completion) -> bool:
         for choice in event.choices or ():
             delta = choice.delta or Turn()
             functions = [call.function or call.custom for call in delta.calls()]
@@ -166,7 +166,7 @@ class Reader(ReplyReader[_Completion]):
                 return True
         return False
 
-    def read_events(self, events: Iterable[_Completion]) -> None:
+    def read_events(self, events: Iterable[Completion]) -> None:
         whole, drafts = self._whole, self._drafts
         for event in events:
             if not (whole.id and whole.model):  # Azure opens with empty ones.
@@ -209,7 +209,7 @@ class Reader(ReplyReader[_Completion]):
         whole.choices = []
         for index, draft in sorted(self._drafts.items()):
             turn = self._messages.get(index) or draft.turn()
-            whole.choices.append(_Choice(index=index, message=turn, finish_reason=draft.finish_reason))
+            whole.choices.append(Choice(index=index, message=turn, finish_reason=draft.finish_reason))
             for call in turn.calls():
                 function = call.function or call.custom or Function()
                 reply.tool_calls.append(RequestedTool(function.name or "", call.id or None))

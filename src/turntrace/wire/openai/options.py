@@ -2,7 +2,7 @@
 
 from turntrace.model.calls import AttributeValue, ForcedTool, first_given
 from turntrace.wire.decoding import Count, Number, Shape, Whole, Word
-from turntrace.wire.normalize import Sampling, parameters
+from turntrace.wire.normalize import Sampling, model_at, parameters
 from turntrace.wire.output_types import output_type
 
 
@@ -68,8 +68,7 @@ class Options(Sampling):
         return self.user or self.safety_identifier or (self.metadata.user() if self.metadata else None)
 
     def model_at(self, path: str) -> str | None:
-        """Azure may name the deployment in the path alone."""
-        return self.model or path.partition("/deployments/")[2].partition("/")[0] or None
+        return self.model or model_at(path)
 
     def asks_for_usage(self) -> bool:
         return not self.stream or bool(self.stream_options and self.stream_options.include_usage)

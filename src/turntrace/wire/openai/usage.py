@@ -13,7 +13,7 @@ class _Lifetimes(Shape):
     ttl_12h_tokens: Count = None
 
 
-class _Details(Shape):
+class Details(Shape):
     cached_tokens: Count = None
     cache_write_tokens: Count = None
     cache_write_tokens_details: _Lifetimes | None = None
@@ -32,11 +32,11 @@ class Counts(Charged):
     completion_tokens: Tokens = None
     output_tokens: Tokens = None
     total_tokens: Count = None
-    prompt_tokens_details: _Details | None = None
-    prompt_token_details: _Details | None = None  # Mistral
-    input_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
-    output_tokens_details: _Details | None = None
+    prompt_tokens_details: Details | None = None
+    prompt_token_details: Details | None = None  # Mistral
+    input_tokens_details: Details | None = None
+    completion_tokens_details: Details | None = None
+    output_tokens_details: Details | None = None
     prompt_cache_hit_tokens: Count = None  # DeepSeek
     num_cached_tokens: Count = None  # Mistral
     cached_tokens: Count = None  # Moonshot, Together
@@ -54,7 +54,7 @@ class Counts(Charged):
     prompt_audio_seconds: Number = None  # Mistral
 
 
-_NO_DETAILS = _Details()
+_NO_DETAILS = Details()
 
 
 def note_usage(reply: Reply, counts: Counts | None) -> None:

@@ -1,0 +1,46 @@
+"""Creating an explicit cache, which is billed for its tokens and then for each hour that it is kept."""
+
+from collections.abc import Iterable
+
+from msgspec import Raw
+
+from turntrace.model.calls import Request, Usage
+from turntrace.wire.decoding import ABSENT, CamelShape, Decoder
+from turntrace.wire.gemini.contents import read_entry, read_system, read_tools
+from turntrace.wire.gemini.usage import Counts
+from turntrace.wire.normalize import PromptReaders
+from turntrace.wire.reader import ReplyReader
+
+
+class _Request(CamelShape):
+    model: str | None = None
+    contents: list[Raw] | None = None
+    system_instruction: Raw = ABSENT
+
+
+class _Cache(CamelShape):
+    model: str | None = None
+    usage_metadata: Counts | None = None
+
+
+_read_request = Decoder(_Request)
+_prompts = PromptReaders(read_entry, read_system, read_tools)
+
+
+def read_request(path: str, data: bytes) -> Request | None:
+    body = _read_request(data)
+    if body is None or not body.model:
+        return None
+    # Its tools are left out, as a call that offers some may begin an agent's loop.
+    prompt = _prompts.of(body.contents or (), body.system_instruction, ABSENT)
+    return Request(model=body.model.rpartition("/")[2], operation="create_cache", prompt=prompt)
+
+
+class Reader(ReplyReader[_Cache]):
+    decode = Decoder(_Cache)
+
+    def read_events(self, events: Iterable[_Cache]) -> None:
+        for cache in events:
+            self.reply.model = cache.model
+            if cache.usage_metadata and (tokens := cache.usage_metadata.total_token_count):
+                self.reply.usage = Usage(cache_write=tokens, server_tools={"cache_storage": 1})

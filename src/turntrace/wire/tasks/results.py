@@ -1,0 +1,97 @@
+"""What the replies of these formats share: a model, an id, and usage in tokens or in some other measure."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from turntrace.model.calls import Reply, measured_usage
+from turntrace.model.messages import Message, Part
+from turntrace.wire.decoding import Count, Number, Shape
+from turntrace.wire.errors import Problem, note_problem
+from turntrace.wire.openai.usage import Counts, Details, note_usage
+from turntrace.wire.reader import ReplyReader
+
+
+class Measures(Counts):
+    input_token_details: Details | None = None  # OpenAI's transcriptions
+    image_tokens: Count = None
+    seconds: Number = None
+    search_units: Number = None
+    characters: Count = None
+    image_count: Count = None
+    images: Count = None  # Those that Cohere embedded
+
+
+class Meta(Shape):
+    billed_units: Measures | None = None  # Cohere's other counts include its own unbilled preamble.
+
+
+class Result(Shape):
+    id: str | None = None
+    request_id: str | None = None
+    model: str | None = None
+    usage: Measures | None = None
+    meta: Meta | None = None
+    error: Problem | str | None = None
+
+
+Kind = TypeVar("Kind", bound=Result)
+
+
+class ResultReader(ReplyReader[Kind]):
+    has_output_tokens = True
+
+    def prepare(self) -> None:
+        self.parts: list[Part] = []
+        self._recognised = False
+
+    def read_result(self, result: Kind) -> bool:
+        """Take what is particular to the format. Return whether there was any."""
+        raise NotImplementedError
+
+    def read_events(self, events: Iterable[Kind]) -> None:
+        reply = self.reply
+        for result in events:
+            reply.id, reply.model = result.id or result.request_id or reply.id, result.model or reply.model
+            note_problem(reply, result.error)
+            if measures := result.usage or (result.meta and result.meta.billed_units):
+                note_measures(reply, measures, self.has_output_tokens)
+            self._recognised |= self.read_result(result)
+
+    def conclude(self) -> None:
+        reply = self.reply
+        reply.foreign = reply.complete and not (self._recognised or reply.usage or reply.error_type)
+        if self.content and self.parts:
+            reply.choices = [Message("assistant", self.parts)]
+
+
+def note_measures(reply: Reply, measures: Measures, has_output_tokens: bool) -> None:
+    measures.input_tokens_details = measures.input_tokens_details or measures.input_token_details
+    if not has_output_tokens:
+        # Cohere and DashScope count images beside the text, and a total alone is all input.
+        given = (measures.prompt_tokens or measures.input_tokens or 0) + (measures.image_tokens or 0)
+        if given := max(given, measures.total_tokens or 0):
+            measures.prompt_tokens, measures.completion_tokens = given, 0
+    if measures.image_tokens and not measures.input_tokens_details:
+        measures.input_tokens_details = Details(image_tokens=measures.image_tokens)
+    note_usage(reply, measures)
+    note_other_measures(reply, measures)
+
+
+def note_other_measures(reply: Reply, measures: Measures) -> None:
+    note_quantities(
+        reply,
+        input_audio_seconds=measures.seconds or measures.prompt_audio_seconds,
+        rerank_searches=measures.search_units,
+        input_characters=measures.characters,
+        output_images=measures.image_count,
+        input_images=measures.images,
+    )
+
+
+def note_quantities(reply: Reply, **quantities: float | None) -> None:
+    """Add measures other than tokens to the reply's usage. One that it has already stands."""
+    measured = measured_usage(**{unit: size for unit, size in quantities.items() if size and size > 0})
+    if reply.usage is None:
+        reply.usage = measured
+    elif measured and measured.quantities:
+        reply.usage.quantities = measured.quantities | (reply.usage.quantities or {})
