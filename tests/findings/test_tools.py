@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import json
 
@@ -58,6 +59,33 @@ def test_a_cycle_of_up_to_five_is_reported_once_as_it_comes_a_fourth_time(length
 )
 def test_work_that_may_be_making_progress_is_no_loop(calls):
     assert play(calls) == []
+
+
+def test_a_fingerprint_runs_none_of_the_apps_code_and_ends_on_a_cycle():
+    @dataclasses.dataclass
+    class Row:
+        name: str
+
+        def __getattribute__(self, name):
+            raise AssertionError(name)
+
+    cycle = []
+    cycle += [cycle, cycle]
+    assert fingerprint(Row("a")) == fingerprint(Row("a")) != fingerprint(Row("b"))
+    assert fingerprint(cycle) is None
+
+
+json_values = st.recursive(
+    st.none() | st.integers(-2, 2) | st.text("ab", max_size=2),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text("ab", max_size=1), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@given(json_values, json_values)
+def test_fingerprints_agree_when_values_do(one, other):
+    assert fingerprint(one) == fingerprint(json.loads(json.dumps(one)))
+    assert (fingerprint(one) == fingerprint(other)) == (json.dumps(one) == json.dumps(other))
 
 
 def test_three_failures_in_a_row_of_one_tool():

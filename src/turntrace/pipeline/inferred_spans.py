@@ -55,11 +55,16 @@ def tools_of(loop: Loop, results: list[ToolResult], answer: Generation) -> Itera
             tool.outcome = "unknown"  # Most loops send an exception's text as an ordinary result.
         if arguments:
             tool.input_print = arguments[index]
-            tool.output_print = fingerprint([result.result, result.media] if result.media else result.result)
+            tool.output_print = _result_print(result)
         if tool.settings.captured:
             tool.input = loop.arguments[index] if index < len(loop.arguments) else None
             tool.output = snapshot.of_output(tool, result.result)
         yield tool
+
+
+def _result_print(result: ToolResult) -> Fingerprint | None:
+    media = [each.base64 or each.uri for each in result.media]
+    return fingerprint([result.result, *media] if media else result.result)
 
 
 def _argument_prints(loop: Loop, answer: Generation) -> list[Fingerprint | None]:
