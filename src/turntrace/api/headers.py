@@ -56,7 +56,7 @@ def _read(found: Mapping[str, str]) -> tuple[Trace | None, Identity]:
     parent = origin.trace_from({key: found[key] for key in origin.CARRIER_KEYS if key in found})
     labels = msgspec.json.decode(unquote(found.get(_LABELS, "{}")), type=Identity)
     labels = labels.over(parent.inherited and replace(parent.inherited, name=None))
-    if (unit := UNIT.get()) is not None and (unit.headers or unit.labels_from):
+    if (unit := UNIT.get()) is not None and (unit.has_headers or unit.labels_from):
         # They may be the request's own, and whoever sends a request cannot switch its tracing off.
         labels = labels if labels.enabled else _NO_CONTENT.over(labels)
         parent.parent_sampled = True

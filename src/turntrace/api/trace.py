@@ -48,7 +48,7 @@ class trace(SpanBlock):
             carry_context()
             unit.parent, labels = headers.read(self._parent)
         if (outer := UNIT.get()) is not None:
-            unit.labels_from = outer if outer.headers else outer.labels_from
+            unit.labels_from = outer if outer.has_headers else outer.labels_from
         if current() is not None:  # Its restrictions hold, though the unit leaves its trace.
             labels = _inside(labels or Identity(), restrictions.in_force())
         return unit, labels

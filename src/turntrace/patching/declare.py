@@ -85,6 +85,8 @@ class Wrap(Struct, frozen=True):
     optional: bool = False
     # It carries privacy or an off switch onwards, so it runs even if `TURNTRACE_DISABLE` names its adapter.
     always: bool = False
+    # A method that every request calls gets a plain function, as binding wrapt's proxy takes microseconds.
+    hot: bool = False
 
 
 class Adapter(Struct, frozen=True, kw_only=True):

@@ -13,7 +13,7 @@ from wrapt import register_post_import_hook, resolve_path
 
 from turntrace.patching.declare import Adapter, Patch, Wrap
 from turntrace.patching.following import wrapper_for
-from turntrace.patching.wrappers import Wrapper
+from turntrace.patching.wrappers import Wrapper, plain_method
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.runtime import runtime
 
@@ -91,8 +91,11 @@ class Installation:
             else:
                 around = wrapper_for(patch, original, self.name, self.adapter.pauses, self.adapter.origin)
             enabled = self._is_installed if isinstance(patch, Wrap) and patch.always else self._is_on
-            wrapper = Wrapper(original, around, enabled=enabled)
-            wrapper._self_target = target
+            if isinstance(patch, Wrap) and patch.hot:
+                wrapper = plain_method(original, around, enabled)
+            else:
+                wrapper = Wrapper(original, around, enabled=enabled)
+                wrapper._self_target = target
             self._applied[id(owner), attribute] = (owner, vars(owner).get(attribute, _INHERITED), wrapper)
             setattr(owner, attribute, wrapper)
 

@@ -1,10 +1,27 @@
 """wrapt's function wrappers refuse to be pickled or copied. These allow it, as the originals did."""
 
+import functools
+import inspect
 import pkgutil
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 from wrapt import BoundFunctionWrapper, FunctionWrapper
+
+
+def plain_method(original: Any, around: Callable[..., Any], enabled: Callable[[], bool]) -> Any:
+    """Return a function that calls the wrapt wrapper `around` in the place of the method `original`."""
+
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        bound = original.__get__(self, type(self))
+        return around(bound, self, args, kwargs) if enabled() else bound(*args, **kwargs)
+
+    async def call_and_await(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        bound = original.__get__(self, type(self))
+        return await (around(bound, self, args, kwargs) if enabled() else bound(*args, **kwargs))
+
+    return functools.wraps(original)(call_and_await if inspect.iscoroutinefunction(original) else call)
 
 
 class _Bound(BoundFunctionWrapper):  # type: ignore[type-arg]

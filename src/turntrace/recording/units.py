@@ -5,8 +5,9 @@ decides whether the trace needs that (`pipeline/roots.py`). Until then a unit co
 """
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from types import FrameType
 from typing import Any
 
@@ -30,8 +31,7 @@ _NOBODY = Identity()
 class Unit:
     """One prompt's work. `with` makes it current and ends it.
 
-    `source` is the word of `TURNTRACE_DISABLE` that turns it off. `headers` gives those of a request, by
-    their names in lower case.
+    `source` is the word of `TURNTRACE_DISABLE` that turns it off.
     """
 
     title: str | None = None  # The name that the app gave the trace. With one, the root is always kept.
@@ -41,16 +41,18 @@ class Unit:
     shared_trace_id = 0  # A trace of the app's that holds many prompts, and so is not joined.
     error: BaseException | None = None  # One that a framework has turned into a response.
     ends_with_work = False  # It stays open while nothing happens, and that time is not the prompt's.
+    has_headers = False
     ended = False
     first: Root | None = None
     labels_from: "Unit | None" = None  # The request or connection that it is part of.
 
-    def __init__(
-        self, name: str, source: str, headers: Callable[[], Mapping[str, str]] | None = None
-    ) -> None:
-        self.name, self.source, self.headers = name, source, headers
-        self.start_ns = now_ns()
-        self._others: dict[object, Root] = {}  # For other users, tenants and traces of the app.
+    def __init__(self, name: str, source: str) -> None:
+        self.name, self.source, self.start_ns = name, source, now_ns()
+
+    @cached_property
+    def _others(self) -> dict[object, Root]:
+        """The roots for other users, tenants and traces of the app."""
+        return {}
 
     def __enter__(self) -> "Unit":
         self.enter(sys._getframe(1))
@@ -86,9 +88,13 @@ class Unit:
             root.title = self.title
             root.keep()
 
+    def headers(self) -> Mapping[str, str]:
+        """Return a request's headers, by their names in lower case."""
+        return {}
+
     def labels(self) -> Identity | None:
         """Return what `TURNTRACE_LABEL_HEADERS` reads from the request."""
-        if self.headers is None:
+        if not self.has_headers:
             return None if self.labels_from is None else self.labels_from.labels()
         settings = lifecycle.pipeline().settings
         if not settings.label_headers or self.source in settings.disabled_adapters:
@@ -133,7 +139,7 @@ class Unit:
             return self.parent
         if self.app_context and (around := origin.trace_in(self.app_context)).id == own.id:
             return around
-        if own.parent_id or self.headers is None:
+        if own.parent_id or not self.has_headers:
             return own
         return request_headers.trace_in(self.headers(), own)
 

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from turntrace.adapter import Adapter, Wrap, guard
+from turntrace.adapter import Adapter, Wrap
 from turntrace.recording.activation import UNIT
 from turntrace.web import asgi, shared_workers, wsgi
 from turntrace.web.request import Request, request_here
@@ -29,9 +29,8 @@ def _carries_many_prompts(call: Any, _: Any, args: Any, kwargs: Any) -> Any:
 def _preprocess_in_flask(preprocess: Any, app: Any, args: Any, kwargs: Any) -> Any:
     result = preprocess(*args, **kwargs)
     if (request := request_here()) is not None:
-        with guard("reading a request's route"):
-            rule = sys.modules["flask"].request.url_rule
-            request.routed(rule and rule.rule)
+        rule = getattr(request.raw.get("werkzeug.request"), "url_rule", None)
+        request.routed(None if rule is None else rule.rule)
     return result
 
 
@@ -48,7 +47,7 @@ def _answer_with_500(answer: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return answer(*args, **kwargs)
 
 
-_TARGETS = {
+_ON_EVERY_REQUEST = {
     "starlette.applications:Starlette.__call__": asgi.serve,
     # The innermost middleware, so the app's own span for the request is open by then.
     "starlette.middleware.exceptions:ExceptionMiddleware.__call__": asgi.note_routing,
@@ -56,17 +55,22 @@ _TARGETS = {
     "flask.app:Flask.wsgi_app": wsgi.serve,
     # OpenTelemetry opens the app's own span in a `before_request` function.
     "flask.app:Flask.preprocess_request": _preprocess_in_flask,
-    "flask.app:Flask.handle_exception": _answer_with_500,
     "django.core.handlers.wsgi:WSGIHandler.__call__": wsgi.serve,
     "django.core.handlers.asgi:ASGIHandler.__call__": asgi.serve,
     "django.core.handlers.base:BaseHandler.resolve_request": _resolve_in_django,
-    "django.core.handlers.exception:handle_uncaught_exception": _answer_with_500,
     "asyncio.queues:Queue.put_nowait": shared_workers.put,
     "asyncio.queues:Queue.get_nowait": shared_workers.get,
-    **dict.fromkeys(_TRANSPORTS, _carries_many_prompts),
 }
+_ERROR_HANDLERS = (
+    "flask.app:Flask.handle_exception",
+    "django.core.handlers.exception:handle_uncaught_exception",
+)
 
 ADAPTER = Adapter(
     requires=["starlette>=0.37", "flask>=2.3", "django>=4.2"],
-    patches=[Wrap(target, wrapper, optional=True) for target, wrapper in _TARGETS.items()],
+    patches=[
+        *(Wrap(target, wrapper, optional=True, hot=True) for target, wrapper in _ON_EVERY_REQUEST.items()),
+        *(Wrap(target, _answer_with_500, optional=True) for target in _ERROR_HANDLERS),
+        *(Wrap(target, _carries_many_prompts, optional=True) for target in _TRANSPORTS),
+    ],
 )

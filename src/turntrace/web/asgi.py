@@ -7,23 +7,27 @@ from typing import Any
 from opentelemetry import trace
 
 from turntrace.adapter import guard, is_outermost, now_ns, suppress
+from turntrace.model.blocks import task_or_thread
 from turntrace.recording.activation import UNIT
 from turntrace.recording.units import Unit
 from turntrace.web import shared_workers
-from turntrace.web.request import SOURCE, Request
+from turntrace.web.request import SOURCE, Request, is_in_nothing, request_here
 
 # A task that a handler starts just before it waits for the next message has begun its work by then.
 _IDLE_SECONDS = 0.1
 
 
 class _Request(Request):
-    def __init__(self, scope: Any) -> None:
-        super().__init__(scope.get("method"), partial(_headers_in, scope))
-        self.client, self.scope = scope.get("client"), scope
+    def headers(self) -> dict[str, str]:
+        pairs = self.raw.get("headers", ())
+        return {name.decode("latin-1").lower(): value.decode(errors="replace") for name, value in pairs}
+
+    def is_from_client_of(self, scope: Any) -> bool:
+        return bool(self.raw.get("client") == scope.get("client"))
 
     def route(self) -> str:
         # FastAPI keeps the prefixes of included routers apart from the route.
-        route = self.scope.get("fastapi", {}).get("effective_route_context") or self.scope.get("route")
+        route = self.raw.get("fastapi", {}).get("effective_route_context") or self.raw.get("route")
         is_mount = hasattr(route, "routes")
         return super().route() + ("" if is_mount or self._route else getattr(route, "path", None) or "")
 
@@ -35,7 +39,7 @@ class _Connection(_Request):
     _receiver: "asyncio.Task[Any] | None" = None
 
     def __init__(self, scope: Any) -> None:
-        super().__init__(scope)
+        super().__init__(scope, "GET")
         self.ended, self._is_open = True, True
 
     def here(self) -> Unit:
@@ -80,11 +84,6 @@ def _end_if_idle(message: Unit, since_ns: int) -> None:
         message.end()
 
 
-def _headers_in(scope: Any) -> dict[str, str]:
-    pairs = scope.get("headers", ())
-    return {name.decode("latin-1").lower(): value.decode(errors="replace") for name, value in pairs}
-
-
 def serve(app: Any, _: Any, args: Any, kwargs: Any) -> Any:
     return _serve(app, *args, **kwargs)
 
@@ -94,10 +93,12 @@ async def _serve(app: Any, scope: Any, receive: Any, send: Any) -> Any:
     if kind not in ("http", "websocket") or not _is_new(scope):
         return await app(scope, receive, send)
     shared_workers.watch()
-    request = _Request(scope) if kind == "http" else _Connection(scope)
-    if isinstance(request, _Connection):
-        receive = partial(request.receive, receive)
-    token = UNIT.set(request)
+    if kind == "http":
+        request = _Request(scope, scope.get("method"))
+    else:
+        request = connection = _Connection(scope)
+        receive = partial(connection.receive, receive)
+    token = UNIT.variable.set(request.as_entries(task_or_thread()))
     try:
         return await app(scope, receive, send)
     except BaseException as error:
@@ -105,30 +106,34 @@ async def _serve(app: Any, scope: Any, receive: Any, send: Any) -> Any:
         raise
     finally:
         request.end(request.error)
-        with suppress(ValueError):  # The garbage collector is closing the coroutine.
-            UNIT.reset(token)
+        try:  # noqa: SIM105 - `suppress` would add a microsecond to every request.
+            UNIT.variable.reset(token)
+        except ValueError:
+            pass  # The garbage collector is closing the coroutine.
 
 
 def _is_new(scope: Any) -> bool:
     """Return whether this is a request of its own, and not a mounted app's part in one."""
+    if is_in_nothing():
+        return True
     outer = UNIT.get()
     if isinstance(outer, _Request):
         if "app" in scope:
             return False
         # A server may start a connection's next request in the context of the one before.
-        if outer.client == scope.get("client"):
+        if outer.is_from_client_of(scope):
             return True
     return is_outermost()
 
 
 def note_routing(call: Any, _: Any, args: Any, kwargs: Any) -> Any:
-    if args and isinstance(request := UNIT.get(), _Request) and request.client == args[0].get("client"):
-        request.scope = args[0]  # A middleware may have copied it.
+    if args and isinstance(request := request_here(), _Request) and request.is_from_client_of(args[0]):
+        request.raw = args[0]  # A middleware may have copied it.
         request.routed()
     return call(*args, **kwargs)
 
 
 def note_mount(handle: Any, mount: Any, args: Any, kwargs: Any) -> Any:
-    if isinstance(request := UNIT.get(), _Request):
+    if isinstance(request := request_here(), _Request):
         request.mounts += mount.path
     return handle(*args, **kwargs)

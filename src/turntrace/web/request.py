@@ -1,10 +1,12 @@
 """A request as a unit: its name, and the labels in its headers."""
 
-from collections.abc import Callable, Mapping
+from typing import Any
 
 from opentelemetry import context as otel
 
-from turntrace.recording.activation import UNIT
+from turntrace.adapter import now_ns
+from turntrace.model.blocks import Entry
+from turntrace.recording.activation import CURRENT, UNIT
 from turntrace.recording.units import Unit
 
 SOURCE = "web"
@@ -13,11 +15,23 @@ _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 
 
 class Request(Unit):
+    """Every request makes one, and most trace nothing, so it does as little as it can until they do."""
+
+    source, has_headers = SOURCE, True
     mounts = ""  # The templates of the paths that its app is mounted at.
     _route: str | None = None
+    frame = manager = None  # It is its own `Block` of `UNIT`, and no generator's.
 
-    def __init__(self, method: str, headers: Callable[[], Mapping[str, str]]) -> None:
-        super().__init__(method if method in _METHODS else "HTTP", SOURCE, headers)
+    def __init__(self, raw: Any, method: str) -> None:
+        """`raw` is the ASGI scope or the WSGI environment."""
+        self.raw, self.name, self.start_ns = raw, method, now_ns()
+
+    def apply(self, outer: Unit | None) -> Unit:
+        return self
+
+    def as_entries(self, owner: object = None) -> Any:
+        """Return the value of `UNIT.variable` that makes it current."""
+        return (tuple.__new__(Entry, (self, owner)),)
 
     def routed(self, template: str | None = None) -> None:
         """Note that the request has passed the app's middleware."""
@@ -29,14 +43,20 @@ class Request(Unit):
         return self.mounts + (self._route or "")
 
     def full_name(self) -> str:
-        return f"{self.name} {self.route()}".strip()
+        return f"{self.name if self.name in _METHODS else 'HTTP'} {self.route()}".strip()
 
     def dissolve(self) -> None:
         """Be no unit after all, and label nothing."""
-        self.headers = None
+        self.has_headers = False
         self.end()
 
 
 def request_here() -> Request | None:
-    unit = UNIT.get()
-    return unit if isinstance(unit, Request) and not unit.ended else None
+    """Return the request that the framework's own code is serving."""
+    entries: Any = UNIT.variable.get()
+    return entries[-1][0] if entries and isinstance(entries[-1][0], Request) else None
+
+
+def is_in_nothing() -> bool:
+    """Return whether no unit or span was ever current here: the quick answer to `is_outermost`."""
+    return not UNIT.variable.get() and CURRENT.get() is None
