@@ -236,6 +236,9 @@ class Root(Run[State], kw_only=True, eq=False):
     id_is_known: bool = False  # The app has the trace's id, so all of the unit's work must keep to it.
     id_was_handed_on: bool = False  # Work elsewhere names it as its parent.
     unfinished: dict[Span, None] = {}
+    first_live: "otel_trace.SpanContext | None" = (
+        None  # Of the span that began its trace in the app's provider.
+    )
 
     # Written by the worker.
     trace_name: str | None = None

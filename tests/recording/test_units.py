@@ -4,11 +4,18 @@ import asyncio
 import gc
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import copy_context
 
+import agents
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import turntrace
+from tests.destinations.destinations import until
+from tests.pipeline.test_loops import LONG_ID, Conversation, looks
 from tests.support.records import inside, tree, values
 from turntrace.adapter import unit
 from turntrace.records import Identity, Root, Run
@@ -276,3 +283,67 @@ def test_with_tracing_off_the_calls_only_run_the_code():
     with turntrace.trace("t") as begun, turntrace.step("s"):
         found = begun.id, turntrace.headers(), turntrace.trace_id(), turntrace.tool(abs)(-1)
     assert found == (None, {}, None, 1)
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_request_that_answers_a_loop_continues_its_trace(captured, model, ask, guarded):
+    model.script = [looks(LONG_ID), "Done."]
+    talk, seen = Conversation(ask, "Look"), set()
+    for _ in range(2):
+        with job():
+            guarded and call("before")
+            talk.step()
+            guarded and call("after")
+            seen.add(turntrace.trace_id())
+    assert seen == ids_of(captured.spans)
+    names = [line.split()[0] for line in tree(captured.spans) if not line.startswith("    ")]
+    guarded_names = ["invoke_workflow", "chat", "invoke_agent", "chat", "chat", "chat"]
+    assert names == (guarded_names if guarded else ["invoke_agent", "chat", "chat"])
+    assert [score.value for score in captured.scores if score.name == "turn_count"] == [6 if guarded else 2]
+
+
+def test_a_finished_run_waits_for_its_unit_only_for_the_flush_interval():
+    exporter = InMemorySpanExporter()
+    turntrace.instrument(exporters=[exporter], destinations="none", flush_interval=0.05)
+    with job():
+        call()
+        until(exporter.get_finished_spans)
+    turntrace.flush()
+    span, root = exporter.get_finished_spans()
+    assert root.context.span_id == span.parent.span_id
+
+
+@pytest.mark.parametrize("in_app_span", [False, True])
+@pytest.mark.parametrize("pieces", ["", "r", "c", "rr", "cr", "rc"])
+def test_the_apps_own_provider_gets_the_same_tree(pieces, in_app_span):
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    turntrace.instrument(tracer_provider=provider, destinations="app")
+    with provider.get_tracer("app").start_as_current_span("app") if in_app_span else nullcontext(), job():
+        for piece in pieces:
+            run("top") if piece == "r" else call("top")
+    spans = exporter.get_finished_spans()
+    names = {span.context.span_id: span.name for span in spans}
+    parents = {span.name: span.parent and names[span.parent.span_id] for span in spans}
+    above = "app" if in_app_span else None
+    assert parents.get(ROOT, "absent") == (above if len(pieces) > 1 else "absent")
+    assert all(parents[name] == (ROOT if ROOT in parents else above) for name in parents if "top" in name)
+    assert len({span.context.trace_id for span in spans}) == bool(spans)
+
+
+@pytest.mark.parametrize("sdk_tracing", [False, True])
+def test_an_openai_agents_workflow_is_a_named_unit(captured, model, sdk_tracing, request):
+    agents.set_trace_processors([])  # So that nothing is uploaded.
+    agents.set_tracing_disabled(not sdk_tracing)
+    request.addfinalizer(lambda: agents.set_tracing_disabled(True))
+
+    async def main():
+        with agents.trace("Research"):
+            await agents.Runner.run(agents.Agent(name="planner", model="gpt-4o"), "Tides?")
+        result = agents.Runner.run_streamed(agents.Agent(name="alone", model="gpt-4o"), "Tides?")
+        return {turntrace.last_trace_id() async for _ in result.stream_events()}
+
+    model.script = lambda request: "An answer."
+    last = asyncio.run(main())
+    assert [spans[0].name for spans in captured.traces] == ["invoke_workflow Research", "invoke_agent alone"]
+    assert last == ids_of(captured.traces[1])

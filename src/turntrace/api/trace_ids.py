@@ -16,6 +16,8 @@ def trace_id() -> str | None:
         if units.in_unit() and is_recording() and (root := units.root_here(create=True)) is not None:
             root.id_is_known = True
             _place_bare_calls(*list(root.unfinished))
+            if root.pipeline.live and not (root.trace.parent_id or root.first_live):
+                root.keep()  # The app's provider chooses a trace's id, as its first span starts.
             return f"{root.trace.id:032x}"
     return None
 

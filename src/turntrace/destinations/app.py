@@ -22,6 +22,13 @@ def _kept_root(record: Span) -> Root | None:
     return None if root is None or root.silent else root
 
 
+def _stand_in_for(root: Root) -> trace.SpanContext | None:
+    """Return a parent for a span that has none, as only from that does a provider take the trace's id."""
+    if root.first_live is None and root.id_was_chosen:
+        return trace.SpanContext(root.trace.id, 1, True, trace.TraceFlags(trace.TraceFlags.SAMPLED))
+    return root.first_live
+
+
 def _set_parent(live: Any, parent: trace.SpanContext | None) -> None:
     """Move a span of OpenTelemetry's SDK, which has no public way to do that."""
     if hasattr(live, "_parent"):
@@ -44,9 +51,9 @@ class AppDestination(Destination):
         if self._tracer is None or self._tracer[0] is not provider:
             self._tracer = provider, provider.get_tracer("turntrace", __version__)
         context = record.trace.otel_context or Context()
-        has_chosen_id = isinstance(record, Root) and record.id_was_chosen
-        if has_chosen_id:  # A provider takes a trace's id only from a parent.
-            stand_in = trace.SpanContext(record.trace.id, 1, True, trace.TraceFlags(trace.TraceFlags.SAMPLED))
+        root = record if isinstance(record, Root) else record.trace.root
+        stand_in = None if parent or root is None or record.trace.parent_id else _stand_in_for(root)
+        if stand_in is not None:
             context = trace.set_span_in_context(trace.NonRecordingSpan(stand_in), context)
         operation = {Run: "invoke_agent ", Tool: "execute_tool ", Generation: "chat"}.get(type(record), "")
         record.live = self._tracer[1].start_span(
@@ -58,14 +65,16 @@ class AppDestination(Destination):
             trace.SpanKind.CLIENT if isinstance(record, Generation) else trace.SpanKind.INTERNAL,
             start_time=record.start_ns + record.trace.wall_offset_ns,
         )
-        if has_chosen_id:
+        if stand_in is not None:
             _set_parent(record.live, None)
         ids = record.live.get_span_context()
         above = record.trace.parent_id if parent is None else parent.span_id
         if ids.is_valid and ids.span_id != above:
             record.span_id = ids.span_id
-            if parent is None and not record.trace.parent_id:
+            if record.parent is None and not record.trace.parent_id:
                 record.trace.id = ids.trace_id
+                if root is not None and root.first_live is None:
+                    root.first_live, root.trace.id = ids, ids.trace_id
 
     def on_end(self, record: Span, span: FinishedSpan) -> None:
         live = record.live

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from opentelemetry import context as otel
 
 from turntrace.model.blocks import Block
+from turntrace.model.propagation import is_observed
 from turntrace.pipeline.worker import worker
 from turntrace.recording import ending, lifecycle, origin, request_headers
 from turntrace.recording.activation import UNIT, exported_span
@@ -137,7 +138,12 @@ class Unit:
             return Trace(id=self.trace_id)
         if self.parent is not None:
             return self.parent
-        if self.app_context and (around := origin.trace_in(self.app_context)).id == own.id:
+        is_observed_here = own.inherited is not None and is_observed(own.inherited.propagated, own.id)
+        if (
+            not is_observed_here
+            and self.app_context
+            and (around := origin.trace_in(self.app_context)).id == own.id
+        ):
             return around
         if own.parent_id or not self.has_headers:
             return own
@@ -151,7 +157,7 @@ class Unit:
             id_is_known=bool(self.title or self.parent),
             owner=who,
             span_id=ids.getrandbits(64),
-            start_ns=self.start_ns,
+            start_ns=max(self.start_ns, _start_of_parent_ns(trace)),
             trace=replace(trace),
             under_tool=trace.under_tool,
             pipeline=lifecycle.pipeline(),
@@ -162,11 +168,19 @@ class Unit:
         return self.name
 
 
+def _start_of_parent_ns(trace: Trace) -> int:
+    if not trace.parent_id:
+        return 0
+    from opentelemetry.trace import get_current_span
+
+    wall_ns = getattr(get_current_span(trace.otel_context), "start_time", None)
+    return min(wall_ns - trace.wall_offset_ns, now_ns()) if type(wall_ns) is int else 0
+
+
 def _opened(root: Root) -> Root:
     runtime.open_spans[root] = None
     worker.make_room()
-    # The app's provider chooses the id of a new trace, so there the root has to come first.
-    if root.title or (root.pipeline.live and not root.trace.parent_id):
+    if root.title:
         root.keep()
     return root
 
