@@ -29,6 +29,21 @@ _SHORT = {
     "agent": "gen_ai.agent.name",
     "prompt": "gen_ai.input.messages",
     "answer": "gen_ai.output.messages",
+    "system": "gen_ai.system_instructions",
+    "result": "gen_ai.tool.call.result",
+    "user": "user.id",
+    "tenant": "turntrace.tenant",
+    "release": "langfuse.release",
+    "plan": "langfuse.trace.metadata.Plan",
+    "findings": "turntrace.findings",
+    "miss": "turntrace.cache.miss",
+    "miss_at": "turntrace.cache.miss_at",
+    "miss_cost": "turntrace.cache.miss_cost",
+    "missed": "turntrace.cache.missed_tokens",
+    "earlier": "turntrace.cache.earlier_call",
+    "request_bytes": "turntrace.request.bytes",
+    "offered": "turntrace.request.tools",
+    "requested": "turntrace.response.tools",
 }
 
 

@@ -37,7 +37,7 @@ def test_a_cache_that_lost_money_says_so(cli):
 def test_what_version_0_1_stored_gets_its_net_saving_and_its_marks(cli):
     store([span("chat m", saving=0.27, amounts=AMOUNTS, partial=True, **CACHED)])
     (index,) = stored_files("*.index")
-    *batch, (row,) = json.loads(index.read_text())
+    *batch, (row,), _ = json.loads(index.read_text())
     index.write_text("\n" + json.dumps([*batch, [[*row[:18], 0.27]]]))
     for _ in range(2):
         (found,) = json.loads(cli("usage", "--json").out)

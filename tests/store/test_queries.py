@@ -39,7 +39,7 @@ def test_one_filter_narrows_both_lists_and_groups(keep, traces):
     store(trip(session="a"), trip(session="b"), trip(session="a"))
     found = opened()
     assert len(found.summaries(found.latest_ids(10, keep), keep)) == traces
-    groups = group_by("model", (row for _, rows in found.rows(found.segments) for row in rows), keep)
+    groups = group_by(["model"], (row for _, rows in found.rows(found.segments) for row in rows), keep)
     assert sum(group.totals.calls for group in groups.values()) == 2 * traces
 
 

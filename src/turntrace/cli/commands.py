@@ -14,10 +14,30 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _whole = click.option("--all", "whole", is_flag=True, help="Leave out no span and cut no message.")
 _since = click.option("--since", type=Moment(), help="An age such as 30m, 24h or 7d, or a date.")
 _session = click.option("--session", metavar="ID", help="Only traces of this session.")
+_user = click.option("--user", metavar="ID", help="Only traces of this user.")
+_tenant = click.option("--tenant", metavar="ID", help="Only traces of this tenant.")
+_release = click.option("--release", metavar="NAME", help="Only traces of this release.")
 _errors = click.option("--errors", "--error", is_flag=True, help="Only traces with an error.")
 _limit = click.option(
     "-n", "--limit", type=click.IntRange(1), default=20, metavar="N", help="How many traces. [default: 20]"
 )
+_GROUPINGS = ("model", "session", "agent", "tool", "day", "user", "tenant", "release", "error")
+
+
+def _labels(command: Callable[..., None]) -> Callable[..., None]:
+    return _session(_user(_tenant(_release(command))))
+
+
+def _groupings(context: click.Context, parameter: click.Parameter, typed: tuple[str, ...]) -> list[str]:
+    names = []
+    for each in ",".join(typed).split(","):
+        kind, dot, key = each.strip().partition(".")
+        if not (kind.lower() == "metadata" if key else each.strip().lower() in _GROUPINGS):
+            raise click.BadParameter(f"{each!r} is not one of {', '.join(_GROUPINGS)} or metadata.KEY.")
+        names.append(kind.lower() + dot + key)
+    if {"model", "tool"} <= set(names):
+        raise click.BadParameter("a row counts a model's calls or a tool's, so give only one of them.")
+    return list(dict.fromkeys(names))
 
 
 def _timeout(default: float) -> Callable[[Callable[..., int]], Callable[..., int]]:
@@ -109,25 +129,38 @@ def view(trace: str | None, port: int | None, no_open: bool, out: Path | None, p
 @turntrace.command("list")
 @_limit
 @_since
-@_session
+@_labels
 @_errors
+@click.option(
+    "--sort",
+    type=click.Choice(["time", "cost", "duration"], case_sensitive=False),
+    default="time",
+    help="The latest, dearest or longest first. [default: time]",
+)
+@click.option("--grep", default="", metavar="TEXT", help="Only traces that hold this text, in any case.")
 @click.option("-f", "--follow", is_flag=True, help="Keep listing traces as they finish.")
 @_json
 def list_traces(**options: Any) -> None:
     """List the latest stored traces."""
     from turntrace.cli import traces
 
+    if options["follow"] and (options["grep"] or options["sort"] != "time"):
+        raise click.UsageError("--follow takes neither --sort nor --grep.")
     traces.list_traces(**options)
 
 
 @turntrace.command()
 @click.option(
     "--by",
-    type=click.Choice(["model", "session", "agent", "tool", "day"], case_sensitive=False),
-    default="model",
-    help="What a row stands for. [default: model]",
+    multiple=True,
+    default=["model"],
+    callback=_groupings,
+    shell_complete=lambda context, parameter, start: [each for each in _GROUPINGS if each.startswith(start)],
+    metavar="WHAT",
+    help=f"What a row stands for: {', '.join(_GROUPINGS)} or metadata.KEY. May be repeated. [default: model]",
 )
 @_since
+@_labels
 @click.option("--all", "whole", is_flag=True, help="Draw every row, not only the first 30.")
 @_json
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
@@ -226,7 +259,7 @@ def trust(revoke: bool) -> None:
 @turntrace.command()
 @click.argument("trace", required=False)
 @_session
-@click.option("--user", metavar="ID", help="Only traces of this user.")
+@_user
 @_since
 @click.option("--until", type=Moment(), help="Only traces before this age or date.")
 @_errors

@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
@@ -15,6 +16,7 @@ from turntrace.render.text import new_console
 from turntrace.render.trace import draw
 from turntrace.store.index import Filter
 from turntrace.store.reader import Ambiguous, Store
+from turntrace.store.search import Order, search
 from turntrace.store.trace import StoredTrace
 
 _POLL_SECONDS = 0.4
@@ -55,14 +57,21 @@ def follow_drawing(whole: bool, as_json: bool) -> None:
 
 
 def list_traces(
-    limit: int, since: int | None, session: str | None, errors: bool, follow: bool, as_json: bool
+    limit: int,
+    since: int | None,
+    errors: bool,
+    sort: Order,
+    grep: str,
+    follow: bool,
+    as_json: bool,
+    **labels: Any,
 ) -> None:
-    wanted = Filter(since_ns=since or 0, session=session, errors_only=errors)
+    wanted = Filter(since_ns=since or 0, errors_only=errors, **labels)
     if follow:
         _follow_listing(wanted, as_json)
         return
     store = UserStore()
-    summaries = store.summaries(store.latest_ids(limit, wanted), wanted)
+    summaries = search(store, wanted, limit, sort, grep)
     if not summaries:
         note(store.why_nothing("no trace can be read", "no stored trace matches"))
     if as_json:

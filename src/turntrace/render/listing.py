@@ -4,6 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from turntrace.render.columns import Column, table
+from turntrace.render.findings import title
 from turntrace.render.text import duration, moment
 from turntrace.render.totals import cost_cell, tokens_cell
 from turntrace.store.totals import TraceSummary
@@ -23,7 +24,12 @@ def listing(console: Console, summaries: list[TraceSummary], whole_ids: bool = F
         Column("cost"),
         Column("outcome", left=True),
     ]
-    return table(console, columns, [_cells(each, 64 if whole_ids else 8) for each in summaries])
+    rows = [_cells(each, 64 if whole_ids else 8) for each in summaries]
+    if any(each.findings for each in summaries):
+        columns.append(Column("findings", left=True, shrinks=True))
+        for row, each in zip(rows, summaries, strict=True):
+            row.append(Text(safe(", ".join(map(title, each.findings))), "yellow"))
+    return table(console, columns, rows)
 
 
 def _cells(trace: TraceSummary, id_length: int) -> list[str | Text]:

@@ -39,6 +39,8 @@ def headline(totals: Totals) -> list[tuple[str, str]]:
         parts.append((counted(totals.tools, "tool call"), "bold"))
     if totals.errors:
         parts.append((counted(totals.errors, "error"), "bold red"))
+    if totals.findings:
+        parts.append((counted(totals.findings, "finding"), "bold yellow"))
     if totals.with_cost:
         parts.append((cost_cell(totals), "bold"))
     if unpriced := totals.calls - totals.with_cost:

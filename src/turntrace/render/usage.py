@@ -1,21 +1,24 @@
 """Groups of calls as two tables: what they cost, and how fast they were."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 
 from turntrace.render.columns import Column, table
 from turntrace.render.text import counted, duration, money
 from turntrace.render.totals import cost_cell, tokens_cell
 from turntrace.store.groups import Group, Groups
+from turntrace.util.printable import safe
 
 MAX_ROWS = 30
 _SPENDING = (*map(Column, ("calls", "in", "out")), Column("cached", spare=1), Column("saved", spare=2))
 _SPEED = (*map(Column, ("errors", "p50", "p95")), Column("first p50", spare=1), Column("first p95", spare=1))
 
 
-def draw_usage(console: Console, by: str, groups: Groups, whole: bool) -> None:
-    rows = [("(none)" if name is None else name, group) for name, group in groups.items()]
+def draw_usage(console: Console, by: Sequence[str], groups: Groups, whole: bool) -> None:
+    rows = [(["(none)" if name is None else name for name in key], group) for key, group in groups.items()]
     if not whole:
-        rows = rows[-MAX_ROWS:] if by == "day" else rows[:MAX_ROWS]
+        rows = rows[-MAX_ROWS:] if "day" in by else rows[:MAX_ROWS]
     hidden = len(groups) - len(rows)
     costs = [group.totals.known_cost for _, group in rows]
     times = [group.percentiles()["duration_p95"] for _, group in rows]
@@ -23,15 +26,15 @@ def draw_usage(console: Console, by: str, groups: Groups, whole: bool) -> None:
     for group in groups.values():
         everything.absorb(group)
     if len(groups) > 1:
-        rows.append(("total", everything))
+        rows.append((["total", *[""] * (len(by) - 1)], everything))
 
-    first = Column(by, left=True, shrinks=True)
-    spending = [[name, *_spending(group)] for name, group in rows]
-    speed = [[name, _error_rate(each), *map(duration, each.percentiles().values())] for name, each in rows]
+    first = [Column(safe(name), left=True, shrinks=True) for name in by]
+    spending = [[*key, *_spending(group)] for key, group in rows]
+    speed = [[*key, _error_rate(each), *map(duration, each.percentiles().values())] for key, each in rows]
     console.print(
-        table(console, [first, *_SPENDING, Column("cost")], spending, costs), soft_wrap=True, end="\n\n"
+        table(console, [*first, *_SPENDING, Column("cost")], spending, costs), soft_wrap=True, end="\n\n"
     )
-    console.print(table(console, [first, *_SPEED], speed, times), soft_wrap=True)
+    console.print(table(console, [*first, *_SPEED], speed, times), soft_wrap=True)
 
     totals, notes = everything.totals, []
     if hidden:

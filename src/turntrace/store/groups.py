@@ -1,8 +1,8 @@
-"""Adds up the store's rows by model, session, agent, tool or day, in one pass."""
+"""Adds up the store's rows by one or more of their facts, in one pass."""
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from functools import lru_cache
 from math import ceil
@@ -18,7 +18,7 @@ _QUARTER_NS = 900 * 10**9
 
 
 class Group(Struct, gc=False):
-    """`durations` has one entry for each call: of a model or, by tool, of that tool."""
+    """`durations` has one entry for each call: of a model or, by tool or by error, of a tool."""
 
     totals: Totals = field(default_factory=Totals)
     errors: int = 0
@@ -60,38 +60,53 @@ class Group(Struct, gc=False):
         return {"calls": len(self.durations), **self.totals.as_json(), **errors, **self.percentiles()}
 
 
-Groups = dict[str | None, Group]
+Key = tuple[str | None, ...]
+Groups = dict[Key, Group]
 
 
-def group_by(by: str, rows: Iterable[Row], keep: Filter) -> Groups:
-    """Return the groups in the order in which they are shown: days by date, and others dearest first."""
-    groups = _by_tool(rows, keep) if by == "tool" else _by_call(rows, keep, _KEYS[by])
-    names = sorted(groups, key=lambda name: name or "")
-    if by != "day":
-        names.sort(key=lambda name: (-groups[name].totals.known_cost, -len(groups[name].durations)))
-    return {name: groups[name] for name in names}
+def group_by(by: Sequence[str], rows: Iterable[Row], keep: Filter) -> Groups:
+    """Return the groups in the order in which they are shown: by date, most failures, and dearest first."""
+    readers = [_reader(name) for name in by]
+
+    def key_of(row: Row) -> Key:
+        return tuple([read(row) for read in readers])
+
+    def rank(key: Key) -> tuple[object, ...]:
+        group, day = groups[key], key[by.index("day")] if "day" in by else ""
+        errors = group.errors if "error" in by else 0
+        return day, -errors, -group.totals.known_cost, -len(group.durations), [each or "" for each in key]
+
+    if "tool" in by:
+        groups = _by_tool(rows, keep, key_of)
+    else:
+        groups = _by_call(rows, keep, key_of, with_failed_tools="error" in by and "model" not in by)
+    return {key: groups[key] for key in sorted(groups, key=rank)}
 
 
-def _by_call(rows: Iterable[Row], keep: Filter, key_of: Callable[[Row], str | None]) -> Groups:
+def _by_call(
+    rows: Iterable[Row], keep: Filter, key_of: Callable[[Row], Key], with_failed_tools: bool
+) -> Groups:
     groups: Groups = defaultdict(Group)
     for row in rows:
-        if row.kind == "call" and keep.matches(row):
+        counts = row.kind == "call" or (with_failed_tools and row.kind == "tool" and row.outcome == "error")
+        if counts and keep.matches(row):
             group = groups[key_of(row)]
             group.totals.add(row)
             group.add_timing(row)
     return groups
 
 
-def _by_tool(rows: Iterable[Row], keep: Filter) -> Groups:
+def _by_tool(rows: Iterable[Row], keep: Filter, key_of: Callable[[Row], Key]) -> Groups:
     """Give each tool the tokens of the model calls under it, which are stored before it."""
     groups: Groups = defaultdict(Group)
     under: dict[int, Totals] = defaultdict(Totals)
     for row in rows:
         spent = under.pop(row.span_id, None)
         if row.kind == "tool" and keep.matches(row):
-            groups[row.subject].add_timing(row)
+            group = groups[key_of(row)]
+            group.add_timing(row)
             if spent is not None:
-                groups[row.subject].totals.absorb(spent)
+                group.totals.absorb(spent)
         elif row.kind != "tool" and not row.is_root:
             if row.kind == "call":
                 under[row.parent_id].add(row)
@@ -105,9 +120,10 @@ def _day(quarter: int) -> str:
     return str(date.fromtimestamp(quarter * _QUARTER_NS // 10**9))
 
 
-_KEYS: dict[str, Callable[[Row], str | None]] = {
-    "model": attrgetter("subject"),
-    "session": attrgetter("session"),
-    "agent": attrgetter("agent"),
-    "day": lambda row: _day(row.start_ns // _QUARTER_NS),
-}
+def _reader(name: str) -> Callable[[Row], str | None]:
+    if name.startswith("metadata."):
+        key = name.removeprefix("metadata.")
+        return lambda row: row.metadata.get(key)
+    if name == "day":
+        return lambda row: _day(row.start_ns // _QUARTER_NS)
+    return attrgetter({"model": "subject", "tool": "subject", "error": "error_type"}.get(name, name))

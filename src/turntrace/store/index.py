@@ -1,12 +1,15 @@
 """The index beside each file of spans: one row to a span, so that listing and adding up need no protobuf."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from turntrace.model import keys
+from turntrace.model.findings import Finding, findings_on
 from turntrace.model.finished import FinishedSpan
 
 Kind = Literal["run", "call", "tool", "step"]
@@ -51,6 +54,12 @@ class Row(Struct, array_like=True, gc=False):
     tenant: str | None
     release: str | None
     findings: tuple[str, ...]  # Codes. A root has all of its trace's.
+    own_findings: tuple[Finding, ...]  # Those that arose on this span, without their ids.
+    error_type: str | None
+    metadata: dict[str, str]
+    tool_set: int | None  # A position in its batch's `tool_sets`.
+    request_bytes: int  # This and the next are known only of a call that offers tools.
+    requested_tools: tuple[str, ...]
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -83,12 +92,13 @@ class Batch(Struct, array_like=True, gc=False):
     length: int
     traces: list[str]
     rows: Raw  # Left undecoded, since most searches need only `traces`.
+    tool_sets: list[str] = []  # Each distinct value of `keys.OFFERED_TOOLS`, which most calls repeat.
 
 
 read_rows = msgspec.json.Decoder(list[Row]).decode
 
 
-def row_of(span: FinishedSpan, trace: int = 0) -> Row:
+def row_of(span: FinishedSpan, trace: int = 0, tool_set: int | None = None) -> Row:
     get = span.attributes.get
     kind = _KINDS.get(_text(get(keys.OBSERVATION_TYPE)), "step")
     subject = next(filter(None, map(get, _SUBJECTS[kind])), None if kind == "call" else span.name)
@@ -117,11 +127,32 @@ def row_of(span: FinishedSpan, trace: int = 0) -> Row:
         _text(get(keys.USER_ID)),
         _text(get(keys.TENANT)),
         _text(get(keys.RELEASE)),
-        tuple(map(str, codes)) if isinstance(codes := get(keys.FINDINGS), list | tuple) else (),
+        codes := _texts(get(keys.FINDINGS)),
+        tuple(_own_findings(span)) if codes else (),
+        _text(get(keys.ERROR_TYPE)),
+        _metadata(span),
+        tool_set,
+        _count(get(keys.REQUEST_BYTES)) or 0,
+        _texts(get(keys.REQUESTED_TOOLS)),
     )
     if row.cache_write and get(keys.CACHE_WRITE_PREMIUM) is None:
         row.cache_saving -= _write_premium(row, get(keys.COST_DETAILS))
     return row
+
+
+def _own_findings(span: FinishedSpan) -> Iterator[Finding]:
+    for finding in findings_on(span):
+        bare = replace(finding, trace_id=0, span_id=0, tool=_text(finding.tool), at=_text(finding.at))
+        with suppress(msgspec.ValidationError):  # One that could not be read back would spoil its batch.
+            yield msgspec.json.decode(msgspec.json.encode(bare), type=Finding)
+
+
+def _metadata(span: FinishedSpan) -> dict[str, str]:
+    return {
+        _text(key.removeprefix(keys.METADATA_PREFIX)) or "": _text(value) or ""
+        for key, value in span.attributes.items()
+        if key.startswith(keys.METADATA_PREFIX)
+    }
 
 
 def _write_premium(row: Row, cost_details: object) -> float:
@@ -142,14 +173,24 @@ def _write_premium(row: Row, cost_details: object) -> float:
 
 def index_batch(spans: Sequence[FinishedSpan], offset: int = 0, length: int = 0) -> Batch:
     traces: dict[int, int] = {}
-    rows = [row_of(span, traces.setdefault(span.trace_id, len(traces))) for span in spans]
-    return Batch(offset, length, [f"{each:032x}" for each in traces], Raw(msgspec.json.encode(rows)))
+    tool_sets: dict[str, int] = {}
+    rows = []
+    for span in spans:
+        offered = _text(span.attributes.get(keys.OFFERED_TOOLS))
+        tool_set = None if offered is None else tool_sets.setdefault(offered, len(tool_sets))
+        rows.append(row_of(span, traces.setdefault(span.trace_id, len(traces)), tool_set))
+    trace_ids = [f"{each:032x}" for each in traces]
+    return Batch(offset, length, trace_ids, Raw(msgspec.json.encode(rows)), [*tool_sets])
 
 
 def _text(value: object) -> str | None:
     if not isinstance(value, str):
         return None
     return value if value.isascii() else value.encode(errors="replace").decode()
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return tuple(filter(None, map(_text, value))) if isinstance(value, list | tuple) else ()
 
 
 def _count(value: object) -> int | None:

@@ -79,6 +79,14 @@ class Store:
             trace.scores = scores_of(self.directory, trace.id, trace.root.session)
         return trace
 
+    def trace_of_span(self, id_start: str) -> str | None:
+        """Return the id of the latest trace that has a span whose id starts so."""
+        for batch, rows in self.rows(reversed(self.segments)):
+            for row in reversed(rows):
+                if f"{row.span_id:016x}".startswith(id_start):
+                    return batch.traces[row.trace]
+        return None
+
     def latest_ids(self, count: int, keep: Filter | None = None) -> list[str]:
         """Return the ids of the matching traces that ended last, newest first."""
         ends: dict[str, int] = {}
@@ -144,7 +152,7 @@ class Store:
             if all(0 <= row.trace < count for row in rows):
                 return rows
         rebuilt = index_batch(self._decode(segment, batch.offset, batch.length), batch.offset, batch.length)
-        batch.traces, batch.rows = rebuilt.traces, rebuilt.rows
+        batch.traces, batch.rows, batch.tool_sets = rebuilt.traces, rebuilt.rows, rebuilt.tool_sets
         self._add_to_index(segment, batch)
         return read_rows(batch.rows)
 

@@ -16,6 +16,7 @@ class Totals(Struct, gc=False):
     calls: int = 0  # Of models.
     tools: int = 0
     errors: int = 0
+    findings: int = 0
     with_usage: int = 0
     with_input: int = 0
     with_output: int = 0
@@ -48,6 +49,7 @@ class Totals(Struct, gc=False):
 
     def add(self, row: Row) -> None:
         self.errors += row.outcome == "error"
+        self.findings += len(row.own_findings)
         if row.kind != "call":
             self.tools += row.kind == "tool"
             return
@@ -113,7 +115,11 @@ class TraceSummary:
             "started": datetime.fromtimestamp(self.start_ns / 1e9, UTC).isoformat(timespec="milliseconds"),
             "name": self.root.subject,
             "session": self.root.session,
+            "user": self.root.user,
+            "tenant": self.root.tenant,
+            "release": self.root.release,
             "outcome": self.outcome,
+            "findings": self.findings,
             "duration": self.seconds,
             "calls": self.totals.calls,
             "tool_calls": self.totals.tools,
