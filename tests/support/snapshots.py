@@ -22,6 +22,7 @@ MAX_VALUE_CHARS = 120
 _ROOT = Path(__file__).parents[2]
 _VARYING_KEYS = re.compile(
     r".*(time_to_first_\w+|completion_start_time|duration\w*|\.port|sdk\.version|stacktrace|delay_ms)"
+    r"|.*turntrace\.request\.bytes"
     r"|resource (process|host|os|service\.instance)\..*"
 )
 _RANDOM_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{16,32}(?![0-9a-f])"
