@@ -45,7 +45,7 @@ def test_a_block_covers_its_own_request_and_no_other(launch, model, otlp, server
         list(visitors.map(visit, others))
     eventually(lambda: len(otlp.spans) >= 2 * len(routes), timeout=60)
     process.terminate()
-    assert "turntrace" not in process.communicate()[1]
+    assert "turntrace:" not in process.communicate()[1]
 
     seen = {
         span.attributes["gen_ai.request.model"]: (

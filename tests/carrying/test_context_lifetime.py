@@ -186,7 +186,8 @@ def anyio_stream():
     return lambda item: send.send(item), lambda: receive.receive()
 
 
-QUEUES = [asyncio_queue, lambda: asyncio_queue(asyncio.PriorityQueue), with_timeout, one_of_two, anyio_stream]
+QUEUES = [asyncio_queue, with_timeout, one_of_two, anyio_stream]
+QUEUES += [lambda: asyncio_queue(asyncio.PriorityQueue), lambda: asyncio_queue(asyncio.LifoQueue)]
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")

@@ -1,7 +1,4 @@
-"""Notes the context that each item is queued in, and tells whoever takes it.
-
-LIFO queues are left alone, as connection pools are made of them.
-"""
+"""Notes the context that each item is queued in, and tells whoever takes it."""
 
 from collections import deque
 from typing import Any
@@ -40,14 +37,22 @@ def _taken(item: object, queue: Any, emptied: bool = False) -> None:
             (_waiting.get(task_or_thread()) or begin_taking()).taken.add(sender)
 
 
+def _is_pooled(item: object, queue: Any) -> bool:
+    """Return whether `item` is a pool's connection, which is nobody's work. Pools are LIFO queues."""
+    kind, is_lifo = type(item), "Lifo" in type(queue).__name__
+    return is_lifo and (item is None or hasattr(kind, "close") or hasattr(kind, "disconnect"))
+
+
 def _put(put: Any, queue: Any, args: Any, kwargs: Any) -> None:
     put(*args, **kwargs)
-    _queued((*args, *kwargs.values())[0], queue)
+    if not _is_pooled(item := (*args, *kwargs.values())[0], queue):
+        _queued(item, queue)
 
 
 def _get(get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     item = get(*args, **kwargs)
-    _taken(item, queue, not getattr(queue, "_qsize", queue.qsize)())  # A thread's queue is locked here.
+    if not _is_pooled(item, queue):
+        _taken(item, queue, not getattr(queue, "_qsize", queue.qsize)())  # A thread's queue is locked here.
     return item
 
 
@@ -95,7 +100,7 @@ PATCHES = [
     *(
         Wrap(f"{module}:{kind}.{method}", wrapper)
         for module in ("queue", "asyncio.queues")
-        for kind in ("Queue", "PriorityQueue")
+        for kind in ("Queue", "LifoQueue", "PriorityQueue")
         for method, wrapper in (("_put", _put), ("_get", _get))
     ),
     Wrap("anyio.streams.memory:MemoryObjectSendStream.send_nowait", _send, optional=True),
