@@ -35,7 +35,7 @@ UNDER_THE_REQUEST = ["request", *(f"  {line}" for line in TRACE)]
 @pytest.fixture(autouse=True)
 def _one_tool_call_and_no_other_tracer(launch, model):
     model.script = [Reply(tool_calls=[ToolCall("weather")]), Reply("Sunny.")]
-    launch.env["OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"] = "openai,langchain"
+    launch.env["OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"] = "openai,langchain,httpx"
 
 
 class GrpcReceiver(trace_service_pb2_grpc.TraceServiceServicer):

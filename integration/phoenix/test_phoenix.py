@@ -7,8 +7,8 @@ from urllib.request import Request, urlopen
 import pytest
 
 from integration import example_trace
-from integration.servers import eventually, free_port, own_venv, serving
-from tests.support import Reply
+from integration.servers import eventually, free_port, own_venv, serving, wait_for_port
+from tests.support import Reply, ToolCall
 
 HERE = Path(__file__).parent
 TOTALS = """
@@ -28,11 +28,35 @@ for name, seats in (("free", 1), ("pro", 12)):
     config = RunConfig(trace_metadata={"plan": name, "seats": seats, "app.area": name, "paid": seats > 1})
     Runner.run_sync(Agent(name, model="gpt-5-mini"), "Go.", run_config=config)
 """
+PROJECT = "openinference.project.name=shop"
+SERVICE = """
+import os, sqlite3, fastapi, uvicorn
+from agents import Agent, Runner, function_tool
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+provider = TracerProvider()
+provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+trace.set_tracer_provider(provider)
+@function_tool
+def count_orders() -> str:
+    return str(sqlite3.connect(":memory:").cursor().execute("SELECT 3").fetchall())
+app = fastapi.FastAPI()
+@app.post("/chat")
+async def chat():
+    server.should_exit = True
+    facts = await Runner.run(Agent("researcher", model="gpt-5", tools=[count_orders]), "How many orders?")
+    await Runner.run(Agent("writer", model="gpt-5"), facts.final_output)
+    return {"data": format(trace.get_current_span().get_span_context().trace_id, "032x")}
+server = uvicorn.Server(uvicorn.Config(app, port=int(os.environ["PORT"]), log_level="error"))
+server.run()
+"""
 
 
-@pytest.fixture
-def phoenix(tmp_path):
-    port = free_port()
+@pytest.fixture(scope="module")
+def phoenix(tmp_path_factory):
+    port, tmp_path = free_port(), tmp_path_factory.mktemp("phoenix")
     with serving(
         [own_venv(HERE / "server.txt"), HERE / "serve.py"],
         port,
@@ -95,3 +119,37 @@ def test_phoenix_has_the_tree_conversation_session_tokens_and_cost(phoenix, laun
     eventually(lambda: len(named_by("metadata['seats'] > 0")) == 4)
     for condition in ("['plan'] == 'pro'", "['seats'] > 2", "['app.area'] == 'pro'", "['paid'] == True"):
         assert named_by(f"metadata{condition}") == ["chat gpt-5-mini", "invoke_agent pro"]
+
+
+@pytest.mark.timeout(900)
+def test_phoenix_draws_a_request_as_one_tree_with_the_app_s_sql_under_its_tool(phoenix, launch, model):
+    def all_spans():
+        spans = read(f"{phoenix}/v1/projects/shop/spans")
+        return len(spans) >= len(expected) + 2 and spans  # Two more are for sending the response.
+
+    def tree(parent, depth=0):
+        for span in sorted(spans, key=lambda each: each["start_time"]):
+            if span["parent_id"] == parent and not span["name"].endswith("http send"):
+                yield "  " * depth + span["name"]
+                yield from tree(span["context"]["span_id"], depth + 1)
+
+    expected = [
+        "POST /chat",
+        "  invoke_workflow POST /chat",
+        "    invoke_agent researcher",
+        "      chat gpt-5",
+        "        execute_tool count_orders",
+        "          SELECT",
+        "      chat gpt-5",
+        "    invoke_agent writer",
+        "      chat gpt-5",
+    ]
+    model.script = [Reply(tool_calls=[ToolCall("count_orders")]), Reply("Three."), Reply("You have three.")]
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": phoenix, "OTEL_RESOURCE_ATTRIBUTES": PROJECT, "PORT": free_port()}
+    service = launch.start(SERVICE, model, env=env)
+    wait_for_port(env["PORT"])
+    trace_id = read(f"http://127.0.0.1:{env['PORT']}/chat", {"prompt": "Hi"})
+    launch.finish(service)
+    spans = eventually(all_spans)
+    assert list(tree(None)) == expected
+    assert {span["context"]["trace_id"] for span in spans} == {trace_id}

@@ -104,6 +104,7 @@ class Trace(Struct, kw_only=True, eq=False):
     link: tuple[int, int] | None = None  # The trace and span ids of a caller that is not the parent.
     root: "Root | None" = None  # Of its unit.
     counted: bool = False  # By the worker, as a piece of that unit's work.
+    has_app_spans: bool = False  # Some of the app's stand under ours, so `id` cannot change.
     wall_offset_ns: int = field(default_factory=wall_offset_ns)  # Added to its records' times on export.
     findings: dict[Code, bool] | None = None  # So far, and whether each calls for a warning.
     tool_history: "ToolHistory | None" = None  # Of the tools that are in no run.
@@ -147,6 +148,7 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     requested: Identity | None = None  # The user and session that a model request itself names.
     pipeline: "Pipeline" = None  # type: ignore[assignment]
     live: "otel_trace.Span | None" = None  # Its twin in the app's tracer provider, if it has one.
+    app_context: "Context | None" = None  # OpenTelemetry's, as a run, step or tool began.
     began_under: "Root | None" = None  # The root that waits for it, until the worker has placed it.
     under_tool: bool = False
     interrupted: bool = False  # Cancelled by what may turn out to be the end of the process.

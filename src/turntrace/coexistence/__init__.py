@@ -1,1 +1,1 @@
-"""Other tracers in the same process. We never edit them, and see to it that a call is counted once."""
+"""Other tracers in the same process. We never disable them, and see to it that a call is counted once."""

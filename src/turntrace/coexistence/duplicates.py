@@ -1,7 +1,6 @@
 """When another tracer sends the same model call to the same place, our copy stays out of the totals."""
 
-from base64 import b64decode
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -9,10 +8,10 @@ from msgspec.structs import replace
 
 from turntrace.coexistence.foreign_spans import HANDLERS
 from turntrace.coexistence.peers import peer_of
+from turntrace.coexistence.places import senders, sends_to
 from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 from turntrace.records import Generation
-from turntrace.settings.endpoints import place
 from turntrace.settings.model import DestinationSettings
 from turntrace.util.diagnostics import warn_once
 
@@ -111,29 +110,4 @@ def _other_model(span: Any, generation: Generation) -> bool:
 def _reaches(rival: Any, record: Generation, to: DestinationSettings) -> bool:
     if to.type.live:
         return rival._span_processor is getattr(record.live, "_span_processor", None)
-    for processor in _processors(rival._span_processor):
-        exporter = getattr(processor, "span_exporter", None)
-        if exporter is not None and exporter is to.target:
-            return True
-        if to.public_key and to.public_key in (getattr(processor, "public_key", None), _basic_user(exporter)):
-            return True
-        url = str(getattr(exporter, "_endpoint", ""))
-        if to.traces is not None and not to.public_key and place(url) == place(to.traces.url):
-            return True
-    return False
-
-
-def _processors(processor: Any) -> Iterator[Any]:
-    """OpenTelemetry has no public way to ask where a provider sends, so this reads its private fields."""
-    yield processor
-    for inner in (*getattr(processor, "_span_processors", ()), getattr(processor, "processor", None)):
-        if inner is not None:
-            yield from _processors(inner)
-
-
-def _basic_user(exporter: Any) -> str | None:
-    headers = getattr(getattr(exporter, "_client", exporter), "_headers", None)
-    for name, value in headers.items() if isinstance(headers, Mapping) else ():
-        if name.lower() == "authorization" and value.startswith("Basic "):
-            return b64decode(value[6:] + "==").decode(errors="replace").partition(":")[0]
-    return None
+    return any(sends_to(sender, to) for sender in senders(rival._span_processor))

@@ -89,7 +89,7 @@ class Roots:
         if not trace.counted:
             trace.counted = True
             # Some users are known only now, as from the body of a model request.
-            if top.live is None and _own_labels(top).is_other_than(work.labels):
+            if _may_move(top) and _own_labels(top).is_other_than(work.labels):
                 trace.root, trace.id, trace.parent_id = None, ids.getrandbits(128), 0
                 yield record
                 return
@@ -125,7 +125,7 @@ class Roots:
         work.continues, root.trace.id = earlier, earlier.trace.id
         if not earlier.closed:
             earlier.unfinished[root] = None
-        if (span := self.waiting.get(root)) is not None and span.live is None:
+        if (span := self.waiting.get(root)) is not None and _may_move(span):
             _move(span.trace, earlier)
             span.trace.counted = False
             yield from self.admit(self._release(root))
@@ -161,6 +161,10 @@ def _with_payloads(call: Generation) -> Generation:
 
 def _is_inferred(span: Span) -> bool:
     return bool(span.attributes and span.attributes.get(keys.INFERRED))
+
+
+def _may_move(span: Span) -> bool:
+    return span.live is None and not span.trace.has_app_spans
 
 
 def _move(trace: Trace, root: Root) -> None:

@@ -111,7 +111,9 @@ def trace_in(context: otel.Context) -> Trace:
     if parent.is_valid:
         found.id, found.parent_id = parent.trace_id, parent.span_id
         found.parent_sampled = parent.trace_flags.sampled
-        found.parent_is_ours = parent.trace_state.get("turntrace") == f"{parent.span_id:016x}"
+        mark = parent.trace_state.get("turntrace")
+        # The app's own span for a request inherits the mark of a caller that we traced.
+        found.parent_is_ours = mark == f"{parent.span_id:016x}" if parent.is_remote else mark is not None
         found.under_tool = bool(baggage.get_baggage("turntrace.under_tool", context))
     return found
 

@@ -94,6 +94,8 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
             span.pipeline.unread_tools[str(span.call_id)] = span
     elif isinstance(span, Scope):
         span.purpose = span.purpose or purpose
+    if not is_call:
+        span.app_context = otel.get_current()
     if span.input is not None:
         span.input = snapshot.of_input(span) if span.pipeline.settings.captured else None
 
