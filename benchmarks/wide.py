@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 
+from benchmarks.child.tasks import TASKS
 from benchmarks.rig import command
 from benchmarks.rig.command import number, table
 from benchmarks.rig.measuring import measure
@@ -44,6 +45,15 @@ def _embeddings(size):
     options = {"api": "embeddings", "messages": 10 * size, "streamed": False}
     workload = Workload("", "wire", options, Script(10 * size), generates=False, peers={}, turn=5, rounds=7)
     return f"{10 * size} vectors", workload
+
+
+def _task(name):
+    def at(size):
+        options, script = {"name": name, "texts": 10 * size}, Script(20 * size)
+        workload = Workload("", "benchmarks.child.tasks:call", options, script, generates=False, peers={})
+        return f"{10 * size} texts, {20 * size} words", replace(workload, turn=5, rounds=7)
+
+    return at
 
 
 def _agent(settings, *expects):
@@ -100,6 +110,7 @@ CASES = {
         for name, shape in (("small", (False, 2, 20, 30)), ("large", (True, 100, 500, 2)))
     },
     "embeddings": _embeddings,
+    **{name: _task(name) for name in TASKS},
     "unseen-content": _unseen,
     "huge-prompt": _huge_prompt,
     "long-stream": _long_stream,

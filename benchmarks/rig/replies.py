@@ -5,6 +5,7 @@ import struct
 import zlib
 
 from benchmarks.child.script import ANSWER_MARK, ANTHROPIC_MODEL, INPUT_TOKENS, OPENAI_MODEL
+from benchmarks.child.tasks import TASKS
 
 # The server puts new values in their place in each reply, as real ids, arguments and answers never repeat.
 ID = "x" * 24
@@ -155,8 +156,17 @@ def embeddings(texts, call_ids):
     return {"object": "list", "data": data, "model": "text-embedding-3-small", "usage": usage}, []
 
 
+def _task(reply):
+    def api(texts, call_ids):
+        given = reply(texts)
+        return given if isinstance(given, tuple) else (given, [])
+
+    return api
+
+
 # The first that the path holds.
 ROUTES = {
+    **{path: _task(reply) for path, _, reply in TASKS.values()},
     "/chat/completions": chat,
     "/completions": completions,
     "/embeddings": embeddings,

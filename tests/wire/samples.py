@@ -29,7 +29,7 @@ def frame(name, payload, kind="event"):
         bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
         for key, value in {f":{kind}-type": name, ":content-type": JSON, ":message-type": kind}.items()
     )
-    body = encoded(payload)
+    body = payload if isinstance(payload, bytes) else encoded(payload)
     prelude = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
     message = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + body
     return message + struct.pack(">I", zlib.crc32(message))

@@ -34,6 +34,7 @@ class _Note(msgspec.Struct, omit_defaults=True):
     usage: Usage | None = None
     cost: float | None = None
     service_tier: str | None = None
+    operation: str = "chat"
 
 
 def started(generation: Generation, request: Request, reply: Reply) -> None:
@@ -44,7 +45,7 @@ def started(generation: Generation, request: Request, reply: Reply) -> None:
     if reply.id is None:
         return
     start, fetch = _paths(generation, reply.id)
-    _write(start, _Note(request.model, request.parameters))
+    _write(start, _Note(request.model, request.parameters, operation=request.operation))
     result = _read(fetch)  # There is one if the app left this stream open, and fetched the rest.
     started_ns = generation.start_ns + generation.trace.wall_offset_ns
     if result is not None and result.fetched_ns >= started_ns and _remove(start):
@@ -61,7 +62,10 @@ def fetched(generation: Generation, reply: Reply) -> None:
     fetched_ns = generation.end_ns + generation.trace.wall_offset_ns
     _write(fetch, _Note(None, {}, fetched_ns, reply.usage, reply.cost, reply.service_tier))
     if (asked := _read(start)) is not None and _remove(start):
-        generation.request, generation.silent = Request(model=asked.model, parameters=asked.parameters), None
+        generation.request = Request(
+            model=asked.model, parameters=asked.parameters, operation=asked.operation
+        )
+        generation.silent = None
         generation.note("turntrace.background", "fetched")
         _remove(fetch)
 

@@ -55,7 +55,7 @@ def finish(generation: Generation) -> None:
         background.fetched(generation, reply)
     elif request.background:
         background.started(generation, request, reply)
-    was_cut = exchange.oversized or generation.outcome not in (None, "ok")
+    was_cut = exchange.oversized or (generation.outcome not in (None, "ok") and not exchange.is_file)
     if reply.usage is None and exchange.request_body and not generation.silent:
         _explain_missing_usage(generation, request, reply)
     elif reply.usage is not None and not reply.complete and was_cut:
@@ -82,7 +82,7 @@ def _read_request(generation: Generation, first_chunks: list[bytes]) -> None:
             apis[:0] = formats_like(first_chunks)
     for api in apis:
         if request := wire.read_request(api, exchange.path, exchange.request_body):
-            request.recognised = api != generation.api
+            request.recognised |= api != generation.api
             request.asks_for_usage |= request.recognised  # Our setting for that is for the usual paths.
             generation.request, generation.api = request, request.api or api
             generation.purpose = request.purpose or generation.purpose

@@ -98,6 +98,12 @@ _ROWS = (
     Format("dashscope.generate", {"generation": "/services/aigc/"}, "dashscope"),
     Format("dashscope.embed", {"text-embedding": "/services/", "multimodal-embedding": ""}, "tasks.embed"),
     Format(
+        "dashscope.synthesis",
+        dict.fromkeys(("image-synthesis", "video-synthesis"), "/services/aigc/"),
+        "tasks.synthesis",
+        fetch=Fetch("/api/v1/tasks", host_suffix=".aliyuncs.com"),
+    ),
+    Format(
         "images",
         dict.fromkeys(("generations", "edits", "variations"), "/images/")
         | {"images": "/api/v1/images", "generate": "/v1/image/", "predict": "/imagen"},

@@ -56,15 +56,17 @@ class _Event(Shape):
     results: "list[_Event] | None" = None
     generations: "list[_Event] | None" = None
     choices: "list[_Event] | None" = None
-    completions: "list[_Event] | None" = None  # Jurassic, as is the next.
+    completions: "list[_Event] | None" = None  # Jurassic, as are the next three.
     data: "_Event | None" = None
+    ending: "_Event | None" = field(default=None, name="finishReason")
+    reason: Word = None
 
     def first(self) -> "_Event":
         outputs = self.outputs or self.results or self.generations or self.choices or self.completions
-        return (outputs[0].data or outputs[0]) if outputs else self
+        return outputs[0] if outputs else self
 
     def words(self) -> str:
-        return self.generation or self.completion or self.text or self.output_text or ""
+        return self.generation or self.completion or (self.data or self).text or self.output_text or ""
 
 
 _read_request = Decoder(_Request)
@@ -117,7 +119,8 @@ class Reader(ReplyReader[_Event]):
         for output in map(_Event.first, events):
             if self.content:
                 self._texts.append(output.words())
-            if reason := output.stop_reason or output.finish_reason or output.completion_reason:
+            reason = output.stop_reason or output.finish_reason or output.completion_reason
+            if reason := reason or (output.ending and output.ending.reason):
                 self.reply.finish_reasons, self.reply.complete = [reason], True
 
     def conclude(self) -> None:

@@ -14,6 +14,7 @@ __all__ = ["Reader", "read_request"]
 
 class _Request(Options):
     prompt: Raw = ABSENT
+    variables: Raw = ABSENT  # For a chat prompt that Portkey stores, with its model.
 
 
 _read_request = Decoder(_Request)
@@ -21,6 +22,8 @@ _read_request = Decoder(_Request)
 
 def read_request(path: str, data: bytes) -> Request | None:
     body = _read_request(data)
+    if body is not None and body.variables and "/prompts/" in path:
+        return Request(model=body.model, stream=bool(body.stream), recognised=True)
     if body is None or not body.prompt or not body.model_at(path):
         return None
     return Request(
