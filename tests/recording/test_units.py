@@ -60,7 +60,7 @@ def test_several_pieces_of_work_stand_under_one_root_with_one_set_of_scores():
     assert [score.value for score in captured.scores if score.name == "turn_count"] == [3]
 
 
-@pytest.mark.parametrize("work", [lambda: None, call, lambda: run("agent")])
+@pytest.mark.parametrize("work", [lambda: None, call, lambda: run("agent"), turntrace.step(lambda: None)])
 def test_one_run_or_call_gives_the_trace_that_it_would_outside_a_unit(work):
     def traced(block):
         with turntrace.capture() as captured, block:
@@ -300,6 +300,18 @@ def test_a_request_that_answers_a_loop_continues_its_trace(captured, model, ask,
     guarded_names = ["invoke_workflow", "chat", "invoke_agent", "chat", "chat", "chat"]
     assert names == (guarded_names if guarded else ["invoke_agent", "chat", "chat"])
     assert [score.value for score in captured.scores if score.name == "turn_count"] == [6 if guarded else 2]
+
+
+def test_a_tool_joins_a_loop_of_its_own_unit_only(captured, model, ask):
+    model.script = [looks(LONG_ID), looks(LONG_ID)]
+    look = turntrace.tool("look")(lambda: None)
+    for is_called_at_once in (True, False):
+        with job():
+            Conversation(ask, "Look").step()
+            is_called_at_once and look()
+    with job():
+        look()
+    assert [len(spans) for spans in captured.traces] == [2, 1, 1]
 
 
 def test_a_finished_run_waits_for_its_unit_only_for_the_flush_interval():

@@ -97,7 +97,9 @@ class Roots:
             if _is_inferred(top):
                 root.unfinished[top] = None
         _learn(work, record, root)
-        if work.pieces > 1 or not isinstance(top, Run | Generation) or not root.silent:
+        # A step or a tool may hold any number of runs, which need one set of scores.
+        is_wrapped = not isinstance(top, Run | Generation) and _answers_a_prompt(record)
+        if work.pieces > 1 or is_wrapped or not root.silent:
             self._keep(root)
             yield from self._release(root)
         elif _has_company(top, root):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from turntrace.pipeline.worker import worker
 from turntrace.recording.activation import LAST_BARE_CALL, current
+from turntrace.recording.units import unit_here
 from turntrace.records import Tool
 
 
@@ -14,6 +15,8 @@ def join_loop(tool: Tool, matches: Callable[[str], bool]) -> None:
         above = above.parent
     if asker is None or above is not None or not asker.ended:
         return
+    if (unit := unit_here()) is not None and asker.start_ns < unit.start_ns:
+        return  # This thread made that call for an earlier request.
     if asker.reply is not None or asker.exchange.request_body is not None:
         worker.drain()  # Only the worker knows what was asked for, and in which run.
     unseen = asker.unseen_calls or {}
