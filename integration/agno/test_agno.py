@@ -8,7 +8,7 @@ from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
 from agno.metrics import MessageMetrics
 from agno.models.message import Message
-from agno.models.openai import OpenAIChat
+from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.response import ModelResponse
 from agno.run.base import RunStatus
 from agno.team import Team
@@ -88,6 +88,16 @@ def test_a_member_runs_under_the_delegation(traces, model, mode):
     assert {(span.outcome, span["session.id"]) for span in root.walk()} == {("ok", "s")}
     assert root["output.value"] == "Three."
     assert "It is three." in root.children[0].children[0]["gen_ai.tool.call.result"]
+
+
+@MODES
+def test_over_responses_a_tool_stands_under_its_call_with_the_model_s_id(traces, model, mode):
+    calls = [ToolCall("add", {"a": 1, "b": 2}, id="call_known"), ToolCall("made_up", id="call_unknown")]
+    model.script = in_turn(Reply(tool_calls=calls), Reply("Three."))
+    drive(mode, agent_with(add, model=OpenAIResponses("gpt-5-mini")), "Go.")
+
+    (root,) = traces()
+    assert {tool["gen_ai.tool.call.id"] for tool in root.children[0].children} == {call.id for call in calls}
 
 
 @MODES

@@ -5,8 +5,12 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from turntrace.adapter import Call, StreamedText, capturing, current, end, follow, is_a, start
+from turntrace.adapter import BoundedDict, Call, StreamedText, capturing, current, end, follow, is_a, start
 from turntrace.records import Scope, Step, Tool
+
+MAX_REMEMBERED_CALLS = 10_000
+# With OpenAI's Responses, Agno knows a tool call by its item's id, and the model by its `call_id`.
+_call_ids: BoundedDict[str, str] = BoundedDict(MAX_REMEMBERED_CALLS)
 
 
 class _Execution(Struct):
@@ -28,7 +32,8 @@ def start_tool(call: Call) -> Tool:
 
 
 def _tool(request: Any) -> Tool:
-    return Tool(name=request.function.name, call_id=request.call_id, input=request.arguments)
+    call_id = _call_ids.get(request.call_id, request.call_id)
+    return Tool(name=request.function.name, call_id=call_id, input=request.arguments)
 
 
 def note_exception(call: Call) -> None:
@@ -65,11 +70,15 @@ def start_choosing_tools(call: Call) -> Scope[_ToolRequests]:
 
 
 def finish_choosing_tools(scope: Scope[_ToolRequests], _: Any) -> None:
-    """Record the calls with an unknown name or unreadable arguments, which Agno has answered itself."""
+    """Note the calls' ids, and record those that Agno has answered itself, as it could not read them."""
     asking = scope.state.asking
+    for each in asking.tool_calls or ():
+        if each.get("call_id") and each.get("id"):
+            _call_ids[each["id"]] = each["call_id"]
     for answer in scope.state.messages[scope.state.count_before :]:
         asked = next(each["function"] for each in asking.tool_calls if each.get("id") == answer.tool_call_id)
-        tool = Tool(name=asked["name"], call_id=answer.tool_call_id, input=asked.get("arguments"))
+        call_id = _call_ids.get(answer.tool_call_id, answer.tool_call_id)
+        tool = Tool(name=asked["name"], call_id=call_id, input=asked.get("arguments"))
         tool.output = answer.content
         tool.fail("invalid_tool_call")
         end(start(tool))
