@@ -120,7 +120,7 @@ class Reader(ReplyReader[_Event]):
             if self.content:
                 self._texts.append(output.words())
             reason = output.stop_reason or output.finish_reason or output.completion_reason
-            if reason := reason or (output.ending and output.ending.reason):
+            if reason := reason or (output.ending or output).reason:
                 self.reply.finish_reasons, self.reply.complete = [reason], True
 
     def conclude(self) -> None:
