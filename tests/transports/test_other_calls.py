@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import tracemalloc
 
 import httpx
@@ -254,3 +255,29 @@ def test_audio_is_not_held_as_it_is_downloaded(server, captured):
     assert [(outcome(span), measures(span)) for span in captured.spans] == [
         ("ok", {"input_characters": 17})
     ] * 2
+
+
+def _spoiled(value, chance):
+    """Return `value` with some of its parts replaced by others of any type."""
+    if chance.random() < 0.15:
+        return chance.choice([None, -1, 1e300, "", "text", "\ud83d", [], [None], [[]], {}, {"text": 1}, True])
+    if isinstance(value, dict):
+        return {key: _spoiled(each, chance) for key, each in value.items() if chance.random() > 0.1}
+    return [_spoiled(each, chance) for each in value] if isinstance(value, list) else value
+
+
+def test_odd_fields_cause_no_internal_error_and_no_negative_count():
+    chance, replies = random.Random(17), []
+    cases = [(path, body, [reply]) for path, body, reply, _ in CALLS.values()] + [
+        (path, body, [json.loads(piece.removeprefix(b"data:")) for piece in answer.pieces])
+        for path, body, answer in STREAMS.values()
+    ]
+    client = httpx.Client(transport=httpx.MockTransport(lambda _: replies.pop()))
+    with turntrace.capture(privacy="full-debug") as captured:
+        for path, body, documents in cases * 40:
+            texts = [json.dumps(_spoiled(each, chance)) for each in documents]
+            text = texts[0] if len(texts) == 1 else "".join(f"data: {each}\n\n" for each in texts)
+            replies.append(httpx.Response(200, text=text, headers={"content-type": "application/json"}))
+            client.post(f"http://127.0.0.1{path}", content=json.dumps(_spoiled(body, chance)))
+    assert len(captured.spans) > len(cases)
+    assert all(size >= 0 for span in captured.spans for size in (*(tokens(span) or ()), *measures(span).values()))
