@@ -4,6 +4,7 @@ Each command runs as a new process, with its bytecode cached, and the best of th
 """
 
 import argparse
+import json
 import os
 import random
 import subprocess
@@ -22,13 +23,18 @@ SIZES = (100_000, 1_000_000)
 SPANS_IN_A_TRACE = 10
 BATCH = 500
 MAX_MEGABYTES = 200
+OFFERED_TOOLS = json.dumps({"lookup": 400} | {f"tool_{number}": 400 for number in range(10)})
 # Seconds for 100,000 spans. More spans may take longer in proportion, which `--help` may not.
 COMMANDS = {
     "--help": 0.15,
     "show": 0.5,
     "show {oldest}": 0.5,
     "list": None,
+    "list --sort cost": 2.0,
+    "explain --since 200w": 1.0,
+    "explain {oldest}": 0.5,
     "usage": 2.0,
+    "usage --by release --by user": 2.0,
     "usage --by day": 2.0,
     "usage --by tool": 2.0,
     "usage --by session --json": 2.0,
@@ -36,7 +42,7 @@ COMMANDS = {
 
 
 def trace(chance, start_ns):
-    """A run of five model calls and four tool calls, in a session of its own."""
+    """A run of five model calls and four tool calls, in a session of its own. One call misses the cache."""
     trace_id = chance.getrandbits(128)
     session = f"{chance.getrandbits(128):032x}"
     shared = {
@@ -46,6 +52,8 @@ def trace(chance, start_ns):
         "langfuse.trace.name": "planner",
         "langfuse.trace.metadata.service_name": "benchmark",
         "turntrace.outcome": "ok",
+        "user.id": f"user-{chance.randrange(100)}",
+        "langfuse.release": f"v{chance.randrange(3)}",
     }
 
     def span(name, kind, parent_id, step, steps=1, attributes=None):
@@ -72,7 +80,17 @@ def trace(chance, start_ns):
             "turntrace.usage.cache_saving": 0.001152,
             "turntrace.time_to_first_token": chance.random() / 20,
             "langfuse.observation.usage_details": '{"input":976,"input_cached_tokens":1024,"output":120}',
+            "turntrace.request.bytes": 30_000,
+            "turntrace.request.tools": OFFERED_TOOLS,
+            "turntrace.response.tools": ["lookup"],
         }
+        if turn == 2:
+            figures |= {
+                "turntrace.findings": ["cache_miss"],
+                "turntrace.cache.miss": chance.choice(["system_changed", "tools_changed", "expired"]),
+                "turntrace.cache.missed_tokens": 2000,
+                "turntrace.cache.miss_cost": 0.002,
+            }
         yield (call := span(f"chat {model}", "generation", run.span_id, 2 * turn, attributes=figures))
         if turn < 4:
             named = {"gen_ai.tool.name": "lookup"}

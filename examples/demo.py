@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from scripted_model import Reply, ScriptedModel, ToolCall, Usage
@@ -50,11 +51,14 @@ INHERITED = (
 USER_FOLDERS = ("HOME", "USERPROFILE", "XDG_CONFIG_HOME", "TURNTRACE_DIR")
 
 
-def main():
-    launcher = shutil.which("opentelemetry-instrument", path=Path(sys.executable).parent)
-    if launcher is None or not all(map(importlib.util.find_spec, ("turntrace", "agents"))):
+@contextmanager
+def sandbox(script):
+    """Serve `script`, and yield a function that runs a program of this Python's against it."""
+    programs = Path(sys.executable).parent
+    has_launcher = shutil.which("opentelemetry-instrument", path=programs)
+    if not (has_launcher and all(map(importlib.util.find_spec, ("turntrace", "agents")))):
         sys.exit(f"Run this in a virtual environment, after: pip install {AGENT.parents[1]} openai-agents")
-    with ScriptedModel(list(SCRIPT)) as model, tempfile.TemporaryDirectory() as scratch:
+    with ScriptedModel(script) as model, tempfile.TemporaryDirectory() as scratch:
         env = {name: os.environ[name] for name in INHERITED if name in os.environ}
         env |= dict.fromkeys(USER_FOLDERS, scratch)
         env |= {
@@ -64,8 +68,18 @@ def main():
             "NO_PROXY": "127.0.0.1",
             "PYTHONUTF8": "1",
         }
+
+        def run(program, *arguments, **settings):
+            command = [shutil.which(program, path=programs), *arguments]
+            return subprocess.run(command, env=env | settings, cwd=scratch).returncode
+
+        yield run
+
+
+def main():
+    with sandbox(list(SCRIPT)) as run:
         print(f"$ opentelemetry-instrument python {AGENT.name}", flush=True)
-        return subprocess.run([launcher, sys.executable, AGENT], env=env, cwd=scratch).returncode
+        return run("opentelemetry-instrument", sys.executable, AGENT)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
+import re
 from pathlib import Path
+
+import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -16,5 +19,16 @@ def test_the_demo_shows_its_waterfall_whatever_the_users_own_settings(launch, ot
     assert not (otlp.requests or langfuse.requests or launch.stored())
 
 
-def test_the_example_agent_has_no_turntrace_code():
-    assert "turntrace" not in (EXAMPLES / "weather_agent.py").read_text(encoding="utf-8")
+def test_the_second_demo_finds_and_shows_its_cache_bug(launch):
+    explained = launch(EXAMPLES / "cache_demo.py", how="untraced").stdout.partition("$ turntrace explain")[2]
+
+    assert "cache miss: the system prompt changed at instructions" in explained
+    assert "5 times in 3 traces" in explained
+    assert re.search(r"- .*It is [\d:.]+ Follow.*\n +\+ .*It is [\d:.]+ Follow", explained)
+    assert "refund_order" in explained
+    assert not launch.stored()
+
+
+@pytest.mark.parametrize("name", ["weather_agent.py", "support_agent.py"])
+def test_an_example_agent_has_no_turntrace_code(name):
+    assert "turntrace" not in (EXAMPLES / name).read_text(encoding="utf-8")

@@ -41,6 +41,8 @@ _SHORT = {
     "miss_cost": "turntrace.cache.miss_cost",
     "missed": "turntrace.cache.missed_tokens",
     "earlier": "turntrace.cache.earlier_call",
+    "added_by": "turntrace.context.added_by",
+    "added": "turntrace.context.added_tokens",
     "request_bytes": "turntrace.request.bytes",
     "offered": "turntrace.request.tools",
     "requested": "turntrace.response.tools",

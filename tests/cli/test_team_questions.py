@@ -7,7 +7,18 @@ from tests.cli.stored import hex_id, said, span, store
 
 def prompt(cost, seconds=1, error=None, text="hello", age=60, **labels):
     run = span("invoke_agent desk", seconds=seconds, age=age, **labels)
-    call = span("chat gpt-5", run, 0, 0.5, input=10, output=1, cost=cost, prompt=said("user", text), **labels)
+    call = span(
+        "chat gpt-5",
+        run,
+        0,
+        0.5,
+        input=10,
+        output=1,
+        cost=cost,
+        agent="desk",
+        prompt=said("user", text),
+        **labels,
+    )
     return [call, span("execute_tool search", call, 0.5, 0.1, error=error, **labels), run]
 
 
@@ -32,6 +43,7 @@ def traces():
         ("--by release --by user", "cost", [(["v2", "bob"], 4), (["v2", "ann"], 2.5), (["v1", "ann"], 1)]),
         ("--by release,user --user ann --tenant a", "cost", [(["v1", "ann"], 1)]),
         ("--session s", "cost", [("gpt-5", 2)]),
+        ("--by agent --by tool", "calls", [(["desk", "search"], 4)]),
         ("--by error", "calls", [("TimeoutError", 2), ("KeyError", 1), (None, 4)]),
         ("--by model --by error", "calls", [(["gpt-5", None], 4)]),
         (

@@ -69,6 +69,7 @@ def turntrace(context: click.Context) -> None:
     \b
       turntrace run python agent.py
       turntrace show
+      turntrace explain
     """
     if context.invoked_subcommand is None:
         click.echo(context.get_help())
@@ -86,21 +87,43 @@ def run(command: tuple[str, ...]) -> int:
 @turntrace.command()
 @click.argument("trace", required=False, shell_complete=_trace_ids)
 @click.option("-f", "--follow", is_flag=True, help="Keep drawing traces as they finish.")
+@click.option("--span", metavar="ID", help="One span in full, with what changed since the call before.")
 @_whole
 @_json
-def show(trace: str | None, follow: bool, **options: Any) -> None:
+def show(trace: str | None, span: str | None, follow: bool, **options: Any) -> None:
     """Draw a stored trace, by default the latest.
 
     TRACE is its id, or the start of it.
     """
     from turntrace.cli import traces
 
-    if follow and trace:
-        raise click.UsageError("--follow takes no TRACE.")
+    if follow and (trace or span):
+        raise click.UsageError("--follow takes no TRACE and no --span.")
     if follow:
         traces.follow_drawing(**options)
     else:
-        traces.show(trace, **options)
+        traces.show(trace, span, **options)
+
+
+@turntrace.command()
+@click.argument("trace", required=False, shell_complete=_trace_ids)
+@_since
+@_labels
+@click.option("--all", "whole", is_flag=True, help="Explain every finding, not only the dearest.")
+@_json
+@click.option(
+    "--details", is_flag=True, help="Print a JSON object that also has time, money and unused tools."
+)
+def explain(trace: str | None, **options: Any) -> None:
+    """Say what went wrong, what it cost and what to change.
+
+    It covers all stored traces. For one TRACE it also says where time and money went.
+    """
+    from turntrace.cli import explain
+
+    if trace and any(options[name] for name in ("since", "session", "user", "tenant", "release")):
+        raise click.UsageError("Give a TRACE or filters, not both.")
+    explain.explain(trace, **options)
 
 
 @turntrace.command()

@@ -12,8 +12,10 @@ from turntrace.cli.output import note, print_json_list
 from turntrace.cli.stored import UserStore
 from turntrace.render.empty_store import local_is_off
 from turntrace.render.listing import listing
+from turntrace.render.span import draw_span
 from turntrace.render.text import new_console
 from turntrace.render.trace import draw
+from turntrace.store.changes import call_before, change_since
 from turntrace.store.index import Filter
 from turntrace.store.reader import Ambiguous, Store
 from turntrace.store.search import Order, search
@@ -34,14 +36,34 @@ def find_trace(store: UserStore, typed_id: str | None) -> StoredTrace:
     return trace
 
 
-def show(typed_id: str | None, whole: bool, as_json: bool) -> None:
+def show(typed_id: str | None, span: str | None, whole: bool, as_json: bool) -> None:
     store = UserStore()
-    trace = find_trace(store, typed_id)
-    if as_json:
-        print_json_list(trace.as_json())
+    if span is not None:
+        _show_span(store, typed_id, span.strip().lower().removeprefix("0x"), as_json)
+    elif as_json:
+        print_json_list(find_trace(store, typed_id).as_json())
     else:
-        draw(new_console(), trace, whole)
+        draw(new_console(), find_trace(store, typed_id), whole)
     store.say_what_is_missing()
+
+
+def _show_span(store: UserStore, typed_id: str | None, id_start: str, as_json: bool) -> None:
+    trace = find_trace(store, typed_id or store.trace_of_span(id_start))
+    spans = [span for span in trace.spans if id_start and f"{span.span_id:016x}".startswith(id_start)]
+    if not spans:
+        where = "of that trace" if typed_id else "in the store"
+        raise click.ClickException(f"no span {where} has that id; `turntrace show --all` gives the ids")
+    if len(spans) > 1:
+        raise click.ClickException(f"{len(spans):,} spans have an id that starts so; give more of it")
+    (span,) = spans
+    earlier = call_before(store, trace, span) if span.kind == "call" else None
+    change = change_since(earlier, span) if earlier else None
+    if as_json:
+        changes = change and change._asdict() | {"earlier": f"{change.earlier.span_id:016x}"}
+        wanted = f"{span.span_id:016x}"
+        print_json_list(each | {"change": changes} for each in trace.as_json() if each["span_id"] == wanted)
+    else:
+        draw_span(new_console(), span, change)
 
 
 def follow_drawing(whole: bool, as_json: bool) -> None:

@@ -4,14 +4,12 @@ from collections import deque
 
 from turntrace.model import keys
 from turntrace.model.calls import Usage
-from turntrace.model.findings import Code
+from turntrace.model.findings import FAILURES_IN_A_ROW, LOOP_REPEATS, Code
 from turntrace.model.finished import Attributes
 from turntrace.records import Tool
 from turntrace.util.bounded import BoundedDict
 
-LOOP_REPEATS = 4
 MAX_CYCLE_CALLS = 5
-FAILURES_IN_A_ROW = 3
 LARGE_RESULT_TOKENS = 10_000
 MAX_FAILING_TOOLS = 100
 MAX_TOKENS_PER_CHAR = 2

@@ -22,6 +22,8 @@ Cause = Literal[
 Change = Literal["edited", "added", "removed", "reordered"]
 
 MIN_MISSED_TOKENS = 2000
+LOOP_REPEATS = 4
+FAILURES_IN_A_ROW = 3
 # The app did nothing to cause these, so they raise no warning.
 QUIET_CAUSES = ("expired", "unexplained")
 _CODES_BY_TYPE = {

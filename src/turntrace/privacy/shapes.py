@@ -83,7 +83,7 @@ class GenAi(Shape):
         found = {
             keys.SYSTEM_INSTRUCTIONS: system,
             keys.INPUT_MESSAGES: history,
-            "gen_ai.tool.definitions": [tools] if tools else [],
+            keys.TOOL_DEFINITIONS: [tools] if tools else [],
         }
         return {key: array(pieces) for key, pieces in found.items() if pieces}
 

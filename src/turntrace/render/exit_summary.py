@@ -34,6 +34,8 @@ def draw_at_exit(directory: Path, trace_id: int, own: ProcessTotals, advise: boo
         process = store.with_child_processes(own, runtime.loaded_ns)
         if process.traces > 1 or process.totals.calls > trace.totals.calls:
             lines += _process_lines(process, console)
+        if process.totals.findings or trace.totals.findings:
+            lines.append(Text("`turntrace explain` says what to change.", "yellow"))
         if advise:
             lines.append(Text(_ADVICE, "dim"))
         # Not printed by rich itself, which answers a broken pipe by exiting with a status of its own.

@@ -1,8 +1,9 @@
 """Findings and changes between calls, in words."""
 
-from turntrace.model.findings import Finding
-from turntrace.render.text import counted
+from turntrace.model.findings import QUIET_CAUSES, Finding
+from turntrace.render.text import counted, money
 from turntrace.store.changes import Change
+from turntrace.util.printable import safe
 
 # For each code, or each cause of a cache miss: what happened, and what to do about it.
 _WORDS = {
@@ -53,6 +54,16 @@ def what_happened(finding: Finding) -> str:
 
 def what_to_do(finding: Finding) -> str:
     return _words(finding)[1]
+
+
+def finding_phrases(finding: Finding) -> list[tuple[str, str]]:
+    """Say what happened and what it lost, in short phrases with their styles."""
+    phrases = [f"{title(finding.code)}: {safe(what_happened(finding))}"]
+    if finding.missed_tokens:
+        phrases.append(f"{finding.missed_tokens:,} tokens not read")
+    if finding.cost is not None:
+        phrases.append(f"{money(finding.cost)} lost")
+    return [(each, "" if finding.cause in QUIET_CAUSES else "yellow") for each in phrases]
 
 
 def change_phrases(change: Change) -> list[str]:

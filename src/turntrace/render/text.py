@@ -85,6 +85,10 @@ def compact(number: int) -> str:
     return str(number)
 
 
+def percent(share: float | None) -> str:
+    return "-" if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

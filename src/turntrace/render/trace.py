@@ -5,10 +5,15 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from turntrace.render.text import glyphs
+from turntrace.render.diff import diff_lines
+from turntrace.render.findings import finding_phrases
+from turntrace.render.text import flowed, glyphs
+from turntrace.render.totals import cost_cell
 from turntrace.render.waterfall import Waterfall
-from turntrace.store.conversation import Said, conversation
-from turntrace.store.trace import StoredTrace
+from turntrace.store.changes import earlier_calls, system_diff, system_prompt
+from turntrace.store.conversation import Said, turns
+from turntrace.store.totals import Totals
+from turntrace.store.trace import StoredSpan, StoredTrace
 from turntrace.util.printable import safe
 
 MAX_SPANS = 600
@@ -24,11 +29,14 @@ _WITHHELD = {
 
 def draw(console: Console, trace: StoredTrace, whole: bool = False, stored_by: str | None = "local") -> None:
     """Draw a trace, uncut if `whole`. `stored_by` names the destination whose privacy setting applied."""
-    lines = list(Waterfall(trace, console).lines(None if whole else MAX_SPANS))
-    if messages := list(conversation(trace)):
-        lines += [Text(), *_conversation(console, messages, whole)]
+    lines = list(Waterfall(trace, console, with_ids=whole).lines(None if whole else MAX_SPANS))
+    spoken = list(turns(trace))
+    if any(new for _, new in spoken):
+        lines += [Text(), *_conversation(console, trace, spoken, whole)]
+    if trace.totals.findings and stored_by == "local":
+        lines += [Text(), Text(f"`turntrace explain {trace.id[:8]}` says what to change.", "yellow")]
     failures = [span for span in trace.spans if span.outcome == "error"]
-    has_content = any(said.speaker != "error" for said in messages)
+    has_content = any(said.speaker != "error" for _, new in spoken for said in new)
     lacks_error_text = bool(failures) and not any(span.error_text for span in failures)
     if stored_by and (withheld := _WITHHELD.get((not has_content, lacks_error_text))):
         note = Text(f"{withheld} not captured: set TURNTRACE_{stored_by.upper()}_PRIVACY=full-debug", "dim")
@@ -42,8 +50,44 @@ def draw(console: Console, trace: StoredTrace, whole: bool = False, stored_by: s
         console.print(Text.assemble((label, "dim"), safe(f"{score.name} = {score.value}"), (comment, "dim")))
 
 
-def _conversation(console: Console, messages: list[Said], whole: bool) -> Iterator[Text]:
-    width = max(20, min(console.width, 120) - _LABEL)
+def _conversation(
+    console: Console, trace: StoredTrace, spoken: list[tuple[StoredSpan, list[Said]]], whole: bool
+) -> Iterator[Text]:
+    earlier_by_id = earlier_calls(trace)
+    unheaded = {
+        span.span_id for span in trace.spans if span.kind == "call" and (span.input_text or span.output_text)
+    }
+    for span, new in spoken:
+        if span.span_id in unheaded and trace.totals.calls > 1:
+            unheaded.remove(span.span_id)
+            yield from _turn_heading(console, span)
+        earlier = earlier_by_id.get(span.span_id)
+        is_changed = earlier and earlier.agent == span.agent and any(said.speaker == "system" for said in new)
+        if earlier and is_changed and not whole and (diff := system_diff(earlier, span)):
+            yield Text(f"{'system':{_LABEL}}changed since turn {earlier.turn}:", "dim")
+            changes = list(diff_lines(console, diff, _text_width(console)))
+            if len(changes) > MAX_MESSAGE_LINES:
+                changes[MAX_MESSAGE_LINES:] = [Text(f"{glyphs(console).more} more (--all)", "dim")]
+            yield from (Text(" " * _LABEL) + line for line in changes)
+            shown = system_prompt(span)
+            new = [said for said in new if said not in shown]
+        yield from message_lines(console, new, whole)
+
+
+def _turn_heading(console: Console, call: StoredSpan) -> Iterator[Text]:
+    marks = glyphs(console)
+    facts = [safe(call.subject or call.name), cost_cell(Totals.of([call])), f"span {call.short_id}"]
+    parts = [(f"{marks.rule * 2} turn {call.turn}", "bold"), *((each, "dim") for each in facts)]
+    parts += [finding_phrases(finding)[0] for finding in call.own_findings]
+    return flowed(parts, _text_width(console) + _LABEL, marks)
+
+
+def _text_width(console: Console) -> int:
+    return max(20, min(console.width, 120) - _LABEL)
+
+
+def message_lines(console: Console, messages: list[Said], whole: bool) -> Iterator[Text]:
+    width = _text_width(console)
     more = glyphs(console).more
     for said in messages:
         text = said.text.strip()

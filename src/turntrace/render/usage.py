@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from turntrace.render.columns import Column, table
-from turntrace.render.text import counted, duration, money
+from turntrace.render.text import counted, duration, money, percent
 from turntrace.render.totals import cost_cell, tokens_cell
 from turntrace.store.groups import Group, Groups
 from turntrace.util.printable import safe
@@ -63,7 +63,7 @@ def _spending(group: Group) -> list[str]:
         f"{len(group.durations):,}",
         tokens_cell(totals, totals.input, totals.with_input),
         tokens_cell(totals, totals.output, totals.with_output),
-        _percent(totals.cache_hit_rate),
+        percent(totals.cache_hit_rate),
         money(saving) if saving else "-",
         cost_cell(totals),
     ]
@@ -71,9 +71,5 @@ def _spending(group: Group) -> list[str]:
 
 def _error_rate(group: Group) -> str:
     if not group.unknown:
-        return _percent(group.error_rate)
-    return f"{_percent(group.errors / len(group.durations))}+" if group.errors else "?"
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+        return percent(group.error_rate)
+    return f"{percent(group.errors / len(group.durations))}+" if group.errors else "?"

@@ -7,6 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from turntrace.render.findings import finding_phrases
 from turntrace.render.text import counted, duration, fitted, flowed, glyphs, moment
 from turntrace.render.totals import buckets, cost_cell, headline
 from turntrace.store.totals import Totals
@@ -26,7 +27,8 @@ MAX_WIDTH_CELLS, MAX_INDENT_LEVELS = 160, 8
 
 
 class Waterfall:
-    def __init__(self, trace: StoredTrace, console: Console) -> None:
+    def __init__(self, trace: StoredTrace, console: Console, with_ids: bool = False) -> None:
+        self._with_ids = with_ids
         self._trace, self._marks = trace, glyphs(console)
         # For each span and its nearest ancestors, outermost first: whether a sibling follows it.
         self._followed: dict[int, tuple[bool, ...]] = {}
@@ -112,8 +114,10 @@ class Waterfall:
             said = ": ".join(dict.fromkeys(safe(fact) for fact in (span.outcome, *span.failure)))
             parts.append((said, _OUTCOME_COLOURS.get(span.outcome, "")))
         parts += [(f"answer {stop}", "yellow") for stop in span.stops]
-        notes = []
+        notes = [f"span {span.short_id}"] if self._with_ids else []
         if span.kind == "call":
+            if self._trace.totals.calls > 1:
+                notes.append(f"turn {span.turn}")
             if span.purpose:
                 notes.append(safe(span.purpose))
             if span.first_token is not None:
@@ -126,7 +130,11 @@ class Waterfall:
         for name, count in Counter(event.name for event in span.source.events).items():
             notes.append(safe(name) + (f" x{count}" if count > 1 else ""))
         parts += [(note, "dim") for note in notes]
-        return self._flowed(self._stems((*self._followed[span.span_id], bool(span.children))), parts)
+        indent = self._stems((*self._followed[span.span_id], bool(span.children)))
+        yield from self._flowed(indent, parts)
+        for finding in span.own_findings:
+            if not (span.stops and finding.code in ("truncated", "refused")):
+                yield from self._flowed(indent, finding_phrases(finding))
 
     def _totals(self) -> Iterator[Text]:
         totals = self._trace.totals

@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher, unified_diff
 from itertools import islice, takewhile
-from operator import eq
+from operator import attrgetter, eq
 from typing import NamedTuple
+
+import msgspec
 
 from turntrace.model import keys
 from turntrace.store.conversation import Said, said_to
+from turntrace.store.index import tool_sizes
+from turntrace.store.reader import Store
 from turntrace.store.trace import StoredSpan, StoredTrace
 
 MAX_DIFF_LINES = 60
@@ -29,22 +34,76 @@ class Change(NamedTuple):
     diff: list[str]  # Of all but what was appended. Each line starts with "+", "-" or " ".
 
 
-def earlier_calls(trace: StoredTrace) -> dict[int, StoredSpan]:
-    """Return, by span id, the call before each: the one its cache miss names, or else its run's last."""
+def previous_calls(trace: StoredTrace) -> dict[int, StoredSpan]:
+    """Return, by the span id of each call and tool, the call that began last before it in its run."""
     runs: dict[int, int] = {}
     for span in trace.spans:
         runs[span.span_id] = span.span_id if span.kind in ("run", "tool") else runs.get(span.parent_id, 0)
-    calls = sorted((span for span in trace.spans if span.kind == "call"), key=lambda span: span.start_ns)
-    by_name = {f"{trace.id}-{call.span_id:016x}": call for call in calls}
     last: dict[tuple[int, str | None], StoredSpan] = {}
     found = {}
-    for call in calls:
-        if call.source.attributes.get(keys.OBSERVATION_TYPE) == "generation":
-            named = by_name.get(str(call.source.attributes.get(keys.CACHE_EARLIER_CALL)))
-            if earlier := named or last.get((runs[call.span_id], call.purpose)):
-                found[call.span_id] = earlier
-            last[runs[call.span_id], call.purpose] = call
+    for span in sorted(trace.spans, key=lambda span: span.start_ns):
+        is_generation = span.source.attributes.get(keys.OBSERVATION_TYPE) == "generation"
+        key = (runs.get(span.parent_id, 0), span.purpose)
+        if key in last and (is_generation or span.kind == "tool"):
+            found[span.span_id] = last[key]
+        if is_generation:
+            last[key] = span
     return found
+
+
+def earlier_calls(trace: StoredTrace) -> dict[int, StoredSpan]:
+    """Return, by span id, the call before each: the one its cache miss names, or else its run's last."""
+    previous = previous_calls(trace)
+    calls = {f"{trace.id}-{span.span_id:016x}": span for span in trace.spans if span.kind == "call"}
+    return {
+        call.span_id: earlier
+        for call in calls.values()
+        if (earlier := calls.get(_named_by_miss(call)) or previous.get(call.span_id))
+    }
+
+
+def missed_call(store: Store, call: StoredSpan) -> StoredSpan | None:
+    """Return the call whose cache entry `call` missed, which may be in an earlier trace."""
+    ids = re.fullmatch(r"([0-9a-f]{32})-([0-9a-f]{16})", _named_by_miss(call))
+    return store.span(ids[1], int(ids[2], 16)) if ids else None
+
+
+def call_before(store: Store, trace: StoredTrace, call: StoredSpan) -> StoredSpan | None:
+    """Return the call that `call` goes on from: as its miss names, else in its run, else in its session."""
+    earlier = missed_call(store, call) or earlier_calls(trace).get(call.span_id)
+    if earlier or call.session is None:
+        return earlier
+    caller = attrgetter("kind", "session", "agent", "user", "tenant")
+    before = (
+        (row.start_ns, batch.traces[row.trace], row.span_id)
+        for batch, rows in store.rows(store.segments)
+        for row in rows
+        if row.end_ns <= call.start_ns and row.span_id != call.span_id and caller(row) == caller(call)
+    )
+    latest = max(before, default=None)
+    return store.span(*latest[1:]) if latest else None
+
+
+def system_prompt(call: StoredSpan) -> list[Said]:
+    return _split(call)[0]
+
+
+def system_diff(earlier: StoredSpan, call: StoredSpan) -> list[str]:
+    return _diff(system_prompt(earlier), system_prompt(call))
+
+
+def tools_diff(earlier: StoredSpan, call: StoredSpan) -> list[str]:
+    """Compare the tools' names in order, then their definitions if both were kept, then their sizes."""
+    if _differ(earlier, call, keys.OFFERED_TOOLS):
+        old, new = (
+            ", ".join(tool_sizes(each.source.attributes[keys.OFFERED_TOOLS])) for each in (earlier, call)
+        )
+        if old != new:
+            return [f"-{old}", f"+{new}"]
+    for key in (keys.TOOL_DEFINITIONS, keys.OFFERED_TOOLS):
+        if _differ(earlier, call, key):
+            return _diff([tools_of(earlier, key)], [tools_of(call, key)])
+    return []
 
 
 def change_since(earlier: StoredSpan, call: StoredSpan) -> Change:
@@ -53,8 +112,8 @@ def change_since(earlier: StoredSpan, call: StoredSpan) -> Change:
         old_system = new_system = old = new = []
     elif any(re.fullmatch(_CUT_NOTE, said.text) for said in (*old[:1], *new[:1])):
         old = new = []
-    diff = _diff(old_system, new_system)
-    same = _shared_length(old, new)
+    diff = tools_diff(earlier, call) + _diff(old_system, new_system)
+    same = shared_length(old, new)
     old, new = old[same:], new[same:]
     edited = removed = 0
     matcher = SequenceMatcher(None, old[:MAX_COMPARED_ITEMS], new[: 2 * MAX_COMPARED_ITEMS], autojunk=False)
@@ -68,13 +127,28 @@ def change_since(earlier: StoredSpan, call: StoredSpan) -> Change:
         earlier,
         None if call.input is None or earlier.input is None else call.input - earlier.input,
         _differ(earlier, call, keys.REQUEST_MODEL),
-        _differ(earlier, call, keys.OFFERED_TOOLS),
+        _differ(earlier, call, keys.OFFERED_TOOLS) or _differ(earlier, call, keys.TOOL_DEFINITIONS),
         old_system != new_system,
         max(0, len(new) - len(old) + removed),
         edited,
         removed,
         diff[:MAX_DIFF_LINES] + [" …"] * (len(diff) > MAX_DIFF_LINES),
     )
+
+
+def _named_by_miss(call: StoredSpan) -> str:
+    return str(call.source.attributes.get(keys.CACHE_EARLIER_CALL))
+
+
+def tools_of(call: StoredSpan, key: str) -> Said:
+    """Return the tools that the attribute `key` lists, one to a line."""
+    text = str(call.source.attributes[key])
+    if key == keys.OFFERED_TOOLS:
+        text = "\n".join(f"{name} ({size:,} bytes)" for name, size in tool_sizes(text).items())
+    else:
+        with suppress(msgspec.DecodeError):  # It may have been cut.
+            text = b"\n".join(msgspec.json.decode(text, type=list[msgspec.Raw])).decode()
+    return Said("tools", text)
 
 
 def _split(call: StoredSpan) -> tuple[list[Said], list[Said]]:
@@ -86,7 +160,7 @@ def _split(call: StoredSpan) -> tuple[list[Said], list[Said]]:
     return system, said[len(system) :]
 
 
-def _shared_length(old: Sequence[object], new: Sequence[object]) -> int:
+def shared_length(old: Sequence[object], new: Sequence[object]) -> int:
     return sum(takewhile(bool, map(eq, old, new)))
 
 
@@ -100,8 +174,8 @@ def _diff(old: list[Said], new: list[Said]) -> list[str]:
         return []
     before, after = ([line for said in side for line in said.text.splitlines()] for side in (old, new))
     # Shared lines at both ends are dropped first, but for one that gives context.
-    head = _shared_length(before, after)
-    tail = max(0, _shared_length(before[head:][::-1], after[head:][::-1]) - 1)
+    head = shared_length(before, after)
+    tail = max(0, shared_length(before[head:][::-1], after[head:][::-1]) - 1)
     before, after = (
         side[max(0, head - 1) : len(side) - tail][:MAX_COMPARED_ITEMS] for side in (before, after)
     )

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from functools import lru_cache
 from math import ceil
@@ -12,9 +12,11 @@ from msgspec import Struct, field
 
 from turntrace.store.index import Filter, Row
 from turntrace.store.totals import Totals
+from turntrace.util.bounded import BoundedDict
 
 # Every time zone's midnight falls on a quarter of an hour.
 _QUARTER_NS = 900 * 10**9
+MAX_RECENT_CALLS = 10_000
 
 
 class Group(Struct, gc=False):
@@ -76,11 +78,24 @@ def group_by(by: Sequence[str], rows: Iterable[Row], keep: Filter) -> Groups:
         errors = group.errors if "error" in by else 0
         return day, -errors, -group.totals.known_cost, -len(group.durations), [each or "" for each in key]
 
+    if "agent" in by:
+        rows = _with_tools_agents(rows)
     if "tool" in by:
         groups = _by_tool(rows, keep, key_of)
     else:
         groups = _by_call(rows, keep, key_of, with_failed_tools="error" in by and "model" not in by)
     return {key: groups[key] for key in sorted(groups, key=rank)}
+
+
+def _with_tools_agents(rows: Iterable[Row]) -> Iterator[Row]:
+    """Give each tool the agent of the call that it stands under, which is stored before it."""
+    agents: BoundedDict[int, str | None] = BoundedDict(MAX_RECENT_CALLS)
+    for row in rows:
+        if row.kind == "call":
+            agents[row.span_id] = row.agent
+        elif row.kind == "tool":
+            row.agent = row.agent or agents.get(row.parent_id)
+        yield row
 
 
 def _by_call(

@@ -55,6 +55,7 @@ class Row(Struct, array_like=True, gc=False):
     release: str | None
     findings: tuple[str, ...]  # Codes. A root has all of its trace's.
     own_findings: tuple[Finding, ...]  # Those that arose on this span, without their ids.
+    large_result_cost: float | None  # What this call paid for the tool results behind that finding.
     error_type: str | None
     metadata: dict[str, str]
     tool_set: int | None  # A position in its batch's `tool_sets`.
@@ -129,6 +130,7 @@ def row_of(span: FinishedSpan, trace: int = 0, tool_set: int | None = None) -> R
         _text(get(keys.RELEASE)),
         codes := _texts(get(keys.FINDINGS)),
         tuple(_own_findings(span)) if codes else (),
+        None,
         _text(get(keys.ERROR_TYPE)),
         _metadata(span),
         tool_set,
@@ -137,7 +139,20 @@ def row_of(span: FinishedSpan, trace: int = 0, tool_set: int | None = None) -> R
     )
     if row.cache_write and get(keys.CACHE_WRITE_PREMIUM) is None:
         row.cache_saving -= _write_premium(row, get(keys.COST_DETAILS))
+    if added := _count(get(keys.ADDED_TOKENS)):
+        row.large_result_cost = input_cost(row, get(keys.COST_DETAILS), (row.input or 0) - added, added)
     return row
+
+
+def input_cost(call: Row, cost_details: object, start: int, tokens: int) -> float | None:
+    """Return what a call paid for `tokens` of its input, from position `start` on."""
+    amounts = _amounts(cost_details)
+    if "input" not in amounts:
+        return None
+    cached = min(tokens, max(0, call.cache_read - start))
+    cached_rate = amounts.get("input_cached_tokens", 0.0) / max(1, call.cache_read)
+    uncached = amounts["input"] + amounts.get("input_cache_creation", 0.0)
+    return cached * cached_rate + (tokens - cached) * uncached / max(1, (call.input or 0) - call.cache_read)
 
 
 def _own_findings(span: FinishedSpan) -> Iterator[Finding]:
@@ -155,13 +170,24 @@ def _metadata(span: FinishedSpan) -> dict[str, str]:
     }
 
 
+def tool_sizes(offered_tools: object) -> dict[str, int]:
+    """Return each definition's bytes by tool name, from the value of `keys.OFFERED_TOOLS`."""
+    return {name: int(size) for name, size in _amounts(offered_tools).items()}
+
+
+def _amounts(json_object: object) -> dict[str, float]:
+    try:
+        return msgspec.json.decode(_text(json_object) or "", type=dict[str, float])
+    except msgspec.DecodeError:
+        return {}
+
+
 def _write_premium(row: Row, cost_details: object) -> float:
     """Work out what cache writes cost above plain input, which 0.1 did not take off the saving."""
-    try:
-        amounts = msgspec.json.decode(_text(cost_details) or "", type=dict[str, float])
-    except msgspec.DecodeError:
-        return 0.0
+    amounts = _amounts(cost_details)
     fresh = (row.input or 0) - row.cache_read - row.cache_write
+    if not amounts:
+        return 0.0
     if fresh > 0 and amounts.get("input"):
         rate = amounts["input"] / fresh
     elif row.cache_read and row.cache_saving:

@@ -14,7 +14,7 @@ from turntrace.store.files import Segment
 from turntrace.store.index import Batch, Filter, Row, index_batch, read_rows
 from turntrace.store.scores import scores_of
 from turntrace.store.totals import ProcessTotals, TraceSummary
-from turntrace.store.trace import StoredTrace
+from turntrace.store.trace import StoredSpan, StoredTrace
 from turntrace.util import private_files, top_process
 
 _BATCH_DECODER = msgspec.json.Decoder(Batch)
@@ -78,6 +78,10 @@ class Store:
         if trace and with_scores:
             trace.scores = scores_of(self.directory, trace.id, trace.root.session)
         return trace
+
+    def span(self, trace_id: str, span_id: int) -> StoredSpan | None:
+        trace = self.find(trace_id)
+        return next((span for span in trace.spans if span.span_id == span_id), None) if trace else None
 
     def trace_of_span(self, id_start: str) -> str | None:
         """Return the id of the latest trace that has a span whose id starts so."""

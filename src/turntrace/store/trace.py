@@ -37,6 +37,11 @@ class StoredSpan(Row, gc=True):
     input_text: str | None
     output_text: str | None
     children: "list[StoredSpan]" = []
+    turn: int = 0  # A model call's number in its trace, by start time.
+
+    @property
+    def short_id(self) -> str:
+        return f"{self.span_id:016x}"[:8]
 
 
 class StoredTrace:
@@ -44,6 +49,8 @@ class StoredTrace:
         """Build the tree of one or more spans. A span whose parent is missing becomes a root."""
         by_start = sorted(spans, key=lambda span: (span.start_ns, -span.end_ns))
         unplaced = {span.span_id: _typed(span) for span in by_start}
+        for turn, call in enumerate((each for each in unplaced.values() if each.kind == "call"), 1):
+            call.turn = turn
         below = defaultdict(list)
         for span in unplaced.values():
             below[span.parent_id].append(span)

@@ -1,0 +1,171 @@
+"""The screen of `turntrace explain`: findings, where time and money went, and unused tools."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from rich.console import Console
+from rich.text import Text
+
+from turntrace.model.findings import QUIET_CAUSES
+from turntrace.render.diff import diff_lines
+from turntrace.render.findings import title, what_happened, what_to_do
+from turntrace.render.text import counted, duration, flowed, glyphs, moment, money, percent
+from turntrace.render.totals import cost_cell, headline
+from turntrace.store.spending import dearest_call, dearest_results, time_by_activity
+from turntrace.store.survey import Problem, Survey, UnusedTools
+from turntrace.store.totals import Totals
+from turntrace.store.trace import StoredSpan, StoredTrace
+from turntrace.util.printable import safe
+
+MAX_DETAILED_PROBLEMS, MAX_PROBLEMS, MAX_CHANGED_LINES = 4, 10, 4
+MAX_AGENTS, MAX_TOOL_NAMES = 3, 6
+MAX_WIDTH_CELLS = 120
+_MARGIN = 10  # The width of the column of costs and labels.
+_SPENT_ON = {
+    "cache_miss": "",
+    "loop": " went on the first repeats",
+    "failing_tool": " went on trying again",
+    "large_result": " went on sending it the first time",
+    "truncated": " went on cut answers",
+    "refused": " went on stopped answers",
+}
+_ACTIVITIES = {
+    "first_token": "waiting for first tokens",
+    "generating": "generating",
+    "whole_reply": "waiting for whole replies",
+    "tools": "tools",
+    "app": "the app's own code",
+}
+
+
+class Evidence(NamedTuple):
+    diff: list[str] | None  # None if the text was not kept.
+    shows_old: bool = True  # Not between conversations, where it may be another user's.
+    quote: str = ""  # A failing tool's error, or a looping one's arguments.
+
+
+class Explanation:
+    def __init__(self, console: Console, whole: bool) -> None:
+        self._console, self._whole, self._marks = console, whole, glyphs(console)
+        self._width = max(40, min(console.width, MAX_WIDTH_CELLS)) - _MARGIN
+
+    def lines(
+        self, survey: Survey, trace: StoredTrace | None, evidence: Callable[[Problem], Evidence]
+    ) -> Iterator[Text]:
+        scope = f"trace {trace.id[:8]}" if trace else counted(len(survey.trace_ids), "trace")
+        yield from flowed([(scope, "bold"), *headline(survey.totals)], self._width + _MARGIN, self._marks)
+        yield Text()
+        if not survey.problems:
+            yield Text("No findings.", "green")
+        detailed = survey.problems[: None if self._whole else MAX_DETAILED_PROBLEMS]
+        for problem in detailed:
+            yield from [Text()] * (problem is not detailed[0])
+            yield from self._problem(problem, survey, evidence(problem))
+        if others := survey.problems[len(detailed) :]:
+            yield Text()
+            for problem in others[: MAX_PROBLEMS - len(detailed)]:
+                yield from _labelled(_cost(problem), self._flowed([_title(problem), _how_often(problem)]))
+            yield from _labelled("", self._wrapped(f"--all explains all {len(survey.problems):,}.", "dim"))
+        if trace:
+            yield Text()
+            yield from _labelled("time", self._time(trace))
+            yield from _labelled("money", self._money(trace))
+        if unused := survey.unused_tools()[: None if self._whole else MAX_AGENTS]:
+            yield Text()
+            yield from _labelled("unused", (line for each in unused for line in self._unused(each)))
+
+    def _problem(self, problem: Problem, survey: Survey, evidence: Evidence) -> Iterator[Text]:
+        trace_id, row, finding = problem.latest
+        facts = [_how_often(problem)[0]]
+        if problem.missed_tokens:
+            facts.append(f"{problem.missed_tokens:,} tokens not read from the cache")
+        if problem.known_cost and (total := survey.totals.known_cost):
+            known = "known " * cost_cell(survey.totals).endswith("+")
+            facts.append(f"{percent(problem.known_cost / total)} of the {known}cost{_SPENT_ON[finding.code]}")
+        facts += [f"{name} {safe(value)}" for name, value in problem.shared_labels().items()]
+        if len(survey.trace_ids) > 1:
+            facts.append(f"first seen {moment(problem.first_ns, '%m-%d %H:%M')}")
+        lines = [*self._wrapped(*_title(problem)), *self._flowed([(each, "") for each in facts])]
+        lines += self._changes(evidence)
+        if evidence.quote:
+            lines += self._flowed([(f"> {safe(' '.join(evidence.quote.split()))}", "")])
+        lines += self._wrapped(f"Advice: {what_to_do(finding)}", "cyan")
+        lines += self._wrapped(f"turntrace show {trace_id[:8]} --span {f'{row.span_id:016x}'[:8]}", "dim")
+        return _labelled(_cost(problem), lines, "bold")
+
+    def _changes(self, evidence: Evidence) -> Iterable[Text]:
+        if evidence.diff is None:
+            return self._wrapped("To see the changed text, set TURNTRACE_LOCAL_PRIVACY=full-debug.", "dim")
+        marks = ("-", "+") if evidence.shows_old else ("+",)
+        drawn = diff_lines(self._console, evidence.diff, self._width)
+        lines = [each for each in drawn if each.plain.startswith(marks)]
+        if self._whole or len(lines) <= MAX_CHANGED_LINES:
+            return lines
+        sides = ([each for each in lines if each.plain[0] == mark] for mark in "-+")
+        shown = [each for side in sides for each in side[: MAX_CHANGED_LINES // 2]]
+        return [*shown, Text(f"  {self._marks.more}", "dim")]
+
+    def _time(self, trace: StoredTrace) -> Iterator[Text]:
+        seconds = time_by_activity(trace)
+        total = sum(seconds.values())
+        yield Text(f"{duration(total):>7}  in all")
+        for activity, spent in sorted(seconds.items(), key=lambda item: -item[1]):
+            if spent:
+                line = Text(f"{duration(spent):>7}  {_ACTIVITIES[activity]:25} {percent(spent / total):>4}")
+                room = min(30, self._width - line.cell_len - 2)
+                yield line.append(f"  {self._marks.solid * round(spent / total * room)}".rstrip(), "cyan")
+
+    def _money(self, trace: StoredTrace) -> Iterator[Text]:
+        if call := dearest_call(trace):
+            facts = [f"dearest turn: {call.turn}, {_name(call)}", cost_cell(Totals.of([call]))]
+            yield from self._flowed([(each, "") for each in (*facts, f"span {call.short_id}")])
+        if results := dearest_results(trace):
+            names = ", ".join(dict.fromkeys(map(_name, results.tools)))
+            facts = [f"dearest tool result: {names}"]
+            facts += [] if results.cost is None else [f"about {money(results.cost)}"]
+            facts.append(f"{counted(results.tokens, 'token')}, sent with {counted(results.calls, 'call')}")
+            yield from self._flowed([(each, "") for each in facts])
+
+    def _unused(self, unused: UnusedTools) -> Iterator[Text]:
+        names = [*unused.tool_bytes]
+        requests = f"all {unused.requests:,} requests" + (f" of {safe(unused.agent)}" if unused.agent else "")
+        facts = [f"{counted(len(names), 'tool')} sent with {requests} and never called"]
+        facts.append(f"{percent(unused.share(*names))} of the bytes")
+        yield from self._wrapped(": ".join(facts))
+        shown = names[: None if self._whole else MAX_TOOL_NAMES]
+        parts = [(f"{safe(name)} {percent(unused.share(name))}", "yellow") for name in shown]
+        yield from self._flowed(parts + [(f"{len(names) - len(shown):,} more", "dim")] * (shown != names))
+
+    def _flowed(self, parts: list[tuple[str, str]]) -> Iterator[Text]:
+        return flowed(parts, self._width, self._marks)
+
+    def _wrapped(self, words: str, style: str = "") -> Iterable[Text]:
+        return Text(words, style).wrap(self._console, self._width)
+
+
+def _labelled(label: str, lines: Iterable[Text], style: str = "dim") -> Iterator[Text]:
+    for line in lines:
+        line.rstrip()
+        yield Text.assemble((f"{label:{_MARGIN - 1}} ", style), line)
+        label = ""
+
+
+def _title(problem: Problem) -> tuple[str, str]:
+    finding = replace(problem.latest.finding, at=problem.place)
+    others = f" and {counted(len(problem.places) - 1, 'other place')}" * (len(problem.places) > 1)
+    words = safe(f"{title(finding.code)}: {what_happened(finding)}{others}")
+    return words, "bold" if finding.cause in QUIET_CAUSES else "bold yellow"
+
+
+def _how_often(problem: Problem) -> tuple[str, str]:
+    traces = f" in {len(problem.trace_ids):,} traces" * (len(problem.trace_ids) > 1)
+    return ("once" if problem.count == 1 else f"{problem.count:,} times{traces}"), ""
+
+
+def _cost(problem: Problem) -> str:
+    return money(problem.cost) + "+" * (problem.priced > 0 and problem.is_lower_bound)
+
+
+def _name(span: StoredSpan) -> str:
+    return safe(span.subject or span.name)

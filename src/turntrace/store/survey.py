@@ -1,0 +1,130 @@
+"""Merges findings by cause and finds tools that are never used, in one pass over the index."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from turntrace.model.findings import Finding
+from turntrace.store.finding_costs import Cost, FindingCosts
+from turntrace.store.index import Batch, Filter, Row, tool_sizes
+from turntrace.store.totals import Totals
+
+# Fewer requests say nothing about whether a tool is needed.
+MIN_OFFERS = 2
+
+
+class Occurrence(NamedTuple):
+    trace_id: str
+    row: Row
+    finding: Finding
+
+
+class Problem:
+    """All the findings of one code, cause and tool."""
+
+    def __init__(self, first: Occurrence) -> None:
+        self.count = self.priced = self.missed_tokens = 0
+        self.known_cost = 0.0
+        self.is_lower_bound = False
+        self.trace_ids: set[str] = set()
+        self.places: Counter[str | None] = Counter()
+        self.first_ns = first.row.start_ns
+        self.latest = first
+        self.previous: Occurrence | None = None  # The one before the latest.
+        self._labels: set[tuple[str | None, ...]] = set()
+
+    def add(self, occurrence: Occurrence, cost: Cost) -> None:
+        trace_id, row, finding = occurrence
+        self.count += 1
+        self.priced += cost.usd is not None
+        self.known_cost += cost.usd or 0.0
+        self.is_lower_bound |= cost.is_lower_bound or cost.usd is None
+        self.missed_tokens += finding.missed_tokens or 0
+        self.trace_ids.add(trace_id)
+        self.places[finding.at] += 1
+        self._labels.add((row.agent, row.release, row.tenant, row.user, row.error_type))
+        self.first_ns = min(self.first_ns, row.start_ns)
+        if row.start_ns > self.latest.row.start_ns:
+            self.previous, self.latest = self.latest, occurrence
+
+    @property
+    def cost(self) -> float | None:
+        return round(self.known_cost, 10) if self.priced else None
+
+    @property
+    def place(self) -> str | None:
+        """The place in the request that differs most often."""
+        return self.places.most_common(1)[0][0]
+
+    def shared_labels(self) -> dict[str, str]:
+        """Return the labels that are the same every time, which point to the culprit."""
+        names = ("agent", "release", "tenant", "user", "error")
+        columns = zip(names, map(set, zip(*self._labels, strict=True)), strict=True)
+        return {name: value for name, values in columns if len(values) == 1 and (value := values.pop())}
+
+
+class UnusedTools(NamedTuple):
+    """Tools that an agent offers with every request, and that nothing has called."""
+
+    agent: str | None
+    requests: int
+    request_bytes: int  # Of all those requests.
+    tool_bytes: dict[str, int]  # By name, the largest first, over all those requests.
+
+    def share(self, *names: str) -> float:
+        return sum(self.tool_bytes[name] for name in names) / self.request_bytes
+
+
+class Survey:
+    def __init__(self, batches: Iterable[tuple[Batch, list[Row]]], keep: Filter) -> None:
+        self.totals = Totals()
+        self.trace_ids: set[str] = set()
+        self._problems: dict[tuple[str, str | None, str | None], Problem] = {}
+        self._used: set[str | None] = set()
+        # By agent and set of tools: how many requests offered it, and their bytes.
+        self._offers: dict[tuple[str | None, str], list[int]] = defaultdict(lambda: [0, 0])
+        unfinished: dict[str, list[Row]] = defaultdict(list)
+        for batch, rows in batches:
+            for row in filter(keep.matches, rows):
+                self._add_row(batch, row)
+                unfinished[trace_id := batch.traces[row.trace]].append(row)
+                if row.is_root:
+                    self._add_trace(trace_id, unfinished.pop(trace_id))
+        for trace_id, rows in unfinished.items():
+            self._add_trace(trace_id, rows)
+        self.problems = sorted(self._problems.values(), key=lambda each: (-each.known_cost, -each.count))
+
+    def unused_tools(self) -> list[UnusedTools]:
+        """Return each agent's unused tools, those that waste the most bytes first."""
+        offers = defaultdict(list)
+        for (agent, tool_set), (requests, size) in self._offers.items():
+            offers[agent].append((tool_sizes(tool_set), requests, size))
+        found = (each for agent, sets in offers.items() for each in self._unused_by(agent, sets))
+        return sorted(found, key=lambda each: -sum(each.tool_bytes.values()))
+
+    def _unused_by(
+        self, agent: str | None, sets: list[tuple[dict[str, int], int, int]]
+    ) -> Iterator[UnusedTools]:
+        always = set.intersection(*(set(sizes) for sizes, _, _ in sets)) - self._used
+        sent = {name: sum(sizes[name] * requests for sizes, requests, _ in sets) for name in sorted(always)}
+        requests, size = sum(each[1] for each in sets), sum(each[2] for each in sets)
+        if sent and size and requests >= MIN_OFFERS:
+            yield UnusedTools(agent, requests, size, dict(Counter(sent).most_common()))
+
+    def _add_row(self, batch: Batch, row: Row) -> None:
+        self.totals.add(row)
+        if row.kind == "tool":
+            self._used.add(row.subject)
+        elif row.tool_set is not None and 0 <= row.tool_set < len(batch.tool_sets):
+            offer = self._offers[row.agent, batch.tool_sets[row.tool_set]]
+            offer[0] += 1
+            offer[1] += row.request_bytes
+            self._used.update(row.requested_tools)
+
+    def _add_trace(self, trace_id: str, rows: list[Row]) -> None:
+        self.trace_ids.add(trace_id)
+        for row, finding, cost in FindingCosts(rows):
+            occurrence, key = Occurrence(trace_id, row, finding), (finding.code, finding.cause, finding.tool)
+            if key not in self._problems:
+                self._problems[key] = Problem(occurrence)
+            self._problems[key].add(occurrence, cost)
