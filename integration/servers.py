@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -73,3 +74,12 @@ def serving(command, port, folder: Path, **env):
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+
+
+def redis_server(tmp_path_factory):
+    """A fixture's body: the URL of an empty Redis."""
+    assert shutil.which("redis-server"), "run scripts/install-redis"
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    with serving(command, port, tmp_path_factory.mktemp("redis")):
+        yield f"redis://127.0.0.1:{port}"

@@ -1,8 +1,7 @@
 """Real servers, workers and runtimes."""
 
-import shutil
+import json
 import signal
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.request import urlopen
@@ -10,9 +9,9 @@ from urllib.request import urlopen
 import pytest
 
 from examples.scripted_model.loopback import LoopbackServer
-from integration.servers import free_port, wait_for_port
+from integration.servers import free_port, redis_server, wait_for_port
 from tests.process.programs import lineage, program, under_tool
-from tests.support import Reply
+from tests.support import Reply, outline
 
 WARM = "import turntrace; ask('warm'); turntrace.flush()"
 ASGI = """
@@ -89,14 +88,7 @@ def test_a_container_s_first_process_ignores_sigterm_as_it_would_have(launch, mo
     assert [span.outcome for span in otlp.spans] == ["ok"] * 3
 
 
-@pytest.fixture
-def redis(port):
-    assert shutil.which("redis-server"), "run scripts/install-redis"
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        wait_for_port(port)
-        yield f"redis://127.0.0.1:{port}"
-        server.terminate()
+redis = pytest.fixture(redis_server, name="redis")
 
 
 def test_a_celery_task_s_model_calls_are_under_the_tool_that_sent_it(launch, model, otlp, redis):
@@ -129,8 +121,8 @@ def test_a_celery_task_s_model_calls_are_under_the_tool_that_sent_it(launch, mod
 class LambdaRuntimeApi(LoopbackServer):
     """Hands out one request, and notes what the backend has when the next is asked for."""
 
-    def __init__(self, backend):
-        self.backend, self.seen = backend, []
+    def __init__(self, backend, event=b"{}"):
+        self.backend, self.event, self.seen = backend, event, []
         super().__init__()
 
     def handle(self, exchange):
@@ -142,19 +134,45 @@ class LambdaRuntimeApi(LoopbackServer):
         if len(self.seen) > 1:
             self.hang(None)
         headers = {"Lambda-Runtime-Aws-Request-Id": "1", "Lambda-Runtime-Deadline-Ms": "9999999999999"}
-        return exchange.answer(200, b"{}", headers)
+        return exchange.answer(200, self.event, headers)
 
 
-def test_lambda_s_own_runtime_client_flushes_before_it_asks_for_the_next_request(launch, model, otlp):
-    handler = "def handle(event, context): ask('served')"
-    (launch.cwd / "function.py").write_text("import turntrace.auto" + program(WARM, handler))
-    with LambdaRuntimeApi(otlp) as api:
+def invoke_once(launch, model, otlp, source, event=b"{}"):
+    (launch.cwd / "function.py").write_text("import turntrace.auto" + source)
+    with LambdaRuntimeApi(otlp, event) as api:
         env = {
             "AWS_LAMBDA_RUNTIME_API": api.url.removeprefix("http://"),
             "AWS_LAMBDA_FUNCTION_NAME": "f",
             "TURNTRACE_FLUSH_INTERVAL": "600",
+            "TURNTRACE_LABEL_HEADERS": "x-user=user",
         }
         launch.start(["-m", "awslambdaric", "function.handle"], model, otlp, how="untraced", env=env)
         api.wait_for(lambda: len(api.seen) == 2)
         launch.close()
-    assert api.seen == [["chat warm"], ["chat warm", "chat served"]]
+    return api.seen
+
+
+def test_lambda_s_own_runtime_client_flushes_before_it_asks_for_the_next_request(launch, model, otlp):
+    seen = invoke_once(launch, model, otlp, program(WARM, "def handle(event, context): ask('served')"))
+    assert seen == [["chat warm"], ["chat warm", "chat served"]]
+
+
+def test_a_lambda_invocation_is_one_trace(launch, model, otlp):
+    invoke_once(launch, model, otlp, program("def handle(event, context): ask('a'); ask('b')"))
+    assert outline(*otlp.roots) == ["invoke_workflow f", "  chat a", "  chat b"]
+
+
+def test_a_web_app_on_lambda_has_its_route_and_its_headers_labels(launch, model, otlp):
+    app = """
+        from mangum import Mangum
+        from starlette.applications import Starlette
+        from starlette.responses import Response
+        from starlette.routing import Route
+
+        handle = Mangum(Starlette(routes=[Route("/chat", lambda _: Response(ask("a") or ask("b")))]))
+    """
+    http = {"method": "GET", "path": "/chat", "sourceIp": "127.0.0.1"}
+    event = {"version": "2.0", "requestContext": {"http": http}, "headers": {"x-user": "ann"}}
+    invoke_once(launch, model, otlp, program(app), json.dumps(event).encode())
+    assert outline(*otlp.roots) == ["invoke_workflow GET /chat", "  chat a", "  chat b"]
+    assert otlp.roots[0]["user.id"] == "ann"

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from turntrace.findings.tools import ToolHistory
     from turntrace.pipeline.pipeline import Pipeline
+    from turntrace.recording.replay import Execution
     from turntrace.settings.model import Settings
 
     # Python 3.11 has no defaults for type variables, and only the type checker needs this one.
@@ -40,6 +41,7 @@ Silence = Literal[
     "superseded",  # A fallback for a model call that a transport saw.
     "foreign",  # A request to some other service, whose path looked like a model call's.
     "poll",  # A fetch of a background response that has nothing new to count.
+    "elsewhere",  # Durable work that another process or execution exports. It still counts for the scores.
     "unneeded",  # The root of a unit that holds one run or call at most, so far.
 ]
 
@@ -103,6 +105,7 @@ class Trace(Struct, kw_only=True, eq=False):
     otel_context: "Context | None" = None
     link: tuple[int, int] | None = None  # The trace and span ids of a caller that is not the parent.
     root: "Root | None" = None  # Of its unit.
+    execution: "Execution | None" = None  # Of the durable code that it is in.
     counted: bool = False  # By the worker, as a piece of that unit's work.
     has_app_spans: bool = False  # Some of the app's stand under ours, so `id` cannot change.
     wall_offset_ns: int = field(default_factory=wall_offset_ns)  # Added to its records' times on export.
@@ -237,6 +240,7 @@ class Root(Run[State], kw_only=True, eq=False):
     id_was_chosen: bool = False  # By the app, for a trace with no parent.
     id_is_known: bool = False  # The app has the trace's id, so all of the unit's work must keep to it.
     id_was_handed_on: bool = False  # Work elsewhere names it as its parent.
+    ends_elsewhere: bool = False  # Another execution of its durable code exports it.
     unfinished: dict[Span, None] = {}
     first_live: "otel_trace.SpanContext | None" = (
         None  # Of the span that began its trace in the app's provider.

@@ -143,7 +143,7 @@ class Roots:
         else:
             _fill_in(root, work)
         yield from self._release(root)
-        if not root.silent and (work.pieces or root.id_was_handed_on or root.live):
+        if not (root.silent or root.ends_elsewhere) and (work.pieces or root.id_was_handed_on or root.live):
             yield root
         if work.continues is not None:
             work.continues.unfinished.pop(root, None)

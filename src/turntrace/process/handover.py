@@ -1,16 +1,16 @@
 """What a task takes with it to another thread or process, for that task alone."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.recording import origin
+from turntrace.recording import origin, restrictions, units
 from turntrace.recording.activation import current, within
-from turntrace.records import CONTEXT, Identity
+from turntrace.records import CONTEXT, Identity, Scope
 from turntrace.util.diagnostics import guard
 from turntrace.util.runtime import runtime
 
@@ -23,12 +23,14 @@ class _Packed(Struct):
     context: Identity | None = None
 
 
-def pack() -> str | None:
-    """Return the current run and `turntrace.context` as text, or None outside both."""
-    span, context = current(), CONTEXT.get()
-    if span is None and context is None:
-        return None
+def pack(limits: Identity | None = None) -> str | None:
+    """Return the current run or unit, labels and restrictions as text, or None if there are none."""
     with guard("handing a task its context"):
+        # A unit that has traced nothing keeps out of it, or each request that sends a job would be a trace.
+        span, context = current() or units.hand_on(create=False), units.labels_here()
+        context = narrowed(narrowed(context, limits), restrictions.in_force())
+        if span is None and context is None:
+            return None
         if context is not None:
             context = replace(context, metadata=dict(context.metadata))
         carrier = None if span is None else origin.carrier_of(span)
@@ -36,16 +38,28 @@ def pack() -> str | None:
     return msgspec.json.encode(_Packed(context=_UNREADABLE)).decode()
 
 
-@contextmanager
-def unpacked(packed: str | None) -> Iterator[None]:
-    span = context = None
-    if packed is not None and runtime.started:
-        context = _UNREADABLE
-        with guard("reading a task's context"):
-            handover = msgspec.json.decode(packed, type=_Packed)
-            span, context = origin.scope_from(handover.carrier or {}), handover.context
-    with within(span, context):
-        yield
+def unpack(packed: str | bytes | None) -> tuple[Scope | None, Identity | None]:
+    """Return the scope that stands for the sender's span, and its context."""
+    if packed is None or not runtime.started:
+        return None, None
+    with guard("reading a task's context"):
+        handover = msgspec.json.decode(packed, type=_Packed)
+        return origin.scope_from(handover.carrier or {}), handover.context
+    return None, _UNREADABLE
+
+
+def unpacked(packed: str | bytes) -> AbstractContextManager[None]:
+    """Enter the sender's context. The restrictions that the worker was started under still hold."""
+    span, context = unpack(packed)
+    return within(span, narrowed(context, CONTEXT.get()))
+
+
+def narrowed(context: Identity | None, limits: Identity | None) -> Identity | None:
+    """Return `context` with the privacy and the off switch of `limits`, and none of its labels."""
+    if limits is None or (limits.enabled and limits.privacy is None):
+        return context
+    context = context or Identity()
+    return replace(context, privacy=context.over(limits).privacy, enabled=context.enabled and limits.enabled)
 
 
 def for_process(task: Callable[..., Any]) -> Callable[..., Any]:

@@ -25,6 +25,8 @@ def end(span: Span, error: BaseException | None = None) -> None:
         return
     with guard("ending a span"):
         try:
+            if span.trace.execution is not None:
+                span.trace.execution.finish(span)
             if error is not None:
                 _record_error(span, error)
             if isinstance(span, Run) and span.open:

@@ -6,6 +6,7 @@ from turntrace.model.calls import AttributeValue
 from turntrace.pipeline.items import Log
 from turntrace.pipeline.worker import worker
 from turntrace.recording import lifecycle
+from turntrace.recording.replay import is_replaying
 from turntrace.records import CONTEXT, Event, Span
 from turntrace.util.clock import now_ns
 
@@ -22,6 +23,8 @@ def log_event(
     """Record an event on `span` if that is open, and as an OTLP log either way."""
     if span is not None and not span.ended:
         span.add_event(name, attributes, content)
+    if is_replaying():
+        return
     event = Event(name, now_ns(), attributes or {}, content)
     pipeline = lifecycle.pipeline() if span is None else span.pipeline
     worker.submit(pipeline, Log(event, severity, span, session_id, CONTEXT.get()))

@@ -13,6 +13,7 @@ from turntrace.privacy import snapshot
 from turntrace.recording import last_trace, lifecycle, units
 from turntrace.recording.activation import LAST_BARE_CALL, current
 from turntrace.recording.propagation import with_propagated
+from turntrace.recording.replay import EXECUTION
 from turntrace.records import CONTEXT, Generation, Purpose, Run, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import Settings
 from turntrace.util.clock import now_ns
@@ -75,6 +76,8 @@ def start(span: Kind, parent: Span | None = _INHERIT, trace: Trace | None = None
         span.parent, span.trace, span.pipeline = parent, parent.trace, parent.pipeline
         span.run = parent if isinstance(parent, Run) else parent.run
         span.under_tool = parent.under_tool or isinstance(parent, Tool)
+    if (execution := EXECUTION.get()) is not None and type(span) is not Scope:
+        execution.adopt(span)
     run = span.run
     if isinstance(span, Generation):
         span.foreign_spans = foreign_spans.open_now()

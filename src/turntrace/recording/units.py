@@ -19,6 +19,7 @@ from turntrace.model.propagation import is_observed
 from turntrace.pipeline.worker import worker
 from turntrace.recording import ending, lifecycle, origin, request_headers
 from turntrace.recording.activation import UNIT, exported_span
+from turntrace.recording.replay import EXECUTION
 from turntrace.records import CONTEXT, Identity, Root, Run, Scope, Span, Trace, ids
 from turntrace.util.clock import now_ns
 from turntrace.util.diagnostics import guard
@@ -43,6 +44,7 @@ class Unit:
     error: BaseException | None = None  # One that a framework has turned into a response.
     ends_with_work = False  # It stays open while nothing happens, and that time is not the prompt's.
     has_headers = False
+    hosts_requests = False  # An HTTP request that an adapter makes of it is a unit in its place.
     ended = False
     first: Root | None = None
     labels_from: "Unit | None" = None  # The request or connection that it is part of.
@@ -180,6 +182,9 @@ def _start_of_parent_ns(trace: Trace) -> int:
 def _opened(root: Root) -> Root:
     runtime.open_spans[root] = None
     worker.make_room()
+    if (execution := EXECUTION.get()) is not None:
+        execution.adopt(root)
+        root.keep()  # No one execution need see all of its work.
     if root.title:
         root.keep()
     return root

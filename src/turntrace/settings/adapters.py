@@ -50,6 +50,13 @@ TRANSPORTS: Table = {
 
 WEB: Table = {"web": ("web", ("starlette", "flask", "django.core.handlers", "mcp", "engineio", "gradio"))}
 
+JOBS: Table = {
+    "arq": ("process.jobs.arq", ("arq",)),
+    "celery": ("process.jobs.celery", ("celery",)),
+    "dramatiq": ("process.jobs.dramatiq", ("dramatiq",)),
+    "temporal": ("process.jobs.temporal", ("temporalio",)),
+}
+
 # Nearly every program imports these, so they are patched only once it imports an SDK.
 WITH_AN_SDK: Table = {
     "pools": ("process.pools", ("concurrent.futures", "multiprocessing")),
@@ -74,9 +81,9 @@ WITH_A_CONTEXT: Table = {
 
 
 def at_start() -> Table:
-    table = TRANSPORTS | AGENTS | WEB | {"celery": ("process.celery", ("celery",))}
+    table = TRANSPORTS | AGENTS | WEB | JOBS
     if os.environ.get("AWS_LAMBDA_FUNCTION_NAME"):
-        table["aws-lambda"] = ("process.aws_lambda", ("awslambdaric", *lambda_handler()[:1]))
+        table["aws-lambda"] = ("process.jobs.aws_lambda", ("awslambdaric", *lambda_handler()[:1]))
     return table
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from opentelemetry import trace
 
-from turntrace.adapter import guard, is_outermost, now_ns, suppress
+from turntrace.adapter import guard, now_ns, suppress
 from turntrace.model.blocks import task_or_thread
 from turntrace.recording.activation import UNIT
 from turntrace.recording.units import Unit
 from turntrace.web import shared_workers
-from turntrace.web.request import SOURCE, Request, is_in_nothing, request_here
+from turntrace.web.request import SOURCE, Request, is_in_nothing, may_begin_request, request_here
 
 # A task that a handler starts just before it waits for the next message has begun its work by then.
 _IDLE_SECONDS = 0.1
@@ -123,7 +123,7 @@ def _is_new(scope: Any) -> bool:
         # A server may start a connection's next request in the context of the one before.
         if outer.is_from_client_of(scope):
             return True
-    return is_outermost()
+    return may_begin_request()
 
 
 def note_routing(call: Any, _: Any, args: Any, kwargs: Any) -> Any:

@@ -6,8 +6,8 @@ from opentelemetry import context as otel
 
 from turntrace.adapter import now_ns
 from turntrace.model.blocks import Entry
-from turntrace.recording.activation import CURRENT, UNIT
-from turntrace.recording.units import Unit
+from turntrace.recording.activation import CURRENT, UNIT, exported_span
+from turntrace.recording.units import Unit, is_outermost, unit_here
 
 SOURCE = "web"
 # A client may send any word as its method.
@@ -57,6 +57,12 @@ def request_here() -> Request | None:
     return entries[-1][0] if entries and isinstance(entries[-1][0], Request) else None
 
 
+def may_begin_request() -> bool:
+    if (unit := unit_here()) is not None and unit.hosts_requests:
+        return exported_span() is None
+    return is_outermost()
+
+
 def is_in_nothing() -> bool:
-    """Return whether no unit or span was ever current here: the quick answer to `is_outermost`."""
+    """Return whether no unit or span was ever current here: the quick answer to `may_begin_request`."""
     return not UNIT.variable.get() and CURRENT.get() is None

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from turntrace.adapter import is_outermost
 from turntrace.recording.activation import UNIT
-from turntrace.web.request import Request, is_in_nothing
+from turntrace.web.request import Request, is_in_nothing, may_begin_request
 
 _enter, _leave = UNIT.variable.set, UNIT.variable.reset
 _NO_MORE: Any = object()
@@ -68,7 +67,7 @@ class _Body:
 def serve(app: Any, _: Any, args: Any, kwargs: Any) -> Any:
     environ = args[0] if args else kwargs["environ"]
     # An upgraded connection carries many prompts, and its messages cannot be seen from here.
-    if environ.get("HTTP_UPGRADE", "").lower() == "websocket" or not (is_in_nothing() or is_outermost()):
+    if environ.get("HTTP_UPGRADE", "").lower() == "websocket" or not (is_in_nothing() or may_begin_request()):
         return app(*args, **kwargs)
     request = _Request(environ, environ.get("REQUEST_METHOD"))
     token = _enter(entries := request.as_entries())
