@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from integration.servers import CACHE, free_port, serving
+from integration.servers import CACHE, ROOT, free_port, install, serving
 from tests.process.programs import lineage, program, under_tool
 from tests.support import Reply, ToolCall, outline
 
@@ -92,8 +92,8 @@ ONE_RUN = ["invoke_agent helper", "  chat gpt-4o", "  execute_tool weather", "  
 
 @pytest.fixture(scope="module")
 def temporal(tmp_path_factory):
+    install(ROOT / "scripts/install-temporal")
     command = shutil.which("temporal") or shutil.which("temporal", path=CACHE / "temporal/bin")
-    assert command, "run scripts/install-temporal"
     port = free_port()
     arguments = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port]
     arguments += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
