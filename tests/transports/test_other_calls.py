@@ -214,6 +214,35 @@ def test_a_stream_has_its_counts_its_first_token_and_its_text_once(server, priva
         assert [part["content"] for part in message["parts"]] == [TOLD]
 
 
+@pytest.mark.parametrize(
+    ("url", "body", "reply", "cost", "excludes"),
+    [
+        ("openai.com/v1/audio/speech", {"model": "tts-1", "input": "x" * 1000}, {}, 0.015, None),
+        ("openai.com/v1/audio/speech", {"model": "gpt-4o-mini-tts", "input": "x"}, {}, None, None),
+        (
+            "openai.com/v1/decisions",
+            {"model": "gpt-6-luna", "input": "x", "questions": [{}]},
+            {"usage": {"input_tokens": 1000, "output_tokens": 50}},
+            0.0001,
+            None,
+        ),
+        (
+            "cohere.com/v2/embed",
+            {"model": "embed-v4.0", "texts": ["x"]},
+            {"meta": {"billed_units": {"input_tokens": 1000, "images": 1}}},
+            0.00012,
+            ["embedded_images"],
+        ),
+    ],
+)
+def test_a_cost_is_whole_or_flagged_or_absent(captured, url, body, reply, cost, excludes):
+    client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=reply)))
+    client.post(f"https://api.{url}", json=body)
+    found = the_call(captured).attributes
+    assert found.get("gen_ai.usage.cost") == pytest.approx(cost)
+    assert found.get("turntrace.cost.excludes") == excludes
+
+
 def test_a_dashscope_task_is_counted_by_the_first_fetch_that_sees_it_done(server, captured):
     path, body = f"{DASHSCOPE}/aigc/text2image/image-synthesis", {"model": "m", "input": {"prompt": ASKED}}
     post(server, path, body, plain({"output": {"task_id": "t", "task_status": "PENDING"}}))
@@ -280,4 +309,6 @@ def test_odd_fields_cause_no_internal_error_and_no_negative_count():
             replies.append(httpx.Response(200, text=text, headers={"content-type": "application/json"}))
             client.post(f"http://127.0.0.1{path}", content=json.dumps(_spoiled(body, chance)))
     assert len(captured.spans) > len(cases)
-    assert all(size >= 0 for span in captured.spans for size in (*(tokens(span) or ()), *measures(span).values()))
+    assert all(
+        size >= 0 for span in captured.spans for size in (*(tokens(span) or ()), *measures(span).values())
+    )

@@ -16,6 +16,7 @@ _SAME_AS = (
 # Prices, in the list's own measures.
 _PRICES = (
     (r"aws/.*amazon\.nova-", {"cache_write": 0.0}),
+    (r"openai-decisions/", {"output": 0.0}),
     (r"openai/gpt-4", {"web_search_previews": 25.0}),  # On models that do not reason.
 )
 # Models that search on every call, for a fee that the reply does not count.

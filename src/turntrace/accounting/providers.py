@@ -110,8 +110,9 @@ def seller(provider: str | None, host: str, path: str, api: str) -> str | None:
     """Return a price list's id, or a URL that may have one. "" is an unknown seller, None has no prices."""
     if api.startswith("ollama"):
         return None
-    if api == "decisions" and _host_name(host) in ("openai", None):
-        return "openai-decisions"  # The same models have other prices here.
+    if api == "decisions" and _host_name(host) != "typesafe":
+        # The same models have other prices here, which only OpenAI publishes.
+        return "openai-decisions" if _host_name(host) in ("openai", None) else None
     if known := _known_host(host):
         return known[1] or None
     if host:

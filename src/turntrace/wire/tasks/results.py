@@ -86,6 +86,8 @@ def note_other_measures(reply: Reply, measures: Measures) -> None:
         output_images=measures.image_count,
         input_images=measures.images,
     )
+    if measures.images and not measures.image_tokens and reply.usage:  # They are billed beside the tokens.
+        reply.usage.server_tools = {"embedded_images": measures.images}
 
 
 def note_quantities(reply: Reply, **quantities: float | None) -> None:
