@@ -8,8 +8,11 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
+import uvicorn
+from starlette.applications import Starlette
 from websockets.sync.client import connect
 
+import turntrace
 from integration.servers import eventually, free_port, wait_for_port
 
 USERS = 200
@@ -85,6 +88,16 @@ def test_each_of_many_users_has_one_trace(serving, otlp, server):
         assert {span["user.id"] for span in traces[user]} == {user}
         assert root["turntrace.score.turn_count"] == len(calls)
         assert len(calls) == 3 or number % 5 == 0
+
+
+def test_a_server_can_still_tell_an_app_from_a_factory():
+    turntrace.instrument(destinations="none")
+    app = Starlette()
+    with pytest.raises(TypeError):
+        app()
+    config = uvicorn.Config(app, log_config=None)
+    config.load()
+    assert config.interface == "asgi3"
 
 
 def test_a_root_is_named_by_the_whole_template(serving, otlp):

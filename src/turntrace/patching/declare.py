@@ -86,6 +86,7 @@ class Wrap(Struct, frozen=True):
     # It carries privacy or an off switch onwards, so it runs even if `TURNTRACE_DISABLE` names its adapter.
     always: bool = False
     # A method that every request calls gets a plain function, as binding wrapt's proxy takes microseconds.
+    # If it is a coroutine, it must take ASGI's three arguments.
     hot: bool = False
 
 

@@ -17,11 +17,12 @@ def plain_method(original: Any, around: Callable[..., Any], enabled: Callable[[]
         bound = original.__get__(self, type(self))
         return around(bound, self, args, kwargs) if enabled() else bound(*args, **kwargs)
 
-    async def call_and_await(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        bound = original.__get__(self, type(self))
-        return await (around(bound, self, args, kwargs) if enabled() else bound(*args, **kwargs))
+    # Servers tell an app from a factory by calling it with no arguments, which must raise at once.
+    async def call_asgi(self: Any, scope: Any, receive: Any, send: Any) -> Any:
+        bound, args = original.__get__(self, type(self)), (scope, receive, send)
+        return await (around(bound, self, args, {}) if enabled() else bound(*args))
 
-    return functools.wraps(original)(call_and_await if inspect.iscoroutinefunction(original) else call)
+    return functools.wraps(original)(call_asgi if inspect.iscoroutinefunction(original) else call)
 
 
 class _Bound(BoundFunctionWrapper):  # type: ignore[type-arg]
