@@ -45,7 +45,7 @@ def test_a_call_that_is_sent_a_transcript_needs_every_kind(bench, purpose):
 
     assert "transcript" in call(bench()) and "retold" in call(bench())
     for kind in PRESETS["full-debug"]:
-        assert not call(bench(without=[kind])).otlp.attributes
+        assert list(call(bench(without=[kind])).otlp.attributes) == ["langfuse.observation.usage_details"]
 
 
 @pytest.mark.parametrize("role", ["user", "system", "assistant"])
