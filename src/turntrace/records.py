@@ -127,7 +127,7 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     outcome: Outcome | None = None  # None while undecided, and `ok` if it ends so.
     error_type: str | None = None
     error_text: str | None = None
-    terminated_by: Literal["shutdown", "superseded"] | None = None
+    terminated_by: Literal["shutdown", "superseded", "killed"] | None = None
     attributes: dict[str, AttributeValue] | None = None  # Further facts. Never content.
     events: list[Event] | None = None
     start_ns: int = 0

@@ -32,7 +32,7 @@ def stored():
 def test_the_oldest_spans_make_way_and_are_counted(free):
     destination = destination_for()
     for number in range(60):
-        result = flush(destination, span(str(number), {"text": "x" * 100_000}))
+        result = flush(destination, span(str(number), {"text": f"{number:02}" * 50_000}))
         assert free() >= TOTAL / 10
     assert "59" in stored() and "0" not in stored()
     assert (result.sent, result.dropped) == (len(stored()), 60 - len(stored()))

@@ -77,16 +77,17 @@ def turntrace(context: click.Context) -> None:
 
 @turntrace.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(command: tuple[str, ...]) -> int:
+@click.option("--debug", is_flag=True, help="Keep all content on this machine, and send no more elsewhere.")
+def run(command: tuple[str, ...], debug: bool) -> int:
     """Run a Python program, pi or omp, traced."""
     from turntrace.cli import run
 
-    return run.run(list(command))
+    return run.run(list(command), debug)
 
 
 @turntrace.command()
 @click.argument("trace", required=False, shell_complete=_trace_ids)
-@click.option("-f", "--follow", is_flag=True, help="Keep drawing traces as they finish.")
+@click.option("-f", "--follow", is_flag=True, help="Keep drawing traces as they finish, and say what runs.")
 @click.option("--span", metavar="ID", help="One span in full, with what changed since the call before.")
 @_whole
 @_json

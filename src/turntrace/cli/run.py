@@ -10,7 +10,7 @@ from contextlib import suppress
 from turntrace.pi import launch
 from turntrace.settings.load import off_switch
 from turntrace.settings.sources import Sources
-from turntrace.settings.switch import LAUNCHED
+from turntrace.settings.switch import DEBUG_RUN, LAUNCHED
 from turntrace.util import top_process
 from turntrace.util.programs import become
 
@@ -18,8 +18,10 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
 _CHECK = "import sys; sys.exit(0 if 'turntrace.auto' in sys.modules else 3)"
 
 
-def run(command: list[str]) -> int:
+def run(command: list[str], debug: bool = False) -> int:
     top_process.resign()
+    if debug:
+        os.environ[DEBUG_RUN] = "true"
     if launch.is_pi(command):
         return launch.run(command)
     program = shutil.which(command[0])

@@ -11,7 +11,7 @@ import click
 from turntrace.cli.output import note, print_json_list
 from turntrace.cli.stored import UserStore
 from turntrace.render.empty_store import local_is_off
-from turntrace.render.listing import listing
+from turntrace.render.listing import listing, running_line
 from turntrace.render.span import draw_span
 from turntrace.render.text import new_console
 from turntrace.render.trace import draw
@@ -19,7 +19,9 @@ from turntrace.store.changes import call_before, change_since
 from turntrace.store.index import Filter
 from turntrace.store.reader import Ambiguous, Store
 from turntrace.store.search import Order, search
+from turntrace.store.totals import MAX_RECENT_TRACES, TraceSummary
 from turntrace.store.trace import StoredTrace
+from turntrace.util.bounded import BoundedDict
 
 _POLL_SECONDS = 0.4
 
@@ -68,10 +70,13 @@ def _show_span(store: UserStore, typed_id: str | None, id_start: str, as_json: b
 
 def follow_drawing(whole: bool, as_json: bool) -> None:
     console = new_console()
-    for store, trace_id in _finishing():
-        if not (trace := store.find(trace_id)):
+    for store, trace_id, running in _changing():
+        if running:
+            if not as_json:  # A program that reads it counts on getting each span once.
+                console.print(running_line(running), soft_wrap=True)
+        elif not (trace := store.find(trace_id)):
             continue
-        if as_json:
+        elif as_json:
             print(json.dumps(list(trace.as_json())), flush=True)
         else:
             draw(console, trace, whole)
@@ -107,8 +112,8 @@ def list_traces(
 
 def _follow_listing(wanted: Filter, as_json: bool) -> None:
     console, last_titles = new_console(), None
-    for store, trace_id in _finishing():
-        if not (summaries := store.summaries([trace_id], wanted)):
+    for store, trace_id, running in _changing():
+        if running or not (summaries := store.summaries([trace_id], wanted)):
             continue
         if as_json:
             print(json.dumps(summaries[0].as_json()), flush=True)
@@ -132,12 +137,25 @@ def _trace_id_in(typed: str) -> str:
     return digits
 
 
-def _finishing() -> Iterator[tuple[Store, str]]:
-    """Yield each trace whose root is stored from now on, for ever."""
+def _changing() -> Iterator[tuple[Store, str, TraceSummary | None]]:
+    """Yield each trace that finishes from now on, and with its summary each that waits for something new."""
     first = UserStore()
     read_to = {segment.path: segment.size for segment in first.segments}
     note(local_is_off(first.settings) or "waiting for traces; Ctrl-C stops")
+    awaited: dict[str, int] = {}
+    finished: BoundedDict[str, None] = BoundedDict(MAX_RECENT_TRACES)
     while True:
         time.sleep(_POLL_SECONDS)
         store = Store(first.directory)
-        yield from ((store, trace_id) for trace_id in store.newly_finished(read_to))
+        for trace_id in dict.fromkeys(store.newly_finished(read_to)):
+            # A killed span is met twice: in its own file, and where the next process files it.
+            if trace_id not in finished:
+                yield store, trace_id, None
+            if any(each.outcome == "incomplete" for each in store.summaries([trace_id], Filter())):
+                finished[trace_id] = None
+        running = store.summaries(trace_ids, Filter()) if (trace_ids := store.running_ids()) else []
+        before = awaited
+        awaited = {each.id: (each.waiting_for or each.root).span_id for each in running}
+        for each in running:
+            if (each.id, awaited[each.id]) not in before.items():
+                yield store, each.id, each

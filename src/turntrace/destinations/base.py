@@ -1,6 +1,7 @@
 """What the pipeline asks of every destination."""
 
 import copy
+from typing import TYPE_CHECKING
 
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.records import Span
@@ -8,9 +9,14 @@ from turntrace.settings.destination_types import load
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import warn_once
 
+if TYPE_CHECKING:
+    from turntrace.store.open_spans import Journal
+
 
 class Destination:
     """A subclass needs only `add`. No method but `wait` may wait for the network."""
+
+    journal: "Journal | None" = None  # Where it keeps the spans that are still open, if it can.
 
     def __init__(self, destination: DestinationSettings, settings: Settings) -> None:
         self.settings = destination

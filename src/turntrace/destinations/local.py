@@ -21,6 +21,7 @@ class LocalDestination(Destination):
         self._spans: list[FinishedSpan] = []
         self._scores: list[bytes] = []
         self._writer = StoreWriter(settings)
+        self.journal = self._writer.journal
         self._summary = ProcessTotals()
         self._drawn_trace_id = 0
 

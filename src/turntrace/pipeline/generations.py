@@ -16,7 +16,7 @@ def feed(generation: Generation, chunks: list[bytes], times: list[int]) -> None:
         return
     for batch in exchange.decompress(chunks, times) if exchange.decompress else [(chunks, times)]:
         if exchange.reader is None:
-            _read_request(generation, batch[0])
+            read_request(generation, batch[0])
             if generation.silent:
                 return
             content, status = bool(generation.settings.captured), exchange.status_code
@@ -33,7 +33,7 @@ def feed(generation: Generation, chunks: list[bytes], times: list[int]) -> None:
 def finish(generation: Generation) -> None:
     exchange = generation.exchange
     feed(generation, exchange.chunks, exchange.times)
-    _read_request(generation, [])
+    read_request(generation, [])
     request = generation.request = generation.request or Request()
     reply = generation.reply or Reply()
     if exchange.reader is not None and not generation.silent:
@@ -68,7 +68,7 @@ def drop_payloads(generation: Generation) -> None:
     generation.exchange.drop_bytes()
 
 
-def _read_request(generation: Generation, first_chunks: list[bytes]) -> None:
+def read_request(generation: Generation, first_chunks: list[bytes]) -> None:
     """Parse the request, once. Where its path does not tell the format, the start of the reply does."""
     exchange = generation.exchange
     if generation.request is not None or exchange.request_body is None or generation.silent:

@@ -41,15 +41,35 @@ class Loops:
         if self.waiting:
             yield from self._end_oldest(everything=False)
 
+    def place_open(self, call: Generation) -> None:
+        """Move a copy of an open call into the run that it most likely belongs to. No loop is changed."""
+        if not self.waiting or call.request is None:
+            return
+        prompt, who = call.request.prompt or Prompt(), identity_of(call, cache=False)
+        loop, host = self._continued_by(call, who, prompt, newest_results(prompt))
+        if loop is not None:
+            _move(call, loop.run, loop.run)
+        elif host is not None:
+            call.purpose, call.under_tool = call.purpose or "tool", True
+            _move(call, host.run, host.run)
+
+    def _continued_by(
+        self, call: Generation, who: Identity, prompt: Prompt, results: list[ToolResult]
+    ) -> tuple[Loop | None, Loop | None]:
+        """Return the loop that `call` goes on with, and the one whose tool may have made it."""
+        host = self.held.host_of(call, who, prompt)
+        if host is not None and self.held.goes_on_with_held(host, prompt):
+            return None, host
+        return self.waiting.continued_by(call, who, results), host
+
     def _place(self, call: Generation) -> Iterator[Span]:
         request = call.request
         assert request is not None
         prompt, who = request.prompt or Prompt(), identity_of(call)
         results, loop = [], None
         if self.waiting:
-            results, host = newest_results(prompt), self.held.host_of(call, who, prompt)
-            if host is None or not self.held.goes_on_with_held(host, prompt):
-                loop = self.waiting.continued_by(call, who, results)
+            results = newest_results(prompt)
+            loop, host = self._continued_by(call, who, prompt, results)
             if loop is None and host is not None:
                 self.held.hold(host, call, prompt)
                 while self.held.size_bytes > MAX_WAITING_BYTES:

@@ -75,6 +75,12 @@ class Roots:
                 self._keep(root)
                 yield from self._release(root)
 
+    def as_it_stands(self, root: Root) -> Root:
+        """Return a copy of an open root, filled in from the work so far."""
+        copy, work = replace(root), self._work.get(root) or _Work()
+        _fill_in(copy, replace(work, labels=work.labels.over(root.owner)))
+        return copy
+
     def longest_wait_seconds(self) -> float:
         return (now_ns() - min(span.end_ns for span in self.waiting.values())) / 1e9
 

@@ -241,7 +241,8 @@ class Worker:
                     pipeline.stages.seal(FlushReason.DUE)
 
     def _has_work(self) -> bool:
-        return bool(self._queue) or any(each.has_work() for each in list(self._pipelines))
+        has_spans = bool(self._queue or runtime.open_spans)
+        return has_spans or any(each.has_work() for each in list(self._pipelines))
 
     def _interval(self) -> float:
         intervals = [each.settings.flush_interval for each in list(self._pipelines)]

@@ -10,6 +10,8 @@ from turntrace.render.totals import cost_cell, tokens_cell
 from turntrace.store.totals import TraceSummary
 from turntrace.util.printable import safe
 
+MAX_AWAITED_CHARS = 24
+
 
 def listing(console: Console, summaries: list[TraceSummary], whole_ids: bool = False) -> Text:
     columns = [
@@ -32,9 +34,18 @@ def listing(console: Console, summaries: list[TraceSummary], whole_ids: bool = F
     return table(console, columns, rows)
 
 
+def running_line(trace: TraceSummary) -> Text:
+    said = f" {trace.root.subject or '-'} has been running for {duration(trace.seconds)}"
+    if (awaited := trace.waiting_for) is not None:
+        said += f", and is waiting for {awaited.subject or 'a model'}"
+    return Text.assemble((safe(trace.id[:8]), "cyan"), safe(said))
+
+
 def _cells(trace: TraceSummary, id_length: int) -> list[str | Text]:
     totals = trace.totals
     outcome = Text(safe(trace.outcome), {"ok": "green", "error": "red"}.get(trace.outcome, "yellow"))
+    if trace.waiting_for is not None:
+        outcome.append(f": {safe(trace.waiting_for.subject or 'a model')[:MAX_AWAITED_CHARS]}")
     if totals.errors and trace.outcome != "error":
         outcome.append(f" {totals.errors} err", "red")
     return [

@@ -17,6 +17,7 @@ from turntrace.util.printable import safe
 _COLOURS = {"run": "magenta", "call": "cyan", "tool": "green", "step": "blue"}
 _OUTCOME_COLOURS = {
     "unknown": "dim",
+    "running": "blue",
     "error": "red",
     "cancelled": "yellow",
     "paused": "yellow",
@@ -122,7 +123,8 @@ class Waterfall:
                 notes.append(safe(span.purpose))
             if span.first_token is not None:
                 notes.append(f"first token {duration(span.first_token)}")
-            notes += buckets(Totals.of([span]))
+            if span.outcome != "running":
+                notes += buckets(Totals.of([span]))
             if span.stopped_early:
                 notes.append("counted only up to where it stopped")
             if span.cost_excludes:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 # Starts a process and its children. `TURNTRACE_ENABLED=true` would mask a `false` in the app's `.env`.
 LAUNCHED = "TURNTRACE_LAUNCHED"
+# Set by `turntrace run --debug`: `local` is on and keeps everything, and nothing else changes.
+DEBUG_RUN = "TURNTRACE_DEBUG_RUN"
 
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
     ("false", "0", "no", "off"), False
@@ -29,6 +31,10 @@ def asked_for() -> bool:
 
         warn_once("TURNTRACE_ENABLED must be true or false, so it is ignored")
     return boolean(value) is True
+
+
+def is_debug_run() -> bool:
+    return boolean(os.environ.get(DEBUG_RUN, "")) is True
 
 
 def switched_off() -> bool:

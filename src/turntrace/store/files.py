@@ -4,6 +4,7 @@ Only one process ever adds to a segment, so there are no locks.
 """
 
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -15,6 +16,7 @@ from turntrace.util.diagnostics import suppress
 T = TypeVar("T")
 
 FOLDER = "traces-v1"  # The number is the format's version.
+OPEN_FOLDER = f"{FOLDER}/open"
 SPANS, SCORES = ".otlp", ".scores"
 MAX_STORE_BYTES = 500_000_000
 
@@ -23,6 +25,10 @@ class Segment(NamedTuple):
     modified_ns: int
     path: str
     size: int
+
+
+def new_path(directory: Path, ending: str) -> Path:
+    return directory / FOLDER / f"{time.time_ns():x}-{os.urandom(4).hex()}{ending}"
 
 
 def index_path(segment_path: str) -> str:

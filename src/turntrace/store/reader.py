@@ -1,5 +1,6 @@
 """Reads the store. A damaged index is rebuilt, and damaged spans are skipped and counted."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from turntrace.model.finished import FinishedSpan
-from turntrace.store import files
+from turntrace.store import files, open_spans, shared_texts
 from turntrace.store.files import Segment
 from turntrace.store.index import Batch, Filter, Row, index_batch, read_rows
 from turntrace.store.scores import scores_of
@@ -37,8 +38,27 @@ class Store:
 
     @cached_property
     def segments(self) -> list[Segment]:
-        """The files of spans, the least recently written first."""
-        return [each for each in files.segments(self.directory) if each.modified_ns >= self._since_ns]
+        """The files of spans that have ended or were killed, the least recently written first."""
+        # In this order, so that a span which ends meanwhile is not found twice.
+        listed = files.segments(self.directory)
+        listed += [segment for segment, is_running in self.unfinished.items() if not is_running]
+        return sorted(each for each in listed if each.modified_ns >= self._since_ns)
+
+    @cached_property
+    def with_running(self) -> list[Segment]:
+        """Those files, and then the files of running spans, which no sum may count."""
+        return self.segments + [segment for segment, is_running in self.unfinished.items() if is_running]
+
+    @cached_property
+    def unfinished(self) -> dict[Segment, bool]:
+        """The file of each open span, dated when its process was last alive, and whether it still is."""
+        found = {}
+        for owner in open_spans.owners(self.directory / files.OPEN_FOLDER):
+            alive_ns = owner.last_seen_ns if owner.is_dead else time.time_ns()
+            for path in owner.spans:
+                with suppress(OSError):
+                    found[Segment(alive_ns, path, Path(path).stat().st_size)] = not owner.is_dead
+        return found
 
     def rows(self, segments: Iterable[Segment]) -> Iterator[tuple[Batch, list[Row]]]:
         for segment in segments:
@@ -65,7 +85,7 @@ class Store:
         if id_start is None:
             return next((self.find(each, with_scores) for each in self.latest_ids(1)), None)
         if len(id_start) < _UNIQUE_DIGITS:
-            batches = (batch for segment in self.segments for batch in self._batches(segment))
+            batches = (batch for segment in self.with_running for batch in self._batches(segment))
             _at_most_one({each for batch in batches for each in batch.traces if each.startswith(id_start)})
         spans = {
             span.span_id: span
@@ -85,7 +105,7 @@ class Store:
 
     def trace_of_span(self, id_start: str) -> str | None:
         """Return the id of the latest trace that has a span whose id starts so."""
-        for batch, rows in self.rows(reversed(self.segments)):
+        for batch, rows in self.rows(reversed(self.with_running)):
             for row in reversed(rows):
                 if f"{row.span_id:016x}".startswith(id_start):
                     return batch.traces[row.trace]
@@ -94,7 +114,7 @@ class Store:
     def latest_ids(self, count: int, keep: Filter | None = None) -> list[str]:
         """Return the ids of the matching traces that ended last, newest first."""
         ends: dict[str, int] = {}
-        for segment in reversed(self.segments):
+        for segment in reversed(self.with_running):
             if len(ends) >= count:
                 ends = dict(sorted(ends.items(), key=lambda item: -item[1])[:count])
                 if segment.modified_ns + _CLOCK_SLACK_NS < min(ends.values()):
@@ -131,6 +151,10 @@ class Store:
                     rows = self._rows_of(segment, batch)
                     yield from dict.fromkeys(batch.traces[row.trace] for row in rows if row.is_root)
 
+    def running_ids(self) -> list[str]:
+        running = (segment for segment, is_running in self.unfinished.items() if is_running)
+        return list({each: None for batch, _ in self.rows(running) for each in batch.traces})
+
     def _batches(self, segment: Segment) -> list[Batch]:
         """Return a file's batches in order, indexing any part of it that its index misses."""
         indexed = files.read_json_lines(files.index_path(segment.path), _BATCH_DECODER)
@@ -161,14 +185,14 @@ class Store:
         return read_rows(batch.rows)
 
     def _add_to_index(self, segment: Segment, batch: Batch) -> None:
-        if batch.traces and segment.path not in self.damaged:
+        if batch.traces and segment.path not in self.damaged and segment not in self.unfinished:
             with suppress(OSError):
                 private_files.append(files.index_path(segment.path), files.json_line(batch))
 
     def _holding(self, id_starts: tuple[str, ...]) -> Iterator[tuple[Segment, Batch, list[Row]]]:
         """Yield each batch that holds one of these traces, with their rows in it."""
         root_starts: dict[str, int] = {}
-        for segment in reversed(self.segments):
+        for segment in reversed(self.with_running):
             # No span of a trace is written before its root begins.
             all_found = len(root_starts) == len(id_starts)
             if all_found and segment.modified_ns + _CLOCK_SLACK_NS < min(root_starts.values(), default=inf):
@@ -191,7 +215,12 @@ class Store:
         try:
             with open(segment.path, "rb") as file:
                 file.seek(offset)
-                if spans := decode_spans(file.read(length)):
+                # An open span's file may have been replaced by a longer one.
+                if spans := decode_spans(file.read(-1 if segment in self.unfinished else length)):
+                    for span in spans:
+                        shared_texts.restore(span, file)
+                    if segment in self.unfinished:
+                        open_spans.bring_up_to_date(spans[0], segment.modified_ns, self.unfinished[segment])
                     return spans
         except FileNotFoundError:
             return []  # Pruned since it was listed.

@@ -37,7 +37,7 @@ def search(
 
 def _ranked(store: Store, keep: Filter, order: Order) -> list[str]:
     traces: dict[str, _Measures] = {}
-    for batch, rows in store.rows(store.segments):
+    for batch, rows in store.rows(store.with_running):
         for row in rows:
             trace_id = batch.traces[row.trace]
             if (trace := traces.get(trace_id)) is None:
@@ -60,7 +60,7 @@ def _holders(store: Store, words: str, among: set[str], enough: int) -> set[str]
     # Content is stored as JSON, in which quotes and backslashes are escaped.
     spellings = {words, json.dumps(words, ensure_ascii=False)[1:-1]}
     found = {trace_id for trace_id in among if trace_id.startswith(words)}
-    for segment in reversed(store.segments):
+    for segment in reversed(store.with_running):
         if len(found) >= enough:
             break
         if store.may_hold(segment, spellings):

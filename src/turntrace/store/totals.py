@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turntrace.store.index import Row
 from turntrace.util.bounded import BoundedDict
 
 # A trace under one of the app's own spans may have several roots, which end close together.
 MAX_RECENT_TRACES = 1000
+_BY_START = attrgetter("start_ns")
 
 
 class Totals(Struct, gc=False):
@@ -48,6 +51,8 @@ class Totals(Struct, gc=False):
         return min(1.0, self.cache_read / self.input) if self.input else None
 
     def add(self, row: Row) -> None:
+        if row.outcome == "running":
+            return  # It has no figures yet, which is not to say that they are unknown.
         self.errors += row.outcome == "error"
         self.findings += len(row.own_findings)
         if row.kind != "call":
@@ -102,10 +107,11 @@ class TraceSummary:
         ids = {row.span_id for row in rows}
         self.id, self.totals = trace_id, Totals.of(rows)
         self.root = min(rows, key=lambda row: (row.parent_id in ids, not row.is_root, row.start_ns))
-        self.outcome = self.root.outcome if self.root.is_root else "open"
+        self.outcome = self.root.outcome
+        if not self.root.is_root and self.outcome != "incomplete":
+            self.outcome = "running" if any(row.outcome == "running" for row in rows) else "open"
         self.findings = list(dict.fromkeys(code for row in rows for code in row.findings))
-        running = (row for row in rows if row.outcome == "running" and row is not self.root)
-        self.waiting_for = max(running, key=lambda row: row.start_ns, default=None)
+        self.waiting_for = _awaited(rows, self.root)
         self.start_ns = min(row.start_ns for row in rows)
         self.seconds = (max(row.end_ns for row in rows) - self.start_ns) / 1e9
 
@@ -119,6 +125,7 @@ class TraceSummary:
             "tenant": self.root.tenant,
             "release": self.root.release,
             "outcome": self.outcome,
+            "waiting_for": self.waiting_for and self.waiting_for.subject,
             "findings": self.findings,
             "duration": self.seconds,
             "calls": self.totals.calls,
@@ -126,6 +133,18 @@ class TraceSummary:
             "errors": self.totals.errors,
             **self.totals.as_json(),
         }
+
+
+def _awaited(rows: Sequence[Row], root: Row) -> Row | None:
+    """Return the running span that began last. A hand-written loop waits for tools that have no span yet."""
+    newest = max((row for row in rows if row.outcome == "running"), key=_BY_START, default=None)
+    if newest is None or newest.kind != "run":
+        return newest
+    last = max((row for row in rows if row.kind in ("call", "tool")), key=_BY_START, default=None)
+    if last is not None and last.parent_id == newest.span_id and last.requested_tools:
+        tools = ", ".join(dict.fromkeys(last.requested_tools))
+        return replace(last, kind="tool", subject=tools, start_ns=last.end_ns, end_ns=newest.end_ns)
+    return None if newest is root else newest
 
 
 class ProcessTotals:

@@ -36,7 +36,7 @@ class Answers:
 
     def version(self, query: Query) -> str:
         """Return a text that changes whenever the store does."""
-        listed = files.segments(self._settings.directory, "")
+        listed = files.segments(self._settings.directory, ""), self._store().unfinished
         return sha256(os.fsencode(repr(listed))).hexdigest()[:16]
 
     def traces(self, query: Query) -> dict[str, Any]:
