@@ -13,15 +13,17 @@ from benchmarks.rig.subjects import (
     TURNTRACE,
     TURNTRACE_ENABLED,
     TURNTRACE_FIRST_RUN,
+    sending_every_second,
 )
 from benchmarks.rig.workloads import WORKLOADS
 
-# Goals, as ours divided by the cheapest valid peer's.
-_MEASURES = {
-    "cpu": ("CPU, ms", 0.5),
-    "caller": ("caller's thread, ms", 0.5),
-    "memory": ("peak memory, MB", 1.0),
-}
+# Goals, as ours divided by the cheapest valid peer's, and the peers' intervals at which each is judged.
+_MEASURES = (
+    ("cpu", "CPU, ms, peers at 1 s", 0.5, {"1"}),
+    ("cpu", "CPU, ms, peers' defaults", 0.9, {"default"}),
+    ("caller", "caller's thread, ms", 0.5, {"1", "default"}),
+    ("memory", "peak memory, MB", 0.75, {"1", "default"}),
+)
 _WHOLE_PROCESS = {
     ("startup", TURNTRACE.name): ("one call, under the launcher", 0.75),
     ("startup", TURNTRACE_FIRST_RUN.name): ("the same, first run on a machine", 0.75),
@@ -37,16 +39,23 @@ _ABSOLUTE = {
 }
 
 
-def goal_rows(results):
+def goal_rows(results, intervals):
     ours = [each for each in results if each.role == "ours" and each.cpu is not None]
-    for name, (unit, goal) in _MEASURES.items():
+    for name, unit, goal, judged_at in _MEASURES:
+        if judged_at.isdisjoint(intervals):
+            continue
+        rivals = [
+            each
+            for each in results
+            if each.role != "peer" or ("1" if each.every_second else "default") in judged_at
+        ]
         for result in ours:
             if result.workload in _ABSOLUTE or WORKLOADS[result.workload].whole_process:
                 continue
             if result.subject == TURNTRACE.name:
-                yield _against_peers(results, result, name, result.workload, unit, goal)
+                yield _against_peers(rivals, result, name, result.workload, unit, goal)
             elif name == "memory":
-                yield _against_peers(results, result, name, f"{result.workload}, first run", unit, goal)
+                yield _against_peers(rivals, result, name, f"{result.workload}, first run", unit, goal)
     for result in ours:
         if whole := _WHOLE_PROCESS.get((result.workload, result.subject)):
             yield _against_peers(results, result, "cpu", whole[0], "process CPU, ms", whole[1])
@@ -135,9 +144,24 @@ def subject_table(results):
     )
 
 
+def at_intervals(names, intervals):
+    for subject in (SUBJECTS[name] for name in dict.fromkeys(names)):
+        if subject.role != "peer" or "default" in intervals:
+            yield subject
+        if subject.role == "peer" and "1" in intervals:
+            yield sending_every_second(subject)
+
+
 def main():
     names = [*WORKLOADS, "pth"]
     parser = command.parser_for(__doc__, names, list(SUBJECTS))
+    parser.add_argument(
+        "--peer-interval",
+        nargs="+",
+        default=["default", "1"],
+        choices=["default", "1"],
+        help="peers send at their own interval, every second as turntrace does, or both",
+    )
     options = parser.parse_args()
     names = command.chosen(parser, options, names)
     workloads = [command.with_options(WORKLOADS[name], options) for name in names if name != "pth"]
@@ -145,13 +169,15 @@ def main():
     if options.profile:
         command.print_profiles(server, workloads, options)
         return
-    subjects = [SUBJECTS[name] for name in dict.fromkeys(options.subjects)]
     results = []
     for workload in workloads:
+        # A process that ends at once sends only as it exits, whatever its interval.
+        intervals = ["default"] if workload.whole_process else options.peer_interval
+        subjects = list(at_intervals(options.subjects, intervals))
         results += measure(server, workload, subjects, options.content, options.repeats)
     if "pth" in names:
         results += [measure_pth(WORKLOADS["idle"], value) for value in (None, "false")]
-    rows = list(goal_rows(results))
+    rows = list(goal_rows(results, options.peer_interval))
     command.publish(options, [goal_table(rows), subject_table(results)], rows, results)
 
 

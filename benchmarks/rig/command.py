@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import subprocess
 import sys
 from dataclasses import asdict, replace
 from fnmatch import fnmatch
@@ -33,7 +34,7 @@ def parser_for(description, names, subjects):
     add("-r", "--repeats", type=positive, default=1, help="sets of processes, of which the median is taken")
     add("--rounds", type=positive, help="turns for each process; few make a smoke test, not a measurement")
     add("--pace", type=positive, default=1, help="multiply the operations in a turn, and so their rate")
-    add("--flush-interval", type=positive, metavar="SECONDS", help="turntrace's, in place of its default")
+    add("--python", type=os.path.realpath, metavar="PATH", help="run the apps on this interpreter")
     add("--profile", action="store_true", help="profile turntrace, worker included, instead of measuring")
     add("--markdown", type=Path, metavar="FILE", help="also write the tables here")
     add("--json", type=Path, metavar="FILE", help="write every figure here")
@@ -54,10 +55,12 @@ def chosen(parser, options, names):
 
 
 def with_options(workload, options):
-    if options.flush_interval:
-        interval = {"TURNTRACE_FLUSH_INTERVAL": str(options.flush_interval)}
-        workload = replace(workload, settings={**workload.settings, **interval})
-    return replace(workload, rounds=options.rounds or workload.rounds, turn=workload.turn * options.pace)
+    return replace(
+        workload,
+        python=options.python or workload.python,
+        rounds=options.rounds or workload.rounds,
+        turn=workload.turn * options.pace,
+    )
 
 
 def print_profiles(server, workloads, options):
@@ -80,9 +83,10 @@ def table(header, rows):
 def publish(options, sections, rows, results):
     """Print and save the report. Exits with 1 if turntrace's telemetry failed a check."""
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    python = subprocess.check_output([options.python or sys.executable, "--version"], text=True).strip()
     machine = (
         f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
-        f"Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}"
+        f"{python}, load {os.getloadavg()[0]:.1f}"
     )
     failures = [
         f"- {each.workload}, {each.subject}, content {each.content}: {each.problem}"

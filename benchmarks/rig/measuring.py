@@ -30,6 +30,7 @@ class Result:
     role: str
     content: str
     problem: str | None = None
+    every_second: bool = False
     cpu: float | None = None
     caller: float | None = None
     memory: float | None = None
@@ -140,11 +141,18 @@ def measure_pth(workload, value):
 def _result(process):
     subject = process.subject
     if process.problem:
-        print(f"{subject.name}, content {process.content}: {process.problem}", file=sys.stderr)
+        print(f"{subject.label}, content {process.content}: {process.problem}", file=sys.stderr)
         print(process.stderr[-1500:], end="", file=sys.stderr)
         if subject.role == "bare":
             sys.exit(f"{process.workload.name} fails without any tracer")
-    return Result(process.workload.name, subject.name, subject.role, process.content, process.problem)
+    return Result(
+        process.workload.name,
+        subject.label,
+        subject.role,
+        process.content,
+        process.problem,
+        subject.every_second,
+    )
 
 
 def _error(samples):

@@ -31,9 +31,19 @@ class Subject:
     starter: str | None = None
     launcher: bool = False
     first_run: bool = False  # turntrace has not yet saved the prices that it looks up.
+    every_second: bool = False  # A peer set to send as often as turntrace does.
     environment: Mapping[str, str] = field(default_factory=dict)
     # The content modes that it has, and the variables that choose each.
     contents: Mapping[str, Mapping[str, str]] = field(default_factory=lambda: {"off": {}, "on": {}})
+
+    @property
+    def label(self):
+        return f"{self.name} (1 s)" if self.every_second else self.name
+
+
+def sending_every_second(peer):
+    interval = {"OTEL_BSP_SCHEDULE_DELAY": "1000", "LANGFUSE_FLUSH_INTERVAL": "1"}
+    return replace(peer, every_second=True, environment={**peer.environment, **interval})
 
 
 def _instrumentor(name, off, on, **environment):

@@ -23,25 +23,25 @@ def venv_for(subject, workload):
     # An SDK may cap OpenTelemetry, so the workload's pins win over the subject's.
     own = {part.partition("==")[0] for part in parts}
     common = (each for each in subject.requirements if each.partition("==")[0] not in own)
-    return _venv(label, workload.requirements, (*common, *parts))
+    return _venv(label, workload.python, workload.requirements, (*common, *parts))
 
 
 @cache
-def _venv(label, sdks, packages):
+def _venv(label, python, sdks, packages):
     with _exclusively():
-        pins = _pins(sdks)
-        venv = CACHE / f"{label}-{_digest(pins.read_text(), packages, ROOT)}"
+        pins = _pins(python, sdks)
+        venv = CACHE / f"{label}-{_digest(pins.read_text(), packages, python, ROOT)}"
         install = ("pip", "install", "--python", venv, "--override", pins, "-r", pins, *packages)
         if not (venv / "ready").exists():
             print(f"installing {label}", file=sys.stderr)
-            _uv("venv", "--clear", "--python", sys.executable, venv)
+            _uv("venv", "--clear", "--python", python, venv)
             _uv(*install)
             (site_packages(venv) / "benchmarks.pth").write_text(f"{ROOT}\nimport benchmarks.child.boot\n")
             (venv / "ready").touch()
         if label == "turntrace" and (venv / "ready").read_text() != (checkout := _checkout_digest()):
             _uv(*install, "--reinstall-package", "turntrace", _wheel(checkout))
             package = site_packages(venv) / "turntrace"
-            subprocess.run([sys.executable, "-m", "compileall", "-q", package], check=False)
+            subprocess.run([venv / "bin/python", "-m", "compileall", "-q", package], check=False)
             (venv / "ready").write_text(checkout)
     return venv
 
@@ -50,11 +50,11 @@ def site_packages(venv):
     return next(venv.glob("lib/python*/site-packages"))
 
 
-def _pins(sdks):
+def _pins(python, sdks):
     """A file that pins the SDKs and all that they need. It overrides any cap that a peer puts on them."""
-    pins = CACHE / f"pins-{_digest(sdks, sys.version)}.txt"
+    pins = CACHE / f"pins-{_digest(sdks, python)}.txt"
     if not pins.exists():
-        options = ("--no-header", "--no-annotate", "--python", sys.executable)
+        options = ("--no-header", "--no-annotate", "--python", python)
         resolved = _uv("pip", "compile", *options, "-", text="\n".join(sdks))
         pins.write_text("".join(each for each in resolved.splitlines(True) if not _PEERS_CHOICE.match(each)))
     return pins

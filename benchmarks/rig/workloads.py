@@ -1,8 +1,10 @@
 """The workloads of the main table."""
 
+import os
 import pkgutil
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 
 from benchmarks import agents
@@ -41,6 +43,7 @@ class Workload:
     answers: int = 1  # Final answers in one operation.
     generates: bool = True  # Embeddings have no output tokens, and no conversation to capture.
     requirements: tuple[str, ...] = _CLIENTS
+    python: str = os.path.realpath(sys.executable)
     # The peers that cover it, each with the parts that it needs for that.
     peers: Mapping[str, list[str]] = field(default_factory=lambda: OPENAI_PEERS)
     environment: Mapping[str, str] = field(default_factory=dict)  # For every subject.
@@ -67,13 +70,17 @@ def _agent_workloads():
         )
 
 
+_ANTHROPIC = Workload(
+    "anthropic", "anthropic_stream", script=Script(words=500), peers=_ANTHROPIC_PEERS, turn=2
+)
 WORKLOADS = {
     each.name: each
     for each in (
         Workload("call", "call", turn=12, warm_up=20, first_run=True),
         Workload("history", "history", turn=3),
         Workload("stream", "stream", script=Script(words=500)),
-        Workload("anthropic", "anthropic_stream", script=Script(words=500), peers=_ANTHROPIC_PEERS, turn=2),
+        _ANTHROPIC,
+        replace(_ANTHROPIC, name="anthropic-2.10", requirements=("anthropic==2.10.0",)),
         *_agent_workloads(),
         Workload("startup", "call", whole_process=True, first_run=True, rounds=5),
         Workload("idle", "nothing", answers=0, peers=_ALL_PARTS, whole_process=True, rounds=3),
