@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.model import keys
+from turntrace.model.calls import CONVERSING
 from turntrace.model.messages import Prompt
 from turntrace.model.propagation import is_observed
 from turntrace.pipeline.identity import agent_name, identity_of, note_requested
@@ -228,7 +229,7 @@ def _learn(work: _Work, record: Span, root: Root) -> None:
 def _answers_a_prompt(record: Span) -> bool:
     if isinstance(record, Generation):
         request = record.request
-        return record.purpose in (None, "tool") and request is not None and request.operation != "embeddings"
+        return record.purpose in (None, "tool") and request is not None and request.operation in CONVERSING
     return isinstance(record, Run)
 
 
