@@ -9,8 +9,10 @@ from turntrace.model import keys
 from turntrace.model.finished import Score
 from turntrace.pipeline.items import UserScore
 from turntrace.pipeline.worker import worker
-from turntrace.recording import lifecycle, units
+from turntrace.recording import lifecycle, restrictions, units
 from turntrace.recording.activation import current
+from turntrace.recording.propagation import with_propagated
+from turntrace.records import Identity
 from turntrace.util.diagnostics import guard, warn_once
 
 
@@ -64,6 +66,5 @@ def score(
                 warn_once("score() was called outside a run with no trace_id= or session, so it is ignored")
                 return
         worker.make_room()
-        worker.submit(
-            pipeline, UserScore(made, span if span and span.pipeline else None, units.labels_here())
-        )
+        labels = Identity(tenant=restrictions.tenant_here()).over(with_propagated(units.labels_here()))
+        worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None, labels))

@@ -3,6 +3,7 @@
 import click
 
 from turntrace.checks.trial import Result
+from turntrace.cli import flush_tenants
 from turntrace.cli.output import note, progress_bar
 from turntrace.destinations.delivery import maintenance
 from turntrace.destinations.delivery.maintenance import SpoolSummary
@@ -36,6 +37,8 @@ def flush(timeout: float, adopt: str | None, discard: str | None) -> int:
         deliveries = maintenance.drain(
             settings, timeout, lambda so_far: bar.update(task, completed=sum(d.sent for d in so_far.values()))
         )
+    if (of_tenants := flush_tenants.drain(settings, timeout)) is not None:
+        deliveries["tenants"] = of_tenants
     results = [_result(name, delivery) for name, delivery in deliveries.items()]
     results += [Result(kind, "FAILED", "its settings are faulty") for kind in sorted(sources.refused)]
     for result in results:

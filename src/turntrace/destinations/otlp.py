@@ -40,7 +40,7 @@ class OtlpDestination(RemoteDestination):
     def add_score(self, score: Score) -> None:
         if score.on_span:
             self.add_log(log_of(score))
-        elif "scores" in self._senders:
+        elif "scores" in self.senders:
             self._add_encoded_score(encode_logs([log_of(score)], self._all_settings))
         else:
             self._totals.others_dropped += 1

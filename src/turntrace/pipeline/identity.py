@@ -1,7 +1,9 @@
 """Which session, user, tags, metadata and name a span has, and its prompt's number."""
 
+import os
 import re
 from functools import lru_cache
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -10,7 +12,7 @@ from turntrace.privacy.patterns import digest
 from turntrace.records import Generation, Identity, Root, Run, Span
 from turntrace.settings.model import Settings
 from turntrace.util.bounded import BoundedDict
-from turntrace.util.runtime import runtime
+from turntrace.util.runtime import TENANT_VARIABLE, runtime
 
 MAX_SESSIONS = 20_000
 _EMAIL_ADDRESS = re.compile(r"\S@[\w-]+\.\w")
@@ -35,6 +37,13 @@ def identity_of(span: Span, cache: bool = True) -> Identity:
     if span.context is None or (run is not None and span.context is run.context):
         return found
     return span.context.over(found)
+
+
+def of_process() -> Identity:
+    """Return the privacy and the tenant that this process has from the one that started it."""
+    return Identity(
+        privacy=runtime.privacy_ceiling, tenant=unquote(os.environ.get(TENANT_VARIABLE, "")) or None
+    )
 
 
 def note_requested(call: Generation) -> None:

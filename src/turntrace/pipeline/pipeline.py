@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from turntrace.model.finished import Delivery, FlushReason
+from turntrace.pipeline.routes import TENANTS
 from turntrace.records import Span, Tool
 from turntrace.settings.destination_types import load
 from turntrace.settings.model import Settings
@@ -45,7 +46,8 @@ class Pipeline:
 
     def status(self) -> dict[str, Delivery]:
         if self._stages is None:
-            return {destination.name: Delivery() for destination in self.settings.destinations}
+            names = [each.name for each in self.settings.destinations] + [TENANTS] * self.settings.has_tenants
+            return {name: Delivery() for name in names}
         return self._stages.status()
 
     def has_work(self) -> bool:

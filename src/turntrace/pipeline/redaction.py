@@ -37,6 +37,7 @@ class _Job(Struct):
     item: Any
     bare: Any  # The same without content.
     destination: str
+    counted_as: str
     deliver: Callable[[Any], None]
     size: int
 
@@ -54,9 +55,14 @@ class Redaction:
         self._running = self._slow = False
         self._overdue = False  # Records have missed their batch, so they go as soon as they are done.
 
-    def submit(self, item: Item, bare: Item, destination: str, deliver: Callable[[Any], None]) -> None:
+    def submit(
+        self, item: Item, bare: Item, destination: str, counted_as: str, deliver: Callable[[Any], None]
+    ) -> None:
         """Queue `item` for the function. If it is far behind, content is dropped first, then records."""
-        job, counts = _Job(item, bare, destination, deliver, _size(item)), self._counts[destination]
+        job, counts = (
+            _Job(item, bare, destination, counted_as, deliver, _size(item)),
+            self._counts[counted_as],
+        )
         if self._bytes >= MAX_QUEUE_BYTES:
             self._drop(job)
             return
@@ -112,14 +118,14 @@ class Redaction:
 
     def _forget(self, job: _Job) -> None:
         self._bytes -= job.size
-        self._counts[job.destination].pending -= 1
+        self._counts[job.counted_as].pending -= 1
 
     def _drop(self, job: _Job) -> None:
         warn_once(f"{_TOO_SLOW}, so some spans are dropped")
         if isinstance(job.item, FinishedSpan):
-            self._counts[job.destination].dropped += 1
+            self._counts[job.counted_as].dropped += 1
         else:
-            self._counts[job.destination].others_dropped += 1
+            self._counts[job.counted_as].others_dropped += 1
 
     def _run(self) -> None:
         while self._step():

@@ -1,8 +1,10 @@
 """What happens to each finished record, in order: see `process`, and then `_export`."""
 
+import copy
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
+from operator import length_hint
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
@@ -17,31 +19,34 @@ from turntrace.model import keys
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.pipeline import generations, scores
 from turntrace.pipeline.describe import Describer
-from turntrace.pipeline.identity import PromptNumbers, identity_of, note_requested
+from turntrace.pipeline.identity import PromptNumbers, identity_of, note_requested, of_process
 from turntrace.pipeline.items import Item, Log, Piece, UserScore
 from turntrace.pipeline.loops import Loops
 from turntrace.pipeline.phoenix_metadata import with_metadata_object
 from turntrace.pipeline.placement import ToolPlacement
 from turntrace.pipeline.provider_tools import with_provider_tools
 from turntrace.pipeline.roots import Roots
+from turntrace.pipeline.routes import TENANTS, Route
 from turntrace.privacy import policy, tool_names
 from turntrace.privacy.gate import Gate
 from turntrace.records import Generation, Identity, Root, Run, Span, Tool, Trace
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.clock import wall_offset_ns
 from turntrace.util.diagnostics import guard
-from turntrace.util.runtime import runtime
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
     from turntrace.destinations.metrics import Metrics
     from turntrace.pipeline.redaction import Redaction, Scheduler
+    from turntrace.pipeline.tenants import Tenants
 
 Finished = TypeVar("Finished", FinishedSpan, FinishedLog, Score)
 
 _FINDING = guard("looking for findings")
 _SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has been redacted.
+_SHARE_FOR_LOOKUPS = 0.6
+_HELD_BYTES = 4096  # Of a record that waits for its tenant, besides its request.
 
 
 class Stages:
@@ -82,6 +87,10 @@ class Stages:
                 from turntrace.destinations import metrics
 
                 self._start_metrics = metrics.Metrics
+        self._usual = Route(self.destinations, self._measure)
+        self._tenants: Tenants | None = None
+        if settings.has_tenants:
+            self._open_tenants()
 
     def process(self, item: Item) -> None:
         """Read a record, find its place in the trace, and export whatever that completes."""
@@ -119,7 +128,7 @@ class Stages:
             self._export(self._roots.done_with(item))
 
     def _export(self, records: Iterable[Span]) -> None:
-        """Identify, describe, price, score and measure each record, then give it to the destinations."""
+        """Identify, describe, price, score and measure each record, then send it on its route."""
         for record in with_provider_tools(self._roots.admit(records)):
             if record.live is None:
                 for destination in self._live.values():
@@ -150,19 +159,61 @@ class Stages:
             if self.settings.findings:
                 with _FINDING:
                     self._inspector.inspect(record, span, bare)
-            self._measure(bare)
             self.recent.append(bare)
 
-            self.unsealed += 1
-            for destination, exporting in self._exports:
-                if sampled(record.trace, destination.settings):
-                    with exporting:
-                        release = partial(self._release_span, bare, span, record, rivals)
-                        add = partial(self._add_span, destination, record, identity, scored)
-                        self._send(release, identity, destination.settings, add)
+            if (route := self._route(identity, is_span=True)) is not None:
+                self._deliver_span(record, identity, span, bare, scored, rivals, route)
+            else:
+                kept, size = _with_its_content(record)
+                deliver = partial(self._deliver_span, kept, identity, span, bare, scored, rivals)
+                self._hold(deliver, identity, size, is_span=True)
             record.input = record.output = record.error_text = None
             if self._redaction is not None:
                 self._redaction.collect(wait=bool(self._live))  # The app may flush its provider next.
+
+    def _route(self, identity: Identity, is_span: bool = False) -> Route | None:
+        """Return where a record goes, or None while its tenant is being looked up."""
+        if not (identity.tenant and self.settings.has_tenants) and "project" not in identity.propagated:
+            return self._usual
+        return self._open_tenants().route(identity, is_span)
+
+    def _open_tenants(self) -> "Tenants":
+        if self._tenants is None:
+            from turntrace.pipeline.tenants import Tenants
+
+            self._tenants = Tenants(self.settings, self._usual, self._gate.learn, self._worker)
+        return self._tenants
+
+    def _hold(self, deliver: Callable[[Route], None], identity: Identity, size: int, is_span: bool) -> None:
+        self._open_tenants().hold(deliver, identity, _HELD_BYTES + size, is_span)
+
+    def _on_its_route(self, deliver: Callable[[Route], None], identity: Identity) -> None:
+        if (route := self._route(identity)) is not None:
+            deliver(route)
+        else:
+            self._hold(deliver, identity, 0, is_span=False)
+
+    def _deliver_span(
+        self,
+        record: Span,
+        identity: Identity,
+        span: FinishedSpan,
+        bare: FinishedSpan,
+        scored: scores.Values | None,
+        rivals: "list[ReadableSpan]",
+        route: Route,
+    ) -> None:
+        identity = route.narrowed(identity)
+        if route.measure is not None:
+            with guard("recording metrics"):
+                route.measure(bare)
+        self.unsealed += 1
+        for destination in route.destinations:
+            if sampled(record.trace, destination.settings):
+                with guard(f"exporting to {destination.settings.name}"):
+                    release = partial(self._release_span, bare, span, record, rivals)
+                    add = partial(self._add_span, destination, record, identity, scored)
+                    self._send(release, identity, destination.settings, add)
 
     def _measure(self, span: FinishedSpan) -> None:
         if (start := self._start_metrics) is not None:
@@ -170,8 +221,7 @@ class Stages:
                 self._start_metrics = None
                 self._metrics = start(self.settings, self.status)
         if self._metrics is not None:
-            with guard("recording metrics"):
-                self._metrics.record(span)
+            self._metrics.record(span)
 
     def _release_span(
         self,
@@ -223,7 +273,7 @@ class Stages:
             add(released)
         else:
             bare = release(replace(identity, privacy=frozenset()), to)
-            self._redaction.submit(released, bare, to.name, add)
+            self._redaction.submit(released, bare, to.name, to.name if to.tenant is None else TENANTS, add)
 
     def _export_log(self, item: Log) -> None:
         event, span = item.event, item.span
@@ -231,9 +281,7 @@ class Stages:
             identity = identity_of(span, cache=False)
         else:
             session_id = item.session_id or self.settings.session_id
-            own = Identity(
-                session_id=session_id, user_id=self.settings.user_id, privacy=runtime.privacy_ceiling
-            )
+            own = Identity(session_id=session_id, user_id=self.settings.user_id).over(of_process())
             identity = item.context.over(own) if item.context else own
         log = FinishedLog(
             name=event.name,
@@ -243,19 +291,27 @@ class Stages:
             trace_id=span.trace.id if span else 0,
             span_id=span.span_id if span else 0,
         )
+        self._on_its_route(partial(self._deliver_log, item, log, identity), identity)
+
+    def _deliver_log(self, item: Log, log: FinishedLog, identity: Identity, route: Route) -> None:
+        span, identity = item.span, route.narrowed(identity)
         self.unsealed += 1
-        for destination in self.destinations:
+        for destination in route.destinations:
             if span is None or sampled(span.trace, destination.settings):
-                release = partial(self._gate.release_log, log, event, span=span)
+                release = partial(self._gate.release_log, log, item.event, span=span)
                 self._send(release, identity, destination.settings, destination.add_log)
 
     def _export_score(self, item: UserScore) -> None:
         span = item.span
-        around = identity_of(span, cache=False) if span else Identity(privacy=runtime.privacy_ceiling)
+        around = identity_of(span, cache=False) if span else of_process()
         identity = item.context.over(around) if item.context else around
+        self._on_its_route(partial(self._deliver_score, item, identity), identity)
+
+    def _deliver_score(self, item: UserScore, identity: Identity, route: Route) -> None:
+        span, identity = item.span, route.narrowed(identity)
         trace = span.trace if span else Trace(id=item.score.trace_id)
         self.unsealed += 1
-        for destination in self.destinations:
+        for destination in route.destinations:
             # For a trace that is only named, a parent's flag is unknown, and so the score is kept.
             unknown = span is None and (destination.settings.follows_parent or not trace.id)
             if unknown or sampled(trace, destination.settings):
@@ -271,16 +327,24 @@ class Stages:
             self._export(self._roots.expire(self.settings.flush_interval if reason is FlushReason.DUE else 0))
             if self._roots.waiting:
                 self._worker.seal_for(self._roots.longest_wait_seconds())
+            if self._tenants is not None:
+                self._tenants.collect()
             if self._redaction is not None:
                 self._redaction.collect(wait=True)
             self.unsealed = 0
             for destination, exporting in self._exports:
                 with exporting:
                     destination.seal(reason)
+            if self._tenants is not None:
+                self._tenants.seal(reason)
 
     def wait(self, deadline: float, reason: FlushReason) -> dict[str, Delivery]:
-        """Wait for the user's `redact` function, and then for the destinations."""
+        """Wait for the user's functions for tenants and for `redact`, and then for the destinations."""
         exiting = reason is FlushReason.EXIT
+        if self._tenants is not None:
+            with guard("looking tenants up"):
+                until = now() + (deadline - now()) * _SHARE_FOR_LOOKUPS
+                self._tenants.wait_for_lookups(until, exiting, partial(self.seal, FlushReason.FLUSH))
         if self._redaction is not None:
             self._redaction.wait(max(0, deadline - now()) * _SHARE_FOR_REDACTION, exiting)
             with self._worker.turn(max(0, deadline - now())) as mine:
@@ -289,6 +353,9 @@ class Stages:
                         self._redaction.give_up()
                     self.seal(FlushReason.FLUSH)
         results = {}
+        if self._tenants is not None:  # First, as only this wait retries them. The others go on meanwhile.
+            with guard("flushing tenants"):
+                results[TENANTS] = self._tenants.wait(deadline, reason)
         for destination in self.destinations:
             with guard(f"flushing {destination.settings.name}"):
                 results[destination.settings.name] = destination.wait(max(0, deadline - now()), reason)
@@ -298,9 +365,14 @@ class Stages:
         return self._counted(results)
 
     def status(self) -> dict[str, Delivery]:
-        return self._counted({each.settings.name: each.status() for each in self.destinations})
+        results = {each.settings.name: each.status() for each in self.destinations}
+        return self._counted(
+            results if self._tenants is None else results | {TENANTS: self._tenants.status()}
+        )
 
     def has_work(self) -> bool:
+        if self._tenants is not None and self._tenants.has_work():
+            return True
         return bool(self.unsealed or self._roots.waiting or self._loops.waiting) or not all(
             each.ok for each in self.status().values()
         )
@@ -309,3 +381,12 @@ class Stages:
         if self._redaction is None:
             return results
         return {name: self._redaction.counted(name, status) for name, status in results.items()}
+
+
+def _with_its_content(record: Span) -> tuple[Span, int]:
+    """Return a copy that keeps the content which `record` is about to free, and about how large that is."""
+    kept = copy.copy(record)
+    if not isinstance(kept, Generation):
+        return kept, length_hint(kept.input) + length_hint(kept.output)
+    kept.exchange = copy.copy(kept.exchange)
+    return kept, 2 * len(kept.exchange.request_body or b"")

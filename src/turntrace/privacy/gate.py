@@ -1,6 +1,7 @@
 """Decides what each destination sees of a span, log or score."""
 
 import os
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ class Gate:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._labels_keep_paths = all("paths" in each.capture for each in settings.destinations)
+        self._labels_keep_paths &= not settings.has_tenants
         self._cached_label = lru_cache(maxsize=2048)(self._label)
         self._hashed = lru_cache(maxsize=8)(paths.hashed_text)
         self._shapes_for = lru_cache(maxsize=64)(self._shapes)
@@ -47,6 +49,13 @@ class Gate:
         """Make a name or id safe to send. Different ones stay different, even when cut."""
         self._notice_new_secrets()
         return self._cached_label(text) if len(text) <= MAX_CACHED_LABEL_CHARS else self._label(text)
+
+    def learn(self, credentials: Iterable[str]) -> None:
+        """Mask these secrets too, from now on."""
+        if self._masker.learn(credentials):
+            self._cached_label.cache_clear()
+            if "_contents" in vars(self):
+                self._contents.forget()
 
     def release(
         self, span: FinishedSpan, record: Span, identity: Identity, destination: DestinationSettings
@@ -206,9 +215,7 @@ class Gate:
         """Learn the keys that the app has added to its environment, or rotated. The old ones stay known."""
         if _raw_environment() != self._environment:
             self._environment = dict(_raw_environment())
-            if self._masker.learn(secrets.environment_secrets()):
-                self._cached_label.cache_clear()
-                self._contents.forget()
+            self.learn(secrets.environment_secrets())
 
 
 def _for_langfuse(

@@ -35,7 +35,7 @@ class Hook:
         token = CONTEXT.set(Identity(enabled=False))
         try:
             if isinstance(self._function, str):
-                self._function = _imported(self._function)
+                self._function = imported(self._function)
             assert callable(self._function)
             edited = self._function({"type": kind, "destination": destination, **record})
             return None if edited is None else _checked(item, {name: edited[name] for name in fields})
@@ -54,7 +54,7 @@ class Hook:
             CONTEXT.reset(token)
 
 
-def _imported(name: str) -> Any:
+def imported(name: str) -> Any:
     _importing.add(name)
     try:
         return pkgutil.resolve_name(name)

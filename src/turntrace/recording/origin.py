@@ -4,20 +4,23 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
 from opentelemetry import context as otel
 
 from turntrace.model import keys
-from turntrace.pipeline.identity import identity_of
+from turntrace.pipeline.identity import identity_of, of_process
 from turntrace.recording import parent_file
 from turntrace.recording.activation import CURRENT
 from turntrace.recording.propagation import as_baggage, propagated_in
 from turntrace.records import Identity, Scope, Span, Tool, Trace, ids
 from turntrace.settings.model import CONTENT_KINDS
+from turntrace.util.runtime import TENANT_VARIABLE
 
 CARRIER_KEYS = ("traceparent", "tracestate", "baggage")
+_PROJECT = "langfuse_project"
 _VARIABLES = [
     os.fsencode(name) if os.supports_bytes_environ else name
-    for name in (parent_file.VARIABLE, "TRACEPARENT", "BAGGAGE")
+    for name in (parent_file.VARIABLE, "TRACEPARENT", "BAGGAGE", TENANT_VARIABLE)
 ]
 
 
@@ -25,19 +28,24 @@ def new_trace() -> Trace:
     """Return a trace under the app's current span, else under `TRACEPARENT`, else of its own."""
     context = otel.get_current()
     trace = trace_in(context) if context else Trace()
-    if not trace.parent_id and (carrier := _process_carrier()):
-        own = trace.inherited
-        trace = trace_from(carrier)
-        trace.inherited = own.over(trace.inherited) if own else trace.inherited
+    # `os.environ` raises and catches two errors for each name that it lacks, so its own table is asked.
+    table = getattr(os.environ, "_data", None)
+    if table is None or not table.keys().isdisjoint(_VARIABLES):
+        if not trace.parent_id and (carrier := _process_carrier()):
+            own = trace.inherited
+            trace = trace_from(carrier)
+            trace.inherited = own.over(trace.inherited) if own else trace.inherited
+        _give_process_tenant(trace)
     trace.id = trace.id or ids.getrandbits(128)
     return trace
 
 
+def _give_process_tenant(trace: Trace) -> None:
+    if tenant := of_process().tenant:
+        trace.inherited = Identity(tenant=tenant).over(trace.inherited)
+
+
 def _process_carrier() -> Mapping[str, str] | None:
-    # `os.environ` raises and catches two errors for each name that it lacks, so its own table is asked.
-    table = getattr(os.environ, "_data", None)
-    if table is not None and table.keys().isdisjoint(_VARIABLES):
-        return None
     if offered := parent_file.carrier_on_offer():
         return offered
     if "TRACEPARENT" in os.environ or "BAGGAGE" in os.environ:
@@ -63,7 +71,9 @@ def scope_from(carrier: Mapping[str, str]) -> Scope | None:
 def join_process(carrier: Mapping[str, str]) -> None:
     """Put all that this process does, on any thread, under the parent that W3C headers name."""
     os.environ.update(as_environment(carrier))
-    CURRENT.set(scope_from(carrier))
+    if (scope := scope_from(carrier)) is not None:
+        _give_process_tenant(scope.trace)
+    CURRENT.set(scope)
 
 
 def as_environment(carrier: Mapping[str, str]) -> dict[str, str]:
@@ -114,6 +124,9 @@ def trace_in(context: otel.Context) -> Trace:
         mark = parent.trace_state.get("turntrace")
         # The app's own span for a request inherits the mark of a caller that we traced.
         found.parent_is_ours = mark == f"{parent.span_id:016x}" if parent.is_remote else mark is not None
+        if found.parent_is_ours and found.inherited and (project := baggage.get_baggage(_PROJECT, context)):
+            facts = {"project": str(project), **found.inherited.propagated}
+            found.inherited = replace(found.inherited, propagated=facts)
         found.under_tool = bool(baggage.get_baggage("turntrace.under_tool", context))
     return found
 

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 from opentelemetry import context as otel
 
+from turntrace.coexistence import langfuse_projects
 from turntrace.coexistence.foreign_spans import LANGFUSE_SCOPE
 from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, Propagated
 from turntrace.records import Identity
@@ -23,7 +24,9 @@ def propagated_in(context: otel.Context) -> Propagated:
     found = {name: value for name, key, entry in _NAMES if (value := context.get(key) or carried.get(entry))}
     span, trace_id = trace.get_current_span(context), carried.get("langfuse_trace_id")
     scope = getattr(span, "instrumentation_scope", None)
-    if scope is not None and scope.name == LANGFUSE_SCOPE:  # Version 3 of the SDK sets no such baggage.
+    scope = scope if scope is not None and scope.name == LANGFUSE_SCOPE else None
+    found["project"] = langfuse_projects.chosen(scope)
+    if scope is not None:  # Version 3 of the SDK sets no such baggage.
         trace_id = f"{span.get_span_context().trace_id:032x}"
     if trace_id:
         found["trace_id"] = str(trace_id).lower()
@@ -45,7 +48,7 @@ def propagated_in(context: otel.Context) -> Propagated:
 def with_propagated(labels: Identity | None) -> Identity | None:
     """Return `labels` with what is propagated here, which may have changed since the trace began."""
     context = otel.get_current()
-    if not (context and (propagated := propagated_in(context))):
+    if not ((context or langfuse_projects.chosen(None)) and (propagated := propagated_in(context))):
         return labels
     labels = labels or Identity()
     merged = {**labels.propagated, **propagated}

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from urllib.parse import quote
 
 from turntrace.pipeline.identity import identity_of
-from turntrace.recording.activation import current
+from turntrace.recording.activation import UNIT, current
 from turntrace.records import CONTEXT, Identity
-from turntrace.util.runtime import CEILING_VARIABLE, runtime
+from turntrace.util.runtime import CEILING_VARIABLE, ROUTES_VARIABLE, TENANT_VARIABLE, runtime
 
 _SWITCH = "TURNTRACE_ENABLED"
 
@@ -19,6 +20,16 @@ def in_force() -> Identity:
     return Identity(privacy=found.privacy, enabled=found.enabled)
 
 
+def tenant_here() -> str | None:
+    """Return the tenant that the running code works for."""
+    span, unit = current(), UNIT.get()
+    found = (CONTEXT.get() or Identity()).over(None if unit is None else unit.labels())
+    if span is not None:
+        own = span.trace.inherited if span.pipeline is None else identity_of(span, cache=False)
+        found = (CONTEXT.get() or Identity()).over(own).over(found)
+    return found.tenant
+
+
 def opted_out() -> bool:
     """Return whether the running code is inside `context(enabled=False)`."""
     return not in_force().enabled
@@ -28,7 +39,15 @@ def as_environment() -> dict[str, str]:
     limits = in_force()
     if not limits.enabled:
         return {_SWITCH: "false"}
-    return {} if limits.privacy is None else {CEILING_VARIABLE: ",".join(sorted(limits.privacy)) or "nothing"}
+    found = {}
+    if limits.privacy is not None:
+        found[CEILING_VARIABLE] = ",".join(sorted(limits.privacy)) or "nothing"
+    if tenant := tenant_here():
+        found[TENANT_VARIABLE] = quote(tenant, errors="replace")
+        # A child that cannot look the tenant up must not fall back on the usual destinations.
+        if "tenants" in runtime.overrides or (runtime.pipeline and runtime.pipeline.settings.has_tenants):
+            found[ROUTES_VARIABLE] = "true"
+    return found
 
 
 def impose(environment: Mapping[str, str]) -> None:

@@ -21,14 +21,7 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         made = _make(sources, kind, named is not None)
         if made is not None:
             chosen.setdefault(made.name, made)
-    langfuse, otlp = (chosen[kind].traces if kind in chosen else None for kind in ("langfuse", "otlp"))
-    # A destination that goes by a second name keeps the restrictions of both.
-    aliases = {"app": "otlp"} if _is_grpc(sources) else {}
-    if langfuse and otlp and endpoints.is_same_project(otlp, langfuse):
-        del chosen["otlp"]
-        aliases["langfuse"] = "otlp"
-    elif otlp and endpoints.is_langfuse(otlp):
-        aliases["otlp"] = "langfuse"
+    aliases = _merge_aliases(sources, chosen)
 
     provider = objects.get("tracer_provider")
     if provider is not None and ("app" in chosen or sources.find("destinations", rank=CODE) is None):
@@ -51,6 +44,35 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         if not chosen and permitted and named != ():
             chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True)
     return tuple(_completed(sources, each, aliases.get(each.kind)) for each in chosen.values())
+
+
+def choose_remote(sources: Sources, kinds: list[str]) -> tuple[DestinationSettings, ...]:
+    """Return the destinations of these kinds that are well set up, are reached over HTTP, and are allowed."""
+    chosen = {kind: made for kind in kinds if (made := _make(sources, kind, False))}
+    aliases = _merge_aliases(sources, chosen)
+    if "otlp" in chosen and chosen["otlp"].traces is None:
+        sources.complain("otlp_endpoint must take OTLP over HTTP, and not gRPC")
+        sources.refused.add(chosen.pop("otlp").name)
+    allowed = (each for each in chosen.values() if all(each.kind in named for named in _permitted(sources)))
+    return tuple(_completed(sources, each, aliases.get(each.kind)) for each in allowed)
+
+
+def allows_remote(sources: Sources) -> bool:
+    """Return False if the user names the destinations, and all of them are in this process."""
+    named = _named(sources)
+    return named is None or any(kind in TYPES and TYPES[kind].needs for kind in named)
+
+
+def _merge_aliases(sources: Sources, chosen: dict[str, DestinationSettings]) -> dict[str, str]:
+    """Remove a destination that is another one again. Return second names, whose restrictions also hold."""
+    langfuse, otlp = (chosen[kind].traces if kind in chosen else None for kind in ("langfuse", "otlp"))
+    aliases = {"app": "otlp"} if _is_grpc(sources) else {}
+    if langfuse and otlp and endpoints.is_same_project(otlp, langfuse):
+        del chosen["otlp"]
+        aliases["langfuse"] = "otlp"
+    elif otlp and endpoints.is_langfuse(otlp):
+        aliases["otlp"] = "langfuse"
+    return aliases
 
 
 def _permitted(sources: Sources) -> list[tuple[str, ...]]:

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from turntrace.settings.destination_types import TYPES, DestinationType
+
+if TYPE_CHECKING:
+    from turntrace.settings.sources import Sources
+
+_TENANT_THREADS = 8
 
 # A capture policy is a set of these. The last four are in no preset.
 CONTENT_KINDS = (
@@ -61,10 +66,17 @@ class DestinationSettings(Struct, kw_only=True, frozen=True, eq=False):
     target: Any = None  # The `SpanExporter` of an exporter, or the tracer provider given for `app`.
     implicit: bool = False  # `local`, chosen only because nothing is configured.
     prints: bool = False  # `local` draws the last trace as the process exits.
+    tenant: str | None = None  # Whose own it is.
 
     @property
     def type(self) -> DestinationType:
         return TYPES[self.kind]
+
+
+class Tenancy(Struct, kw_only=True, frozen=True, eq=False):
+    is_on: bool  # Whether a tenant decides where data goes, or is only a label.
+    lookup: Any  # A mapping, a function, or `module:name`. None if this process has none that it may use.
+    sources: "Sources"  # The process's own, which also hold for each tenant.
 
 
 class Settings(Struct, kw_only=True, frozen=True, eq=False):
@@ -74,6 +86,7 @@ class Settings(Struct, kw_only=True, frozen=True, eq=False):
     capture: frozenset[str] = frozenset()  # The overall policy, before a destination's own.
     captured: frozenset[str] = frozenset()  # What at least one destination captures.
     metrics: Endpoint | None = None
+    tenancy: Tenancy | None = None
     service_name: str = "python"
     resource_attributes: Mapping[str, str] = {}
     environment: str | None = None
@@ -98,5 +111,10 @@ class Settings(Struct, kw_only=True, frozen=True, eq=False):
     shutdown_timeout: float = 30.0
 
     @property
+    def has_tenants(self) -> bool:
+        return self.tenancy is not None and self.tenancy.is_on
+
+    @property
     def sender_threads(self) -> int:
-        return (self.metrics is not None) + sum(each.type.threads for each in self.destinations)
+        own = (self.metrics is not None) + sum(each.type.threads for each in self.destinations)
+        return own + self.has_tenants * _TENANT_THREADS

@@ -20,7 +20,7 @@ _OWN = (
     *("enabled", "destinations", "keep_local", "sample_rate", "environment", "release", "disable", "dir"),
     *("session_id", "user_id", "tags", "agent_name", "task_run_id", "label_headers"),
     *("privacy", "redact", "prices", "split_reasoning", "stream_usage", "scores"),
-    *("flush_at", "flush_interval", "shutdown_timeout", "findings"),
+    *("flush_at", "flush_interval", "shutdown_timeout", "findings", "tenants"),
     *(f"{kind.replace('-', '_')}_privacy" for kind in DESTINATIONS),
     *(f"capture_{kind}" for kind in CONTENT_KINDS),
     *(f"max_{limit}" for limit in LIMITS),
@@ -107,6 +107,8 @@ _NOT_SETTINGS = (
     "TURNTRACE_LAUNCHED",
     "TURNTRACE_OMP_REPLACED",
     "TURNTRACE_NARROWED_TO",
+    "TURNTRACE_WORKS_FOR",
+    "TURNTRACE_PARENT_ROUTES",
     "TURNTRACE_DISTRO_WROTE",
 )
 

@@ -30,7 +30,7 @@ def _policy(sources: Sources, destination: str | None, is_ceiling: bool = False)
         allowed = _EVERYTHING if is_ceiling else _NOTHING
     else:
         allowed = _read_preset(sources, preset) if preset else foreign_allows
-        allowed = _with_extras(allowed) if is_ceiling else allowed
+        allowed = with_extras(allowed) if is_ceiling else allowed
     own_flags = _flags(sources, f"{destination}_capture") if destination else {}
     flags = _flags(sources, "capture")
     for kind, (flag, on) in (*flags.items(), *own_flags.items()):
@@ -55,7 +55,7 @@ def own_ceiling(sources: Sources, destination: str) -> frozenset[str]:
         allowed -= {"media"}
     for preset, allows in ((own, _read_preset(sources, own)), (foreign, foreign_allows)):
         if preset is not None:
-            allowed &= _with_extras(allows) | {
+            allowed &= with_extras(allows) | {
                 kind
                 for kind, (flag, _) in flags.items()
                 if kind not in _IN_PRESETS
@@ -72,7 +72,7 @@ def _read_preset(sources: Sources, given: Given | None) -> frozenset[str]:
     return sources.read(given, values.preset, _NOTHING, "metadata-only is used")
 
 
-def _with_extras(preset: frozenset[str]) -> frozenset[str]:
+def with_extras(preset: frozenset[str]) -> frozenset[str]:
     """Add the kinds that are in no preset, which only `metadata-only` rules out."""
     return preset | (_EVERYTHING - _IN_PRESETS) if preset else preset
 

@@ -188,3 +188,7 @@ def hook(value: Any) -> str | Callable[..., Any]:
     if not re.fullmatch(r"[\w.]+:[\w.]+", text(value)):
         raise Invalid("module:function")
     return text(value)
+
+
+def lookup(value: Any) -> Any:
+    return value if isinstance(value, Mapping) else hook(value)

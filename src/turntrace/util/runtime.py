@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from turntrace.records import Span
 
 CEILING_VARIABLE = "TURNTRACE_NARROWED_TO"
+TENANT_VARIABLE = "TURNTRACE_WORKS_FOR"  # URL-encoded.
+ROUTES_VARIABLE = "TURNTRACE_PARENT_ROUTES"
 
 
 class Runtime:
@@ -43,6 +45,11 @@ class Runtime:
         """Read the most that this process may capture, which a parent inside a narrower `context` sets."""
         text = os.environ.get(CEILING_VARIABLE)
         self.privacy_ceiling = None if text is None else frozenset(text.split(",")) - {"", "nothing"}
+
+    @property
+    def parent_has_tenants(self) -> bool:
+        """Whether the parent process keeps its tenants' data from the usual destinations."""
+        return ROUTES_VARIABLE in os.environ
 
     def stop(self) -> None:
         """Remove every patch and the signal handler."""

@@ -42,8 +42,9 @@ class Backlog:
     def __init__(self, folder: spool.Folder, lose: Callable[[int, str], None]) -> None:
         self.folder = folder
         self.batches: list[Batch] = []
+        self.caches = True  # Whether it keeps the newest batch in memory too.
         self._lose = lose
-        self._last_ns = self._disk_bytes = self._unscanned_bytes = self._memory_bytes = 0
+        self._last_ns = self._disk_bytes = self._unscanned_bytes = self.memory_bytes = 0
         self._adopted_at = -math.inf
         self._cached: dict[str, bytes] = {}  # The newest batch, which need not be read back.
 
@@ -57,7 +58,7 @@ class Backlog:
         """Store a new batch. If `claimed`, this process is about to send it."""
         self._last_ns = max(self.folder.stamp_ns(), self._last_ns + 1)
         name = spool.batch_name(self._last_ns, os.urandom(6).hex(), count, data)
-        self._cached = {name: data}
+        self._cached = {name: data} if self.caches else {}
         self._insert(name, data, count, own=True, ending=spool.this_process() if claimed else "batch")
         self._keep_caps()
 
@@ -72,7 +73,7 @@ class Backlog:
 
     def refresh(self, hurry: bool) -> None:
         """Try the disk again, and now and then look for what other processes have left."""
-        if self._memory_bytes:
+        if self.memory_bytes:
             all(self._store(batch) for batch in self.batches if batch.data is not None and not batch.taken)
         # The longer the listing, the less often it is made.
         pause = len(self.batches) // 500 + (0 if hurry else _SCAN_SECONDS)
@@ -128,12 +129,19 @@ class Backlog:
     def remove(self, batch: Batch) -> None:
         self.batches.remove(batch)
         if batch.data is not None:
-            self._memory_bytes -= batch.size
+            self.memory_bytes -= batch.size
             return
         if not batch.own:
             self.folder.record_removal(batch.name)
         if self.folder.delete(f"{batch.name}.{batch.ending}"):
             self._disk_bytes -= spool.room_for(batch.size)
+
+    def shed_memory(self, max_bytes: int) -> None:
+        """Drop the oldest batches that have no file, until the rest fit in `max_bytes`."""
+        for batch in self.batches.copy() if self.memory_bytes > max_bytes else ():
+            if self.memory_bytes > max_bytes and batch.data is not None and not batch.taken:
+                self.remove(batch)
+                self._lose(batch.count, f"unsent data in memory is past {MAX_MEMORY_BYTES >> 20} MB")
 
     def _account_for(self, unlisted: list[Batch]) -> dict[str, Batch]:
         """Count the batches whose files were deleted unsent. Return those that the listing only missed."""
@@ -185,7 +193,7 @@ class Backlog:
 
     def _insert(self, name: str, data: bytes, count: int, own: bool, ending: str = "batch") -> None:
         batch = Batch(name, count, len(data), ending, data=data, own=own)
-        self._memory_bytes += batch.size
+        self.memory_bytes += batch.size
         bisect.insort(self.batches, batch, key=_BY_NAME)
         self._store(batch)
 
@@ -203,7 +211,7 @@ class Backlog:
             )
             return False
         batch.data = None
-        self._memory_bytes -= batch.size
+        self.memory_bytes -= batch.size
         self._disk_bytes += spool.room_for(batch.size)
         self._unscanned_bytes += spool.room_for(batch.size)
         return True
@@ -212,7 +220,4 @@ class Backlog:
         # Other processes fill the same folder, which only a scan shows.
         if self._disk_bytes > spool.MAX_BYTES or self._unscanned_bytes > spool.MAX_BYTES / 32:
             self.scan(adopt=False)
-        for batch in self.batches.copy() if self._memory_bytes > MAX_MEMORY_BYTES else ():
-            if self._memory_bytes > MAX_MEMORY_BYTES and batch.data is not None and not batch.taken:
-                self.remove(batch)
-                self._lose(batch.count, f"unsent data in memory is past {MAX_MEMORY_BYTES >> 20} MB")
+        self.shed_memory(MAX_MEMORY_BYTES)

@@ -9,10 +9,12 @@ from turntrace.destinations.delivery import spool
 from turntrace.destinations.delivery.connections import origin_of, prepare
 from turntrace.destinations.delivery.outcomes import Uploader
 from turntrace.destinations.delivery.sender import Sender, amount
+from turntrace.destinations.delivery.tenant_sender import TenantSender
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, text_size
 from turntrace.otlp.encoding import SpanBatch, encode_logs
 from turntrace.settings.model import DestinationSettings, Endpoint, Settings
 from turntrace.util.diagnostics import warn_once
+from turntrace.util.printable import safe
 from turntrace.util.threads import pool
 
 MAX_BATCH_BYTES = 800_000
@@ -26,13 +28,17 @@ class RemoteDestination(Destination):
         prepare(destination.traces)
         super().__init__(destination, settings)
         self._folders = spool.folders_of(destination, settings.directory)
-        self._senders = {sender.uploader.signal: sender for sender in self._open_senders(destination.traces)}
-        self._essential = [sender for sender in self._senders.values() if sender.uploader.essential]
+        self.senders = {sender.uploader.signal: sender for sender in self._open_senders(destination.traces)}
+        self._essential = [sender for sender in self.senders.values() if sender.uploader.essential]
         self._spans = SpanBatch(settings)
         self._logs: list[FinishedLog] = []
         self._scores: list[bytes] = []
-        self._bytes = 0
+        self.unsealed_bytes = 0
         pool.reserve(settings.sender_threads)
+        if destination.tenant is None:
+            self._sweep(settings)
+
+    def _sweep(self, settings: Settings) -> None:
         in_use = (spool.folders_of(each, settings.directory).values() for each in settings.destinations)
         if lost := spool.sweep(spool.root_of(settings.directory), {f.path for each in in_use for f in each}):
             days = spool.MAX_AGE_SECONDS // 86_400
@@ -45,21 +51,28 @@ class RemoteDestination(Destination):
     def _sender(self, uploader: Uploader) -> Sender:
         """Return the sender for `uploader`'s folder, which later `instrument()` calls share."""
         folder = self._folders[uploader.signal]
-        sender = pool.shared(folder.path, lambda: Sender(self.settings.name, uploader, folder))
+        sender = pool.shared(folder.path, lambda: self._new_sender(uploader, folder))
         sender.uploader.client.endpoint = uploader.client.endpoint
         return sender
+
+    def _new_sender(self, uploader: Uploader, folder: spool.Folder) -> Sender:
+        name, tenant = self.settings.name, self.settings.tenant
+        if tenant is None:
+            return Sender(name, uploader, folder)
+        account = self._folders["spans"].path.name
+        return TenantSender(f"{name} of tenant {safe(tenant[:100])}", uploader, folder, account)
 
     def add(self, span: FinishedSpan) -> None:
         self._grow(self._spans.add(span))
 
     def add_log(self, log: FinishedLog) -> None:
-        if "logs" in self._senders and self._senders["logs"].uploader.wanted:
+        if "logs" in self.senders and self.senders["logs"].uploader.wanted:
             self._logs.append(log)
             self._grow(text_size(log.attributes))
 
     def seal(self, reason: FlushReason) -> None:
         # First, so that what earlier processes left goes ahead of the new batch.
-        for sender in self._senders.values():
+        for sender in self.senders.values():
             sender.tick(hurry=reason is not FlushReason.DUE)
         self._spool()
 
@@ -99,13 +112,13 @@ class RemoteDestination(Destination):
 
     def _wait_for_senders(self, deadline: Callable[[], float], exiting: bool, final: bool) -> None:
         try:
-            for sender in self._senders.values():
+            for sender in self.senders.values():
                 sender.uploader.exiting = final
-            for sender in self._senders.values() if final else self._essential:
+            for sender in self.senders.values() if final else self._essential:
                 if not sender.wait(deadline, exiting) and sender is self._essential[0]:
                     break  # The rest go to the same silent backend.
         finally:
-            for sender in self._senders.values():
+            for sender in self.senders.values():
                 sender.finish_flush(final)
 
     def _result(self) -> Delivery:
@@ -124,16 +137,16 @@ class RemoteDestination(Destination):
         self._grow(len(encoded))
 
     def _grow(self, size: int) -> None:
-        self._bytes += size
-        if self._bytes >= MAX_BATCH_BYTES or self._spans.count >= self._all_settings.flush_at:
+        self.unsealed_bytes += size
+        if self.unsealed_bytes >= MAX_BATCH_BYTES or self._spans.count >= self._all_settings.flush_at:
             self._spool()
 
     def _spool(self) -> None:
         logs, scores = self._logs, self._scores
-        self._logs, self._scores, self._bytes = [], [], 0
+        self._logs, self._scores, self.unsealed_bytes = [], [], 0
         if self._spans.count:
-            self._senders["spans"].put(*self._spans.take())
+            self.senders["spans"].put(*self._spans.take())
         if logs:
-            self._senders["logs"].put(encode_logs(logs, self._all_settings), len(logs))
+            self.senders["logs"].put(encode_logs(logs, self._all_settings), len(logs))
         if scores:
-            self._senders["scores"].put(b"".join(scores), len(scores))
+            self.senders["scores"].put(b"".join(scores), len(scores))

@@ -26,7 +26,7 @@ class Sender:
     """Sends from a thread of the pool while there is work. `_changed` guards all of its state."""
 
     def __init__(self, name: str, uploader: Uploader, folder: Folder) -> None:
-        self.name = name
+        self.name = self._warning_key = name
         self.uploader = uploader
         self.warned = False
         self._backlog = Backlog(folder, self._lose)
@@ -110,7 +110,7 @@ class Sender:
 
     def warn(self, reason: str) -> None:
         self.warned = True
-        warn_once(f"{self.name}: {reason}; its data is kept, to be sent later", key=f"{self.name} fails")
+        warn_once(f"{self.name}: {reason}; its data is kept, to be sent later", f"{self._warning_key} fails")
 
     def _has_work(self) -> bool:
         return bool(self._backlog.batches) and self._era is pool.era
@@ -252,7 +252,8 @@ class Sender:
             message = f"{self.name}: dropped {amount(count, self.uploader.noun)}, as {why}"
             message += f" ({detail})" if detail else ""
             warn_once(
-                f"{message}; further losses of this kind are only counted", key=f"{self.name} loses: {why}"
+                f"{message}; further losses of this kind are only counted",
+                key=f"{self._warning_key} loses: {why}",
             )
 
 

@@ -11,6 +11,7 @@ import select
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from turntrace.destinations import clock
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 _READ_BYTES = 64 << 10
 MAX_WAIT_SECONDS = 86_400
+_POLL_SECONDS, _CONNECT_AGAIN_SECONDS = 0.25, 2.5
+# Set on a thread that many share. It is asked during each wait, and True ends the request as timed out.
+GIVE_WAY: ContextVar[Callable[[], bool] | None] = ContextVar("turntrace.give_way", default=None)
 
 
 class _Socket(_socket.socket):
@@ -57,6 +61,10 @@ class Channel:
             # An address that stays silent must leave time for the next.
             with suppress(OSError):
                 self._socket = _connect(found, seconds_left(deadline) / (len(others) + 1 - index))
+                return
+        while GIVE_WAY.get() and seconds_left(deadline) > _CONNECT_AGAIN_SECONDS:
+            with suppress(TimeoutError):  # Nothing else can cut connecting short.
+                self._socket = _connect(last, _CONNECT_AGAIN_SECONDS)
                 return
         self._socket = _connect(last, seconds_left(deadline))
 
@@ -126,7 +134,7 @@ class Channel:
             try:
                 return operation(*arguments)
             except BlockingIOError:
-                _wait(self._socket.fileno(), writes, min(seconds, 1))
+                _wait(self._socket.fileno(), writes, min(seconds, _POLL_SECONDS))
 
 
 class _Reader(io.RawIOBase):
@@ -145,7 +153,7 @@ class _Reader(io.RawIOBase):
 def seconds_left(deadline: float) -> float:
     """Return the time until `deadline`, or raise `TimeoutError` if it has passed."""
     left = deadline - clock.now()
-    if left <= 0:
+    if left <= 0 or ((must_give_way := GIVE_WAY.get()) and must_give_way()):
         raise TimeoutError
     return min(left, MAX_WAIT_SECONDS)
 
@@ -165,8 +173,8 @@ def _look_up(address: tuple[str, int], deadline: float) -> list[Any]:
 
     if not threads.start_thread(ask, "turntrace-lookup"):
         ask()
-    if not done.acquire(timeout=seconds_left(deadline)):
-        raise TimeoutError
+    while not done.acquire(timeout=min(seconds_left(deadline), _POLL_SECONDS)):
+        pass
     if isinstance(answer[0], Exception):
         raise answer[0]
     return list(answer[0])

@@ -46,6 +46,11 @@ def root_of(directory: Path) -> Path:
     return directory.absolute() / "spool" / f"v{VERSION}"
 
 
+def tenants_root_of(directory: Path) -> Path:
+    """Return where tenants' data is. It is apart from the rest, which a user may readdress."""
+    return directory.absolute() / "spool" / f"tenants-v{VERSION}"
+
+
 def room_for(size: int) -> int:
     return -(-size // _BLOCK) * _BLOCK
 
@@ -70,9 +75,10 @@ def _place() -> str:
 class Folder:
     """Its methods raise `OSError` unless they say what they do on a failure."""
 
-    def __init__(self, path: Path, origin: str = "") -> None:
+    def __init__(self, path: Path, origin: str = "", tenant: str | None = None) -> None:
         self.path = path
         self.origin = origin
+        self._tenant = tenant
         self._prefix = os.path.join(path, "")
         self._clocks = (0, 0)  # The process's time and the file system's, when last compared.
 
@@ -131,6 +137,8 @@ class Folder:
             return
         private_files.make_folder(self.path)
         self.write("origin", self.origin.encode(errors="replace"))
+        if self._tenant is not None:
+            self.write("tenant", self._tenant.encode(errors="replace"))
 
     def read(self, name: str, ending: str) -> bytes | None:
         """Read a batch, or return None if its length or checksum is wrong."""
@@ -163,7 +171,7 @@ class Folder:
         except OSError:
             return False
 
-    def trim(self, entries: list[Entry]) -> tuple[list[Entry], int]:
+    def trim(self, entries: list[Entry], max_bytes: int | None = None) -> tuple[list[Entry], int]:
         """Delete what is past the caps, oldest first. Return the entries that stay, and the items lost."""
         try:
             oldest_kept = self.now_ns() - MAX_AGE_SECONDS * 10**9 if entries else 0
@@ -171,7 +179,8 @@ class Folder:
             return entries, 0
         used = sum(room_for(entry.size) for entry in entries)
         # Some room is made at once, so that a full spool is not listed again for each batch.
-        excess = used - MAX_BYTES * 0.9 if used > MAX_BYTES else 0
+        cap = MAX_BYTES if max_bytes is None else max_bytes
+        excess = used - cap * 0.9 if used > cap else 0
         kept, lost = [], 0
         for entry in entries:
             damaged, mine = entry.ending == "damaged", entry.ending == this_process()
@@ -201,14 +210,15 @@ class Folder:
 
 
 def folders_of(destination: DestinationSettings, directory: Path) -> dict[str, Folder]:
-    """Return a destination's folders by signal. Each is named by a hash of its URL and credentials."""
-    folders = {}
+    """Return a destination's folders by signal. Each is named by a hash of its URL, keys and tenant."""
+    folders, tenant = {}, destination.tenant
+    root, owner = (root_of(directory), ()) if tenant is None else (tenants_root_of(directory), (tenant,))
     for signal, field in destination.type.spooled.items():
         if endpoint := getattr(destination, field):
             headers = sorted((name.lower(), value) for name, value in endpoint.headers.items())
-            address = hashlib.sha256(ascii((endpoint.url, headers)).encode()).hexdigest()[:16]
-            path = root_of(directory) / f"{destination.kind}-{address}.{signal}"
-            folders[signal] = Folder(path, origin_of(endpoint.url))
+            address = hashlib.sha256(ascii((endpoint.url, headers, *owner)).encode()).hexdigest()[:16]
+            path = root / f"{destination.kind}-{address}.{signal}"
+            folders[signal] = Folder(path, origin_of(endpoint.url), tenant)
     return folders
 
 
@@ -233,7 +243,7 @@ def sweep(root: Path, in_use: set[Path]) -> int:
                     if file.endswith(".tmp") and now - (folder.path / file).stat().st_mtime > _CLAIM_SECONDS:
                         folder.delete(file)
                 if folder.path not in in_use and now - folder.path.stat().st_mtime > MAX_AGE_SECONDS:
-                    for note in ("error", "route", "origin", *_REMOVED_LISTS):
+                    for note in ("error", "route", "origin", "tenant", *_REMOVED_LISTS):
                         folder.delete(note)
                     folder.path.rmdir()
     return lost

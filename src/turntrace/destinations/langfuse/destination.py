@@ -34,7 +34,7 @@ class LangfuseDestination(RemoteDestination):
         for observation in events.observations_of(_without_clashes(span), self._idle_events.take(span)):
             super().add(observation)
         for upload in span.media:
-            self._senders["media"].put(media.encode_media(span, upload), 1)
+            self.senders["media"].put(media.encode_media(span, upload), 1)
 
     def add_log(self, log: FinishedLog) -> None:
         self._idle_events.keep(log)

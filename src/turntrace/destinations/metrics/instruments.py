@@ -69,10 +69,14 @@ class LabelSets:
 
 
 class Metrics:
-    def __init__(self, settings: Settings, status: Callable[[], dict[str, Delivery]]) -> None:
+    def __init__(
+        self, settings: Settings, status: Callable[[], dict[str, Delivery]], has_thread: bool = True
+    ) -> None:
+        """Without `has_thread`, the owner calls `export`."""
         assert settings.metrics is not None
         self._status = status
         self._sender = MetricSender(settings.metrics)
+        self.export = self._sender.export
         # Each process counts from zero, so a backend must be able to tell them apart.
         resource = Resource({"service.instance.id": str(uuid4()), **resource_attributes(settings)})
         provider = MeterProvider(
@@ -109,9 +113,10 @@ class Metrics:
             create(f"turntrace.export.{field}", [observe], unit, description)
         self._calls, self._tools, self._runs = map(LabelSets, (_CALL_LABELS, _TOOL_LABELS, _RUN_LABELS))
 
-        self._sender.start()
-        # When new settings replace these, the sender makes its last export and ends.
-        weakref.finalize(self, self._sender.stop).atexit = False
+        if has_thread:
+            self._sender.start()
+            # When new settings replace these, the sender makes its last export and ends.
+            weakref.finalize(self, self._sender.stop).atexit = False
 
     def record(self, span: FinishedSpan) -> None:
         attributes: dict[str, Any] = span.attributes

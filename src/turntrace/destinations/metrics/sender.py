@@ -56,10 +56,10 @@ class MetricSender:
                 self._warn("no answer before exit")
         elif timeout > 0:
             self._client.deadline = clock.now() + timeout
-            self._export()
+            self.export()
 
     def _run(self) -> None:
-        interval = _interval()
+        interval = export_interval()
         waiting: list[Any] = []
         while None not in waiting:
             waiting = []
@@ -67,12 +67,12 @@ class MetricSender:
                 waiting.append(self._requests.get(timeout=interval))
                 while True:
                     waiting.append(self._requests.get_nowait())
-            self._export()
+            self.export()
             for done in filter(None, waiting):
                 done.release()
         self._running = False
 
-    def _export(self) -> None:
+    def export(self) -> None:
         with guard("exporting metrics"):
             if data := self.reader.get_metrics_data():
                 self._post(encode_metrics(data).SerializeToString())
@@ -101,7 +101,7 @@ def _option(name: str) -> str:
     return os.environ.get(f"OTEL_EXPORTER_OTLP_METRICS_{name}", "").strip().lower()
 
 
-def _interval() -> float:
+def export_interval() -> float:
     text = os.environ.get("OTEL_METRIC_EXPORT_INTERVAL", "").strip()
     with suppress(ValueError):
         if float(text) > 0:

@@ -2,31 +2,65 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable
+from typing import Literal
 from urllib.parse import quote
 
 from turntrace.privacy.patterns import REDACTED, Findings
 from turntrace.privacy.secrets.names import is_secret, key_secrecy
 
 MAX_COMPARED_BYTES = 1024  # The end of a longer secret may lie past the text that is searched.
+MAX_UNINDEXED = 32
+_WORD_FORMATS: dict[int, Literal["Q", "I"]] = {8: "Q", 4: "I"}  # By size in bytes, largest first.
+_Spelling = tuple[bytes, int]  # Its first bytes, and its whole length.
 
 
 class KnownSecrets:
+    """The first few are searched for one by one. Thousands, as tenants bring, are found through an index.
+
+    Wherever a secret lies in a text, one of the text's aligned words lies within the secret's last two.
+    """
+
     def __init__(self) -> None:
-        self._spellings: frozenset[tuple[bytes, int]] = frozenset()
+        self._spellings: set[_Spelling] = set()
+        self._unindexed: list[_Spelling] = []
+        self._by_word: dict[int, dict[int, list[_Spelling]]] = {}  # For each size of word.
 
     def learn(self, secrets: Iterable[str]) -> bool:
         """Add secrets, forgetting none. Return whether any is new."""
         spellings = (each for secret in secrets if len(secret) >= 4 for each in _spellings(secret))
-        before = self._spellings
-        self._spellings = before | {(each[:MAX_COMPARED_BYTES], len(each)) for each in spellings}
-        return self._spellings != before
+        new = {(each[:MAX_COMPARED_BYTES], len(each)) for each in spellings} - self._spellings
+        for spelling in new:
+            self._add(spelling)
+        return bool(new)
 
     def any_in(self, data: bytes) -> bool:
-        return any(opening in data for opening, _ in self._spellings)
+        return any(opening in data for opening, _ in self._candidates(data))
+
+    def _add(self, spelling: _Spelling) -> None:
+        self._spellings.add(spelling)
+        opening = spelling[0]
+        size = next((size for size in _WORD_FORMATS if len(opening) >= 2 * size - 1), None)
+        if size is None or len(self._unindexed) < MAX_UNINDEXED:
+            self._unindexed.append(spelling)
+            return
+        index, tail = self._by_word.setdefault(size, {}), opening[1 - 2 * size :]
+        for start in range(size):
+            index.setdefault(int.from_bytes(tail[start : start + size], sys.byteorder), []).append(spelling)
+
+    def _candidates(self, data: bytes) -> Iterable[_Spelling]:
+        if not self._by_word:
+            return self._unindexed
+        found = set(self._unindexed)
+        for size, index in self._by_word.items():
+            words = memoryview(data)[: len(data) // size * size].cast(_WORD_FORMATS[size])
+            for word in index.keys() & words:
+                found.update(index[word])
+        return found
 
     def find(self, data: bytes) -> Findings:
-        for opening, length in self._spellings:
+        for opening, length in self._candidates(data):
             end = 0
             while (start := data.find(opening, end)) >= 0:
                 end = start + length

@@ -1,0 +1,61 @@
+"""Each tenant's own metrics, which are sent on the threads that all tenants share."""
+
+import time
+
+from msgspec.structs import replace
+
+from turntrace.destinations import clock
+from turntrace.destinations.delivery.tenant_sender import send_queue
+from turntrace.destinations.metrics.instruments import Metrics
+from turntrace.destinations.metrics.sender import export_interval
+from turntrace.model.finished import FinishedSpan
+from turntrace.settings.model import Endpoint, Settings
+from turntrace.util.bounded import BoundedDict
+
+MAX_MEASURED_TENANTS = 1000  # Past this, the one idle for longest starts counting from zero.
+_POLL_SECONDS = 0.02
+
+
+class TenantMetrics:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._queue = settings, send_queue()
+        self._metrics: BoundedDict[str, tuple[Endpoint, Metrics]] = BoundedDict(MAX_MEASURED_TENANTS)
+        self._changed: set[Metrics] = set()
+        self._exporting: set[Metrics] = set()
+        self._interval = export_interval()
+        self._exported_at = clock.now()
+
+    def record(self, tenant: str, endpoint: Endpoint, span: FinishedSpan) -> None:
+        found = self._metrics.get(tenant)
+        if found is None or found[0] is not endpoint:
+            found = endpoint, Metrics(replace(self._settings, metrics=endpoint), dict, has_thread=False)
+        self._metrics[tenant] = found
+        found[1].record(span)
+        self._changed.add(found[1])
+
+    def has_work(self) -> bool:
+        return bool(self._changed)
+
+    def export(self, hurry: bool) -> None:
+        """Send the metrics that have changed, if they are due."""
+        if hurry or clock.now() - self._exported_at >= self._interval:
+            self._exported_at = clock.now()
+            for metrics in self._changed - self._exporting:
+                self._changed.remove(metrics)
+                self._exporting.add(metrics)
+                self._queue.submit(metrics, lambda metrics=metrics: self._send(metrics))  # type: ignore[misc]
+
+    def wait(self, deadline: float) -> None:
+        while clock.now() < deadline and any(map(self._may_finish_soon, self._exporting.copy())):
+            self._queue.work_if_threadless()
+            time.sleep(_POLL_SECONDS)
+
+    def _may_finish_soon(self, metrics: Metrics) -> bool:
+        is_silent = self._queue.seconds_running(metrics) > clock.SILENCE_SECONDS
+        return not (is_silent or self._queue.is_blocked(metrics))
+
+    def _send(self, metrics: Metrics) -> None:
+        try:
+            metrics.export()
+        finally:
+            self._exporting.discard(metrics)

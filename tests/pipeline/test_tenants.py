@@ -1,0 +1,296 @@
+"""One process, many customers: each tenant's data reaches its own backend, and no other."""
+
+import shutil
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+import turntrace
+from tests.support import Langfuse, OtlpReceiver
+from turntrace.destinations import clock
+from turntrace.destinations.delivery import fair_queue, spool, tenant_sender
+from turntrace.pipeline import tenant_lookups, tenants
+
+
+@pytest.fixture
+def backends():
+    """Gives a function that starts another OTLP receiver."""
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(OtlpReceiver())
+
+
+def entry(server, **more):
+    if isinstance(server, Langfuse):
+        return {name.lower(): value for name, value in server.env.items()} | more
+    return {"otlp_endpoint": server.url, **more}
+
+
+def work(tenant, text="question"):
+    with turntrace.context(tenant=tenant), turntrace.trace("job") as trace:
+        turntrace.tool("look")(lambda query: "found")(text)
+    return trace.id
+
+
+def tenants_of(server):
+    return {span.attributes.get("turntrace.tenant") for span in server.spans}
+
+
+@pytest.mark.parametrize("kind", ["dict", "function", "async"])
+def test_each_tenant_gets_its_own_spans_and_scores(kind, otlp, langfuse, backends, ask):
+    own = backends()
+    entries = {"a": entry(langfuse, privacy="conversations"), 7: entry(own), "free": None}
+
+    def find(tenant):
+        return entries[7 if tenant == "7" else tenant]
+
+    async def find_later(tenant):
+        return find(tenant)
+
+    lookup = {"dict": entries, "function": find, "async": find_later}[kind]
+    turntrace.instrument(tenants=lookup, otlp_endpoint=otlp.url, otlp_headers="authorization=usual-key")
+    for tenant in ("a", 7, "free", None, "stranger"):
+        with turntrace.context(tenant=tenant):
+            ask(messages=[{"role": "user", "content": f"asked by {tenant}"}])
+            turntrace.score(f"of {tenant}", 1, trace_id="ab" * 16)
+    result = turntrace.flush()
+
+    assert (tenants_of(langfuse), tenants_of(own), tenants_of(otlp)) == ({"a"}, {"7"}, {"free", None})
+    assert [score["name"] for score in langfuse.scores] == ["of a"]
+    assert b"of 7" in own.raw and b"of stranger" not in otlp.raw
+    assert b"asked by a" in langfuse.raw and b"asked by" not in own.raw + otlp.raw
+    assert b"usual-key" not in own.raw + langfuse.raw
+    counts = result["tenants"]
+    assert (counts.sent, counts.dropped, counts.others_dropped, counts.ok) == (2, 1, 1, True)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {},
+        "a text",
+        {"privacy": "full-debug"},
+        {"langfuse_public_key": "pk-lf-alone"},
+        {"langfuse_public_key": "pk-lf-no-url", "langfuse_secret_key": "sk-lf-no-url"},
+        {"otlp_headers": "authorization=alone"},
+        {"otlp_endpoint": "http://"},
+        RuntimeError("with sk-lf-private in its text"),
+    ],
+    ids=str,
+)
+def test_a_failed_or_incomplete_lookup_sends_nothing(answer, otlp, langfuse, send_to, caplog):
+    def find(tenant):
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    send_to(otlp, langfuse)
+    turntrace.instrument(tenants=find)
+    work("a")
+    assert turntrace.flush()["tenants"].dropped == 2
+    assert not otlp.requests and not langfuse.requests
+    assert "the data of tenant a is not sent" in caplog.text and "sk-lf-private" not in caplog.text
+
+
+def test_a_hung_lookup_holds_up_no_other(otlp, backends, monkeypatch):
+    own, released = backends(), threading.Event()
+    turntrace.instrument(
+        tenants=lambda tenant: entry(own) if tenant == "quick" or released.wait() else None,
+        otlp_endpoint=otlp.url,
+        flush_interval=0.05,
+    )
+    try:
+        for tenant in (*range(12), "quick", None):
+            work(tenant)
+        own.wait_for_spans(2)
+        otlp.wait_for_spans(2)
+        assert turntrace.status().destinations["tenants"].pending == 24
+        monkeypatch.setattr(tenant_lookups, "MAX_LOOKUP_SECONDS", 0)
+        monkeypatch.setattr(tenants, "SILENCE_SECONDS", 0)
+        assert turntrace.flush()["tenants"].dropped == 24
+    finally:
+        released.set()
+    assert (tenants_of(own), tenants_of(otlp)) == ({"quick"}, {None})
+
+
+def test_hung_backends_give_way_when_they_hold_every_thread(backends, monkeypatch):
+    monkeypatch.setattr(tenant_sender, "MAX_THREADS", 3)
+    monkeypatch.setattr(fair_queue, "MAX_SUSPECT_THREADS", 1)
+    monkeypatch.setattr(fair_queue, "LEAST_PATIENCE_SECONDS", 0.3)
+    hung, healthy = backends(), backends()
+    hung.fail(hang=True, times=None)
+    entries = {str(number): entry(hung) for number in range(6)} | {"healthy": entry(healthy)}
+    turntrace.instrument(tenants=entries, otlp_timeout=600, flush_interval=0.05, destinations="otlp")
+    for tenant in entries:
+        work(tenant)
+    healthy.wait_for_spans(2)
+    monkeypatch.setattr(clock, "SILENCE_SECONDS", 0.3)
+    result = turntrace.flush(600)["tenants"]
+    assert result.spooled >= 12 and result.error and not result.dropped
+    hung.faults.clear()
+    hung.release()
+
+
+@pytest.mark.parametrize("is_function", [False, True])
+def test_new_keys_take_over_what_the_old_ones_could_not_send(is_function, langfuse, monkeypatch):
+    monkeypatch.setattr(tenants, "MAX_FAILED_AGE_SECONDS", 0)
+    entries = {"a": entry(langfuse, langfuse_secret_key="sk-lf-revoked")}
+    turntrace.instrument(tenants=entries.get if is_function else entries, flush_interval=0.05, scores=False)
+    work("a")
+    assert turntrace.flush(0.5)["tenants"].sent == 0
+    langfuse.wait_for(lambda: any(each.status == 401 for each in langfuse.requests))
+    entries["a"] = entry(langfuse)
+    if is_function:
+        work("a")
+    langfuse.wait_for_spans(2 + 2 * is_function)
+    result = turntrace.flush()["tenants"]
+    assert (result.sent, result.dropped, result.ok) == (len(langfuse.spans), 0, True)
+    langfuse.violations.clear()
+
+
+def test_privacy_narrows_exporters_and_any_tenants_keys_are_masked(backends):
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    own, exporter = backends(), InMemorySpanExporter()
+    entries = {f"t{n}": entry(own, otlp_headers={"x-key": f"plain words {n:04}q"}) for n in range(60)}
+    entries["shy"] = entry(own, privacy="metadata-only")
+    entries["t0"]["otlp_headers"] = {"authorization": "Bearer correcthorsebattery"}
+    turntrace.instrument(tenants=entries, exporters=[exporter], privacy="full-debug")
+    work("shy", "shy words")
+    work("stranger", "strange words")
+    work("t1", "open words, and correcthorsebattery")
+    turntrace.flush()
+    seen = own.raw.decode(errors="replace"), str([each.attributes for each in exporter.get_finished_spans()])
+    for text in seen:
+        assert (
+            "open words, and [REDACTED]" in text and "shy words" not in text and "strange words" not in text
+        )
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"destinations": "none"},
+        {"destinations": "local"},
+        {"langfuse_tracing_enabled": False},
+        {"sample_rate": 0},
+    ],
+    ids=str,
+)
+def test_off_switches_hold(setting, langfuse):
+    turntrace.instrument(tenants={"a": entry(langfuse)}, **setting)
+    work("a")
+    assert turntrace.flush()["tenants"].ok
+    assert not langfuse.requests
+
+
+@pytest.mark.parametrize(
+    ("line", "spans"),
+    [('privacy = "metadata-only"', 2), ('destinations = "local"', 0), ("enabled = false", 0)],
+)
+def test_an_untrusted_files_restrictions_hold(line, spans, otlp, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "turntrace.toml").write_text(line)
+    turntrace.instrument(tenants={"a": entry(otlp, privacy="full-debug")})
+    work("a", "private words")
+    turntrace.flush()
+    assert len(otlp.spans) == spans and b"private words" not in otlp.raw
+
+
+def test_metrics_go_to_their_tenant(otlp, backends, ask):
+    own = backends()
+    turntrace.instrument(tenants={"a": entry(own)}, otlp_endpoint=otlp.url, metrics_exporter="otlp")
+    with turntrace.context(tenant="a"):
+        ask()
+    turntrace.flush()
+    assert "gen_ai.client.token.usage" in {metric.name for metric in own.metrics}
+    assert not otlp.requests
+
+
+def test_the_spools_cap_is_shared_and_the_largest_pays(otlp, monkeypatch, tmp_path):
+    monkeypatch.setattr(spool, "MAX_BYTES", 10 * 4096)
+    otlp.fail(401, times=None)
+    turntrace.instrument(tenants={name: entry(otlp) for name in "abc"}, dir=tmp_path)
+    for tenant in "c" + "ab" * 8:
+        work(tenant)
+        result = turntrace.flush()["tenants"]
+    folders = [each for each in spool.folders_in(spool.tenants_root_of(tmp_path)) if each.entries()]
+    kept = {each.noted("tenant")[0]: len(each.entries()) for each in folders}
+    assert kept["c"] == 1 and sum(kept.values()) <= 10
+    assert result.dropped == 2 * (17 - sum(kept.values()))
+
+
+LOOKUP = """
+import json, os
+def find(tenant):
+    return {"otlp_endpoint": json.loads(os.environ["BACKENDS"])[tenant]}
+"""
+WORK = """
+import sys, turntrace
+def work(*_):
+    turntrace.record_usage("gpt-4o-mini", input_tokens=1, output_tokens=1)
+"""
+FOR_EACH = WORK + "for name in sys.argv[1:]:\n    with turntrace.context(tenant=name):\n        work()\n"
+
+
+def with_lookup(launch, **servers):
+    (launch.cwd / "customers.py").write_text(LOOKUP)
+    urls = ", ".join(f'"{name}": "{server.url}"' for name, server in servers.items())
+    return {"TURNTRACE_TENANTS": "customers:find", "BACKENDS": f"{{{urls}}}"}
+
+
+@pytest.mark.parametrize("by", ["restart", "command"])
+def test_spooled_data_goes_only_to_its_own_tenant(by, launch, otlp, backends):
+    a, b = backends(), backends()
+    env = with_lookup(launch, a=a, b=b)
+    a.fail(401, times=None)
+    assert "1 span left in the spool" in launch(FOR_EACH, otlp, args=["a", "b"], env=env).stderr
+    a.faults.clear()
+    launch(FOR_EACH, a, args=["b"], env=env | {"BACKENDS": f'{{"b": "{a.url}"}}'})
+    assert tenants_of(a) == {"b"}
+    if by == "restart":
+        launch(FOR_EACH, otlp, args=["a"], env=env)
+    else:
+        command = [shutil.which("turntrace", path=launch.env["PATH"]), "flush"]
+        without = launch(command, a, how="command", status=1)
+        assert "TURNTRACE_TENANTS" in without.stdout and "--adopt" not in without.stderr
+        assert "sent 1 span" in launch(command, otlp, how="command", env=env).stdout
+    assert len([span for span in a.spans if span.attributes["turntrace.tenant"] == "a"]) == 1 + (
+        by == "restart"
+    )
+    assert tenants_of(b) == {"b"} and not otlp.spans
+
+
+CHILDREN = (
+    WORK
+    + """
+import concurrent.futures, multiprocessing, subprocess
+if __name__ == "__main__":
+    if sys.argv[1:] == ["child"]:
+        sys.exit(work())
+    if sys.argv[1:]:
+        turntrace.instrument(tenants={"zoë": {"otlp_endpoint": sys.argv[1]}})
+    with turntrace.context(tenant="zoë"), turntrace.trace("job"):
+        subprocess.run([sys.executable, sys.argv[0], "child"], check=True)
+        with turntrace.tool("spawn"):
+            subprocess.run([sys.executable, sys.argv[0], "child"], check=True)
+            child = multiprocessing.get_context("fork").Process(target=work)
+            child.start(), child.join()
+"""
+)
+
+
+@pytest.mark.parametrize(("named", "calls"), [(True, 3), (False, 1)])
+def test_children_keep_the_tenant(named, calls, launch, otlp, backends):
+    own = backends()
+    options = {"env": with_lookup(launch, zoë=own)} if named else {"args": [own.url]}
+    launch(CHILDREN, otlp, **options)
+    assert len(own.named("chat")) == calls and tenants_of(own) == {"zoë"}
+    assert not otlp.spans
+
+
+def test_baggage_names_no_tenant(launch, otlp, backends):
+    own = backends()
+    baggage = {"BAGGAGE": "turntrace.tenant=a,tenant=a", "TRACEPARENT": f"00-{'a' * 32}-{'b' * 16}-01"}
+    launch(WORK + "work()", otlp, env=with_lookup(launch, a=own) | baggage)
+    assert tenants_of(otlp) == {None} and not own.requests
