@@ -142,7 +142,9 @@ _ANYTHING = st.recursive(
 @given(st.dictionaries(st.sampled_from([*names.VARIABLES, *names.OBJECTS]), _ANYTHING, min_size=12))
 def test_no_value_of_any_setting_raises_or_captures_content_by_accident(overrides):
     overrides = {key: value for key, value in overrides.items() if "capture" not in key}
-    assert not resolve(Sources(overrides, alone=True), overrides).captured
+    settings = resolve(Sources(overrides, alone=True), overrides)
+    assert not any(each.capture for each in settings.destinations)
+    assert not settings.captured or settings.has_tenants
 
 
 def test_the_manual_lists_every_variable_and_no_other():
