@@ -147,6 +147,23 @@ def test_a_workflow_s_own_trace_and_score_are_sent_once(run, otlp, calls_a_tool)
     assert len([log for log in otlp.logs if "halfway" in log.attributes.values()]) == 1
 
 
+def test_a_model_that_no_transport_sees_counts_once_too(run, otlp):
+    own_model = """
+        with workflow.unsafe.imports_passed_through():
+            from agents import Usage
+            from temporalio.openai_agents.testing import ResponseBuilders, TestModel, TestModelProvider
+
+        def respond():
+            response = ResponseBuilders.output_message("Sunny.")
+            response.usage = Usage(requests=1, input_tokens=7, output_tokens=2)
+            return response
+
+        plugins = lambda: [OpenAIAgentsPlugin(model_provider=TestModelProvider(TestModel(respond)))]
+    """
+    run(AGENTS["openai_agents"], own_model, ASKS, TIMES=1)
+    assert (outline(*otlp.roots), input_tokens(otlp)) == (ONE_RUN[:2], 7)
+
+
 PLAIN = """
 with workflow.unsafe.imports_passed_through():
     from concurrent.futures import ThreadPoolExecutor

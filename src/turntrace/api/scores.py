@@ -12,6 +12,7 @@ from turntrace.pipeline.worker import worker
 from turntrace.recording import lifecycle, restrictions, units
 from turntrace.recording.activation import current
 from turntrace.recording.propagation import with_propagated
+from turntrace.recording.replay import is_replaying
 from turntrace.records import Identity
 from turntrace.util.diagnostics import guard, warn_once
 
@@ -65,6 +66,8 @@ def score(
             if made.session_id is None:
                 warn_once("score() was called outside a run with no trace_id= or session, so it is ignored")
                 return
+        if is_replaying():
+            return
         worker.make_room()
         labels = Identity(tenant=restrictions.tenant_here()).over(with_propagated(units.labels_here()))
         worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None, labels))

@@ -130,7 +130,7 @@ def _disabled_adapters(sources: Sources) -> frozenset[str]:
     written = sources.get("disable", values.words, ())
     if not written:
         return frozenset()
-    disabled, known = frozenset(map(names.adapter_meant, written)), set(names.adapter_modules())
+    disabled, known = frozenset(map(names.adapter_meant, written)), {"jobs", *names.adapter_modules()}
     if not disabled <= known:
         sources.complain(
             f"{sources.find('disable')} must be any of {', '.join(sorted(known))}, so the rest is ignored"

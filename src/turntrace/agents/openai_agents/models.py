@@ -29,6 +29,9 @@ class Reader(ModelReader):
         _model_input.set(None)
         return self.call.arg("get_retry_advice").__self__
 
+    def model_name(self) -> object:
+        return super().model_name() or getattr(self.model, "model_name", None)  # As on Temporal.
+
     def prompt(self) -> Prompt | None:
         from turntrace.wire.openai.items import read_entry, read_instructions
 

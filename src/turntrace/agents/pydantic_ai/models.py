@@ -1,5 +1,6 @@
 """Pydantic AI: calls to models that no transport sees, such as test and in-process ones."""
 
+import sys
 from typing import Any
 
 from turntrace.adapter import Call, ModelReader, Patch, model_patch
@@ -76,6 +77,14 @@ MODEL_PATCHES = [
         for model in _ESTIMATING
     ),
     model_patch(f"{_GRAPH}:model_request,model_request_stream", Reader, leaves_body=True, optional=True),
+    # In 1.x nothing else sees a workflow's turns. The activity that makes the call exports it.
+    model_patch(
+        "pydantic_ai.durable_exec.temporal._model:TemporalModel.request,request_stream",
+        EstimatingReader,
+        only=lambda model: sys.modules["temporalio.workflow"].in_workflow(),
+        leaves_body=True,
+        optional=True,
+    ),
     Patch(f"{_STREAM}.prime,_open_segment", start_opening, leaves_body=True, optional=True),
     # Earlier 2.x releases send the request from inside this generator.
     Patch(

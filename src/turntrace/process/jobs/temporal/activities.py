@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.adapter import ContentOrigin, Wrap, current, guard
+from turntrace.adapter import Activation, ContentOrigin, Wrap, current, discard, end, guard, recording, start
+from turntrace.model.calls import Reply, Request, Usage
 from turntrace.process.handover import unpacked
 from turntrace.process.jobs import job
 from turntrace.process.jobs.temporal import headers
@@ -25,18 +26,21 @@ class _RunFacts(Struct):
     agent: str
     purpose: Purpose | None
     origin: ContentOrigin | None
+    api: str = ""  # With `model`, of the call in progress, if there is one.
+    model: str | None = None
 
 
 def hand_over_run(request: Any) -> None:
     """Leave a model call in progress to the activity that will make it, and describe the run to that."""
-    span, purpose = current(), None
+    span, purpose, api, model = current(), None, "", None
     while isinstance(span, Scope | Generation):
-        if isinstance(span, Generation) and not span.silent:
-            span.silent = "elsewhere"
+        if isinstance(span, Generation):
+            span.silent = span.silent or "elsewhere"
+            api, model = span.api, span.request.model if span.request else None
         purpose = purpose or span.purpose
         span = span.parent
     if isinstance(span, Run):
-        facts = _RunFacts(str(span.active_agent or span.name), purpose, _origin_of(span))
+        facts = _RunFacts(str(span.active_agent or span.name), purpose, _origin_of(span), api, model)
         headers.attach(request, msgspec.json.encode(facts).decode(), _RUN_HEADER)
 
 
@@ -70,17 +74,43 @@ def _inside_run(sender: Span, facts: _RunFacts) -> Scope:
     return Scope(parent=run, run=run, trace=trace, pipeline=pipeline, purpose=facts.purpose)
 
 
+def _end_fallback(call: Generation, result: Any) -> None:
+    """Keep a call that no transport saw, with the tokens that the activity's result states."""
+    usage: Any = getattr(result, "usage", None)
+    if call.silent or not hasattr(usage, "input_tokens"):
+        discard(call)
+        return
+    details = getattr(usage, "input_tokens_details", None)  # OpenAI Agents' form. The other is Pydantic AI's.
+    read = getattr(details, "cached_tokens", 0) or getattr(usage, "cache_read_tokens", 0)
+    written = getattr(details or usage, "cache_write_tokens", 0) or 0
+    plain = max(0, usage.input_tokens - read - written)
+    tokens = Usage(input=plain, output=usage.output_tokens, cache_read=read, cache_write=written)
+    call.reply = Reply(complete=True, usage=tokens if usage.input_tokens or usage.output_tokens else None)
+    end(call)
+
+
 async def _execute(execute: Any, inbound: Any, args: Any, kwargs: Any) -> Any:
+    call = result = None
     with ExitStack() as stay:
         with guard("reading an activity's context"):
             request = args[0] if args else kwargs["input"]
             if (header := headers.read(request)) is not None:
                 stay.enter_context(unpacked(header))
-            if (facts := headers.read(request, _RUN_HEADER)) and (sender := exported_span()) is not None:
-                scope = _inside_run(sender, msgspec.json.decode(facts, type=_RunFacts))
-                stay.enter_context(within(scope, CONTEXT.get()))
+            if (json := headers.read(request, _RUN_HEADER)) and (sender := exported_span()) is not None:
+                facts = msgspec.json.decode(json, type=_RunFacts)
+                stay.enter_context(within(_inside_run(sender, facts), CONTEXT.get()))
+                if facts.api and recording("temporal"):
+                    asked = Request(model=facts.model)
+                    call = start(Generation(fallback=True, api=facts.api, request=asked, reply=Reply()))
+                    stay.enter_context(Activation(call))
             stay.enter_context(job("temporal", sys.modules["temporalio.activity"].info().activity_type))
-        return await execute(*args, **kwargs)
+        try:
+            result = await execute(*args, **kwargs)
+            return result
+        finally:
+            if call is not None:
+                with guard("reading an activity's model call"):
+                    _end_fallback(call, result)
 
 
 PATCHES = [Wrap("temporalio.worker._activity:_ActivityInboundImpl.execute_activity", _execute, always=True)]
