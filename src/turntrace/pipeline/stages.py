@@ -27,10 +27,11 @@ from turntrace.pipeline.placement import ToolPlacement
 from turntrace.pipeline.provider_tools import with_provider_tools
 from turntrace.pipeline.roots import Roots
 from turntrace.pipeline.routes import TENANTS, Route
+from turntrace.pipeline.unfinished import Entry, Unfinished
 from turntrace.privacy import policy, tool_names
 from turntrace.privacy.gate import Gate
 from turntrace.records import Generation, Identity, Root, Run, Span, Tool, Trace
-from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.settings.model import CONTENT_KINDS, DestinationSettings, Settings
 from turntrace.util.clock import wall_offset_ns
 from turntrace.util.diagnostics import guard
 
@@ -44,6 +45,8 @@ if TYPE_CHECKING:
 Finished = TypeVar("Finished", FinishedSpan, FinishedLog, Score)
 
 _FINDING = guard("looking for findings")
+_KEEPING_OPEN = guard("keeping open spans")
+_ALL_BUT_MEDIA = frozenset(CONTENT_KINDS) - {"media"}
 _SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has been redacted.
 _SHARE_FOR_LOOKUPS = 0.6
 _HELD_BYTES = 4096  # Of a record that waits for its tenant, besides its request.
@@ -64,6 +67,7 @@ class Stages:
         self._tools = ToolPlacement()
         self._loops = Loops(unread_tools)
         self._roots = Roots()
+        self._unfinished = Unfinished(settings, self._loops, self._roots)
         self._prompt_numbers = PromptNumbers()
         self._gate = Gate(settings)
         self._describer = Describer(settings, self._gate.label)
@@ -79,6 +83,7 @@ class Stages:
             with guard(f"opening the {each.name} destination"):
                 self.destinations.append(live.get(each.name) or open_destination(each, settings))
         self._exports = [(each, guard(f"exporting to {each.settings.name}")) for each in self.destinations]
+        self._keeps_open_spans = settings.has_tenants or any(each.journal for each in self.destinations)
         self._metrics: Metrics | None = None
         self._start_metrics: type[Metrics] | None = None
         if settings.metrics is not None:
@@ -130,6 +135,7 @@ class Stages:
     def _export(self, records: Iterable[Span]) -> None:
         """Identify, describe, price, score and measure each record, then send it on its route."""
         for record in with_provider_tools(self._roots.admit(records)):
+            self._unfinished.withdraw(record)
             if record.live is None:
                 for destination in self._live.values():
                     destination.on_start(record)
@@ -170,6 +176,31 @@ class Stages:
             record.input = record.output = record.error_text = None
             if self._redaction is not None:
                 self._redaction.collect(wait=bool(self._live))  # The app may flush its provider next.
+
+    def _export_open(self, record: Span, entry: Entry) -> None:
+        """Give a copy of an open record to each of its destinations that can keep it in case of a kill."""
+        identity = identity_of(record, cache=False)
+        span = self._describer.describe(record, identity)
+        bare = tool_names.without_model_text(span, record) if isinstance(record, Tool) else span
+        if isinstance(record, Generation):
+            record.reply = None  # The gate must not take it for the run's last answer.
+        elif isinstance(record, Run) and record.prompt_number is None:
+            del span.attributes["turntrace.prompt_number"]
+
+        def put(to: Destination, released: FinishedSpan) -> None:
+            assert to.journal is not None
+            self._unfinished.put(entry, to.journal, _in_its_shape(released, identity, to.settings))
+
+        def deliver(route: Route) -> None:
+            narrowed = route.narrowed(identity)
+            # No image would be uploaded.
+            narrowed = replace(narrowed, privacy=policy.narrowed(_ALL_BUT_MEDIA, narrowed.privacy))
+            for destination in route.destinations:
+                if destination.journal is not None and sampled(record.trace, destination.settings):
+                    release = partial(self._release_span, bare, span, record, [])
+                    self._send(release, narrowed, destination.settings, partial(put, destination))
+
+        self._on_its_route(deliver, identity)
 
     def _route(self, identity: Identity, is_span: bool = False) -> Route | None:
         """Return where a record goes, or None while its tenant is being looked up."""
@@ -251,9 +282,7 @@ class Stages:
         scored: scores.Values | None,
         span: FinishedSpan,
     ) -> None:
-        if identity.metadata and destination.settings.type.shape == "genai":
-            span = with_metadata_object(span, identity.metadata)
-        destination.on_end(record, span)
+        destination.on_end(record, _in_its_shape(span, identity, destination.settings))
         if scored and destination.settings.type.takes_scores:
             for name, value in scored.items():
                 destination.add_score(
@@ -327,10 +356,16 @@ class Stages:
             self._export(self._roots.expire(self.settings.flush_interval if reason is FlushReason.DUE else 0))
             if self._roots.waiting:
                 self._worker.seal_for(self._roots.longest_wait_seconds())
+            if self._keeps_open_spans:
+                with _KEEPING_OPEN:
+                    for record, entry in self._unfinished.changes():
+                        with _KEEPING_OPEN:
+                            self._export_open(record, entry)
             if self._tenants is not None:
                 self._tenants.collect()
             if self._redaction is not None:
                 self._redaction.collect(wait=True)
+            self._unfinished.sync()
             self.unsealed = 0
             for destination, exporting in self._exports:
                 with exporting:
@@ -373,14 +408,19 @@ class Stages:
     def has_work(self) -> bool:
         if self._tenants is not None and self._tenants.has_work():
             return True
-        return bool(self.unsealed or self._roots.waiting or self._loops.waiting) or not all(
-            each.ok for each in self.status().values()
-        )
+        waiting = self.unsealed or self._roots.waiting or self._loops.waiting or self._unfinished.journals
+        return bool(waiting) or not all(each.ok for each in self.status().values())
 
     def _counted(self, results: dict[str, Delivery]) -> dict[str, Delivery]:
         if self._redaction is None:
             return results
         return {name: self._redaction.counted(name, status) for name, status in results.items()}
+
+
+def _in_its_shape(span: FinishedSpan, identity: Identity, to: DestinationSettings) -> FinishedSpan:
+    if identity.metadata and to.type.shape == "genai":
+        return with_metadata_object(span, identity.metadata)
+    return span
 
 
 def _with_its_content(record: Span) -> tuple[Span, int]:

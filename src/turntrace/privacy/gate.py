@@ -32,6 +32,10 @@ class Gate:
         self._settings = settings
         self._labels_keep_paths = all("paths" in each.capture for each in settings.destinations)
         self._labels_keep_paths &= not settings.has_tenants
+        # `local` keeps paths unasked, and its labels also go into metrics and to Langfuse's other projects.
+        self._labels_keep_paths &= "paths" in settings.capture or any(
+            each.kind != "local" for each in settings.destinations
+        )
         self._cached_label = lru_cache(maxsize=2048)(self._label)
         self._hashed = lru_cache(maxsize=8)(paths.hashed_text)
         self._shapes_for = lru_cache(maxsize=64)(self._shapes)

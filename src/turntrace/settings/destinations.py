@@ -10,6 +10,7 @@ from turntrace.settings.destination_types import TYPES, load
 from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.policy import capture_policy, own_ceiling
 from turntrace.settings.sources import CODE, Sources
+from turntrace.settings.switch import is_debug_run
 
 _SAMPLERS = ("always_on", "always_off", "traceidratio")
 
@@ -39,6 +40,8 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True, prints=untouched)
     elif named is None and sources.get("keep_local", values.boolean, False):
         chosen["local"] = DestinationSettings(name="local", kind="local")
+    if is_debug_run():
+        chosen.setdefault("local", DestinationSettings(name="local", kind="local"))
     for permitted in _permitted(sources):
         chosen = {name: each for name, each in chosen.items() if _is_among(each, permitted)}
         if not chosen and permitted and named != ():

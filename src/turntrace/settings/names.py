@@ -102,6 +102,7 @@ def suggestion(unknown: str) -> str | None:
 # Read elsewhere, or set by turntrace for its own child processes.
 _NOT_SETTINGS = (
     "TURNTRACE_DEBUG",
+    "TURNTRACE_DEBUG_RUN",
     "TURNTRACE_TOP_PID",
     "TURNTRACE_HANDOVER",
     "TURNTRACE_LAUNCHED",

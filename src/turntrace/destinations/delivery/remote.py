@@ -11,8 +11,9 @@ from turntrace.destinations.delivery.outcomes import Uploader
 from turntrace.destinations.delivery.sender import Sender, amount
 from turntrace.destinations.delivery.tenant_sender import TenantSender
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, text_size
-from turntrace.otlp.encoding import SpanBatch, encode_logs
+from turntrace.otlp.encoding import SpanBatch, encode_logs, encode_spans
 from turntrace.settings.model import DestinationSettings, Endpoint, Settings
+from turntrace.store.open_spans import Journal
 from turntrace.util.diagnostics import warn_once
 from turntrace.util.printable import safe
 from turntrace.util.threads import pool
@@ -30,6 +31,8 @@ class RemoteDestination(Destination):
         self._folders = spool.folders_of(destination, settings.directory)
         self.senders = {sender.uploader.signal: sender for sender in self._open_senders(destination.traces)}
         self._essential = [sender for sender in self.senders.values() if sender.uploader.essential]
+        folder = self._folders["spans"]
+        self.journal: Journal = Journal(folder.path, folder.create, self._encode_open)
         self._spans = SpanBatch(settings)
         self._logs: list[FinishedLog] = []
         self._scores: list[bytes] = []
@@ -64,6 +67,9 @@ class RemoteDestination(Destination):
 
     def add(self, span: FinishedSpan) -> None:
         self._grow(self._spans.add(span))
+
+    def _encode_open(self, span: FinishedSpan) -> bytes:
+        return encode_spans([span], self._all_settings)
 
     def add_log(self, log: FinishedLog) -> None:
         if "logs" in self.senders and self.senders["logs"].uploader.wanted:
@@ -145,6 +151,7 @@ class RemoteDestination(Destination):
         logs, scores = self._logs, self._scores
         self._logs, self._scores, self.unsealed_bytes = [], [], 0
         if self._spans.count:
+            self.journal.sync()
             self.senders["spans"].put(*self._spans.take())
         if logs:
             self.senders["logs"].put(encode_logs(logs, self._all_settings), len(logs))

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from turntrace.destinations.delivery.connections import origin_of
 from turntrace.settings.model import DestinationSettings
+from turntrace.store import open_spans
 from turntrace.util import private_files
 from turntrace.util.diagnostics import suppress
 
@@ -83,13 +84,21 @@ class Folder:
         self._clocks = (0, 0)  # The process's time and the file system's, when last compared.
 
     def entries(self) -> list[Entry]:
-        """List the batches, oldest first. The list is empty if the folder cannot be read."""
+        """List the batches, oldest first. The list is empty if the folder cannot be read.
+
+        The spans that a killed process left open first become batches.
+        """
         try:
             files = sorted(os.listdir(self.path))
+            if open_spans.recover(self.path, self._path_of_killed, files):
+                files = sorted(os.listdir(self.path))
         except OSError:
             return []
         matches = filter(None, map(_NAME.fullmatch, files))
         return [Entry(m[1], int(m[2]), int(m[3]), int(m[4]), m[5]) for m in matches]
+
+    def _path_of_killed(self, end_ns: int, data: bytes) -> Path:
+        return self.path / f"{batch_name(end_ns, os.urandom(6).hex(), 1, data)}.batch"
 
     def record_removal(self, name: str) -> None:
         """Tell the process that made a batch that it is accounted for. A failure is ignored."""

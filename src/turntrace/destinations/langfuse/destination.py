@@ -36,6 +36,9 @@ class LangfuseDestination(RemoteDestination):
         for upload in span.media:
             self.senders["media"].put(media.encode_media(span, upload), 1)
 
+    def _encode_open(self, span: FinishedSpan) -> bytes:
+        return super()._encode_open(_without_clashes(span))
+
     def add_log(self, log: FinishedLog) -> None:
         self._idle_events.keep(log)
 
