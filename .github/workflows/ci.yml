@@ -39,3 +39,19 @@ jobs:
             3.11
       - run: pip install tox tox-uv
       - run: tox run-parallel --parallel 2 --parallel-no-spinner -f latest
+
+  between:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    timeout-minutes: 300
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: |
+            3.12
+            3.11
+      # The Claude Agent SDK's suite runs in a network namespace of its own.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: pip install packaging uv
+      - run: python scripts/between_versions.py

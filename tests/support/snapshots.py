@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from .spans import spans_of
 
 # Other versions of an SDK send other requests, and other price lists give other costs.
-PINNED = not os.environ.get("TOX_ENV_NAME", "").endswith(("-oldest", "-latest", "-lowest"))
+PINNED = not os.environ.get("TOX_ENV_NAME", "").endswith(("-oldest", "-between", "-latest", "-lowest"))
 MAX_VALUE_CHARS = 120
 
 _ROOT = Path(__file__).parents[2]
