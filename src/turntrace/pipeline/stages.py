@@ -129,6 +129,8 @@ class Stages:
             if isinstance(item, Run):
                 self._export(self._tools.release(item))
             self._export([item])
+        if isinstance(item, Span) and item.silent == "elsewhere":
+            scores.count(item, item.run)
         if isinstance(item, Span) and item.silent and item.began_under is not None:
             self._export(self._roots.done_with(item))
 
