@@ -1,7 +1,8 @@
-"""Tests SDK releases between the oldest and the latest, one for each month: python scripts/between_versions.py
+"""Tests one release a month between each SDK's oldest and latest: python scripts/between_versions.py
 
 Each release gets a fresh venv, with its dependencies as they were on the day after it came out, and runs its
-integration suite without snapshots. The venv and the log of a failed one stay in .cache/versions. It needs uv.
+integration suite without snapshots. The logs, and the venvs that failed, stay in .cache/versions.
+It needs uv.
 """
 
 import argparse
