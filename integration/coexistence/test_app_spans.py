@@ -210,3 +210,15 @@ with turntrace.tool("look_up"):
     run(launch, program, langfuse)
     assert outline(*langfuse.roots)[1:] == ["  search"]
     assert "langfuse.internal.is_app_root" not in langfuse.one("search")
+
+
+def test_a_span_stays_where_it_is_when_the_tenant_has_its_own_backend(launch, otlp):
+    program = """
+provide(sending())
+turntrace.instrument(tenants={"a": {"otlp_endpoint": os.environ["OWN"]}})
+with turntrace.context(tenant="a"), turntrace.tool("look_up"):
+    query()
+"""
+    with OtlpReceiver() as own:
+        run(launch, program, otlp, OWN=own.url)
+    assert not otlp.one("query").parent_id and own.one("execute_tool")

@@ -84,8 +84,9 @@ class Identity(Struct, kw_only=True, frozen=True):
         )
 
     def is_other_than(self, other: "Identity") -> bool:
-        """Return whether the two name different users or different tenants."""
-        pairs = (self.user_id, other.user_id), (self.tenant, other.tenant)
+        """Return whether the two name different users, tenants or Langfuse projects."""
+        projects = self.propagated.get("project"), other.propagated.get("project")
+        pairs = (self.user_id, other.user_id), (self.tenant, other.tenant), projects
         return any(mine and theirs and str(mine) != str(theirs) for mine, theirs in pairs)
 
 

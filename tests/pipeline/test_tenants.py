@@ -294,3 +294,26 @@ def test_baggage_names_no_tenant(launch, otlp, backends):
     baggage = {"BAGGAGE": "turntrace.tenant=a,tenant=a", "TRACEPARENT": f"00-{'a' * 32}-{'b' * 16}-01"}
     launch(WORK + "work()", otlp, env=with_lookup(launch, a=own) | baggage)
     assert tenants_of(otlp) == {None} and not own.requests
+
+
+def test_a_record_that_redact_holds_past_a_batch_is_still_sent(otlp):
+    released = threading.Event()
+
+    def redact(record):
+        assert record["destination"] == "otlp"
+        return released.wait() and record
+
+    turntrace.instrument(tenants={"a": entry(otlp)}, redact=redact, flush_interval=0.05)
+    work("a")
+    assert not turntrace.flush(0.2)["tenants"].ok
+    released.set()
+    otlp.wait_for_spans(2)
+
+
+def test_headers_that_are_changed_in_place_are_picked_up(otlp):
+    headers = {"x-key": "first"}
+    turntrace.instrument(tenants={"a": entry(otlp, otlp_headers=headers)})
+    for headers["x-key"] in ("first", "second"):
+        work("a")
+        turntrace.flush()
+        assert otlp.requests[-1].headers["x-key"] == headers["x-key"]

@@ -32,7 +32,12 @@ def headers() -> dict[str, str]:
             found = origin.carrier_of(span)
             known = known.over(identity_of(span, cache=False) if span.pipeline else span.trace.inherited)
         limits = restrictions.in_force()
-        labels = replace(known.over(limits), name=None, enabled=limits.enabled)
+        labels = replace(
+            known.over(limits),
+            name=None,
+            enabled=limits.enabled,
+            tenant=restrictions.tenant_here() or known.tenant,
+        )
     if labels != Identity():
         found[_LABELS] = quote(msgspec.json.encode(_stated(labels), enc_hook=str))
     return found

@@ -36,7 +36,7 @@ def senders_of(destination: RemoteDestination) -> list[TenantSender]:
 
 
 class TenantDestinations:
-    """All but `wait` and `status` are called in the worker's turn. An idle tenant costs them no time."""
+    """All but `wait` and `status` are called in the worker's turn."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -56,10 +56,6 @@ class TenantDestinations:
         self._open[opened] = self._busy[opened] = None
         return opened
 
-    def use(self, destinations: Iterable[RemoteDestination]) -> None:
-        for each in destinations:
-            self._busy[each] = None
-
     def close(self, destination: RemoteDestination, successor: RemoteDestination | None = None) -> None:
         """Let go of `destination` once it has sent everything, or has passed that to `successor`."""
         self._busy[destination] = None
@@ -72,9 +68,10 @@ class TenantDestinations:
         return destination in self._busy
 
     def has_work(self) -> bool:
-        return bool(self._busy)
+        return bool(self._busy) or any(each.unsealed_bytes for each in list(self._open))
 
     def seal(self, reason: FlushReason) -> None:
+        self._busy.update((each, None) for each in self._open if each.unsealed_bytes)
         # The worker also seals every `flush_at` spans, which many tenants would turn into as many requests.
         is_early = clock.now() - self._sealed_at < self._settings.flush_interval / 2
         is_small = sum(each.unsealed_bytes for each in self._busy) < MAX_UNSEALED_BYTES

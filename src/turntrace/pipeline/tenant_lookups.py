@@ -67,7 +67,7 @@ class Lookups:
             entry = _item(self._lookup, tenant) if isinstance(self._lookup, Mapping) else self._lookup(tenant)
             if inspect.iscoroutine(entry):
                 entry = asyncio.run(entry)
-            return dict(entry) if isinstance(entry, Mapping) else entry
+            return _copied(entry)
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # Its text may quote a key.
@@ -83,6 +83,11 @@ class Lookups:
         finally:
             CONTEXT.reset(token)
         self._on_answer()
+
+
+def _copied(value: object) -> object:
+    """Copy an entry with its headers, so that a change which the app makes in place can be seen."""
+    return {name: _copied(each) for name, each in value.items()} if isinstance(value, Mapping) else value
 
 
 def _item(entries: Mapping[Any, object], tenant: str) -> object:

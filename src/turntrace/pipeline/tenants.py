@@ -89,6 +89,21 @@ class Tenants:
             return None
         return self._route_of(name, tenant, identity, is_span)
 
+    def known_route(self, identity: Identity) -> Route | None:
+        """Return the route if that takes no lookup, and count nothing. For records that come again."""
+        route: Route | None = self._usual
+        if identity.tenant and self._tenancy.is_on:
+            if self._lookups.is_instant:
+                self._read(identity.tenant, self._lookups.entry_of(identity.tenant))
+            tenant = self._known.get(identity.tenant)
+            if tenant is None or self._is_stale(tenant):
+                self._lookups.ask(identity.tenant)
+            route = None if tenant is None else tenant.route
+        if route is None or (project := identity.propagated.get("project")) is None:
+            return route
+        own = (d for d in route.destinations if langfuse_projects.project_of(d.settings) in (None, project))
+        return replace(route, destinations=list(own))
+
     def hold(self, deliver: Callable[[Route], None], identity: Identity, size: int, is_span: bool) -> None:
         """Look the tenant up, and then call `deliver`. Until then that keeps about `size` bytes."""
         name = str(identity.tenant)
@@ -180,7 +195,6 @@ class Tenants:
                 held.deliver(self._route_of(name, tenant, held.identity, held.is_span))
 
     def _route_of(self, name: str, tenant: _Tenant, identity: Identity, is_span: bool) -> Route:
-        self._destinations.use(tenant.own)
         if problem := tenant.settings.problem:
             self._count_unrouted(is_span, f"the data of tenant {safe(name[:100])} is not sent, as {problem}")
         return self._within_project(tenant.route, identity, is_span, tenant.settings.destinations is None)
@@ -202,7 +216,6 @@ class Tenants:
             self._count_unrouted(is_span, "work under another client of Langfuse's SDK is not sent to ours")
             return replace(route, destinations=kept)
         own = self._read(langfuse_projects.PREFIX + project, entry).own
-        self._destinations.use(own)
         return replace(route, destinations=[*kept, *own])
 
     def _count_unrouted(self, is_span: bool, message: str) -> None:

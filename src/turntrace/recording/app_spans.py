@@ -12,6 +12,7 @@ from opentelemetry import trace
 
 from turntrace.coexistence import places
 from turntrace.destinations.sampling import sampled
+from turntrace.pipeline.identity import identity_of
 from turntrace.recording.activation import exported_span
 from turntrace.records import Generation, Span
 from turntrace.settings.model import DestinationSettings, Settings
@@ -61,6 +62,8 @@ def _arrive_together(span: Any, ours: Span) -> bool:
     processor = span._span_processor
     if ours.live is not None:
         return processor is getattr(ours.live, "_span_processor", None)
+    if ours.settings.has_tenants and identity_of(ours, cache=False).tenant:
+        return False  # Its tenant may have a backend of its own.
     shared = _shared_destinations(processor, ours.settings)
     return bool(shared) and all(any(sampled(ours.trace, to) for to in each) for each in shared)
 

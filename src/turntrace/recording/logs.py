@@ -5,7 +5,7 @@ from typing import Literal
 from turntrace.model.calls import AttributeValue
 from turntrace.pipeline.items import Log
 from turntrace.pipeline.worker import worker
-from turntrace.recording import lifecycle
+from turntrace.recording import lifecycle, units
 from turntrace.recording.replay import is_replaying
 from turntrace.records import CONTEXT, Event, Span
 from turntrace.util.clock import now_ns
@@ -27,4 +27,6 @@ def log_event(
         return
     event = Event(name, now_ns(), attributes or {}, content)
     pipeline = lifecycle.pipeline() if span is None else span.pipeline
-    worker.submit(pipeline, Log(event, severity, span, session_id, CONTEXT.get()))
+    worker.submit(
+        pipeline, Log(event, severity, span, session_id, CONTEXT.get() if span else units.labels_here())
+    )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from turntrace.pipeline.identity import identity_of
+from turntrace.pipeline.identity import identity_of, of_process
 from turntrace.recording.activation import UNIT, current
 from turntrace.records import CONTEXT, Identity
 from turntrace.util.runtime import CEILING_VARIABLE, ROUTES_VARIABLE, TENANT_VARIABLE, runtime
@@ -27,7 +27,7 @@ def tenant_here() -> str | None:
     if span is not None:
         own = span.trace.inherited if span.pipeline is None else identity_of(span, cache=False)
         found = (CONTEXT.get() or Identity()).over(own).over(found)
-    return found.tenant
+    return found.tenant or (of_process().tenant if span is None else None)
 
 
 def opted_out() -> bool:

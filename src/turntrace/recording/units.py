@@ -113,7 +113,7 @@ class Unit:
             if first is made:
                 return _opened(made)
         is_apart = bool(own.parent_id) and own.id != first.trace.id
-        owner = who.user_id, who.tenant
+        owner = who.user_id, who.tenant, who.propagated.get("project")
         # Once there are several users, work with no label may be any of theirs.
         is_same_owner = not who.is_other_than(first.owner) and (any(owner) or not self._others)
         if is_same_owner and (first.id_is_known or not is_apart):
