@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.privacy.samples import HARMLESS, SETTINGS, TOKENS, noise
 from turntrace.privacy.masking import MAX_CANDIDATES, MAX_DENSE_CHARS, Masker
-from turntrace.privacy.secrets import environment_secrets, find, names
+from turntrace.privacy.secrets import environment_secrets, find, may_hold, names
 
 CREDENTIAL = 'odd "shape" é/' + noise(12)
 mask = Masker([CREDENTIAL, "abcd"]).mask
@@ -271,3 +271,20 @@ def test_a_text_with_too_many_secrets_to_examine_is_visibly_cut():
     masked = mask(f"password={VALUE}\n" * (MAX_CANDIDATES + 1))
     assert not survives(VALUE, masked) and len(masked) < MAX_DENSE_CHARS
     assert " more characters]" in masked
+
+
+_ID_PARTS = [
+    *(part for token in TOKENS.values() for part in re.findall(r"[\w-]+", token, re.ASCII)),
+    *(base64.b64encode((setting % VALUE).encode()).decode().rstrip("=") for setting in SETTINGS),
+    *("call_", "chatcmpl-", "-", "_", "password", "admin", "login", "Bearer", "sk-", "-p", VALUE, VALUE * 2),
+]
+
+
+@seeded
+@given(st.lists(st.sampled_from(_ID_PARTS), min_size=1, max_size=3).map("".join))
+def test_no_id_with_a_secret_skips_the_rules(text):
+    assert may_hold(text.encode(), is_id=True) or not any(find(text.encode(), is_id=True))
+
+
+def test_a_providers_id_skips_the_rules():
+    assert not may_hold(b"chatcmpl-B9MHDbslfkBeAs8l4bebGdFOJ6PeG", is_id=True)

@@ -169,3 +169,15 @@ def test_a_long_stream_is_read_in_pieces(server, captured, gzip):
     server.will(Answer(ANTHROPIC.long(3000), ANTHROPIC.content_type, gzip=gzip))
     requests.post(server.url + ANTHROPIC.path, json=STREAMING)
     assert_whole(the_call(captured), ANTHROPIC, streamed=True)
+
+
+@both_packages
+def test_a_watched_stream_keeps_its_attributes(server, captured, package):
+    server.will(streamed(ANTHROPIC))
+    with package.Client(verify=NO_CERTIFICATES) as client:
+        with client.stream("POST", server.url + ANTHROPIC.path, json=STREAMING) as response:
+            assert response.stream._stream is response.stream._watched._stream
+            assert not hasattr(response.stream, "stream_observer")
+            response.read()
+        assert response.elapsed.total_seconds() > 0
+    assert_whole(the_call(captured), ANTHROPIC, streamed=True)

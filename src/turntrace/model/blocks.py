@@ -60,6 +60,8 @@ class BlockVariable(Generic[Value]):
         self._in_generators: dict[FrameType, tuple[Block, ...]] = {}
 
     def get(self) -> Value | None:
+        if not (self._in_generators or self.variable.get()):
+            return None
         value: Value | None = _value_in(self.entries())
         return value
 

@@ -1,7 +1,7 @@
 """A model call as it crossed the network."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -53,3 +53,15 @@ class Exchange(Struct, kw_only=True):
         self.request_headers = ()
         self.request_body = self.reader = self.decompress = self.headers = None
         self.chunks, self.times = [], []
+
+
+def raw_headers(headers: Any) -> list[tuple[object, bytes, bytes]]:
+    """Return each of a client's headers as its name, its name in lower case and its value."""
+    if own := getattr(headers, "_list", None):  # httpx's private list, which is far quicker than `items`.
+        return own  # type: ignore[no-any-return]
+    pairs = headers.items() if hasattr(headers, "items") else ()
+    return [(name, _as_bytes(name).lower(), _as_bytes(value)) for name, value in pairs]
+
+
+def _as_bytes(text: object) -> bytes:
+    return text if isinstance(text, bytes) else str(text).encode(errors="replace")

@@ -32,7 +32,7 @@ class Masker:
         length = len(text)
         if length <= MAX_SHORT_CHARS and (limit is None or length <= limit) and type(text) is str:
             data = text.encode(errors="replace")
-            if not (secrets.may_hold(data) or self._known.any_in(data)):
+            if not (secrets.may_hold(data, is_id) or self._known.any_in(data)):
                 return data.decode()
         pieces = cut(text, limit)
         head, margins, tail = (each.encode(errors="replace") for each in pieces[:3])

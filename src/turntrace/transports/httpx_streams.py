@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import AsyncGenerator, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from turntrace.recording.ending import abandon, end
@@ -15,8 +15,21 @@ from turntrace.wire.formats import FORMATS
 
 def watch(response: Any, generation: Generation, package: str, is_async: bool) -> None:
     generation.exchange.decompress = decompressor_for(response.headers.get("content-encoding"))
-    watcher = stream_class(_AsyncWatched if is_async else _SyncWatched, package, is_async)
-    response.stream = watcher(response.stream, generation)
+    stream = response.stream
+    kind: type = type(stream)
+    watcher = _watcher_class(kind, tuple(getattr(stream, "__dict__", ())), package, is_async)
+    response.stream = watcher(stream, generation)
+
+
+@lru_cache(maxsize=32)
+def _watcher_class(watched: type, fields: tuple[str, ...], package: str, is_async: bool) -> type:
+    """Return a watcher that has the watched stream's attributes.
+
+    It has no `__getattr__`: anthropic looks for a missing attribute at every event, and raising is slow.
+    """
+    base = stream_class(_AsyncWatched if is_async else _SyncWatched, package, is_async)
+    names = {name for name in (*dir(watched), *fields) if not name.startswith("__")} - {*dir(base)}
+    return type(base.__name__, (base,), {name: _Forwarded(name) for name in names})
 
 
 @cache
@@ -26,13 +39,20 @@ def stream_class(behaviour: type, package: str, is_async: bool) -> type:
     return type("WatchedStream", (behaviour, httpx.AsyncByteStream if is_async else httpx.SyncByteStream), {})
 
 
+class _Forwarded:
+    """An attribute of the watched stream. Unlike a property, it gives way to one set on the watcher."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, watcher: Any, owner: object = None) -> Any:
+        return self if watcher is None else getattr(watcher._watched, self._name)
+
+
 class _Watched:
     def __init__(self, stream: Any, generation: Generation) -> None:
         self._watched, self._generation = stream, generation
         abandon_when_dropped(self, generation)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_watched"), name)
 
 
 class _SyncWatched(_Watched):

@@ -4,12 +4,12 @@ import re
 from collections import OrderedDict
 from collections.abc import Hashable
 from itertools import takewhile
-from typing import Any
 
 from msgspec import Raw, Struct
 
 from turntrace.findings.cache.rules import Rules
 from turntrace.model.calls import Reply, Request, Usage
+from turntrace.model.exchange import raw_headers
 from turntrace.model.messages import Prompt
 from turntrace.records import Generation
 
@@ -87,8 +87,7 @@ def account_of(generation: Generation) -> int:
     exchange = generation.exchange
     credentials = []
     for headers in exchange.request_headers:
-        # httpx's private list has each name in lower case already.
-        for _, name, value in getattr(headers, "_list", None) or _as_httpx_has(headers):
+        for _, name, value in raw_headers(headers):
             if name in _ACCOUNT_HEADERS:
                 # AWS signs each request anew, after the key's id.
                 credentials.append(value.partition(b"/")[0] if value.startswith(b"AWS4-") else value)
@@ -112,18 +111,9 @@ def head_bytes(request: Request) -> int:
 def tool_call_id(reply: Reply) -> bytes | None:
     """Return an id that only this conversation's later requests can hold. Some servers only count."""
     first = (reply.tool_calls and reply.tool_calls[0].id) or ""
-    return _as_bytes(first) if MIN_UNIQUE_ID_CHARS <= len(first) <= _SAMPLE_BYTES else None
+    return first.encode(errors="replace") if MIN_UNIQUE_ID_CHARS <= len(first) <= _SAMPLE_BYTES else None
 
 
 def _is_system(entry: Raw) -> bool:
     view = memoryview(entry)  # The role is at one end or the other.
     return bool(_SYSTEM_ROLE.search(view[:_SAMPLE_BYTES]) or _SYSTEM_ROLE.search(view[-_SAMPLE_BYTES:]))
-
-
-def _as_httpx_has(headers: Any) -> list[tuple[object, bytes, bytes]]:
-    pairs = headers.items() if hasattr(headers, "items") else ()
-    return [(name, _as_bytes(name).lower(), _as_bytes(value)) for name, value in pairs]
-
-
-def _as_bytes(text: object) -> bytes:
-    return text if isinstance(text, bytes) else str(text).encode(errors="replace")

@@ -20,6 +20,13 @@ def find(data: bytes, is_id: bool = False) -> Findings:
     yield from tokens.find(data, is_id, find)
 
 
-def may_hold(data: bytes) -> bool:
+def may_hold(data: bytes, is_id: bool = False) -> bool:
     """Return False if a short text can hold no secret and no path. Quicker than `find`."""
+    if is_id and compiled(rb"[\w-]++").fullmatch(data):  # As every reply's and tool call's is.
+        lowered = data.lower()  # The other rules need a blank or a sign.
+        return (
+            b"sk-" in lowered
+            or tokens.may_be_key(data)
+            or (data.isalnum() and any(nearby.find(data, lowered)))
+        )
     return compiled(_HINTS).search(data.translate(_FOLDED)) is not None or tokens.has_candidate(data)

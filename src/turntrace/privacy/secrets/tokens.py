@@ -75,6 +75,11 @@ def has_candidate(data: bytes) -> bool:
     return _SHORTEST_RUN in data.translate(_TOKEN_BYTES_AS_X)
 
 
+def may_be_key(token: bytes) -> bool:
+    """Return whether `find` may mask an id that is one word."""
+    return has_candidate(token) and bool(compiled(_KEY_PREFIX).search(token, 0, 64) or _decoded_text(token))
+
+
 def find(data: bytes, is_id: bool, find_decoded: Callable[[bytes, bool], Findings]) -> Findings:
     """Judge each run of 20 or more token characters. `find_decoded` searches what base64 hides."""
     yield from _kubernetes_values(data)
