@@ -77,8 +77,11 @@ class FairQueue:
         with self._lock:
             if key not in self._ready_suspects:
                 return False
-            silent = (self.seconds_running(each) > self._patience() for each in self._running_suspects())
-            return sum(silent) >= MAX_SUSPECT_THREADS
+            if len(ahead := self._running_suspects()) < MAX_SUSPECT_THREADS:
+                if self.grow():
+                    return False
+                ahead = set(self._running)
+            return all(self.seconds_running(each) > self._patience() for each in ahead)
 
     def _line_up(self, key: Hashable) -> None:
         (self._ready_suspects if key in self._suspects else self._ready)[key] = None
