@@ -189,7 +189,7 @@ def test_follow_a_live_run(page, launch, model):
     agent = launch.start(scenes.AGENT, model, args=[scenes.SHORT_TASK, "claude-haiku-4-5", 0], env=env)
     page.locator("a.open").click()
     expect(page.get_by_role("treeitem").filter(has_text="3100 → 40")).to_be_visible()
-    expect(page.locator(".title .badge").first).to_have_text(re.compile("open|running"))
+    expect(page.locator(".title .badge")).to_have_text(["running", re.compile("waiting for claude")])
     page.keyboard.press("c")
 
     model.release()

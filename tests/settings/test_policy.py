@@ -3,6 +3,7 @@ import pytest
 from turntrace.settings.model import PRESETS
 
 NOTHING, PROMPTS, CONVERSATIONS, FULL = PRESETS.values()
+PATHS = {"paths"}  # `local` keeps them with any content.
 EVERYWHERE = {
     "LANGFUSE_PUBLIC_KEY": "public",
     "LANGFUSE_SECRET_KEY": "secret",
@@ -102,6 +103,7 @@ GENAI = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 )
 def test_what_each_destination_captures(load, given, langfuse, otlp, local):
     settings = load(**EVERYWHERE, **given)
+    local = local | PATHS if local & FULL else local
     assert [each.capture for each in settings.destinations] == [langfuse, otlp, local]
     assert settings.captured == langfuse | otlp | local
 
@@ -109,13 +111,13 @@ def test_what_each_destination_captures(load, given, langfuse, otlp, local):
 def test_another_tools_variable_can_narrow_our_file(load, user_file):
     user_file.write_text('privacy = "full-debug"')
     settings = load(**EVERYWHERE, LANGFUSE_PRIVACY_PRESET="prompts-only")
-    assert [each.capture for each in settings.destinations] == [PROMPTS, FULL, FULL]
+    assert [each.capture for each in settings.destinations] == [PROMPTS, FULL, FULL | PATHS]
 
 
 def test_a_destinations_preset_in_a_file_holds_against_a_wider_environment(load, user_file):
     user_file.write_text('[langfuse]\ncapture_inputs = false\n[otlp]\nprivacy = "metadata-only"')
     settings = load(**EVERYWHERE, TURNTRACE_PRIVACY="full-debug", TURNTRACE_CAPTURE_INPUTS="true")
-    assert [each.capture for each in settings.destinations] == [FULL - PROMPTS, NOTHING, FULL]
+    assert [each.capture for each in settings.destinations] == [FULL - PROMPTS, NOTHING, FULL | PATHS]
 
 
 def test_a_near_miss_of_a_langfuse_privacy_variable_is_reported(load):

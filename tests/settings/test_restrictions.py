@@ -15,7 +15,8 @@ PROJECT = Path("turntrace.toml")
 
 
 def captures(load):
-    return {name: each.capture for name, each in load.to.items()}
+    """Leaves out the paths that `local` keeps with any content."""
+    return {name: each.capture - ({"paths"} if name == "local" else set()) for name, each in load.to.items()}
 
 
 @pytest.mark.parametrize("source", ["user", "trusted", "untrusted", "above"])

@@ -30,11 +30,10 @@ _CONTENT_IS_OFF = "Not captured. To see prompts and answers, set TURNTRACE_PRIVA
 class Gate:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._labels_keep_paths = all("paths" in each.capture for each in settings.destinations)
-        self._labels_keep_paths &= not settings.has_tenants
-        # `local` keeps paths unasked, and its labels also go into metrics and to Langfuse's other projects.
-        self._labels_keep_paths &= "paths" in settings.capture or any(
-            each.kind != "local" for each in settings.destinations
+        # All destinations share the labels. `local` keeps paths unasked, which must not widen the others.
+        self._labels_keep_paths = not settings.has_tenants and all(
+            "paths" in each.capture and (each.kind != "local" or "paths" in settings.capture)
+            for each in settings.destinations
         )
         self._cached_label = lru_cache(maxsize=2048)(self._label)
         self._hashed = lru_cache(maxsize=8)(paths.hashed_text)
