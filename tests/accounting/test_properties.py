@@ -1,12 +1,13 @@
 from datetime import datetime
+from pathlib import Path
 
 import pytest
-from genai_prices import Usage
+from genai_prices import Usage, data
 from genai_prices.data import providers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turntrace.accounting import catalog, costs
+from turntrace.accounting import catalog, costs, lazy_models
 from turntrace.model.calls import Usage as Buckets
 
 counts = st.integers(0, 300_000)
@@ -74,3 +75,16 @@ def test_every_listed_model_costs_what_genai_prices_itself_says(scale, at, tier,
                 )
                 compared += 1
     assert compared > (60 if context else 6000)
+
+
+def test_lazy_models_are_those_of_genai_prices():
+    scope = {"__name__": data.__name__, "__package__": data.__package__}
+    lazy_models.run_without_models(Path(data.__file__).read_bytes(), scope)
+    for provider, lazy in zip(providers, scope["providers"], strict=True):
+        assert vars(lazy) | {"extractors": provider.extractors, "models": provider.models} == vars(provider)
+        assert not isinstance(lazy.models, list)
+        for model, ours in zip(provider.models, lazy.models, strict=True):
+            assert {name: getattr(ours, name) for name in vars(model)} == vars(model)
+        name = provider.models[-1].id
+        theirs, ours = provider.find_model(name), lazy.find_model(name)
+        assert (ours and ours.id) == (theirs and theirs.id)

@@ -8,10 +8,12 @@ and crashes.
 import builtins
 import sys
 from importlib import import_module
-from importlib.machinery import PathFinder
+from importlib.machinery import PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
 from typing import Any
+
+from turntrace.accounting.lazy_models import run_without_models
 
 _PACKAGE = "genai_prices"
 
@@ -29,7 +31,10 @@ def _own_copy(name: str) -> ModuleType:
         spec: Any = PathFinder.find_spec(f"{_PACKAGE}.{name}", package.submodule_search_locations)
         module = sys.modules[alias] = ModuleType(alias)  # dataclasses looks for it there.
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}
-        exec(spec.loader.get_code(spec.name), vars(module))
+        if name == "data" and isinstance(spec.loader, SourceFileLoader):  # A frozen app has no source.
+            run_without_models(spec.loader.get_data(spec.origin), vars(module))
+        else:
+            exec(spec.loader.get_code(spec.name), vars(module))
     return sys.modules[alias]
 
 
