@@ -53,6 +53,7 @@ def test_any_text_reads_back_across_segments(monkeypatch, seed):
         pieces = chance.choices(['{"role"', ",", "]", "é", "a" * 700, "語" * 400], k=chance.randrange(8))
         start = chance.choice([0, 0, chance.randrange(len(text) + 1)])
         text = text[start : chance.choice([None, -1, 3000])] + "".join(pieces)
+        text = chance.choice(["", '[{"role"']) + text
         texts.append(text)
     write(destination_for(), texts)
     assert sorted(read()) == sorted(texts)

@@ -30,6 +30,7 @@ _VARYING_TEXT = {
     _RANDOM_ID: "<id>",
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-]\d\d:\d\d)?)?": "<date>",
     r"PATH_HASH:\w+": "PATH_HASH",
+    r"(/[\w.-]+)+/work\b": "[PATH_HASH]",  # The launcher's working folder, which `local` keeps readable.
     r"127\.0\.0\.1:\d+": "<server>",
 }
 # These change with every model call, so they share a line.
@@ -38,8 +39,19 @@ _USAGE_KEYS = re.compile(r"gen_ai\.usage\..*|langfuse\.observation\.(usage|cost)
 
 def spans_in(*files):
     """Read the spans of files that hold OTLP protobuf, as the local store's do."""
-    messages = (ExportTraceServiceRequest.FromString(file.read_bytes()) for file in files)
-    return [span for message in messages for span in spans_of(message)]
+    return [span for file in files for span in spans_of(_with_shared_texts(file.read_bytes()))]
+
+
+def _with_shared_texts(data):
+    """Decode a file by the format that docs/cli.md gives, and not with the store's own reader."""
+    message = ExportTraceServiceRequest.FromString(data)
+    spans = (span for group in message.resource_spans for scope in group.scope_spans for span in scope.spans)
+    for pair in (pair for span in spans for pair in span.attributes):
+        if pair.key.startswith("turntrace.shared."):
+            stretches = (map(int, each.split("+")) for each in pair.value.string_value.split())
+            pair.value.string_value = b"".join(data[start : start + length] for start, length in stretches)
+            pair.key = pair.key.removeprefix("turntrace.shared.")
+    return message
 
 
 class Snapshot:

@@ -182,6 +182,10 @@ class Stages:
     def _export_open(self, record: Span, entry: Entry) -> None:
         """Give a copy of an open record to each of its destinations that can keep it in case of a kill."""
         identity = identity_of(record, cache=False)
+        route = self._open_tenants().known_route(identity) if self._is_rerouted(identity) else self._usual
+        if route is None:
+            entry.facts = ()  # Its tenant is being looked up, so it comes again with the next batch.
+            return
         span = self._describer.describe(record, identity)
         bare = tool_names.without_model_text(span, record) if isinstance(record, Tool) else span
         if isinstance(record, Generation):
@@ -193,22 +197,20 @@ class Stages:
             assert to.journal is not None
             self._unfinished.put(entry, to.journal, _in_its_shape(released, identity, to.settings))
 
-        def deliver(route: Route) -> None:
-            narrowed = route.narrowed(identity)
-            # No image would be uploaded.
-            narrowed = replace(narrowed, privacy=policy.narrowed(_ALL_BUT_MEDIA, narrowed.privacy))
-            for destination in route.destinations:
-                if destination.journal is not None and sampled(record.trace, destination.settings):
-                    release = partial(self._release_span, bare, span, record, [])
-                    self._send(release, narrowed, destination.settings, partial(put, destination))
-
-        self._on_its_route(deliver, identity)
+        narrowed = route.narrowed(identity)
+        # No image would be uploaded.
+        narrowed = replace(narrowed, privacy=policy.narrowed(_ALL_BUT_MEDIA, narrowed.privacy))
+        for destination in route.destinations:
+            if destination.journal is not None and sampled(record.trace, destination.settings):
+                release = partial(self._release_span, bare, span, record, [])
+                self._send(release, narrowed, destination.settings, partial(put, destination))
 
     def _route(self, identity: Identity, is_span: bool = False) -> Route | None:
         """Return where a record goes, or None while its tenant is being looked up."""
-        if not (identity.tenant and self.settings.has_tenants) and "project" not in identity.propagated:
-            return self._usual
-        return self._open_tenants().route(identity, is_span)
+        return self._open_tenants().route(identity, is_span) if self._is_rerouted(identity) else self._usual
+
+    def _is_rerouted(self, identity: Identity) -> bool:
+        return bool(identity.tenant and self.settings.has_tenants) or "project" in identity.propagated
 
     def _open_tenants(self) -> "Tenants":
         if self._tenants is None:

@@ -16,6 +16,7 @@ from turntrace.util.bounded import BoundedDict
 
 MIN_SHARED_CHARS = 1024
 MAX_RECENT_TEXTS = 16
+_MAX_OVERLAP_TRIES = 3
 _PREFIX = "turntrace.shared."
 _MESSAGE_START = b'{"role"'
 _FIELD_TAG, _LENGTH_BYTES = b"\xc2\x3e", 5  # Protobuf's field 1000, and its length as a padded varint.
@@ -28,10 +29,8 @@ class SharedTexts:
 
     def __init__(self) -> None:
         self._starts: dict[bytes, int] = {}
-        # By trace and key: the last text less its closing bracket, which the next most often begins with.
-        self._recent: BoundedDict[tuple[int, str], tuple[memoryview, _Stretches]] = BoundedDict(
-            MAX_RECENT_TEXTS
-        )
+        # By trace and key: the last list of messages, and its stretches up to the closing bracket.
+        self._recent: BoundedDict[tuple[int, str], tuple[bytes, _Stretches]] = BoundedDict(MAX_RECENT_TEXTS)
         self._new: list[bytes] = []
         self._position = 0
 
@@ -62,16 +61,24 @@ class SharedTexts:
         return replace(span, attributes=attributes)
 
     def _stretches_of(self, text: bytes, source: tuple[int, str]) -> _Stretches:
-        start, last, stretches = 0, len(text) - 1, []
-        if (recent := self._recent.get(source)) and text.startswith(recent[0], 0, last):
-            start, stretches = len(recent[0]), recent[1]
+        start, last = 0, len(text) - 1
+        stretches: _Stretches = []
+        earlier, its_stretches = self._recent.get(source, (b"", []))
+        # A request most often repeats the last but for its closing bracket, or, once cut, from further on.
+        tries = _MAX_OVERLAP_TRIES if earlier else 0
         while start < last:
             found = text.find(_MESSAGE_START, start + 2)
             end = last if found < 0 else found - 1  # Before the comma.
-            self._add(text[start:end], stretches)
-            start = end
+            piece, tries = text[start:end], tries - 1
+            at = earlier.find(piece, 0, -1) if tries >= 0 else -1
+            if at >= 0 and text.startswith(memoryview(earlier)[at:-1], start, last):
+                stretches += _without_start(its_stretches, at)
+                start, tries = start + len(earlier) - 1 - at, 0
+            else:
+                self._add(piece, stretches)
+                start = end
         if text.startswith(_MESSAGE_START, 1):
-            self._recent[source] = memoryview(text)[:last], stretches.copy()
+            self._recent[source] = text, stretches.copy()
         self._add(text[last:], stretches)
         return stretches
 
@@ -84,6 +91,13 @@ class SharedTexts:
         if stretches and stretches[-1][1] == start:
             start = stretches.pop()[0]
         stretches.append((start, end))
+
+
+def _without_start(stretches: _Stretches, size: int) -> _Stretches:
+    index = 0
+    while size >= (length := stretches[index][1] - stretches[index][0]):
+        index, size = index + 1, size - length
+    return [(stretches[index][0] + size, stretches[index][1]), *stretches[index + 1 :]]
 
 
 def restore(span: FinishedSpan, file: BinaryIO) -> None:
