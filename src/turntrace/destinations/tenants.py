@@ -17,7 +17,7 @@ from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.printable import safe
 
-MAX_UNSEALED_BYTES = 16 << 20
+MAX_UNSEALED_BYTES = 8 << 20
 _POLL_SECONDS = 0.02
 _COUNTS = tuple(name for name in Delivery.__struct_fields__ if name != "error")
 
@@ -74,8 +74,7 @@ class TenantDestinations:
         self._busy.update((each, None) for each in self._open if each.unsealed_bytes)
         # The worker also seals every `flush_at` spans, which many tenants would turn into as many requests.
         is_early = clock.now() - self._sealed_at < self._settings.flush_interval / 2
-        is_small = sum(each.unsealed_bytes for each in self._busy) < MAX_UNSEALED_BYTES
-        if reason is FlushReason.DUE and is_early and is_small:
+        if reason is FlushReason.DUE and is_early and not self._is_large():
             return
         for destination in list(self._busy):
             with guard("exporting for a tenant"):
@@ -83,6 +82,10 @@ class TenantDestinations:
                 self._tidy(destination)
         self._keep_caps()
         self._sealed_at = clock.now()
+
+    def seal_if_large(self) -> None:
+        if self._is_large():
+            self.seal(FlushReason.DUE)
 
     def wait(self, deadline: float, reason: FlushReason) -> None:
         """Wait until each tenant's data is delivered, or its backend has failed or is silent."""
@@ -101,6 +104,9 @@ class TenantDestinations:
 
     def status(self) -> Delivery:
         return total([self._closed, *self._statuses(list(self._open))])
+
+    def _is_large(self) -> bool:
+        return sum(each.unsealed_bytes for each in self._open) >= MAX_UNSEALED_BYTES
 
     def _statuses(self, destinations: list[RemoteDestination]) -> Iterable[Delivery]:
         # Two may share their senders, as when only the tenant's privacy has changed.

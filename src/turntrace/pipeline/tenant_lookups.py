@@ -34,6 +34,10 @@ class Lookups:
         """Whether an answer takes none of the app's code, so that each record may call `entry_of`."""
         return self._lookup is None or type(self._lookup) is dict
 
+    @property
+    def has_answers(self) -> bool:
+        return bool(self._answers)
+
     def known_entries(self) -> list[object]:
         return list(self._lookup.values()) if type(self._lookup) is dict else []
 

@@ -33,6 +33,7 @@ MAX_OPEN_TENANTS = 2000
 MAX_HELD_BYTES = 64 << 20
 MAX_PRELOADED_ENTRIES = 10_000
 _POLL_SECONDS = 0.005
+_CHECK_EVERY_RECORDS = 512
 _TOO_SLOW = Failed("its lookup did not answer in time")
 
 
@@ -68,7 +69,7 @@ class Tenants:
         self._known: dict[str, _Tenant] = {}  # The least recently read first.
         self._held: dict[str, list[_Held]] = {}
         self._held_bytes: dict[str, int] = {}
-        self._all_held_bytes = 0
+        self._all_held_bytes = self._unsealed = 0
         self._unrouted = Delivery()
         self._metrics: TenantMetrics | None = None
         entries = self._lookups.known_entries()[:MAX_PRELOADED_ENTRIES]
@@ -77,6 +78,11 @@ class Tenants:
 
     def route(self, identity: Identity, is_span: bool) -> Route | None:
         """Return where a record goes. If None, give the record to `hold`."""
+        self._unsealed += 1
+        if self._unsealed > _CHECK_EVERY_RECORDS:  # While the app outruns the worker, nothing else seals.
+            self._unsealed = 0
+            self.collect()
+            self._destinations.seal_if_large()
         name = identity.tenant if self._tenancy.is_on else None
         if not name:
             return self._within_project(self._usual, identity, is_span, may_follow=True)
@@ -111,7 +117,7 @@ class Tenants:
         self._held_bytes[name] = self._held_bytes.get(name, 0) + size
         self._all_held_bytes += size
         self._lookups.ask(name)
-        if self._all_held_bytes > MAX_HELD_BYTES:
+        if self._lookups.has_answers:
             self.collect()
         while self._all_held_bytes > MAX_HELD_BYTES:
             self._release(max(self._held_bytes, key=self._held_bytes.__getitem__), _TOO_SLOW)
@@ -132,6 +138,7 @@ class Tenants:
                     self._read(name, self._lookups.entry_of(name))
                 elif not is_project and _failures(tenant) > tenant.failures and self._is_stale(tenant):
                     self._lookups.ask(name)
+        self._unsealed = 0
         self._destinations.seal(reason)
         if self._metrics is not None:
             self._metrics.export(hurry=reason is not FlushReason.DUE)

@@ -20,6 +20,7 @@ from turntrace.util.runtime import runtime
 # The thread sleeps between batches, since waking it for each span costs more than the span.
 _WAKE_AT_BYTES = 2 << 20
 MAX_QUEUE_BYTES = 32 << 20
+MAX_QUEUE_RECORDS = 8192  # With all that it refers to, a small record takes up to 4 KB.
 _RECORD_BYTES = 1024
 MAX_WAIT_SECONDS = 86_400.0
 _FLUSH_GRACE_SECONDS = 1.0  # For a flush that has used all of its time to report.
@@ -104,7 +105,7 @@ class Worker:
         """Start the thread if need be. An app that outruns it does its share, so that nothing is dropped."""
         if not self._started:
             self._start()
-        if self._bytes > MAX_QUEUE_BYTES:
+        if self._bytes > MAX_QUEUE_BYTES or len(self._queue) > MAX_QUEUE_RECORDS:
             self.drain()
 
     def _start(self) -> None:
