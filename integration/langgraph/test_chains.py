@@ -19,11 +19,10 @@ from langchain_core.runnables import (
     chain,
 )
 from langchain_core.tools import tool
-from langchain_openai import ChatOpenAI
 
 import turntrace
 from integration.langgraph.langgraph_app import Almanac, asking
-from integration.langgraph.test_langgraph import CHAT, add, agent_with, calling, rag_chain, traced
+from integration.langgraph.test_langgraph import CHAT, add, agent_with, calling, chat, rag_chain, traced
 from tests.support import Reply, outline
 
 __all__ = ["traced"]
@@ -33,14 +32,6 @@ PROMPT = ChatPromptTemplate.from_template("About {question}")
 QUESTION = {"question": "zqprompt"}
 DOWN = Reply("Overloaded.", status=503)
 METHODS = ["invoke", "ainvoke", "stream", "astream", "batch", "abatch", "astream_events"]
-
-
-def chat(**options):
-    # Some versions share one client, whose connections would outlive each test's event loop.
-    headers = {"connection": "close"}
-    return ChatOpenAI(
-        model="gpt-5-mini", stream_usage=True, max_retries=0, default_headers=headers, **options
-    )
 
 
 def call(runnable, method, given, config=None):

@@ -1,6 +1,7 @@
 """What LangGraph, LangChain and deepagents have beyond the contract."""
 
 import asyncio
+import os
 from typing import Annotated
 
 import pytest
@@ -50,8 +51,11 @@ def traced(model, otlp, send_to):
     return run
 
 
-def chat():
-    return ChatOpenAI(model="gpt-5-mini", stream_usage=True)
+def chat(**options):
+    # Some versions share a client for each base URL, whose connections would outlive a test's event loop.
+    return ChatOpenAI(
+        model="gpt-5-mini", stream_usage=True, max_retries=0, base_url=os.environ["OPENAI_BASE_URL"]
+    )
 
 
 def agent_with(*tools, name="assistant", **options):
