@@ -16,7 +16,6 @@ from pydantic_ai.usage import RequestUsage
 import turntrace
 from tests.support import Reply, ToolCall, outline
 
-IS_RECENT = hasattr(AgentRun, "enqueue")
 RUN, CHAT = "invoke_agent assistant", "  chat gpt-5-mini"
 WITH_OWN_SPANS = """
 from opentelemetry import trace
@@ -261,17 +260,18 @@ def test_its_own_spans_to_the_same_place_leave_each_call_counted_once(launch, mo
     assert done.stderr.count("turntrace:") == 1 and "instrument setting" in done.stderr
 
 
-if IS_RECENT:
+def test_a_model_of_the_apps_own_keeps_the_usage_that_it_reports(traced):
+    class InProcess(WrapperModel):
+        async def request(self, *args):
+            usage = RequestUsage(input_tokens=30, cache_read_tokens=10, output_tokens=5)
+            return ModelResponse([TextPart("Hi.")], usage=usage)
 
-    def test_a_model_of_the_apps_own_keeps_the_usage_that_it_reports(traced):
-        class InProcess(WrapperModel):
-            async def request(self, *args):
-                usage = RequestUsage(input_tokens=30, cache_read_tokens=10, output_tokens=5)
-                return ModelResponse([TextPart("Hi.")], usage=usage)
+    (root,) = traced(lambda: agent_with(model=InProcess(chat())).run("Go."))
+    (call,) = root.children
+    assert (call["gen_ai.usage.input_tokens"], call["gen_ai.usage.output_tokens"]) == (30, 5)
 
-        (root,) = traced(lambda: agent_with(model=InProcess(chat())).run("Go."))
-        (call,) = root.children
-        assert (call["gen_ai.usage.input_tokens"], call["gen_ai.usage.output_tokens"]) == (30, 5)
+
+if hasattr(AgentRun, "enqueue"):
 
     def test_a_queued_message_is_steering_inside_the_run(traced):
         async def main():
@@ -282,6 +282,9 @@ if IS_RECENT:
 
         (root,) = traced(main)
         assert [(event.name, event.attributes["input"]) for event in root.events] == [("steering", "Faster.")]
+
+
+if hasattr(AgentRun, "cancel"):
 
     def test_a_run_that_is_told_to_stop_is_cancelled(traced):
         from pydantic_ai.exceptions import RunCancelled

@@ -1,6 +1,8 @@
 from importlib.metadata import version
 from pathlib import Path
 
+from packaging.version import Version
+
 from tests.contract.facts import Sdk
 from tests.contract.suite import contract
 
@@ -8,7 +10,7 @@ LACKS = {
     "handoff": "the app hands over by starting another run",
     "steps": "an agent's graph has only the SDK's own nodes",
 }
-if version("pydantic-ai-slim").startswith("1."):
+if Version(version("pydantic-ai-slim")) < Version("2.82"):
     LACKS["users"] = "a run takes no user id"
 
 TestPydanticAI = contract(

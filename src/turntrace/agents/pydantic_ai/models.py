@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from turntrace.adapter import Call, ModelReader, Patch, model_patch
+from turntrace.adapter import AS_LABELLED, Call, ModelReader, Patch, Wrap, model_patch, wrapper_for
 from turntrace.agents.pydantic_ai.messages import neutral
 from turntrace.agents.pydantic_ai.runs import parent_for, rejoin, run_of
 from turntrace.agents.reading import usage_of
@@ -59,6 +59,25 @@ class Reader(EstimatingReader):
         return usage_of(usage.input_tokens, usage.output_tokens, read, written)
 
 
+class HandlerReader(Reader):
+    """Reads the closure in which releases that have no `model_request` call their model."""
+
+    def find_model(self) -> Any:
+        return self.call.args[0].model
+
+    def messages(self) -> Any:
+        return self.call.args[0].messages
+
+
+def follow_handler(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    """Record the innermost handler, as a capability around it may answer in the model's place."""
+    handler = kwargs.get("handler")
+    if getattr(handler, "__module__", None) == _GRAPH and not hasattr(sys.modules[_GRAPH], "model_request"):
+        traced = wrapper_for(_HANDLER, handler, "pydantic-ai", (), AS_LABELLED)
+        kwargs = {**kwargs, "handler": lambda request: traced(handler, None, (request,), {})}
+    return function(*args, **kwargs)
+
+
 def start_opening(call: Call) -> Scope | None:
     """A stream's request may be sent only when the app first reads it."""
     run = run_of(call.instance.run_context)
@@ -70,13 +89,20 @@ def start_opening(call: Call) -> Scope | None:
 
 _GRAPH = "pydantic_ai._agent_graph"
 _STREAM = "pydantic_ai.models._continuation:_ContinuationStreamedResponse"
+_CAPABILITIES = "pydantic_ai.capabilities.combined:CombinedCapability"
+_HANDLER = model_patch("", HandlerReader)
 
-MODEL_PATCHES = [
+MODEL_PATCHES: list[Patch | Wrap] = [
     *(
         model_patch(f"{model}.request,request_stream", EstimatingReader, leaves_body=True)
         for model in _ESTIMATING
     ),
     model_patch(f"{_GRAPH}:model_request,model_request_stream", Reader, leaves_body=True, optional=True),
+    Wrap(
+        "pydantic_ai.capabilities.combined:CombinedCapability.wrap_model_request",
+        follow_handler,
+        optional=True,
+    ),
     # In 1.x nothing else sees a workflow's turns. The activity that makes the call exports it.
     model_patch(
         "pydantic_ai.durable_exec.temporal._model:TemporalModel.request,request_stream",
