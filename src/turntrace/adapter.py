@@ -24,6 +24,7 @@ from turntrace.recording.origin import carrier_of, new_trace, trace_from
 from turntrace.recording.restrictions import opted_out
 from turntrace.recording.spans import capturing, recording, start
 from turntrace.recording.units import Unit, in_unit, is_outermost, unit
+from turntrace.recording.voice_agents import VoiceAgent, in_voice_turn, is_apps_own_task, voice_agent
 from turntrace.util.bounded import BoundedDict
 from turntrace.util.clock import from_wall, now_ns
 from turntrace.util.diagnostics import guard, raise_if_interruption, suppress, warn_once
@@ -40,6 +41,7 @@ __all__ = [
     "Patch",
     "StreamedText",
     "Unit",
+    "VoiceAgent",
     "Wrap",
     "capturing",
     "carrier_of",
@@ -55,7 +57,9 @@ __all__ = [
     "guard",
     "identity_of",
     "in_unit",
+    "in_voice_turn",
     "is_a",
+    "is_apps_own_task",
     "is_outermost",
     "join_loop",
     "keep_output",
@@ -75,6 +79,7 @@ __all__ = [
     "suppress",
     "trace_from",
     "unit",
+    "voice_agent",
     "warn_once",
     "wrapper_for",
 ]

@@ -72,6 +72,12 @@ def _describe_usage(attributes: Attributes, usage: Usage, reasoning: int, split_
         details["input_cache_creation"] = usage.cache_write
         if usage.cache_write_1h:
             attributes["turntrace.usage.cache_write_1h"] = min(usage.cache_write_1h, usage.cache_write)
+    if audio := usage.input_audio + usage.cache_read_audio:
+        attributes["gen_ai.usage.audio.input_tokens"] = audio
+    if usage.cache_read_audio:
+        attributes["gen_ai.usage.audio.cache_read.input_tokens"] = usage.cache_read_audio
+    if usage.output_audio:
+        attributes["gen_ai.usage.audio.output_tokens"] = usage.output_audio
     if reasoning:
         attributes[keys.REASONING_TOKENS] = reasoning
     if split_off:

@@ -1,5 +1,6 @@
 """`turntrace.flush` and `turntrace.status`. Both are harmless when tracing is off."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -9,6 +10,7 @@ from turntrace.model.finished import Delivery
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.worker import worker
 from turntrace.recording import lifecycle
+from turntrace.settings.untraced_clients import UNTRACED_CLIENTS
 from turntrace.util.diagnostics import guard
 from turntrace.util.runtime import runtime
 
@@ -46,4 +48,7 @@ def status() -> Status:
         for name, each in runtime.installations.items()
         if each.active or each.problem
     }
+    for client in UNTRACED_CLIENTS:
+        if not sys.modules.keys().isdisjoint(client.modules):
+            adapters[client.distribution] = client.problem()
     return Status(enabled=pipeline.settings.enabled, destinations=pipeline.status(), adapters=adapters)

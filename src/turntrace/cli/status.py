@@ -25,6 +25,7 @@ from turntrace.settings import endpoints, files, names
 from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
 from turntrace.settings.sources import CODE, Given, Sources
+from turntrace.settings.untraced_clients import UNTRACED_CLIENTS
 from turntrace.store.files import MAX_STORE_BYTES, segments
 from turntrace.store.reader import Store
 from turntrace.util.printable import safe
@@ -72,6 +73,11 @@ def _facts() -> dict[str, Any]:
         "adapters": [
             sdk._asdict() | {"disabled": sdk.adapter in settings.disabled_adapters}
             for sdk in installed.sdks()
+        ],
+        "untraced_clients": [
+            f"{client.distribution}: {client.problem()}"
+            for client in UNTRACED_CLIENTS
+            if client.distribution in installed.versions()
         ],
         "other_tracers": list(installed.other_tracers()),
         "prices": asdict(PriceList.installed(_unpriced_models(settings))),
@@ -129,7 +135,7 @@ def _lines(facts: dict[str, Any]) -> list[Text]:
     sections = {
         "Destinations": _destination_lines(facts),
         "Settings": _setting_lines(facts),
-        "Adapters": _adapter_lines(facts["adapters"]),
+        "Adapters": [*_adapter_lines(facts["adapters"]), *facts["untraced_clients"]],
         "Other tracers": (f"- {each}" for each in facts["other_tracers"]),
         "Prices": (f"- {each}" for each in PriceList(**facts["prices"]).lines()),
         "Storage": _storage_lines(facts),

@@ -128,6 +128,8 @@ def _set_outcome(generation: Generation, reply: Reply) -> None:
     if status >= 300 or reply.error_type:
         error_type = generation.error_type or reply.error_type or str(status)
         generation.fail(error_type, reply.error_text or generation.error_text)
+    elif keys.INTERRUPTED in (generation.attributes or ()):
+        generation.outcome = "cancelled"  # By the provider, which still ends the reply and bills it.
     elif reply.complete and generation.outcome in ("cancelled", "incomplete"):
         # Clients close a stream at its last event, before the body has run out.
         generation.outcome, generation.terminated_by = "ok", None

@@ -37,6 +37,7 @@ TRANSPORTS: Table = {
     "httpx": ("transports.httpx_tap", ("httpx", "httpx2")),
     "aiohttp": ("transports.aiohttp_tap", ("aiohttp",)),
     "urllib3": ("transports.urllib3_tap", ("urllib3",)),
+    "http-client": ("transports.http_client_tap", ()),  # See AT_FIRST_CALL.
     "lm15": ("transports.lm15_tap", ("dspy._vendor.lm15",)),
     "websockets": ("transports.websockets_tap", ("websockets",)),
     "client-retries": (
@@ -47,6 +48,9 @@ TRANSPORTS: Table = {
         ),
     ),
 }
+
+# Most programs import it for other reasons, so it is patched only once it carries a model call.
+AT_FIRST_CALL: Table = {"http-client": (TRANSPORTS["http-client"][0], ("http.client",))}
 
 WEB: Table = {"web": ("web", ("starlette", "flask", "django.core.handlers", "mcp", "engineio", "gradio"))}
 

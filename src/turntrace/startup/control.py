@@ -6,7 +6,7 @@ from typing import Any
 
 from turntrace.settings import adapters, distro
 from turntrace.settings.switch import switched_off
-from turntrace.startup import import_hooks
+from turntrace.startup import http_client, import_hooks
 from turntrace.util import forks, top_process
 from turntrace.util.diagnostics import guard, suppress
 from turntrace.util.runtime import runtime
@@ -33,6 +33,7 @@ def uninstrument() -> None:
     """Remove every patch and forget the settings. Finished spans are still delivered."""
     with guard("stopping"):
         runtime.stop()
+        http_client.unwatch()
         runtime.configure({})
 
 
@@ -42,6 +43,8 @@ def start() -> None:
     distro.remember()
     import_hooks.install(adapters.at_start(), then=patch_the_process)
     import_hooks.install(adapters.BEFORE_A_CONTEXT)
+    import_hooks.warn_of_untraced_clients()
+    http_client.watch(then=patch_the_process)
 
 
 def patch_the_process() -> None:

@@ -8,7 +8,8 @@ from types import ModuleType
 
 from wrapt import register_post_import_hook
 
-from turntrace.util.diagnostics import guard
+from turntrace.settings.untraced_clients import UNTRACED_CLIENTS, UntracedClient
+from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.runtime import runtime
 
 # wrapt cannot take a hook back, so one that has not fired is reused by the next start.
@@ -24,6 +25,20 @@ def install(
             if (name, package) not in _waiting:
                 _waiting.add((name, package))
                 register_post_import_hook(partial(_imported, name, home, package, then), package)
+
+
+def warn_of_untraced_clients() -> None:
+    for client in UNTRACED_CLIENTS:
+        for package in client.modules:
+            if (client.distribution, package) not in _waiting:
+                _waiting.add((client.distribution, package))
+                register_post_import_hook(partial(_warn, client, package), package)
+
+
+def _warn(client: UntracedClient, package: str, module: ModuleType) -> None:
+    _waiting.discard((client.distribution, package))
+    if runtime.started:
+        warn_once(f"{client.distribution} was imported, and {client.problem()}")
 
 
 def _imported(

@@ -12,10 +12,11 @@ from turntrace.adapter import (
     compaction,
     current,
     enclosing,
+    in_voice_turn,
     keep_output,
     model_patch,
 )
-from turntrace.agents.google_adk import models, runs
+from turntrace.agents.google_adk import live, models, runs
 from turntrace.records import Run, Span, Step, Tool
 
 
@@ -39,7 +40,7 @@ def start_tool(call: Call) -> Tool | None:
     decision = prepared.tool_context.tool_confirmation if prepared else call.arg("tool_confirmation")
     if decision is not None and not decision.confirmed:
         tool.outcome = "cancelled"
-    return tool
+    return in_voice_turn(tool)
 
 
 def _tool(request: Any) -> Tool:
@@ -106,8 +107,9 @@ ADAPTER = Adapter(
     origin=AS_LABELLED,  # A run narrows this when it sees a feature that mixes roles.
     patches=[
         # Runner.run and run_debug both come to run_async.
-        Patch("google.adk.runners:Runner.run_async,run_live", runs.start_run, *_RUN_READERS),
-        Patch("google.adk.agents.base_agent:BaseAgent.run_async,run_live", runs.start_agent, *_RUN_READERS),
+        Patch("google.adk.runners:Runner.run_async", runs.start_run, *_RUN_READERS),
+        Patch("google.adk.agents.base_agent:BaseAgent.run_async", runs.start_agent, *_RUN_READERS),
+        *live.PATCHES,
         Patch("google.adk.runners:create_thread", runs.carry_into_thread, optional=True),
         Patch(_TOOL_POINTS, start_tool, finish_tool),
         Patch(

@@ -15,20 +15,23 @@ class _AgentTurn(Struct):
     answered: bool = False  # The latest event was its answer, or gave control away.
 
 
-def start_run(call: Call) -> Run:
-    root, message, session = call.instance.agent, call.arg("new_message"), call.arg("session")
-    config = call.arg("run_config")
-    ids = Identity(
+def ids_of(call: Call) -> Identity:
+    session, config = call.arg("session"), call.arg("run_config")
+    return Identity(
         session_id=call.arg("session_id") or (session and session.id),
         user_id=call.arg("user_id") or (session and session.user_id),
         metadata=metadata_of((field(config, "labels") or {}) | (field(config, "custom_metadata") or {})),
     )
+
+
+def start_run(call: Call) -> Run:
+    root, message = call.instance.agent, call.arg("new_message")
     answers_a_request = any(part.function_response for part in _parts(message))
     return Run(
         name=root.name,
         input=_text(message),
         # AgentTool makes up a session for its own runner.
-        ids=None if enclosing(Run) else ids,
+        ids=None if enclosing(Run) else ids_of(call),
         resumed=answers_a_request or (message is None and bool(call.arg("invocation_id"))),
         state=_AgentTurn(root),
     )

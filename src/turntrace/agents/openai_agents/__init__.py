@@ -20,7 +20,7 @@ from turntrace.adapter import (
     suppress,
 )
 from turntrace.agents.labels import metadata_of
-from turntrace.agents.openai_agents import handoff_history, workflows
+from turntrace.agents.openai_agents import handoff_history, realtime, workflows
 from turntrace.agents.openai_agents.guardrails import GUARDRAIL_PATCHES
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.agents.reading import field, prompt_messages, text_in
@@ -233,6 +233,7 @@ ADAPTER = Adapter(
         Patch(f"{_TURNS}:_resolve_tool_not_found_message", start_unknown_tool, keep_output, optional=True),
         *GUARDRAIL_PATCHES,
         *workflows.PATCHES,
+        *realtime.PATCHES,
         *MODEL_PATCHES,
     ],
 )

@@ -171,7 +171,8 @@ def _call_of(generation: Generation, request: Request, reply: Reply, span: Finis
     body = exchange.request_body if exchange.path else None
     # Only an agent's own events vouch that a call which we did not see goes on from the one before.
     is_comparable = generation.api in FORMATS if body else generation.purpose is None and generation.run
-    if not is_comparable or generation.fallback:
+    is_voice = not body and exchange.scheme in ("ws", "wss")  # The provider keeps and trims its history.
+    if not is_comparable or generation.fallback or is_voice:
         return None
     if usage is None or "input" in usage.unstated or reply_sums_passes(reply):
         return None

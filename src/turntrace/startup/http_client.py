@@ -1,0 +1,78 @@
+"""Watches `http.client` for a model call. Most programs import it, so its tap is loaded only then."""
+
+import functools
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+from turntrace.settings import adapters
+from turntrace.startup import import_hooks
+from turntrace.util.diagnostics import guard
+from turntrace.util.runtime import runtime
+
+_NAME = "http-client"
+
+
+def watch(then: Callable[[], None]) -> None:
+    """Watch every connection once `http.client` is imported, and call `then` at the first model call."""
+    register_post_import_hook(functools.partial(_patch, then), "http.client")
+
+
+def unwatch() -> None:
+    """Take the watch off. If someone has wrapped it since, it stays in their chain, muted."""
+    if (module := sys.modules.get("http.client")) is not None:
+        method: Any = module.HTTPConnection.endheaders
+        if getattr(method, "turntrace_watch", None) is method:
+            module.HTTPConnection.endheaders = vars(method)["__wrapped__"]
+
+
+def _patch(then: Callable[[], None], module: ModuleType) -> None:
+    original = module.HTTPConnection.endheaders
+    if not runtime.started or hasattr(original, "turntrace_watch"):
+        return
+
+    @functools.wraps(original)
+    def endheaders(self: Any, message_body: object = None, **options: Any) -> Any:
+        # Until a model has been called, no request without a body can be about one.
+        may_be_a_call = message_body is not None or _NAME in runtime.installations
+        # Only urllib3's connections have `socket_options`, and it has a tap of its own.
+        is_watched = may_be_a_call and runtime.started and not hasattr(self, "socket_options")
+        if not is_watched or (send := _begin(self, message_body, then)) is None:
+            return original(self, message_body, **options)
+        with send:
+            return original(self, message_body, **options)
+
+    vars(endheaders)["turntrace_watch"] = endheaders
+    module.HTTPConnection.endheaders = endheaders
+
+
+def _begin(connection: Any, body: object, then: Callable[[], None]) -> AbstractContextManager[None] | None:
+    with guard("reading a request"):
+        if not connection._buffer or connection._method not in ("POST", "GET"):
+            return None
+        target = connection._buffer[0].split(b" ")[1].decode("latin-1").partition("?")[0]
+        if not _may_be_a_call(connection._method, target, body):
+            return None
+        if _NAME not in runtime.installations:
+            import_hooks.install(adapters.AT_FIRST_CALL, then)
+        from turntrace.transports.http_client_tap import begin_call
+
+        return begin_call(connection, target, body)
+    return None
+
+
+@functools.cache
+def _tests() -> tuple[Callable[[str], object], Callable[[str], object], Callable[[object], bool]]:
+    from turntrace.transports.bodies import may_ask_a_model
+    from turntrace.wire.formats import api_for, fetched_api_for
+
+    return api_for, fetched_api_for, may_ask_a_model
+
+
+def _may_be_a_call(method: str, target: str, body: object) -> bool:
+    api_for, fetched_api_for, may_ask_a_model = _tests()
+    return bool(fetched_api_for(target) or (method == "POST" and (api_for(target) or may_ask_a_model(body))))
