@@ -128,14 +128,14 @@ def _place(parent: Span | None, span: Span) -> tuple[Span | None, Purpose | None
     return parent, purpose, trace
 
 
-def receive(generation: Generation, chunk: bytes) -> None:
-    """Note a chunk of a reply that the app has just read."""
+def receive(generation: Generation, chunk: bytes) -> int:
+    """Note a chunk that the app has just read. Return how many more bytes may be appended unchecked."""
     exchange = generation.exchange
     if generation.ended or generation.silent:
-        return
+        return 0
     if exchange.oversized or exchange.is_file:
         exchange.last_read_ns = now_ns()
-        return
+        return 0
     chunks = exchange.chunks
     exchange.times.append(now_ns())
     chunks.append(chunk)
@@ -145,3 +145,4 @@ def receive(generation: Generation, chunk: bytes) -> None:
         exchange.chunks, exchange.times = [], []
         worker.submit(generation.pipeline, piece)
         worker.make_room()
+    return _LARGE_CHUNK

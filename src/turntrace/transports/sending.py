@@ -155,12 +155,18 @@ def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterat
     """Yield and record each chunk. This keeps `owner` alive, as dropping that would abandon the call."""
     exchange = generation.exchange
     exchange.idle, sign = False, FORMATS[generation.api].last_event_byte
+    room = 0
     try:
         for chunk in chunks:
-            receive(generation, chunk)
+            room -= len(chunk)
+            if room <= 0 or sign in chunk or generation.ended:
+                room = receive(generation, chunk)
+                if sign in chunk:
+                    end_if_last(generation, chunk)
+            else:  # Between the SDK's own work on two chunks, caches go cold, and each step here counts.
+                exchange.times.append(now_ns())
+                exchange.chunks.append(chunk)
             exchange.idle = True
-            if sign in chunk:
-                end_if_last(generation, chunk)
             yield chunk
             exchange.idle = False
     except BaseException as error:
