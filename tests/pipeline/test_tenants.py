@@ -252,6 +252,7 @@ def test_spooled_data_goes_only_to_its_own_tenant(by, launch, otlp, backends):
         launch(FOR_EACH, otlp, args=["a"], env=env)
     else:
         command = [shutil.which("turntrace", path=launch.env["PATH"]), "flush"]
+        assert "tenants: 1 span" in launch([command[0], "status"], how="command", status=None).stdout
         without = launch(command, a, how="command", status=1)
         assert "TURNTRACE_TENANTS" in without.stdout and "--adopt" not in without.stderr
         assert "sent 1 span" in launch(command, otlp, how="command", env=env).stdout

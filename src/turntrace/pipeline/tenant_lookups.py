@@ -25,7 +25,7 @@ class Lookups:
     def __init__(self, lookup: Any, on_answer: Callable[[], None]) -> None:
         """`lookup` is a mapping, a function, the name of either, or None."""
         self._lookup, self._on_answer = lookup, on_answer
-        self.queue = FairQueue(MAX_THREADS)
+        self.queue = FairQueue(MAX_THREADS, kept_threads=3)
         self._answers: dict[str, object] = {}
         self._asked: set[str] = set()
 

@@ -22,6 +22,7 @@ from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.settings.tenants import TenantSettings, credentials_in, read_entry
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.printable import safe
+from turntrace.util.threads import pool
 
 if TYPE_CHECKING:
     from turntrace.destinations.metrics.tenants import TenantMetrics
@@ -148,7 +149,8 @@ class Tenants:
         if not self._lookups.may_answer_soon(SILENCE_SECONDS) and not self._held:
             return
         while now() < deadline and self._lookups.may_answer_soon(SILENCE_SECONDS):
-            self._lookups.queue.work_if_threadless()
+            if not pool.has_threads:  # The last resort, as nothing could cut a lookup short.
+                self._lookups.queue.work_if_threadless()
             with self._worker.turn(max(0, deadline - now())) as mine:
                 if not mine:
                     return

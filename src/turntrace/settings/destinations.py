@@ -36,7 +36,7 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
         chosen["local"] = replace(chosen["local"], prints=True)
     elif not chosen and named != ():
         # After a faulty setting its one warning is enough, and the traces are still kept.
-        untouched = named is None and not any(sources.find(*row.needs) for row in TYPES.values())
+        untouched = named is None and not any(sources.find("tenants", *row.needs) for row in TYPES.values())
         chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True, prints=untouched)
     elif named is None and sources.get("keep_local", values.boolean, False):
         chosen["local"] = DestinationSettings(name="local", kind="local")

@@ -12,6 +12,7 @@ MAX_BUSY_THREADS = 8
 MAX_SUSPECT_THREADS = 8
 STALLED_SECONDS = 0.25  # From then on a job's thread is not counted as busy, so another may start.
 LEAST_PATIENCE_SECONDS = 2.0
+_KEPT_SECONDS = 10.0
 
 Job = Callable[[], object]
 
@@ -23,8 +24,9 @@ class FairQueue:
     Its key is then a suspect until a job of its is quick. Suspects go last, on few threads, uncut.
     """
 
-    def __init__(self, max_threads: int) -> None:
-        self._max_threads = max_threads
+    def __init__(self, max_threads: int, kept_threads: int = 0) -> None:
+        """`kept_threads` wait a while for more work, as at exit Python 3.12 may have no others to give."""
+        self._max_threads, self._kept_threads = max_threads, kept_threads
         self._lock = Condition()
         self._jobs: dict[Hashable, dict[Job, None]] = {}
         self._ready: dict[Hashable, None] = {}  # Keys that have a job and no thread, oldest first.
@@ -43,6 +45,7 @@ class FairQueue:
                 jobs[job] = None
                 if key not in self._running:
                     self._line_up(key)
+                    self._lock.notify()
                     self.grow()
 
     def grow(self) -> bool:
@@ -103,6 +106,8 @@ class FairQueue:
     def _serve(self, max_jobs: int = -1) -> None:
         while True:
             with self._lock:
+                if max_jobs and not self._ready_suspects and self._threads <= self._kept_threads:
+                    self._lock.wait_for(lambda: self._ready or self._ready_suspects, _KEPT_SECONDS)
                 line = self._ready or (self._ready_suspects if self._suspect_may_run() else None)
                 if not (line and max_jobs):
                     self._threads -= 1

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turntrace.destinations import clock
 from turntrace.destinations.delivery import spool
@@ -39,12 +40,15 @@ class SpoolSummary(Struct, kw_only=True):
 
 
 def summarize(settings: Settings) -> list[SpoolSummary]:
-    """Summarize each configured HTTP destination, then each address that has data but is not configured."""
+    """Summarize each configured HTTP destination, all tenants, and each other address that has data."""
     summaries, configured = [], set()
     for destination in _remote(settings):
         folders = list(folders_of(destination, settings.directory).values())
         configured |= {folder.path for folder in folders}
         summaries.append(_summary(folders, destination.name))
+    of_tenants = spool.folders_in(spool.tenants_root_of(settings.directory))
+    if of_tenants and (together := _summary(of_tenants, "tenants")).items:
+        summaries.append(replace(together, id="tenants", kind="tenants", origin=""))
     stranded: dict[str, list[spool.Folder]] = {}
     for folder in spool.folders_in(spool.root_of(settings.directory)):
         if folder.path not in configured:
