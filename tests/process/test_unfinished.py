@@ -98,6 +98,15 @@ def test_a_killed_run_arrives_once_at_its_own_destination(launch, model, otlp, l
     assert not [*launch.directory.rglob("*.open"), *launch.directory.rglob("*.lock")]
 
 
+def test_a_child_that_has_arrived_gets_its_parents(launch, model, otlp):
+    process = launch.start(program('with in_tool():\n    ask("done")\n    input()'), model, otlp)
+    otlp.wait_for_spans(1)
+    until(lambda: len(list(launch.directory.rglob("*.open"))) == 2)
+    kill(launch, process)
+    command(launch, "flush", servers=[otlp])
+    assert under_tool("done") in map(lineage, otlp.spans)
+
+
 @pytest.mark.parametrize("redact", [None, "drop:everything"])
 def test_a_span_that_ends_leaves_nothing_behind(launch, model, otlp, redact):
     (launch.cwd / "drop.py").write_text(

@@ -137,7 +137,7 @@ class Stages:
     def _export(self, records: Iterable[Span]) -> None:
         """Identify, describe, price, score and measure each record, then send it on its route."""
         for record in with_provider_tools(self._roots.admit(records)):
-            self._unfinished.withdraw(record)
+            self._unfinished.note_exported(record)
             if record.live is None:
                 for destination in self._live.values():
                     destination.on_start(record)

@@ -19,8 +19,9 @@ from turntrace.store.open_spans import Journal
 from turntrace.util.clock import now_ns
 from turntrace.util.runtime import runtime
 
-# Of the flush interval. The worker wakes a little early, and a parent must not miss its child's batch.
-_SHARE_FOR_AGE = 0.9
+# Of the flush interval. The worker wakes a little early, and after a slow batch up to twice as early.
+# A parent must not miss its child's batch for that.
+_SHARE_FOR_AGE, _SHARE_FOR_PARENTS = 0.9, 0.45
 
 
 class Entry(Struct):
@@ -37,6 +38,7 @@ class Unfinished:
     def __init__(self, settings: Settings, loops: Loops, roots: Roots) -> None:
         self._settings, self._loops, self._roots = settings, loops, roots
         self._entries: dict[Span, Entry] = {}
+        self._parents: set[Span | None] = set()  # Of the spans in the next batch.
         self.journals: set[Journal] = set()  # Those that are in use.
 
     def put(self, entry: Entry, journal: Journal, span: FinishedSpan) -> None:
@@ -47,11 +49,16 @@ class Unfinished:
             self.journals.add(journal)
 
     def sync(self) -> None:
+        self._parents.clear()
         for journal in self.journals:
             journal.sync()
         self.journals = {each for each in self.journals if not each.is_empty}
 
-    def withdraw(self, record: Span) -> None:
+    def note_exported(self, record: Span) -> None:
+        self._parents.add(record.parent)
+        self._withdraw(record)
+
+    def _withdraw(self, record: Span) -> None:
         if (entry := self._entries.pop(record, None)) is not None:
             entry.is_current = False
             for journal in entry.journals:
@@ -64,25 +71,35 @@ class Unfinished:
             entry = self._entries[record]
             # One that has just ended may be queued, or wait for its root, until the next batch.
             if entry.has_ended or record.silent or (isinstance(record, Root) and record.closed):
-                self.withdraw(record)
+                self._withdraw(record)
             entry.has_ended = True
         for record in records:
             is_under_root = record.trace.root in records
             standing = self._roots.as_it_stands(record) if isinstance(record, Root) else record
             facts = (is_under_root, *_facts_of(standing))
             if record not in self._entries or self._entries[record].facts != facts:
-                self.withdraw(record)
+                self._withdraw(record)
                 entry = self._entries[record] = Entry(facts)
                 if (copy := self._killed(standing, records)) is not None:
                     yield copy, entry
 
     def _old_enough(self) -> dict[Span, None]:
-        limit_ns = now_ns() - self._settings.flush_interval * _SHARE_FOR_AGE * 1e9
+        ancestors = set()
+        for parent in self._parents:
+            while parent is not None and parent not in ancestors:
+                ancestors.add(parent)
+                parent = parent.parent
+        now, interval_ns = now_ns(), self._settings.flush_interval * 1e9
+
+        def is_old(span: Span) -> bool:
+            share = _SHARE_FOR_PARENTS if span in ancestors else _SHARE_FOR_AGE
+            return span in self._entries or now - span.start_ns >= interval_ns * share
+
         inferred = [loop.run for loop in self._loops.waiting if loop.inferred]
         found: dict[Span, None] = {
             span: None
             for span in (*inferred, *list(runtime.open_spans))
-            if span.start_ns <= limit_ns and not span.silent and span.settings is self._settings
+            if is_old(span) and not span.silent and span.settings is self._settings
         }
         # A unit that has ended still has its root. A silent root shows only if it joins several pieces.
         tops = [span for span in found if span.parent is None and span.trace.root is not None]
