@@ -53,9 +53,8 @@ def traced(model, otlp, send_to):
 
 def chat(**options):
     # Some versions share a client for each base URL, whose connections would outlive a test's event loop.
-    return ChatOpenAI(
-        model="gpt-5-mini", stream_usage=True, max_retries=0, base_url=os.environ["OPENAI_BASE_URL"]
-    )
+    url = os.environ["OPENAI_BASE_URL"]
+    return ChatOpenAI(model="gpt-5-mini", stream_usage=True, max_retries=0, base_url=url, **options)
 
 
 def agent_with(*tools, name="assistant", **options):
