@@ -94,6 +94,25 @@ def test_run_says_when_it_cannot_trace(launch, tmp_path):
     assert command(launch, "run", "no-such-program", status=127).stderr.count("\n") == 1
 
 
+@pytest.mark.parametrize(
+    ("typed", "remedy"),
+    [
+        ("uv run agent.py", "`turntrace run uv run --with path/to/turntrace ...`"),
+        ("uvx my-agent", "`turntrace run uvx --with path/to/turntrace ...`"),
+        ("poetry run python agent.py", "`poetry run turntrace run COMMAND`"),
+        ("uv run --with ../turntrace agent.py", None),
+    ],
+)
+def test_run_says_what_to_type_when_another_tool_picks_the_python(launch, tmp_path, typed, remedy):
+    name, *arguments = typed.split()
+    runner = tmp_path / name
+    runner.write_text('#!/bin/sh\necho "$TURNTRACE_LAUNCHED" "$@"\n')
+    runner.chmod(0o700)
+    result = command(launch, "run", runner, *arguments)
+    assert result.stdout.split() == ["true", *arguments]
+    assert remedy in result.stderr if remedy else not result.stderr
+
+
 def test_help_imports_nothing_heavy(launch):
     result = launch(["-X", "importtime", "-m", "turntrace", "--help"], how="untraced")
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}

@@ -16,6 +16,8 @@ from turntrace.util.programs import become
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
 _CHECK = "import sys; sys.exit(0 if 'turntrace.auto' in sys.modules else 3)"
+# These pick a Python only as they run, and asking them first could install packages or build the project.
+_ENVIRONMENT_RUNNERS = re.compile(r"uvx|uv|poetry|pdm|pipenv|hatch|rye|pixi|conda|(micro)?mamba")
 
 
 def run(command: list[str], debug: bool = False) -> int:
@@ -36,7 +38,9 @@ def run(command: list[str], debug: bool = False) -> int:
     else:
         os.environ[LAUNCHED] = "true"
         python = _interpreter(program)
-        if python is not None and not _starts_turntrace(python):
+        if _ENVIRONMENT_RUNNERS.fullmatch(runner := os.path.basename(program).lower().removesuffix(".exe")):
+            _explain_runner(runner, command)
+        elif python is not None and not _starts_turntrace(python):
             _say(f"{python} cannot import turntrace, so the program runs untraced; install turntrace there")
         elif python == program and _skips_site(command):
             _say("Python's -S option keeps turntrace from starting, so the program runs untraced")
@@ -48,6 +52,20 @@ def _say(message: str) -> None:
     from turntrace.cli.output import note
 
     note(message)
+
+
+def _explain_runner(runner: str, command: list[str]) -> None:
+    """Say how to get turntrace into the Python that `runner` picks, unless the command already adds it.
+
+    Adding it unasked could change the versions of packages that the program shares with turntrace.
+    """
+    if re.search(r"--with(-editable)?[ =]\S*turntrace", " ".join(command)):
+        return
+    remedy = f"install it there, and type `{runner} run turntrace run COMMAND`"
+    if runner in ("uv", "uvx"):
+        start = "uv run" if runner == "uv" else runner
+        remedy = f"type `turntrace run {start} --with path/to/turntrace ...`"
+    _say(f"{runner} picks its own Python, which is traced only if it has turntrace; to be sure, {remedy}")
 
 
 def _interpreter(program: str) -> str | None:
