@@ -2,7 +2,8 @@ PRICES_A_CALL = """
 import sys, turntrace
 with turntrace.capture() as captured:
     turntrace.record_usage("gpt-4o", provider="openai", input_tokens=1_000_000, output_tokens=0)
-print(captured.spans[0].attributes["gen_ai.usage.cost"], {"httpx", "httpx2", "genai_prices"} & {*sys.modules})
+unwanted = {"httpx", "httpx2", "genai_prices", "pydantic"}
+print(captured.spans[0].attributes["gen_ai.usage.cost"], unwanted & {*sys.modules})
 """
 
 

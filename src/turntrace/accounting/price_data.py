@@ -2,7 +2,8 @@
 
 The package's own import brings in an HTTP client, for downloads that we never make. On our thread
 that leaves the client half imported in `sys.modules` for a moment, and openai 2 looks it up there
-and crashes.
+and crashes. It also brings in pydantic, only to check those downloads, and a late
+`eventlet.monkey_patch()` then logs tracebacks.
 """
 
 import builtins
@@ -38,7 +39,18 @@ def _own_copy(name: str) -> ModuleType:
     return sys.modules[alias]
 
 
+class _UnusedPydantic:
+    """Stands in for pydantic where the data's types only declare a schema."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("ConfigDict", "Discriminator", "Field", "Tag", "TypeAdapter"):
+            return lambda *args, **kwargs: None
+        return getattr(import_module("pydantic"), name)
+
+
 def _import(name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0) -> Any:
+    if name == "pydantic" and not level:
+        return _UnusedPydantic()
     if (level and not name) or name == _PACKAGE:
         return SimpleNamespace(**{each: _own_copy(each) for each in names})
     if level or name.startswith(f"{_PACKAGE}."):
