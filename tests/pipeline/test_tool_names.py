@@ -77,6 +77,7 @@ def test_random_call_ids_show_and_written_ones_do_not(captured):
     ]
     kept.append("call_weather_1")
     written = ["for_alice_1", "call_for alice", "ZQSECRET", "ada@example.com", '{"n": 1}', "call 1"]
+    written += ["call_alice_is_ill", "toolu_ZQSECRET_1", "call_aliceHasMeasles", "call_card_4111111111111111"]
     for call_id in kept + written:
         with inside(Tool(name="look", call_id=call_id)):
             pass

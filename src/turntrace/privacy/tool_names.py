@@ -18,10 +18,11 @@ _NO_SUCH_TOOL = re.compile(
     r"""|(tool|function)[\s_'"`]*(is |was )?not[ _](found|available|registered)""",
     re.IGNORECASE,
 )
-_SERVERS_ID = re.compile(r"(call|toolu|tooluse|fc)[_-][\w-]{1,64}", re.ASCII)
+# A label of the server's own, and its counter.
+_SERVERS_ID = re.compile(r"(call|toolu|tooluse|fc)[_-][a-z\d_-]{1,48}[_-]\d{1,3}", re.ASCII)
 _ID_CHARACTERS = re.compile(r"[\w.:|+/=-]+", re.ASCII)
-# A word that stands by itself, as it hardly ever does in a random id.
-_WORD = re.compile(r"(?<![^\W_])(?:[A-Z]?[a-z]{3,}|[A-Z]{4,})(?![^\W_])")
+# A word that stands by itself, or words in camel case, as they hardly ever do in a random id.
+_WORD = re.compile(r"(?<![^\W_])(?:[A-Z]?[a-z]{3,}(?:(?:[A-Z][a-z]{2,}){2,})?|[A-Z]{4,})(?![^\W_])")
 # What servers and SDKs put into ids, with the stretches of a UUID that are all letters.
 _ID_WORD = re.compile(
     r"(tool|function)?(s|u|use|call)?|chatcmpl|srvtoolu|mcptoolu|bdrk|vrtx|mcpr?|ctc|adk|pyd|[a-f]{4,}",
@@ -44,7 +45,7 @@ def without_model_text(span: FinishedSpan, tool: Tool) -> FinishedSpan:
     declared = _is_declared(tool, name)
     plain_id = _is_plain_id(call_id)
     if declared and not plain_id:  # Some servers build the id from the name, or from words of their own.
-        plain_id = bool(_SERVERS_ID.fullmatch(call_id)) or _is_plain_id(call_id.replace(name, "0"))
+        plain_id = bool(_SERVERS_ID.fullmatch(call_id)) or _is_plain_id(call_id.replace(name, "0"), name)
     if declared and plain_id:
         return span
     hidden = replace(span, attributes=span.attributes.copy())
@@ -69,9 +70,10 @@ def _is_declared(tool: Tool, name: str) -> bool:
     return not (_NO_SUCH_TOOL.search(failure) or _NO_SUCH_TOOL.search(failure.replace(name, "")))
 
 
-def _is_plain_id(call_id: str) -> bool:
+def _is_plain_id(call_id: str, name: str = "") -> bool:
     """Whether an id is a number or a random token. An open model may write its own, with words in it."""
-    return bool(_ID_CHARACTERS.fullmatch(call_id)) and all(map(_ID_WORD.fullmatch, _WORD.findall(call_id)))
+    words = (word for word in _WORD.findall(call_id) if word not in name)
+    return bool(_ID_CHARACTERS.fullmatch(call_id)) and all(map(_ID_WORD.fullmatch, words))
 
 
 @lru_cache(maxsize=16)
