@@ -134,9 +134,10 @@ def test_each_websocket_message_is_a_trace_that_ends_without_the_next(serving, o
     assert shapes == {("invoke_workflow /talk/{how}", 3): 6}
 
 
-def test_a_worker_that_one_request_started_keeps_others_out_of_its_trace(serving, model, otlp):
+@pytest.mark.parametrize("query", ["", "?timeout=600"])
+def test_a_worker_that_one_request_started_keeps_others_out_of_its_trace(serving, model, otlp, query):
     with serving() as service, ThreadPoolExecutor(1) as visitor:
-        visitor.submit(service.get, "/queue/first")
+        visitor.submit(service.get, f"/queue/first{query}", **{"X-User": "first"})
         eventually(lambda: model.requests)
         service.get("/queue/second")
     users = {user: [span.get("user.id") for span in spans] for user, spans in traces_by_user(otlp).items()}

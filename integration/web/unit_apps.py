@@ -58,15 +58,15 @@ async def chat(user: str, tasks: BackgroundTasks):
 work, workers = asyncio.Queue(), []
 
 
-async def serve_all_requests():
+async def serve_all_requests(timeout):
     while True:
-        user, done = await work.get()
+        user, done = await asyncio.wait_for(work.get(), timeout)
         done.set_result(ask(user, "answer"))
 
 
 @fastapi_app.get("/queue/{user}")
-async def queued(user: str):
-    workers.append(workers or asyncio.create_task(serve_all_requests()))
+async def queued(user: str, timeout: int | None = None):
+    workers.append(workers or asyncio.create_task(serve_all_requests(timeout)))
     await work.put((user, done := asyncio.Future()))
     await done
     while len(workers) < 2:  # The request that started the worker is still open while it serves the next.

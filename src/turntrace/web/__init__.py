@@ -70,6 +70,7 @@ ADAPTER = Adapter(
     requires=["starlette>=0.37", "flask>=2.3", "django>=4.2"],
     patches=[
         *(Wrap(target, wrapper, optional=True, hot=True) for target, wrapper in _ON_EVERY_REQUEST.items()),
+        Wrap("asyncio.queues:Queue.get", shared_workers.wait, optional=True),
         *(Wrap(target, _answer_with_500, optional=True) for target in _ERROR_HANDLERS),
         *(Wrap(target, _carries_many_prompts, optional=True) for target in _TRANSPORTS),
     ],

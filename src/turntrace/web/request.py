@@ -8,6 +8,7 @@ from turntrace.adapter import now_ns
 from turntrace.model.blocks import Entry
 from turntrace.recording.activation import CURRENT, UNIT, exported_span
 from turntrace.recording.units import Unit, is_outermost, unit_here
+from turntrace.web.shared_workers import Stay
 
 SOURCE = "web"
 # A client may send any word as its method.
@@ -54,6 +55,8 @@ class Request(Unit):
 def request_here() -> Request | None:
     """Return the request that the framework's own code is serving."""
     entries: Any = UNIT.variable.get()
+    if entries and type(entries[-1][0]) is Stay:
+        entries = entries[:-1]
     return entries[-1][0] if entries and isinstance(entries[-1][0], Request) else None
 
 

@@ -5,12 +5,22 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from turntrace.adapter import guard
-from turntrace.model.blocks import task_or_thread
+from turntrace.model.blocks import Block, Entry, task_or_thread
 from turntrace.recording.activation import UNIT
 from turntrace.util.runtime import runtime
 
 # For each queue, by the id of each item, when the unit that sent it began.
 _senders: WeakKeyDictionary[Any, dict[int, int]] = WeakKeyDictionary()
+
+
+class Stay(Block):
+    """Keeps a waiting worker in its request. Whichever task takes the item on its behalf can end that."""
+
+    __slots__ = ("queue",)
+
+    def __init__(self, queue: object) -> None:
+        super().__init__(lambda outer: outer)
+        self.queue = queue
 
 
 def watch() -> None:
@@ -27,6 +37,14 @@ def put(put_nowait: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     return result
 
 
+def wait(get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
+    with guard("noting who waits for an item"):
+        if UNIT.get() is not None and (owner := UNIT.entries()[-1].owner) != task_or_thread():
+            others = (each for each in UNIT.entries() if type(each.block) is not Stay)
+            UNIT.variable.set((*others, Entry(Stay(queue), owner)))
+    return get(*args, **kwargs)
+
+
 def get(get_nowait: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     item = get_nowait(*args, **kwargs)
     if _senders and queue.__hash__ and (senders := _senders.get(queue)):
@@ -37,5 +55,7 @@ def get(get_nowait: Any, queue: Any, args: Any, kwargs: Any) -> Any:
             is_anothers = sender is not None and unit is not None and sender != unit.start_ns
             # The request's own task may only be borrowing a client. None is a signal, and nobody's work.
             if is_anothers and item is not None and UNIT.entries()[-1].owner != task_or_thread():
+                if type(stay := UNIT.entries()[-1].block) is Stay and stay.queue is queue:
+                    stay.apply = lambda outer: None
                 UNIT.set(None)
     return item
