@@ -38,12 +38,12 @@ def test_content_is_dropped_first_and_then_spans(stuck, otlp, monkeypatch):
     monkeypatch.setattr(redaction, "MAX_BYTES_WITH_CONTENT", 20_000)
     monkeypatch.setattr(redaction, "MAX_QUEUE_BYTES", 34_000)
     use_tools(8)
-    waiting = turntrace.flush(0.01)["otlp"]
-    assert not waiting.ok
-    turntrace.status()
+    assert not turntrace.status().destinations["otlp"].ok
     stuck.set()
     result = turntrace.flush()["otlp"]
-    assert (result.ok, result.sent, result.content_dropped, result.dropped) == (True, 5, 3, 3)
+    assert (result.ok, result.sent, result.content_dropped, result.dropped) == (False, 5, 3, 3)
+    assert result.error == "lost data since the last flush: 6 dropped"
+    assert turntrace.flush()["otlp"].ok
     assert [span.name for span in otlp.spans] == ["seen"] * 5
     assert ["words" in repr(span.attributes) for span in otlp.spans] == [True] * 2 + [False] * 3
     assert ["turntrace.content.dropped" in span.attributes for span in otlp.spans] == [False] * 2 + [True] * 3

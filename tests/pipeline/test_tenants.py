@@ -61,7 +61,7 @@ def test_each_tenant_gets_its_own_spans_and_scores(kind, otlp, langfuse, backend
     assert b"asked by a" in langfuse.raw and b"asked by" not in own.raw + otlp.raw
     assert b"usual-key" not in own.raw + langfuse.raw
     counts = result["tenants"]
-    assert (counts.sent, counts.dropped, counts.others_dropped, counts.ok) == (2, 1, 1, True)
+    assert (counts.sent, counts.dropped, counts.others_dropped, counts.ok) == (2, 1, 1, False)
 
 
 @pytest.mark.parametrize(

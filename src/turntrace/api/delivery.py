@@ -26,8 +26,11 @@ def _pipeline_for_now() -> Iterator[Pipeline]:
 
 def flush(timeout: float | None = None) -> dict[str, Delivery]:
     """Deliver every finished span, waiting `timeout` seconds at most. Open spans stay open."""
-    with guard("flushing"), _pipeline_for_now() if runtime.started else nullcontext():
-        return worker.flush(None if timeout is None else max(0.0, timeout))
+    with guard("flushing"), _pipeline_for_now() if runtime.started else nullcontext() as pipeline:
+        results = worker.flush(None if timeout is None else max(0.0, timeout))
+        if pipeline is not None:
+            pipeline.report_losses(results)
+        return results
     return {}
 
 

@@ -22,6 +22,7 @@ class Pipeline:
         self.live: dict[str, Destination] = {}  # By name: those that are told when a span starts.
         self.unread_tools: dict[str, Tool] = {}  # By call id: begun, and not yet taken by the worker.
         self._stages: Stages | None = None
+        self._reported_losses: dict[str, int] = {}
         for destination in settings.destinations:
             if destination.type.live:
                 self.live[destination.name] = load(destination.type.open)(destination, settings)
@@ -50,9 +51,18 @@ class Pipeline:
             return {name: Delivery() for name in names}
         return self._stages.status()
 
+    def report_losses(self, results: dict[str, Delivery]) -> None:
+        """Make each loss an error of one flush, so that a loop which flushes until `ok` still ends."""
+        for name, result in results.items():
+            lost = result.dropped + result.others_dropped + result.content_dropped
+            if (new := lost - self._reported_losses.get(name, 0)) > 0:
+                result.error = result.error or f"lost data since the last flush: {new:,} dropped"
+            self._reported_losses[name] = lost
+
     def has_work(self) -> bool:
         return self._stages is not None and self._stages.has_work()
 
     def reset_in_child(self) -> None:
         self._stages = None
         self.unread_tools.clear()
+        self._reported_losses.clear()
