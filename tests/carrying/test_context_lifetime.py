@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import anyio
 import pytest
@@ -16,6 +17,7 @@ import pytest
 import turntrace
 from tests.support.records import inside, values
 from turntrace.model.blocks import MAX_INHERITED_BLOCKS
+from turntrace.recording.spans import recording
 from turntrace.records import CONTEXT, Run
 
 
@@ -250,19 +252,161 @@ def test_a_worker_thread_drops_a_user_whose_block_is_still_open(captured):
     assert users(captured) == {"a": "a", "b": None, "c": None}
 
 
-def test_a_worker_leaves_the_run_that_started_it_for_another_user_s_item(captured):
+def answer(name):
+    if recording("any"):
+        with inside(Run(name=name, input=f"question of {name}")):
+            pass
+
+
+def shown(captured):
+    """By each run's name, whether its content is there."""
+    return {span.name.split()[-1]: "question of" in str(span) for span in captured.spans}
+
+
+RESTRICTIONS = [{"enabled": False}, {"privacy": "metadata-only"}]
+LATER_USERS = [("b", {"user_id": "b"}), ("anonymous", None), ("private", {"privacy": "metadata-only"})]
+LATER_USERS += [("opted-out", {"enabled": False}), ("c", {"user_id": "c"})]
+
+
+def assert_each_user_had_their_own_restrictions(captured, limits):
+    first = {} if "enabled" in limits else {"a": False}
+    assert shown(captured) == first | {"b": True, "anonymous": True, "private": False, "c": True}
+    assert set(values(captured.spans[len(first) :], "user.id")) == {None}
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("make_queue", QUEUES)
+@pytest.mark.parametrize("limits", RESTRICTIONS)
+def test_a_worker_task_s_first_user_restricts_no_later_one(make_queue, limits):
+    async def main():
+        (put, get), workers = make_queue(), []
+
+        async def work():
+            while True:
+                name, done = await get()
+                answer(name)
+                done.set()
+
+        for name, labels in [("a", {"user_id": "a", **limits}), *LATER_USERS]:
+            with turntrace.context(**labels) if labels else contextlib.nullcontext():
+                workers = workers or [asyncio.create_task(work())]
+                await put((name, done := asyncio.Event()))
+                await done.wait()
+
+    with turntrace.capture(privacy="conversations") as captured:
+        asyncio.run(main())
+    assert_each_user_had_their_own_restrictions(captured, limits)
+
+
+@pytest.mark.parametrize("limits", RESTRICTIONS)
+def test_a_worker_thread_s_first_user_restricts_no_later_one(limits):
+    items = queue.Queue()
+
+    def work():
+        for (name,) in iter(items.get, None):
+            answer(name)
+            items.task_done()
+
+    worker = threading.Thread(target=work)
+    with turntrace.capture(privacy="conversations") as captured:
+        for name, labels in [("a", {"user_id": "a", **limits}), *LATER_USERS]:
+            with turntrace.context(**labels) if labels else contextlib.nullcontext():
+                if name == "a":
+                    worker.start()
+                items.put((name,))
+                items.join()
+        items.put(None)
+        worker.join()
+    assert_each_user_had_their_own_restrictions(captured, limits)
+
+
+@pytest.mark.parametrize("limits", RESTRICTIONS)
+@pytest.mark.parametrize("case", ["signal", "borrower", "block is open", "no item of its own"])
+def test_a_restriction_outlasts_items_that_may_not_be_others_work(case, limits):
     async def main():
         items = asyncio.Queue()
 
         async def work():
+            for name in ("first", "second"):
+                item = await items.get()
+                answer(name)
+                if case == "borrower":
+                    items.put_nowait(item)
+                await asyncio.sleep(0)
+
+        def put_as_other():
+            if case == "borrower":
+                items.get_nowait()
+            with contextlib.nullcontext() if case == "signal" else turntrace.context(user_id="b"):
+                items.put_nowait("done")
+
+        outside = contextvars.copy_context()
+        with turntrace.context(user_id="a", **limits):
+            task = asyncio.create_task(work())
+            outside.run(put_as_other) if case == "no item of its own" else items.put_nowait("own")
+            await asyncio.sleep(0)
+            outside.run(put_as_other)
+            if case == "block is open":
+                await task
+        await task
+
+    with turntrace.capture(privacy="conversations") as captured:
+        asyncio.run(main())
+    assert shown(captured) in ({}, {"second": False}, {"first": False, "second": False})
+    assert ("second" in shown(captured)) == ("privacy" in limits or case == "signal")
+
+
+@pytest.mark.parametrize("limits", RESTRICTIONS)
+def test_a_pool_s_callback_obeys_the_block_that_added_it(limits):
+    go = threading.Event()
+    executor, pool = ThreadPoolExecutor(1), ThreadPool(1)
+    with turntrace.capture(privacy="conversations") as captured, executor, pool:
+        with turntrace.context(**limits):
+            executor.submit(go.wait).add_done_callback(lambda _: answer("future"))
+            pool.apply_async(go.wait, callback=lambda _: answer("apply"))
+            pool.map_async(int, ["x"], None, None, lambda _: answer("error"))
+        go.set()
+        executor.submit(int).add_done_callback(lambda _: answer("later"))
+        pool.apply(int)
+    private = {} if "enabled" in limits else dict.fromkeys(("future", "apply", "error"), False)
+    assert shown(captured) == private | {"later": True}
+
+
+def test_an_item_s_privacy_outlasts_a_permit_from_another_queue():
+    async def main():
+        items, permits = asyncio.Queue(), asyncio.Queue()
+
+        async def work():
+            await items.get()
+            answer("before")
+            await permits.get()
+            answer("after")
+
+        permits.put_nowait("permit")
+        worker = asyncio.create_task(work())
+        with turntrace.context(privacy="metadata-only"):
+            items.put_nowait("item")
+        await worker
+
+    with turntrace.capture(privacy="conversations") as captured:
+        asyncio.run(main())
+    assert shown(captured) == {"before": False, "after": False}
+
+
+@pytest.mark.parametrize("make_queue", [asyncio_queue, with_timeout, one_of_two])
+def test_a_worker_leaves_the_run_that_started_it_for_another_user_s_item(captured, make_queue):
+    async def main():
+        put, get = make_queue()
+
+        async def work():
             for _ in range(2):
-                call(await items.get())
+                call(await get())
 
         with turntrace.context(user_id="a"), inside(Run(name="run")):
             worker = asyncio.create_task(work())
-            items.put_nowait("a")
+            await put("a")
             with turntrace.context(user_id="b"):
-                items.put_nowait("b")
+                await put("b")
             await worker
 
     asyncio.run(main())

@@ -5,7 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from turntrace.adapter import Wrap, guard
-from turntrace.carrying.takers import NO_SENDER, Sender, Taker, begin_taking, sender_here
+from turntrace.carrying.takers import NO_SENDER, Sender, Taker, begin_taking, note_putting, sender_here
 from turntrace.model.blocks import task_or_thread
 from turntrace.records import CONTEXT
 
@@ -17,6 +17,7 @@ _waiting: dict[object, Taker] = {}
 
 def _queued(item: object, queue: Any) -> None:
     with guard("noting whose item is queued"):
+        note_putting(queue)
         sender = sender_here()
         if queue.__hash__ and (sender is not NO_SENDER or queue in _senders):
             _senders.setdefault(queue, {}).setdefault(id(item), deque()).append(sender)
@@ -34,7 +35,7 @@ def _taken(item: object, queue: Any, emptied: bool = False) -> None:
                 del _senders[queue]
         # None is a signal or a rate limiter's permit, and nobody's work.
         if item is not None and (sender.owners or CONTEXT.entries()):
-            (_waiting.get(task_or_thread()) or begin_taking()).taken.add(sender)
+            (_waiting.get(task_or_thread()) or begin_taking()).taken.add(sender, item, queue)
 
 
 def _is_pooled(item: object, queue: Any) -> bool:

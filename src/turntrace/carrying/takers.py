@@ -3,6 +3,9 @@
 The taker may now be serving someone other than the user that it began with. It keeps an inherited label
 only if the item has the same one, and obeys the item's restrictions. It never gets the item's labels,
 because an item may be a reply or a borrowed client, and not work.
+
+A worker's inherited restrictions were set for its first item. They give way to a later item's once their
+block has ended, and only if that item comes by the same queue.
 """
 
 from typing import NamedTuple
@@ -11,7 +14,7 @@ from msgspec.structs import replace
 
 from turntrace.model.blocks import Block, Entries, Entry, task_or_thread
 from turntrace.recording.activation import CURRENT, current
-from turntrace.records import CONTEXT, Identity
+from turntrace.records import CONTEXT, Identity, Scope
 
 _NOBODY = Identity()
 _LABELS = [name for name in Identity.__struct_fields__ if name not in ("privacy", "enabled")]
@@ -27,20 +30,40 @@ class Sender(NamedTuple):
 NO_SENDER = Sender()
 
 
+class _FirstItem(NamedTuple):
+    """The item that a worker was started for, known by having the worker's own restrictions."""
+
+    queue: object
+    kind: type
+    identity: Identity
+
+
 class Taker:
     """A task or thread that takes items. `wait_for` may have another task wait on its behalf."""
 
-    __slots__ = ("owner", "taken")
+    __slots__ = ("first", "owner", "taken")
     taken: "_Taken"
 
     def __init__(self, owner: object) -> None:
         self.owner = owner
+        self.first: _FirstItem | None = None
 
 
 class _Taken(Block):
     """What a taker's items have changed. It stands after the blocks that it inherited, before its own."""
 
-    __slots__ = ("absent", "inherited", "limits", "stale", "taker", "used", "wrong")
+    __slots__ = (
+        "absent",
+        "inherited",
+        "limits",
+        "link",
+        "moved_on",
+        "queue",
+        "stale",
+        "taker",
+        "used",
+        "wrong",
+    )
 
     def __init__(self, taker: Taker, inherited: Entries, earlier: "_Taken | None") -> None:
         self.manager, self.frame, self.ended = None, None, False
@@ -52,6 +75,9 @@ class _Taken(Block):
         # Items that are taken with no work in between are a batch, and the restrictions of all hold.
         self.stale: bool = earlier is not None and (earlier.used or earlier.stale)
         self.used: bool = False
+        self.queue: object = earlier and earlier.queue  # That the limits came by.
+        self.moved_on: bool = earlier is not None and earlier.moved_on  # From the work it was started for.
+        self.link: Scope | None = None  # To the run that the taker began in.
 
     def apply(self, outer: Identity | None) -> Identity | None:
         self.used = True
@@ -67,26 +93,57 @@ class _Taken(Block):
             dropped |= self.absent
         if dropped:
             outer = replace(outer, **{name: getattr(_NOBODY, name) for name in dropped})
-        return outer if limits is _NOBODY else _narrowed(outer, limits)
+        if self.moved_on and any(each.block.ended for each in self.inherited):
+            lasting = _identity_in(tuple(each for each in self.inherited if not each.block.ended))
+            outer = replace(outer, privacy=lasting.privacy, enabled=lasting.enabled)
+        return outer if limits is _NOBODY else narrowed(outer, limits)
 
-    def add(self, sender: Sender) -> None:
+    def add(self, sender: Sender, item: object, queue: object) -> None:
         mine, theirs = _identity_in(self.inherited), sender.identity
         if mine is not _NOBODY and mine != theirs:
             filled = theirs.over(mine)
             if _differing(filled, mine.over(theirs)):
                 self.wrong |= _differing(mine, theirs)
-                _leave_inherited_run()
+                if self.link is not None:
+                    self.link.parent = None
             else:
                 self.absent |= _differing(filled, theirs)
-        if self.stale:
+        # Nobody's item from another queue, such as a permit or a client, is taken in the middle of work.
+        if self.stale and (queue is self.queue or sender is not NO_SENDER):
             self.limits, self.stale = NO_SENDER, False
         # An item that comes back to the code that set its restrictions is a reply, and not more work.
-        if self.taker.owner in sender.owners or (theirs.enabled and theirs.privacy is None):
+        if self.taker.owner in sender.owners:
+            return
+        if is_restricted(mine):
+            theirs = self._limits_in_place_of(mine, theirs, item, queue)
+        if not is_restricted(theirs):
             return
         if not theirs.enabled and mine is _NOBODY:
             # This may be the main program collecting a result, which must not go untraced for good.
             theirs = Identity(privacy=frozenset())
-        self.limits = Sender(_narrowed(self.limits.identity, theirs), self.limits.owners | sender.owners)
+        self.limits = Sender(narrowed(self.limits.identity, theirs), self.limits.owners | sender.owners)
+        self.queue = queue
+
+    def _limits_in_place_of(self, mine: Identity, theirs: Identity, item: object, queue: object) -> Identity:
+        """Note whether a restricted worker has moved on to others' work, and return the item's limits."""
+        first = self.taker.first
+        if first is None and narrowed(theirs, mine) == theirs:
+            self.taker.first = _FirstItem(queue, type(item), theirs)
+        if first is None or first.queue is not queue:
+            return theirs
+        self.moved_on = True
+        has_other_labels = _differing(theirs.over(first.identity), first.identity)
+        if has_other_labels or (type(item) is first.kind and not isinstance(item, str | bytes | int)):
+            return theirs
+        # It may be a signal, such as "done", to sum up the first user's work.
+        return narrowed(theirs, Identity(privacy=mine.privacy if mine.enabled else frozenset()))
+
+
+def note_putting(queue: object) -> None:
+    """A taker that refills its own queue only borrows from it, so it goes on with the same work."""
+    for block, _ in CONTEXT.variable.get():
+        if type(block) is _Taken and (first := block.taker.first) and first.queue is queue:
+            block.taker.first, block.moved_on = None, False
 
 
 def sender_here() -> Sender:
@@ -108,24 +165,34 @@ def begin_taking() -> Taker:
     earlier = next((block for block, owner in own if isinstance(block, _Taken) and owner == me), None)
     taker = earlier.taker if earlier else Taker(me)
     taker.taken = _Taken(taker, inherited, earlier)
+    taker.taken.link = _link_to_inherited_run(own) if inherited else None
     CONTEXT.variable.set((*inherited, Entry(taker.taken, me), *(e for e in own if e.block is not earlier)))
     return taker
 
 
-def _leave_inherited_run() -> None:
-    """Leave the run that this taker began in, or other users' work would go into it, under its labels."""
-    span, (_, own) = current(), CONTEXT.inherited_and_own()
+def _link_to_inherited_run(own: Entries) -> Scope | None:
+    """Stay in the run that this taker began in, by a link that another user's item cuts.
+
+    That item may be taken by another task on the taker's behalf, which cannot set the taker's variables.
+    """
+    span = current()
     entered_a_span = any(type(block) is Block and block.manager is None for block, _ in own)
     # A restriction that came from another process lives in the trace alone.
-    if span is not None and not entered_a_span and (span.trace.inherited or _NOBODY).privacy is None:
-        CURRENT.set(None)
+    if span is None or entered_a_span or (span.trace.inherited or _NOBODY).privacy is not None:
+        return None
+    CURRENT.set(link := Scope(parent=span, ended=True))
+    return link
+
+
+def is_restricted(identity: Identity) -> bool:
+    return not identity.enabled or identity.privacy is not None
 
 
 def _differing(one: Identity, other: Identity) -> set[str]:
     return {name for name in _LABELS if getattr(one, name) != getattr(other, name)}
 
 
-def _narrowed(identity: Identity, limits: Identity) -> Identity:
+def narrowed(identity: Identity, limits: Identity) -> Identity:
     return replace(
         identity, privacy=identity.over(limits).privacy, enabled=identity.enabled and limits.enabled
     )

@@ -1,13 +1,14 @@
-"""New tasks and threads get the blocks that are in force."""
+"""New tasks and threads get the blocks that are in force, and a pool's callbacks their restrictions."""
 
 from contextvars import Context
 from functools import partial
 from types import BuiltinMethodType
 from typing import Any
 
-from turntrace.adapter import Wrap
+from turntrace.adapter import Call, Wrap, guard
 from turntrace.carrying.queues import waits_for_item
-from turntrace.records import CONTEXT
+from turntrace.carrying.takers import is_restricted, narrowed
+from turntrace.records import CONTEXT, Identity
 from turntrace.util.diagnostics import suppress
 
 
@@ -42,6 +43,25 @@ def _submit(submit: Any, pool: Any, args: Any, kwargs: Any) -> Any:
     return submit(*args, **kwargs)
 
 
+def _add_callbacks(parameters: tuple[str, ...], add: Any, result: Any, args: Any, kwargs: Any) -> Any:
+    """Restrict callbacks that a pool's thread will run. They get no label: one may start others' work."""
+    call = Call(add, result, args, kwargs)
+    with guard("handing a callback its restrictions"):
+        if (limits := CONTEXT.get()) is not None and is_restricted(limits):
+            for parameter in parameters:
+                if (callback := call.arg(parameter)) is not None:
+                    call.replace(parameter, partial(_run_restricted, limits, callback))
+    return add(*call.args, **call.kwargs)
+
+
+def _run_restricted(limits: Identity, callback: Any, outcome: Any) -> Any:
+    token = CONTEXT.set(narrowed(CONTEXT.get() or Identity(), limits))
+    try:
+        return callback(outcome)
+    finally:
+        CONTEXT.reset(token)
+
+
 PATCHES = [
     *(
         Wrap(f"{loop}.{method}", wrapper, optional=True)
@@ -50,4 +70,8 @@ PATCHES = [
     ),
     Wrap("threading:Thread.start", _start_thread),
     Wrap("concurrent.futures.thread:ThreadPoolExecutor.submit", _submit),
+    Wrap("concurrent.futures._base:Future.add_done_callback", partial(_add_callbacks, ("fn",))),
+    Wrap(
+        "multiprocessing.pool:ApplyResult.__init__", partial(_add_callbacks, ("callback", "error_callback"))
+    ),
 ]

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, current, enclosing
+from turntrace.model.blocks import Block, Entries, Entry
 from turntrace.recording import origin, restrictions
 from turntrace.recording.activation import within
 from turntrace.recording.spans import switched_on
-from turntrace.records import CONTEXT, Identity, Tool
+from turntrace.records import CONTEXT, Tool
 from turntrace.util.diagnostics import guard
 
 # A pool's worker outlives the run that happened to start it, so it is started outside that run.
@@ -59,14 +60,23 @@ def _start_thread(start: Any, thread: Any, args: tuple[Any, ...], kwargs: dict[s
             module = getattr(getattr(thread, "_target", None), "__module__", None) or type(thread).__module__
             inherits = getattr(sys.flags, "thread_inherit_context", False)
             if not (inherits or module in _THREAD_POOLS or module.startswith("turntrace.")):
-                thread.run = partial(_run_restricted, thread, thread.run, restrictions.in_force())
+                thread.run = partial(_run_restricted, thread, thread.run, _without_labels())
     return start(*args, **kwargs)
 
 
-def _run_restricted(thread: Any, run: Any, limits: Identity) -> None:
+def _without_labels() -> Entries:
+    """Return the blocks in force, for a thread to inherit, and then one that hides their labels."""
+    limits = restrictions.in_force()
+    last = Block(lambda outer: limits)
+    last.ended = True  # The others say whether the restrictions still last.
+    inherited, own = CONTEXT.inherited_and_own()
+    return (*(Entry(block, None) for block, _ in (*inherited, *own)), Entry(last, None))
+
+
+def _run_restricted(thread: Any, run: Any, blocks: Entries) -> None:
     vars(thread).pop("run", None)  # It refers to the thread, which would then wait for a collection.
-    with within(None, limits):
-        run()
+    CONTEXT.variable.set(blocks)
+    run()
 
 
 class _Joining:

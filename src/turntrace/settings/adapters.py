@@ -77,7 +77,7 @@ WITH_A_CONTEXT: Table = {
     "context": (
         "carrying",
         (
-            *("threading", "queue", "concurrent.futures", "asyncio", "uvloop", "anyio"),
+            *("threading", "queue", "concurrent.futures", "multiprocessing", "asyncio", "uvloop", "anyio"),
             *("starlette", "sse_starlette", "werkzeug", "django"),
         ),
     ),
