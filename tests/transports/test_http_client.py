@@ -92,3 +92,15 @@ print(turntrace.status().adapters["google-cloud-aiplatform"])
 """
     run = launch(program, otlp)
     assert "gRPC" in run.stdout and run.stderr.count("over gRPC are not traced") == 1
+
+
+def test_first_calls_on_many_threads_are_all_seen(launch, otlp, model):
+    program = f"""
+import json, urllib.request
+from concurrent.futures import ThreadPoolExecutor
+def ask(_):
+    return json.load(urllib.request.urlopen("{model.url}/v1/chat/completions", json.dumps({ASK}).encode()))
+list(ThreadPoolExecutor(8).map(ask, range(8)))
+"""
+    launch(program, otlp)
+    assert [span.outcome for span in otlp.spans] == ["ok"] * 8

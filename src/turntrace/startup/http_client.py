@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import ModuleType
@@ -11,10 +12,14 @@ from wrapt import register_post_import_hook
 
 from turntrace.settings import adapters
 from turntrace.startup import import_hooks
+from turntrace.util import forks
 from turntrace.util.diagnostics import guard
 from turntrace.util.runtime import runtime
 
+MAX_LOAD_WAIT_SECONDS = 10.0
+
 _NAME = "http-client"
+_loading = threading.RLock()
 
 
 def watch(then: Callable[[], None]) -> None:
@@ -57,12 +62,26 @@ def _begin(connection: Any, body: object, then: Callable[[], None]) -> AbstractC
         target = connection._buffer[0].split(b" ")[1].decode("latin-1").partition("?")[0]
         if not _may_be_a_call(connection._method, target, body):
             return None
-        if _NAME not in runtime.installations:
-            import_hooks.install(adapters.AT_FIRST_CALL, then)
+        _load_tap(then)
         from turntrace.transports.http_client_tap import begin_call
 
         return begin_call(connection, target, body)
     return None
+
+
+def _load_tap(then: Callable[[], None]) -> None:
+    """Apply the tap, or wait while another thread does: a call that went ahead would lose its reply."""
+    if _loading.acquire(timeout=MAX_LOAD_WAIT_SECONDS):
+        try:
+            if _NAME not in runtime.installations:
+                import_hooks.install(adapters.AT_FIRST_CALL, then)
+        finally:
+            _loading.release()
+
+
+def _reset_in_child() -> None:
+    global _loading
+    _loading = threading.RLock()
 
 
 @functools.cache
@@ -76,3 +95,6 @@ def _tests() -> tuple[Callable[[str], object], Callable[[str], object], Callable
 def _may_be_a_call(method: str, target: str, body: object) -> bool:
     api_for, fetched_api_for, may_ask_a_model = _tests()
     return bool(fetched_api_for(target) or (method == "POST" and (api_for(target) or may_ask_a_model(body))))
+
+
+forks.register(forks.Step.OWN_IMPORTS, after_in_child=_reset_in_child)

@@ -8,6 +8,7 @@ from turntrace.adapter import Adapter, Call, Wrap, end
 from turntrace.recording.ending import abandon
 from turntrace.recording.spans import receive
 from turntrace.records import Generation
+from turntrace.transports import aiohttp_websockets
 from turntrace.transports.bodies import may_ask_a_model
 from turntrace.transports.compression import decompressor_for
 from turntrace.transports.sending import Send, Watched, api_of, begin
@@ -122,5 +123,6 @@ ADAPTER = Adapter(
         Wrap("aiohttp.streams:StreamReader._wait", _wait),
         Wrap("aiohttp.client_reqrep:ClientResponse.release", _release),
         Wrap("aiohttp.client_reqrep:ClientResponse.close", _release),
+        *aiohttp_websockets.PATCHES,
     ],
 )
