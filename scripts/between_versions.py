@@ -32,6 +32,8 @@ SUITES = sorted(
 )
 PYTHONS = {"tau": "3.12"}
 LAUNCHERS = {"claude_agent_sdk": ["sh", "integration/claude_agent_sdk/loopback-only"]}
+# LiteLLM 1.106 imports mcp without requiring it.
+UNDECLARED_DEPENDENCIES = {"google_adk": ["mcp"]}
 # Unlike the oldest and the latest, Pydantic AI 2.62 opens a stream inside its event iterator.
 ALWAYS_TESTED = {"pydantic_ai": [Version("2.62.0")]}
 
@@ -104,7 +106,7 @@ def passes(release, wheel, pytest_args):
     install = [
         *("uv", "pip", "install", "--python", venv, "--exclude-newer", cutoff.isoformat()),
         *("-r", REQUIREMENTS / f"{release.suite}-latest.txt", f"{release.package}=={release.version}"),
-        *(wheel, "pytest", "pytest-timeout"),
+        *(wheel, "pytest", "pytest-timeout", *UNDECLARED_DEPENDENCIES.get(release.suite, ())),
     ]
     pytest = [venv / "bin/pytest", "-q", f"integration/{release.suite}", *pytest_args]
     commands = [
@@ -122,7 +124,7 @@ def passes(release, wheel, pytest_args):
             for command in commands
         )
     lines = log.read_text().splitlines()
-    failures = [line for line in lines if line.startswith(("FAILED ", "ERROR "))]
+    failures = [line for line in lines if line.startswith(("FAILED integration/", "ERROR integration/"))]
     result = "ok" if passed else f"FAILED, see {log.relative_to(ROOT)}"
     print(f"{release} {result}", *failures, lines[-1], sep="\n    ", flush=True)
     if passed:
