@@ -3,6 +3,11 @@
 Python runs a handler only on the main thread, between bytecodes: late while that thread is in native code,
 and never if the signal comes just as it begins to wait on a lock. So the system keeps its default action
 until there is something to deliver, and from then on a thread stands in for a handler that is late.
+
+The handler is set when the main thread first imports an SDK or an HTTP client, and the app still sees
+`SIG_DFL`. If the app's own handler puts the default back and raises the signal again, as uvicorn's does,
+spans are delivered first. The kernel ignores the default action for PID 1, so there finished spans are sent,
+open ones stay open, and the process lives on.
 """
 
 import os

@@ -1,4 +1,9 @@
-"""Hearing of signals off the main thread, through the file that Python writes their numbers to."""
+"""Hearing of signals off the main thread, through the file that Python writes their numbers to.
+
+A daemon may close every descriptor, so `os.close` and `os.closerange` are made to leave our pipe open.
+Our threads block the usual signals, so that one which the app has blocked waits for the app. A process that a
+`redact` function or an exporter starts inherits that mask.
+"""
 
 import os
 from collections.abc import Callable

@@ -1,6 +1,28 @@
 """The spool on disk: a folder for each destination and kind of data, a file for each batch.
 
 Processes share it without locks. A file appears by a rename, and is claimed for sending by another.
+
+The format, version 1, under `$TURNTRACE_DIR/spool/v1/`:
+
+    KIND-ADDRESS.DATA/
+        TIME-TOKEN-COUNT-SIZE-CRC.ENDING
+        OWNER-SPAN.open   a span that is still open, as one OTLP request; its process locks OWNER.lock
+        origin            scheme, host and port
+        error             the last failure, until a success
+        removed           batches that a process sent or dropped for another; past 1 MB, removed.old
+        route             otlp or legacy, for a self-hosted Langfuse
+
+ADDRESS is 16 hex digits of a SHA-256 of the URL and headers. DATA says what each file holds:
+
+    spans, logs   one OTLP export request, in uncompressed protobuf
+    scores        for Langfuse, JSON Lines as `POST /api/public/scores` takes them; otherwise as logs
+    media         a JSON object: traceId, observationId, field, contentType, and data in base64
+    unconfirmed   copies of spans, until a self-hosted Langfuse shows the first trace
+
+TIME is 20 digits of nanoseconds by the file system's clock, TOKEN random hex, COUNT the items, SIZE the bytes
+and CRC their CRC-32 in hex. A file is written as `*.tmp`. ENDING is `batch`, `damaged`, or PLACE-PID while a
+process is sending it, where PLACE stands for a machine or container. The claim ends when the process does,
+if another on the same machine can see that, and otherwise after two minutes.
 """
 
 import functools

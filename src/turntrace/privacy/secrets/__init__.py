@@ -1,4 +1,16 @@
-"""Finds secrets in UTF-8 text. Each module knows one kind, and no rule reads a long stretch twice."""
+"""Finds secrets in UTF-8 text. Each module knows one kind, and no rule reads a long stretch twice.
+
+- `known`: destinations' credentials and secret environment variables, also JSON-escaped or URL-encoded.
+- `tokens`: 20 or more random characters, 32 or more hex digits after a prefix or label, and base64.
+- `nearby`: on a line with a word such as `password` or `login`, a random word of 14 or more characters,
+  a word such as `Summer24!`, and long hex.
+- `formats`: private keys, passwords in URLs, and lines of `.netrc`, `.pgpass` and `.htpasswd`.
+- `assignments` and `tables`: what stands under a secret's name. Under a vague one such as `token`, only a
+  value that looks like a credential.
+- `sentences`: a value after its name in English, German, French, Spanish, Russian, Chinese, Japanese or
+  Korean. A passphrase is the rest of the line, or three or more words with no joining word such as `and`.
+- `commands`: options, piped input and login calls.
+"""
 
 from turntrace.privacy.patterns import Findings, any_of, compiled
 from turntrace.privacy.secrets import assignments, commands, formats, names, nearby, sentences, tokens
