@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import itertools
 import queue
 import random
 import subprocess
@@ -148,6 +149,13 @@ def test_a_block_in_a_decorated_generator_ends_on_another_thread(captured):
     for _ in range(3):
         on_a_thread(next, steps)
     assert users(captured) == {"inside": "inner", "after": "outer"}
+
+
+@pytest.mark.parametrize("lazily", [map, filter, itertools.starmap])
+def test_a_decorated_function_s_lazy_iterator_runs_in_its_block(captured, lazily):
+    list(turntrace.context(user_id="a")(lambda: lazily(call, ["m"]))())
+    call("after")
+    assert users(captured) == {"m": "a", "after": None}
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 import wrapt
 
-from turntrace.carrying.responses import scope_here
+from turntrace.carrying.responses import LazyItems, scope_here
 from turntrace.model.blocks import Block
 from turntrace.model.propagation import PromptLink, prompt_link
 from turntrace.patching.following import follow
@@ -111,6 +111,8 @@ def _followed(result: Any) -> Any:
     # Flask's (body, status, headers).
     if type(result) is tuple and result and inspect.isgenerator(result[0]):
         return (_followed(result[0]), *result[1:])
+    if type(result) in (map, filter, zip, enumerate) or type(result).__module__ == "itertools":
+        return LazyItems(result)
     return follow(scope_here(), result)
 
 

@@ -16,7 +16,7 @@ def scope_here() -> Scope:
     return Scope(parent=current(), context=CONTEXT.get(), ended=True)
 
 
-class _Body(ObjectProxy):  # type: ignore[type-arg]
+class LazyItems(ObjectProxy):  # type: ignore[type-arg]
     """An iterator that is not a generator. The framework may also close it."""
 
     def __init__(self, body: Any) -> None:
@@ -46,7 +46,7 @@ def _respond(parameter: str, make: Any, response: Any, args: Any, kwargs: Any) -
             if inspect.isgenerator(body) or inspect.isasyncgen(body):
                 call.replace(parameter, follow(scope_here(), body))
             elif isinstance(body, Iterator):
-                call.replace(parameter, _Body(body))
+                call.replace(parameter, LazyItems(body))
             else:
                 call.replace(parameter, follow(scope_here(), _read(body)))
     return make(*call.args, **call.kwargs)
