@@ -99,11 +99,11 @@ def _await_receive(receive: Any, stream: Any, args: Any, kwargs: Any) -> Any:
 PATCHES = [
     Wrap("asyncio.queues:Queue.get", _wait_as_taker),
     *(
-        Wrap(f"{module}:{kind}.{method}", wrapper)
+        Wrap(f"{module}:{kind}.{method}", wrapper, hot=True)
         for module in ("queue", "asyncio.queues")
         for kind in ("Queue", "LifoQueue", "PriorityQueue")
         for method, wrapper in (("_put", _put), ("_get", _get))
     ),
-    Wrap("anyio.streams.memory:MemoryObjectSendStream.send_nowait", _send, optional=True),
+    Wrap("anyio.streams.memory:MemoryObjectSendStream.send_nowait", _send, optional=True, hot=True),
     Wrap("anyio.streams.memory:MemoryObjectReceiveStream.receive", _await_receive, optional=True),
 ]
