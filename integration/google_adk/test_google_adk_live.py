@@ -48,10 +48,10 @@ asyncio.run(main())
 """
 
 ADK = f"""
-import asyncio
+import asyncio, contextlib
 from google.adk.agents import Agent, LiveRequestQueue
 from google.adk.runners import InMemoryRunner
-from google.genai import types
+from google.genai import errors, types
 
 def weather(city: str) -> str:
     return "22 C"
@@ -68,7 +68,8 @@ async def main():
         elif turns == 3:
             queue.close()
 
-asyncio.run(main())
+with contextlib.suppress(errors.APIError):  # Older releases raise at a normal close.
+    asyncio.run(main())
 """
 
 
