@@ -2,7 +2,7 @@
 
 import binascii
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain, pairwise, product, repeat
 
 from turntrace.privacy.patterns import REDACTED, Findings, compiled
@@ -17,11 +17,6 @@ _RARE_AFTER = (
     "m:cdfghjknqrtvwxz n:bhjmqrwxz o:hjqyz p:bcfgjkmnqvwxz q:abcdefghijkmnopqrstvwxyz r:bhjqwxz "
     "s:bdfgjnqrvxz t:bdfgjkmnqvxz u:hjkoquvwxyz v:bcdfghjklmnpqrstuvwxyz w:bcdfgjklmpqtuvwxyz "
     "x:bdfghjklmnoqrsuvwxyz y:abcdfghjklqruvwxyz z:bcdfghjklmnpqrstuvwxyz"
-)
-_RARE_PAIRS = [row[0] + second for row in _RARE_AFTER.split() for second in row[2:]]
-_ODD_PAIRS = frozenset(
-    [tuple(case(pair).encode()) for pair in _RARE_PAIRS for case in (str.lower, str.upper, str.title)]
-    + [*product(_LOWER, _UPPER + _DIGITS), *product(_UPPER, _DIGITS), *product(_DIGITS, _LOWER + _UPPER)]
 )
 _UNLIKE_A_NAME = rb"\d[A-Za-z]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z][a-z]?[A-Z]|[a-z]{20}|[A-Z\d]{16}"  # 4x, aBC
 _SIGN_IN_A_WORD = rb"[!@#$%^*)\]}](?<=[^\W_].)[^\W_]++(?!\.\w)"  # x!y, but not ann@example.com
@@ -60,12 +55,21 @@ _HEX_KEY_LABEL = (  # Plain hex is a key after WEATHER_API=, "primaryKey":, X-Te
 _FILE_EXTENSION = rb"\.[a-z][a-z0-9]{1,4}\b(?!\.)"
 
 
+@cache
+def _odd_pairs() -> frozenset[tuple[int, ...]]:
+    rare = [row[0] + second for row in _RARE_AFTER.split() for second in row[2:]]
+    return frozenset(
+        [tuple(case(pair).encode()) for pair in rare for case in (str.lower, str.upper, str.title)]
+        + [*product(_LOWER, _UPPER + _DIGITS), *product(_UPPER, _DIGITS), *product(_DIGITS, _LOWER + _UPPER)]
+    )
+
+
 @lru_cache(maxsize=1024)
 def looks_random(value: bytes, share: float = 0.42) -> bool:
     """Return whether many of a value's neighbouring characters are odd for words, names and versions."""
     if len(set(value[-64:])) < 3:  # Filler, such as xxxx
         return False
-    odd = sum(map(_ODD_PAIRS.__contains__, pairwise(value[:64])))
+    odd = sum(map(_odd_pairs().__contains__, pairwise(value[:64])))
     odd += 2 * len(compiled(_SIGN_IN_A_WORD).findall(value[:64]))
     pairs = sum(len(part) - 1 for part in compiled(rb"[^\W_]++").findall(value[:64]))
     return odd >= max(4, share * pairs) or compiled(_HEX_OR_UUID).search(value[:64]) is not None
