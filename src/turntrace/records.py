@@ -46,6 +46,7 @@ Silence = Literal[
 ]
 
 MAX_SPAN_EVENTS = 1000
+MAX_OPEN_ROOTS = 1000  # Of one unit, such as a job that works through all users.
 
 # Our own generator: the app may seed the shared one, and must get the same numbers as without us.
 ids = random.Random()
@@ -241,6 +242,7 @@ class Root(Run[State], kw_only=True, eq=False):
     id_was_chosen: bool = False  # By the app, for a trace with no parent.
     id_is_known: bool = False  # The app has the trace's id, so all of the unit's work must keep to it.
     id_was_handed_on: bool = False  # Work elsewhere names it as its parent.
+    has_work: bool = False  # It may be made earlier, as for `trace_id()`.
     ends_elsewhere: bool = False  # Another execution of its durable code exports it.
     unfinished: dict[Span, None] = {}
     first_live: "otel_trace.SpanContext | None" = (

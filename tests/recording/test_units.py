@@ -19,6 +19,7 @@ from tests.pipeline.test_loops import LONG_ID, Conversation, looks
 from tests.support.records import inside, tree, values
 from turntrace.adapter import unit
 from turntrace.records import Identity, Root, Run
+from turntrace.store.trace import StoredTrace
 
 ROOT = "invoke_workflow job"
 
@@ -100,6 +101,54 @@ def test_a_user_who_is_known_only_late_gets_another_trace_too(captured):
             with inside(Run(name=who)) as record:
                 record.ids = Identity(user_id=who)
     assert [values(spans, "user.id") for spans in captured.traces] == [["ann"], ["bob"]]
+
+
+def test_each_user_that_model_requests_name_has_one_trace(captured, model, ask):
+    users = ["ann", "bob", "ann", "bob", "cy"]
+    model.script = ["Fine."] * len(users)
+    with job():
+        for who in users:
+            ask(user=who)
+    assert [values(spans, "user.id") for spans in captured.traces] == [["ann"] * 3, ["bob"] * 3, ["cy"]]
+    assert tree(captured.traces[1]) == [ROOT, "  chat gpt-4o", "  chat gpt-4o"]
+    assert [score.value for score in captured.scores if score.name == "turn_count"] == [2, 2]
+
+
+@pytest.mark.parametrize("is_known_late", [False, True])
+def test_an_error_of_a_unit_with_several_users_has_no_text(model, ask, is_known_late):
+    model.script = ["Fine."] * 4
+    with turntrace.capture(privacy="full-debug") as captured, pytest.raises(ValueError), job():
+        for who in ("ann", "ann", "bob", "bob"):
+            with nullcontext() if is_known_late else turntrace.context(user_id=who):
+                ask(user=who)
+        raise ValueError("what bob wrote")
+    assert [spans[0].attributes["error.type"] for spans in captured.traces] == ["ValueError"] * 2
+    assert "what bob wrote" not in str(captured.spans)
+
+
+@pytest.mark.parametrize("asks_for_id", [False, True])
+def test_a_root_stands_with_its_work_under_a_span_of_langfuses_sdk(captured, asks_for_id):
+    provider = TracerProvider()
+    with provider.get_tracer("app").start_as_current_span("request"), job():
+        asks_for_id and turntrace.trace_id()
+        with provider.get_tracer("langfuse-sdk").start_as_current_span("handler") as observed:
+            run("one"), run("two")
+    assert tree(captured.spans) == [
+        ROOT,
+        "  invoke_agent one",
+        "    chat m",
+        "  invoke_agent two",
+        "    chat m",
+    ]
+    assert captured.spans[0].parent_id == observed.get_span_context().span_id
+
+
+def test_a_list_shows_a_root_by_the_name_of_its_trace(captured):
+    with job():
+        call(), call()
+    with job(), turntrace.trace("checkout"):
+        call()
+    assert [StoredTrace(spans).root.subject for spans in captured.traces] == ["job", "checkout"]
 
 
 def test_a_run_keeps_its_unit_and_later_work_is_outside_it(captured):

@@ -12,7 +12,7 @@ from turntrace.model.propagation import is_observed
 from turntrace.pipeline.identity import agent_name, identity_of, note_requested
 from turntrace.pipeline.loop_history import newest_user_text, text_of
 from turntrace.privacy import snapshot
-from turntrace.records import Generation, Identity, Root, Run, Span, Trace, ids
+from turntrace.records import MAX_OPEN_ROOTS, Generation, Identity, Root, Run, Span, Trace, ids
 from turntrace.util.clock import now_ns
 
 # Of the flush interval. The worker wakes a little later than this, and still inside the interval.
@@ -32,6 +32,7 @@ class _Work(Struct):
     end_ns: int = 0
     unit_has_ended: bool = False
     continues: Root | None = None  # Of an earlier request, whose hand-written loop this one has answered.
+    others: dict[object, Root] = {}  # By user and tenant: the roots for those who were known only late.
 
 
 class Roots:
@@ -94,12 +95,11 @@ class Roots:
         if isinstance(record, Generation):
             note_requested(record)
         if not trace.counted:
-            trace.counted = True
             # Some users are known only now, as from the body of a model request.
-            if _may_move(top) and _own_labels(top).is_other_than(work.labels):
-                trace.root, trace.id, trace.parent_id = None, ids.getrandbits(128), 0
-                yield record
+            if _may_move(top) and (who := _own_labels(top)).is_other_than(work.labels):
+                yield from self._admit_apart(record, root, who)
                 return
+            trace.counted = True
             work.pieces += 1
             if _is_inferred(top):
                 root.unfinished[top] = None
@@ -118,6 +118,16 @@ class Roots:
         else:
             yield record
         yield from self._close_if_done(root)
+
+    def _admit_apart(self, record: Span, root: Root, who: Identity) -> Iterator[Span]:
+        """Admit `record` to the trace that the unit of `root` has for another user or tenant."""
+        others, key = self._work[root].others, (who.user_id, who.tenant)
+        if key not in others:
+            others[key] = _root_beside(root, _outermost(record))
+        _move(record.trace, others[key])
+        yield from self._admit(record, others[key])
+        if len(others) > MAX_OPEN_ROOTS:
+            yield from self.end(others.pop(next(iter(others))))
 
     def _keep(self, root: Root) -> None:
         root.keep()
@@ -145,6 +155,10 @@ class Roots:
             return
         root.closed = True
         del self._work[root]
+        for other in work.others.values():
+            root.error_text = None  # It may quote any of the users.
+            other.name, other.outcome, other.error_type = root.name, root.outcome, root.error_type
+            yield from self.end(other)
         if root.silent:
             root.trace_name = None
         else:
@@ -155,6 +169,22 @@ class Roots:
         if work.continues is not None:
             work.continues.unfinished.pop(root, None)
             yield from self._close_if_done(work.continues)
+
+
+def _root_beside(root: Root, first: Span) -> Root:
+    """Return the root of another trace of the same unit, which begins with the work `first`."""
+    made = Root(
+        name=root.name,
+        title=root.title,
+        span_id=ids.getrandbits(64),
+        start_ns=first.start_ns,
+        trace=Trace(id=ids.getrandbits(128), wall_offset_ns=first.trace.wall_offset_ns),
+        under_tool=root.under_tool,
+        pipeline=root.pipeline,
+    )
+    if made.title:
+        made.keep()
+    return made
 
 
 def _outermost(span: Span) -> Span:

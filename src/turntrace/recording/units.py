@@ -20,12 +20,10 @@ from turntrace.pipeline.worker import worker
 from turntrace.recording import ending, lifecycle, origin, request_headers
 from turntrace.recording.activation import UNIT, exported_span
 from turntrace.recording.replay import EXECUTION
-from turntrace.records import CONTEXT, Identity, Root, Run, Scope, Span, Trace, ids
+from turntrace.records import CONTEXT, MAX_OPEN_ROOTS, Identity, Root, Run, Scope, Span, Trace, ids
 from turntrace.util.clock import now_ns
 from turntrace.util.diagnostics import guard
 from turntrace.util.runtime import runtime
-
-MAX_OPEN_ROOTS = 1000  # Of one unit, such as a job that works through all users.
 
 _NOBODY = Identity()
 
@@ -79,6 +77,8 @@ class Unit:
                 for root in self.roots():
                     root.name = self.full_name()
                     root.end_ns = root.end_ns or (root.start_ns if self.ends_with_work else 0)
+                    if self._others and isinstance(error, Exception):
+                        root.fail(type(error).__name__)  # Without its text, which may quote any of the users.
                     ending.end(root, error)
             self.first, self._others = None, {}
 
@@ -265,6 +265,8 @@ def _join(unit: Unit, span: Span) -> Trace:
     who = _over(_over(span.context, span.ids if isinstance(span, Run) else None), own.inherited)
     root = unit.root_for(who or _NOBODY, own)
     root.name = unit.full_name()
+    if type(span) is not Scope:
+        _note_work(root, own)
     trace = replace(root.trace, root=root, inherited=own.inherited)
     if own.id == trace.id and own.parent_id:  # Where it stands if the root is left out.
         trace.parent_id, trace.otel_context = own.parent_id, own.otel_context
@@ -273,6 +275,19 @@ def _join(unit: Unit, span: Span) -> Trace:
     if type(span) is not Scope:
         span.began_under, root.unfinished[span] = root, None
     return trace
+
+
+def _note_work(root: Root, own: Trace) -> None:
+    """Move a root that was made ahead of its work to the span of Langfuse's SDK where that work stays."""
+    is_free = not (root.has_work or root.id_was_handed_on or root.live)
+    root.has_work = True
+    if (
+        is_free
+        and own.id == root.trace.id
+        and own.inherited
+        and is_observed(own.inherited.propagated, own.id)
+    ):
+        root.trace, root.start_ns = replace(own), max(root.start_ns, _start_of_parent_ns(own))
 
 
 def _over(stronger: Identity | None, weaker: Identity | None) -> Identity | None:

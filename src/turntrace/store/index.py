@@ -21,6 +21,7 @@ _SUBJECTS = {
     "tool": (keys.TOOL_NAME,),
     "step": (),
 }
+_ROOT_SUBJECTS = (keys.TRACE_NAME, "gen_ai.workflow.name")
 
 
 class Row(Struct, array_like=True, gc=False):
@@ -34,7 +35,7 @@ class Row(Struct, array_like=True, gc=False):
     parent_id: int
     is_root: bool  # Of the whole trace, so not a child process's first span.
     kind: Kind
-    subject: str | None  # The agent, model or tool.
+    subject: str | None  # The agent, model or tool, or the name of a unit's trace.
     agent: str | None
     session: str | None
     start_ns: int
@@ -102,7 +103,8 @@ read_rows = msgspec.json.Decoder(list[Row]).decode
 def row_of(span: FinishedSpan, trace: int = 0, tool_set: int | None = None) -> Row:
     get = span.attributes.get
     kind = _KINDS.get(_text(get(keys.OBSERVATION_TYPE)), "step")
-    subject = next(filter(None, map(get, _SUBJECTS[kind])), None if kind == "call" else span.name)
+    names = _ROOT_SUBJECTS if get(keys.OPERATION) == "invoke_workflow" else _SUBJECTS[kind]
+    subject = next(filter(None, map(get, names)), None if kind == "call" else span.name)
     row = Row(
         trace,
         span.span_id,
