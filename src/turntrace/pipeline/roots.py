@@ -177,7 +177,7 @@ def _root_beside(root: Root, first: Span) -> Root:
         name=root.name,
         title=root.title,
         span_id=ids.getrandbits(64),
-        start_ns=first.start_ns,
+        start_ns=first.start_ns - 1,
         trace=Trace(id=ids.getrandbits(128), wall_offset_ns=first.trace.wall_offset_ns),
         under_tool=root.under_tool,
         pipeline=root.pipeline,

@@ -265,8 +265,9 @@ def _join(unit: Unit, span: Span) -> Trace:
     who = _over(_over(span.context, span.ids if isinstance(span, Run) else None), own.inherited)
     root = unit.root_for(who or _NOBODY, own)
     root.name = unit.full_name()
-    if type(span) is not Scope:
-        _note_work(root, own)
+    if type(span) is not Scope and not root.has_work:
+        root.has_work = True
+        _stand_above(root, span, own)
     trace = replace(root.trace, root=root, inherited=own.inherited)
     if own.id == trace.id and own.parent_id:  # Where it stands if the root is left out.
         trace.parent_id, trace.otel_context = own.parent_id, own.otel_context
@@ -277,17 +278,12 @@ def _join(unit: Unit, span: Span) -> Trace:
     return trace
 
 
-def _note_work(root: Root, own: Trace) -> None:
-    """Move a root that was made ahead of its work to the span of Langfuse's SDK where that work stays."""
-    is_free = not (root.has_work or root.id_was_handed_on or root.live)
-    root.has_work = True
-    if (
-        is_free
-        and own.id == root.trace.id
-        and own.inherited
-        and is_observed(own.inherited.propagated, own.id)
-    ):
+def _stand_above(root: Root, first: Span, own: Trace) -> None:
+    """Start `root` before its first work, and under any span of Langfuse's SDK that keeps that work."""
+    is_observed_here = own.inherited is not None and is_observed(own.inherited.propagated, root.trace.id)
+    if is_observed_here and own.id == root.trace.id and not (root.id_was_handed_on or root.live):
         root.trace, root.start_ns = replace(own), max(root.start_ns, _start_of_parent_ns(own))
+    root.start_ns = min(root.start_ns, first.start_ns - 1)
 
 
 def _over(stronger: Identity | None, weaker: Identity | None) -> Identity | None:
