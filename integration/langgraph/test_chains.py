@@ -1,6 +1,8 @@
 """Each outermost LangChain runnable or chain is one run, with the labels of its config."""
 
+import copy
 import uuid
+from typing import Generic, TypeVar
 
 import pytest
 from langchain_classic.agents import AgentExecutor, create_react_agent, create_tool_calling_agent
@@ -16,6 +18,7 @@ from langchain_core.runnables import (
     RunnableLambda,
     RunnableParallel,
     RunnablePassthrough,
+    RunnableSerializable,
     chain,
 )
 from langchain_core.tools import tool
@@ -56,7 +59,27 @@ class Twice(Runnable):
         return self._call_with_config(twice, input, config)
 
 
+def plain_subclass():
+    class Plain(Runnable[dict, str]):
+        def invoke(self, given, config=None):
+            return twice(given)
+
+    return Plain()
+
+
+def streaming_subclass():
+    class Streaming(RunnableSerializable):
+        def invoke(self, input, config=None):
+            return twice(input)
+
+        async def astream(self, input, config=None, **options):
+            yield await chat().ainvoke((await chat().ainvoke(input["question"])).content)
+
+    return Streaming()
+
+
 TWO_CALLS = {
+    "plain subclass": plain_subclass,
     "lambda": lambda: chain(twice),
     "subclass": Twice,
     "parallel": lambda: RunnableParallel(joke=PROMPT | chat(), poem=PROMPT | chat()),
@@ -72,6 +95,29 @@ def test_any_runnable_is_one_run(traced, kind, method):
     (root,) = traced(lambda: call(TWO_CALLS[kind](), method, QUESTION, {"run_name": "ask"}))
     assert outline(root) == ["invoke_agent ask", CHAT, CHAT]
     assert (root["input.value"], root.outcome) == ("zqprompt", "ok") and root["output.value"]
+
+
+def test_a_subclass_that_streams_by_itself_is_one_run(traced):
+    (root,) = traced(lambda: call(streaming_subclass(), "astream", QUESTION, {"run_name": "ask"}))
+    assert outline(root) == ["invoke_agent ask", CHAT, CHAT]
+    assert (root["input.value"], root.outcome) == ("zqprompt", "ok") and root["output.value"]
+
+
+def test_a_subclass_keeps_the_hooks_of_its_other_bases():
+    class Registered(Generic[TypeVar("Kind")]):
+        def __init_subclass__(cls, key, **options):
+            super().__init_subclass__(**options)
+            cls.key = key
+
+    with turntrace.capture() as captured:
+
+        class Own(Runnable, Registered, key="own"):
+            def invoke(self, input, config=None):
+                return input
+
+        assert (Own.key, copy.deepcopy(Own().invoke)(1)) == ("own", 1)
+    assert Own().invoke(2) == 2
+    assert len(captured.spans) == 1
 
 
 def test_a_map_and_a_router_are_runs(traced):

@@ -13,6 +13,7 @@ from turntrace.patching.shortcuts import (
     reset_outcome,
     set_input,
 )
+from turntrace.patching.subclasses import in_subclasses
 from turntrace.pipeline.identity import identity_of
 from turntrace.recording import parent_file
 from turntrace.recording.activation import Activation, current, enclosing, for_thread
@@ -56,6 +57,7 @@ __all__ = [
     "from_wall",
     "guard",
     "identity_of",
+    "in_subclasses",
     "in_unit",
     "in_voice_turn",
     "is_a",

@@ -7,9 +7,11 @@ from turntrace.adapter import (
     AS_LABELLED,
     Call,
     Patch,
+    Wrap,
     capturing,
     current,
     end,
+    in_subclasses,
     is_a,
     start,
 )
@@ -22,6 +24,9 @@ from turntrace.records import Run, Scope, Span, Step, Tool
 
 _WRITTEN_CALL = re.compile(r"Action Input:|\"action_input\"|<tool_input>")  # By ReAct, JSON and XML agents.
 _HISTORY_EDITORS = ("trim_messages", "filter_messages", "merge_message_runs")
+_OTHER_KINDS = frozenset(
+    ("BasePromptTemplate", "BaseLLMOutputParser", "BaseLanguageModel", "BaseTool", "BaseRetriever", "Pregel")
+)
 
 
 class _Turn:
@@ -33,10 +38,19 @@ def start_chain(call: Call) -> Span | None:
         return rejoin(call)
     if is_a(_wrapped(call.instance), "BaseTool"):
         return None  # A tool with retries or fallbacks is still a tool, and its arguments no prompt.
-    given = None if "transform" in call.function.__name__ else call.arg("input") or call.arg("input_")
+    given = _input_of(call)
     if _has_history(given) and _only_asks_for_tools(call.instance):
         return Scope(state=_Turn(), context=ids_of(labels_of(call)))
     return _run(call, given, call.arg("config"))
+
+
+def _input_of(call: Call) -> Any:
+    method = call.function.__name__
+    if "transform" in method:
+        return None
+    if call.args and "with_config" not in method:
+        return call.args[0]  # An app's own method may give it any name.
+    return call.arg("input") or call.arg("input_")
 
 
 def _is_outermost() -> bool:
@@ -149,10 +163,10 @@ def _set_result(run: Run, chain: Chain, result: Any) -> None:
         run.output_is_state = True  # It hands on a tool's result, which is no answer of a model's.
 
 
-def _is_apps_own(runnable: Any) -> bool:
-    """Return whether the app wrote this class, and it is more than a template or a parser."""
-    is_langchains = str(type(runnable).__module__).startswith(("langchain", "langgraph"))
-    return not is_langchains and not is_a(runnable, "BasePromptTemplate", "BaseLLMOutputParser")
+def _is_apps_own(kind: type) -> bool:
+    """Return whether the app wrote this class of runnable, and nothing else says how to trace it."""
+    is_langchains = str(kind.__module__).startswith(("langchain", "langgraph"))
+    return not is_langchains and _OTHER_KINDS.isdisjoint(each.__name__ for each in kind.__mro__)
 
 
 def start_batch(call: Call) -> Scope[Batch] | None:
@@ -204,18 +218,25 @@ _COMPOSITES = {
     "retry:RunnableRetry": "",
 }
 
-CHAIN_PATCHES = [
+CHAIN_PATCHES: list[Patch | Wrap] = [
     *(
         patch
         for owner, streams in _COMPOSITES.items()
         for patch in _patches(f"{_RUNNABLES}.{owner}", _CALLS, streams)
     ),
-    # Through these, a subclass of `Runnable` takes part in LangChain's own tracing.
+    in_subclasses(
+        "langgraph",
+        f"{_RUNNABLES}.base:Runnable",
+        _is_apps_own,
+        Patch(_CALLS, start_chain, finish_chain, opaque=True),
+        Patch(_STREAMS, start_chain, finish_chain, read_chunk),
+    ),
+    # A subclass that was defined before tracing began is seen here, if it joins LangChain's own tracing.
     *_patches(
         f"{_RUNNABLES}.base:Runnable",
         "_call_with_config,_acall_with_config",
         "_transform_stream_with_config,_atransform_stream_with_config",
-        only=_is_apps_own,
+        only=lambda runnable: _is_apps_own(type(runnable)),
     ),
     # Every other batch invokes its runnable once for each input.
     *(
