@@ -23,6 +23,8 @@ TIME is 20 digits of nanoseconds by the file system's clock, TOKEN random hex, C
 and CRC their CRC-32 in hex. A file is written as `*.tmp`. ENDING is `batch`, `damaged`, or PLACE-PID while a
 process is sending it, where PLACE stands for a machine or container. The claim ends when the process does,
 if another on the same machine can see that, and otherwise after two minutes.
+
+`spool/tenants-v1/` is the same, with the tenant in ADDRESS and its name in the file `tenant`.
 """
 
 import functools
