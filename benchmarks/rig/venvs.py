@@ -42,6 +42,7 @@ def _venv(label, python, sdks, packages):
             _uv(*install, "--reinstall-package", "turntrace", _wheel(checkout))
             package = site_packages(venv) / "turntrace"
             subprocess.run([venv / "bin/python", "-m", "compileall", "-q", package], check=False)
+            shutil.rmtree(venv / "primed", ignore_errors=True)  # A new version looks its prices up again.
             (venv / "ready").write_text(checkout)
     return venv
 
