@@ -53,6 +53,7 @@ class CrewAIApp(App):
         options = {"llm": self.llm, "max_retry_limit": 0} | options
         return crewai.Agent(
             role=agent.name,
+            cache=False,  # Older releases repeat a tool's first result by default.
             goal=agent.description,
             backstory=agent.instructions,
             tools=[tool(function) for function in agent.tools],
@@ -63,7 +64,7 @@ class CrewAIApp(App):
     def crew(self, agent, prompt, task_options=(), **options):
         members = [self.build(each) for each in (agent, agent.helper) if each]
         task = Task(description=prompt, expected_output="An answer.", agent=members[0], **dict(task_options))
-        return Crew(agents=members, tasks=[task], **options)
+        return Crew(agents=members, tasks=[task], cache=False, **options)
 
     def run(self, agent, prompt):
         return self.crew(agent, prompt).kickoff().raw
