@@ -32,6 +32,9 @@ SUITES = sorted(
 )
 PYTHONS = {"tau": "3.12"}
 LAUNCHERS = {"claude_agent_sdk": ["sh", "integration/claude_agent_sdk/loopback-only"]}
+# When genai-prices 0.0.73, the oldest that turntrace accepts, came out. Earlier days lack these packages.
+EARLIEST_PRICES = datetime.fromisoformat("2026-07-29T12:50Z")
+PRICES_PACKAGES = ("genai-prices", "httpx2", "httpcore2")
 # LiteLLM 1.106 imports mcp without requiring it.
 UNDECLARED_DEPENDENCIES = {"google_adk": ["mcp"]}
 # Unlike the oldest and the latest, Pydantic AI 2.62 opens a stream inside its event iterator.
@@ -103,8 +106,10 @@ def passes(release, wheel, pytest_args):
     venv = VENVS / f"{release.suite}-{release.version}"
     log = VENVS / f"{venv.name}.log"
     cutoff = release.published + timedelta(days=1)
+    prices_cutoff = max(cutoff, EARLIEST_PRICES)
     install = [
         *("uv", "pip", "install", "--python", venv, "--exclude-newer", cutoff.isoformat()),
+        *(f"--exclude-newer-package={name}={prices_cutoff.isoformat()}" for name in PRICES_PACKAGES),
         *("-r", REQUIREMENTS / f"{release.suite}-latest.txt", f"{release.package}=={release.version}"),
         *(wheel, "pytest", "pytest-timeout", *UNDECLARED_DEPENDENCIES.get(release.suite, ())),
     ]
