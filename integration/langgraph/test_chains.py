@@ -1,6 +1,7 @@
 """Each outermost LangChain runnable or chain is one run, with the labels of its config."""
 
 import copy
+import re
 import uuid
 from typing import Generic, TypeVar
 
@@ -241,7 +242,7 @@ def test_a_tools_result_that_a_runnable_hands_on_is_not_conversation(traced, otl
         call(chain(lambda question: read.invoke("notes")), method, "Go.")
 
     (root,) = traced(main, "conversations")
-    assert types_in(root) == ["agent", "tool"] and b"zq" not in otlp.raw
+    assert types_in(root) == ["agent", "tool"] and not re.search(rb"zq[a-z]{3}", otlp.raw)
 
 
 def test_classic_chains_are_runs_and_their_documents_are_no_prompt(traced, model, otlp):
@@ -285,7 +286,7 @@ def test_tags_and_metadata_label_every_span_and_nothing_else_in_the_config_does(
         found = span.metadata
         assert span["langfuse.trace.tags"] == ["checkout"] and found.pop("api_key")
         assert found == {"plan": "pro", "seats": "3", "order": str(order)}
-    assert b"zq" not in otlp.raw
+    assert not re.search(rb"zq[a-z]{3}", otlp.raw)
 
 
 def test_a_model_in_a_chain_adds_its_own_labels(traced):

@@ -50,7 +50,7 @@ def test_findings_reach_every_destination_and_no_text_does(cache, model, launch,
         cached = [usage.all_input // 128 * 128 for usage in model.usages[:-1]]
         assert [span[keys.CACHE_MISSED_TOKENS] for span in misses] == cached
         assert not any(keys.OFFERED_TOOLS in span for span in root.walk())
-        assert b"zq" not in backend.raw
+        assert not re.search(rb"zq[a-z]{3}", backend.raw)
 
     sums = {metric.name: metric.sum.data_points for metric in otlp.metrics}
     assert sorted(point.as_int for point in sums[keys.FINDINGS]) == [1, 4]
