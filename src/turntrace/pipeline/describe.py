@@ -56,13 +56,13 @@ class Describer:
             name = f"execute_tool {name}"
         elif isinstance(record, Root):
             _classify(attributes, "invoke_workflow", "chain")
-            attributes["gen_ai.workflow.name"] = name
-            attributes["turntrace.prompt_number"] = record.prompt_number or 1
+            attributes[keys.WORKFLOW_NAME] = name
+            attributes[keys.PROMPT_NUMBER] = record.prompt_number or 1
             name = f"invoke_workflow {name}"
         elif isinstance(record, Run):
             _classify(attributes, "invoke_agent", "agent")
             attributes[keys.AGENT_NAME] = name
-            attributes["turntrace.prompt_number"] = record.prompt_number or 1
+            attributes[keys.PROMPT_NUMBER] = record.prompt_number or 1
             name = f"invoke_agent {name}"
         elif isinstance(record, Step):
             _classify(attributes, _STEP_OPERATIONS[record.kind], record.kind)

@@ -191,7 +191,7 @@ class Stages:
         if isinstance(record, Generation):
             record.reply = None  # The gate must not take it for the run's last answer.
         elif isinstance(record, Run) and record.prompt_number is None:
-            del span.attributes["turntrace.prompt_number"]
+            del span.attributes[keys.PROMPT_NUMBER]
 
         def put(to: Destination, released: FinishedSpan) -> None:
             assert to.journal is not None

@@ -21,7 +21,7 @@ _SUBJECTS = {
     "tool": (keys.TOOL_NAME,),
     "step": (),
 }
-_ROOT_SUBJECTS = (keys.TRACE_NAME, "gen_ai.workflow.name")
+_ROOT_SUBJECTS = (keys.TRACE_NAME, keys.WORKFLOW_NAME)
 
 
 class Row(Struct, array_like=True, gc=False):
