@@ -1,6 +1,6 @@
 import pytest
 
-from turntrace.destinations import clock
+from turntrace.destinations import base
 from turntrace.destinations.delivery import sender
 from turntrace.util.threads import pool
 
@@ -21,4 +21,4 @@ def quick(monkeypatch):
 @pytest.fixture
 def impatient(monkeypatch):
     """Shortens the wait for a silent destination."""
-    monkeypatch.setattr(clock, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(base, "SILENCE_SECONDS", 0.3)

@@ -8,7 +8,7 @@ import pytest
 
 import turntrace
 from tests.support import Langfuse, OtlpReceiver
-from turntrace.destinations import clock
+from turntrace.destinations import base
 from turntrace.destinations.delivery import fair_queue, spool, tenant_sender
 from turntrace.pipeline import tenant_lookups, tenants
 
@@ -124,7 +124,7 @@ def test_hung_backends_give_way_when_they_hold_every_thread(backends, monkeypatc
     for tenant in entries:
         work(tenant)
     healthy.wait_for_spans(2)
-    monkeypatch.setattr(clock, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(base, "SILENCE_SECONDS", 0.3)
     result = turntrace.flush(600)["tenants"]
     assert result.spooled >= 12 and result.error and not result.dropped
     hung.faults.clear()

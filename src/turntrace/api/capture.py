@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.destinations.clock import now
 from turntrace.model.findings import Finding, findings_on
 from turntrace.model.finished import FinishedLog, FinishedSpan, FlushReason, Score
 from turntrace.pipeline.pipeline import Pipeline
@@ -14,6 +13,7 @@ from turntrace.pipeline.worker import worker
 from turntrace.settings.load import load_settings
 from turntrace.settings.model import DestinationSettings
 from turntrace.startup import control
+from turntrace.util.clock import now
 from turntrace.util.runtime import runtime
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from turntrace.checks.secrecy import without_secrets
-from turntrace.destinations import clock, otlp
+from turntrace.destinations import otlp
 from turntrace.destinations.base import open_destination
 from turntrace.destinations.delivery.client import RequestFailed
 from turntrace.destinations.delivery.connections import origin_of
@@ -20,6 +20,7 @@ from turntrace.settings.destination_types import load
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.settings.sources import Sources
+from turntrace.util import clock
 from turntrace.util.diagnostics import guard
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime

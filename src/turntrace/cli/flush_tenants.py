@@ -3,13 +3,13 @@
 import os
 import sys
 
-from turntrace.destinations import clock
 from turntrace.destinations.delivery import spool, tenant_spool
 from turntrace.destinations.tenants import TenantDestinations, total
 from turntrace.model.finished import Delivery, FlushReason
 from turntrace.pipeline.tenant_lookups import Failed, Lookups
 from turntrace.settings.model import Settings
 from turntrace.settings.tenants import TenantSettings, read_entry
+from turntrace.util import clock
 from turntrace.util.printable import safe
 
 

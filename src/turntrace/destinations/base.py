@@ -12,6 +12,8 @@ from turntrace.util.diagnostics import warn_once
 if TYPE_CHECKING:
     from turntrace.store.open_spans import Journal
 
+SILENCE_SECONDS = 5.0  # How long exit waits for a destination that makes no progress.
+
 
 class Destination:
     """A subclass needs only `add`. No method but `wait` may wait for the network."""

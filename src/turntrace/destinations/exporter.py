@@ -12,11 +12,12 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from turntrace import __version__
-from turntrace.destinations import clock
+from turntrace.destinations import base
 from turntrace.destinations.base import Destination
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason, text_size
 from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.util import clock
 from turntrace.util.diagnostics import suppress, warn_once
 from turntrace.util.threads import Condition, pool
 
@@ -100,7 +101,7 @@ class _Feed:
     def wait(self, deadline: float, exiting: bool) -> bool:
         with self._changed:
             while self._running:
-                limit = min(deadline, self._progress_at + clock.SILENCE_SECONDS) if exiting else deadline
+                limit = min(deadline, self._progress_at + base.SILENCE_SECONDS) if exiting else deadline
                 if clock.now() >= limit:
                     return False
                 self._changed.wait(min(limit - clock.now(), 1.0))

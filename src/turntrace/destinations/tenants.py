@@ -6,7 +6,6 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from turntrace.destinations import clock
 from turntrace.destinations.base import open_destination
 from turntrace.destinations.delivery import backlog, spool, tenant_spool
 from turntrace.destinations.delivery.remote import RemoteDestination
@@ -14,6 +13,7 @@ from turntrace.destinations.delivery.sender import amount
 from turntrace.destinations.delivery.tenant_sender import TenantSender, send_queue
 from turntrace.model.finished import Delivery, FlushReason
 from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.util import clock
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.printable import safe
 

@@ -6,11 +6,11 @@ is the tool's or belongs to a later prompt. It was the tool's if that thread or 
 
 from msgspec import Struct
 
-from turntrace.destinations.clock import now
 from turntrace.model.messages import Prompt
 from turntrace.pipeline.loop_history import tools_checksum
 from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop
 from turntrace.records import Generation, Identity
+from turntrace.util.clock import now
 
 
 class Hold(Struct):

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from turntrace.destinations.clock import now
 from turntrace.model.calls import Reply, Request, RequestedTool
 from turntrace.model.finished import FlushReason
 from turntrace.model.messages import Prompt, ToolResult
@@ -15,6 +14,7 @@ from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer
 from turntrace.pipeline.loop_history import checksums_of, newest_results, newest_user_text, tools_checksum
 from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop, WaitingLoops
 from turntrace.records import Generation, Identity, Run, Span, Tool
+from turntrace.util.clock import now
 from turntrace.util.diagnostics import warn_once
 from turntrace.util.runtime import runtime
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.destinations.clock import now
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score
 from turntrace.privacy.hook import Hook
+from turntrace.util.clock import now
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.threads import Condition, pool
 

@@ -2,7 +2,7 @@
 
 import math
 
-from turntrace.destinations.clock import now
+from turntrace.util.clock import now
 
 # An idle process still seals this often, to send what other processes have left in the spool.
 MAX_IDLE_SECONDS = 5.0

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from turntrace.accounting import Accountant
 from turntrace.coexistence.duplicates import counted_once, rivals_of
 from turntrace.destinations.base import Destination, open_destination
-from turntrace.destinations.clock import now
 from turntrace.destinations.sampling import sampled
 from turntrace.findings.inspector import Inspector
 from turntrace.model import keys
@@ -32,7 +31,7 @@ from turntrace.privacy import policy, tool_names
 from turntrace.privacy.gate import Gate
 from turntrace.records import Generation, Identity, Root, Run, Span, Tool, Trace
 from turntrace.settings.model import CONTENT_KINDS, DestinationSettings, Settings
-from turntrace.util.clock import wall_offset_ns
+from turntrace.util.clock import now, wall_offset_ns
 from turntrace.util.diagnostics import guard
 
 if TYPE_CHECKING:

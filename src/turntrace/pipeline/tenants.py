@@ -9,8 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.coexistence import langfuse_projects
-from turntrace.destinations.base import Destination
-from turntrace.destinations.clock import SILENCE_SECONDS, now
+from turntrace.destinations.base import SILENCE_SECONDS, Destination
 from turntrace.destinations.delivery.remote import RemoteDestination
 from turntrace.destinations.delivery.sender import amount
 from turntrace.destinations.tenants import TenantDestinations, total
@@ -20,6 +19,7 @@ from turntrace.pipeline.tenant_lookups import Failed, Lookups
 from turntrace.records import Identity
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.settings.tenants import TenantSettings, credentials_in, read_entry
+from turntrace.util.clock import now
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.printable import safe
 from turntrace.util.threads import pool

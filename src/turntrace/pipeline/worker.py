@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turntrace.destinations.clock import now
 from turntrace.model.finished import Delivery, FlushReason
 from turntrace.pipeline.items import Item, Piece
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.schedule import Schedule
 from turntrace.records import Generation, Root, Span
 from turntrace.util import threads
+from turntrace.util.clock import now
 from turntrace.util.diagnostics import guard, suppress
 from turntrace.util.runtime import runtime
 

@@ -1,4 +1,4 @@
-"""The one clock of all records. It is steady, so a step of the wall clock changes no duration.
+"""The one clock of all records and deadlines. A step of the wall clock changes none of its durations.
 
 It agrees with the wall clock as the process starts. Each trace notes how far the two have drifted apart
 as it begins, and its times are exported with that offset added.
@@ -9,12 +9,13 @@ from functools import partial
 
 MAX_IGNORED_DRIFT_NS = 20_000_000
 
-# Both kinds count a suspend, and neither freezegun nor time-machine replaces them.
-_steady_ns = (
-    partial(time.clock_gettime_ns, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-    if hasattr(time, "clock_gettime_ns")
-    else partial(time.perf_counter_ns)
-)
+# `now` gives seconds, for deadlines. Both kinds count a suspend, and neither freezegun nor time-machine
+# replaces them.
+if hasattr(time, "clock_gettime"):
+    _KIND = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+    now, _steady_ns = partial(time.clock_gettime, _KIND), partial(time.clock_gettime_ns, _KIND)
+else:
+    now, _steady_ns = partial(time.perf_counter), partial(time.perf_counter_ns)
 _EPOCH_NS = time.time_ns() - _steady_ns()
 _wall_offset_ns = 0
 

@@ -9,9 +9,8 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from turntrace.destinations import clock
 from turntrace.destinations.delivery import spool
-from turntrace.util import disk
+from turntrace.util import clock, disk
 from turntrace.util.diagnostics import suppress, warn_once
 
 MAX_MEMORY_BYTES = 16 << 20

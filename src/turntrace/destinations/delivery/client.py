@@ -11,7 +11,6 @@ from urllib.parse import SplitResult, quote, urljoin, urlsplit
 import msgspec
 
 from turntrace import __version__
-from turntrace.destinations import clock
 from turntrace.destinations.delivery.connections import (
     Connection,
     RequestFailed,
@@ -22,6 +21,7 @@ from turntrace.destinations.delivery.connections import (
     port_of,
 )
 from turntrace.settings.model import Endpoint
+from turntrace.util import clock
 
 __all__ = ["Client", "RequestFailed", "Response", "request"]
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from turntrace.destinations import clock
+from turntrace.destinations import base
 from turntrace.destinations.delivery.sockets import GIVE_WAY
+from turntrace.util import clock
 from turntrace.util.diagnostics import guard
 from turntrace.util.threads import Condition, pool
 
@@ -131,7 +132,7 @@ class FairQueue:
                 self._suspects.add(key)
             else:
                 self._suspects.discard(key)
-            if key not in self._cut and seconds < 2 * clock.SILENCE_SECONDS:
+            if key not in self._cut and seconds < 2 * base.SILENCE_SECONDS:
                 self._usual_seconds += (seconds - self._usual_seconds) / 16
             self._cut.discard(key)
             if self._jobs[key]:

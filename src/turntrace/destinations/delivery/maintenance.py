@@ -8,13 +8,13 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.destinations import clock
 from turntrace.destinations.delivery import spool
 from turntrace.destinations.delivery.remote import RemoteDestination
 from turntrace.destinations.delivery.spool import folders_of
 from turntrace.model.finished import Delivery
 from turntrace.settings.destination_types import load
 from turntrace.settings.model import DestinationSettings, Settings
+from turntrace.util import clock
 
 
 class SpoolSummary(Struct, kw_only=True):

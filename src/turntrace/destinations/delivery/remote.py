@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Literal
 
-from turntrace.destinations import clock
 from turntrace.destinations.base import Destination
 from turntrace.destinations.delivery import spool
 from turntrace.destinations.delivery.connections import origin_of, prepare
@@ -14,6 +13,7 @@ from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushR
 from turntrace.otlp.encoding import SpanBatch, encode_logs, encode_spans
 from turntrace.settings.model import DestinationSettings, Endpoint, Settings
 from turntrace.store.open_spans import Journal
+from turntrace.util import clock
 from turntrace.util.diagnostics import warn_once
 from turntrace.util.printable import safe
 from turntrace.util.threads import pool

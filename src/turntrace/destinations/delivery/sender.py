@@ -5,12 +5,13 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from turntrace.destinations import clock
+from turntrace.destinations import base
 from turntrace.destinations.delivery.backlog import Backlog, Batch
 from turntrace.destinations.delivery.connections import RequestFailed
 from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome, Undecided, Uploader
 from turntrace.destinations.delivery.spool import Folder, this_process
 from turntrace.model.finished import Delivery
+from turntrace.util import clock
 from turntrace.util.diagnostics import report, warn_once
 from turntrace.util.threads import Condition, pool
 
@@ -71,7 +72,7 @@ class Sender:
                 if not (has_thread or alone):  # Nothing has been tried yet, so its time begins only now.
                     alone, self._progress_at = True, now
                 if exiting:
-                    silent_at = max(self._progress_at, client.uploaded_at) + clock.SILENCE_SECONDS
+                    silent_at = max(self._progress_at, client.uploaded_at) + base.SILENCE_SECONDS
                     limit = min(limit, max(silent_at, client.awaited_until))
                 if max(now, self._retry_at) >= limit:
                     return False

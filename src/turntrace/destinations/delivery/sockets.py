@@ -14,8 +14,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from turntrace.destinations import clock
-from turntrace.util import threads
+from turntrace.util import clock, threads
 
 if TYPE_CHECKING:
     import ssl

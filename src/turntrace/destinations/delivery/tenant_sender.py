@@ -2,11 +2,12 @@
 
 import math
 
-from turntrace.destinations import clock
+from turntrace.destinations import base
 from turntrace.destinations.delivery.fair_queue import FairQueue
 from turntrace.destinations.delivery.outcomes import Uploader
 from turntrace.destinations.delivery.sender import Sender
 from turntrace.destinations.delivery.spool import Folder, room_for
+from turntrace.util import clock
 from turntrace.util.threads import pool
 
 MAX_THREADS = 40
@@ -60,7 +61,7 @@ class TenantSender(Sender):
             return False
         if exiting and client.awaited_until > now and not queue.is_suspect(self._account):
             return True
-        return min(queue.seconds_running(self._account), now - client.uploaded_at) < clock.SILENCE_SECONDS
+        return min(queue.seconds_running(self._account), now - client.uploaded_at) < base.SILENCE_SECONDS
 
     def _is_due(self) -> bool:
         return self._has_work() and self._retry_at <= clock.now()

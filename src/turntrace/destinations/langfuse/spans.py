@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 from urllib.parse import urlsplit
 
-from turntrace.destinations import clock, otlp
+from turntrace.destinations import otlp
 from turntrace.destinations.delivery.outcomes import (
     Accepted,
     Failure,
@@ -19,6 +19,7 @@ from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.destinations.langfuse.legacy import events_of
 from turntrace.otlp.encoding import decode_spans
 from turntrace.settings.model import Endpoint
+from turntrace.util import clock
 from turntrace.util.clock import iso_time
 from turntrace.util.diagnostics import warn_once
 

@@ -12,11 +12,11 @@ from opentelemetry.sdk.metrics import Counter, Histogram, ObservableCounter
 from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader
 from opentelemetry.sdk.metrics.view import ExponentialBucketHistogramAggregation
 
-from turntrace.destinations import clock, otlp
+from turntrace.destinations import otlp
 from turntrace.destinations.delivery.client import Client, RequestFailed
 from turntrace.destinations.delivery.connections import prepare
 from turntrace.settings.model import Endpoint
-from turntrace.util import threads
+from turntrace.util import clock, threads
 from turntrace.util.diagnostics import guard, warn_once
 
 _DEFAULT_INTERVAL = 60.0

@@ -4,12 +4,13 @@ import time
 
 from msgspec.structs import replace
 
-from turntrace.destinations import clock
+from turntrace.destinations import base
 from turntrace.destinations.delivery.tenant_sender import send_queue
 from turntrace.destinations.metrics.instruments import Metrics
 from turntrace.destinations.metrics.sender import export_interval
 from turntrace.model.finished import FinishedSpan
 from turntrace.settings.model import Endpoint, Settings
+from turntrace.util import clock
 from turntrace.util.bounded import BoundedDict
 
 MAX_MEASURED_TENANTS = 1000  # Past this, the one idle for longest starts counting from zero.
@@ -51,7 +52,7 @@ class TenantMetrics:
             time.sleep(_POLL_SECONDS)
 
     def _may_finish_soon(self, metrics: Metrics) -> bool:
-        is_silent = self._queue.seconds_running(metrics) > clock.SILENCE_SECONDS
+        is_silent = self._queue.seconds_running(metrics) > base.SILENCE_SECONDS
         return not (is_silent or self._queue.is_blocked(metrics))
 
     def _send(self, metrics: Metrics) -> None:
