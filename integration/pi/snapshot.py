@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tests.support.snapshots import Snapshot
 
-# The hosts' prompts name folders and the machine, and are cut at a length that depends on those.
-UNREAD = r"gen_ai\.system_instructions|gen_ai\.tool\.definitions|turntrace\.raw\..*"
+# The hosts' prompts name folders and the machine. So cuts and estimates of tokens vary.
+UNREAD = r"gen_ai\.system_instructions|gen_ai\.tool\.definitions|turntrace\.raw\..*|.*tokens_before"
 
 
 def new_snapshot(host):

@@ -31,15 +31,14 @@ class Story:
     def step(self, name, *replies):
         """Requests with no tools are for summaries, and take nothing from `replies`."""
         left = list(replies)
-        self.model.script = lambda request: left.pop(0) if request.tools else self._summary()
+        # Pi finds a compaction's entry by its summary, so no two may be alike.
+        summary = Reply(f"Summary of {name}.", usage=Usage(input=11, output=3))
+        self.model.script = lambda request: left.pop(0) if request.tools else summary
         first, began = len(self.model.requests), time.time_ns()
         time.sleep(0.002)  # The hosts' clocks count milliseconds.
         yield
         self._steps[name] = began, self.model.requests[first:]
         assert not left, name
-
-    def _summary(self):
-        return Reply("Summary.", usage=Usage(input=11, output=3))
 
     def requests(self, name):
         return self._steps[name][1]

@@ -152,6 +152,11 @@ def test_recovery_is_told_in_events(story):
     assert {"session_start", "session_switch", "session_branch", "session_shutdown", "retry"} <= names
 
 
+def test_compaction_says_how_full_the_context_was(story):
+    end = story.root("threshold").events[-1]
+    assert end.attributes["tokens_before"] == 125_000 + 20  # The last call's input and output.
+
+
 def test_summaries_say_that_their_model_is_assumed(story):
     for step in ("manual compaction", "branch summary"):
         assert story.root(step)["turntrace.model.source"] == "session-settings"
