@@ -6,7 +6,11 @@ from turntrace.patching.following import follow, wrapper_for
 from turntrace.patching.model_calls import ModelReader, model_patch
 from turntrace.patching.shortcuts import (
     StreamedText,
+    before,
     compaction,
+    current_state,
+    follow_text,
+    inside,
     is_a,
     keep_output,
     observe,
@@ -16,7 +20,7 @@ from turntrace.patching.shortcuts import (
 from turntrace.patching.subclasses import in_subclasses
 from turntrace.pipeline.identity import identity_of
 from turntrace.recording import parent_file
-from turntrace.recording.activation import Activation, current, enclosing, for_thread
+from turntrace.recording.activation import Activation, current, enclosing, exported_span, for_thread
 from turntrace.recording.ending import discard, end
 from turntrace.recording.inferred_tools import join_loop
 from turntrace.recording.last_trace import expect_trace
@@ -44,15 +48,19 @@ __all__ = [
     "Unit",
     "VoiceAgent",
     "Wrap",
+    "before",
     "capturing",
     "carrier_of",
     "compaction",
     "current",
+    "current_state",
     "discard",
     "enclosing",
     "end",
     "expect_trace",
+    "exported_span",
     "follow",
+    "follow_text",
     "for_thread",
     "from_wall",
     "guard",
@@ -60,6 +68,7 @@ __all__ = [
     "in_subclasses",
     "in_unit",
     "in_voice_turn",
+    "inside",
     "is_a",
     "is_apps_own_task",
     "is_outermost",

@@ -171,6 +171,9 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     def fail(self, error_type: str, text: str | None = None) -> None:
         self.outcome, self.error_type, self.error_text = "error", error_type, text
 
+    def fail_with(self, error: BaseException) -> None:
+        self.fail(type(error).__name__, str(error))
+
     def note(self, key: str, value: AttributeValue) -> None:
         if self.attributes is None:
             self.attributes = {}

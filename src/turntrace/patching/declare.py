@@ -70,6 +70,8 @@ class Patch(Struct, frozen=True):
     raised: Callable[[Any, BaseException], None] | None = None
     # What a plain function returns is a value, even if it is a generator or a context manager.
     opaque: bool = False
+    # It may do part of its work and return a generator for the rest, even if it is a coroutine.
+    ends_in_stream: bool = False
     # An async context manager's body is the app's code, and may yield: the span is not current in it.
     leaves_body: bool = False
     # Asked of `self` first, as a cheap way past calls that are never recorded. It must not raise.

@@ -98,6 +98,8 @@ class Following:
             coroutine.close()
 
     def returned(self, result: Any) -> Any:
+        if self.patch.ends_in_stream and type(result) in (GeneratorType, AsyncGeneratorType):
+            return follow(self.span, result, self.patch.finish, self.patch.each)
         self.read(self.patch.finish, result)
         if not self.span.held:
             ending.end(self.span)

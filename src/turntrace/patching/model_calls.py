@@ -20,6 +20,9 @@ class ModelReader:
     api: ClassVar[str]
     # How `module.Class` begins for the models whose calls a transport always sees.
     on_the_wire: ClassVar[tuple[str, ...]] = ()
+    # The argument that is the SDK's model object, if that is not `self`.
+    model_argument: ClassVar[str | None] = None
+    name_fields: ClassVar[tuple[str, ...]] = ("model",)  # Where that object may have the model's name.
     # Read the prompt as the call ends, for an SDK in which it costs much or is not known at the start.
     reads_prompt_late: ClassVar[bool] = False
 
@@ -29,7 +32,7 @@ class ModelReader:
 
     def find_model(self) -> Any:
         """Return the SDK's model object."""
-        return self.call.instance
+        return self.call.arg(self.model_argument) if self.model_argument else self.call.instance
 
     def is_on_the_wire(self) -> bool:
         kind = type(self.model)
@@ -37,7 +40,8 @@ class ModelReader:
 
     def model_name(self) -> object:
         """Return the model's name. For anything but a text, the name of its class is used."""
-        return getattr(self.model, "model", None)
+        names = (getattr(self.model, field, None) for field in self.name_fields)
+        return next((name for name in names if isinstance(name, str)), None)
 
     def streams(self) -> bool:
         return "stream" in self.call.function.__name__

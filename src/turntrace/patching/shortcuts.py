@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.patching.declare import Call, Patch
+from turntrace.patching.declare import Call, Patch, Wrap
+from turntrace.patching.following import follow
 from turntrace.privacy import snapshot
-from turntrace.records import Scope, Span
+from turntrace.recording.activation import Activation, current
+from turntrace.recording.spans import capturing
+from turntrace.records import Notes, Scope, Span
+from turntrace.util.diagnostics import guard
 
 
 def observe(
@@ -28,9 +32,43 @@ def observe(
     )
 
 
+def before(target: str | tuple[str, ...], prepare: Callable[[Call], object], **options: Any) -> Wrap:
+    """Return a patch that shows `prepare` each call, which it may change, even where nothing is recorded."""
+
+    def wrapper(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        call = Call(function, instance, args, kwargs)
+        with guard(f"preparing a call of {target}"):
+            prepare(call)
+        return function(*call.args, **call.kwargs)
+
+    return Wrap(target, wrapper, **options)
+
+
+def inside(target: str, find: Callable[[Call], Span | None]) -> Wrap:
+    """Return a patch that awaits `target` inside the open span that `find` gives, and makes no record."""
+
+    async def await_inside(span: Span, call: Call) -> Any:
+        with Activation(span):
+            return await call.function(*call.args, **call.kwargs)
+
+    def wrapper(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        call, span = Call(function, instance, args, kwargs), None
+        with guard("finding a call's span"):
+            span = find(call)
+        return function(*args, **kwargs) if span is None else await_inside(span, call)
+
+    return Wrap(target, wrapper)
+
+
 def compaction(target: str | tuple[str, ...], optional: bool = False) -> Patch:
     """Return a patch that marks the model calls inside `target` as summaries of the conversation."""
     return Patch(target, lambda call: Scope(purpose="compaction"), optional=optional)
+
+
+def current_state(kind: type[Notes]) -> Notes | None:
+    """Return the current span's state, if it is a `kind`."""
+    span = current()
+    return None if span is None else span.state_as(kind)
 
 
 def set_input(span: Span, value: object) -> None:
@@ -66,3 +104,10 @@ class StreamedText:
 
     def text(self) -> str | None:
         return "".join(self._pieces) or None
+
+
+def follow_text(span: Span, stream: Any, text_of: Callable[[Any], object]) -> Any:
+    """Like `follow`, and take the joined text of the stream's items as the span's output."""
+    streamed = StreamedText()
+    each = (lambda span, item: streamed.add(text_of(item))) if capturing() else None
+    return follow(span, stream, lambda span, _: keep_output(span, streamed.text()), each)
