@@ -9,7 +9,7 @@ import pytest
 from tests.process.programs import lineage, program, under_tool
 from tests.support import Reply, ToolCall
 from turntrace.store.index import Filter
-from turntrace.store.read_only import ReadOnlyStore
+from turntrace.store.reader import Store
 from turntrace.store.search import search
 
 QUICK = {"TURNTRACE_FLUSH_INTERVAL": "0.1", "TURNTRACE_KEEP_LOCAL": "true"}
@@ -45,7 +45,7 @@ def until(condition):
 
 
 def states(launch):
-    found = search(ReadOnlyStore(launch.directory), Filter(), 10)
+    found = search(Store(launch.directory, read_only=True), Filter(), 10)
     return [(each.outcome, each.waiting_for and each.waiting_for.subject) for each in found]
 
 
@@ -164,7 +164,7 @@ def test_a_units_root_shows_only_above_several_pieces(launch, model, otlp, model
         asyncio.run(main())
     """
     process = launch.start(program(body), model, otlp, env=QUICK)
-    until(lambda: states(launch) and len(ReadOnlyStore(launch.directory).find().spans) == len(names))
+    until(lambda: states(launch) and len(Store(launch.directory, read_only=True).find().spans) == len(names))
     wait_on(launch, "hung")
     kill(launch, process)
     command(launch, "flush", servers=[otlp])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.stored import hex_id, said, span, store, trip
-from turntrace.store.conversation import conversation
+from turntrace.store.conversation import turns
 from turntrace.store.groups import group_by
 from turntrace.store.index import Filter
 from turntrace.store.reader import Store
@@ -28,7 +28,7 @@ def test_a_trace_is_a_tree_of_typed_spans():
 def test_without_an_id_the_latest_trace_is_found_with_its_messages():
     assert opened().find() is None
     store(trip(age=600), [span("chat m", prompt=said("user", "hi"), answer=said("assistant", "hello"))])
-    told = [(each.speaker, each.text) for each in conversation(opened().find())]
+    told = [(each.speaker, each.text) for _, new in turns(opened().find()) for each in new]
     assert told == [("user", "hi"), ("assistant", "hello")]
 
 
@@ -39,7 +39,7 @@ def test_one_filter_narrows_both_lists_and_groups(keep, traces):
     store(trip(session="a"), trip(session="b"), trip(session="a"))
     found = opened()
     assert len(found.summaries(found.latest_ids(10, keep), keep)) == traces
-    groups = group_by(["model"], (row for _, rows in found.rows(found.segments) for row in rows), keep)
+    groups = group_by(["model"], found.finished_rows(), keep)
     assert sum(group.totals.calls for group in groups.values()) == 2 * traces
 
 

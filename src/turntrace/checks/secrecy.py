@@ -1,12 +1,14 @@
 """Keeps secrets out of what the commands print."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from turntrace.privacy.masking import Masker
 from turntrace.privacy.secrets import environment_secrets
 from turntrace.settings import endpoints, names, values
 from turntrace.settings.sources import Sources
+from turntrace.util.nested import map_texts
 from turntrace.util.runtime import runtime
 
 T = TypeVar("T")
@@ -37,12 +39,4 @@ def shown_value(key: str, value: Any) -> str:
 def without_secrets(value: T) -> T:
     """Mask every configured credential and known format of secret in a text or in JSON-like data."""
     masker = Masker(endpoints.credentials(Sources(runtime.overrides)) | environment_secrets())
-
-    def masked(each: Any) -> Any:
-        if isinstance(each, dict):
-            return {name: masked(item) for name, item in each.items()}
-        if isinstance(each, list):
-            return list(map(masked, each))
-        return masker.mask(each, keep_paths=True, is_id=True) if isinstance(each, str) else each
-
-    return cast(T, masked(value))
+    return cast(T, map_texts(value, partial(masker.mask, keep_paths=True, is_id=True)))

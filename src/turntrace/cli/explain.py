@@ -69,15 +69,11 @@ def _evidence(store: Store, problem: Problem) -> Evidence:
     return Evidence(None if is_withheld else diff, shows_old=named is not None)
 
 
-def _model_diff(earlier: StoredSpan, call: StoredSpan) -> list[str]:
-    return [f"-{earlier.subject}", f"+{call.subject}"]
-
-
 _COMPARISONS: dict[str | None, Callable[[StoredSpan, StoredSpan], list[str]]] = {
     "tools_changed": tools_diff,
     "system_changed": system_diff,
     "messages_changed": lambda earlier, call: change_since(earlier, call).diff,
-    "model_changed": _model_diff,
+    "model_changed": lambda earlier, call: [f"-{earlier.subject}", f"+{call.subject}"],
 }
 
 
@@ -90,7 +86,7 @@ def _row(problem: Problem) -> dict[str, object]:
         "cause": finding.cause,
         "at": problem.place or finding.tool,
         "trace_id": trace_id,
-        "span_id": f"{row.span_id:016x}",
+        "span_id": row.id,
         "advice": what_to_do(finding),
         "missed_tokens": problem.missed_tokens or None,
         "cost_is_lower_bound": problem.is_lower_bound,
@@ -109,11 +105,7 @@ def _details(survey: Survey, trace: StoredTrace | None) -> dict[str, object]:
     if trace:
         call, results = dearest_call(trace), dearest_results(trace)
         found["seconds"] = {name: round(spent, 6) for name, spent in time_by_activity(trace).items()}
-        found["dearest_turn"] = call and {
-            "turn": call.turn,
-            "span_id": f"{call.span_id:016x}",
-            "cost": call.cost,
-        }
+        found["dearest_turn"] = call and {"turn": call.turn, "span_id": call.id, "cost": call.cost}
         found["dearest_result"] = results and results._asdict() | {
             "tools": [each.subject for each in results.tools]
         }

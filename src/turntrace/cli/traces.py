@@ -51,7 +51,7 @@ def show(typed_id: str | None, span: str | None, whole: bool, as_json: bool) -> 
 
 def _show_span(store: UserStore, typed_id: str | None, id_start: str, as_json: bool) -> None:
     trace = find_trace(store, typed_id or store.trace_of_span(id_start))
-    spans = [span for span in trace.spans if id_start and f"{span.span_id:016x}".startswith(id_start)]
+    spans = [span for span in trace.spans if id_start and span.id.startswith(id_start)]
     if not spans:
         where = "of that trace" if typed_id else "in the store"
         raise click.ClickException(f"no span {where} has that id; `turntrace show --all` gives the ids")
@@ -61,9 +61,8 @@ def _show_span(store: UserStore, typed_id: str | None, id_start: str, as_json: b
     earlier = call_before(store, trace, span) if span.kind == "call" else None
     change = change_since(earlier, span) if earlier else None
     if as_json:
-        changes = change and change._asdict() | {"earlier": f"{change.earlier.span_id:016x}"}
-        wanted = f"{span.span_id:016x}"
-        print_json_list(each | {"change": changes} for each in trace.as_json() if each["span_id"] == wanted)
+        changes = change and change._asdict() | {"earlier": change.earlier.id}
+        print_json_list(each | {"change": changes} for each in trace.as_json() if each["span_id"] == span.id)
     else:
         draw_span(new_console(), span, change)
 

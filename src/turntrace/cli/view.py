@@ -11,19 +11,14 @@ from turntrace.cli.output import note
 from turntrace.cli.stored import UserStore
 from turntrace.cli.traces import find_trace
 from turntrace.render.text import counted
-from turntrace.store.read_only import ReadOnlyStore
 from turntrace.viewer.saved import saved_page
 from turntrace.viewer.server import ViewServer
 
 MAX_SAVED_TRACES = 20
 
 
-class _Store(UserStore, ReadOnlyStore):
-    """The user's store, left exactly as it is."""
-
-
 def serve(typed_id: str | None, port: int, opens: bool) -> None:
-    store = _Store()
+    store = UserStore(read_only=True)
     fragment = "" if typed_id is None else f"#trace={find_trace(store, typed_id).id}"
     try:
         server = ViewServer(store.settings, port)
@@ -36,13 +31,14 @@ def serve(typed_id: str | None, port: int, opens: bool) -> None:
         print(url, flush=True)
         note("serving the viewer; Ctrl-C stops")
         store.say_what_is_missing()
-        if opens:  # On a thread, as some browsers return only when they are closed.
+        if opens:
+            # Some browsers return only when closed. From `start_thread` they would inherit blocked signals.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         server.serve_forever()
 
 
 def save(typed_id: str | None, out: Path, keep_paths: bool) -> None:
-    store = _Store()
+    store = UserStore(read_only=True)
     if typed_id is None:
         found = (store.find(each, with_scores=True) for each in store.latest_ids(MAX_SAVED_TRACES))
         traces = list(filter(None, found)) or [find_trace(store, None)]

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from msgspec.structs import replace
 from rich.console import Console
 from rich.text import Text
 
 from turntrace.model.findings import QUIET_CAUSES
 from turntrace.render.diff import diff_lines
-from turntrace.render.findings import title, what_happened, what_to_do
-from turntrace.render.text import counted, duration, flowed, glyphs, moment, money, percent
+from turntrace.render.findings import problem_cost, title, what_keeps_happening, what_to_do
+from turntrace.render.text import Phrase, counted, duration, flowed, glyphs, labelled, moment, money, percent
 from turntrace.render.totals import cost_cell, headline
 from turntrace.store.spending import dearest_call, dearest_results, time_by_activity
 from turntrace.store.survey import Problem, Survey, UnusedTools
 from turntrace.store.totals import Totals
-from turntrace.store.trace import StoredSpan, StoredTrace
+from turntrace.store.trace import StoredTrace
 from turntrace.util.printable import safe
 
 MAX_DETAILED_PROBLEMS, MAX_PROBLEMS, MAX_CHANGED_LINES = 4, 10, 4
@@ -65,34 +64,36 @@ class Explanation:
         if others := survey.problems[len(detailed) :]:
             yield Text()
             for problem in others[: MAX_PROBLEMS - len(detailed)]:
-                yield from _labelled(_cost(problem), self._flowed([_title(problem), _how_often(problem)]))
-            yield from _labelled("", self._wrapped(f"--all explains all {len(survey.problems):,}.", "dim"))
+                yield from labelled(
+                    problem_cost(problem), self._flowed(_title(problem), _how_often(problem)), _MARGIN
+                )
+            yield Text(f"{'':{_MARGIN}}--all explains all {len(survey.problems):,}.", "dim")
         if trace:
             yield Text()
-            yield from _labelled("time", self._time(trace))
-            yield from _labelled("money", self._money(trace))
+            yield from labelled("time", self._time(trace), _MARGIN)
+            yield from labelled("money", self._money(trace), _MARGIN)
         if unused := survey.unused_tools()[: None if self._whole else MAX_AGENTS]:
             yield Text()
-            yield from _labelled("unused", (line for each in unused for line in self._unused(each)))
+            yield from labelled("unused", (line for each in unused for line in self._unused(each)), _MARGIN)
 
     def _problem(self, problem: Problem, survey: Survey, evidence: Evidence) -> Iterator[Text]:
         trace_id, row, finding = problem.latest
-        facts = [_how_often(problem)[0]]
+        facts = [_how_often(problem)]
         if problem.missed_tokens:
             facts.append(f"{problem.missed_tokens:,} tokens not read from the cache")
         if problem.known_cost and (total := survey.totals.known_cost):
             known = "known " * cost_cell(survey.totals).endswith("+")
             facts.append(f"{percent(problem.known_cost / total)} of the {known}cost{_SPENT_ON[finding.code]}")
-        facts += [f"{name} {safe(value)}" for name, value in problem.shared_labels().items()]
+        facts += [f"{name} {value}" for name, value in problem.shared_labels().items()]
         if len(survey.trace_ids) > 1:
-            facts.append(f"first seen {moment(problem.first_ns, '%m-%d %H:%M')}")
-        lines = [*self._wrapped(*_title(problem)), *self._flowed([(each, "") for each in facts])]
+            facts.append(f"first seen {moment(problem.first.row.start_ns, '%m-%d %H:%M')}")
+        lines = [*self._wrapped(*_title(problem)), *self._flowed(*facts)]
         lines += self._changes(evidence)
         if evidence.quote:
-            lines += self._flowed([(f"> {safe(' '.join(evidence.quote.split()))}", "")])
+            lines += self._flowed(f"> {' '.join(evidence.quote.split())}")
         lines += self._wrapped(f"Advice: {what_to_do(finding)}", "cyan")
-        lines += self._wrapped(f"turntrace show {trace_id[:8]} --span {f'{row.span_id:016x}'[:8]}", "dim")
-        return _labelled(_cost(problem), lines, "bold")
+        lines += self._wrapped(f"turntrace show {trace_id[:8]} --span {row.id[:8]}", "dim")
+        return labelled(problem_cost(problem), lines, _MARGIN, "bold")
 
     def _changes(self, evidence: Evidence) -> Iterable[Text]:
         if evidence.diff is None:
@@ -118,14 +119,14 @@ class Explanation:
 
     def _money(self, trace: StoredTrace) -> Iterator[Text]:
         if call := dearest_call(trace):
-            facts = [f"dearest turn: {call.turn}, {_name(call)}", cost_cell(Totals.of([call]))]
-            yield from self._flowed([(each, "") for each in (*facts, f"span {call.short_id}")])
+            facts = [f"dearest turn: {call.turn}, {call.subject or call.name}", cost_cell(Totals.of([call]))]
+            yield from self._flowed(*facts, f"span {call.id[:8]}")
         if results := dearest_results(trace):
-            names = ", ".join(dict.fromkeys(map(_name, results.tools)))
+            names = ", ".join(dict.fromkeys(tool.subject or tool.name for tool in results.tools))
             facts = [f"dearest tool result: {names}"]
             facts += [] if results.cost is None else [f"about {money(results.cost)}"]
             facts.append(f"{counted(results.tokens, 'token')}, sent with {counted(results.calls, 'call')}")
-            yield from self._flowed([(each, "") for each in facts])
+            yield from self._flowed(*facts)
 
     def _unused(self, unused: UnusedTools) -> Iterator[Text]:
         names = [*unused.tool_bytes]
@@ -134,38 +135,22 @@ class Explanation:
         facts.append(f"{percent(unused.share(*names))} of the bytes")
         yield from self._wrapped(": ".join(facts))
         shown = names[: None if self._whole else MAX_TOOL_NAMES]
-        parts = [(f"{safe(name)} {percent(unused.share(name))}", "yellow") for name in shown]
-        yield from self._flowed(parts + [(f"{len(names) - len(shown):,} more", "dim")] * (shown != names))
+        parts = [(f"{name} {percent(unused.share(name))}", "yellow") for name in shown]
+        yield from self._flowed(*parts, *[(f"{len(names) - len(shown):,} more", "dim")] * (shown != names))
 
-    def _flowed(self, parts: list[tuple[str, str]]) -> Iterator[Text]:
+    def _flowed(self, *parts: Phrase) -> Iterator[Text]:
         return flowed(parts, self._width, self._marks)
 
     def _wrapped(self, words: str, style: str = "") -> Iterable[Text]:
         return Text(words, style).wrap(self._console, self._width)
 
 
-def _labelled(label: str, lines: Iterable[Text], style: str = "dim") -> Iterator[Text]:
-    for line in lines:
-        line.rstrip()
-        yield Text.assemble((f"{label:{_MARGIN - 1}} ", style), line)
-        label = ""
-
-
 def _title(problem: Problem) -> tuple[str, str]:
-    finding = replace(problem.latest.finding, at=problem.place)
-    others = f" and {counted(len(problem.places) - 1, 'other place')}" * (len(problem.places) > 1)
-    words = safe(f"{title(finding.code)}: {what_happened(finding)}{others}")
+    finding = problem.latest.finding
+    words = safe(f"{title(finding.code)}: {what_keeps_happening(problem)}")
     return words, "bold" if finding.cause in QUIET_CAUSES else "bold yellow"
 
 
-def _how_often(problem: Problem) -> tuple[str, str]:
+def _how_often(problem: Problem) -> str:
     traces = f" in {len(problem.trace_ids):,} traces" * (len(problem.trace_ids) > 1)
-    return ("once" if problem.count == 1 else f"{problem.count:,} times{traces}"), ""
-
-
-def _cost(problem: Problem) -> str:
-    return money(problem.cost) + "+" * (problem.priced > 0 and problem.is_lower_bound)
-
-
-def _name(span: StoredSpan) -> str:
-    return safe(span.subject or span.name)
+    return "once" if problem.count == 1 else f"{problem.count:,} times{traces}"

@@ -1,9 +1,11 @@
 """Findings and changes between calls, in words."""
 
+from msgspec.structs import replace
+
 from turntrace.model.findings import QUIET_CAUSES, Finding
 from turntrace.render.text import counted, money
 from turntrace.store.changes import Change
-from turntrace.util.printable import safe
+from turntrace.store.survey import Problem
 
 # For each code, or each cause of a cache miss: what happened, and what to do about it.
 _WORDS = {
@@ -56,9 +58,18 @@ def what_to_do(finding: Finding) -> str:
     return _words(finding)[1]
 
 
+def what_keeps_happening(problem: Problem) -> str:
+    others = f" and {counted(len(problem.places) - 1, 'other place')}" * (len(problem.places) > 1)
+    return what_happened(replace(problem.latest.finding, at=problem.place)) + others
+
+
+def problem_cost(problem: Problem) -> str:
+    return money(problem.cost) + "+" * (problem.priced > 0 and problem.is_lower_bound)
+
+
 def finding_phrases(finding: Finding) -> list[tuple[str, str]]:
     """Say what happened and what it lost, in short phrases with their styles."""
-    phrases = [f"{title(finding.code)}: {safe(what_happened(finding))}"]
+    phrases = [f"{title(finding.code)}: {what_happened(finding)}"]
     if finding.missed_tokens:
         phrases.append(f"{finding.missed_tokens:,} tokens not read")
     if finding.cost is not None:

@@ -8,6 +8,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from turntrace.util.printable import safe
+
+Phrase = str | tuple[str, str]  # Words, alone or with their style.
+
 
 class Glyphs(NamedTuple):
     branch: str
@@ -41,10 +45,12 @@ def fitted(text: Text, width: int, marks: Glyphs) -> Text:
     return text
 
 
-def flowed(parts: Iterable[tuple[str, str]], width: int, marks: Glyphs, indent: str = "") -> Iterator[Text]:
-    """Join styled phrases with dots, on as many lines as they need."""
+def flowed(parts: Iterable[Phrase], width: int, marks: Glyphs, indent: str = "") -> Iterator[Text]:
+    """Join phrases with dots, on as many lines as they need."""
     line = None
-    for words, style in parts:
+    for part in parts:
+        words, style = (part, "") if isinstance(part, str) else part
+        words = safe(words)
         if line is not None and line.cell_len + len(marks.dot) + cell_len(words) <= width:
             line.append(marks.dot, "dim").append(words, style)
             continue
@@ -55,6 +61,14 @@ def flowed(parts: Iterable[tuple[str, str]], width: int, marks: Glyphs, indent: 
             fitted(line, width, marks)
     if line is not None:
         yield line
+
+
+def labelled(label: str, lines: Iterable[Text], margin: int, style: str = "dim") -> Iterator[Text]:
+    """Indent the lines by `margin`, with the label beside the first."""
+    for line in lines:
+        line.rstrip()
+        yield Text.assemble((f"{label:{margin - 1}} ", style), line)
+        label = ""
 
 
 def duration(seconds: float | None) -> str:

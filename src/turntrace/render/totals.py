@@ -7,8 +7,7 @@ from turntrace.store.totals import Totals
 def cost_cell(totals: Totals) -> str:
     if not totals.with_cost:
         return "?" if totals.calls else "-"
-    is_short = totals.with_cost < totals.calls or totals.partial_cost
-    return money(round(totals.known_cost, 10)) + ("+" if is_short else "")
+    return money(totals.cost) + ("+" if totals.unpriced or totals.partial_cost else "")
 
 
 def tokens_cell(totals: Totals, count: int, known: int) -> str:
@@ -43,10 +42,15 @@ def headline(totals: Totals) -> list[tuple[str, str]]:
         parts.append((counted(totals.findings, "finding"), "bold yellow"))
     if totals.with_cost:
         parts.append((cost_cell(totals), "bold"))
-    if unpriced := totals.calls - totals.with_cost:
-        parts.append((f"{counted(unpriced, 'call')} of unknown cost", "yellow"))
+    if totals.unpriced:
+        parts.append((f"{counted(totals.unpriced, 'call')} of unknown cost", "yellow"))
     if totals.partial_cost:
         parts.append((f"{counted(totals.partial_cost, 'call')} priced in part", "yellow"))
-    if saving := round(totals.cache_saving, 10):
-        parts.append((f"cache {'saved' if saving > 0 else 'lost'} {money(abs(saving))}", ""))
+    if saving := cache_saving(totals):
+        parts.append((saving, ""))
     return parts
+
+
+def cache_saving(totals: Totals) -> str:
+    saving = round(totals.cache_saving, 10)
+    return f"cache {'saved' if saving > 0 else 'lost'} {money(abs(saving))}" if saving else ""

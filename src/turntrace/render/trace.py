@@ -7,7 +7,7 @@ from rich.text import Text
 
 from turntrace.render.diff import diff_lines
 from turntrace.render.findings import finding_phrases
-from turntrace.render.text import flowed, glyphs
+from turntrace.render.text import flowed, glyphs, labelled
 from turntrace.render.totals import cost_cell
 from turntrace.render.waterfall import Waterfall
 from turntrace.store.changes import earlier_calls, system_diff, system_prompt
@@ -54,9 +54,7 @@ def _conversation(
     console: Console, trace: StoredTrace, spoken: list[tuple[StoredSpan, list[Said]]], whole: bool
 ) -> Iterator[Text]:
     earlier_by_id = earlier_calls(trace)
-    unheaded = {
-        span.span_id for span in trace.spans if span.kind == "call" and (span.input_text or span.output_text)
-    }
+    unheaded = {call.span_id for call in trace.calls if call.input_text or call.output_text}
     for span, new in spoken:
         if span.span_id in unheaded and trace.totals.calls > 1:
             unheaded.remove(span.span_id)
@@ -76,7 +74,7 @@ def _conversation(
 
 def _turn_heading(console: Console, call: StoredSpan) -> Iterator[Text]:
     marks = glyphs(console)
-    facts = [safe(call.subject or call.name), cost_cell(Totals.of([call])), f"span {call.short_id}"]
+    facts = [call.subject or call.name, cost_cell(Totals.of([call])), f"span {call.id[:8]}"]
     parts = [(f"{marks.rule * 2} turn {call.turn}", "bold"), *((each, "dim") for each in facts)]
     parts += [finding_phrases(finding)[0] for finding in call.own_findings]
     return flowed(parts, _text_width(console) + _LABEL, marks)
@@ -96,13 +94,10 @@ def message_lines(console: Console, messages: list[Said], whole: bool) -> Iterat
         if left_out := len(text) - len(head) - len(tail):
             body.append(f" {more} {left_out:,} more characters (--all) {more} ", "dim")
         body.append(_printable(tail))
-        label = safe(said.speaker)[: _LABEL - 1]
-        for line in body.wrap(console, width):
-            line.rstrip()
-            if said.speaker in ("system", "thinking"):
-                line.stylize("dim")
-            yield Text.assemble((f"{label:{_LABEL}}", _STYLES.get(said.speaker, "dim")), line)
-            label = ""
+        if said.speaker in ("system", "thinking"):
+            body.stylize("dim")
+        label, style = safe(said.speaker)[: _LABEL - 1], _STYLES.get(said.speaker, "dim")
+        yield from labelled(label, body.wrap(console, width), _LABEL, style)
 
 
 def _head_and_tail(text: str) -> tuple[str, str]:

@@ -39,14 +39,12 @@ def draw_usage(console: Console, by: Sequence[str], groups: Groups, whole: bool)
     totals, notes = everything.totals, []
     if hidden:
         notes.append(f"The total includes {counted(hidden, 'more row')}, which --all draws.")
-    if unpriced := totals.calls - totals.with_cost:
+    if count := totals.unpriced:
         notes.append(
-            f"{counted(unpriced, 'call')} of unknown cost (? or +) left out; TURNTRACE_PRICES adds prices."
+            f"{counted(count, 'call')} of unknown cost (? or +) left out; TURNTRACE_PRICES adds prices."
         )
-    if totals.partial_cost:
-        notes.append(
-            f"{counted(totals.partial_cost, 'call')} priced in part (+): stopped early, or unpriced fees."
-        )
+    if count := totals.partial_cost:
+        notes.append(f"{counted(count, 'call')} priced in part (+): stopped early, or unpriced fees.")
     if round(totals.cache_saving, 10) < 0:
         notes.append("The cache lost money: its writes cost more than its reads saved.")
     if unreported := totals.calls - totals.with_usage:

@@ -1,14 +1,14 @@
 """A trace as bars on a time axis, with each call's tokens and cost."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from turntrace.render.findings import finding_phrases
-from turntrace.render.text import counted, duration, fitted, flowed, glyphs, moment
+from turntrace.render.text import Phrase, counted, duration, fitted, flowed, glyphs, moment
 from turntrace.render.totals import buckets, cost_cell, headline
 from turntrace.store.totals import Totals
 from turntrace.store.trace import StoredSpan, StoredTrace
@@ -70,7 +70,7 @@ class Waterfall:
         parts = [(f"trace {self._trace.id}", "bold"), (moment(self._start), "dim")]
         for label, value in (("session", self._trace.root.session), ("user", self._trace.root.user)):
             if value is not None:
-                parts.append((f"{label} {safe(value)}", "dim"))
+                parts.append((f"{label} {value}", "dim"))
         return self._flowed("", parts)
 
     def _axis(self) -> Text:
@@ -101,8 +101,7 @@ class Waterfall:
         if span.first_token is not None:
             waited = min(size - 1, max(1, self._cell(span.start_ns + span.first_token * 1e9) - left))
         line.append(" " * left).append(marks.waiting * waited + marks.solid * (size - waited), colour)
-        took = duration((span.end_ns - span.start_ns) / 1e9)
-        line.append(f"{'':{self._bars - left - size}}{took:>{_TIME}}")
+        line.append(f"{'':{self._bars - left - size}}{duration(span.seconds):>{_TIME}}")
         if span.kind == "call":
             line.append(f"{cost_cell(Totals.of([span])):>{_COST}}")
         return line
@@ -112,15 +111,15 @@ class Waterfall:
         if span.outcome == "unknown":
             parts.append(("outcome unknown", "dim"))
         elif span.outcome != "ok":
-            said = ": ".join(dict.fromkeys(safe(fact) for fact in (span.outcome, *span.failure)))
+            said = ": ".join(dict.fromkeys((span.outcome, *span.failure)))
             parts.append((said, _OUTCOME_COLOURS.get(span.outcome, "")))
         parts += [(f"answer {stop}", "yellow") for stop in span.stops]
-        notes = [f"span {span.short_id}"] if self._with_ids else []
+        notes = [f"span {span.id[:8]}"] if self._with_ids else []
         if span.kind == "call":
             if self._trace.totals.calls > 1:
                 notes.append(f"turn {span.turn}")
             if span.purpose:
-                notes.append(safe(span.purpose))
+                notes.append(span.purpose)
             if span.first_token is not None:
                 notes.append(f"first token {duration(span.first_token)}")
             if span.outcome != "running":
@@ -128,9 +127,9 @@ class Waterfall:
             if span.stopped_early:
                 notes.append("counted only up to where it stopped")
             if span.cost_excludes:
-                notes.append(f"cost leaves out {safe(', '.join(span.cost_excludes))}")
+                notes.append(f"cost leaves out {', '.join(span.cost_excludes)}")
         for name, count in Counter(event.name for event in span.source.events).items():
-            notes.append(safe(name) + (f" x{count}" if count > 1 else ""))
+            notes.append(name + (f" x{count}" if count > 1 else ""))
         parts += [(note, "dim") for note in notes]
         indent = self._stems((*self._followed[span.span_id], bool(span.children)))
         yield from self._flowed(indent, parts)
@@ -147,9 +146,9 @@ class Waterfall:
         yield from self._flowed("", parts)
         if totals.with_usage:
             first, *rest = buckets(totals)
-            yield from self._flowed("", [(each, "") for each in (f"tokens: {first}", *rest)])
+            yield from self._flowed("", [f"tokens: {first}", *rest])
 
-    def _flowed(self, indent: str, parts: list[tuple[str, str]]) -> Iterator[Text]:
+    def _flowed(self, indent: str, parts: Iterable[Phrase]) -> Iterator[Text]:
         return flowed(parts, self._width, self._marks, indent)
 
     def _stems(self, followed: tuple[bool, ...]) -> str:

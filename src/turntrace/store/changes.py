@@ -54,7 +54,7 @@ def previous_calls(trace: StoredTrace) -> dict[int, StoredSpan]:
 def earlier_calls(trace: StoredTrace) -> dict[int, StoredSpan]:
     """Return, by span id, the call before each: the one its cache miss names, or else its run's last."""
     previous = previous_calls(trace)
-    calls = {f"{trace.id}-{span.span_id:016x}": span for span in trace.spans if span.kind == "call"}
+    calls = {f"{trace.id}-{call.id}": call for call in trace.calls}
     return {
         call.span_id: earlier
         for call in calls.values()

@@ -15,10 +15,6 @@ class Said(NamedTuple):
     tool: str | None = None  # The text of a call is this name, a space, and the arguments.
 
 
-def conversation(trace: StoredTrace) -> Iterator[Said]:
-    return (said for _, new in turns(trace) for said in new)
-
-
 def turns(trace: StoredTrace) -> Iterator[tuple[StoredSpan, list[Said]]]:
     """Yield what is said as each span opens and as it closes, without the history that requests repeat.
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from operator import attrgetter
@@ -21,7 +21,7 @@ class Cost(NamedTuple):
 
 
 class FindingCosts:
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: Sequence[Row]) -> None:
         self._rows = rows
 
     def __iter__(self) -> Iterator[tuple[Row, Finding, Cost]]:
@@ -36,8 +36,8 @@ class FindingCosts:
             return Cost(row.large_result_cost, True)  # Later calls pay for it again.
         totals = Totals.of(self._repeating_calls(row, finding) if row.kind == "tool" else [row])
         # A loop is reported once, and nothing tells how long it went on.
-        is_short = finding.code == "loop" or totals.with_cost < totals.calls or bool(totals.partial_cost)
-        return Cost(totals.known_cost if totals.with_cost else None, is_short)
+        is_short = finding.code == "loop" or bool(totals.unpriced or totals.partial_cost)
+        return Cost(totals.cost, is_short)
 
     def _repeating_calls(self, tool: Row, finding: Finding) -> list[Row]:
         """Return the model calls that asked for a looping or failing tool again."""

@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import lru_cache
 from math import ceil
 from operator import attrgetter
@@ -11,11 +11,10 @@ from operator import attrgetter
 from msgspec import Struct, field
 
 from turntrace.store.index import Filter, Row
+from turntrace.store.timeline import DAY_SECONDS, local_seconds
 from turntrace.store.totals import Totals
 from turntrace.util.bounded import BoundedDict
 
-# Every time zone's midnight falls on a quarter of an hour.
-_QUARTER_NS = 900 * 10**9
 MAX_RECENT_CALLS = 10_000
 
 
@@ -31,7 +30,7 @@ class Group(Struct, gc=False):
     def add_timing(self, row: Row) -> None:
         self.errors += row.outcome == "error"
         self.unknown += row.outcome == "unknown"
-        self.durations.append((row.end_ns - row.start_ns) / 1e9)
+        self.durations.append(row.seconds)
         if row.first_token is not None:
             self.first_tokens.append(row.first_token)
 
@@ -131,8 +130,8 @@ def _by_tool(rows: Iterable[Row], keep: Filter, key_of: Callable[[Row], Key]) ->
 
 
 @lru_cache(maxsize=1024)
-def _day(quarter: int) -> str:
-    return str(date.fromtimestamp(quarter * _QUARTER_NS // 10**9))
+def _day(number: int) -> str:
+    return str(date(1970, 1, 1) + timedelta(number))
 
 
 def _reader(name: str) -> Callable[[Row], str | None]:
@@ -140,5 +139,5 @@ def _reader(name: str) -> Callable[[Row], str | None]:
         key = name.removeprefix("metadata.")
         return lambda row: row.metadata.get(key)
     if name == "day":
-        return lambda row: _day(row.start_ns // _QUARTER_NS)
+        return lambda row: _day(local_seconds(row.start_ns) // DAY_SECONDS)
     return attrgetter({"model": "subject", "tool": "subject", "error": "error_type"}.get(name, name))

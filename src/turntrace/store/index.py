@@ -63,6 +63,14 @@ class Row(Struct, array_like=True, gc=False):
     request_bytes: int  # This and the next are known only of a call that offers tools.
     requested_tools: tuple[str, ...]
 
+    @property
+    def id(self) -> str:
+        return f"{self.span_id:016x}"
+
+    @property
+    def seconds(self) -> float:
+        return (self.end_ns - self.start_ns) / 1e9
+
 
 class Filter(Struct, frozen=True, kw_only=True):
     """Chooses spans by their rows. A trace matches if one of its spans does."""
@@ -130,14 +138,14 @@ def row_of(span: FinishedSpan, trace: int = 0, tool_set: int | None = None) -> R
         _text(get(keys.USER_ID)),
         _text(get(keys.TENANT)),
         _text(get(keys.RELEASE)),
-        codes := _texts(get(keys.FINDINGS)),
+        codes := texts_in(get(keys.FINDINGS)),
         tuple(_own_findings(span)) if codes else (),
         None,
         _text(get(keys.ERROR_TYPE)),
         _metadata(span),
         tool_set,
         _count(get(keys.REQUEST_BYTES)) or 0,
-        _texts(get(keys.REQUESTED_TOOLS)),
+        texts_in(get(keys.REQUESTED_TOOLS)),
     )
     if row.cache_write and get(keys.CACHE_WRITE_PREMIUM) is None:
         row.cache_saving -= _write_premium(row, get(keys.COST_DETAILS))
@@ -217,8 +225,9 @@ def _text(value: object) -> str | None:
     return value if value.isascii() else value.encode(errors="replace").decode()
 
 
-def _texts(value: object) -> tuple[str, ...]:
-    return tuple(filter(None, map(_text, value))) if isinstance(value, list | tuple) else ()
+def texts_in(value: object) -> tuple[str, ...]:
+    """Return the texts that an attribute holds, be it one or a list."""
+    return tuple(filter(None, map(_text, value if isinstance(value, list | tuple) else [value])))
 
 
 def _count(value: object) -> int | None:

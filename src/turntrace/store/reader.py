@@ -1,9 +1,11 @@
 """Reads the store. A damaged index is rebuilt, and damaged spans are skipped and counted."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import cached_property
+from itertools import chain
 from math import inf
 from pathlib import Path
 
@@ -30,9 +32,9 @@ class Ambiguous(Exception):
 
 
 class Store:
-    def __init__(self, directory: Path, since_ns: int = 0) -> None:
-        """With `since_ns`, files that were last written before that time are left out."""
-        self.directory = directory
+    def __init__(self, directory: Path, since_ns: int = 0, read_only: bool = False) -> None:
+        """Files last written before `since_ns` are left out. If `read_only`, no rebuilt index is saved."""
+        self.directory, self._read_only = directory, read_only
         self.damaged: set[str] = set()
         self._since_ns = since_ns - _CLOCK_SLACK_NS
 
@@ -65,6 +67,17 @@ class Store:
             for batch in self._batches(segment):
                 yield batch, self._rows_of(segment, batch)
 
+    def finished_rows(self) -> Iterator[Row]:
+        return chain.from_iterable(rows for _, rows in self.rows(self.segments))
+
+    def roots(self, trace_ids: Sequence[str]) -> Iterator[tuple[str, StoredSpan]]:
+        """Yield the roots of these traces, decoding only the batches that hold one."""
+        for segment, batch, rows in self._holding(tuple(filter(None, trace_ids))):
+            if wanted := {row.span_id for row in rows if row.is_root}:
+                for span in self._decode(segment, batch.offset, batch.length):
+                    if span.span_id in wanted:
+                        yield f"{span.trace_id:032x}", StoredTrace([span]).root
+
     def spans_in(self, segment: Segment) -> Iterator[FinishedSpan]:
         for batch in self._batches(segment):
             yield from self._decode(segment, batch.offset, batch.length)
@@ -73,9 +86,7 @@ class Store:
         """Tell, without decoding a file, whether one of these lower-case texts may be in it, in any case."""
         with suppress(OSError):
             data = Path(segment.path).read_bytes()
-            is_ascii = all(
-                map(str.isascii, texts)
-            )  # Then the bytes need not be decoded, which is far quicker.
+            is_ascii = all(map(str.isascii, texts))  # Then no decoding is needed, which is far quicker.
             data = data.lower() if is_ascii else data.decode(errors="replace").lower().encode()
             return any(text.encode(errors="replace") in data for text in texts)
         return False
@@ -107,7 +118,7 @@ class Store:
         """Return the id of the latest trace that has a span whose id starts so."""
         for batch, rows in self.rows(reversed(self.with_running)):
             for row in reversed(rows):
-                if f"{row.span_id:016x}".startswith(id_start):
+                if row.id.startswith(id_start):
                     return batch.traces[row.trace]
         return None
 
@@ -136,7 +147,7 @@ class Store:
 
     def with_child_processes(self, own: ProcessTotals, started_ns: int) -> ProcessTotals:
         """Return this process's totals plus what its child processes have stored."""
-        totals, ending = own.copy(), f"-{top_process.family()}{files.SPANS}"
+        totals, ending = deepcopy(own), f"-{top_process.family()}{files.SPANS}"
         for batch, rows in self.rows(each for each in self.segments if each.path.endswith(ending)):
             # An earlier process may have had the same id.
             totals.add(batch.traces, (row for row in rows if row.end_ns >= started_ns))
@@ -185,7 +196,8 @@ class Store:
         return read_rows(batch.rows)
 
     def _add_to_index(self, segment: Segment, batch: Batch) -> None:
-        if batch.traces and segment.path not in self.damaged and segment not in self.unfinished:
+        is_whole = batch.traces and segment.path not in self.damaged and segment not in self.unfinished
+        if is_whole and not self._read_only:
             with suppress(OSError):
                 private_files.append(files.index_path(segment.path), files.json_line(batch))
 

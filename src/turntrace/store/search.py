@@ -1,13 +1,11 @@
 """Chooses and orders traces for a list: by filter, by words in them, and by time, cost or duration."""
 
 import json
-from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
 
-from turntrace.model.finished import FinishedSpan
-from turntrace.store.index import Filter
+from turntrace.store.index import Filter, texts_in
 from turntrace.store.reader import Store
 from turntrace.store.totals import TraceSummary
 
@@ -67,13 +65,8 @@ def _holders(store: Store, words: str, among: set[str], enough: int) -> set[str]
             for span in store.spans_in(segment):
                 trace_id = f"{span.trace_id:032x}"
                 if trace_id in among and trace_id not in found:
-                    texts = (text.lower() for text in _texts(span))
+                    values = (span.name, span.status_message, *span.attributes.values())
+                    texts = (text.lower() for value in values for text in texts_in(value))
                     if any(spelling in text for text in texts for spelling in spellings):
                         found.add(trace_id)
     return found
-
-
-def _texts(span: FinishedSpan) -> Iterator[str]:
-    yield from (span.name, span.status_message)
-    for value in span.attributes.values():
-        yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))

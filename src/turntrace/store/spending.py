@@ -45,20 +45,17 @@ def time_by_activity(trace: StoredTrace) -> dict[Activity, float]:
 
 
 def dearest_call(trace: StoredTrace) -> StoredSpan | None:
-    priced = (span for span in trace.spans if span.kind == "call" and span.cost)
-    return max(priced, key=lambda span: span.cost or 0.0, default=None)
+    return max((call for call in trace.calls if call.cost), key=attrgetter("cost"), default=None)
 
 
 def dearest_results(trace: StoredTrace) -> ToolResults | None:
     """Return the tool results that cost most, counting every later call that was sent them again."""
     previous = previous_calls(trace)
-    calls = {span.span_id: span for span in trace.spans if span.kind == "call"}
     tools_after = defaultdict(list)
     following = {}
-    for span in sorted(
-        (each for each in trace.spans if each.span_id in previous), key=attrgetter("start_ns")
-    ):
-        earlier = previous[span.span_id]
+    for span in sorted(trace.spans, key=attrgetter("start_ns")):
+        if (earlier := previous.get(span.span_id)) is None:
+            continue
         if span.kind == "tool" and span.source.attributes.get(keys.TOOL_TYPE) != "extension":
             tools_after[earlier.span_id].append(span)
         # A history that shrank was trimmed or compacted, and may no longer hold the result.
@@ -67,7 +64,7 @@ def dearest_results(trace: StoredTrace) -> ToolResults | None:
     found = []
     readers: Counter[int] = Counter()
     for span_id, call in reversed(following.items()):
-        earlier = calls[span_id]
+        earlier = previous[call.span_id]
         readers[span_id] = 1 + readers[call.span_id]
         tokens = (call.input or 0) - (earlier.input or 0) - (earlier.output or 0) + earlier.reasoning
         if tools_after[span_id] and tokens > 0:

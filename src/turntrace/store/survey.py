@@ -1,7 +1,7 @@
 """Merges findings by cause and finds tools that are never used, in one pass over the index."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from turntrace.model.findings import Finding
@@ -28,8 +28,7 @@ class Problem:
         self.is_lower_bound = False
         self.trace_ids: set[str] = set()
         self.places: Counter[str | None] = Counter()
-        self.first_ns = first.row.start_ns
-        self.latest = first
+        self.first = self.latest = first
         self.previous: Occurrence | None = None  # The one before the latest.
         self._labels: set[tuple[str | None, ...]] = set()
 
@@ -43,7 +42,7 @@ class Problem:
         self.trace_ids.add(trace_id)
         self.places[finding.at] += 1
         self._labels.add((row.agent, row.release, row.tenant, row.user, row.error_type))
-        self.first_ns = min(self.first_ns, row.start_ns)
+        self.first = min(self.first, occurrence, key=lambda each: each.row.start_ns)
         if row.start_ns > self.latest.row.start_ns:
             self.previous, self.latest = self.latest, occurrence
 
@@ -63,6 +62,21 @@ class Problem:
         return {name: value for name, values in columns if len(values) == 1 and (value := values.pop())}
 
 
+class Problems:
+    def __init__(self) -> None:
+        self._by_cause: dict[tuple[str, str | None, str | None], Problem] = {}
+
+    def add_trace(self, trace_id: str, rows: Sequence[Row]) -> None:
+        for row, finding, cost in FindingCosts(rows):
+            occurrence, key = Occurrence(trace_id, row, finding), (finding.code, finding.cause, finding.tool)
+            if key not in self._by_cause:
+                self._by_cause[key] = Problem(occurrence)
+            self._by_cause[key].add(occurrence, cost)
+
+    def dearest_first(self) -> list[Problem]:
+        return sorted(self._by_cause.values(), key=lambda each: (-each.known_cost, -each.count))
+
+
 class UnusedTools(NamedTuple):
     """Tools that an agent offers with every request, and that nothing has called."""
 
@@ -79,20 +93,21 @@ class Survey:
     def __init__(self, batches: Iterable[tuple[Batch, list[Row]]], keep: Filter) -> None:
         self.totals = Totals()
         self.trace_ids: set[str] = set()
-        self._problems: dict[tuple[str, str | None, str | None], Problem] = {}
         self._used: set[str | None] = set()
         # By agent and set of tools: how many requests offered it, and their bytes.
         self._offers: dict[tuple[str | None, str], list[int]] = defaultdict(lambda: [0, 0])
+        problems = Problems()
         unfinished: dict[str, list[Row]] = defaultdict(list)
         for batch, rows in batches:
             for row in filter(keep.matches, rows):
                 self._add_row(batch, row)
                 unfinished[trace_id := batch.traces[row.trace]].append(row)
+                self.trace_ids.add(trace_id)
                 if row.is_root:
-                    self._add_trace(trace_id, unfinished.pop(trace_id))
+                    problems.add_trace(trace_id, unfinished.pop(trace_id))
         for trace_id, rows in unfinished.items():
-            self._add_trace(trace_id, rows)
-        self.problems = sorted(self._problems.values(), key=lambda each: (-each.known_cost, -each.count))
+            problems.add_trace(trace_id, rows)
+        self.problems = problems.dearest_first()
 
     def unused_tools(self) -> list[UnusedTools]:
         """Return each agent's unused tools, those that waste the most bytes first."""
@@ -120,11 +135,3 @@ class Survey:
             offer[0] += 1
             offer[1] += row.request_bytes
             self._used.update(row.requested_tools)
-
-    def _add_trace(self, trace_id: str, rows: list[Row]) -> None:
-        self.trace_ids.add(trace_id)
-        for row, finding, cost in FindingCosts(rows):
-            occurrence, key = Occurrence(trace_id, row, finding), (finding.code, finding.cause, finding.tool)
-            if key not in self._problems:
-                self._problems[key] = Problem(occurrence)
-            self._problems[key].add(occurrence, cost)

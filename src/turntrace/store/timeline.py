@@ -9,23 +9,10 @@ from turntrace.store.index import Row
 from turntrace.store.totals import Totals
 
 MAX_PERIODS = 120
-_DAY = 86_400
+DAY_SECONDS = 86_400
 # Each is a multiple of the one before, so that periods can be merged.
-_LENGTHS_SECONDS = (
-    1,
-    5,
-    15,
-    60,
-    300,
-    900,
-    3600,
-    6 * 3600,
-    _DAY,
-    7 * _DAY,
-    28 * _DAY,
-    364 * _DAY,
-    3640 * _DAY,
-)
+_DAYS = (1, 7, 28, 364, 3640)
+_LENGTHS_SECONDS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, *(days * DAY_SECONDS for days in _DAYS))
 
 
 class Timeline:
@@ -37,8 +24,7 @@ class Timeline:
         self._periods: dict[int, dict[str | None, Totals]] = {}
         for row in rows:
             if row.kind == "call":
-                utc = row.start_ns // 10**9
-                self._period_at(utc + _zone_offset(utc // 900))[row.subject].add(row)
+                self._period_at(local_seconds(row.start_ns))[row.subject].add(row)
 
     def periods(self) -> list[tuple[int, dict[str | None, Totals]]]:
         """Return each period, empty ones too, with its start in seconds since 1970 by the local clock."""
@@ -52,8 +38,8 @@ class Timeline:
             _merge(sums, period)
         return dict(sorted(sums.items(), key=lambda item: (-item[1].known_cost, item[0] or "")))
 
-    def _period_at(self, local_seconds: int) -> dict[str | None, Totals]:
-        while (number := local_seconds // self.seconds) not in self._periods:
+    def _period_at(self, seconds: int) -> dict[str | None, Totals]:
+        while (number := seconds // self.seconds) not in self._periods:
             numbers = [number, *self._periods]
             if max(numbers) - min(numbers) < MAX_PERIODS:
                 self._periods[number] = defaultdict(Totals)
@@ -71,6 +57,12 @@ class Timeline:
 def _merge(sums: dict[str | None, Totals], period: dict[str | None, Totals]) -> None:
     for model, totals in period.items():
         sums[model].absorb(totals)
+
+
+def local_seconds(time_ns: int) -> int:
+    """Return a time as seconds since 1970 by the local clock."""
+    utc = time_ns // 10**9
+    return utc + _zone_offset(utc // 900)  # Every zone changes its offset on a quarter of an hour.
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,6 @@
 """Adds up spans, for a trace or a whole process. A figure that no call reported stays unknown."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from operator import attrgetter
 
 from msgspec import Struct
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from turntrace.store.index import Row
 from turntrace.util.bounded import BoundedDict
+from turntrace.util.clock import iso_time
 
 # A trace under one of the app's own spans may have several roots, which end close together.
 MAX_RECENT_TRACES = 1000
@@ -45,6 +45,14 @@ class Totals(Struct, gc=False):
     def fresh_input(self) -> int:
         """The input tokens that were neither read from the cache nor written to it."""
         return max(0, self.input - self.cache_read - self.cache_write)
+
+    @property
+    def unpriced(self) -> int:
+        return self.calls - self.with_cost
+
+    @property
+    def cost(self) -> float | None:
+        return round(self.known_cost, 10) if self.with_cost else None
 
     @property
     def cache_hit_rate(self) -> float | None:
@@ -92,8 +100,8 @@ class Totals(Struct, gc=False):
             **(parts if self.with_usage else dict.fromkeys(parts)),
             "cache_hit_rate": self.cache_hit_rate,
             "cache_saving": round(self.cache_saving, 10) if self.with_cost else None,
-            "cost": round(self.known_cost, 10) if self.with_cost else None,
-            "unknown_cost_calls": self.calls - self.with_cost,
+            "cost": self.cost,
+            "unknown_cost_calls": self.unpriced,
             "unknown_usage_calls": self.calls - self.with_usage,
             "partial_cost_calls": self.partial_cost,
             "partial_usage_calls": self.partial_usage,
@@ -118,7 +126,7 @@ class TraceSummary:
     def as_json(self) -> dict[str, object]:
         return {
             "trace_id": self.id,
-            "started": datetime.fromtimestamp(self.start_ns / 1e9, UTC).isoformat(timespec="milliseconds"),
+            "started": iso_time(self.start_ns),
             "name": self.root.subject,
             "session": self.root.session,
             "user": self.root.user,
@@ -153,13 +161,6 @@ class ProcessTotals:
     def __init__(self) -> None:
         self.totals, self.traces = Totals(), 0
         self._recent: BoundedDict[str, None] = BoundedDict(MAX_RECENT_TRACES)
-
-    def copy(self) -> "ProcessTotals":
-        other = ProcessTotals()
-        other.totals.absorb(self.totals)
-        other.traces = self.traces
-        other._recent.update(self._recent)
-        return other
 
     def add(self, trace_ids: Sequence[str], rows: Iterable[Row]) -> None:
         for row in rows:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import astuple
 
 from turntrace.model import keys
-from turntrace.model.finished import Attributes, FinishedSpan
-from turntrace.store.index import Row, row_of
+from turntrace.model.finished import FinishedSpan
+from turntrace.store.index import Row, row_of, texts_in
 from turntrace.store.scores import StoredScore
 from turntrace.store.totals import Totals
 
@@ -20,6 +20,9 @@ _STOPS = {
     ),
     "ended early by the provider": "incomplete|malformed|unexpected|too_many|insufficient|language|^other$",
 }
+_INPUTS = (keys.INPUT_MESSAGES, keys.TOOL_ARGUMENTS, keys.OBSERVATION_INPUT, "input.value")
+_OUTPUTS = (keys.OUTPUT_MESSAGES, keys.TOOL_RESULT, keys.OBSERVATION_OUTPUT, "output.value")
+CONTENT_KEYS = frozenset((keys.SYSTEM_INSTRUCTIONS, *_INPUTS, *_OUTPUTS))  # Shown as messages.
 
 
 class StoredSpan(Row, gc=True):
@@ -32,16 +35,12 @@ class StoredSpan(Row, gc=True):
     failure: list[str]  # The error's type, its HTTP status and what ended the process, where known.
     error_text: str  # Empty unless it was captured.
     stops: list[str]  # Why a model's answer is not whole.
-    cost_excludes: list[str]
+    cost_excludes: tuple[str, ...]
     instructions: str | None
     input_text: str | None
     output_text: str | None
     children: "list[StoredSpan]" = []
     turn: int = 0  # A model call's number in its trace, by start time.
-
-    @property
-    def short_id(self) -> str:
-        return f"{self.span_id:016x}"[:8]
 
 
 class StoredTrace:
@@ -49,7 +48,8 @@ class StoredTrace:
         """Build the tree of one or more spans. A span whose parent is missing becomes a root."""
         by_start = sorted(spans, key=lambda span: (span.start_ns, -span.end_ns))
         unplaced = {span.span_id: _typed(span) for span in by_start}
-        for turn, call in enumerate((each for each in unplaced.values() if each.kind == "call"), 1):
+        self.calls = [span for span in unplaced.values() if span.kind == "call"]  # By start time.
+        for turn, call in enumerate(self.calls, 1):
             call.turn = turn
         below = defaultdict(list)
         for span in unplaced.values():
@@ -91,7 +91,7 @@ def _typed(span: FinishedSpan) -> StoredSpan:
         return next((str(span.attributes[name]) for name in names if name in span.attributes), None)
 
     error_type, status, message = first(keys.ERROR_TYPE), first(keys.STATUS_CODE), span.status_message
-    reasons = [each.lower() for each in _texts(span.attributes, keys.FINISH_REASONS)]
+    reasons = [each.lower() for each in texts_in(span.attributes.get(keys.FINISH_REASONS))]
     return StoredSpan(  # type: ignore[misc]
         *astuple(row_of(span)),
         source=span,
@@ -101,13 +101,8 @@ def _typed(span: FinishedSpan) -> StoredSpan:
         failure=[*filter(None, (error_type, status and f"HTTP {status}", first(keys.TERMINATED_BY)))],
         error_text="" if message == error_type else message.removeprefix(f"{error_type}: "),
         stops=[stop for stop, names in _STOPS.items() if any(re.search(names, each) for each in reasons)],
-        cost_excludes=_texts(span.attributes, keys.COST_EXCLUDES),
+        cost_excludes=texts_in(span.attributes.get(keys.COST_EXCLUDES)),
         instructions=first(keys.SYSTEM_INSTRUCTIONS),
-        input_text=first(keys.INPUT_MESSAGES, keys.TOOL_ARGUMENTS, keys.OBSERVATION_INPUT, "input.value"),
-        output_text=first(keys.OUTPUT_MESSAGES, keys.TOOL_RESULT, keys.OBSERVATION_OUTPUT, "output.value"),
+        input_text=first(*_INPUTS),
+        output_text=first(*_OUTPUTS),
     )
-
-
-def _texts(attributes: Attributes, name: str) -> list[str]:
-    value = attributes.get(name) or []
-    return [str(each) for each in value] if isinstance(value, list) else [str(value)]

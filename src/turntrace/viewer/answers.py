@@ -12,8 +12,7 @@ from turntrace.render.empty_store import why_empty
 from turntrace.settings.model import Settings
 from turntrace.store import files
 from turntrace.store.index import Filter
-from turntrace.store.read_only import ReadOnlyStore
-from turntrace.store.reader import Ambiguous
+from turntrace.store.reader import Ambiguous, Store
 from turntrace.store.search import Order, search
 from turntrace.store.timeline import Timeline
 from turntrace.viewer.charts import cost_chart
@@ -58,18 +57,14 @@ class Answers:
 
     def costs(self, query: Query) -> dict[str, Any] | None:
         keep = _filter(query)
-        store = self._store(keep.since_ns)
-        rows = (row for _, rows in store.rows(store.segments) for row in rows)
-        return cost_chart(Timeline(filter(keep.matches, rows)))
+        return cost_chart(Timeline(filter(keep.matches, self._store(keep.since_ns).finished_rows())))
 
     def trace(self, query: Query) -> dict[str, Any]:
+        missing = "No stored trace has that id. It may have been pruned."
         try:
-            view = self._load(query)
+            return view.overview() if (view := self._load(query)) else {"missing": missing}
         except Ambiguous as reason:
             return {"missing": _as_sentence(str(reason))}
-        return (
-            view.overview() if view else {"missing": "No stored trace has that id. It may have been pruned."}
-        )
 
     def conversation(self, query: Query) -> list[dict[str, Any]]:
         view = self._loaded(query)
@@ -79,14 +74,12 @@ class Answers:
         view = self._loaded(query)
         return view.details(query.get("span", "")) if view else None
 
-    def _store(self, since_ns: int = 0) -> ReadOnlyStore:
-        return ReadOnlyStore(self._settings.directory, since_ns)
+    def _store(self, since_ns: int = 0) -> Store:
+        return Store(self._settings.directory, since_ns, read_only=True)
 
     def _load(self, query: Query) -> TraceView | None:
         id_start = query.get("trace", "").lower()
-        trace = (
-            self._store().find(id_start, with_scores=True) if re.fullmatch("[0-9a-f]+", id_start) else None
-        )
+        trace = self._store().find(id_start, with_scores=True) if id_start else None
         self._last_view = view = TraceView(trace) if trace else None
         return view
 

@@ -46,21 +46,19 @@ def cost_chart(timeline: Timeline) -> dict[str, Any] | None:
     return _chart(title, series, bars, _round_dollars)
 
 
-def context_chart(trace: StoredTrace, numbers: dict[int, str]) -> dict[str, Any] | None:
+def context_chart(trace: StoredTrace) -> dict[str, Any] | None:
     """Return the chart of each call's input tokens, or None if there are not two calls to compare."""
-    calls = sorted((span for span in trace.spans if span.kind == "call"), key=lambda span: span.start_ns)
-    if sum(bool(span.input) for span in calls) < 2:
+    if sum(bool(call.input) for call in trace.calls) < 2:
         return None
     series = [{"name": name, "colour": colour} for colour, name in _PARTS.items()]
-    bars = [_context_bar(span, numbers[span.span_id]) for span in calls]
-    return _chart("Input tokens of each call", series, bars, _round_count)
+    return _chart("Input tokens of each call", series, list(map(_context_bar, trace.calls)), _round_count)
 
 
-def _context_bar(span: StoredSpan, label: str) -> dict[str, Any]:
+def _context_bar(span: StoredSpan) -> dict[str, Any]:
     values = [span.cache_read, span.cache_write, Totals.of([span]).fresh_input]
     return {
-        "span": f"{span.span_id:016x}",
-        "label": label,
+        "span": span.id,
+        "label": f"Call {span.turn:,}",
         "values": values,
         "texts": [f"{value:,}" if value else "" for value in values],
         "alert": cache_miss(span),

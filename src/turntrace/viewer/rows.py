@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from turntrace.render.findings import title
 from turntrace.render.text import duration, moment
 from turntrace.render.totals import cost_cell, tokens_cell
 from turntrace.store.totals import TraceSummary
-from turntrace.viewer.problems import finding_badges, trace_badges
+from turntrace.viewer.problems import trace_badges
 
 
 def list_row(summary: TraceSummary) -> dict[str, Any]:
     totals, root = summary.totals, summary.root
+    findings = [{"text": title(code), "tone": "warning"} for code in summary.findings]
     return {
         "id": summary.id,
         "kind": root.kind,
@@ -23,7 +25,7 @@ def list_row(summary: TraceSummary) -> dict[str, Any]:
         "calls": f"{totals.calls:,}",
         "tokens": tokens_cell(totals, totals.input + totals.output, totals.with_usage),
         "cost": cost_cell(totals),
-        "badges": trace_badges(summary) + finding_badges(summary.findings),
+        "badges": trace_badges(summary) + findings,
         "running": summary.outcome == "running",
         # A saved page filters and sorts its few rows by these.
         "has": {"errors": bool(totals.errors), "findings": bool(summary.findings)},

@@ -1,6 +1,6 @@
 """The page as one file that holds its traces, for a bug report or a notebook."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from html import escape
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from turntrace.privacy.masking import Masker
 from turntrace.store.timeline import Timeline
 from turntrace.store.trace import StoredTrace
+from turntrace.util.nested import map_texts
 from turntrace.viewer.charts import cost_chart
 from turntrace.viewer.messages import prompt
 from turntrace.viewer.page import page
@@ -42,12 +43,12 @@ def saved_page(traces: Sequence[StoredTrace], keep_paths: bool) -> str:
     data = {
         "rows": [list_row(view.summary) for view in views],
         "prompts": {trace.id: prompt(trace.root) for trace in traces},
-        "costs": cost_chart(Timeline(span for trace in traces for span in trace.spans)),
+        "costs": cost_chart(Timeline(span for trace in traces for span in trace.calls)),
         "traces": {view.trace.id: whole(view) for view in views},
         "messages": messages,
     }
     only_id = traces[0].id if len(traces) == 1 else None
-    return page(only_id, data=data if keep_paths else _map_texts(data, cache(Masker(()).mask)))
+    return page(only_id, data=data if keep_paths else map_texts(data, cache(Masker(()).mask)))
 
 
 def notebook_frame(trace: StoredTrace) -> str:
@@ -55,12 +56,3 @@ def notebook_frame(trace: StoredTrace) -> str:
     document = escape(saved_page([trace], keep_paths=True))
     attributes = f'title="turntrace" sandbox="allow-scripts" style="{_FRAME_STYLE}"'
     return f'<iframe {attributes} srcdoc="{document}"></iframe>'
-
-
-def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
-    """Change every text in the data. Its keys are the page's own names and hex ids."""
-    if isinstance(value, dict):
-        return {key: _map_texts(each, change) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_map_texts(each, change) for each in value]
-    return change(value) if isinstance(value, str) else value

@@ -8,12 +8,12 @@ from typing import Any
 
 from turntrace.model import keys
 from turntrace.render.findings import change_phrases
-from turntrace.render.text import compact, counted, duration, moment, money
-from turntrace.render.totals import cost_cell, tokens_cell
+from turntrace.render.text import compact, counted, duration, moment
+from turntrace.render.totals import cache_saving, cost_cell, tokens_cell
 from turntrace.store.changes import change_since, earlier_calls
 from turntrace.store.conversation import said_by, said_to, turns
 from turntrace.store.totals import Totals, TraceSummary
-from turntrace.store.trace import StoredSpan, StoredTrace
+from turntrace.store.trace import CONTENT_KEYS, StoredSpan, StoredTrace
 from turntrace.viewer import problems
 from turntrace.viewer.charts import context_chart
 from turntrace.viewer.messages import message, preview
@@ -22,19 +22,12 @@ _CONTENT_IS_OFF = (
     "To see prompts, answers and tool values, run your program with `turntrace run --debug`, "
     "or set `TURNTRACE_LOCAL_PRIVACY=full-debug`. They stay on this machine."
 )
-_CONTENT_KEYS = {
-    *(keys.SYSTEM_INSTRUCTIONS, keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES),
-    *(keys.TOOL_ARGUMENTS, keys.TOOL_RESULT, keys.OBSERVATION_INPUT, keys.OBSERVATION_OUTPUT),
-}
 
 
 class TraceView:
     def __init__(self, trace: StoredTrace) -> None:
         self.trace, self.summary = trace, TraceSummary(trace.id, trace.spans)
-        self.spans = {f"{span.span_id:016x}": span for span in trace.spans}
-        self.is_running = any(span.outcome == "running" for span in trace.spans)
-        calls = sorted((span for span in trace.spans if span.kind == "call"), key=lambda span: span.start_ns)
-        self._numbers = {span.span_id: f"Call {number:,}" for number, span in enumerate(calls, 1)}
+        self.spans = {span.id: span for span in trace.spans}
 
     def overview(self) -> dict[str, Any]:
         trace, summary, root = self.trace, self.summary, self.trace.root
@@ -51,12 +44,12 @@ class TraceView:
             "name": summary.root.subject or root.name,
             "started": moment(summary.start_ns),
             "seconds": summary.seconds,
-            "running": self.is_running,
+            "running": len(ended) < len(trace.spans),
             "badges": problems.trace_badges(summary),
             "labels": [(name, value) for name, value in labels.items() if value],
             "figures": [dict(zip(("name", "value", "note"), each, strict=True)) for each in self._figures()],
             "findings": problems.trace_findings(trace),
-            "context": context_chart(trace, self._numbers),
+            "context": context_chart(trace),
             "withheld": _CONTENT_IS_OFF if ended and all(map(_lacks_content, ended)) else None,
             "spans": list(self._waterfall()),
         }
@@ -64,16 +57,16 @@ class TraceView:
     def conversation(self) -> list[dict[str, Any]]:
         """Return a turn for each model call, and for each other span in which something was said."""
         shown: list[dict[str, Any]] = []
-        listed: set[int] = set()
-        for span_id, visits in groupby(turns(self.trace), lambda turn: turn[0].span_id):
-            said = [each for _, new in visits for each in new]
-            is_new_call = span_id in self._numbers and span_id not in listed
+        listed: set[str] = set()
+        for span_id, visits in groupby(turns(self.trace), lambda turn: turn[0].id):
+            span, said = self.spans[span_id], [each for _, new in visits for each in new]
+            is_new_call = span.kind == "call" and span_id not in listed
             listed.add(span_id)
-            change = self._change(span_id) if is_new_call else None
+            change = self._change(span) if is_new_call else None
             if change and change["replaces_system"]:
                 said = list(dropwhile(lambda each: each.speaker == "system", said))
             if said or is_new_call:
-                turn = {"span": f"{span_id:016x}", "number": self._numbers.get(span_id), "change": change}
+                turn = {"span": span_id, "number": _number(span), "change": change}
                 shown.append(turn | {"messages": list(map(message, said))})
         return shown
 
@@ -86,10 +79,10 @@ class TraceView:
             "id": span_id,
             "kind": span.kind,
             "name": span.name,
-            "number": self._numbers.get(span.span_id),
+            "number": _number(span),
             "problems": problems.span_problems(span),
             "facts": [(name, value) for name, value in self._facts(span) if value],
-            "change": self._change(span.span_id),
+            "change": self._change(span),
             "sections": [
                 {"title": title, "messages": list(map(message, said))}
                 for title, said in sections.items()
@@ -103,19 +96,19 @@ class TraceView:
             "attributes": [
                 (name, _text(value))
                 for name, value in sorted(source.attributes.items())
-                if name not in _CONTENT_KEYS
+                if name not in CONTENT_KEYS
             ],
         }
 
-    def _change(self, span_id: int) -> dict[str, Any] | None:
-        if (earlier := self._earlier.get(span_id)) is None:
+    def _change(self, span: StoredSpan) -> dict[str, Any] | None:
+        if (earlier := self._earlier.get(span.span_id)) is None:
             return None
-        change = change_since(earlier, self.spans[f"{span_id:016x}"])
+        change = change_since(earlier, span)
         if not (phrases := change_phrases(change)):
             return None
         is_rewritten = change.model_changed or change.tools_changed or change.system_changed or change.edited
         return {
-            "summary": f"Since {self._numbers[earlier.span_id].lower()}: {', '.join(phrases)}",
+            "summary": f"Since call {earlier.turn:,}: {', '.join(phrases)}",
             "tone": "warning" if is_rewritten else "plain",
             "replaces_system": change.system_changed,  # Its diff says more than the whole prompt again.
             # A path that follows a "-" is not seen as one, so a saved page would not hash it.
@@ -143,7 +136,7 @@ class TraceView:
         for span_id, span in self.spans.items():
             depth = depths.get(span.span_id, 0)
             depths.update((child.span_id, depth + 1) for child in span.children)
-            seconds, badges = (span.end_ns - span.start_ns) / 1e9, problems.span_badges(span)
+            badges = problems.span_badges(span)
             row = {
                 "id": span_id,
                 "depth": depth,
@@ -153,7 +146,7 @@ class TraceView:
                 "subject": span.subject or span.name,
                 "preview": preview(span),
                 "start": (span.start_ns - self.summary.start_ns) / 1e9,
-                "seconds": seconds,
+                "seconds": span.seconds,
                 "first_token": span.first_token,
                 "duration": _duration(span),
                 "timing": span.first_token and f"First token after {duration(span.first_token)}",
@@ -163,11 +156,12 @@ class TraceView:
             }
             if span.kind == "call" and span.outcome != "running":
                 totals = Totals.of([span])
-                counts = ((totals.input, totals.with_input), (totals.output, totals.with_output))
-                tokens = (
-                    " → ".join(tokens_cell(totals, *each) for each in counts) if totals.with_usage else "-"
-                )
-                row |= {"tokens": tokens, "cost": cost_cell(totals)}
+                sent = tokens_cell(totals, totals.input, totals.with_input)
+                received = tokens_cell(totals, totals.output, totals.with_output)
+                row |= {
+                    "tokens": f"{sent} → {received}" if totals.with_usage else "-",
+                    "cost": cost_cell(totals),
+                }
             yield row
 
     def _facts(self, span: StoredSpan) -> Iterator[tuple[str, str | None]]:
@@ -191,10 +185,14 @@ class TraceView:
         return f"+{duration(max(0, time_ns - self.summary.start_ns) / 1e9)}"
 
 
+def _number(span: StoredSpan) -> str | None:
+    return f"Call {span.turn:,}" if span.turn else None
+
+
 def _duration(span: StoredSpan) -> str:
     """Give none for a tool that the provider ran, as nobody timed it."""
     is_timed = span.source.attributes.get(keys.TOOL_TYPE) != "extension"
-    return duration((span.end_ns - span.start_ns) / 1e9 if is_timed else None)
+    return duration(span.seconds if is_timed else None)
 
 
 def _lacks_content(span: StoredSpan) -> bool:
@@ -203,12 +201,11 @@ def _lacks_content(span: StoredSpan) -> bool:
 
 
 def _cost_note(totals: Totals) -> str:
-    if unpriced := totals.calls - totals.with_cost:
-        return f"{counted(unpriced, 'call')} unpriced"
+    if totals.unpriced:
+        return f"{counted(totals.unpriced, 'call')} unpriced"
     if totals.partial_cost:
         return f"{counted(totals.partial_cost, 'call')} priced in part"
-    saving = round(totals.cache_saving, 10)
-    return f"cache {'saved' if saving > 0 else 'lost'} {money(abs(saving))}" if saving else ""
+    return cache_saving(totals)
 
 
 def _text(value: object) -> str:
