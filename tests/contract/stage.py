@@ -103,10 +103,12 @@ class Stage:
         request.id = f"{'msg' if request.api == 'anthropic.messages' else 'resp'}_{key}"
         seed = zlib.crc32(key.encode())
         extra = {"cache_write": 30} if request.api == "anthropic.messages" else {"reasoning": 7}
+        # An id with words in it would be left out, as a model's own writing.
+        wordless = re.sub(r"[a-z]{1,2}", lambda pair: pair[0].title(), key)
         reply = replace(
             reply,
             usage=Usage(input=100 + seed % 800, output=20 + seed % 61, cache_read=64, **extra),
-            tool_calls=[replace(call, id=f"call_{key}_{n}") for n, call in enumerate(reply.tool_calls)],
+            tool_calls=[replace(call, id=f"call_{wordless}_{n}") for n, call in enumerate(reply.tool_calls)],
             # A garbage-collected AsyncOpenAI closes its idle sockets twice. The second time, asyncio stops
             # watching whichever connection has taken the same descriptor, and that one times out.
             headers={**reply.headers, "connection": "close"},

@@ -75,9 +75,11 @@ def test_random_call_ids_show_and_written_ones_do_not(captured):
             str(uuid.UUID(int=chance.getrandbits(128))),
         )
     ]
-    kept.append("call_weather_1")
+    kept += ["call_look_1", "call_step_2", "call_00_xjY8Z2BvSlzg", "KikbB849t", "call_abc123", "7"]
     written = ["for_alice_1", "call_for alice", "ZQSECRET", "ada@example.com", '{"n": 1}', "call 1"]
     written += ["call_alice_is_ill", "toolu_ZQSECRET_1", "call_aliceHasMeasles", "call_card_4111111111111111"]
+    written += ["call_alice_1", "toolu_alice_is_ill_2", "call_alice1", "Bob42", "call_42alice", "call_HIV_1"]
+    written += ["call_aliceIsIll7", "call_iAmAlice", "call_look_alice_1", "call_xjY8Z2BvSlzg_alice", "AliceB"]
     for call_id in kept + written:
         with inside(Tool(name="look", call_id=call_id)):
             pass

@@ -31,6 +31,9 @@ _VARYING_TEXT = {
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-]\d\d:\d\d)?)?": "<date>",
     r"PATH_HASH:\w+": "PATH_HASH",
     r"(/[\w.-]+)+/work\b": "[PATH_HASH]",  # The launcher's working folder, which `local` keeps readable.
+    r"call_[A-Z][A-Za-z_]+_\d": lambda call_id: call_id[
+        0
+    ].lower(),  # The stage's, with their scenario's name.
     r"127\.0\.0\.1:\d+": "<server>",
 }
 # These change with every model call, so they share a line.

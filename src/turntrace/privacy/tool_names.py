@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
+from turntrace.privacy.secrets.tokens import is_pronounceable, looks_random
 from turntrace.records import Generation, Tool
 
 UNKNOWN = "unknown_tool"
@@ -18,14 +19,16 @@ _NO_SUCH_TOOL = re.compile(
     r"""|(tool|function)[\s_'"`]*(is |was )?not[ _](found|available|registered)""",
     re.IGNORECASE,
 )
-# A label of the server's own, and its counter.
-_SERVERS_ID = re.compile(r"(call|toolu|tooluse|fc)[_-][a-z\d_-]{1,48}[_-]\d{1,3}", re.ASCII)
 _ID_CHARACTERS = re.compile(r"[\w.:|+/=-]+", re.ASCII)
-# A word that stands by itself, or words in camel case, as they hardly ever do in a random id.
-_WORD = re.compile(r"(?<![^\W_])(?:[A-Z]?[a-z]{3,}(?:(?:[A-Z][a-z]{2,}){2,})?|[A-Z]{4,})(?![^\W_])")
-# What servers and SDKs put into ids, with the stretches of a UUID that are all letters.
+# A stretch between signs that is made of words and numbers alone: alice, alice42, aliceIsIll, ALICE1.
+_SPELT = re.compile(
+    r"(?<![^\W_])(?:\d*+(?:[A-Za-z][a-z]++|[A-Z]{3,}+)|[a-z](?=[A-Z]))++\d*+[A-Z]?(?![^\W_])", re.ASCII
+)
+_WORD = re.compile(r"[A-Z][a-z]{2,}|[a-z]{3,}|[A-Z]{3,}(?![a-z])")
+# What servers, SDKs and test doubles put into ids, with the stretches of a UUID that are all letters.
 _ID_WORD = re.compile(
-    r"(tool|function)?(s|u|use|call)?|chatcmpl|srvtoolu|mcptoolu|bdrk|vrtx|mcpr?|ctc|adk|pyd|[a-f]{4,}",
+    r"(tool|function)?(s|u|use|call)?|chatcmpl|srvtoolu|mcptoolu|bdrk|vrtx|mcpr?|ctc|adk|pyd|[a-f]+"
+    r"|resp|msg|item|step|turn|auto|load|test|mock|fake",
     re.IGNORECASE,
 )
 
@@ -42,10 +45,8 @@ def note_declared(generation: Generation) -> None:
 def without_model_text(span: FinishedSpan, tool: Tool) -> FinishedSpan:
     """Return the tool's span for a destination that may not see tool arguments."""
     name, call_id = str(tool.name), str(tool.call_id or "0")
-    declared = _is_declared(tool, name)
-    plain_id = _is_plain_id(call_id)
-    if declared and not plain_id:  # Some servers build the id from the name, or from words of their own.
-        plain_id = bool(_SERVERS_ID.fullmatch(call_id)) or _is_plain_id(call_id.replace(name, "0"), name)
+    declared = is_declared(tool)
+    plain_id = _is_plain_id(call_id, name if declared else "")  # Some servers build the id from the name.
     if declared and plain_id:
         return span
     hidden = replace(span, attributes=span.attributes.copy())
@@ -58,9 +59,9 @@ def without_model_text(span: FinishedSpan, tool: Tool) -> FinishedSpan:
     return hidden
 
 
-def _is_declared(tool: Tool, name: str) -> bool:
+def is_declared(tool: Tool) -> bool:
     """Go by the request's list of tools and the SDK's, or with neither, by how the call was answered."""
-    asker = tool.parent
+    name, asker = str(tool.name), tool.parent
     listed = asker.declared.get(hash(name)) if isinstance(asker, Generation) else None
     if listed is not None or tool.declared is not None:
         return bool(listed or tool.declared)
@@ -70,10 +71,17 @@ def _is_declared(tool: Tool, name: str) -> bool:
     return not (_NO_SUCH_TOOL.search(failure) or _NO_SUCH_TOOL.search(failure.replace(name, "")))
 
 
-def _is_plain_id(call_id: str, name: str = "") -> bool:
-    """Whether an id is a number or a random token. An open model may write its own, with words in it."""
-    words = (word for word in _WORD.findall(call_id) if word not in name)
-    return bool(_ID_CHARACTERS.fullmatch(call_id)) and all(map(_ID_WORD.fullmatch, words))
+def _is_plain_id(call_id: str, name: str) -> bool:
+    """Whether an id has only numbers, random tokens and known words. An open model may write its own."""
+    for stretch in _SPELT.findall(call_id):
+        for word in _WORD.findall(stretch):
+            if _ID_WORD.fullmatch(word) or word.lower() in name.lower():
+                continue
+            # Among digits, a short random id often has three or four letters in a row.
+            is_likely = len(word) > 5 or is_pronounceable(word.encode())
+            if word == stretch or (is_likely and not looks_random(stretch.encode())):
+                return False
+    return bool(_ID_CHARACTERS.fullmatch(call_id))
 
 
 @lru_cache(maxsize=16)

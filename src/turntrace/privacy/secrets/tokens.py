@@ -75,6 +75,10 @@ def looks_random(value: bytes, share: float = 0.42) -> bool:
     return odd >= max(4, share * pairs) or compiled(_HEX_OR_UUID).search(value[:64]) is not None
 
 
+def is_pronounceable(word: bytes) -> bool:
+    return _odd_pairs().isdisjoint(pairwise(word))
+
+
 def has_candidate(data: bytes) -> bool:
     return _SHORTEST_RUN in data.translate(_TOKEN_BYTES_AS_X)
 
