@@ -108,7 +108,7 @@ def test_nothing_is_sent_where_oh_my_pi_sends_the_same(variables, left, monkeypa
         monkeypatch.setenv(name, value)
     changes = omp_export.settings_beside_it()
     sources = Sources(changes)
-    settings = resolve(sources, changes)
+    settings = resolve(sources)
     assert ([each.name for each in settings.destinations], settings.metrics) == (left, None)
     assert sources.problems == []
 

@@ -142,7 +142,7 @@ _ANYTHING = st.recursive(
 @given(st.dictionaries(st.sampled_from([*names.VARIABLES, *names.OBJECTS]), _ANYTHING, min_size=12))
 def test_no_value_of_any_setting_raises_or_captures_content_by_accident(overrides):
     overrides = {key: value for key, value in overrides.items() if "capture" not in key}
-    settings = resolve(Sources(overrides, alone=True), overrides)
+    settings = resolve(Sources(overrides, alone=True))
     assert not any(each.capture for each in settings.destinations)
     assert not settings.captured or settings.has_tenants
 

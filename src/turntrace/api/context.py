@@ -1,27 +1,24 @@
 """`turntrace.context`: labels and restrictions for all that is traced in a block or a function."""
 
-import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import msgspec
-import wrapt
 
+from turntrace.api.decorating import Function, decorated
 from turntrace.carrying.responses import LazyItems, scope_here
 from turntrace.model.blocks import Block
 from turntrace.model.propagation import PromptLink, prompt_link
 from turntrace.patching.following import follow
 from turntrace.records import CONTEXT, Identity
-from turntrace.settings import adapters
+from turntrace.settings import adapters, values
 from turntrace.settings.model import CONTENT_KINDS, PRESETS
 from turntrace.settings.switch import boolean
 from turntrace.startup import control, import_hooks
 from turntrace.util.diagnostics import guard, suppress, warn_once
 from turntrace.util.runtime import runtime
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class context:
@@ -74,22 +71,16 @@ class context:
 
     def __call__(self, function: Function) -> Function:
         # The work of a coroutine or a generator comes after the call that makes it has returned.
-        async def around_coroutine(*args: Any, **kwargs: Any) -> Any:
+        async def around_coroutine(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             with self:
-                return _followed(await function(*args, **kwargs))
+                return _followed(await wrapped(*args, **kwargs))
 
         def around_function(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
             with self:
                 return _followed(wrapped(*args, **kwargs))
 
-        if inspect.iscoroutinefunction(function):
-            return cast(Function, functools.wraps(function)(around_coroutine))
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            # The proxy still looks like a generator function.
-            return cast(Function, wrapt.FunctionWrapper(function, around_function))
-        return cast(
-            Function, functools.wraps(function)(lambda *a, **k: around_function(function, None, a, k))
-        )
+        is_async = inspect.iscoroutinefunction(getattr(function, "__func__", function))
+        return decorated(function, around_coroutine if is_async else around_function)
 
     def _over(self, outer: Identity | None) -> Identity:
         own = self._own
@@ -140,7 +131,7 @@ def _link(prompt: object) -> PromptLink | None:
 
 
 def _ceiling(privacy: str) -> frozenset[str]:
-    preset = str(privacy).strip().lower().replace("_", "-").replace(" ", "-")
+    preset = values.word(str(privacy))
     if preset not in PRESETS:
         warn_once(f"context(privacy=) must be one of {', '.join(PRESETS)}, so metadata-only is used")
     if preset == "full-debug":

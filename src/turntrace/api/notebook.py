@@ -57,12 +57,11 @@ def _display(console: Console, trace: StoredTrace, whole: bool, stored_by: str |
 
 
 def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: bool) -> bool:
-    for destination in settings.destinations:
-        if destination.kind == "memory":
-            if not (trace := _last_trace(destination.target, prefix)):
-                raise _NotFound("no such trace has been captured yet")
-            _display(console, trace, whole)
-            return True
+    if runtime.capturing:
+        if not (trace := _last_trace(settings.destinations[0].target, prefix)):
+            raise _NotFound("no such trace has been captured yet")
+        _display(console, trace, whole)
+        return True
     if not (runtime.pipeline and (advice := local_is_off(settings))):
         return False
     recent = runtime.pipeline.stages.recent
@@ -70,7 +69,7 @@ def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: 
         return False
     _display(console, trace, whole, stored_by=None)
     limit = f"this process's last {recent.maxlen} spans, without content"
-    console.print(f"\nDrawn from {limit}. {advice}", style="dim", markup=False)
+    console.print(f"\nDrawn from {limit}. {advice}", style="dim")
     return True
 
 

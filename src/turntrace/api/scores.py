@@ -56,10 +56,10 @@ def score(
             root.note(f"{keys.SCORE_PREFIX}{name}", value)
             if span.trace.root is not None:
                 span.trace.root.note(f"{keys.SCORE_PREFIX}{name}", value)
-        elif trace_id is None and (of_unit := units.root_here(create=False)) is not None:
-            made.trace_id = of_unit.trace.id
         elif trace_id is not None:
             made.trace_id = int(digits, 16)
+        elif (of_unit := units.root_here(create=False)) is not None:
+            made.trace_id = of_unit.trace.id
         else:
             labels = units.labels_here()
             made.session_id = (labels.session_id if labels else None) or pipeline.settings.session_id

@@ -23,7 +23,7 @@ def shown_value(key: str, value: Any) -> str:
             return ", ".join(f"{name}={HIDDEN}" for name in values.headers(value))
         if names.is_secret(key):
             return HIDDEN
-        if key.endswith(("_endpoint", "_base_url")):
+        if names.is_url(key):
             return endpoints.shown(values.url(value).geturl())
         if isinstance(value, Mapping):
             return ",".join(f"{name}={each}" for name, each in values.pairs(value).items())

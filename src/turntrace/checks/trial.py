@@ -5,8 +5,6 @@ import time
 from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from turntrace.checks.secrecy import without_secrets
 from turntrace.destinations import otlp
 from turntrace.destinations.base import open_destination
@@ -72,7 +70,7 @@ class Trial(NamedTuple):
 
 def probe(timeout: float) -> list[Result]:
     sources = Sources(runtime.overrides)
-    settings = resolve(sources, runtime.overrides)
+    settings = resolve(sources)
     if not settings.enabled:
         return [Result("tracing", "FAILED", "it is switched off; `turntrace status` says by what")]
     deadline, trace = time.monotonic() + timeout, _trace(settings)
@@ -140,33 +138,22 @@ def _trace(settings: Settings) -> list[FinishedSpan]:
     shared: Attributes = {keys.TRACE_NAME: "turntrace test", keys.OUTCOME: "ok"}
     if settings.environment:
         shared[keys.ENVIRONMENT] = settings.environment
+    trace_id, run_id, now = secrets.randbits(128), secrets.randbits(63) + 1, time.time_ns()
 
-    def attributes(operation: str, kind: str, name: str) -> Attributes:
-        own = {
-            keys.OPERATION: operation,
-            keys.OBSERVATION_TYPE: kind,
-            f"gen_ai.{kind}.name": name,
-        }
-        return {**shared, **own}
+    def span(operation: str, kind: str, name: str, depth: int) -> FinishedSpan:
+        own = {keys.OPERATION: operation, keys.OBSERVATION_TYPE: kind, f"gen_ai.{kind}.name": name}
+        return FinishedSpan(
+            name=f"{operation} {name}",
+            trace_id=trace_id,
+            span_id=run_id + depth,
+            parent_id=run_id if depth else 0,
+            start_ns=now - (2 - depth) * 1_000_000,
+            end_ns=now,
+            attributes={**shared, **own},
+            is_local_root=not depth,
+        )
 
-    now = time.time_ns()
-    run = FinishedSpan(
-        name="invoke_agent turntrace-test",
-        trace_id=secrets.randbits(128),
-        span_id=secrets.randbits(63) + 1,
-        parent_id=0,
-        start_ns=now - 2_000_000,
-        end_ns=now,
-        attributes=attributes("invoke_agent", "agent", "turntrace-test"),
-        is_local_root=True,
-    )
-    tool = replace(
-        run,
-        name="execute_tool ping",
-        span_id=run.span_id + 1,
-        parent_id=run.span_id,
-        start_ns=now - 1_000_000,
-        attributes=attributes("execute_tool", "tool", "ping"),
-        is_local_root=False,
-    )
-    return [tool, run]
+    return [
+        span("execute_tool", "tool", "ping", depth=1),
+        span("invoke_agent", "agent", "turntrace-test", depth=0),
+    ]

@@ -17,7 +17,7 @@ _session = click.option("--session", metavar="ID", help="Only traces of this ses
 _user = click.option("--user", metavar="ID", help="Only traces of this user.")
 _tenant = click.option("--tenant", metavar="ID", help="Only traces of this tenant.")
 _release = click.option("--release", metavar="NAME", help="Only traces of this release.")
-_errors = click.option("--errors", "--error", is_flag=True, help="Only traces with an error.")
+_errors = click.option("--errors", "--error", "errors_only", is_flag=True, help="Only traces with an error.")
 _limit = click.option(
     "-n", "--limit", type=click.IntRange(1), default=20, metavar="N", help="How many traces. [default: 20]"
 )

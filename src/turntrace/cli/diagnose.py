@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ from turntrace.cli import installed
 from turntrace.cli.flush import stranded
 from turntrace.destinations.delivery.maintenance import SpoolSummary
 from turntrace.settings import switch, values
+from turntrace.settings.destination_types import TYPES
 from turntrace.settings.load import off_switch
 from turntrace.settings.model import Settings
 from turntrace.settings.sources import Sources
@@ -41,17 +43,18 @@ def _destinations(sources: Sources, settings: Settings) -> Iterator[str]:
     named = next(iter(sources.find_all("destinations")), None)
     if not kinds:
         yield f"{named} is none, so traces go nowhere; name a destination there"
-    if off := sources.find_off("langfuse_tracing_enabled"):
-        yield f"Langfuse is switched off by {off}; remove that"
-    elif named and "langfuse" not in (*kinds, *sources.refused) and sources.find("langfuse_secret_key"):
-        yield f"Langfuse has keys, but {named} leaves it out; add langfuse there"
+    for row in filter(attrgetter("title"), TYPES.values()):
+        if off := sources.find_off(f"{row.name}_tracing_enabled"):
+            yield f"{row.title} is switched off by {off}; remove that"
+        elif named and row.name not in (*kinds, *sources.refused) and sources.find(*row.needs):
+            yield f"{row.title} has keys, but {named} leaves it out; add {row.name} there"
     remedy = "use the backend's OTLP/HTTP port, usually 4318, with OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
     for each in settings.destinations:
         if each.implicit and each.prints:
             yield "no destination is set, so traces stay on this machine; `turntrace setup` chooses one"
-        if each.kind == "otlp" and each.traces and urlsplit(each.traces.url).port == _GRPC_PORT:
+        if each.type.follows_otel and each.traces and urlsplit(each.traces.url).port == _GRPC_PORT:
             yield f"{each.traces.url_setting} has port {_GRPC_PORT}, which is usually gRPC's; {remedy}"
-        if each.kind == "app" and each.target is None and "app" not in sources.read(named, values.words, ()):
+        if each.type.live and each.target is None and each.kind not in sources.read(named, values.words, ()):
             yield (
                 "the OTLP protocol is gRPC, so spans go only through the app's own tracer provider, "
                 f"which needs opentelemetry-distro and opentelemetry-exporter-otlp; or {remedy}"

@@ -16,7 +16,7 @@ from turntrace.util.printable import safe
 
 def flush(timeout: float, adopt: str | None, discard: str | None) -> int:
     sources = Sources({})
-    settings = resolve(sources, {})
+    settings = resolve(sources)
     for problem in sources.problems:
         note(problem)
     try:

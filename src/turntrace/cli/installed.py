@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from turntrace.coexistence.peers import PEERS
 from turntrace.settings import names, values
+from turntrace.settings.untraced_clients import UNTRACED_CLIENTS
 
 _CONTRIB = "opentelemetry-instrumentation-"
 # These words in its name tell an instrumentor for models or agents from one for HTTP or databases.
@@ -61,6 +62,11 @@ def self_starting_tracers() -> Iterator[tuple[str, str]]:
             known or (name.startswith(_CONTRIB) and any(word in name for word in _MODEL_WORDS))
         ):
             yield name, entry.name
+
+
+def untraced_clients() -> Iterator[str]:
+    present = (client for client in UNTRACED_CLIENTS if client.distribution in versions())
+    return (f"{client.distribution}: {client.problem()}" for client in present)
 
 
 def other_tracers() -> Iterator[str]:

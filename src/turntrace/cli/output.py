@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from turntrace.render.text import new_console
 from turntrace.util.printable import safe
 
 T = TypeVar("T")
@@ -32,20 +31,19 @@ def print_json_list(items: Iterable[Any]) -> None:
 
 def with_progress(items: Sequence[T], doing: str) -> Iterator[T]:
     """Yield `items`, with a bar on a terminal's stderr once the work proves slow."""
-    bar_due, done = time.monotonic() + _SECONDS_BEFORE_BAR, 0
-    while done < len(items) and (time.monotonic() < bar_due or not sys.stderr.isatty()):
-        yield items[done]
-        done += 1
-    if done < len(items):
-        with progress_bar() as bar:
-            task = bar.add_task(doing, total=len(items), completed=done)
-            for item in items[done:]:
-                yield item
-                bar.advance(task)
+    bar_due = time.monotonic() + _SECONDS_BEFORE_BAR
+    for done, item in enumerate(items):
+        if time.monotonic() > bar_due and sys.stderr.isatty():
+            with progress_bar() as bar:
+                yield from bar.track(items[done:], description=doing)
+            return
+        yield item
 
 
 def progress_bar() -> Any:
     from rich.progress import Progress
+
+    from turntrace.render.text import new_console
 
     console = new_console(sys.stderr)
     return Progress(console=console, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty())

@@ -26,17 +26,14 @@ class PriceList(Struct):
     def installed(cls, unpriced_models: Iterable[str]) -> "PriceList":
         try:
             package = distribution("genai-prices")
-            version, source = (
-                package.version,
-                Path(str(package.locate_file("genai_prices/data.py"))).read_bytes(),
-            )
+            version = package.version
+            source = Path(str(package.locate_file("genai_prices/data.py"))).read_bytes()
         except (PackageNotFoundError, OSError):
             version, source = None, b""
         today = date.today().isoformat()
         dates = (found.decode() for found in _PAST_DATE.findall(source))
-        return cls(
-            version, max((day for day in dates if day <= today), default=None), sorted(unpriced_models)
-        )
+        newest = max((day for day in dates if day <= today), default=None)
+        return cls(version, newest, sorted(unpriced_models))
 
     def lines(self) -> Iterator[str]:
         yield f"List prices: genai-prices {self.version or '(not found)'}, dated {self.date or 'unknown'}."

@@ -33,32 +33,14 @@ _FIGURES = "core,basic,time,model,usage,metadata,trace_context"
 _NEEDS_VERSION_4 = "query needs Langfuse 4, not in legacy write mode"
 
 
-def report(
-    trace: str | None,
-    session: str | None,
-    user: str | None,
-    since: int | None,
-    until: int | None,
-    errors: bool,
-    limit: int,
-    drawn: bool,
-    whole: bool,
-    as_json: bool,
-) -> None:
+def report(trace: str | None, limit: int, drawn: bool, whole: bool, as_json: bool, **filters: Any) -> None:
     reader = _Reader(_destination())
     drawn = drawn or trace is not None
     with waiting("Reading from Langfuse"):
         if trace is not None:
             ids = [trace.strip().partition("?")[0].rstrip("/").rpartition("/")[2]]
         else:
-            filters = {
-                "session_id": session,
-                "user_id": user,
-                "from_start_time": _time(since),
-                "to_start_time": _time(until),
-                **({"level": "ERROR"} if errors else {"is_root_observation": True}),
-            }
-            ids = list(islice(reader.trace_ids(filters, limit), limit))
+            ids = list(islice(reader.trace_ids(_in_langfuse_terms(**filters), limit), limit))
         traces = reader.traces(ids, with_content=drawn)
         if not traces and reader.is_in_legacy_mode():
             raise click.ClickException(f"this server lists its traces only the old way; {_NEEDS_VERSION_4}")
@@ -72,7 +54,7 @@ def report(
         for number, each in enumerate(traces.values()):
             console.print("\n" * bool(number), end="")
             if name := _given_name(each):
-                console.print(safe(name), style="bold", markup=False, emoji=False)
+                console.print(safe(name), style="bold")
             draw(console, each, whole, stored_by="langfuse")
     else:
         summaries = [TraceSummary(key, each.spans) for key, each in traces.items()]
@@ -102,6 +84,14 @@ def _destination() -> DestinationSettings:
             sources.problems[-1] if sources.problems else f"query needs keys: {missing}"
         )
     return destination
+
+
+def _in_langfuse_terms(
+    session: str | None, user: str | None, since: int | None, until: int | None, errors_only: bool
+) -> dict[str, Any]:
+    times = {"from_start_time": _time(since), "to_start_time": _time(until)}
+    which = {"level": "ERROR"} if errors_only else {"is_root_observation": True}
+    return {"session_id": session, "user_id": user, **times, **which}
 
 
 def _time(time_ns: int | None) -> datetime | None:

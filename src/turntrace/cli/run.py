@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from turntrace.cli.output import note
 from turntrace.pi import launch
 from turntrace.settings.load import off_switch
 from turntrace.settings.sources import Sources
@@ -20,7 +21,7 @@ _CHECK = "import sys; sys.exit(0 if 'turntrace.auto' in sys.modules else 3)"
 _ENVIRONMENT_RUNNERS = re.compile(r"uvx|uv|poetry|pdm|pipenv|hatch|rye|pixi|conda|(micro)?mamba")
 
 
-def run(command: list[str], debug: bool = False) -> int:
+def run(command: list[str], debug: bool) -> int:
     top_process.resign()
     if debug:
         os.environ[DEBUG_RUN] = "true"
@@ -30,28 +31,22 @@ def run(command: list[str], debug: bool = False) -> int:
     if program is None and command[0].endswith(".py") and os.path.isfile(command[0]):
         program, command = sys.executable, [sys.executable, *command]
     if program is None:
-        _say(f"{command[0]} is not a program that can be run here")
+        note(f"{command[0]} is not a program that can be run here")
         return 127
 
     if switch := off_switch(Sources({})):
-        _say(f"tracing is switched off by {switch}, so the program runs untraced")
+        note(f"tracing is switched off by {switch}, so the program runs untraced")
     else:
         os.environ[LAUNCHED] = "true"
         python = _interpreter(program)
         if _ENVIRONMENT_RUNNERS.fullmatch(runner := os.path.basename(program).lower().removesuffix(".exe")):
             _explain_runner(runner, command)
         elif python is not None and not _starts_turntrace(python):
-            _say(f"{python} cannot import turntrace, so the program runs untraced; install turntrace there")
+            note(f"{python} cannot import turntrace, so the program runs untraced; install turntrace there")
         elif python == program and _skips_site(command):
-            _say("Python's -S option keeps turntrace from starting, so the program runs untraced")
+            note("Python's -S option keeps turntrace from starting, so the program runs untraced")
 
     return become(program, command, os.environ)
-
-
-def _say(message: str) -> None:
-    from turntrace.cli.output import note
-
-    note(message)
 
 
 def _explain_runner(runner: str, command: list[str]) -> None:
@@ -65,7 +60,7 @@ def _explain_runner(runner: str, command: list[str]) -> None:
     if runner in ("uv", "uvx"):
         start = "uv run" if runner == "uv" else runner
         remedy = f"type `turntrace run {start} --with path/to/turntrace ...`"
-    _say(f"{runner} picks its own Python, which is traced only if it has turntrace; to be sure, {remedy}")
+    note(f"{runner} picks its own Python, which is traced only if it has turntrace; to be sure, {remedy}")
 
 
 def _interpreter(program: str) -> str | None:

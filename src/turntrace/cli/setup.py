@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from turntrace.cli import user_file
 from turntrace.cli.importing import earlier_settings
 from turntrace.cli.output import note, waiting
 from turntrace.settings import endpoints, files, values
+from turntrace.settings.destination_types import load
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import ENVIRONMENT, USER, Given, Sources, expanded, key_of
@@ -71,8 +73,8 @@ def save_destination(choices: Choices) -> None:
 
     remote = [each for each in _validated(changes) if each.traces is not None]
     for destination in remote:
-        if destination.kind == "langfuse" and choices.check:
-            _check(destination)
+        if destination.type.project and choices.check:
+            _check(destination, load(destination.type.project))
     local = choices.local
     if local is None and remote:
         question = "Keep traces on this machine too, for `turntrace show` and `usage`?"
@@ -173,16 +175,16 @@ def _read_stdin(changes: dict[str, Any], likely_url: str) -> None:
 def _validated(changes: dict[str, Any]) -> tuple[DestinationSettings, ...]:
     sources = Sources({}, alone=True)
     sources.add(expanded(changes), USER)
-    settings = resolve(sources, {})
+    settings = resolve(sources)
     if sources.problems:
         raise click.ClickException(f"{sources.problems[0].partition(', so ')[0]}; nothing was saved")
     return settings.destinations
 
 
-def _check(destination: DestinationSettings) -> None:
+def _check(destination: DestinationSettings, project_of: Callable[..., langfuse_check.Project]) -> None:
     try:
         with waiting("Checking the keys"):
-            project = langfuse_check.project_of(destination, time.monotonic() + _CHECK_SECONDS)
+            project = project_of(destination, time.monotonic() + _CHECK_SECONDS)
     except CheckFailed as fault:
         raise click.ClickException(
             f"{fault}; nothing was saved (--no-check saves without checking)"

@@ -14,7 +14,7 @@ from turntrace.store.reader import Store
 class UserStore(Store):
     def __init__(self, since_ns: int = 0, read_only: bool = False) -> None:
         # Faulty settings give no warning here: `turntrace status` explains them.
-        self.settings = resolve(Sources({}), {})
+        self.settings = resolve(Sources({}))
         super().__init__(self.settings.directory, since_ns, read_only)
 
     def why_nothing(self, if_damaged: str, if_unmatched: str) -> str:

@@ -83,16 +83,9 @@ def follow_drawing(whole: bool, as_json: bool) -> None:
 
 
 def list_traces(
-    limit: int,
-    since: int | None,
-    errors: bool,
-    sort: Order,
-    grep: str,
-    follow: bool,
-    as_json: bool,
-    **labels: Any,
+    limit: int, sort: Order, grep: str, follow: bool, as_json: bool, since: int | None, **filters: Any
 ) -> None:
-    wanted = Filter(since_ns=since or 0, errors_only=errors, **labels)
+    wanted = Filter(since_ns=since or 0, **filters)
     if follow:
         _follow_listing(wanted, as_json)
         return

@@ -30,7 +30,7 @@ def trust(revoke: bool) -> None:
     for name, value in flattened(table):
         if key := key_of(name):
             click.echo(safe(f"  {name} = {without_secrets(shown_value(key, value))}"))
-    resolve(sources, {})
+    resolve(sources)
     for problem in sources.problems:
         if safe(path) in problem:
             note(problem)

@@ -23,7 +23,7 @@ _REPLACED = "TURNTRACE_OMP_REPLACED"
 
 def variables_that_stop_it(sources: Sources) -> dict[str, str]:
     """Return the environment that keeps Oh My Pi from sending what we send."""
-    ours, stopped = resolve(sources, {}), []
+    ours, stopped = resolve(sources), []
     traces = _endpoint(sources, "traces")
     if _shared(traces, ours) if traces else _may_load_an_endpoint():
         stopped.append("OTEL_TRACES_EXPORTER")
@@ -37,7 +37,7 @@ def variables_that_stop_it(sources: Sources) -> dict[str, str]:
 def settings_beside_it() -> dict[str, Any]:
     """Return the settings that leave out the places to which Oh My Pi still sends."""
     sources, stopped = Sources({}), json.loads(os.environ.get(_REPLACED, "{}"))
-    ours, changes = resolve(sources, {}), dict[str, Any]()
+    ours, changes = resolve(sources), dict[str, Any]()
     traces = None if "OTEL_TRACES_EXPORTER" in stopped else _endpoint(sources, "traces")
     if traces and (shared := _shared(traces, ours)):
         changes["destinations"] = [d.name for d in ours.destinations if d.name not in shared] or ["local"]

@@ -4,11 +4,11 @@ from turntrace.settings.model import Settings
 
 
 def local_is_off(settings: Settings) -> str | None:
-    """The setting that turns `local` on, if it is off."""
-    kinds = [each.kind for each in settings.destinations]
-    if "local" in kinds:
+    """Return the advice that turns `local` on, if it is off."""
+    types = [each.type for each in settings.destinations]
+    if any(each.stores for each in types):
         return None
-    wanted = ",".join((*(kind for kind in kinds if kind != "exporter"), "local"))
+    wanted = ",".join((*(each.name for each in types if each.selectable), "local"))
     return f"`local` is off, so new traces are not kept here: set TURNTRACE_DESTINATIONS={wanted}"
 
 

@@ -10,15 +10,19 @@ from msgspec.structs import replace
 
 class DestinationType(Struct, kw_only=True, frozen=True):
     name: str  # As `TURNTRACE_DESTINATIONS` takes it. It also gives `TURNTRACE_<NAME>_PRIVACY`.
-    # The next three are `module:name`, under `turntrace`.
+    # The next four are `module:name`, under `turntrace`.
     open: str  # A subclass of `Destination`.
     read: str | None = None  # (Sources) -> DestinationSettings, or None if they are faulty.
     check: str | None = None  # For `turntrace test`: (Trial) -> a line of text. It raises `CheckFailed`.
+    project: str | None = None  # For `turntrace setup`: (DestinationSettings, deadline) -> its keys' project.
+    title: str = ""  # In messages, if it is a vendor that has keys.
     needs: tuple[str, ...] = ()  # Settings that turn it on. Each one's variable is its key in upper case.
     options: tuple[str, ...] = ()  # Its other settings.
     address: str = ""  # What `turntrace status` shows if it has no URL.
     selectable: bool = True  # False if only code can ask for it.
     sampled: bool = True
+    stores: bool = False  # It keeps traces on this machine, where the commands read them.
+    over_grpc: str | None = None  # The type that stands in for it if the OTLP protocol is gRPC.
     follows_otel: bool = False  # OpenTelemetry's variables for the sampler and for content apply to it.
     shape: Literal["genai", "langfuse"] = "genai"  # Of the content attributes.
     takes_bytes: bool = False  # Content may reach it as UTF-8 bytes.
@@ -49,6 +53,8 @@ _ROWS = (
         open="destinations.langfuse.destination:LangfuseDestination",
         read="settings.endpoints:langfuse",
         check="checks.langfuse_check:check",
+        project="checks.langfuse_check:project_of",
+        title="Langfuse",
         needs=("langfuse_public_key", "langfuse_secret_key"),
         options=(
             "langfuse_base_url",
@@ -71,12 +77,14 @@ _ROWS = (
         _OVER_OTLP,
         read="settings.endpoints:otlp_destination",
         needs=("otlp_endpoint", "otlp_traces_endpoint"),
+        over_grpc="app",
         follows_otel=True,
     ),
     replace(
         _OVER_OTLP,
         name="telemetry-dev",
         read="settings.endpoints:telemetry_dev",
+        title="telemetry.dev",
         needs=("telemetry_dev_api_key",),
         options=("telemetry_dev_base_url",),
     ),
@@ -86,6 +94,7 @@ _ROWS = (
         check="checks.trial:check_local",
         address="{directory}",
         sampled=False,
+        stores=True,
         takes_bytes=True,
     ),
     DestinationType(

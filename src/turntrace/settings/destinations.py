@@ -1,21 +1,21 @@
 """Which destinations are on, and what each samples and captures."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.settings import distro, endpoints, names, values
+from turntrace.settings import endpoints, names, values
 from turntrace.settings.destination_types import TYPES, load
 from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.policy import capture_policy, own_ceiling
 from turntrace.settings.sources import CODE, Sources
 from turntrace.settings.switch import is_debug_run
 
+_LOCAL = DestinationSettings(name="local", kind="local")
 _SAMPLERS = ("always_on", "always_off", "traceidratio")
 
 
-def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSettings, ...]:
+def choose(sources: Sources) -> tuple[DestinationSettings, ...]:
     named = _named(sources)
     chosen: dict[str, DestinationSettings] = {}
     for kind in [row.name for row in TYPES.values() if row.needs] if named is None else named:
@@ -24,28 +24,27 @@ def choose(sources: Sources, objects: Mapping[str, Any]) -> tuple[DestinationSet
             chosen.setdefault(made.name, made)
     aliases = _merge_aliases(sources, chosen)
 
-    provider = objects.get("tracer_provider")
+    provider = sources.objects.get("tracer_provider")
     if provider is not None and ("app" in chosen or sources.find("destinations", rank=CODE) is None):
         chosen["app"] = DestinationSettings(name="app", kind="app", target=provider)
-    exporters = _exporters(sources, objects.get("exporters"))
+    exporters = _exporters(sources, sources.objects.get("exporters"))
     for number, exporter in enumerate(exporters, 1):
         name = "exporter" if len(exporters) == 1 else f"exporter-{number}"
         chosen[name] = DestinationSettings(name=name, kind="exporter", target=exporter)
 
-    if named == ("local",) and not exporters and provider is None:
-        chosen["local"] = replace(chosen["local"], prints=True)
+    if named == (_LOCAL.name,) and not exporters and provider is None:
+        chosen[_LOCAL.name] = replace(_LOCAL, prints=True)
     elif not chosen and named != ():
         # After a faulty setting its one warning is enough, and the traces are still kept.
         untouched = named is None and not any(sources.find("tenants", *row.needs) for row in TYPES.values())
-        chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True, prints=untouched)
-    elif named is None and sources.get("keep_local", values.boolean, False):
-        chosen["local"] = DestinationSettings(name="local", kind="local")
-    if is_debug_run():
-        chosen.setdefault("local", DestinationSettings(name="local", kind="local"))
+        chosen[_LOCAL.name] = replace(_LOCAL, implicit=True, prints=untouched)
+    elif (named is None and sources.get("keep_local", values.boolean, False)) or is_debug_run():
+        chosen.setdefault(_LOCAL.name, _LOCAL)
     for permitted in _permitted(sources):
-        chosen = {name: each for name, each in chosen.items() if _is_among(each, permitted)}
+        # No file, trusted or not, turns off an object that the app passed in code.
+        chosen = {name: to for name, to in chosen.items() if to.target is not None or to.kind in permitted}
         if not chosen and permitted and named != ():
-            chosen["local"] = DestinationSettings(name="local", kind="local", implicit=True)
+            chosen[_LOCAL.name] = replace(_LOCAL, implicit=True)
     return tuple(_completed(sources, each, aliases.get(each.kind)) for each in chosen.values())
 
 
@@ -53,9 +52,9 @@ def choose_remote(sources: Sources, kinds: list[str]) -> tuple[DestinationSettin
     """Return the destinations of these kinds that are well set up, are reached over HTTP, and are allowed."""
     chosen = {kind: made for kind in kinds if (made := _make(sources, kind, False))}
     aliases = _merge_aliases(sources, chosen)
-    if "otlp" in chosen and chosen["otlp"].traces is None:
-        sources.complain("otlp_endpoint must take OTLP over HTTP, and not gRPC")
-        sources.refused.add(chosen.pop("otlp").name)
+    for kind in [kind for kind, each in chosen.items() if each.traces is None]:
+        sources.complain(f"{TYPES[kind].needs[0]} must take OTLP over HTTP, and not gRPC")
+        sources.refused.add(chosen.pop(kind).name)
     allowed = (each for each in chosen.values() if all(each.kind in named for named in _permitted(sources)))
     return tuple(_completed(sources, each, aliases.get(each.kind)) for each in allowed)
 
@@ -69,7 +68,7 @@ def allows_remote(sources: Sources) -> bool:
 def _merge_aliases(sources: Sources, chosen: dict[str, DestinationSettings]) -> dict[str, str]:
     """Remove a destination that is another one again. Return second names, whose restrictions also hold."""
     langfuse, otlp = (chosen[kind].traces if kind in chosen else None for kind in ("langfuse", "otlp"))
-    aliases = {"app": "otlp"} if _is_grpc(sources) else {}
+    aliases = {"app": "otlp"} if endpoints.speaks_grpc(sources) else {}
     if langfuse and otlp and endpoints.is_same_project(otlp, langfuse):
         del chosen["otlp"]
         aliases["langfuse"] = "otlp"
@@ -83,21 +82,15 @@ def _permitted(sources: Sources) -> list[tuple[str, ...]]:
     return sorted((named for named in map(_named, sources.restrictions) if named is not None), reverse=True)
 
 
-def _is_among(destination: DestinationSettings, named: tuple[str, ...]) -> bool:
-    # No file, trusted or not, turns off an object that the app passed in code.
-    return destination.target is not None or destination.kind in named
-
-
 def metrics(sources: Sources, chosen: tuple[DestinationSettings, ...]) -> Endpoint | None:
     exporters = _otel_exporters(sources, "metrics")
     left_out = any(
         named is not None and "otlp" not in named for named in (_named(sources), *_permitted(sources))
     )
-    if "none" in exporters or left_out or _is_grpc(sources):
+    if "none" in exporters or left_out or endpoints.speaks_grpc(sources):
         return None
-    if sources.find("otlp_metrics_endpoint") or (
-        "otlp" in exporters and any(d.kind == "otlp" for d in chosen)
-    ):
+    has_endpoint = any(each.type.follows_otel and each.traces for each in chosen)
+    if sources.find("otlp_metrics_endpoint") or ("otlp" in exporters and has_endpoint):
         return endpoints.otlp(sources, "metrics")
     return None
 
@@ -131,9 +124,11 @@ def _named(sources: Sources) -> tuple[str, ...] | None:
 
 def _make(sources: Sources, kind: str, by_name: bool) -> DestinationSettings | None:
     """Read one type's settings. Return None if it is off or they are faulty."""
-    row = TYPES.get("app" if kind == "otlp" and _is_grpc(sources) else kind)
+    row = TYPES.get(kind)
     if row is None or sources.find_off(f"{kind}_tracing_enabled"):
         return None
+    if row.over_grpc and endpoints.speaks_grpc(sources):
+        row = TYPES[row.over_grpc]
     made: DestinationSettings | None = None
     if not row.needs or sources.find(*row.needs):
         made = load(row.read)(sources) if row.read else DestinationSettings(name=row.name, kind=row.name)
@@ -147,16 +142,6 @@ def _make(sources: Sources, kind: str, by_name: bool) -> DestinationSettings | N
     elif made.traces and "none" in _otel_exporters(sources, "logs"):
         return replace(made, logs=None)
     return made
-
-
-def _is_grpc(sources: Sources) -> bool:
-    address = endpoints.otlp_option(sources, "traces", "endpoint")
-    if address is None:
-        return False
-    if endpoints.otlp_option(sources, "traces", "protocol") is not None:
-        return endpoints.speaks_grpc(sources)
-    # Under the distro, gRPC's own port means that the user relies on the distro's default.
-    return distro.is_present() and str(address.value).strip().rstrip("/").endswith(":4317")
 
 
 def _exporters(sources: Sources, given: Any) -> list[Any]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from turntrace.settings import names, values
-from turntrace.settings.destination_types import TYPES
+from turntrace.settings import distro, names, values
+from turntrace.settings.destination_types import TYPES, DestinationType
 from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.sources import ENVIRONMENT, Given, Sources
 from turntrace.settings.switch import tidy
@@ -24,7 +24,7 @@ _ADDRESS_NAME = re.compile("base|ur[li](?![a-z])|host|endpoint|server|domain|add
 
 
 def langfuse(sources: Sources) -> DestinationSettings | None:
-    account = _account(sources, "Langfuse", _LANGFUSE_KEYS, "langfuse_base_url", LANGFUSE_CLOUD)
+    account = _account(sources, TYPES["langfuse"], "langfuse_base_url", LANGFUSE_CLOUD)
     if account is None:
         return None
     (public, secret), url, url_setting, keys_setting = account
@@ -54,9 +54,7 @@ def langfuse(sources: Sources) -> DestinationSettings | None:
 
 
 def telemetry_dev(sources: Sources) -> DestinationSettings | None:
-    account = _account(
-        sources, "telemetry.dev", ("telemetry_dev_api_key",), "telemetry_dev_base_url", TELEMETRY_DEV
-    )
+    account = _account(sources, TYPES["telemetry-dev"], "telemetry_dev_base_url", TELEMETRY_DEV)
     if account is None:
         return None
     (key,), url, url_setting, key_setting = account
@@ -73,15 +71,15 @@ def telemetry_dev(sources: Sources) -> DestinationSettings | None:
 
 
 def _account(
-    sources: Sources, title: str, keys: tuple[str, ...], url_key: str, default_url: str
+    sources: Sources, row: DestinationType, url_key: str, default_url: str
 ) -> tuple[list[str], SplitResult, str, str] | None:
     """Return a vendor's keys and URL, and the names of the settings that gave them."""
-    first = sources.find(*keys)
+    first = sources.find(*row.needs)
     if first is None:
         return None
-    so = f"nothing is sent to {title}"
-    given = [sources.find(key, rank=first.rank) for key in keys]
-    for key, each in zip(keys, given, strict=True):
+    so = f"nothing is sent to {row.title}"
+    given = [sources.find(key, rank=first.rank) for key in row.needs]
+    for key, each in zip(row.needs, given, strict=True):
         if each is None:
             missing = names.VARIABLES[key][0] if first.name.isupper() else key
             sources.complain(f"{first} is set without {missing}, so {so}")
@@ -179,8 +177,16 @@ def otlp(sources: Sources, signal: str, rank: int | None = None) -> Endpoint | N
 
 
 def speaks_grpc(sources: Sources) -> bool:
-    protocols = values.one_of("http/protobuf", "http/json", "http", "grpc")
-    return sources.read(otlp_option(sources, "traces", "protocol"), protocols, None) == "grpc"
+    """Return whether the OTLP endpoint for traces takes gRPC."""
+    address, protocol = (otlp_option(sources, "traces", option) for option in ("endpoint", "protocol"))
+    if address is None:
+        return False
+    if protocol is not None:
+        return (
+            sources.read(protocol, values.one_of("http/protobuf", "http/json", "http", "grpc"), "") == "grpc"
+        )
+    # Under the distro, gRPC's own port means that the user relies on the distro's default.
+    return distro.is_present() and str(address.value).strip().rstrip("/").endswith(":4317")
 
 
 def is_same_project(otlp_traces: Endpoint, langfuse_traces: Endpoint) -> bool:
@@ -235,7 +241,7 @@ def _secrets_in(given: Given) -> Iterator[str]:
                 yield value.strip().rpartition(" ")[2]
     elif names.is_secret(given.key):
         yield values.text(given.value)
-    elif given.key.endswith(("_endpoint", "_base_url")):
+    elif names.is_url(given.key):
         url = values.url(given.value)
         yield unquote(url.password or url.username or "")
         yield from (value for _, value in parse_qsl(url.query) if len(value) >= 12)

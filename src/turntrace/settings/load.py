@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,24 @@ from turntrace.settings.switch import switch_that_is_off
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.runtime import runtime
 
+# The fields that hold just what their key says. `Settings` has the defaults.
+_PLAIN: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("release", "session_id", "user_id", "agent_name", "task_run_id"), values.text),
+    **dict.fromkeys(("split_reasoning", "stream_usage", "scores", "findings"), values.boolean),
+    "tags": values.items,
+    "label_headers": values.label_headers,
+    "flush_at": values.count,
+    "flush_interval": values.interval,
+    "shutdown_timeout": values.seconds,
+}
+
 
 def load_settings(overrides: Mapping[str, Any]) -> Settings:
     """Read the settings, and never raise. Each bad value gets one warning, and its safe default."""
     with guard("reading the settings"):
         distro.remember()  # Where the distro failed, tracing started before it had written anything.
         sources = Sources(overrides)
-        settings = resolve(sources, overrides)
+        settings = resolve(sources)
         if settings.enabled:
             for problem in sources.problems:
                 warn_once(problem)
@@ -31,10 +42,10 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
     return Settings(directory=Path(), enabled=False)
 
 
-def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
+def resolve(sources: Sources) -> Settings:
     """Return the settings in force. What is wrong with them is left in `sources.problems`."""
     get, text = sources.get, values.text
-    chosen = destinations.choose(sources, objects)
+    chosen = destinations.choose(sources)
     capture = capture_policy(sources)
     redact = sources.read(sources.find("redact"), values.hook, None, "no content is captured")
     if redact is None and sources.find("redact"):
@@ -57,25 +68,12 @@ def resolve(sources: Sources, objects: Mapping[str, Any]) -> Settings:
         service_name=get("service_name", text, None) or resource.get("service.name") or _program_name(),
         resource_attributes=resource,
         environment=_environment(sources),
-        release=get("release", text, None),
-        session_id=get("session_id", text, None),
-        user_id=get("user_id", text, None),
-        tags=get("tags", values.items, ()),
-        label_headers=get("label_headers", values.label_headers, {}),
-        agent_name=get("agent_name", text, None),
-        task_run_id=get("task_run_id", text, None),
         disabled_adapters=_disabled_adapters(sources),
         limits=_limits(sources),
         redact=redact,
         credentials=endpoints.credentials(sources),
         prices=sources.path(sources.find("prices")),
-        split_reasoning=get("split_reasoning", values.boolean, None),
-        stream_usage=get("stream_usage", values.boolean, False),
-        scores=get("scores", values.boolean, True),
-        findings=get("findings", values.boolean, True),
-        flush_at=get("flush_at", values.count, 512),
-        flush_interval=get("flush_interval", values.interval, 1.0),
-        shutdown_timeout=get("shutdown_timeout", values.seconds, 30.0),
+        **{key: value for key, read in _PLAIN.items() if (value := get(key, read, None)) is not None},
     )
 
 
@@ -114,14 +112,10 @@ def _environment(sources: Sources) -> str | None:
 
 
 def _limits(sources: Sources) -> Limits:
-    usual = Limits()
-    readers = dict.fromkeys(names.LIMITS, values.limit) | {"conversation_bytes": values.size}
-    limits = {}
-    for name, read in readers.items():
-        given = [
-            sources.get(f"max_{name}", read, getattr(usual, name)),
-            *sources.restricted(f"max_{name}", read),
-        ]
+    usual, limits = Limits(), {}
+    for name in names.LIMITS:
+        key, read = f"max_{name}", values.size if name.endswith("_bytes") else values.limit
+        given = [sources.get(key, read, getattr(usual, name)), *sources.restricted(key, read)]
         limits[name] = min(filter(None, given), default=None)
     return Limits(**limits)
 

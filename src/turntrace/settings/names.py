@@ -87,6 +87,10 @@ def is_secret(key: str) -> bool:
     return key != "label_headers" and key.endswith(("_secret_key", "_public_key", "_api_key", "_headers"))
 
 
+def is_url(key: str) -> bool:
+    return key.endswith(("_endpoint", "_base_url"))
+
+
 def suggestion(unknown: str) -> str | None:
     """Return the key that was probably meant."""
     from difflib import get_close_matches

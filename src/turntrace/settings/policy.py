@@ -14,9 +14,10 @@ _EVERYTHING = frozenset(CONTENT_KINDS)
 def capture_policy(sources: Sources, destination: str | None = None) -> frozenset[str]:
     """Return the policy of one kind of destination, or the overall one."""
     allowed = _policy(sources, destination)
-    if destination == "local" and is_debug_run():
+    stays_here = destination is not None and TYPES[destination].stores
+    if stays_here and is_debug_run():
         allowed |= _IN_PRESETS | {"paths"}
-    elif destination == "local" and allowed & _IN_PRESETS and not sources.find("capture_paths"):
+    elif stays_here and allowed & _IN_PRESETS and not sources.find("capture_paths"):
         allowed |= {"paths"}  # They are this machine's own, and stay on it.
     for restriction in sources.restrictions:
         # Its hook is not imported, so the content that the hook would have edited must not leave.

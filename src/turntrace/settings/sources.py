@@ -44,6 +44,7 @@ class Sources:
         self.unknown: list[Given] = []  # Names that are no setting. One may be a misspelt URL.
         # Files that are untrusted or faulty, each read alone. They narrow every source, and never widen.
         self.restrictions: list[Sources] = []
+        self.objects = {name: overrides.get(name) for name in names.OBJECTS}
         self.add({k: v for k, v in overrides.items() if k not in names.OBJECTS}, CODE)
         if not alone:
             self._add_environment()
@@ -101,14 +102,15 @@ class Sources:
         if problem not in self.problems:
             self.problems.append(problem)
 
-    def add(self, table: Mapping[str, Any], rank: int, file: Path | None = None) -> None:
+    def add(self, table: Mapping[str, Any], rank: int, file: Path | None = None, quiet: bool = False) -> None:
         for name, value in flattened(table):
             key = key_of(name)
             given = Given(key or "", name, value, rank, file)
             if key is None:
                 self.unknown.append(given)
-                meant = names.suggestion(_spelling(name))
-                self.complain(f"{given} is not a setting" + (f"; did you mean {meant}?" if meant else ""))
+                if not quiet:
+                    meant = names.suggestion(_spelling(name))
+                    self.complain(f"{given} is not a setting" + (f"; did you mean {meant}?" if meant else ""))
             elif not _is_blank(value):
                 self.layers[rank].setdefault(key, given)
 
@@ -162,13 +164,9 @@ class Sources:
 
     def _restrict(self, table: Mapping[str, Any], rank: int, path: Path) -> None:
         restriction = Sources({}, alone=True)
-        for name, value in flattened(table):
-            # Not through `add`, whose search for a likely name is too slow for a stranger's megabyte.
-            given = Given(key_of(name) or "", name, value, rank, path)
-            if not given.key:
-                self.unknown.append(given)
-            elif not _is_blank(value):
-                restriction.layers[rank].setdefault(given.key, given)
+        # The search for a likely name is too slow for a stranger's megabyte.
+        restriction.add(table, rank, path, quiet=True)
+        self.unknown += restriction.unknown
         self.restrictions.append(restriction)
 
 

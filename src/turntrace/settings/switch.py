@@ -25,9 +25,7 @@ def boolean(value: str) -> bool | None:
 def asked_for() -> bool:
     value = os.environ.get("TURNTRACE_ENABLED", "")
     if tidy(value) and boolean(value) is None:
-        from turntrace.util.diagnostics import (
-            warn_once,  # logging would cost every program that is off 10 ms.
-        )
+        from turntrace.util.diagnostics import warn_once  # logging would cost each untraced program 10 ms.
 
         warn_once("TURNTRACE_ENABLED must be true or false, so it is ignored")
     return boolean(value) is True

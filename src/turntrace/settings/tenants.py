@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from turntrace.settings import destinations, endpoints, names, values
 from turntrace.settings.destination_types import TYPES
-from turntrace.settings.model import PRESETS, DestinationSettings, Endpoint
+from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.policy import capture_policy, with_extras
 from turntrace.settings.sources import CODE, Sources
 
@@ -53,13 +53,12 @@ def read_entry(tenant: str, entry: object, process: Sources) -> TenantSettings:
     if any(names.suggestion(each.name) == "privacy" for each in own.unknown):
         privacy = frozenset[str]()
     elif own.find("privacy"):
-        asked = sources.read(
-            own.find("privacy"), values.preset, PRESETS["metadata-only"], "no content is sent"
+        privacy = with_extras(
+            sources.read(own.find("privacy"), values.preset, frozenset(), "no content is sent")
         )
-        privacy = with_extras(asked)
     kinds = [kind for kind in _KINDS if own.find(*TYPES[kind].needs)]
-    lacks_url = own.find("langfuse_base_url") is None
-    if "langfuse" in kinds and lacks_url and _uses_another_langfuse(process):
+    lacks_url = "langfuse" in kinds and own.find("langfuse_base_url") is None
+    if lacks_url and endpoints.other_server(process, "langfuse_base_url", endpoints.LANGFUSE_CLOUD):
         sources.complain("its entry needs langfuse_base_url, as this process does not use Langfuse Cloud")
         kinds.remove("langfuse")
     is_off = bool(sources.find_off("enabled")) or not destinations.allows_remote(process)
@@ -81,10 +80,6 @@ def read_entry(tenant: str, entry: object, process: Sources) -> TenantSettings:
         problem=problem,
         warnings=() if problem else warnings,
     )
-
-
-def _uses_another_langfuse(process: Sources) -> bool:
-    return endpoints.other_server(process, "langfuse_base_url", endpoints.LANGFUSE_CLOUD) is not None
 
 
 def _over(process: Sources, own: Sources) -> Sources:

@@ -163,16 +163,12 @@ def url(value: Any) -> SplitResult:
     found = text(value)
     try:
         parts = urlsplit(found)
+        login, at, host = parts.netloc.rpartition("@")
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in found:
-            return parts._replace(netloc=_lower_host(parts.netloc), fragment="")
+            return parts._replace(netloc=login + at + host.lower(), fragment="")
     except ValueError:
         pass
     raise Invalid("a URL that starts with http:// or https://")
-
-
-def _lower_host(netloc: str) -> str:
-    login, at, host = netloc.rpartition("@")
-    return login + at + host.lower()
 
 
 def path(value: Any) -> str:

@@ -126,7 +126,7 @@ class TraceSummary:
     def as_json(self) -> dict[str, object]:
         return {
             "trace_id": self.id,
-            "started": iso_time(self.start_ns),
+            "started": iso_time(self.start_ns).replace("Z", "+00:00"),  # Python 3.10 reads no "Z".
             "name": self.root.subject,
             "session": self.root.session,
             "user": self.root.user,
