@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from turntrace.otlp.encoding import decode_spans
+from turntrace.otlp.decoding import decode_spans
 from turntrace.store import files, writer
 
 from .stored import hex_id, store, trip

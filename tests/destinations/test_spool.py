@@ -11,7 +11,8 @@ from tests.destinations.destinations import destination_for, flush, names, setti
 from turntrace.destinations.delivery import backlog, maintenance, spool
 from turntrace.destinations.delivery.spool import folders_of
 from turntrace.model.finished import FlushReason
-from turntrace.otlp.encoding import decode_spans, encode_spans
+from turntrace.otlp.decoding import decode_spans
+from turntrace.otlp.encoding import encode_spans
 
 pytestmark = pytest.mark.usefixtures("quick")
 

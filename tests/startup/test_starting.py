@@ -55,6 +55,12 @@ def test_starting_imports_no_sdk_and_starts_no_thread(launch, otlp, how):
     assert seen["threads"] == 1
 
 
+def test_sending_to_a_backend_does_not_load_protobuf(launch, otlp):
+    program = "import turntrace; turntrace.record_usage('m', input_tokens=1); turntrace.flush()" + WHAT_RUNS
+    assert "google.protobuf" not in json.loads(launch(program, otlp).stdout)["modules"]
+    assert otlp.one().name == "chat m"
+
+
 def test_when_not_asked_for_nothing_is_imported(launch):
     assert "turntrace.startup.control" not in json.loads(launch(WHAT_RUNS, how="untraced").stdout)["modules"]
 

@@ -1,13 +1,7 @@
 """The destination for OTLP over HTTP, and its uploaders."""
 
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
-
-from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from turntrace.destinations.delivery.client import Client, Response
 from turntrace.destinations.delivery.outcomes import (
@@ -24,11 +18,12 @@ from turntrace.destinations.delivery.remote import RemoteDestination
 from turntrace.destinations.delivery.sender import Sender
 from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedLog, Score
-from turntrace.otlp.encoding import encode_logs
+from turntrace.otlp.encoding import ExportRequest
 from turntrace.settings.model import Endpoint
 from turntrace.util.diagnostics import warn_once
 
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
+_EMPTY_ANSWER_BYTES = 2  # Many backends answer a success with an empty `partial_success`.
 
 
 class OtlpDestination(RemoteDestination):
@@ -41,7 +36,9 @@ class OtlpDestination(RemoteDestination):
         if score.on_span:
             self.add_log(log_of(score))
         elif "scores" in self.senders:
-            self._add_encoded_score(encode_logs([log_of(score)], self._all_settings))
+            request = ExportRequest(self._all_settings)
+            request.add(log_of(score))
+            self._add_encoded_score(request.take()[0])
         else:
             self._totals.others_dropped += 1
             warn_once(
@@ -62,7 +59,9 @@ class SpanUploader(Uploader):
         )
 
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:
-        return _halves(TracesData, data, _spans_in)
+        from turntrace.otlp.decoding import halves
+
+        return halves(data, of_spans=True)
 
 
 class LogUploader(Uploader):
@@ -80,9 +79,9 @@ class LogUploader(Uploader):
         )
 
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:
-        from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+        from turntrace.otlp.decoding import halves
 
-        return _halves(LogsData, data, _logs_in)
+        return halves(data, of_spans=False)
 
 
 class ScoreUploader(LogUploader):
@@ -125,37 +124,15 @@ def post(client: Client, data: bytes) -> Response:
     return client.request("POST", endpoint.url, data, headers, answer_timeout=endpoint.answer_timeout)
 
 
-def count_spans(data: bytes) -> int:
-    return sum(map(len, _spans_in(TracesData.FromString(data))))
-
-
-def _spans_in(batch: Any) -> list[Any]:
-    return [scope.spans for group in batch.resource_spans for scope in group.scope_spans]
-
-
-def _logs_in(batch: Any) -> list[Any]:
-    return [scope.log_records for group in batch.resource_logs for scope in group.scope_logs]
-
-
-def _halves(message: Any, data: bytes, lists_in: Callable[[Any], list[Any]]) -> list[tuple[bytes, int]]:
-    first, second = message.FromString(data), message.FromString(data)
-    total = sum(map(len, lists_in(first)))
-    wanted = total // 2
-    for head, tail in zip(lists_in(first), lists_in(second), strict=True):
-        del head[wanted:], tail[:wanted]
-        wanted -= len(head)
-    return [(first.SerializeToString(), total // 2), (second.SerializeToString(), total - total // 2)]
-
-
 def _accepted(response: Response, endpoint: Endpoint, json_field: str) -> Accepted:
     """Read how many items an OTLP partial success rejects, and why. They must not be sent again."""
     rejected, reason = 0, ""
-    with suppress(DecodeError, ValueError, TypeError, KeyError):
-        if "json" in response.headers.get("content-type", ""):
+    if "json" in response.headers.get("content-type", ""):
+        with suppress(ValueError, TypeError, KeyError):
             stated = response.json()["partialSuccess"]
             rejected, reason = int(stated[json_field]), stated.get("errorMessage")
-        elif response.body:
-            # The answer to logs has the same field numbers.
-            partial = ExportTraceServiceResponse.FromString(response.body).partial_success
-            rejected, reason = partial.rejected_spans, partial.error_message
+    elif len(response.body) > _EMPTY_ANSWER_BYTES:
+        from turntrace.otlp.decoding import partial_success
+
+        rejected, reason = partial_success(response.body)
     return Accepted(rejected, shown_reason(reason, endpoint)) if rejected > 0 else Accepted()

@@ -222,7 +222,7 @@ class Store:
         # Imported here because protobuf is slow to load, and most commands need only the index.
         from google.protobuf.message import DecodeError
 
-        from turntrace.otlp.encoding import decode_spans
+        from turntrace.otlp.decoding import decode_spans
 
         try:
             with open(segment.path, "rb") as file:

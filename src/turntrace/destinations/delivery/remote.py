@@ -9,8 +9,8 @@ from turntrace.destinations.delivery.connections import origin_of, prepare
 from turntrace.destinations.delivery.outcomes import Uploader
 from turntrace.destinations.delivery.sender import Sender, amount
 from turntrace.destinations.delivery.tenant_sender import TenantSender
-from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, text_size
-from turntrace.otlp.encoding import SpanBatch, encode_logs, encode_spans
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason
+from turntrace.otlp.encoding import ExportRequest, encode_spans
 from turntrace.settings.model import DestinationSettings, Endpoint, Settings
 from turntrace.store.open_spans import Journal
 from turntrace.util import clock
@@ -33,10 +33,9 @@ class RemoteDestination(Destination):
         self._essential = [sender for sender in self.senders.values() if sender.uploader.essential]
         folder = self._folders["spans"]
         self.journal: Journal = Journal(folder.path, folder.create, self._encode_open)
-        self._spans = SpanBatch(settings)
-        self._logs: list[FinishedLog] = []
+        self._spans, self._logs = ExportRequest(settings), ExportRequest(settings)
         self._scores: list[bytes] = []
-        self.unsealed_bytes = 0
+        self._score_bytes = 0
         pool.reserve(settings.sender_threads)
         if destination.tenant is None:
             self._sweep(settings)
@@ -65,16 +64,23 @@ class RemoteDestination(Destination):
         account = self._folders["spans"].path.name
         return TenantSender(f"{name} of tenant {safe(tenant[:100])}", uploader, folder, account)
 
+    @property
+    def unsealed_bytes(self) -> int:
+        return self._spans.size + self._logs.size + self._score_bytes
+
     def add(self, span: FinishedSpan) -> None:
-        self._grow(self._spans.add(span))
+        self._spans.add(span)
+        if self._spans.size >= MAX_BATCH_BYTES or self._spans.count >= self._all_settings.flush_at:
+            self._spool()
 
     def _encode_open(self, span: FinishedSpan) -> bytes:
         return encode_spans([span], self._all_settings)
 
     def add_log(self, log: FinishedLog) -> None:
         if "logs" in self.senders and self.senders["logs"].uploader.wanted:
-            self._logs.append(log)
-            self._grow(text_size(log.attributes))
+            self._logs.add(log)
+            if self._logs.size >= MAX_BATCH_BYTES:
+                self._spool()
 
     def seal(self, reason: FlushReason) -> None:
         # First, so that what earlier processes left goes ahead of the new batch.
@@ -140,20 +146,16 @@ class RemoteDestination(Destination):
 
     def _add_encoded_score(self, encoded: bytes) -> None:
         self._scores.append(encoded)
-        self._grow(len(encoded))
-
-    def _grow(self, size: int) -> None:
-        self.unsealed_bytes += size
-        if self.unsealed_bytes >= MAX_BATCH_BYTES or self._spans.count >= self._all_settings.flush_at:
+        self._score_bytes += len(encoded)
+        if self._score_bytes >= MAX_BATCH_BYTES:
             self._spool()
 
     def _spool(self) -> None:
-        logs, scores = self._logs, self._scores
-        self._logs, self._scores, self.unsealed_bytes = [], [], 0
         if self._spans.count:
             self.journal.sync()
             self.senders["spans"].put(*self._spans.take())
-        if logs:
-            self.senders["logs"].put(encode_logs(logs, self._all_settings), len(logs))
-        if scores:
+        if self._logs.count:
+            self.senders["logs"].put(*self._logs.take())
+        if scores := self._scores:
+            self._scores, self._score_bytes = [], 0
             self.senders["scores"].put(b"".join(scores), len(scores))

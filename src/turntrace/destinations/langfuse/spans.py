@@ -17,7 +17,7 @@ from turntrace.destinations.delivery.outcomes import (
 from turntrace.destinations.delivery.spool import Folder
 from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.destinations.langfuse.legacy import events_of
-from turntrace.otlp.encoding import decode_spans
+from turntrace.model.finished import FinishedSpan
 from turntrace.settings.model import Endpoint
 from turntrace.util import clock
 from turntrace.util.clock import iso_time
@@ -69,7 +69,7 @@ class _RoutedUploader(ApiUploader, otlp.SpanUploader):
         )
 
     def _send_legacy(self, data: bytes) -> Outcome:
-        outcome = self.ingest([event for span in decode_spans(data) for event in events_of(span)])
+        outcome = self.ingest([event for span in _decoded(data) for event in events_of(span)])
         # The server may have been upgraded since, and then refuses every event.
         if outcome != Accepted(0) and self._has_legacy_api() is False:
             self.route.choose("otlp")
@@ -102,7 +102,7 @@ class RoutedSpanUploader(_RoutedUploader):
         if isinstance(outcome, Accepted) and self.route.way != "otlp":
             self._copied_bytes += len(data)
             if self._copied_bytes <= (self.client.endpoint.max_fallback_bytes or self._copied_bytes):
-                self._keep_copy(data, otlp.count_spans(data))
+                self._keep_copy(data, len(_decoded(data)))
             else:
                 warn_once("langfuse: past PI_LANGFUSE_MAX_FALLBACK_TOTAL_BYTES, spans go only by OTLP")
         return outcome
@@ -131,7 +131,7 @@ class CopyUploader(_RoutedUploader):
                 self.route.choose("otlp")
                 return None
             self._missing_since = clock.now()
-        spans = decode_spans(data)
+        spans = _decoded(data)
         first = next((span for span in spans if not span.parent_id), spans[0])
         response = self.call("GET", f"/traces/{first.trace_id:032x}")
         waited = clock.now() - self._missing_since
@@ -145,3 +145,9 @@ class CopyUploader(_RoutedUploader):
         # A short wait is reason to send this data again, but not to decide for later processes.
         self.route.choose("legacy", remember=waited >= MAX_WAIT_SECONDS)
         return None
+
+
+def _decoded(data: bytes) -> list[FinishedSpan]:
+    from turntrace.otlp.decoding import decode_spans
+
+    return decode_spans(data)
