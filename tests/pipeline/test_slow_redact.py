@@ -6,6 +6,7 @@ import pytest
 
 import turntrace
 from tests.support.records import inside
+from turntrace.model.finished import FlushReason
 from turntrace.pipeline import redaction, worker
 from turntrace.records import Tool
 
@@ -52,6 +53,6 @@ def test_content_is_dropped_first_and_then_spans(stuck, otlp, monkeypatch):
 
 def test_exit_keeps_its_limit_and_sends_nothing_unseen(stuck, otlp, caplog):
     use_tools(3)
-    assert worker.worker.flush(0.5, exiting=True)["otlp"].dropped == 3
+    assert worker.worker.flush(0.5, FlushReason.EXIT)["otlp"].dropped == 3
     assert not otlp.spans
     assert "cannot keep up" in caplog.text

@@ -33,7 +33,7 @@ def test_a_span_waits_for_others_but_no_longer_than_the_interval(monkeypatch, wo
 def test_a_flush_with_no_timeout_waits_for_a_pipeline_that_the_worker_has_not_met(monkeypatch):
     timeouts = []
     with turntrace.capture(shutdown_timeout=77):
-        monkeypatch.setattr(worker, "_flush", lambda timeout, exiting: timeouts.append(timeout) or {})
+        monkeypatch.setattr(worker, "_flush", lambda timeout, reason: timeouts.append(timeout) or {})
         turntrace.flush()
     assert max(timeouts) >= 77
 

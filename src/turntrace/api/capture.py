@@ -52,7 +52,7 @@ class Captured:
     def _read(self, reason: FlushReason = FlushReason.FLUSH) -> list[object]:
         worker.drain()
         with worker.turn():
-            self._pipeline.stages.seal(reason)
+            self._pipeline.seal(reason)
         self._pipeline.wait(now() + self._pipeline.settings.shutdown_timeout, reason)  # For `redact`.
         return self._items
 

@@ -62,9 +62,9 @@ def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: 
             raise _NotFound("no such trace has been captured yet")
         _display(console, trace, whole)
         return True
-    if not (runtime.pipeline and (advice := local_is_off(settings))):
+    if not (runtime.pipeline and runtime.pipeline.is_open and (advice := local_is_off(settings))):
         return False
-    recent = runtime.pipeline.stages.recent
+    recent = runtime.pipeline.router.recent
     if not (trace := _last_trace(recent, prefix)):
         return False
     _display(console, trace, whole, stored_by=None)
@@ -89,6 +89,7 @@ def _stored(settings: Settings, prefix: str) -> StoredTrace:
 
 
 def _own_last_trace() -> str | None:
-    destinations = runtime.pipeline.stages.destinations if runtime.pipeline else ()
+    pipeline = runtime.pipeline
+    destinations = pipeline.router.destinations if pipeline and pipeline.is_open else ()
     ids = (each.last_trace_id for each in destinations if isinstance(each, LocalDestination))
     return next((f"{each:032x}" for each in ids if each), None)

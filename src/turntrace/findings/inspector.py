@@ -10,11 +10,11 @@ from turntrace.model import keys
 from turntrace.model.calls import CONVERSING
 from turntrace.model.findings import MIN_MISSED_TOKENS, QUIET_CAUSES, Code
 from turntrace.model.finished import Attributes, FinishedSpan
+from turntrace.privacy import tool_names
 from turntrace.records import Generation, Run, Span, Tool
 
 if TYPE_CHECKING:
     from turntrace.findings.cache.misses import CacheMisses
-    from turntrace.findings.offered_tools import OfferedTools
 
 _MESSAGES = {
     "loop": "loop: the same calls gave the same results four times",
@@ -25,19 +25,19 @@ _MESSAGES = {
 
 
 class Inspector:
-    def __init__(self, label: Callable[[str], str], account: Callable[[Generation], Attributes]) -> None:
+    def __init__(self, account: Callable[[Generation], Attributes]) -> None:
         """`account` gives a call's usage and cost attributes."""
-        self._label, self._account = label, account
+        self._account = account
         self._watches_cache = False
 
-    def inspect(self, record: Span, span: FinishedSpan, bare: FinishedSpan) -> None:
-        """Add findings to `span`, and to `bare`, which is the span without any text that a model wrote."""
+    def inspect(self, record: Span, span: FinishedSpan) -> None:
         facts: Attributes = {}
         codes: list[Code] = []
         if isinstance(record, Generation):
             codes = self._of_call(record, span, facts)
         elif isinstance(record, Tool):
-            codes = _history_of(record).add(record, str(bare.attributes[keys.TOOL_NAME]))
+            name = span.attributes[keys.TOOL_NAME] if tool_names.is_declared(record) else tool_names.UNKNOWN
+            codes = _history_of(record).add(record, str(name))
         elif isinstance(record, Run):
             record.tool_history = None
             if self._watches_cache:
@@ -56,16 +56,9 @@ class Inspector:
         if is_root:
             codes = sorted(listed)
             message = message or ", ".join(code for code in codes if listed[code])
-        for each in (span,) if bare is span else (span, bare):
-            each.attributes |= facts | {keys.FINDINGS: [*codes]}
-            if message:
-                each.warn(message)
-
-    @cached_property
-    def offered_tools(self) -> "OfferedTools":
-        from turntrace.findings.offered_tools import OfferedTools
-
-        return OfferedTools(self._label)
+        span.attributes |= facts | {keys.FINDINGS: [*codes]}
+        if message:
+            span.warn(message)
 
     @cached_property
     def _cache(self) -> "CacheMisses":

@@ -7,12 +7,13 @@ import msgspec
 
 from turntrace.model import keys
 from turntrace.model.calls import AttributeValue
-from turntrace.model.finished import Attributes, FinishedEvent, FinishedSpan
+from turntrace.model.finished import Attributes, FinishedEvent, FinishedLog, FinishedSpan
 from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, is_observed, link_in
 from turntrace.pipeline.identity import agent_name
+from turntrace.pipeline.items import Log
 from turntrace.records import Generation, Identity, Root, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
-from turntrace.util.clock import iso_time
+from turntrace.util.clock import iso_time, wall_offset_ns
 
 _CALL_KEYS = (
     keys.REQUEST_MODEL,
@@ -40,7 +41,7 @@ class Describer:
         self._fixed: Attributes = {key: label(value) for key, value in fixed.items() if value}
 
     def describe(self, record: Span, identity: Identity) -> FinishedSpan:
-        attributes = self.shared(identity).copy()
+        attributes = self._shared(identity).copy()
         if isinstance(record, Run):
             record.name = agent_name(record)
         name = record.name and self._label(record.name)
@@ -109,7 +110,18 @@ class Describer:
             span.warn(f"{record.outcome}: {record.terminated_by}" if record.terminated_by else record.outcome)
         return span
 
-    def shared(self, identity: Identity) -> Attributes:
+    def describe_log(self, log: Log, identity: Identity) -> FinishedLog:
+        event, span = log.event, log.span
+        return FinishedLog(
+            name=event.name,
+            time_ns=event.time_ns + (span.trace.wall_offset_ns if span else wall_offset_ns()),
+            severity=log.severity,
+            attributes=self._shared(identity) | event.attributes,
+            trace_id=span.trace.id if span else 0,
+            span_id=span.span_id if span else 0,
+        )
+
+    def _shared(self, identity: Identity) -> Attributes:
         """Return the attributes that every span and log of one identity carries. Do not edit them."""
         if identity is self._last[0]:
             return self._last[1]

@@ -118,8 +118,10 @@ class PromptNumbers:
     def __init__(self) -> None:
         self._counts: BoundedDict[str | None, int] = BoundedDict(MAX_SESSIONS)
 
-    def assign(self, run: Run) -> None:
-        if run.prompt_number is not None:
+    def assign(self, span: Span) -> None:
+        """Number the run that `span` is or is in, unless it has a number."""
+        run = span if isinstance(span, Run) else span.run
+        if run is None or run.prompt_number is not None:
             return
         if run.run is not None:
             self.assign(run.run)

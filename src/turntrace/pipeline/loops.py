@@ -1,7 +1,6 @@
 """Finds the runs of hand-written loops, from nothing but their model calls."""
 
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from turntrace.model.calls import Reply, Request, RequestedTool
@@ -11,6 +10,7 @@ from turntrace.pipeline import generations
 from turntrace.pipeline.held_calls import HeldCalls
 from turntrace.pipeline.identity import identity_of
 from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer, tools_of
+from turntrace.pipeline.items import Next
 from turntrace.pipeline.loop_history import checksums_of, newest_results, newest_user_text, tools_checksum
 from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop, WaitingLoops
 from turntrace.records import Generation, Identity, Run, Span, Tool
@@ -28,18 +28,16 @@ _TOKEN_LIMIT_REASONS = frozenset(("length", "max_tokens", "max_output_tokens", "
 
 
 class Loops:
-    """Each method yields the records that are ready for export."""
-
-    def __init__(self, unread_tools: dict[str, Tool]) -> None:
-        self._unread_tools = unread_tools
+    def __init__(self, unread_tools: dict[str, Tool], then: Next) -> None:
+        self._unread_tools, self._next = unread_tools, then
         self.waiting = WaitingLoops()
         self.held = HeldCalls()
 
-    def take(self, call: Generation) -> Iterator[Span]:
+    def take(self, call: Generation) -> None:
         """Put a model call that is outside any run into the run that it implies, if any, or hold it."""
-        yield from self._place(call)
+        self._place(call)
         if self.waiting:
-            yield from self._end_oldest(everything=False)
+            self._end_oldest(everything=False)
 
     def place_open(self, call: Generation) -> None:
         """Move a copy of an open call into the run that it most likely belongs to. No loop is changed."""
@@ -62,7 +60,7 @@ class Loops:
             return None, host
         return self.waiting.continued_by(call, who, results), host
 
-    def _place(self, call: Generation) -> Iterator[Span]:
+    def _place(self, call: Generation) -> None:
         request = call.request
         assert request is not None
         prompt, who = request.prompt or Prompt(), identity_of(call)
@@ -73,23 +71,23 @@ class Loops:
             if loop is None and host is not None:
                 self.held.hold(host, call, prompt)
                 while self.held.size_bytes > MAX_WAITING_BYTES:
-                    yield from self._release(next(iter(self.held)))
+                    self._release(next(iter(self.held)))
                 return
             if loop is None and results:
                 # It answers a held call from another thread or task, so that call was no tool's.
                 for each in [each for each, hold in self.held.items() if results[0].id in hold.asked_ids]:
-                    yield from self._release(each)
+                    self._release(each)
                     loop = self.waiting.continued_by(call, who, results)
         # A call with a purpose of its own offers a tool only to shape its answer, and has no user's prompt.
         may_loop = request.offers_tools or (call.reply is not None and call.reply.paused)
         if loop is None and (not may_loop or call.purpose not in (None, "tool")):
-            yield call
+            self._next(call)
         else:
-            yield from self._add_turn(call, who, loop, results)
+            self._add_turn(call, who, loop, results)
 
     def _add_turn(
         self, call: Generation, who: Identity, loop: Loop | None, results: list[ToolResult]
-    ) -> Iterator[Span]:
+    ) -> None:
         """Add `call` to the run of `loop`, or to a new one. Then end that run, or have it wait."""
         request, reply = call.request, call.reply
         assert request is not None and reply is not None
@@ -97,7 +95,7 @@ class Loops:
         if loop is not None:
             run, inferred = loop.run, loop.inferred
             if inferred and not loop.answered_ns:
-                yield from self._answer(loop, results, call)
+                self._answer(loop, results, call)
         elif (owner := _owner_of(call, reply, self._unread_tools)) is not None:
             run, inferred = owner, False
         else:
@@ -106,7 +104,7 @@ class Loops:
         if inferred:
             run.end_ns, run.outcome, run.output = call.end_ns, call.outcome, None
             run.error_type, run.terminated_by = call.error_type, call.terminated_by
-        yield call
+        self._next(call)
 
         if loop is not None:
             if call.outcome == "error":
@@ -141,10 +139,10 @@ class Loops:
                 )
             )
         elif inferred:
-            yield run
+            self._next(run)
 
-    def _answer(self, loop: Loop, results: list[ToolResult], call: Generation) -> Iterator[Span]:
-        """Yield the tools that `call` answers, after the model calls that they made."""
+    def _answer(self, loop: Loop, results: list[ToolResult], call: Generation) -> None:
+        """Hand on the tools that `call` answers, after the model calls that they made."""
         loop.answered_ns = call.start_ns
         tools = list(tools_of(loop, results, call))
         held = self.held.close(loop)
@@ -156,12 +154,13 @@ class Loops:
         for each in inside:
             each.purpose, each.under_tool = each.purpose or "tool", True
             _move(each, parent, loop.run)
-        yield from self._replay(held)
+        self._replay(held)
         while inside and (unanswered := [each for each in self.waiting if each.asker in inside]):
-            yield from self._end(unanswered[0])
-        yield from tools
+            self._end(unanswered[0])
+        for tool in tools:
+            self._next(tool)
 
-    def hand_over(self, tool: Tool) -> Iterator[Span]:
+    def hand_over(self, tool: Tool) -> None:
         """End the inferred run that waits for `tool`, if any. The rest of it goes to the tool's own run."""
         if not self.waiting or tool.run is None or not _lacks_asker(tool):
             return
@@ -170,12 +169,12 @@ class Loops:
                 return
             if loop.inferred and any(_claims(tool, loop.asker, asked) for asked in loop.calls):
                 _warn_of_two_claims()
-                yield loop.run
+                self._next(loop.run)
                 loop.run, loop.inferred, loop.asker.unseen_calls = tool.run, False, None
-                yield from self._release(loop)
+                self._release(loop)
                 return
 
-    def expire(self, reason: FlushReason) -> Iterator[Span]:
+    def expire(self, reason: FlushReason) -> None:
         """Release the held calls and end the runs that have waited long enough. A flush ends brief waits."""
         if self.held or self.waiting.brief:
             followed = {
@@ -193,40 +192,40 @@ class Loops:
                 if is_over(loop, hold.last_held, MAX_TOOL_WAIT_SECONDS)
             ]:
                 for loop in over:
-                    yield from self._release(loop)
+                    self._release(loop)
             for loop in list(self.waiting.brief):
                 if loop not in self.held and is_over(loop, loop.since, loop.brief_seconds or 0):
-                    yield from self._end(loop)
+                    self._end(loop)
         exiting = reason is FlushReason.EXIT
         if exiting and self.waiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
             # The program is dying of an exception, and the newest loop was where it stood.
             newest = next(reversed(self.waiting))
             if newest.inferred and newest.run.outcome in (None, "ok"):
                 newest.run.outcome, newest.run.terminated_by = "incomplete", "shutdown"
-        yield from self._end_oldest(everything=exiting)
+        self._end_oldest(everything=exiting)
 
-    def _end_oldest(self, everything: bool) -> Iterator[Span]:
+    def _end_oldest(self, everything: bool) -> None:
         oldest_kept = now() - MAX_WAIT_SECONDS
         while self.waiting:
             loop = next(iter(self.waiting))
             if not everything and loop.since > oldest_kept and self.waiting.size_bytes <= MAX_WAITING_BYTES:
                 return
-            yield from self._end(loop)
+            self._end(loop)
 
-    def _end(self, loop: Loop) -> Iterator[Span]:
+    def _end(self, loop: Loop) -> None:
         if loop in self.waiting:
             self.waiting.remove(loop)
             if loop.inferred:
-                yield loop.run
-            yield from self._release(loop)
+                self._next(loop.run)
+            self._release(loop)
 
-    def _release(self, loop: Loop) -> Iterator[Span]:
+    def _release(self, loop: Loop) -> None:
         """Let the calls that are held for `loop` go their own way."""
-        return self._replay(self.held.close(loop))
+        self._replay(self.held.close(loop))
 
-    def _replay(self, calls: list[Generation]) -> Iterator[Span]:
+    def _replay(self, calls: list[Generation]) -> None:
         for call in calls:
-            yield from self._place(call)
+            self._place(call)
             if not self.held.has(call):
                 generations.drop_payloads(call)
 

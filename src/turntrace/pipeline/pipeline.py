@@ -1,39 +1,37 @@
-"""One set of settings in force, and the stages that its records go through."""
+"""What happens to each finished record, in order: see `Pipeline.process`, and then `_export`."""
 
 from typing import TYPE_CHECKING
 
 from turntrace.model.finished import Delivery, FlushReason
-from turntrace.pipeline.routes import TENANTS
-from turntrace.records import Span, Tool
+from turntrace.pipeline import scores
+from turntrace.pipeline.identity import PromptNumbers, identity_of
+from turntrace.pipeline.items import Item, Log, Piece
+from turntrace.pipeline.routes import TENANTS, Scheduler
+from turntrace.records import Generation, Span, Tool
 from turntrace.settings.destination_types import load
 from turntrace.settings.model import Settings
+from turntrace.util.diagnostics import guard
 
 if TYPE_CHECKING:
     from turntrace.destinations.base import Destination
-    from turntrace.pipeline.redaction import Scheduler
-    from turntrace.pipeline.stages import Stages
+
+_PRICING = guard("pricing a model call")
+_FINDING = guard("looking for findings")
+_KEEPING_OPEN = guard("keeping open spans")
 
 
 class Pipeline:
-    """Cheap to build: the stages and their imports wait until the worker first needs them."""
+    """One set of settings in force. The app's thread makes it, and the worker opens its stages."""
 
-    def __init__(self, settings: Settings, worker: "Scheduler") -> None:
+    def __init__(self, settings: Settings, worker: Scheduler) -> None:
         self.settings, self._worker = settings, worker
+        self.is_open = False
         self.live: dict[str, Destination] = {}  # By name: those that are told when a span starts.
         self.unread_tools: dict[str, Tool] = {}  # By call id: begun, and not yet taken by the worker.
-        self._stages: Stages | None = None
         self._reported_losses: dict[str, int] = {}
         for destination in settings.destinations:
             if destination.type.live:
                 self.live[destination.name] = load(destination.type.open)(destination, settings)
-
-    @property
-    def stages(self) -> "Stages":
-        if self._stages is None:
-            from turntrace.pipeline.stages import Stages
-
-            self._stages = Stages(self.settings, self.live, self.unread_tools, self._worker)
-        return self._stages
 
     def begin_live(self, span: Span) -> None:
         """Tell the live destinations that `span` has started. It cannot move after that, so place it now."""
@@ -42,14 +40,86 @@ class Pipeline:
         for destination in self.live.values():
             destination.on_start(span)
 
+    def prepare(self) -> None:
+        """Get ready for the records that have been queued so far."""
+        if self.is_open:
+            return
+        # Imported here, so that the app's thread does not wait for them.
+        from turntrace.accounting import Accountant
+        from turntrace.findings.inspector import Inspector
+        from turntrace.pipeline.describe import Describer
+        from turntrace.pipeline.router import Router
+        from turntrace.pipeline.tree import Tree
+        from turntrace.privacy.gate import Gate
+
+        self._gate = gate = Gate(self.settings)
+        self._tree = Tree(self.settings, self.unread_tools, self._worker, then=self._export)
+        self._prompt_numbers = PromptNumbers()
+        self._describer = Describer(self.settings, gate.label)
+        self._accountant = Accountant(self.settings, gate.label)
+        self._inspector = Inspector(self._accountant.attributes)
+        self.router = Router(self.settings, gate, self.live, self._worker)
+        self.is_open = True
+
+    def process(self, item: Item) -> None:
+        """Take one item of the worker's queue, after `prepare`."""
+        if isinstance(item, Span):
+            self._tree.add(item)  # It parses a call, and exports each record whose place is then known.
+        elif isinstance(item, Piece):
+            self._tree.add_piece(item)
+        elif isinstance(item, Log):
+            identity = item.identity(self.settings)
+            self.router.send_log(self._describer.describe_log(item, identity), item, identity)
+        else:
+            self.router.send_score(item, item.identity())
+
+    def _export(self, record: Span) -> None:
+        """Identify, describe, price, score and inspect a record, and send it on its route."""
+        if self.live and record.live is None:
+            for destination in self.live.values():
+                destination.on_start(record)
+        identity = identity_of(record)
+        self._prompt_numbers.assign(record)
+        span = self._describer.describe(record, identity)
+        if isinstance(record, Generation):
+            with _PRICING:
+                span.attributes |= self._accountant.attributes(record)
+        scored = scores.count(record) if self.settings.scores else None
+        if scored:
+            span.attributes |= scores.as_attributes(scored)
+        if self.settings.findings:
+            with _FINDING:
+                self._inspector.inspect(record, span)
+        self.router.send_span(span, record, identity, scored)
+        record.input = record.output = record.error_text = None
+
+    def seal(self, reason: FlushReason) -> None:
+        """Export the records that may wait no longer, and have each destination start on its batch."""
+        self.prepare()
+        with guard("handing spans to their destinations"):
+            self._tree.expire(reason)
+            if self.router.keeps_open_spans:
+                with _KEEPING_OPEN:
+                    self._export_open()
+            self.router.collect()
+            self._tree.unfinished.sync()
+            self.router.seal(reason)
+
+    def _export_open(self) -> None:
+        """Give a copy of each long open record to the destinations that can keep it in case of a kill."""
+        for record, entry in self._tree.unfinished.changes():
+            with _KEEPING_OPEN:
+                identity = identity_of(record, cache=False)
+                self.router.send_open(self._describer.describe(record, identity), record, identity, entry)
+
     def wait(self, deadline: float, reason: FlushReason) -> dict[str, Delivery]:
-        return self.status() if self._stages is None else self._stages.wait(deadline, reason)
+        return self.router.wait(deadline, reason, self.seal) if self.is_open else self.status()
 
     def status(self) -> dict[str, Delivery]:
-        if self._stages is None:
-            names = [each.name for each in self.settings.destinations] + [TENANTS] * self.settings.has_tenants
-            return {name: Delivery() for name in names}
-        return self._stages.status()
+        if self.is_open:
+            return self.router.status()
+        names = [each.name for each in self.settings.destinations] + [TENANTS] * self.settings.has_tenants
+        return {name: Delivery() for name in names}
 
     def report_losses(self, results: dict[str, Delivery]) -> None:
         """Make each loss an error of one flush, so that a loop which flushes until `ok` still ends."""
@@ -60,9 +130,9 @@ class Pipeline:
             self._reported_losses[name] = lost
 
     def has_work(self) -> bool:
-        return self._stages is not None and self._stages.has_work()
+        return self.is_open and (self._tree.has_work() or self.router.has_work())
 
     def reset_in_child(self) -> None:
-        self._stages = None
+        self.is_open = False
         self.unread_tools.clear()
         self._reported_losses.clear()

@@ -1,7 +1,6 @@
 """Puts each tool under the model call that asked for it."""
 
-from collections.abc import Iterator
-
+from turntrace.pipeline.items import Next
 from turntrace.records import Generation, Run, Tool
 
 # For each run, which may never end: the tool calls that it remembers, and the tools that wait for theirs.
@@ -9,12 +8,11 @@ MAX_TOOL_CALLS = 1000
 
 
 class ToolPlacement:
-    """Each method yields the tools that now have their place."""
-
-    def __init__(self) -> None:
+    def __init__(self, then: Next) -> None:
+        self._next = then
         self._waiting: dict[Run, list[Tool]] = {}
 
-    def place(self, tool: Tool, may_wait: bool = True) -> Iterator[Tool]:
+    def place(self, tool: Tool, may_wait: bool = True) -> None:
         run = tool.run
         if run is not None and tool.live is None:
             asker = run.asker_of(tool)
@@ -25,9 +23,9 @@ class ToolPlacement:
                 self._waiting.setdefault(run, []).append(tool)
                 return
             tool.parent = asker or tool.parent
-        yield tool
+        self._next(tool)
 
-    def learn(self, generation: Generation) -> Iterator[Tool]:
+    def learn(self, generation: Generation) -> None:
         run = generation.run
         if run is None:
             return
@@ -39,10 +37,10 @@ class ToolPlacement:
             while len(run.asked) > MAX_TOOL_CALLS + len(generation.reply.tool_calls):
                 del run.asked[next(iter(run.asked))]
         for tool in self._waiting.pop(run, ()):
-            yield from self.place(tool)
+            self.place(tool)
 
-    def release(self, only: Run | None = None) -> Iterator[Tool]:
+    def release(self, only: Run | None = None) -> None:
         """Place the waiting tools now: those of one run, or all."""
         for run in [only] if only else list(self._waiting):
             for tool in self._waiting.pop(run, ()):
-                yield from self.place(tool, may_wait=False)
+                self.place(tool, may_wait=False)

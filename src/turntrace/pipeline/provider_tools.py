@@ -1,26 +1,18 @@
 """Gives a span to each tool that a provider ran inside a model call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from turntrace.model import keys
 from turntrace.model.messages import Prompt, ToolCall
 from turntrace.pipeline.inferred_spans import derive
 from turntrace.privacy import snapshot, tool_names
-from turntrace.records import Generation, Span, Tool
+from turntrace.records import Generation, Tool
 
 # How far back in a request's history to look for the call that a result answers.
 MAX_EARLIER_ENTRIES = 50
 
 
-def with_provider_tools(records: Iterable[Span]) -> Iterator[Span]:
-    """Yield the records, and after each model call the tools that its provider ran."""
-    for record in records:
-        yield record
-        if isinstance(record, Generation) and record.reply is not None and record.reply.provider_tools:
-            yield from _tools_of(record)
-
-
-def _tools_of(call: Generation) -> Iterator[Tool]:
+def provider_tools_of(call: Generation) -> Iterator[Tool]:
     request, reply = call.request, call.reply
     assert request is not None and reply is not None
     if request.purpose == "compaction":

@@ -2,14 +2,15 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, Score
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason, Score
+from turntrace.pipeline.routes import TENANTS, Scheduler
 from turntrace.privacy.hook import Hook
+from turntrace.settings.model import DestinationSettings
 from turntrace.util.clock import now
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.threads import Condition, pool
@@ -23,21 +24,11 @@ _TOO_SLOW = "the TURNTRACE_REDACT function cannot keep up"
 Item = FinishedSpan | FinishedLog | Score
 
 
-class Scheduler(Protocol):
-    """What the stages need of the worker."""
-
-    def turn(self, timeout: float) -> AbstractContextManager[bool]: ...
-
-    def hurry(self) -> None: ...
-
-    def seal_for(self, waited_seconds: float) -> None: ...
-
-
 class _Job(Struct):
     item: Any
     bare: Any  # The same without content.
     destination: str
-    counted_as: str
+    counts: Delivery
     deliver: Callable[[Any], None]
     size: int
 
@@ -55,14 +46,10 @@ class Redaction:
         self._running = self._slow = False
         self._overdue = False  # Records have missed their batch, so they go as soon as they are done.
 
-    def submit(
-        self, item: Item, bare: Item, destination: str, counted_as: str, deliver: Callable[[Any], None]
-    ) -> None:
+    def submit(self, item: Item, bare: Item, to: DestinationSettings, deliver: Callable[[Any], None]) -> None:
         """Queue `item` for the function. If it is far behind, content is dropped first, then records."""
-        job, counts = (
-            _Job(item, bare, destination, counted_as, deliver, _size(item)),
-            self._counts[counted_as],
-        )
+        counts = self._counts[to.name if to.tenant is None else TENANTS]
+        job = _Job(item, bare, to.name, counts, deliver, _size(item))
         if self._bytes >= MAX_QUEUE_BYTES:
             self._drop(job)
             return
@@ -91,13 +78,13 @@ class Redaction:
                 with guard(f"exporting to {job.destination}"):
                     job.deliver(edited)
 
-    def wait(self, timeout: float, exiting: bool = False) -> bool:
+    def wait(self, timeout: float, reason: FlushReason = FlushReason.DUE) -> bool:
         """Wait until the function has seen every record. Return whether it has."""
         deadline = now() + timeout
         with self._changed:
             if self._waiting and not self._running:
                 self._running = pool.start(self._run)
-            if self._running or not exiting:
+            if self._running or reason is not FlushReason.EXIT:
                 return self._changed.wait_for(lambda: not self._running, timeout)
         while now() < deadline and self._step():  # Python 3.12 starts no thread at exit.
             pass
@@ -118,14 +105,14 @@ class Redaction:
 
     def _forget(self, job: _Job) -> None:
         self._bytes -= job.size
-        self._counts[job.counted_as].pending -= 1
+        job.counts.pending -= 1
 
     def _drop(self, job: _Job) -> None:
         warn_once(f"{_TOO_SLOW}, so some spans are dropped")
         if isinstance(job.item, FinishedSpan):
-            self._counts[job.counted_as].dropped += 1
+            job.counts.dropped += 1
         else:
-            self._counts[job.counted_as].others_dropped += 1
+            job.counts.others_dropped += 1
 
     def _run(self) -> None:
         while self._step():

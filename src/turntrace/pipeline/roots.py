@@ -1,7 +1,5 @@
 """Decides whether a unit's trace needs its root, and fills the root in from the unit's work."""
 
-from collections.abc import Iterable, Iterator
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -10,6 +8,7 @@ from turntrace.model.calls import CONVERSING
 from turntrace.model.messages import Prompt
 from turntrace.model.propagation import is_observed
 from turntrace.pipeline.identity import agent_name, identity_of, note_requested
+from turntrace.pipeline.items import Next
 from turntrace.pipeline.loop_history import newest_user_text, text_of
 from turntrace.privacy import snapshot
 from turntrace.records import MAX_OPEN_ROOTS, Generation, Identity, Root, Run, Span, Trace, ids
@@ -36,24 +35,22 @@ class _Work(Struct):
 
 
 class Roots:
-    """Each method yields the records that are ready for export."""
-
-    def __init__(self) -> None:
+    def __init__(self, then: Next) -> None:
+        self._next = then
         self._work: dict[Root, _Work] = {}
         # A unit's only run or call so far. Its parent depends on whether another follows.
         self.waiting: dict[Root, Span] = {}
 
-    def admit(self, records: Iterable[Span]) -> Iterator[Span]:
-        for record in records:
-            root = record.trace.root
-            if root is None or root.closed:
-                yield record
-            else:
-                yield from self._admit(record, root)
-            if record.began_under is not None:
-                yield from self.done_with(record)
+    def admit(self, record: Span) -> None:
+        root = record.trace.root
+        if root is None or root.closed:
+            self._next(record)
+        else:
+            self._admit(record, root)
+        if record.began_under is not None:
+            self.done_with(record)
 
-    def done_with(self, span: Span) -> Iterator[Span]:
+    def done_with(self, span: Span) -> None:
         """Stop waiting for `span`, which has been admitted or is silent."""
         root, span.began_under = span.began_under, None
         if root is None or root.closed:
@@ -61,21 +58,21 @@ class Roots:
         root.unfinished.pop(span, None)
         work, earlier = self._work.setdefault(root, _Work()), span.trace.root
         if earlier is not None and earlier is not root and root.silent and not work.continues:
-            yield from self._continue(root, work, earlier)
-        yield from self._close_if_done(root)
+            self._continue(root, work, earlier)
+        self._close_if_done(root)
 
-    def end(self, root: Root) -> Iterator[Span]:
+    def end(self, root: Root) -> None:
         """Note that a unit has ended. Its root still waits for the work that began in it."""
         self._work.setdefault(root, _Work()).unit_has_ended = True
-        yield from self._close_if_done(root)
+        self._close_if_done(root)
 
-    def expire(self, interval: float) -> Iterator[Span]:
+    def expire(self, interval: float) -> None:
         """Keep the roots whose span has waited for `interval` seconds."""
         limit_ns = now_ns() - interval * _SHARE_FOR_WAITING * 1e9
         for root, span in list(self.waiting.items()):
             if not interval or span.end_ns <= limit_ns:
                 self._keep(root)
-                yield from self._release(root)
+                self._release(root)
 
     def as_it_stands(self, root: Root) -> Root:
         """Return a copy of an open root, filled in from the work so far."""
@@ -86,18 +83,18 @@ class Roots:
     def longest_wait_seconds(self) -> float:
         return (now_ns() - min(span.end_ns for span in self.waiting.values())) / 1e9
 
-    def _admit(self, record: Span, root: Root) -> Iterator[Span]:
+    def _admit(self, record: Span, root: Root) -> None:
         work, trace, top = self._work.setdefault(root, _Work()), record.trace, _outermost(record)
         if not trace.counted and work.continues is not None and not work.continues.closed:
             _move(trace, work.continues)
-            yield from self._admit(record, work.continues)
+            self._admit(record, work.continues)
             return
         if isinstance(record, Generation):
             note_requested(record)
         if not trace.counted:
             # Some users are known only now, as from the body of a model request.
             if _may_move(top) and (who := _own_labels(top)).is_other_than(work.labels):
-                yield from self._admit_apart(record, root, who)
+                self._admit_apart(record, root, who)
                 return
             trace.counted = True
             work.pieces += 1
@@ -108,7 +105,7 @@ class Roots:
         is_wrapped = not isinstance(top, Run | Generation) and _answers_a_prompt(record)
         if work.pieces > 1 or is_wrapped or not root.silent:
             self._keep(root)
-            yield from self._release(root)
+            self._release(root)
         elif _has_company(top, root):
             _name_trace(root, work)
         if record is top:
@@ -116,28 +113,28 @@ class Roots:
         if record is top and root.silent:
             self.waiting[root] = _with_payloads(record) if isinstance(record, Generation) else record
         else:
-            yield record
-        yield from self._close_if_done(root)
+            self._next(record)
+        self._close_if_done(root)
 
-    def _admit_apart(self, record: Span, root: Root, who: Identity) -> Iterator[Span]:
+    def _admit_apart(self, record: Span, root: Root, who: Identity) -> None:
         """Admit `record` to the trace that the unit of `root` has for another user or tenant."""
         others, key = self._work[root].others, (who.user_id, who.tenant)
         if key not in others:
             others[key] = _root_beside(root, _outermost(record))
         _move(record.trace, others[key])
-        yield from self._admit(record, others[key])
+        self._admit(record, others[key])
         if len(others) > MAX_OPEN_ROOTS:
-            yield from self.end(others.pop(next(iter(others))))
+            self.end(others.pop(next(iter(others))))
 
     def _keep(self, root: Root) -> None:
         root.keep()
         _name_trace(root, self._work[root])
 
-    def _release(self, root: Root) -> Iterator[Span]:
+    def _release(self, root: Root) -> None:
         if (span := self.waiting.pop(root, None)) is not None:
-            yield span
+            self._next(span)
 
-    def _continue(self, root: Root, work: _Work, earlier: Root) -> Iterator[Span]:
+    def _continue(self, root: Root, work: _Work, earlier: Root) -> None:
         """Move the rest of a request into the trace whose loop it has answered."""
         if work.pieces and root not in self.waiting:
             return
@@ -147,9 +144,9 @@ class Roots:
         if (span := self.waiting.get(root)) is not None and _may_move(span):
             _move(span.trace, earlier)
             span.trace.counted = False
-            yield from self.admit(self._release(root))
+            self.admit(self.waiting.pop(root))
 
-    def _close_if_done(self, root: Root) -> Iterator[Span]:
+    def _close_if_done(self, root: Root) -> None:
         work = self._work.get(root)
         if work is None or not work.unit_has_ended or root.unfinished:
             return
@@ -158,17 +155,17 @@ class Roots:
         for other in work.others.values():
             root.error_text = None  # It may quote any of the users.
             other.name, other.outcome, other.error_type = root.name, root.outcome, root.error_type
-            yield from self.end(other)
+            self.end(other)
         if root.silent:
             root.trace_name = None
         else:
             _fill_in(root, work)
-        yield from self._release(root)
+        self._release(root)
         if not (root.silent or root.ends_elsewhere) and (work.pieces or root.id_was_handed_on or root.live):
-            yield root
+            self._next(root)
         if work.continues is not None:
             work.continues.unfinished.pop(root, None)
-            yield from self._close_if_done(work.continues)
+            self._close_if_done(work.continues)
 
 
 def _root_beside(root: Root, first: Span) -> Root:

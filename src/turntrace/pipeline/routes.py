@@ -1,12 +1,10 @@
-"""Where one record goes."""
+"""Where one record goes, and what the stages on its way may ask of the worker."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
-from msgspec.structs import replace
-
-from turntrace.records import Identity
 
 if TYPE_CHECKING:
     from turntrace.destinations.base import Destination
@@ -20,8 +18,10 @@ class Route(Struct, frozen=True):
     measure: "Callable[[FinishedSpan], None] | None" = None  # Records metrics.
     privacy: frozenset[str] | None = None  # The most that any of them may capture.
 
-    def narrowed(self, identity: Identity) -> Identity:
-        if self.privacy is None:
-            return identity
-        own = identity.privacy
-        return replace(identity, privacy=self.privacy if own is None else self.privacy & own)
+
+class Scheduler(Protocol):
+    def turn(self, timeout: float) -> AbstractContextManager[bool]: ...
+
+    def hurry(self) -> None: ...
+
+    def seal_for(self, waited_seconds: float) -> None: ...

@@ -1,14 +1,15 @@
 """The scores that every prompt gets."""
 
-from turntrace.model.finished import Score
+from turntrace.model import keys
+from turntrace.model.finished import Attributes, Score
 from turntrace.records import Generation, Run, Span, Tally, Tool
 
 Values = dict[str, bool | float]  # By the score's name.
 
 
-def count(span: Span, run: Run | None) -> Values | None:
+def count(span: Span) -> Values | None:
     """Add `span` to the tally of its unit, else of the outermost run. Return its own scores, if any."""
-    failed = span.outcome == "error"
+    failed, run = span.outcome == "error", span if isinstance(span, Run) else span.run
     while run is not None and run.run is not None:
         run = run.run
     root = span.trace.root
@@ -38,6 +39,10 @@ def _of_prompt(tally: Tally) -> Values:
     if tally.unknown_tools:
         del values["tool_success_rate"]
     return values
+
+
+def as_attributes(values: Values) -> Attributes:
+    return {keys.SCORE_PREFIX + name: value for name, value in values.items()}
 
 
 def score_of(span: Span, name: str, value: bool | float, environment: object) -> Score:

@@ -14,7 +14,8 @@ from turntrace.destinations.delivery.remote import RemoteDestination
 from turntrace.destinations.delivery.sender import amount
 from turntrace.destinations.tenants import TenantDestinations, total
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason
-from turntrace.pipeline.routes import Route
+from turntrace.pipeline.outgoing import Outgoing, OutgoingSpan
+from turntrace.pipeline.routes import Route, Scheduler
 from turntrace.pipeline.tenant_lookups import Failed, Lookups
 from turntrace.records import Identity
 from turntrace.settings.model import DestinationSettings, Settings
@@ -26,13 +27,13 @@ from turntrace.util.threads import pool
 
 if TYPE_CHECKING:
     from turntrace.destinations.metrics.tenants import TenantMetrics
-    from turntrace.pipeline.redaction import Scheduler
 
 MAX_ENTRY_AGE_SECONDS = 10.0
 MAX_FAILED_AGE_SECONDS = 1.0  # Also of an entry whose backend has failed since, as its keys may be old.
 MAX_OPEN_TENANTS = 2000
 MAX_HELD_BYTES = 64 << 20
 MAX_PRELOADED_ENTRIES = 10_000
+_HELD_BYTES = 4096  # Of a record that waits for its tenant, besides its content.
 _POLL_SECONDS = 0.005
 _CHECK_EVERY_RECORDS = 512
 _TOO_SLOW = Failed("its lookup did not answer in time")
@@ -47,28 +48,25 @@ class _Tenant(Struct, eq=False):
     failures: int = 0  # Of its destinations, when it was last looked up.
 
 
-class _Held(Struct):
-    """A record that waits for its route."""
-
-    deliver: Callable[[Route], None]
-    identity: Identity
-    is_span: bool
-
-
 class Tenants:
     """All but `wait_for_lookups`, `wait`, `status` and `has_work` are called in the worker's turn."""
 
     def __init__(
-        self, settings: Settings, usual: Route, learn: Callable[[Iterable[str]], None], worker: "Scheduler"
+        self,
+        settings: Settings,
+        usual: Route,
+        deliver: Callable[[Outgoing, Identity, Route], None],
+        learn: Callable[[Iterable[str]], None],
+        worker: Scheduler,
     ) -> None:
         assert settings.tenancy is not None
         self._settings, self._tenancy = settings, settings.tenancy
-        self._usual, self._learn, self._worker = usual, learn, worker
+        self._usual, self._deliver, self._learn, self._worker = usual, deliver, learn, worker
         self._in_process = [each for each in usual.destinations if each.settings.traces is None]
         self._lookups = Lookups(self._tenancy.lookup, worker.hurry)
         self._destinations = TenantDestinations(settings)
         self._known: dict[str, _Tenant] = {}  # The least recently read first.
-        self._held: dict[str, list[_Held]] = {}
+        self._held: dict[str, list[tuple[Outgoing, Identity]]] = {}
         self._held_bytes: dict[str, int] = {}
         self._all_held_bytes = self._unsealed = 0
         self._unrouted = Delivery()
@@ -77,8 +75,8 @@ class Tenants:
         with guard("reading the tenants' keys"):  # One tenant's key may show up in another's trace.
             learn([secret for entry in entries for secret in credentials_in(entry)])
 
-    def route(self, identity: Identity, is_span: bool) -> Route | None:
-        """Return where a record goes. If None, give the record to `hold`."""
+    def send(self, outgoing: Outgoing, identity: Identity) -> None:
+        """Deliver a record on its route, or hold it while its tenant is being looked up."""
         self._unsealed += 1
         if self._unsealed > _CHECK_EVERY_RECORDS:  # While the app outruns the worker, nothing else seals.
             self._unsealed = 0
@@ -86,35 +84,35 @@ class Tenants:
             self._destinations.seal_if_large()
         name = identity.tenant if self._tenancy.is_on else None
         if not name:
-            return self._within_project(self._usual, identity, is_span, may_follow=True)
-        tenant = self._known.get(name)
-        if name in self._held:
-            return None
+            route = self._within_project(self._usual, identity, outgoing, may_follow=True)
+            self._deliver(outgoing, identity, route)
+        elif name not in self._held and (tenant := self._current(name)) is not None:
+            self._deliver_for(name, tenant, outgoing, identity)
+        else:
+            self._hold(name, outgoing, identity)
+
+    def _current(self, name: str) -> _Tenant | None:
+        """Return the tenant, unless it has to be looked up on another thread first."""
         if self._lookups.is_instant:
-            tenant = self._read(name, self._lookups.entry_of(name))
-        elif tenant is None or self._is_stale(tenant):
-            return None
-        return self._route_of(name, tenant, identity, is_span)
+            return self._read(name, self._lookups.entry_of(name))
+        tenant = self._known.get(name)
+        return None if tenant is None or self._is_stale(tenant) else tenant
 
     def known_route(self, identity: Identity) -> Route | None:
         """Return the route if that takes no lookup, and count nothing. For records that come again."""
         route: Route | None = self._usual
         if identity.tenant and self._tenancy.is_on:
-            if self._lookups.is_instant:
-                self._read(identity.tenant, self._lookups.entry_of(identity.tenant))
-            tenant = self._known.get(identity.tenant)
-            if tenant is None or self._is_stale(tenant):
+            if self._current(identity.tenant) is None:
                 self._lookups.ask(identity.tenant)
+            tenant = self._known.get(identity.tenant)
             route = None if tenant is None else tenant.route
         if route is None or (project := identity.propagated.get("project")) is None:
             return route
-        own = (d for d in route.destinations if langfuse_projects.project_of(d.settings) in (None, project))
-        return replace(route, destinations=list(own))
+        return _without_other_projects(route, project)
 
-    def hold(self, deliver: Callable[[Route], None], identity: Identity, size: int, is_span: bool) -> None:
-        """Look the tenant up, and then call `deliver`. Until then that keeps about `size` bytes."""
-        name = str(identity.tenant)
-        self._held.setdefault(name, []).append(_Held(deliver, identity, is_span))
+    def _hold(self, name: str, outgoing: Outgoing, identity: Identity) -> None:
+        size = _HELD_BYTES + (outgoing.keep_content() if isinstance(outgoing, OutgoingSpan) else 0)
+        self._held.setdefault(name, []).append((outgoing, identity))
         self._held_bytes[name] = self._held_bytes.get(name, 0) + size
         self._all_held_bytes += size
         self._lookups.ask(name)
@@ -144,7 +142,9 @@ class Tenants:
         if self._metrics is not None:
             self._metrics.export(hurry=reason is not FlushReason.DUE)
 
-    def wait_for_lookups(self, deadline: float, exiting: bool, seal: Callable[[], None]) -> None:
+    def wait_for_lookups(
+        self, deadline: float, reason: FlushReason, seal: Callable[[FlushReason], None]
+    ) -> None:
         """Wait for the tenants that are being looked up, and then `seal` in the worker's turn."""
         if not self._lookups.may_answer_soon(SILENCE_SECONDS) and not self._held:
             return
@@ -157,10 +157,11 @@ class Tenants:
                 self.collect()
                 self._destinations.seal(FlushReason.DUE)
             time.sleep(_POLL_SECONDS)
+        exiting = reason is FlushReason.EXIT
         with self._worker.turn(SILENCE_SECONDS if exiting else max(0, deadline - now())) as mine:
             if mine:
                 self.collect(give_up=exiting)
-                seal()
+                seal(FlushReason.FLUSH)
 
     def wait(self, deadline: float, reason: FlushReason) -> Delivery:
         self._destinations.wait(deadline, reason)
@@ -178,7 +179,8 @@ class Tenants:
         return status
 
     def status(self) -> Delivery:
-        waiting = sum(each.is_span for records in list(self._held.values()) for each in records)
+        held = list(self._held.values())
+        waiting = sum(isinstance(outgoing, OutgoingSpan) for records in held for outgoing, _ in records)
         return total([self._destinations.status(), replace(self._unrouted, pending=waiting)])
 
     def has_work(self) -> bool:
@@ -199,16 +201,19 @@ class Tenants:
         self._all_held_bytes -= self._held_bytes.pop(name, 0)
         tenant = self._read(name, entry)
         tenant.failures = _failures(tenant)
-        for held in self._held.pop(name, ()):
+        for outgoing, identity in self._held.pop(name, ()):
             with guard("exporting for a tenant"):
-                held.deliver(self._route_of(name, tenant, held.identity, held.is_span))
+                self._deliver_for(name, tenant, outgoing, identity)
 
-    def _route_of(self, name: str, tenant: _Tenant, identity: Identity, is_span: bool) -> Route:
+    def _deliver_for(self, name: str, tenant: _Tenant, outgoing: Outgoing, identity: Identity) -> None:
         if problem := tenant.settings.problem:
-            self._count_unrouted(is_span, f"the data of tenant {safe(name[:100])} is not sent, as {problem}")
-        return self._within_project(tenant.route, identity, is_span, tenant.settings.destinations is None)
+            self._count_unrouted(outgoing, f"the data of tenant {safe(name[:100])} is not sent, as {problem}")
+        route = self._within_project(tenant.route, identity, outgoing, tenant.settings.destinations is None)
+        self._deliver(outgoing, identity, route)
 
-    def _within_project(self, route: Route, identity: Identity, is_span: bool, may_follow: bool) -> Route:
+    def _within_project(
+        self, route: Route, identity: Identity, outgoing: Outgoing, may_follow: bool
+    ) -> Route:
         """Leave out every Langfuse project but the one that the app has chosen through Langfuse's SDK.
 
         With `may_follow` the chosen one takes their place. A tenant's data goes only where its entry says.
@@ -216,18 +221,19 @@ class Tenants:
         project = identity.propagated.get("project")
         if project is None:
             return route
-        projects = {each: langfuse_projects.project_of(each.settings) for each in route.destinations}
-        kept = [each for each, its in projects.items() if its in (None, project)]
-        if len(kept) == len(projects) or project in projects.values():
-            return replace(route, destinations=kept)
+        kept = _without_other_projects(route, project)
+        has_it = any(langfuse_projects.project_of(each.settings) for each in kept.destinations)
+        if has_it or len(kept.destinations) == len(route.destinations):
+            return kept
         entry = langfuse_projects.entry_of(project) if may_follow else None
         if entry is None:
-            self._count_unrouted(is_span, "work under another client of Langfuse's SDK is not sent to ours")
-            return replace(route, destinations=kept)
+            self._count_unrouted(outgoing, "work under another client of Langfuse's SDK is not sent to ours")
+            return kept
         own = self._read(langfuse_projects.PREFIX + project, entry).own
-        return replace(route, destinations=[*kept, *own])
+        return replace(route, destinations=[*kept.destinations, *own])
 
-    def _count_unrouted(self, is_span: bool, message: str) -> None:
+    def _count_unrouted(self, outgoing: Outgoing, message: str) -> None:
+        is_span = isinstance(outgoing, OutgoingSpan)
         self._unrouted.dropped += is_span
         self._unrouted.others_dropped += not is_span
         why = message.partition(", as ")[2] or message
@@ -270,6 +276,11 @@ class Tenants:
             self._metrics = self._metrics or TenantMetrics(self._settings)
             measure = partial(self._metrics.record, name, settings.metrics)
         return Route([*self._in_process, *own], measure, settings.privacy)
+
+
+def _without_other_projects(route: Route, project: str) -> Route:
+    kept = (d for d in route.destinations if langfuse_projects.project_of(d.settings) in (None, project))
+    return replace(route, destinations=list(kept))
 
 
 def _failures(tenant: _Tenant) -> int:

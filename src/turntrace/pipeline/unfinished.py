@@ -28,10 +28,18 @@ class Entry(Struct):
     """One version of an open record, and the journals that have it."""
 
     facts: tuple[object, ...]  # When they change, it is written again.
+    in_use: set[Journal]  # Shared by all entries.
     span_id: int = 0
     journals: list[Journal] = []
     is_current: bool = True
     has_ended: bool = False
+
+    def put(self, journal: Journal, span: FinishedSpan) -> None:
+        if self.is_current:  # The user's functions may have held it until after its end.
+            journal.put(span)
+            self.span_id = span.span_id
+            self.journals.append(journal)
+            self.in_use.add(journal)
 
 
 class Unfinished:
@@ -41,18 +49,11 @@ class Unfinished:
         self._parents: set[Span | None] = set()  # Of the spans in the next batch.
         self.journals: set[Journal] = set()  # Those that are in use.
 
-    def put(self, entry: Entry, journal: Journal, span: FinishedSpan) -> None:
-        if entry.is_current:  # The user's functions may have held it until after its end.
-            journal.put(span)
-            entry.span_id = span.span_id
-            entry.journals.append(journal)
-            self.journals.add(journal)
-
     def sync(self) -> None:
         self._parents.clear()
         for journal in self.journals:
             journal.sync()
-        self.journals = {each for each in self.journals if not each.is_empty}
+        self.journals -= {each for each in self.journals if each.is_empty}
 
     def note_exported(self, record: Span) -> None:
         self._parents.add(record.parent)
@@ -79,7 +80,7 @@ class Unfinished:
             facts = (is_under_root, *_facts_of(standing))
             if record not in self._entries or self._entries[record].facts != facts:
                 self._withdraw(record)
-                entry = self._entries[record] = Entry(facts)
+                entry = self._entries[record] = Entry(facts, self.journals)
                 if (copy := self._killed(standing, records)) is not None:
                     yield copy, entry
 

@@ -26,6 +26,7 @@ MAX_WAIT_SECONDS = 86_400.0
 _FLUSH_GRACE_SECONDS = 1.0  # For a flush that has used all of its time to report.
 # Long enough for Ctrl-C to unwind the program, so that the exit hook can still tell that it died of it.
 _UNWINDING_SECONDS = 0.25
+_PROCESSING = guard("processing a span")
 
 
 class Worker:
@@ -127,7 +128,7 @@ class Worker:
             if mine:
                 self._process()
 
-    def flush(self, timeout: float | None, exiting: bool = False) -> dict[str, Delivery]:
+    def flush(self, timeout: float | None, reason: FlushReason = FlushReason.FLUSH) -> dict[str, Delivery]:
         """Deliver all finished spans, even if the worker's thread has died.
 
         The app's thread only waits, so that a time limit which interrupts it leaves no record half done.
@@ -137,11 +138,12 @@ class Worker:
 
         def work() -> None:
             with guard("flushing"):
-                results.update(self._flush(seconds, exiting))
+                results.update(self._flush(seconds, reason))
 
+        exiting = reason is FlushReason.EXIT
         in_a_turn = self._holder == threading.get_ident()
         if exiting or in_a_turn or not (thread := threads.start_thread(work, "turntrace-flush")):
-            return self._flush(seconds, exiting)
+            return self._flush(seconds, reason)
         if thread.join(seconds + _FLUSH_GRACE_SECONDS):
             return results
         late = {name: status for each in list(self._pipelines) for name, status in each.status().items()}
@@ -152,9 +154,9 @@ class Worker:
         pipelines = {runtime.pipeline, *(each for each, _ in self._queue.copy()), *list(self._pipelines)}
         return max((each.settings.shutdown_timeout for each in pipelines if each), default=0.0)
 
-    def _flush(self, timeout: float, exiting: bool) -> dict[str, Delivery]:
+    def _flush(self, timeout: float, reason: FlushReason) -> dict[str, Delivery]:
         deadline = now() + timeout
-        reason = FlushReason.EXIT if exiting else FlushReason.FLUSH
+        exiting = reason is FlushReason.EXIT
         self.unflushed = False
         with self.turn(timeout) as processed:
             if processed:
@@ -162,7 +164,7 @@ class Worker:
                 processed = self._process(math.inf if exiting else deadline)
                 for pipeline in list(self._pipelines):
                     with guard("opening the destinations"):
-                        pipeline.stages.seal(reason)
+                        pipeline.seal(reason)
         if not processed:
             self.hurry()
         results: dict[str, Delivery] = {}
@@ -238,8 +240,8 @@ class Worker:
             self._woken = False
             self._process()
             for pipeline in list(self._pipelines):
-                if due or pipeline.stages.unsealed >= pipeline.settings.flush_at:
-                    pipeline.stages.seal(FlushReason.DUE)
+                if due or (pipeline.is_open and pipeline.router.unsealed >= pipeline.settings.flush_at):
+                    pipeline.seal(FlushReason.DUE)
 
     def _has_work(self) -> bool:
         has_spans = bool(self._queue or runtime.open_spans)
@@ -252,12 +254,16 @@ class Worker:
     def _process(self, deadline: float = math.inf) -> bool:
         """Process the queue. Return False if time ran out first."""
         self._bytes = 0
+        prepared = None
         # Only what is queued now, so that a busy app cannot keep a flush here for ever.
         for _ in range(len(self._queue)):
             pipeline, item = self._queue.popleft()
-            self._pipelines[pipeline] = None
-            with guard("processing a span"):
-                pipeline.stages.process(item)
+            with _PROCESSING:
+                if pipeline is not prepared:
+                    self._pipelines[pipeline] = None
+                    pipeline.prepare()
+                    prepared = pipeline
+                pipeline.process(item)
             if self._queue and now() > deadline:
                 return False
         return True

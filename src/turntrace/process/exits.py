@@ -4,6 +4,7 @@ from signal import SIGTERM
 from typing import Any
 
 from turntrace.adapter import Adapter, Wrap
+from turntrace.model.finished import FlushReason
 from turntrace.pipeline.worker import worker
 from turntrace.process import sigterm
 from turntrace.process.sigterm import handler
@@ -28,7 +29,7 @@ def _exec(replace: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     """Flush before a program replaces itself. That may fail, so open spans stay open."""
     if runtime.submitted_since_exit_flush and switched_on("exit"):
         with guard("flushing before an exec"):
-            worker.flush(MAX_FLUSH_SECONDS, exiting=True)
+            worker.flush(MAX_FLUSH_SECONDS, FlushReason.EXIT)
     return replace(*args, **kwargs)
 
 

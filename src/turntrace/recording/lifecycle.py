@@ -5,6 +5,7 @@ import functools
 import sys
 import threading
 
+from turntrace.model.finished import FlushReason
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.worker import worker
 from turntrace.recording import ending, origin, restrictions
@@ -57,7 +58,7 @@ def shut_down(timeout: float | None = None, killed: bool = False) -> None:
             else:
                 span.outcome, span.terminated_by = "incomplete", "shutdown"
                 ending.end(span)
-        worker.flush(timeout, exiting=True)
+        worker.flush(timeout, FlushReason.EXIT)
 
 
 def shut_down_within(limit: float) -> None:

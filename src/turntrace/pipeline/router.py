@@ -1,0 +1,212 @@
+"""Sends each span, log and score on its route, through the gate and `redact`, to its destinations."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from turntrace.coexistence.duplicates import rivals_of
+from turntrace.destinations.base import Destination, open_destination
+from turntrace.model import keys
+from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason
+from turntrace.pipeline import scores
+from turntrace.pipeline.items import Log, UserScore
+from turntrace.pipeline.outgoing import OpenSpan, Outgoing, OutgoingLog, OutgoingScore, OutgoingSpan
+from turntrace.pipeline.routes import TENANTS, Route, Scheduler
+from turntrace.pipeline.unfinished import Entry
+from turntrace.privacy.gate import Gate
+from turntrace.privacy.tool_names import without_model_text
+from turntrace.records import Generation, Identity, Run, Span, Tool
+from turntrace.settings.model import CONTENT_KINDS, Settings
+from turntrace.util.clock import now
+from turntrace.util.diagnostics import guard
+
+if TYPE_CHECKING:
+    from turntrace.destinations.metrics import Metrics
+    from turntrace.findings.offered_tools import OfferedTools
+    from turntrace.pipeline.redaction import Redaction
+    from turntrace.pipeline.tenants import Tenants
+
+MAX_RECENT_SPANS = 600
+_ALL_BUT_MEDIA = frozenset(CONTENT_KINDS) - {"media"}
+_SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has been redacted.
+_SHARE_FOR_LOOKUPS = 0.6
+
+
+class Router:
+    def __init__(
+        self, settings: Settings, gate: Gate, live: dict[str, Destination], worker: Scheduler
+    ) -> None:
+        self._settings, self._gate, self._live, self._worker = settings, gate, live, worker
+        self.unsealed = 0
+        self.recent: deque[FinishedSpan] = deque(maxlen=MAX_RECENT_SPANS)  # Without content, for `show()`.
+        self.destinations: list[Destination] = []
+        for each in settings.destinations:
+            with guard(f"opening the {each.name} destination"):
+                self.destinations.append(live.get(each.name) or open_destination(each, settings))
+        self.keeps_open_spans = settings.has_tenants or any(each.journal for each in self.destinations)
+        self._redaction: Redaction | None = None
+        if settings.redact is not None:
+            from turntrace.pipeline import redaction
+
+            self._redaction = redaction.Redaction(settings.redact, worker)
+        self._offered_tools: OfferedTools | None = None
+        if settings.findings and any(each.kind == "local" for each in settings.destinations):
+            from turntrace.findings import offered_tools
+
+            self._offered_tools = offered_tools.OfferedTools(gate.label)
+        self._metrics: Metrics | None = None
+        self._start_metrics: type[Metrics] | None = None
+        if settings.metrics is not None:
+            # Imported now, as the first span may come at exit. Until it does, the settings may change.
+            with guard("loading metrics"):
+                from turntrace.destinations import metrics
+
+                self._start_metrics = metrics.Metrics
+        self._usual = Route(self.destinations, self._measure if self._start_metrics else None)
+        self._tenants: Tenants | None = None
+        if settings.has_tenants:
+            self._open_tenants()
+
+    def send_span(
+        self, span: FinishedSpan, record: Span, identity: Identity, scored: scores.Values | None
+    ) -> None:
+        outgoing = OutgoingSpan(span, span, record, identity, scored)
+        if isinstance(record, Generation):
+            if record.foreign_spans:
+                with guard("looking for other tracers"):
+                    outgoing.rivals, record.foreign_spans = rivals_of(record), ()
+            if self._offered_tools is not None:
+                with guard("looking for findings"):
+                    outgoing.for_store = self._offered_tools.added_to(span, record)
+        elif isinstance(record, Tool):
+            outgoing.bare = without_model_text(span, record)
+        self.recent.append(outgoing.bare)
+        self._send(outgoing, identity)
+
+    def send_log(self, log: FinishedLog, source: Log, identity: Identity) -> None:
+        self._send(OutgoingLog(log, source), identity)
+
+    def send_score(self, source: UserScore, identity: Identity) -> None:
+        self._send(OutgoingScore(source), identity)
+
+    def send_open(self, span: FinishedSpan, record: Span, identity: Identity, entry: Entry) -> None:
+        route = self._open_tenants().known_route(identity) if self._is_rerouted(identity) else self._usual
+        if route is None:
+            entry.facts = ()  # Its tenant is being looked up, so it comes again with the next batch.
+            return
+        if isinstance(record, Generation):
+            record.reply = None  # The gate must not take it for the run's last answer.
+        elif isinstance(record, Run) and record.prompt_number is None:
+            del span.attributes[keys.PROMPT_NUMBER]
+        bare = without_model_text(span, record) if isinstance(record, Tool) else span
+        # No image would be uploaded.
+        privacy = _ALL_BUT_MEDIA if route.privacy is None else route.privacy & _ALL_BUT_MEDIA
+        outgoing = OpenSpan(span, bare, record, identity, entry=entry)
+        self._deliver(outgoing, identity, Route(route.destinations, privacy=privacy))
+
+    def _send(self, outgoing: Outgoing, identity: Identity) -> None:
+        if self._is_rerouted(identity):
+            self._open_tenants().send(outgoing, identity)
+        else:
+            self._deliver(outgoing, identity, self._usual)
+        if self._redaction is not None:
+            self._redaction.collect(wait=bool(self._live))  # The app may flush its provider next.
+
+    def _is_rerouted(self, identity: Identity) -> bool:
+        return bool(identity.tenant and self._settings.has_tenants) or "project" in identity.propagated
+
+    def _open_tenants(self) -> "Tenants":
+        if self._tenants is None:
+            from turntrace.pipeline.tenants import Tenants
+
+            self._tenants = Tenants(
+                self._settings, self._usual, self._deliver, self._gate.learn, self._worker
+            )
+        return self._tenants
+
+    def _deliver(self, outgoing: Outgoing, identity: Identity, route: Route) -> None:
+        """Add what the gate releases to each destination: at once, or when `redact` has seen it."""
+        if route.privacy is not None:
+            identity = identity.over(Identity(privacy=route.privacy))
+        if route.measure is not None and isinstance(outgoing, OutgoingSpan):
+            with guard("recording metrics"):
+                route.measure(outgoing.bare)
+        self.unsealed += 1
+        for destination in route.destinations:
+            if outgoing.is_for(destination):
+                to = destination.settings
+                with guard(f"exporting to {to.name}"):
+                    released = outgoing.release(self._gate, identity, to)
+                    if self._redaction is None:
+                        outgoing.add(destination, released)
+                    else:
+                        bare = outgoing.release(self._gate, replace(identity, privacy=frozenset()), to)
+                        self._redaction.submit(released, bare, to, partial(outgoing.add, destination))
+
+    def _measure(self, span: FinishedSpan) -> None:
+        if (start := self._start_metrics) is not None:
+            with guard("starting metrics"):
+                self._start_metrics = None
+                self._metrics = start(self._settings, self.status)
+        if self._metrics is not None:
+            self._metrics.record(span)
+
+    def collect(self) -> None:
+        """Deliver what was waiting for the user's functions, for tenants and for `redact`."""
+        if self._tenants is not None:
+            self._tenants.collect()
+        if self._redaction is not None:
+            self._redaction.collect(wait=True)
+
+    def seal(self, reason: FlushReason) -> None:
+        self.unsealed = 0
+        for destination in self.destinations:
+            with guard(f"exporting to {destination.settings.name}"):
+                destination.seal(reason)
+        if self._tenants is not None:
+            self._tenants.seal(reason)
+
+    def wait(
+        self, deadline: float, reason: FlushReason, seal: Callable[[FlushReason], None]
+    ) -> dict[str, Delivery]:
+        """Wait for the user's functions, `seal` what they held up, and then wait for the destinations."""
+        if self._tenants is not None:
+            with guard("looking tenants up"):
+                self._tenants.wait_for_lookups(now() + (deadline - now()) * _SHARE_FOR_LOOKUPS, reason, seal)
+        if self._redaction is not None:
+            self._redaction.wait(max(0, deadline - now()) * _SHARE_FOR_REDACTION, reason)
+            with self._worker.turn(max(0, deadline - now())) as mine:
+                if mine:
+                    if reason is FlushReason.EXIT:
+                        self._redaction.give_up()
+                    seal(FlushReason.FLUSH)
+        results = {}
+        if self._tenants is not None:  # First, as only this wait retries them. The others go on meanwhile.
+            with guard("flushing tenants"):
+                results[TENANTS] = self._tenants.wait(deadline, reason)
+        for destination in self.destinations:
+            with guard(f"flushing {destination.settings.name}"):
+                results[destination.settings.name] = destination.wait(max(0, deadline - now()), reason)
+        if self._metrics is not None:
+            with guard("flushing metrics"):
+                self._metrics.flush(max(0, deadline - now()), reason is FlushReason.EXIT)
+        return self._counted(results)
+
+    def status(self) -> dict[str, Delivery]:
+        results = {each.settings.name: each.status() for each in self.destinations}
+        if self._tenants is not None:
+            results[TENANTS] = self._tenants.status()
+        return self._counted(results)
+
+    def has_work(self) -> bool:
+        if self.unsealed or (self._tenants is not None and self._tenants.has_work()):
+            return True
+        return not all(each.ok for each in self.status().values())
+
+    def _counted(self, results: dict[str, Delivery]) -> dict[str, Delivery]:
+        if self._redaction is None:
+            return results
+        return {name: self._redaction.counted(name, status) for name, status in results.items()}
