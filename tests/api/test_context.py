@@ -153,3 +153,30 @@ def test_the_example_in_the_docs_runs(model):
     names = {}
     exec(example, names)
     assert names["span"].attributes["user.id"] == "u-7"
+
+
+@pytest.mark.parametrize("make", [turntrace.step, turntrace.tool, turntrace.trace])
+def test_an_unnamed_async_block_is_named_after_the_function_that_it_is_in(captured, make):
+    async def checkout():
+        async with make():
+            turntrace.record_usage("m", input_tokens=1)
+
+    asyncio.run(checkout())
+    assert captured.spans[0].name.split()[-1] == "checkout"
+
+
+def test_it_decorates_static_and_class_methods(captured):
+    class Shop:
+        @turntrace.context(user_id="ann")
+        @staticmethod
+        def browse():
+            turntrace.record_usage("m", input_tokens=1)
+
+        @turntrace.context(user_id="bob")
+        @classmethod
+        async def pay(cls):
+            turntrace.record_usage("m", input_tokens=1)
+
+    Shop().browse()
+    asyncio.run(Shop.pay())
+    assert [span.attributes["user.id"] for span in captured.spans] == ["ann", "bob"]

@@ -230,3 +230,13 @@ def test_a_tool_with_no_call_id_is_told_once(cli):
 def test_odd_numbers_and_dates_get_an_answer(cli):
     assert "must be a number" in cli("test", "--timeout", "nan", status=2).err
     assert Moment().convert("9999-12-31T23:59-23:00", None, None) == 2**63 - 1
+
+
+def test_a_tool_that_the_provider_ran_is_given_no_duration(cli):
+    call = span("chat m")
+    tool = span("execute_tool web_search", call, seconds=0)
+    tool.attributes["gen_ai.tool.type"] = "extension"
+    store([tool, call])
+    (line,) = [each for each in cli("show").lines if "web_search" in each]
+    assert line.split()[-1] == "-"
+    assert "0ms" not in cli("show", "--span", f"{tool.span_id:016x}").lines[0]

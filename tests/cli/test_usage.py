@@ -33,6 +33,7 @@ def test_usage_adds_up_each_model_and_keeps_unknown_cost_apart(cli):
         "partial_usage_calls": 0,
         "errors": 1,
         "error_rate": 1 / 3,
+        "unknown_outcomes": 0,
         "duration_p50": 2,
         "duration_p95": 9,
         "first_token_p50": 1,
@@ -103,6 +104,9 @@ def test_a_tool_of_unknown_outcome_gives_no_error_rate(cli):
     assert (search["errors"], search["unknown_outcomes"], search["error_rate"]) == (1, 1, None)
     rates = {words[0]: words[1] for words in map(str.split, cli("usage", "--by", "tool").lines) if words}
     assert (rates["search"], rates["fetch"]) == ("50%+", "?")
+    table = {row["tool"]: row for row in csv.DictReader(cli("usage", "--by", "tool", "--csv").lines)}
+    assert (table["search"]["unknown_outcomes"], table["search"]["duration_p50"]) == ("1", "1.0")
+    assert None not in table["search"]  # No cell is left without a heading.
     assert "outcome unknown" in cli("show").out
 
 

@@ -30,10 +30,12 @@ class SpanBlock:
         self._stays: list[tuple[object, ExitStack]] = []
 
     def __enter__(self) -> Entered:
-        stay = ExitStack()
+        stay, caller = ExitStack(), sys._getframe(1)
+        if caller.f_code is SpanBlock.__aenter__.__code__:
+            caller = sys._getframe(2)
         self._stays.append((task_or_thread(), stay))
         with guard("entering a block"):
-            return Entered(self._begin(stay, sys._getframe(1)))
+            return Entered(self._begin(stay, caller))
         return Entered(None)
 
     def __exit__(self, *exception: Any) -> None:

@@ -39,7 +39,7 @@ def draw_span(console: Console, span: StoredSpan, change: Change | None) -> None
 
 def _summary(console: Console, span: StoredSpan) -> Iterator[Text]:
     ids = [f"span {span.id}", f"trace {span.source.trace_id:032x}", moment(span.start_ns)]
-    facts = [": ".join(dict.fromkeys((span.outcome, *span.failure))), duration(span.seconds)]
+    facts = [": ".join(dict.fromkeys((span.outcome, *span.failure))), duration(span.timed_seconds)]
     if span.kind == "call":
         totals = Totals.of([span])
         facts = [f"turn {span.turn}", *facts, cost_cell(totals), *buckets(totals)]

@@ -101,7 +101,7 @@ class Waterfall:
         if span.first_token is not None:
             waited = min(size - 1, max(1, self._cell(span.start_ns + span.first_token * 1e9) - left))
         line.append(" " * left).append(marks.waiting * waited + marks.solid * (size - waited), colour)
-        line.append(f"{'':{self._bars - left - size}}{duration(span.seconds):>{_TIME}}")
+        line.append(f"{'':{self._bars - left - size}}{duration(span.timed_seconds):>{_TIME}}")
         if span.kind == "call":
             line.append(f"{cost_cell(Totals.of([span])):>{_COST}}")
         return line

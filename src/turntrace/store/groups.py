@@ -56,8 +56,7 @@ class Group(Struct, gc=False):
         }
 
     def as_json(self) -> dict[str, float | None]:
-        errors = {"errors": self.errors, "error_rate": self.error_rate}
-        errors |= {"unknown_outcomes": self.unknown} if self.unknown else {}
+        errors = {"errors": self.errors, "error_rate": self.error_rate, "unknown_outcomes": self.unknown}
         return {"calls": len(self.durations), **self.totals.as_json(), **errors, **self.percentiles()}
 
 

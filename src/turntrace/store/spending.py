@@ -56,7 +56,7 @@ def dearest_results(trace: StoredTrace) -> ToolResults | None:
     for span in sorted(trace.spans, key=attrgetter("start_ns")):
         if (earlier := previous.get(span.span_id)) is None:
             continue
-        if span.kind == "tool" and span.source.attributes.get(keys.TOOL_TYPE) != "extension":
+        if span.kind == "tool" and span.timed_seconds is not None:
             tools_after[earlier.span_id].append(span)
         # A history that shrank was trimmed or compacted, and may no longer hold the result.
         elif span.kind == "call" and earlier.input is not None and (span.input or 0) > earlier.input:

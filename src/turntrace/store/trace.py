@@ -42,6 +42,11 @@ class StoredSpan(Row, gc=True):
     children: "list[StoredSpan]" = []
     turn: int = 0  # A model call's number in its trace, by start time.
 
+    @property
+    def timed_seconds(self) -> float | None:
+        """None for a tool that the provider ran, as nobody timed it."""
+        return None if self.source.attributes.get(keys.TOOL_TYPE) == "extension" else self.seconds
+
 
 class StoredTrace:
     def __init__(self, spans: Iterable[FinishedSpan]) -> None:

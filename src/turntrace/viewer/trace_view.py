@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import dropwhile, groupby
 from typing import Any
 
-from turntrace.model import keys
 from turntrace.render.findings import change_phrases
 from turntrace.render.text import compact, counted, duration, moment
 from turntrace.render.totals import cache_saving, cost_cell, tokens_cell
@@ -148,7 +147,7 @@ class TraceView:
                 "start": (span.start_ns - self.summary.start_ns) / 1e9,
                 "seconds": span.seconds,
                 "first_token": span.first_token,
-                "duration": _duration(span),
+                "duration": duration(span.timed_seconds),
                 "timing": span.first_token and f"First token after {duration(span.first_token)}",
                 "tone": problems.tone(span.outcome),
                 "badges": badges,
@@ -166,7 +165,7 @@ class TraceView:
 
     def _facts(self, span: StoredSpan) -> Iterator[tuple[str, str | None]]:
         yield "Started", self._offset(span.start_ns)
-        yield "Duration", _duration(span)
+        yield "Duration", duration(span.timed_seconds)
         yield "Outcome", "not seen" if span.outcome == "unknown" else None
         if span.kind != "call" or span.outcome == "running":
             return
@@ -187,12 +186,6 @@ class TraceView:
 
 def _number(span: StoredSpan) -> str | None:
     return f"Call {span.turn:,}" if span.turn else None
-
-
-def _duration(span: StoredSpan) -> str:
-    """Give none for a tool that the provider ran, as nobody timed it."""
-    is_timed = span.source.attributes.get(keys.TOOL_TYPE) != "extension"
-    return duration(span.seconds if is_timed else None)
 
 
 def _lacks_content(span: StoredSpan) -> bool:
