@@ -84,12 +84,12 @@ class Prompt(Struct, kw_only=True):
     functions: they are part of its cache key.
     """
 
-    history: Sequence[Raw] = ()
-    read_entry: Callable[[Raw], list[Message]] = _read_messages
+    history: Sequence[bytes] = ()
+    read_entry: Callable[[bytes], list[Message]] = _read_messages
     system: Raw | None = None
-    read_system: Callable[[Raw], list[Message]] = _read_messages
+    read_system: Callable[[bytes], list[Message]] = _read_messages
     tools: Raw | None = None
-    read_tools: Callable[[Raw], list[ToolDefinition]] = _read_tools
+    read_tools: Callable[[bytes], list[ToolDefinition]] = _read_tools
 
     @classmethod
     def of(cls, messages: Sequence[Message], tools: Sequence[ToolDefinition] = ()) -> "Prompt":

@@ -94,7 +94,7 @@ class Transcript:
         )
 
 
-def _read_entry(entry: Raw) -> list[Message]:
+def _read_entry(entry: bytes) -> list[Message]:
     message = json.loads(bytes(entry))
     match message.get("role"):
         case "user" | "assistant" as role if role == "assistant" or is_from_user(message):
@@ -123,7 +123,7 @@ def _instructions(system: Json) -> list[str]:
     return texts
 
 
-def _read_tools(tools: Raw) -> list[ToolDefinition]:
+def _read_tools(tools: bytes) -> list[ToolDefinition]:
     return [
         ToolDefinition(tool["name"], tool.get("description"), tool.get("parameters"))
         for tool in json.loads(bytes(tools))

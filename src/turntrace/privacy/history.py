@@ -2,12 +2,13 @@
 
 import hashlib
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, islice, takewhile, tee
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from msgspec import DecodeError, Raw, Struct
+from msgspec import DecodeError, Struct
 
 from turntrace.model.finished import Encoded
 from turntrace.model.messages import Media, Message, Prompt, Text, ToolResult
@@ -20,7 +21,7 @@ from turntrace.privacy.snapshot import UNLIMITED
 MAX_CACHE_BYTES = 14_000_000  # With the cleaners' short texts, under 16 MB.
 _ENTRY_OVERHEAD = 500  # The key's and the entry's own objects.
 MAX_KEY_BYTES = 32_000  # A longer entry is known by its hash.
-_PIECES = attrgetter("pieces")
+_PIECES, _SIZE, _IS_SYSTEM = map(attrgetter, ("pieces", "size", "is_system"))
 _LONE_SURROGATE = rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f].."
 
 
@@ -34,32 +35,45 @@ class Entry(Struct, gc=False):
     has_media: bool = False
 
 
-Read = Callable[[Raw], Any]
+Read = Callable[[bytes], Any]
 Make = Callable[[Any], Entry]
+
+
+class _Table(dict[bytes, Entry]):
+    """Looks up a whole history with no step in Python but for its new entries."""
+
+    def __init__(self, load: Callable[[bytes], Entry]) -> None:
+        self._load = load
+
+    def __missing__(self, raw: bytes) -> Entry:
+        return self._load(raw)
 
 
 class Cache:
     """Keeps recent entries, bounded by bytes. When its newer half is full, the older half is dropped."""
 
     def __init__(self) -> None:
-        self._newer: defaultdict[tuple[Read, Make], dict[bytes, Entry]] = defaultdict(dict)
+        self._newer: dict[tuple[Read, Make], _Table] = {}
         self._older = self._newer.copy()
         self._bytes = 0
 
-    def cached(self, raws: Iterable[Raw], read: Read, make: Make) -> Iterator[Entry | None]:
-        """Yield each one's cached entry, or None. This is the quick path for a resent history."""
-        return map(self._newer[read, make].get, map(bytes, raws))
+    def table(self, read: Read, make: Make) -> _Table:
+        """Return the entries by their JSON. One that is missing is decoded by `read` and given to `make`."""
+        if (table := self._newer.get((read, make))) is None:
+            table = self._newer[read, make] = _Table(partial(self._load, read, make))
+        return table
 
-    def entry(self, raw: Raw, read: Read, make: Make) -> Entry:
-        key = bytes(raw) if len(raw) <= MAX_KEY_BYTES else hashlib.sha256(raw).digest()
-        if entry := self._newer[read, make].get(key):
+    def _load(self, read: Read, make: Make, raw: bytes) -> Entry:
+        key = raw if len(raw) <= MAX_KEY_BYTES else hashlib.sha256(raw).digest()
+        if entry := self.table(read, make).get(key):
             return entry
-        entry = self._older[read, make].pop(key, None) or make(_decoded(raw, read))
+        older = self._older.get((read, make))
+        entry = (older and older.pop(key, None)) or make(_decoded(raw, read))
         cost = _ENTRY_OVERHEAD + len(key) + sum(map(len, entry.pieces))
         if cost <= MAX_CACHE_BYTES // 2:
             if self._bytes + cost > MAX_CACHE_BYTES // 2:
-                self._older, self._newer, self._bytes = self._newer, defaultdict(dict), 0
-            self._newer[read, make][key] = entry
+                self._older, self._newer, self._bytes = self._newer, {}, 0
+            self.table(read, make)[key] = entry
             self._bytes += cost
         return entry
 
@@ -69,56 +83,51 @@ class Histories:
 
     def __init__(self, view: View, cleaner: Cleaner, cache: Cache, max_bytes: int | None) -> None:
         self._view, self._cleaner = view, cleaner
-        self._entry, self._cached = cache.entry, cache.cached
+        self._table = cache.table
+        self._shows_system = view.allowed >= policy.SYSTEM_PROMPT
         self._max_bytes = max_bytes or UNLIMITED
         self._shapes = [SHAPES[name] for name in view.shapes]
+        self._nothing = Entry((b"",) * len(self._shapes), 0)
 
     def encode(self, prompt: Prompt, own: list[Message], images: Images | None) -> list[Encoded]:
         """Return each shape's attributes. `own` is the user's cleaned prompt, if the history hides it."""
         history, read = prompt.history, prompt.read_entry
-        system = []
-        if prompt.system is not None and self._view.allowed >= policy.SYSTEM_PROMPT:
-            system.append(self._entry(prompt.system, prompt.read_system, self._instructions))
-        first = 0
-        while first < len(history):
-            entry = self._entry(history[first], read, self._instructions)
-            if not entry.is_system:
-                break
-            system.append(entry)
-            first += 1
-        room = self._max_bytes - sum(entry.size for entry in system)
-
-        kept: list[Entry] = []
-        make = self._messages
-        newest_first = range(len(history) - 1, first - 1, -1)
-        for index, known in zip(newest_first, self._cached(reversed(history), read, make), strict=False):
-            entry = known or self._entry(history[index], read, make)
-            room -= entry.size
-            if room < 0 and any(each.size for each in kept):
-                note = Message("system", [Text(f"[truncated: {index + 1 - first} earlier messages]")])
-                kept.append(self._encoded([note]))
-                break
-            if images is not None:
-                if entry.is_answer:
-                    images = None  # What the model has answered is history, which keeps its markers.
-                elif entry.has_media:
-                    entry = make(_decoded(history[index], read), images)
-            kept.append(entry)
+        instructions = map(self._table(read, self._instructions).__getitem__, map(bytes, history))
+        system = [*takewhile(_IS_SYSTEM, instructions)]
+        history = history[len(system) :]
+        if prompt.system is not None and self._shows_system:
+            system.insert(0, self._table(prompt.read_system, self._instructions)[bytes(prompt.system)])
+        kept = self._newest(history, read, self._max_bytes - sum(map(_SIZE, system)), images)
         if own:
             kept.append(self._encoded(own))
         kept.reverse()
+        tools = self._nothing
+        if prompt.tools is not None and self._shows_system:
+            tools = self._table(prompt.read_tools, self._tools)[bytes(prompt.tools)]
+        encoded = []
+        for index, shape in enumerate(self._shapes):
+            encoded.append(shape.request(_pieces(system, index), _pieces(kept, index), tools.pieces[index]))
+        return encoded
 
-        tools = None
-        if prompt.tools is not None and self._view.allowed >= policy.SYSTEM_PROMPT:
-            tools = self._entry(prompt.tools, prompt.read_tools, self._tools)
-        return [
-            shape.request(_pieces(system, index), _pieces(kept, index), tools.pieces[index] if tools else b"")
-            for index, shape in enumerate(self._shapes)
-        ]
+    def _newest(self, history: Sequence[bytes], read: Read, room: int, images: Images | None) -> list[Entry]:
+        """Return the entries that fit, newest first, and at least one. The older ones are never decoded."""
+        table = self._table(read, self._messages)
+        entries, measured = tee(map(table.__getitem__, map(bytes, reversed(history))))
+        totals = [*takewhile(room.__ge__, accumulate(map(_SIZE, measured)))]
+        kept = [*islice(entries, len(totals) + (not any(totals)))]
+        for age, entry in enumerate(kept if images is not None else ()):
+            if entry.is_answer:
+                break  # What the model has answered is history, which keeps its markers.
+            if entry.has_media:
+                kept[age] = self._messages(_decoded(history[-1 - age], read), images)
+        if left_out := len(history) - len(kept):
+            note = Message("system", [Text(f"[truncated: {left_out} earlier messages]")])
+            kept.append(self._encoded([note]))
+        return kept
 
     def _instructions(self, messages: list[Message]) -> Entry:
         if not messages or any(message.role != "system" for message in messages):
-            return Entry((b"",) * len(self._shapes), 0)
+            return self._nothing
         cleaned = self._cleaner.messages(messages, self._view, None)
         pieces = tuple(shape.instructions(cleaned) for shape in self._shapes)
         return Entry(pieces, max(map(len, pieces)), is_system=True)
@@ -162,9 +171,9 @@ def _pieces(entries: list[Entry], index: int) -> list[bytes]:
     return [*filter(None, map(itemgetter(index), map(_PIECES, entries)))]
 
 
-def _decoded(raw: Raw, read: Callable[[Raw], Any]) -> Any:
+def _decoded(raw: bytes, read: Read) -> Any:
     try:
         return read(raw)
     except DecodeError:
         # Half an emoji is valid JSON to a provider, but not to a strict reader.
-        return read(Raw(re.sub(_LONE_SURROGATE, lambda found: found[1] or b"?", bytes(raw))))
+        return read(re.sub(_LONE_SURROGATE, lambda found: found[1] or b"?", raw))

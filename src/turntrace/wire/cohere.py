@@ -75,11 +75,11 @@ def read_request(path: str, data: bytes) -> Request | None:
     )
 
 
-def _preamble(raw: Raw) -> list[Message]:
+def _preamble(raw: bytes) -> list[Message]:
     return [Message("system", message.parts) for message in read_texts(raw)]
 
 
-def _read_old_entry(raw: Raw) -> list[Message]:
+def _read_old_entry(raw: bytes) -> list[Message]:
     turn = _read_old_turn(raw)
     if not isinstance(turn, _OldTurn):
         turn = _OldTurn(tool_results=turn) if isinstance(turn, list) else _OldTurn(message=turn)

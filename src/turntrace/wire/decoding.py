@@ -41,7 +41,7 @@ class Decoder(Generic[Kind]):
         self._kind = kind
         self._decoder: msgspec.json.Decoder[Kind] = msgspec.json.Decoder(kind, strict=False)
 
-    def __call__(self, data: bytes | Raw) -> Kind | None:
+    def __call__(self, data: bytes) -> Kind | None:
         """Return the value, or None if `data` is not JSON of this kind at all."""
         try:
             return self._decoder.decode(data)
@@ -73,7 +73,7 @@ class Translator(Decoder[Kind]):
         self._source: Decoder[Any] = Decoder(source)
         self._translate: Callable[[Any], Kind] = translate
 
-    def __call__(self, data: bytes | Raw) -> Kind | None:
+    def __call__(self, data: bytes) -> Kind | None:
         return None if (value := self._source(data)) is None else self._translate(value)
 
     def each(self, documents: Sequence[bytes]) -> list[Kind]:

@@ -45,11 +45,11 @@ class Sampling(Shape):
 class PromptReaders(NamedTuple):
     """A format's parsers for the three parts of a prompt, which run only if content is captured."""
 
-    entry: Callable[[Raw], list[Message]]
-    system: Callable[[Raw], list[Message]]
-    tools: Callable[[Raw], list[ToolDefinition]]
+    entry: Callable[[bytes], list[Message]]
+    system: Callable[[bytes], list[Message]]
+    tools: Callable[[bytes], list[ToolDefinition]]
 
-    def of(self, history: Sequence[Raw], system: Raw, tools: Raw) -> Prompt:
+    def of(self, history: Sequence[bytes], system: Raw, tools: Raw) -> Prompt:
         return Prompt(
             history=history,
             read_entry=self.entry,
@@ -162,18 +162,18 @@ def arguments_from(text: str) -> object:
     return text if value is None else value
 
 
-def read_texts(raw: Raw) -> list[Message]:
+def read_texts(raw: bytes) -> list[Message]:
     """Read a text, or a list of them, as the user's message. Token numbers are left out."""
     texts = _texts(raw)
     return [Message("user", [*map(Text, texts)])] if texts else []
 
 
-def read_rendered(raw: Raw) -> list[Message]:
+def read_rendered(raw: bytes) -> list[Message]:
     """Read a rendered prompt, which has no roles and may mix instructions, answers and tool results."""
     return [Message("user", [Summary(text)]) for text in _texts(raw)]
 
 
-def _texts(raw: Raw) -> list[str]:
+def _texts(raw: bytes) -> list[str]:
     value = read_value(raw)
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
 

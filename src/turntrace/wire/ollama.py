@@ -107,7 +107,7 @@ def read_request(path: str, data: bytes) -> Request | None:
     )
 
 
-def read_entry(raw: Raw) -> list[Message]:
+def read_entry(raw: bytes) -> list[Message]:
     turn = _read_turn(raw)
     return [] if turn is None else [chat_message(turn.role, turn.tool_call_id, turn.parts())]
 

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from itertools import takewhile
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from turntrace.findings.cache.rules import Rules
 from turntrace.model.calls import Reply, Request, Usage
@@ -114,6 +114,6 @@ def tool_call_id(reply: Reply) -> bytes | None:
     return first.encode(errors="replace") if MIN_UNIQUE_ID_CHARS <= len(first) <= _SAMPLE_BYTES else None
 
 
-def _is_system(entry: Raw) -> bool:
+def _is_system(entry: bytes) -> bool:
     view = memoryview(entry)  # The role is at one end or the other.
     return bool(_SYSTEM_ROLE.search(view[:_SAMPLE_BYTES]) or _SYSTEM_ROLE.search(view[-_SAMPLE_BYTES:]))

@@ -55,12 +55,12 @@ _read_turn = Decoder(_Turn)
 _read_content: Decoder[Content] = Decoder(Content)
 
 
-def read_entry(raw: Raw) -> list[Message]:
+def read_entry(raw: bytes) -> list[Message]:
     turn = _read_turn(raw)
     return [] if turn is None else by_speaker(role_of(turn.role), parts_of(turn.content))
 
 
-def read_system(raw: Raw) -> list[Message]:
+def read_system(raw: bytes) -> list[Message]:
     parts = parts_of(_read_content(raw))
     return [Message("system", parts)] if parts else []
 

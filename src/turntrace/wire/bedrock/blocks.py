@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgspec
-from msgspec import Raw, field
+from msgspec import field
 
 from turntrace.model.messages import Media, Message, Part, Text, Thinking, ToolCall, ToolDefinition
 from turntrace.wire.decoding import CamelShape, Decoder
@@ -81,16 +81,16 @@ class _Tool(CamelShape):
 _read_turn, _read_blocks, _read_tools = Decoder(Turn), Decoder(list[Block]), Decoder(list[_Tool])
 
 
-def read_entry(raw: Raw) -> list[Message]:
+def read_entry(raw: bytes) -> list[Message]:
     turn = _read_turn(raw)
     return [] if turn is None else by_speaker(role_of(turn.role), parts_of(turn.content))
 
 
-def read_system(raw: Raw) -> list[Message]:
+def read_system(raw: bytes) -> list[Message]:
     return by_speaker("system", parts_of(_read_blocks(raw)))
 
 
-def read_tools(raw: Raw) -> list[ToolDefinition]:
+def read_tools(raw: bytes) -> list[ToolDefinition]:
     definitions = []
     for tool in _read_tools(raw) or ():
         if spec := tool.tool_spec or tool.system_tool:

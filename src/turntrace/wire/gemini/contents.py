@@ -85,16 +85,16 @@ _read_tools: Decoder[list[dict[str, Raw]] | dict[str, Raw]] = Decoder(list[dict[
 _read_declarations = Decoder(list[_Declaration])
 
 
-def read_entry(raw: Raw) -> list[Message]:
+def read_entry(raw: bytes) -> list[Message]:
     content = _content(raw)
     return by_speaker(role_of(content.role), parts_of(content.pieces()))
 
 
-def read_system(raw: Raw) -> list[Message]:
+def read_system(raw: bytes) -> list[Message]:
     return by_speaker("system", parts_of(_content(raw).pieces()))
 
 
-def read_tools(raw: Raw) -> list[ToolDefinition]:
+def read_tools(raw: bytes) -> list[ToolDefinition]:
     tools = _read_tools(raw) or []
     definitions = []
     for tool in tools if isinstance(tools, list) else [tools]:
@@ -135,6 +135,6 @@ def part_of(piece: Piece) -> Part | None:
     return None
 
 
-def _content(raw: Raw) -> Content:
+def _content(raw: bytes) -> Content:
     content = _read_content(raw) or Content()
     return Content(parts=Piece(content)) if isinstance(content, str) else content

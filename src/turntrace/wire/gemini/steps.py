@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec import Raw
-
 from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall, ToolResult
 from turntrace.wire.decoding import Decoder, Shape, as_raw
 from turntrace.wire.normalize import by_speaker, inline_media, media_at, role_of, tool_result
@@ -34,7 +32,7 @@ _read_step: Decoder[Step | str] = Decoder(Step | str)
 _read_steps = Decoder(list[Step])
 
 
-def read_entry(raw: Raw) -> list[Message]:
+def read_entry(raw: bytes) -> list[Message]:
     step = _read_step(raw)
     if not isinstance(step, Step):
         return by_speaker("user", parts_of(step))

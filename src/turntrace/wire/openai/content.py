@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec import Raw
-
 from turntrace.model.calls import first_given
 from turntrace.model.messages import Media, Part, Text, Thinking, ToolDefinition
 from turntrace.wire.decoding import Decoder, Shape
@@ -55,7 +53,7 @@ class _Tool(Shape):
 _read_tools = Decoder(list[_Tool])
 
 
-def read_tools(raw: Raw) -> list[ToolDefinition]:
+def read_tools(raw: bytes) -> list[ToolDefinition]:
     tools = [inner for tool in _read_tools(raw) or () for inner in tool.tools or [tool]]
     return [_definition(tool.function or tool.custom or tool, tool.type) for tool in tools]
 

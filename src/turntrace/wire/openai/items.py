@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec import Raw
-
 from turntrace.model.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
 from turntrace.wire.decoding import Decoder, Shape, Whole, Word, as_raw
 from turntrace.wire.normalize import inline_media, role_of, tool_result
@@ -85,7 +83,7 @@ _read_content: Decoder[Content] = Decoder(Content)
 _read_commands = Decoder(list[_Command])
 
 
-def read_entry(raw: Raw) -> list[Message]:
+def read_entry(raw: bytes) -> list[Message]:
     item = _read_item(raw)
     if isinstance(item, str):
         return [Message("user", [Text(item)])]
@@ -97,7 +95,7 @@ def read_entry(raw: Raw) -> list[Message]:
     return [Message("tool" if is_answer else "assistant", parts)]
 
 
-def read_instructions(raw: Raw) -> list[Message]:
+def read_instructions(raw: bytes) -> list[Message]:
     parts = parts_of(_read_content(raw))
     return [Message("system", parts)] if parts else []
 

@@ -188,7 +188,7 @@ class Reader(ReplyReader[_Event]):
             reply.choices = [Message("assistant", parts, next(iter(reply.finish_reasons), None))]
             reply.raw = reply.raw or msgspec.json.encode({"id": reply.id, "output": items})
 
-    def _take_response(self, data: bytes | Raw) -> bool:
+    def _take_response(self, data: bytes) -> bool:
         response = _read_response(data)
         if response is not None:
             self._whole, reply = response, self.reply

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec import Raw
-
 from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall
 from turntrace.wire.decoding import Decoder, Shape, Whole, Word
 from turntrace.wire.normalize import chat_message
@@ -79,6 +77,6 @@ class Turn(Shape):
 _read_turn = Decoder(Turn)
 
 
-def read_entry(raw: Raw) -> list[Message]:
+def read_entry(raw: bytes) -> list[Message]:
     turn = _read_turn(raw)
     return [] if turn is None else [chat_message(turn.role, turn.tool_call_id, turn.parts())]

@@ -32,11 +32,11 @@ def read_request(path: str, data: bytes) -> Request | None:
     return Request(model=body.model_at(path), operation="decision", user=body.end_user(), prompt=prompt)
 
 
-def _read_questions(raw: Raw) -> list[Message]:
+def _read_questions(raw: bytes) -> list[Message]:
     return [Message("system", [Text(_json_text(raw))])]
 
 
-def _json_text(raw: Raw) -> str:
+def _json_text(raw: bytes) -> str:
     return bytes(raw).decode(errors="replace")
 
 

@@ -52,7 +52,7 @@ def read_request(path: str, data: bytes) -> Request | None:
     )
 
 
-def _read_documents(raw: Raw) -> list[Message]:
+def _read_documents(raw: bytes) -> list[Message]:
     value = read_value(raw)
     documents = value if isinstance(value, list) else [value]
     texts = (each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in documents)

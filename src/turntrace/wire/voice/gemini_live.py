@@ -258,7 +258,7 @@ def _without_media(frame: Frame) -> bytes:
     return b"".join([*kept, data[start:]])
 
 
-def _fields(data: bytes | Raw) -> dict[str, Raw]:
+def _fields(data: bytes) -> dict[str, Raw]:
     return {name.replace("_", "").lower(): value for name, value in (_read_fields(data) or {}).items()}
 
 
