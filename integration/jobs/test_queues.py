@@ -59,9 +59,9 @@ QUEUES = {
         """
         import dramatiq
         from dramatiq.brokers.redis import RedisBroker
-        from dramatiq.middleware import AsyncIO
-        broker = RedisBroker(url=os.environ["REDIS"])
-        broker.add_middleware(AsyncIO())
+        from dramatiq.middleware import AsyncIO, Retries
+        # Not the default middleware, which before Dramatiq 2 serves metrics on every interface.
+        broker = RedisBroker(url=os.environ["REDIS"], middleware=[Retries(), AsyncIO()])
         dramatiq.set_broker(broker)
 
         @dramatiq.actor(max_retries=0)

@@ -14,12 +14,12 @@ RUN = """
 async def serve():
     from temporalio.client import Client
     from temporalio.worker import Replayer, Worker
-    client = await Client.connect(os.environ["TEMPORAL"], plugins=plugins())
+    client = await Client.connect(os.environ["TEMPORAL"], **plugins())
     cache = int(os.environ["CACHE"])
     async with Worker(client, task_queue=QUEUE, max_cached_workflows=cache, **WORKER):
         await main(client)
     history = await client.get_workflow_handle(QUEUE).fetch_history()
-    await Replayer(workflows=WORKER["workflows"], plugins=plugins()).replay_workflow(history)
+    await Replayer(workflows=WORKER["workflows"], **plugins()).replay_workflow(history)
 
 if __name__ == "__main__":
     QUEUE = str(os.getpid())
@@ -44,7 +44,7 @@ AGENTS = {
 
         durable = [TemporalDurability()]
         agent = Agent("openai-chat:gpt-4o", name="helper", tools=[weather], capabilities=durable)
-        plugins, activities = lambda: [PydanticAIPlugin()], []
+        plugins, activities = lambda: {"plugins": [PydanticAIPlugin()]}, []
 
         async def answer(prompt):
             return (await agent.run(prompt)).output
@@ -60,7 +60,7 @@ AGENTS = {
             return "sunny"
 
         agent = Agent("helper", model="gpt-4o", tools=[activity_as_tool(weather, **LIMIT)])
-        plugins, activities = lambda: [OpenAIAgentsPlugin()], [weather]
+        plugins, activities = lambda: {"plugins": [OpenAIAgentsPlugin()]}, [weather]
 
         async def answer(prompt):
             message = {"role": "user", "content": [{"type": "input_text", "text": prompt}]}
@@ -158,7 +158,8 @@ def test_a_model_that_no_transport_sees_counts_once_too(run, otlp):
             response.usage = Usage(requests=1, input_tokens=7, output_tokens=2)
             return response
 
-        plugins = lambda: [OpenAIAgentsPlugin(model_provider=TestModelProvider(TestModel(respond)))]
+        provider = TestModelProvider(TestModel(respond))
+        plugins = lambda: {"plugins": [OpenAIAgentsPlugin(model_provider=provider)]}
     """
     run(AGENTS["openai_agents"], own_model, ASKS, TIMES=1)
     assert (outline(*otlp.roots), input_tokens(otlp)) == (ONE_RUN[:2], 7)
@@ -197,7 +198,7 @@ class Parent:
         await workflow.wait_condition(lambda: bool(models or self.models))
         await workflow.execute_child_workflow(Child.run, models or self.models)
 
-plugins = list
+plugins = dict  # The oldest release takes no such argument.
 WORKER = {"workflows": [Parent, Child], "activities": [work], "activity_executor": ThreadPoolExecutor(100)}
 
 async def main(client):
