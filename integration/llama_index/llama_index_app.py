@@ -2,6 +2,7 @@
 
 import os
 
+from llama_index.core import set_global_tokenizer
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
@@ -27,6 +28,9 @@ from pydantic import BaseModel
 from examples.scripted_model import Reply, ToolCall
 from tests.contract.app import App
 
+# Some releases copy the memory at each step, and take most of a second to copy its usual tokenizer.
+set_global_tokenizer(str.split)
+
 
 class Weather(BaseModel):
     city: str
@@ -47,6 +51,11 @@ class Recorder(BaseEventHandler):
 
     def handle(self, event, **kwargs):
         self.seen.append(event.class_name())
+
+
+class SharedMemory(ChatSummaryMemoryBuffer):
+    def __deepcopy__(self, memo):
+        return self  # llama-index-workflows 2.23.2 would keep the history in a copy, and so forget it.
 
 
 def chat_model(name="gpt-5-mini"):
@@ -98,11 +107,10 @@ class LlamaIndexApp(App):
             await handler.cancel_run()
 
     async def converse(self, agent, prompts):
-        memory = ChatSummaryMemoryBuffer.from_defaults(
+        memory = SharedMemory.from_defaults(
             llm=chat_model(self.model),
             token_limit=10_000,
             chat_store_key=agent.session,
-            tokenizer_fn=str.split,
         )
         built, answers = self.build(agent), []
         for turn, prompt in enumerate(prompts):
