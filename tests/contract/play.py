@@ -16,6 +16,23 @@ from .scenarios import SCENARIOS, entry_point
 from .stage import Stage
 
 
+class KeepingLoop(asyncio.SelectorEventLoop):
+    """Keeps its connections from the garbage collector.
+
+    A dropped AsyncOpenAI would have its sockets closed twice, by the collector and by its finalizer. The
+    second time, the loop stops watching whichever connection has taken the descriptor, which then times out.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.connections = []
+
+    async def create_connection(self, *args, **kwargs):
+        connection = await super().create_connection(*args, **kwargs)
+        self.connections.append(connection)
+        return connection
+
+
 def load_app(path):
     sys.path.append(str(path.parent))
     spec = importlib.util.spec_from_file_location("contract_app", path)
@@ -55,7 +72,8 @@ def main():
         os.environ.update({name: value.replace("{url}", model.url) for name, value in plan["env"].items()})
         kind = load_app(Path(plan["app"]))
         kind.model = plan["model"]
-        results = asyncio.run(play(plan, kind(), model))
+        with asyncio.Runner(loop_factory=KeepingLoop) as runner:
+            results = runner.run(play(plan, kind(), model))
     Path(plan["results"]).write_text(json.dumps(results, default=repr))
 
 

@@ -109,9 +109,6 @@ class Stage:
             reply,
             usage=Usage(input=100 + seed % 800, output=20 + seed % 61, cache_read=64, **extra),
             tool_calls=[replace(call, id=f"call_{wordless}_{n}") for n, call in enumerate(reply.tool_calls)],
-            # A garbage-collected AsyncOpenAI closes its idle sockets twice. The second time, asyncio stops
-            # watching whichever connection has taken the same descriptor, and that one times out.
-            headers={**reply.headers, "connection": "close"},
         )
         self.requests.append((key, agent, request))
         return reply
