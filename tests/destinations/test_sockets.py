@@ -1,15 +1,18 @@
 """Connections keep to their time limit, and leave the app's descriptors alone."""
 
+import select
 import socket
 import ssl
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
 from tests.destinations.destinations import destination_for, flush, names, span
 from tests.support import OtlpReceiver
+from turntrace.destinations.delivery.client import Client, RequestFailed
+from turntrace.settings.model import Endpoint
 
 SILENT_RESOLVER = """
 import socket, threading
@@ -103,15 +106,97 @@ threading.Thread.start = refuse
     assert "left in the spool" in run.stderr
 
 
-def test_tls_carries_a_large_batch_and_checks_the_certificate(tmp_path, quick):
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context, and the file of its certificate."""
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
     subprocess.run([*command.split(), *options], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
+    return context, certificate
+
+
+def test_tls_carries_a_large_batch_and_checks_the_certificate(tls, quick):
+    context, certificate = tls
     with OtlpReceiver(tls=context) as otlp:
         assert "not trusted" in flush(destination_for(otlp, OTEL_EXPORTER_OTLP_HEADERS="a=b"), span()).error
         destination = destination_for(otlp, OTEL_EXPORTER_OTLP_CERTIFICATE=str(certificate))
         assert flush(destination, span(attributes={"text": "x" * 700_000})).sent == 1
         assert flush(destination, span()).sent == 2
+
+
+@contextmanager
+def serving(talk):
+    """Yield the URL of a server that gives its one connection to `talk`."""
+
+    def serve():
+        with suppress(OSError), server.accept()[0] as connection:
+            talk(connection)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"http://127.0.0.1:{server.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("status", [200, 407])
+def test_tls_goes_through_a_proxy_s_tunnel_which_sees_no_key(tls, monkeypatch, quick, status):
+    seen = []
+
+    def tunnel(near):
+        seen.append(near.recv(9999))
+        near.sendall(b"HTTP/1.1 %d Fine\r\n\r\n" % status)
+        with socket.create_connection(("127.0.0.1", otlp.port)) as far:
+            while data := (ready := select.select([near, far], [], [])[0][0]).recv(9999):
+                seen.append(data)
+                (far if ready is near else near).sendall(data)
+
+    with OtlpReceiver(tls=tls[0]) as otlp, serving(tunnel) as proxy:
+        monkeypatch.setenv("https_proxy", proxy.replace("//", "//user:pass%20word@"))
+        monkeypatch.setenv("no_proxy", "")
+        headers = {"key": "private", "content-type": "application/x-protobuf"}
+        endpoint = Endpoint(url=f"{otlp.url}/v1/traces", headers=headers, certificate=str(tls[1]))
+        with closing(Client(endpoint)) as client:
+            if status == 200:
+                assert client.request("POST", endpoint.url, b"").status == 200
+                assert otlp.requests[0].headers["key"] == "private"
+            else:
+                with pytest.raises(RequestFailed, match="the proxy refused"):
+                    client.request("POST", endpoint.url, b"")
+    assert seen[0].startswith(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n" % otlp.port)
+    assert b"Proxy-Authorization: Basic dXNlcjpwYXNzIHdvcmQ=" in seen[0]
+    assert b"private" not in b"".join(seen)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"HTTP/1.1 200 OK\r\nX-Word:yes \r\nCONTENT-LENGTH: 2\r\n\r\nok",
+        b"HTTP/1.1 200 OK\r\nx-word: yes\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n",
+        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.0 200 OK\nX-Word: yes\n\nok",
+    ],
+)
+def test_a_request_is_plain_http_and_each_form_of_answer_is_read(answer):
+    seen = []
+    with serving(lambda connection: (seen.append(connection.recv(9999)), connection.sendall(answer))) as url:
+        endpoint = Endpoint(url=url, headers={"user-agent": "mine", "content-length": "9"})
+        with closing(Client(endpoint)) as client:
+            response = client.request("POST", f"{url}?a=é b", b"hi")
+    assert (response.status, response.headers["x-word"], response.body) == (200, "yes", b"ok")
+    assert seen[0].decode().split("\r\n") == [
+        "POST /?a=%C3%A9%20b HTTP/1.1",
+        f"Host: {url.removeprefix('http://')}",
+        "Accept-Encoding: identity",
+        "user-agent: mine",
+        "Content-Length: 2",
+        "",
+        "hi",
+    ]
+
+
+@pytest.mark.parametrize("headers", [{"a": "private\r\nb: c"}, {"a\nb": "private"}, {"a": "private€"}])
+def test_a_header_that_http_cannot_hold_is_neither_sent_nor_quoted(otlp, headers):
+    with pytest.raises(RequestFailed, match="HTTP does not allow") as raised:
+        Client(Endpoint(url=otlp.url, headers=headers)).request("GET", otlp.url)
+    assert "private" not in str(raised.value) and not otlp.requests

@@ -1,5 +1,6 @@
 """Writes files and folders that only their owner can read. Each function may raise `OSError`."""
 
+import io
 import os
 from pathlib import Path
 
@@ -14,10 +15,11 @@ def make_folder(folder: Path) -> None:
 
 def write(path: str | Path, data: bytes) -> None:
     """Replace a file all at once, so that no reader sees half of it."""
-    temporary = os.path.join(os.path.dirname(path), f"{os.urandom(8).hex()}.tmp")
+    temporary = os.path.join(os.path.dirname(path), f"new-{os.urandom(8).hex()}.tmp")
     try:
-        with open(temporary, "xb", buffering=4096, opener=_open) as file:
-            file.write(data)
+        with io.FileIO(temporary, "x", opener=_open) as file:
+            while data:
+                data = data[file.write(data) :]
         os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):

@@ -101,7 +101,7 @@ class Condition(threading.Condition):
     def wait(self: Any, timeout: float | None = None) -> bool:
         waiter = new_lock()
         waiter.acquire()
-        self._waiters.append(waiter)
+        self._waiters.appendleft(waiter)  # `notify` then wakes the thread whose memory is most likely cached.
         held = self._release_save()
         try:
             return acquire(waiter, -1 if timeout is None else max(timeout, 0))

@@ -1,22 +1,19 @@
 """HTTP requests to one endpoint, with its headers, proxy, certificates and time limit."""
 
 import math
-import weakref
-from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
-from functools import cache, lru_cache
+from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
-from urllib.parse import SplitResult, quote, urljoin, urlsplit
+from urllib.parse import SplitResult, urljoin, urlsplit
 
 import msgspec
 
-from turntrace import __version__
 from turntrace.destinations.delivery.connections import (
     Connection,
+    Headers,
     RequestFailed,
     basic_authorization,
-    http_client,
-    open_connection,
+    http_errors,
     origin_of,
     port_of,
 )
@@ -47,7 +44,7 @@ def request(
     method: str,
     url: str | None = None,
     body: bytes | None = None,
-    headers: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] = {},
 ) -> Response:
     """Make one request with the endpoint's headers, by default to its URL. May raise `RequestFailed`."""
     with closing(Client(endpoint, max_answer_bytes=256 << 20)) as client:
@@ -63,18 +60,19 @@ class Client:
         self.uploaded_at = 0.0  # When a piece of a long body last went out.
         self.awaited_until = 0.0  # Set while it waits longer for the answer to a request that is out.
         self._max_answer_bytes = max_answer_bytes
-        self._open: dict[str, tuple[Connection, dict[str, str] | None]] = {}
-        weakref.finalize(self, _close, self._open).atexit = False
+        self._connection: Connection | None = None
 
     def close(self) -> None:
-        _close(self._open)
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.channel.close()
 
     def request(
         self,
         method: str,
         url: str,
         body: bytes | None = None,
-        headers: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] = {},
         *,
         authorized: bool = True,
         answer_timeout: float = 0.0,
@@ -85,17 +83,14 @@ class Client:
         """
         deadline = min(self.deadline, clock.now() + self.endpoint.timeout)
         try:
-            own = self.endpoint.headers if authorized else {}
-            target, merged = _addressed(url, *own.items(), *(headers or {}).items())
-            if body is not None:
-                merged = merged | {"Content-Length": str(len(body))}
+            target, own = urlsplit(url), self.endpoint.headers if authorized else {}
+            pairs = (*basic_authorization(target, "Authorization").items(), *own.items(), *headers.items())
             for _ in range(MAX_REDIRECTS + 1):
-                response = self._exchange(method, target, body, merged, deadline, answer_timeout)
-                moved = _redirect(target, response)
-                if moved is None:
+                response = self._exchange(method, target, body, pairs, deadline, answer_timeout)
+                if (moved := _redirect(target, response)) is None:
                     break
                 target = moved
-        except (ValueError, http_client().InvalidURL):
+        except ValueError:
             self.close()
             # The error's own text quotes the value.
             raise RequestFailed("the URL, a header or the proxy holds what HTTP does not allow") from None
@@ -106,77 +101,51 @@ class Client:
         method: str,
         url: SplitResult,
         body: bytes | None,
-        headers: dict[str, str],
+        headers: Headers,
         deadline: float,
         answer_timeout: float,
     ) -> Response:
-        origin, path = _origin_and_path(url)
-        if origin not in self._open:
+        connection = self._connection
+        if connection is not None and connection.server != (url.scheme, url.netloc):
             self.close()
-            self._open[origin] = open_connection(url, self.endpoint)
-        connection, for_proxy = self._open[origin]
-        if for_proxy is not None:
-            path, headers = origin + path, headers | for_proxy
-        reused = connected = connection.http.sock is not None
+            connection = None
+        reused = connection is not None
         try:
-            connection.connect(deadline)
-            connected = True
-            # A server may refuse a request and hang up before it has all of it. Its answer still counts.
-            with suppress(*_hang_ups()):
-                connection.http.request(method, path, body and self._pieces(body), headers)
-                if answer_timeout:
-                    self.awaited_until = min(self.deadline, clock.now() + answer_timeout)
-                    connection.extend(self.awaited_until)
-            with connection.http.getresponse() as answer:
-                data = bytearray()
-                while len(data) < self._max_answer_bytes and (piece := answer.read1(_PIECE_BYTES)):
-                    data += piece
-            if answer.will_close or answer.status >= 400 or len(data) >= self._max_answer_bytes:
-                self.close()
-            return Response(answer.status, {n.lower(): v for n, v in answer.getheaders()}, bytes(data))
-        # A test suite that forbids sockets raises a RuntimeError.
-        except (OSError, RuntimeError, http_client().HTTPException) as error:
+            connection = self._connection = connection or Connection(url, self.endpoint, deadline)
+            connection.channel.deadline = deadline
+            head = connection.head(method, url, headers, None if body is None else len(body))
+            if self._send(connection, head, body or b"") and answer_timeout:
+                self.awaited_until = min(self.deadline, clock.now() + answer_timeout)
+                connection.channel.deadline = max(deadline, self.awaited_until)
+            return self._receive(connection, method)
+        except http_errors() as error:
             self.close()
-            if reused and isinstance(error, _hang_ups()):  # It was closed while it lay idle.
+            if reused and isinstance(error, ConnectionError):  # It was closed while it lay idle.
                 return self._exchange(method, url, body, headers, deadline, answer_timeout)
-            raise RequestFailed(_describe(error, origin, connected), connected=connected) from None
+            connected = connection is not None
+            raise RequestFailed(_describe(error, url, connected), connected=connected) from None
         finally:
             self.awaited_until = 0.0
 
-    def _pieces(self, body: bytes) -> Iterator[memoryview]:
-        for start in range(0, len(body), _PIECE_BYTES):
-            if start:
+    def _send(self, connection: Connection, head: bytes, body: bytes) -> bool:
+        """Return False if the server hung up before it had all of the request. Its answer still counts."""
+        try:
+            connection.channel.send(head + body[:_PIECE_BYTES])
+            for start in range(_PIECE_BYTES, len(body), _PIECE_BYTES):
                 self.uploaded_at = clock.now()
-            yield memoryview(body)[start : start + _PIECE_BYTES]
+                connection.channel.send(memoryview(body)[start : start + _PIECE_BYTES])
+        except ConnectionError:
+            return False
+        return True
 
-
-@lru_cache(maxsize=16)
-def _addressed(url: str, *headers: tuple[str, str]) -> tuple[SplitResult, dict[str, str]]:
-    """Parse `url` and merge the headers. Of two with one name, the later counts."""
-    target = urlsplit(url)
-    first = {"User-Agent": f"turntrace/{__version__}"} | basic_authorization(target, "Authorization")
-    by_name = {name.lower(): (name, value) for name, value in (*first.items(), *headers)}
-    by_name.pop("content-length", None)
-    return target, dict(by_name.values())
-
-
-@lru_cache(maxsize=16)
-def _origin_and_path(url: SplitResult) -> tuple[str, str]:
-    if url.scheme not in ("http", "https") or not url.hostname:
-        raise ValueError
-    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
-    return origin_of(url.geturl()), quote(path, safe="%/:=&?~+!$,;'@()*[]")
-
-
-def _close(connections: dict[str, tuple[Connection, dict[str, str] | None]]) -> None:
-    while connections:
-        connections.popitem()[1][0].close()
-
-
-@cache
-def _hang_ups() -> tuple[type[OSError], ...]:
-    ssl = getattr(http_client(), "ssl", None)
-    return (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError) if ssl else (ConnectionError,)
+    def _receive(self, connection: Connection, method: str) -> Response:
+        with connection.answer(method) as answer:
+            data = bytearray()
+            while len(data) < self._max_answer_bytes and (piece := answer.read1(_PIECE_BYTES)):
+                data += piece
+        if answer.will_close or answer.status >= 400 or len(data) >= self._max_answer_bytes:
+            self.close()
+        return Response(answer.status, dict(answer.headers), bytes(data))
 
 
 def _redirect(url: SplitResult, response: Response) -> SplitResult | None:
@@ -190,12 +159,11 @@ def _redirect(url: SplitResult, response: Response) -> SplitResult | None:
     return moved if moved.hostname == url.hostname and (same_server or made_secure) and same_request else None
 
 
-def _describe(error: Exception, origin: str, connected: bool) -> str:
+def _describe(error: Exception, url: SplitResult, connected: bool) -> str:
+    origin = origin_of(url.geturl())
     if isinstance(error, TimeoutError):
         return f"{origin} did not answer in time"
     if problem := getattr(error, "verify_message", None):
         return f"the certificate of {origin} is not trusted ({problem})"
-    if str(error).startswith("Tunnel connection failed"):
-        return f"the proxy refused to connect to {origin}"
     cause = getattr(error, "reason", None) or getattr(error, "strerror", None) or type(error).__name__
     return f"{'lost the connection' if connected else 'cannot connect'} to {origin} ({cause})"

@@ -1,24 +1,32 @@
-"""Opens HTTP connections by the proxy and certificate settings, unseen by the app's own tools."""
+"""An HTTP connection that follows the proxy and certificate settings, unseen by the app's own tools."""
 
 import codecs
 import functools
 import http.client
 import ipaddress
 import os
+import re
 import sys
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib import request
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
+from turntrace import __version__
 from turntrace.destinations.delivery.sockets import Channel
 from turntrace.settings.endpoints import basic
 from turntrace.settings.model import Endpoint
 
 if TYPE_CHECKING:
     import ssl
+
+MAX_HEADERS, MAX_HEADER_BYTES = 200, 64 << 10  # In an answer.
+_PORTS = {"http": 80, "https": 443}
+_HEADER = re.compile(r"[^:\s]+: [^\r\n\0]*")
+
+Headers = tuple[tuple[str, str], ...]
 
 
 class RequestFailed(Exception):
@@ -29,78 +37,59 @@ class RequestFailed(Exception):
         self.connected = connected
 
 
-@functools.cache
-def http_client() -> Any:
-    """Return a private copy of `http.client`.
-
-    Tracers and cassette libraries patch that module's classes, or libraries built on them, and many
-    have no way to exempt a request.
-    """
-    # Looked up afresh, as six overwrites the loaded module's spec. A frozen app has only that one.
-    spec: Any = PathFinder.find_spec("http.client", http.__path__) or http.client.__spec__
-    module = ModuleType(spec.name)
-    # Not through the loader's `exec_module`, where such tools keep their import hooks.
-    exec(spec.loader.get_code(spec.name), vars(module))
-    return module
-
-
 class Connection:
-    """An `http.client` connection over a `Channel`."""
+    """Connects to the origin of `url` at once. All that it does must end by `channel.deadline`."""
 
-    def __init__(self, host: str, port: int, tls: "ssl.SSLContext | None") -> None:
-        self.http = http_client().HTTPConnection(host, port)
-        self.http.default_port = 443 if tls else 80
-        self.tls_host = host
-        self._tls = tls
-        self._channel: Channel | None = None
+    def __init__(self, url: SplitResult, endpoint: Endpoint, deadline: float) -> None:
+        if url.scheme not in _PORTS or not url.hostname:
+            raise ValueError("not an HTTP URL")
+        self.server = url.scheme, url.netloc
+        proxy = _proxy_for(url)
+        # A proxy forwards each plain request, and makes a tunnel for encrypted ones.
+        self._forwarder = proxy if url.scheme == "http" else None
+        peer, reader = proxy or url, self._forwarder or url
+        tls = _tls_for(endpoint) if reader.scheme == "https" else None
+        self.channel = Channel((peer.hostname or "", port_of(peer)), deadline)
+        try:
+            if proxy and not self._forwarder:
+                self._tunnel(url, proxy)
+            if tls:
+                self.channel.start_tls(tls, reader.hostname or "")
+        except BaseException:
+            self.channel.close()
+            raise
 
-    def connect(self, deadline: float) -> None:
-        """Connect unless the last connection is still open. All that follows must end by `deadline`."""
-        if self._channel is not None and self.http.sock is not None:
-            self._channel.deadline = deadline
-            return
-        self.close()
-        channel = self._channel = Channel((self.http.host, self.http.port), deadline)
-        self.http._create_connection = lambda *_: channel
-        self.http.connect()
-        if self._tls is not None:
-            channel.start_tls(self._tls, self.tls_host)
+    def head(self, method: str, url: SplitResult, headers: Headers, size: int | None) -> bytes:
+        """Return a request's first line and headers. Raise `ValueError` if HTTP cannot hold them."""
+        head = _request_head(method, url, headers, self._forwarder)
+        return head + (b"\r\n" if size is None else b"Content-Length: %d\r\n\r\n" % size)
 
-    def extend(self, deadline: float) -> None:
-        """Let the request in progress go on until `deadline`, if that is later than its own."""
-        if self._channel is not None:
-            self._channel.deadline = max(self._channel.deadline, deadline)
+    def answer(self, method: str) -> http.client.HTTPResponse:
+        """Wait for the status and headers of an answer."""
+        answer: http.client.HTTPResponse = _http_client().HTTPResponse(self.channel, method=method)
+        answer.begin()
+        return answer
 
-    def close(self) -> None:
-        self.http.close()
-        if self._channel is not None:
-            self._channel.disconnect()
+    def _tunnel(self, url: SplitResult, proxy: SplitResult) -> None:
+        target = f"{_host(url)}:{port_of(url)}"
+        headers = {"Host": target} | basic_authorization(proxy, "Proxy-Authorization")
+        self.channel.send(_lines(f"CONNECT {target}", headers) + b"\r\n")
+        if self.answer("CONNECT").status != 200:
+            raise RequestFailed(f"the proxy refused to connect to {origin_of(url.geturl())}")
 
 
 def prepare(endpoint: Endpoint) -> None:
     """Import what connecting needs now: a fork during an import on a sender's thread can hang the child."""
     codecs.lookup("idna")
-    with suppress(RequestFailed, ValueError, http_client().InvalidURL):
-        open_connection(urlsplit(endpoint.url), endpoint)
+    _http_client()
+    if urlsplit(endpoint.url).scheme == "https":
+        with suppress(RequestFailed):
+            _tls_for(endpoint)
 
 
-def open_connection(url: SplitResult, endpoint: Endpoint) -> tuple[Connection, dict[str, str] | None]:
-    """Return a connection for `url`, and the proxy's headers if a proxy forwards each request."""
-    proxy = _proxy_for(url)
-    if proxy is None:
-        return _connection(url, url.scheme == "https", endpoint), None
-    if proxy.scheme != "http" and (proxy.scheme, url.scheme) != ("https", "http"):
-        raise RequestFailed(
-            f"the proxy in {url.scheme.upper()}_PROXY or ALL_PROXY is not an http:// one; "
-            "name one that is, or add the host to NO_PROXY"
-        )
-    headers = basic_authorization(proxy, "Proxy-Authorization")
-    connection = _connection(proxy, "https" in (url.scheme, proxy.scheme), endpoint)
-    if url.scheme == "http":
-        return connection, headers
-    connection.http.set_tunnel(url.hostname, port_of(url), headers)
-    connection.tls_host = url.hostname or ""
-    return connection, None
+def http_errors() -> tuple[type[Exception], ...]:
+    """Return what a connection raises when it fails. A test suite that forbids sockets has the second."""
+    return OSError, RuntimeError, _http_client().HTTPException
 
 
 def basic_authorization(url: SplitResult, header: str) -> dict[str, str]:
@@ -108,7 +97,7 @@ def basic_authorization(url: SplitResult, header: str) -> dict[str, str]:
 
 
 def port_of(url: SplitResult) -> int:
-    return url.port or (443 if url.scheme == "https" else 80)
+    return url.port or _PORTS.get(url.scheme, 80)
 
 
 def origin_of(url: str) -> str:
@@ -117,18 +106,65 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
-def _connection(url: SplitResult, secure: bool, endpoint: Endpoint) -> Connection:
-    if not secure:
-        return Connection(url.hostname or "", port_of(url), None)
+@functools.cache
+def _http_client() -> Any:
+    """Return a private copy of `http.client`, whose classes tracers and cassette libraries patch."""
+    # Looked up afresh, as six overwrites the loaded module's spec. A frozen app has only that one.
+    spec: Any = PathFinder.find_spec("http.client", http.__path__) or http.client.__spec__
+    module = ModuleType(spec.name)
+    # Not through the loader's `exec_module`, where such tools keep their import hooks.
+    exec(spec.loader.get_code(spec.name), vars(module))
+    vars(module)["parse_headers"] = _read_headers
+    return module
+
+
+def _read_headers(file: BinaryIO, **_options: object) -> dict[str, str]:
+    """Return an answer's headers by lower-case name. The usual parser, made for email, is slow."""
+    headers: dict[str, str] = {}
+    for _number in range(MAX_HEADERS):
+        if not (line := file.readline(MAX_HEADER_BYTES).decode("latin-1").strip()):
+            return headers
+        name, _, value = line.partition(":")
+        headers[name.lower()] = value.strip()
+    raise _http_client().HTTPException
+
+
+@functools.lru_cache(maxsize=16)
+def _request_head(method: str, url: SplitResult, headers: Headers, forwarder: SplitResult | None) -> bytes:
+    """Return all of a request's head but its length and end. Of two like headers, the later counts."""
+    host = _host(url) + (f":{url.port}" if url.port not in (None, _PORTS[url.scheme]) else "")
+    target = quote(url.path + (f"?{url.query}" if url.query else ""), safe="%/:=&?~+!$,;'@()*[]")
+    target = target if url.path else f"/{target}"
+    if forwarder:
+        target = f"{url.scheme}://{host}{target}"
+        headers += tuple(basic_authorization(forwarder, "Proxy-Authorization").items())
+    usual = ("Host", host), ("Accept-Encoding", "identity"), ("User-Agent", f"turntrace/{__version__}")
+    by_name = {name.lower(): (name, value) for name, value in usual + headers}
+    by_name.pop("content-length", None)
+    return _lines(f"{method} {target}", dict(by_name.values()))
+
+
+def _lines(action: str, headers: dict[str, str]) -> bytes:
+    lines = [f"{name}: {value}" for name, value in headers.items()]
+    if not all(map(_HEADER.fullmatch, lines)):
+        raise ValueError("a line break in a header would begin another")
+    return "\r\n".join([f"{action} HTTP/1.1", *lines, ""]).encode("latin-1")
+
+
+def _host(url: SplitResult) -> str:
+    name = (url.hostname or "").encode("idna").decode()
+    return f"[{name.partition('%')[0]}]" if ":" in name else name
+
+
+def _tls_for(endpoint: Endpoint) -> "ssl.SSLContext":
     authorities = (
         endpoint.certificate or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
     )
     try:
-        context = _tls_context(authorities, endpoint.client_certificate, endpoint.client_key)
+        return _tls_context(authorities, endpoint.client_certificate, endpoint.client_key)
     except OSError as error:
         files = " or ".join(filter(None, (authorities, endpoint.client_certificate, endpoint.client_key)))
         raise RequestFailed(f"cannot load the certificate or key in {files}") from error
-    return Connection(url.hostname or "", port_of(url), context)
 
 
 @functools.lru_cache(maxsize=8)
@@ -161,4 +197,10 @@ def _proxy_for(url: SplitResult) -> SplitResult | None:
         with suppress(ValueError):
             if ipaddress.ip_address(host) in ipaddress.ip_network(exempt.strip(), strict=False):
                 return None
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    found = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    if found.scheme != "http" and (found.scheme, url.scheme) != ("https", "http"):
+        raise RequestFailed(
+            f"the proxy in {url.scheme.upper()}_PROXY or ALL_PROXY is not an http:// one; "
+            "name one that is, or add the host to NO_PROXY"
+        )
+    return found

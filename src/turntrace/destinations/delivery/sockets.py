@@ -50,7 +50,7 @@ class _Socket(_socket.socket):
 
 
 class Channel:
-    """What `http.client` needs of a socket. Every wait, from the name lookup on, ends at `deadline`."""
+    """A stream of bytes, encrypted or not. Every wait, from the name lookup on, ends at `deadline`."""
 
     def __init__(self, address: tuple[str, int], deadline: float) -> None:
         self.deadline = deadline
@@ -72,36 +72,34 @@ class Channel:
         import ssl
 
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._needs_input, self._cut_off = ssl.SSLWantReadError, ssl.SSLEOFError
+        self._needs_input, self._cut_off = ssl.SSLWantReadError, (ssl.SSLEOFError, ssl.SSLZeroReturnError)
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
         self._through_tls(self._tls.do_handshake)
 
-    def sendall(self, data: bytes) -> None:
+    def send(self, data: bytes | memoryview) -> None:
         if self._tls is None:
             self._send(data)
             return
-        while data:
-            data = data[self._through_tls(self._tls.write, data) :]
+        try:
+            while data:
+                data = data[self._through_tls(self._tls.write, data) :]
+        except self._cut_off:
+            raise BrokenPipeError from None
 
     def recv(self, size: int) -> bytes:
         data = b""
         if self._tls is None:
             data = self._when_ready(self._socket.recv, size)
         else:
-            with suppress(self._cut_off):  # Many servers hang up without TLS's closing message.
+            with suppress(*self._cut_off):  # Many servers hang up without TLS's closing message.
                 data = self._through_tls(self._tls.read, size)
         return data
 
     def makefile(self, mode: str) -> io.BufferedReader:
+        """Return a reader, as `http.client.HTTPResponse` expects of a socket."""
         return io.BufferedReader(_Reader(self))
 
-    def setsockopt(self, level: int, option: int, value: int) -> None:
-        self._when_ready(self._socket.setsockopt, level, option, value)
-
     def close(self) -> None:
-        """Do nothing: `http.client` calls this before it reads the last answer. See `disconnect`."""
-
-    def disconnect(self) -> None:
         with suppress(OSError):
             self._socket.close()
 
@@ -119,7 +117,7 @@ class Channel:
                 self._send(self._outgoing.read())
                 return result
 
-    def _send(self, data: bytes) -> None:
+    def _send(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
         while rest:
             rest = rest[self._when_ready(self._socket.send, rest, writes=True) :]
@@ -194,6 +192,7 @@ def _connect(found: Any, seconds: float) -> _Socket:
     connecting.detach()
     if own.is_ours():
         own.setblocking(False)
+        own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return own
 
 
