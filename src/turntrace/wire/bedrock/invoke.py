@@ -82,7 +82,8 @@ def read_request(path: str, data: bytes) -> Request | None:
         api = "bedrock.converse" if is_nova else "openai.chat"
         api = "anthropic.messages" if body.anthropic_version else api
     if api:
-        if request := wire.parser(api).read_request(path, data):
+        request: Request | None = wire.parser(api).read_request(path, data)
+        if request:
             request.api, request.model, request.stream, request.asks_for_usage = api, model, stream, True
         return request
     text, embeds = body.prompt or body.input_text or body.message or body.texts, "embed" in model
