@@ -185,6 +185,11 @@ def test_status_says_where_each_setting_came_from_and_shows_no_secret(cli, send_
     assert not [each for each in (langfuse.secret_key, WRONG, "in-the-", "in-a-header") if each in everything]
 
 
+def test_status_shows_which_label_each_header_gives(cli):
+    os.environ["TURNTRACE_LABEL_HEADERS"] = "x-org=tenant,x-user-id=user"
+    assert "x-org=tenant,x-user-id=user" in cli("status").out
+
+
 def install(name, version, entry_point=None):
     folder = Path("site", f"{name.replace('-', '_')}-{version}.dist-info")
     folder.mkdir(parents=True)

@@ -19,9 +19,9 @@ HIDDEN = "(hidden)"
 def shown_value(key: str, value: Any) -> str:
     """Return a setting's value, as far as it may be shown."""
     try:
-        if key.endswith("_headers"):
-            return ", ".join(f"{name}={HIDDEN}" for name in values.headers(value))
         if names.is_secret(key):
+            if key.endswith("_headers"):
+                return ", ".join(f"{name}={HIDDEN}" for name in values.headers(value))
             return HIDDEN
         if names.is_url(key):
             return endpoints.shown(values.url(value).geturl())
