@@ -1,12 +1,15 @@
 import json
 
+import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+import turntrace
 from tests.cli.stored import hex_id, said, span, store, trip
 from tests.cli.test_show import HOSTILE
+from tests.support import Reply, ToolCall
 from turntrace.store.spending import time_by_activity
 from turntrace.store.trace import StoredTrace
 
@@ -92,6 +95,22 @@ def test_every_kind_of_finding_has_a_price(cli):
     assert "error KeyError" in cli("explain").out
 
 
+def test_a_loop_is_charged_for_every_repeat_and_not_for_what_follows(cli, model):
+    queries = ["same"] * 9 + ["other", "same"]
+    model.script = [*(Reply(tool_calls=[ToolCall("search", {"query": each})]) for each in queries), "Done."]
+    turntrace.instrument(destinations="local")
+    ask, tools = (
+        openai.OpenAI().chat.completions.create,
+        [{"type": "function", "function": {"name": "search"}}],
+    )
+    messages = [{"role": "user", "content": "Find it."}]
+    while (reply := ask(model="gpt-5", messages=messages, tools=tools).choices[0].message).tool_calls:
+        messages += [reply, {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "Nothing."}]
+    turntrace.flush(60)
+    (loop,), (trace,) = rows(cli), json.loads(cli("list", "--json").out)
+    assert loop["cost"] == pytest.approx(trace["cost"] * 8 / 12)
+
+
 def test_a_healthy_or_empty_store_has_no_rows(cli):
     assert rows(cli) == []
     store(trip())
@@ -118,6 +137,7 @@ def test_between_conversations_only_the_calls_own_text_is_shown(cli):
     shown = cli("explain").out
     assert "Bob's" in shown
     assert "Ann's" not in shown
+    assert "only within one run or session" in shown
 
 
 def test_changed_tools_are_named_with_content_off(cli):

@@ -99,7 +99,7 @@ def test_a_loop_is_first_reported_where_the_calls_first_repeat_four_times(values
     history, reported = ToolHistory(), []
     for value in values:
         tool = Tool(name="t", input_print=fingerprint(value), output_print=fingerprint("same"))
-        reported.append(history.add(tool, "t") == ["loop"])
+        reported.append(history.add(tool, "t", {}) == ["loop"])
     repeats = [
         any(values[:end][-4 * size :] == values[:end][-size:] * 4 for size in range(1, 6))
         for end in range(1, len(values) + 1)

@@ -37,7 +37,7 @@ class Inspector:
             codes = self._of_call(record, span, facts)
         elif isinstance(record, Tool):
             name = span.attributes[keys.TOOL_NAME] if tool_names.is_declared(record) else tool_names.UNKNOWN
-            codes = _history_of(record).add(record, str(name))
+            codes = _history_of(record).add(record, str(name), span.attributes)
         elif isinstance(record, Run):
             record.tool_history = None
             if self._watches_cache:

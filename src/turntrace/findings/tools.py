@@ -27,8 +27,11 @@ class ToolHistory:
         self._result_chars = 0.0
         self._largest: tuple[float, str] | None = None
 
-    def add(self, tool: Tool, shown_name: str) -> list[Code]:
-        """Return the findings that `tool` completes. A loop or a run of failures is reported once."""
+    def add(self, tool: Tool, shown_name: str, attributes: Attributes) -> list[Code]:
+        """Return the findings that `tool` completes. A loop or a run of failures is reported once.
+
+        A loop's later calls are only marked, in `attributes`, so that its cost can be added up.
+        """
         if tool.outcome in ("paused", "cancelled", "incomplete"):
             return []
         # An inner tool's result does not reach the model, and the provider's own is already in the context.
@@ -37,6 +40,8 @@ class ToolHistory:
             self._result_chars += chars
             self._largest = max(self._largest or (0, ""), (chars, shown_name))
         codes: list[Code] = ["loop"] if self._completes_loop(tool) else []
+        if self._cycle and not codes:
+            attributes[keys.LOOP_REPEAT] = True
         if self._count_failures(tool) == FAILURES_IN_A_ROW:
             codes.append("failing_tool")
         return codes

@@ -23,7 +23,7 @@ MAX_WIDTH_CELLS = 120
 _MARGIN = 10  # The width of the column of costs and labels.
 _SPENT_ON = {
     "cache_miss": "",
-    "loop": " went on the first repeats",
+    "loop": " went on repeats",
     "failing_tool": " went on trying again",
     "large_result": " went on sending it the first time",
     "truncated": " went on cut answers",
@@ -89,6 +89,8 @@ class Explanation:
             facts.append(f"first seen {moment(problem.first.row.start_ns, '%m-%d %H:%M')}")
         lines = [*self._wrapped(*_title(problem)), *self._flowed(*facts)]
         lines += self._changes(evidence)
+        if evidence.diff and not evidence.shows_old:
+            lines += self._wrapped("The text before shows only within one run or session.", "dim")
         if evidence.quote:
             lines += self._flowed(f"> {' '.join(evidence.quote.split())}")
         lines += self._wrapped(f"Advice: {what_to_do(finding)}", "cyan")

@@ -35,7 +35,7 @@ class FindingCosts:
         if finding.code == "large_result":
             return Cost(row.large_result_cost, True)  # Later calls pay for it again.
         totals = Totals.of(self._repeating_calls(row, finding) if row.kind == "tool" else [row])
-        # A loop is reported once, and nothing tells how long it went on.
+        # Of a cycle, only the calls that asked for this one tool count.
         is_short = finding.code == "loop" or bool(totals.unpriced or totals.partial_cost)
         return Cost(totals.cost, is_short)
 
@@ -43,9 +43,9 @@ class FindingCosts:
         """Return the model calls that asked for a looping or failing tool again."""
         uses = self._uses[self._agent_of(tool), tool.subject]
         after = bisect_right(uses, tool.start_ns, key=_start)
-        streak = uses[max(0, after - (LOOP_REPEATS if finding.code == "loop" else FAILURES_IN_A_ROW)) : after]
-        if finding.code == "failing_tool":
-            streak += takewhile(lambda each: each.outcome == "error", uses[after:])
+        is_loop = finding.code == "loop"
+        streak = uses[max(0, after - (LOOP_REPEATS if is_loop else FAILURES_IN_A_ROW)) : after]
+        streak += takewhile(lambda use: use.repeats_loop if is_loop else use.outcome == "error", uses[after:])
         askers = {call.span_id: call for call in map(self._asker, streak) if call}
         return [*askers.values()][1:]
 
