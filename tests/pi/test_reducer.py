@@ -84,7 +84,8 @@ def test_memory_stays_bounded_when_nothing_ever_ends():
     feed(reducer, OPENING)
     tracemalloc.start()
     try:
-        before, after = flood(reducer, 0), flood(reducer, 1200)
+        # The first flood only fills the bounded caches, which also hold the calls' ids.
+        _, before, after = (flood(reducer, first) for first in (0, 1200, 2400))
     finally:
         tracemalloc.stop()
     assert after - before < 120_000
