@@ -96,6 +96,39 @@ def test_sender_threads_import_nothing_that_a_fork_could_interrupt(launch, otlp,
     assert (run.stdout, len(otlp.spans), len(langfuse.scores)) == ("", 1, 1)
 
 
+def test_a_sender_that_needs_protobuf_does_not_import_it_while_the_app_forks(launch, otlp):
+    program = """
+    import os, signal, sys, threading, turntrace
+    begun, forked = threading.Event(), threading.Event()
+    def hold(event, arguments):
+        if event == "import" and arguments[0] == "google.protobuf.message" and not begun.is_set():
+            begun.set()
+            forked.wait()
+    sys.addaudithook(hold)
+    def just_before_the_fork():  # Registered first, so it runs after turntrace's hook.
+        print("forking", flush=True)
+        begun.wait(2)
+    os.register_at_fork(before=just_before_the_fork)
+    turntrace.instrument()
+    turntrace.record_usage("m", cost=0)
+    sys.stdin.readline()
+    if not os.fork():
+        begun.set()
+        signal.alarm(30)
+        import turntrace.otlp.decoding
+        os._exit(0)
+    forked.set()
+    assert os.wait()[1] == 0
+    """
+    otlp.fail(200, hang=True, body=b"an answer that has to be decoded")
+    process = launch.start(program, otlp, how="untraced")
+    otlp.wait_for(lambda: otlp.requests)
+    print(file=process.stdin, flush=True)
+    process.stdout.readline()
+    otlp.release()
+    launch.finish(process)
+
+
 def test_a_backend_that_hangs_up_cannot_kill_an_app_that_has_sigpipe_s_default(launch):
     program = """
     import http.server, signal, threading, turntrace

@@ -57,7 +57,7 @@ class Trial(NamedTuple):
         """Send the spans once, past the spool. Raise `CheckFailed` unless all are accepted."""
         uploader.client.deadline = clock.now() + self.deadline - time.monotonic()
         try:
-            outcome = uploader.send(encode_spans(self.spans, self.settings))
+            outcome = uploader.send(encode_spans(self.spans, self.settings), len(self.spans))
         except RequestFailed as failure:
             raise unreachable(failure, uploader.client.endpoint.url_setting) from None
         finally:

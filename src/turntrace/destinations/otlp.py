@@ -20,6 +20,7 @@ from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedLog, Score
 from turntrace.otlp.encoding import ExportRequest
 from turntrace.settings.model import Endpoint
+from turntrace.util import threads
 from turntrace.util.diagnostics import warn_once
 
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
@@ -49,39 +50,33 @@ class OtlpDestination(RemoteDestination):
 
 class SpanUploader(Uploader):
     signal = noun = "spans"
+    _rejected_field = "rejectedSpans"
 
-    def send(self, data: bytes) -> Outcome:
+    def send(self, data: bytes, count: int) -> Outcome:
         return self.judge(post(self.client, data))
 
     def judge(self, response: Response) -> Outcome:
-        return failure_of(response, self.client.endpoint) or _accepted(
-            response, self.client.endpoint, "rejectedSpans"
-        )
+        endpoint = self.client.endpoint
+        return failure_of(response, endpoint) or _accepted(response, endpoint, self._rejected_field)
 
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:
-        from turntrace.otlp.decoding import halves
+        with threads.importing:
+            from turntrace.otlp.decoding import halves
+        return halves(data, of_spans=self.noun == "spans")
 
-        return halves(data, of_spans=True)
 
-
-class LogUploader(Uploader):
+class LogUploader(SpanUploader):
     signal = noun = "logs"
+    _rejected_field = "rejectedLogRecords"
 
-    def send(self, data: bytes) -> Outcome:
+    def send(self, data: bytes, count: int) -> Outcome:
         if not self.wanted:
             return Unwanted()
         response = post(self.client, data)
         if response.status in (404, 405, 501) or is_web_page(response):
             self.wanted = False
             return Unwanted()
-        return failure_of(response, self.client.endpoint) or _accepted(
-            response, self.client.endpoint, "rejectedLogRecords"
-        )
-
-    def halves(self, data: bytes) -> list[tuple[bytes, int]]:
-        from turntrace.otlp.decoding import halves
-
-        return halves(data, of_spans=False)
+        return self.judge(response)
 
 
 class ScoreUploader(LogUploader):
@@ -89,8 +84,8 @@ class ScoreUploader(LogUploader):
 
     signal = noun = "scores"
 
-    def send(self, data: bytes) -> Outcome:
-        outcome = super().send(data)
+    def send(self, data: bytes, count: int) -> Outcome:
+        outcome = super().send(data, count)
         return Failure("the backend takes no logs", "batch") if isinstance(outcome, Unwanted) else outcome
 
 
@@ -132,7 +127,7 @@ def _accepted(response: Response, endpoint: Endpoint, json_field: str) -> Accept
             stated = response.json()["partialSuccess"]
             rejected, reason = int(stated[json_field]), stated.get("errorMessage")
     elif len(response.body) > _EMPTY_ANSWER_BYTES:
-        from turntrace.otlp.decoding import partial_success
-
+        with threads.importing:
+            from turntrace.otlp.decoding import partial_success
         rejected, reason = partial_success(response.body)
     return Accepted(rejected, shown_reason(reason, endpoint)) if rejected > 0 else Accepted()

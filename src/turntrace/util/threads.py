@@ -30,6 +30,8 @@ _POLL_SECONDS = 0.01
 _system: Any = module_from_spec(BuiltinImporter.find_spec("_thread"))  # type: ignore[arg-type]
 BuiltinImporter.exec_module(_system)
 _has_system_threads = False
+# Held around an import on a sender's thread, which no fork pauses. A child would hang on a half-made module.
+importing = _system.RLock()
 
 
 def uses_system_threads() -> bool:
@@ -197,8 +199,10 @@ def _leave_signals_to_the_app() -> None:
 def _reset_in_child() -> None:
     global _has_system_threads
     _has_system_threads = False
+    importing._at_fork_reinit()
     pool.reset()
 
 
 pool = Pool()
 forks.register(forks.Step.THREADS, after_in_child=_reset_in_child)
+forks.register(forks.Step.OWN_IMPORTS, before=importing.acquire, after_in_parent=importing.release)

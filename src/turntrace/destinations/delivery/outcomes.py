@@ -57,8 +57,8 @@ class Uploader:
         self.exiting = False
         self.wanted = True  # Until the backend shows that it takes no such data.
 
-    def send(self, data: bytes) -> Outcome:
-        """Send one batch. May raise `RequestFailed`."""
+    def send(self, data: bytes, count: int) -> Outcome:
+        """Send a batch of `count` items. May raise `RequestFailed`."""
         raise NotImplementedError
 
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:

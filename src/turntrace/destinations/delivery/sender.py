@@ -164,15 +164,15 @@ class Sender:
         outcome: Outcome = Undecided(0)
         self._changed.release()
         try:
-            outcome = self._send(data)
+            outcome = self._send(data, sum(batch.count for batch in batches))
         finally:
             self._changed.acquire()
             if self._era is pool.era:
                 self._apply(outcome, batches, data)
 
-    def _send(self, data: bytes) -> Outcome:
+    def _send(self, data: bytes, count: int) -> Outcome:
         try:
-            return self.uploader.send(data)
+            return self.uploader.send(data, count)
         except RequestFailed as error:
             return Failure(str(error), "unknown" if error.connected else "backend", tries=2)
         except Exception as error:

@@ -33,7 +33,7 @@ class MediaUploader(ApiUploader):
     signal, noun = "media", "images"
     joinable = False
 
-    def send(self, data: bytes) -> Outcome:
+    def send(self, data: bytes, count: int) -> Outcome:
         upload = msgspec.json.decode(data, type=_Upload)
         checksum = base64.b64encode(hashlib.sha256(upload.data).digest()).decode()
         description = {

@@ -37,7 +37,7 @@ class ApiScoreUploader(ApiUploader):
     signal = noun = "scores"
     _takes_arrays = True
 
-    def send(self, data: bytes) -> Outcome:
+    def send(self, data: bytes, count: int) -> Outcome:
         # Of two with one id, Langfuse may keep either when they come together.
         scores = [*{score["id"]: score for score in msgspec.json.Decoder().decode_lines(data)}.values()]
         version = self.version()

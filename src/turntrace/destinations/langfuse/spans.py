@@ -19,7 +19,7 @@ from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.destinations.langfuse.legacy import events_of
 from turntrace.model.finished import FinishedSpan
 from turntrace.settings.model import Endpoint
-from turntrace.util import clock
+from turntrace.util import clock, threads
 from turntrace.util.clock import iso_time
 from turntrace.util.diagnostics import warn_once
 
@@ -84,7 +84,7 @@ class RoutedSpanUploader(_RoutedUploader):
         super().__init__(endpoint, base_url, route)
         self._keep_copy, self._copied_bytes = keep_copy, 0
 
-    def send(self, data: bytes) -> Outcome:
+    def send(self, data: bytes, count: int) -> Outcome:
         if (
             self.route.way == "legacy"
             and self.route.is_remembered
@@ -102,7 +102,7 @@ class RoutedSpanUploader(_RoutedUploader):
         if isinstance(outcome, Accepted) and self.route.way != "otlp":
             self._copied_bytes += len(data)
             if self._copied_bytes <= (self.client.endpoint.max_fallback_bytes or self._copied_bytes):
-                self._keep_copy(data, len(_decoded(data)))
+                self._keep_copy(data, count)
             else:
                 warn_once("langfuse: past PI_LANGFUSE_MAX_FALLBACK_TOTAL_BYTES, spans go only by OTLP")
         return outcome
@@ -115,7 +115,7 @@ class CopyUploader(_RoutedUploader):
     essential = False
     _missing_since: float | None = None
 
-    def send(self, data: bytes) -> Outcome:
+    def send(self, data: bytes, count: int) -> Outcome:
         if self.route.way is None and (outcome := self._choose_route(data)):
             return outcome
         return self._send_legacy(data) if self.route.way == "legacy" else Unwanted()
@@ -148,6 +148,6 @@ class CopyUploader(_RoutedUploader):
 
 
 def _decoded(data: bytes) -> list[FinishedSpan]:
-    from turntrace.otlp.decoding import decode_spans
-
+    with threads.importing:
+        from turntrace.otlp.decoding import decode_spans
     return decode_spans(data)
