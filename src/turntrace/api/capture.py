@@ -70,14 +70,16 @@ def capture(**settings: Any) -> Iterator[Captured]:
     in_memory = replace(loaded, enabled=True, destinations=(memory,), captured=loaded.capture, metrics=None)
     pipeline = Pipeline(in_memory, worker)
     captured = Captured(pipeline, items)
-    runtime.pipeline, runtime.capturing = pipeline, True
+    runtime.use(pipeline)
+    runtime.capturing = True
     control.start()
     try:
         yield captured
     finally:
         captured._read(FlushReason.EXIT)
         worker.forget(pipeline)
-        was_started, runtime.pipeline, runtime.capturing = before
+        was_started, earlier, runtime.capturing = before
+        runtime.use(earlier)
         if was_started:
             control.start()
         else:

@@ -21,7 +21,7 @@ def _pipeline_for_now() -> Iterator[Pipeline]:
     early, pipeline = runtime.pipeline is None, lifecycle.pipeline()
     yield pipeline
     if early and not runtime.open_spans and all(each == Delivery() for each in pipeline.status().values()):
-        runtime.pipeline = None
+        runtime.use(None)
 
 
 def flush(timeout: float | None = None) -> dict[str, Delivery]:

@@ -60,9 +60,11 @@ class BlockVariable(Generic[Value]):
         self._in_generators: dict[FrameType, tuple[Block, ...]] = {}
 
     def get(self) -> Value | None:
-        if not (self._in_generators or self.variable.get()):
-            return None
-        value: Value | None = _value_in(self.entries())
+        value: Value | None = None
+        for block, _ in self.entries() if self._in_generators else self.variable.get():
+            if block.frame is not None and not self._in_generators:  # Its generator has left it.
+                return _value_in(self.entries())  # type: ignore[no-any-return]
+            value = block.apply(value)
         return value
 
     def set(self, value: Value | None) -> Token[Entries]:

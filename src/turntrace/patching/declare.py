@@ -12,15 +12,13 @@ from turntrace.records import Span
 _positions: dict[object, dict[str, int]] = {}
 
 
-class Call:
+class Call(Struct, eq=False):
     """One call of a patched function. `instance` is `self`, or None for a plain function."""
 
-    __slots__ = ("args", "function", "instance", "kwargs")
-
-    def __init__(
-        self, function: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        self.function, self.instance, self.args, self.kwargs = function, instance, args, kwargs
+    function: Callable[..., Any]
+    instance: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
     def arg(self, name: str, default: Any = None) -> Any:
         """Return the argument `name`, whether it was passed by position or by keyword."""
@@ -74,7 +72,8 @@ class Patch(Struct, frozen=True):
     ends_in_stream: bool = False
     # An async context manager's body is the app's code, and may yield: the span is not current in it.
     leaves_body: bool = False
-    # Asked of `self` first, as a cheap way past calls that are never recorded. It must not raise.
+    # A cheap way past calls that are never recorded. It gets `self`, or else the keyword arguments, and
+    # must not raise.
     only: Callable[[Any], bool] | None = None
     optional: bool = False  # Only some supported versions have the target.
 

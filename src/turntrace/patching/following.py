@@ -13,7 +13,7 @@ from turntrace.patching.declare import Call, Patch
 from turntrace.recording import ending, spans
 from turntrace.recording.activation import Activation
 from turntrace.records import Span
-from turntrace.util.diagnostics import guard
+from turntrace.util.diagnostics import guard, swallow
 
 
 def wrapper_for(
@@ -23,10 +23,12 @@ def wrapper_for(
     doing = f"reading a call for the {adapter} adapter"
 
     def begin(call: Call) -> Following | None:
-        with guard(doing):
+        try:
             if spans.recording(adapter) and (span := patch.start(call)) is not None:
                 span.origin = origin
                 return Following(spans.start(span), patch, pauses, doing)
+        except Exception as error:
+            swallow(error, doing)
         return None
 
     def around_function(function: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -44,7 +46,9 @@ def wrapper_for(
     if (only := patch.only) is None:
         return around
     return lambda function, instance, args, kwargs: (
-        around(function, instance, args, kwargs) if only(instance) else function(*args, **kwargs)
+        around(function, instance, args, kwargs)
+        if only(kwargs if instance is None else instance)
+        else function(*args, **kwargs)
     )
 
 
@@ -114,8 +118,10 @@ class Following:
 
     def read(self, reader: Callable[[Any, Any], None] | None, value: Any) -> None:
         if reader is not None and not self.span.ended:
-            with guard(self.doing):
+            try:
                 reader(self.span, value)
+            except Exception as error:
+                swallow(error, self.doing)
 
     # The span is current only during a step, never across a yield, so any task may take the next one.
     def generator(self, inner: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:

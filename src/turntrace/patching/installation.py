@@ -27,8 +27,10 @@ class Installation:
         self.problem: str | None = None
         self._packages: set[str] = set()
         self._applied: dict[tuple[int, str], tuple[Any, Any, Any]] = {}
-        # wrapt asks at each call, so removal also mutes wrappers that others still hold.
         self._removed = False
+        # Wrappers run while their list has an item, so removal also mutes those that others still hold.
+        # wrapt tests a list without calling Python, which halves the cost of its wrapper.
+        self._while_installed, self._while_on = [True], [True]
 
     @property
     def active(self) -> bool:
@@ -39,6 +41,7 @@ class Installation:
         if package in self._packages:
             return
         self._packages.add(package)
+        self.follow_settings()
         for patch, targets in _required_targets(self.adapter):
             candidates = {each for each in targets if each.startswith((f"{package}.", f"{package}:"))}
             for target in sorted(candidates):
@@ -50,6 +53,8 @@ class Installation:
 
     def remove(self) -> None:
         self._removed = True
+        self._while_installed.clear()
+        self.follow_settings()
         while self._applied:
             (_, attribute), (owner, original, wrapper) = self._applied.popitem()
             # If someone has wrapped ours since, it stays in their chain, muted.
@@ -65,15 +70,11 @@ class Installation:
         names = (re.split(r"[^\w.-]", requirement)[0] for requirement in self.adapter.requires)
         return {name: found.version for name in names for found in metadata.distributions(name=name)}
 
-    def _is_installed(self) -> bool:
-        return not self._removed
-
-    def _is_on(self) -> bool:
-        """Return whether the wrappers run. Until the first traced call has read the settings, they do."""
+    def follow_settings(self) -> None:
+        """Mute the wrappers if the adapter is disabled. Until the settings have been read, they run."""
         pipeline = runtime.pipeline
-        return not self._removed and (
-            pipeline is None or self.name not in pipeline.settings.disabled_adapters
-        )
+        is_disabled = pipeline is not None and self.name in pipeline.settings.disabled_adapters
+        self._while_on[:] = () if is_disabled else self._while_installed
 
     def _patch(self, patch: Patch | Wrap, target: str, candidates: set[str], module: ModuleType) -> None:
         if self._removed:
@@ -90,7 +91,9 @@ class Installation:
                 around = patch.wrapper
             else:
                 around = wrapper_for(patch, original, self.name, self.adapter.pauses, self.adapter.origin)
-            enabled = self._is_installed if isinstance(patch, Wrap) and patch.always else self._is_on
+            enabled: Any = (
+                self._while_installed if isinstance(patch, Wrap) and patch.always else self._while_on
+            )
             if isinstance(patch, Wrap) and patch.hot:
                 wrapper = plain_method(original, around, enabled)
             else:

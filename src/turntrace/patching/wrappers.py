@@ -10,17 +10,17 @@ from typing import Any
 from wrapt import BoundFunctionWrapper, FunctionWrapper
 
 
-def plain_method(original: Any, around: Callable[..., Any], enabled: Callable[[], bool]) -> Any:
+def plain_method(original: Any, around: Callable[..., Any], enabled: object) -> Any:
     """Return a function that calls the wrapt wrapper `around` in the place of the method `original`."""
 
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         bound = original.__get__(self, type(self))
-        return around(bound, self, args, kwargs) if enabled() else bound(*args, **kwargs)
+        return around(bound, self, args, kwargs) if enabled else bound(*args, **kwargs)
 
     # Servers tell an app from a factory by calling it with no arguments, which must raise at once.
     async def call_asgi(self: Any, scope: Any, receive: Any, send: Any) -> Any:
         bound, args = original.__get__(self, type(self)), (scope, receive, send)
-        return await (around(bound, self, args, {}) if enabled() else bound(*args))
+        return await (around(bound, self, args, {}) if enabled else bound(*args))
 
     return functools.wraps(original)(call_asgi if inspect.iscoroutinefunction(original) else call)
 

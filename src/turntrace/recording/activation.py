@@ -69,8 +69,8 @@ class Activation:
 
     def __enter__(self) -> None:
         self._block.ended = False
-        entries = (Entry(self._block, task_or_thread()), *self._inner)
-        self._tokens = CURRENT.set(self._span), CONTEXT.replace(entries)
+        entry = tuple.__new__(Entry, (self._block, task_or_thread()))  # `Entry(...)` runs Python code.
+        self._tokens = CURRENT.set(self._span), CONTEXT.replace((entry, *self._inner))
         if self._otel is not None:
             self._otel_token = otel.attach(self._otel)
 
@@ -81,7 +81,7 @@ class Activation:
             CURRENT.reset(self._tokens[0])
         except ValueError:
             return  # Another task or the garbage collector is finishing this; its context was never set.
-        CONTEXT.reset(self._tokens[1])
+        CONTEXT.variable.reset(self._tokens[1])
         if self._otel is not None:
             self._otel = otel.get_current()
             otel.detach(self._otel_token)

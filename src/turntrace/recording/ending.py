@@ -7,7 +7,7 @@ from turntrace.pipeline.worker import worker
 from turntrace.privacy import snapshot
 from turntrace.records import Generation, Run, Scope, Span, Tool
 from turntrace.util.clock import now_ns
-from turntrace.util.diagnostics import guard
+from turntrace.util.diagnostics import swallow
 from turntrace.util.runtime import runtime
 
 
@@ -17,28 +17,30 @@ def end(span: Span, error: BaseException | None = None) -> None:
         return  # Ended already, or inherited through a fork and so the parent's to end.
     span.ended, span.state = True, None
     span.end_ns = span.end_ns or now_ns()
-    if isinstance(span, Generation):
-        span.exchange.keep_alive = None
     if span.run is not None:
         span.run.open.pop(span, None)
-    if type(span) is Scope:
+    if type(span) is Generation:
+        span.exchange.keep_alive = None
+    elif type(span) is Scope:
         return
-    with guard("ending a span"):
+    try:
         try:
             if span.trace.execution is not None:
                 span.trace.execution.finish(span)
             if error is not None:
                 _record_error(span, error)
-            if isinstance(span, Run) and span.open:
-                _end_leftovers(span)
-            if isinstance(span, Tool) and span.pipeline.settings.findings:
+            if type(span) is Tool and span.pipeline.settings.findings:
                 _fingerprint_result(span, error)
+            elif type(span) is not Generation and isinstance(span, Run) and span.open:
+                _end_leftovers(span)
             if span.output is not None:
                 output, span.output = span.output, None
                 if span.pipeline.settings.captured:
                     span.output = snapshot.of_output(span, output)
         finally:
             worker.submit(span.pipeline, span)
+    except Exception as fault:
+        swallow(fault, "ending a span")
 
 
 def discard(span: Span) -> None:

@@ -30,7 +30,7 @@ def pipeline() -> Pipeline:
         from turntrace.settings.load import load_settings  # Slow to import.
 
         if (found := runtime.pipeline) is None:
-            found = runtime.pipeline = Pipeline(load_settings(runtime.overrides), worker)
+            runtime.use(found := Pipeline(load_settings(runtime.overrides), worker))
             if found.settings.enabled:
                 if any(each.type.uses_app_objects for each in found.settings.destinations):
                     _shut_down_before_the_app()

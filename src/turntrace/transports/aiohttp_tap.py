@@ -11,7 +11,7 @@ from turntrace.records import Generation
 from turntrace.transports import aiohttp_websockets
 from turntrace.transports.bodies import may_ask_a_model
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import Send, Watched, api_of, begin
+from turntrace.transports.sending import Route, Send, Watched, api_of, begin
 from turntrace.util.clock import now_ns
 from turntrace.util.diagnostics import guard
 from turntrace.wire.formats import UNKNOWN
@@ -50,9 +50,8 @@ def _begin(call: Call) -> Send | None:
                 body = body if value is None else json.dumps(value, default=str)
             except (ValueError, TypeError):
                 return None  # aiohttp is about to refuse it too.
-            if send := begin("aiohttp", api, url.scheme, url.host or "", url.port, url.raw_path, body):
-                send.generation.exchange.request_headers = (call.instance.headers, call.kwargs.get("headers"))
-            return send
+            route = Route(api, url.scheme, url.host or "", url.port, url.path)
+            return begin("aiohttp", route, body, call.instance.headers, call.kwargs.get("headers"))
     return None
 
 

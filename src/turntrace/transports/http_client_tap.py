@@ -2,14 +2,14 @@
 
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from weakref import WeakKeyDictionary
 
 from turntrace.adapter import Adapter, Wrap, end
 from turntrace.recording.ending import abandon
 from turntrace.recording.spans import receive
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import Send, Watched, api_of, begin
+from turntrace.transports.sending import Route, Send, Watched, api_of, begin
 from turntrace.util.diagnostics import guard
 
 _unanswered: WeakKeyDictionary[Any, Send] = WeakKeyDictionary()  # By connection.
@@ -25,7 +25,7 @@ def begin_call(connection: Any, target: str, body: object) -> Send | None:
     host, port = connection._tunnel_host or connection.host, connection._tunnel_port or connection.port
     if url.hostname:  # A whole URL is what is sent to a proxy.
         host, port = url.hostname, url.port
-    send = begin("http-client", api, scheme, host, port, url.path, body)
+    send = begin("http-client", Route(api, scheme, host, port, unquote(url.path)), body)
     if send is not None:
         lines = (line.decode("latin-1").partition(": ") for line in connection._buffer[1:])
         send.generation.exchange.request_headers = ({name: value for name, _, value in lines},)

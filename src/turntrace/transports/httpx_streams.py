@@ -9,7 +9,7 @@ from turntrace.recording.ending import abandon, end
 from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import abandon_when_dropped, end_if_last, stopped, watched_chunks
+from turntrace.transports.sending import abandon_when_dropped, stopped, watched_chunks
 from turntrace.wire.formats import FORMATS
 
 
@@ -78,7 +78,7 @@ class WatchedAsyncChunks(AsyncGenerator[bytes, None]):
 
     def __init__(self, chunks: Any, generation: Generation, owner: object) -> None:
         self._chunks, self._generation, self._owner = chunks, generation, owner
-        self._sign = FORMATS[generation.api].last_event_byte
+        self._format = FORMATS[generation.api]
 
     async def __anext__(self) -> bytes:
         generation = self._generation
@@ -93,8 +93,8 @@ class WatchedAsyncChunks(AsyncGenerator[bytes, None]):
             raise
         receive(generation, chunk)
         generation.exchange.idle = True
-        if self._sign in chunk:
-            end_if_last(generation, chunk)
+        if self._format.last_event_byte in chunk and self._format.last_event in chunk:
+            end(generation)
         return chunk
 
     def asend(self, value: None) -> Any:

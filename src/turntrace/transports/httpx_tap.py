@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 from turntrace.adapter import Adapter, Call, Wrap
 from turntrace.transports import httpx_streams
-from turntrace.transports.sending import Send, abandon_when_dropped, api_of, begin, received_whole
+from turntrace.transports.sending import Route, Send, api_of, begin, received_whole
 from turntrace.transports.stream_usage import UsageRequest, usage_request
-from turntrace.util.diagnostics import guard, raise_if_interruption, report
+from turntrace.util.diagnostics import swallow
 
 
 def _send(package: str, send: Any, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -39,37 +39,36 @@ async def _async_send(package: str, send: Any, client: Any, args: Any, kwargs: A
 
 def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, UsageRequest | None] | None:
     call = asking = None
-    try:  # Every request of the app comes by here, and `guard` costs a call even when nothing fails.
+    try:
         request = args[0] if args else kwargs.get("request")
         if request is not None and (route := _route(request.method, request.url._uri_reference)):
-            call = begin("httpx", *route, getattr(request, "_content", request.stream))  # A form has none.
-            if call:
-                call.generation.exchange.request_headers = (request.headers,)
-            if call and call.generation.settings.stream_usage:
+            # A form has no `_content`.
+            call = begin("httpx", route, getattr(request, "_content", request.stream), request.headers)
+            if call and call.generation.pipeline.settings.stream_usage:
                 asking = usage_request(call.generation, package, Call(send, None, args, kwargs))
     except Exception as error:
-        raise_if_interruption(error)
-        report(error, "reading a request")
+        swallow(error, "reading a request")
     return None if call is None else (call, asking)
 
 
 @lru_cache(maxsize=64)
-def _route(method: str, url: Any) -> tuple[str, str, str, int | None, str] | None:
+def _route(method: str, url: Any) -> Route | None:
     """Return a model call's format and address. `url` is httpx's private tuple, which is quicker to read."""
     api = api_of(method, path := unquote(url.path or "/"))
-    return (api, url.scheme, url.host or "", url.port and int(url.port), path) if api else None
+    return Route(api, url.scheme, url.host or "", url.port and int(url.port), path) if api else None
 
 
 def _answered(call: Send, asking: UsageRequest | None, response: Any, package: str, is_async: bool) -> None:
-    with guard("reading a response"):
+    try:
         generation = call.answered(response.status_code, response.headers)
-        abandon_when_dropped(call, generation)  # Until the stream is watched.
         if hasattr(response, "_content"):
             received_whole(generation, response._content)
         else:
             httpx_streams.watch(response, generation, package, is_async)
         if asking:
             asking.hide_from(response, is_async)
+    except Exception as error:
+        swallow(error, "reading a response")
 
 
 ADAPTER = Adapter(

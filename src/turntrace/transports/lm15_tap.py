@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from turntrace.adapter import Adapter, Call, Wrap
 from turntrace.recording.ending import abandon
 from turntrace.records import Generation
 from turntrace.transports.httpx_streams import WatchedAsyncChunks
-from turntrace.transports.sending import Send, abandon_when_dropped, api_of, begin, watched_chunks
+from turntrace.transports.sending import Route, Send, api_of, begin, watched_chunks
 from turntrace.util.diagnostics import guard
 
 
@@ -42,7 +42,9 @@ def _begin(call: Call) -> Send | None:
         except ValueError:
             return None  # lm15 is about to refuse it too.
         if api := api_of(request.method.upper(), url.path):
-            return begin("lm15", api, url.scheme, url.hostname or "", port, url.path, request.body)
+            return begin(
+                "lm15", Route(api, url.scheme, url.hostname or "", port, unquote(url.path)), request.body
+            )
     return None
 
 
@@ -50,7 +52,6 @@ def _watch(call: Send, response: Any, watched: Callable[[Any, Generation, object
     """Record the body as it is read. lm15 has decompressed it by then."""
     with guard("reading a response"):
         generation = call.answered(response.status, {name.lower(): value for name, value in response.headers})
-        abandon_when_dropped(call, generation)
         response._chunks = watched(response._chunks, generation, call)
         response._release = partial(_release, response._release, generation)
 

@@ -12,10 +12,10 @@ from turntrace.records import Generation
 class Attempts:
     """The sends inside one request of a client. A failed one waits here in case another follows."""
 
-    __slots__ = ("_failed", "_open", "_refusal", "_retries", "_token")
+    __slots__ = ("_open", "_refusal", "_retries", "_token", "failed")
 
     def __enter__(self) -> None:
-        self._failed: Generation | None = None
+        self.failed: Generation | None = None
         self._open, self._retries = True, 0
         self._token = ATTEMPTS.set(self)
 
@@ -26,17 +26,17 @@ class Attempts:
         if not switched_on("client-retries"):
             return None  # The first request begins before the settings are read.
         self._give_up(None)
-        self._failed = generation
+        self.failed = generation
         self._refusal = Generation(api=generation.api, pipeline=generation.pipeline)
         self._refusal.error_type = None if error is None else type(error).__name__
         return self._refusal
 
     def retried(self, attempt: Generation) -> Generation | None:
         """Return the call that `attempt` retries, if any."""
-        generation = self._failed
+        generation = self.failed
         if generation is None or generation.exchange.path != attempt.exchange.path:
             return None
-        self._failed = None
+        self.failed = None
         self._retries += 1
         cause = self._refusal.error_type or str(self._refusal.exchange.status_code)
         log_event(
@@ -46,14 +46,15 @@ class Attempts:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._open = False
-        self._give_up(error)
+        if self.failed is not None:
+            self._give_up(error)
         try:
             ATTEMPTS.reset(self._token)
         except ValueError:
             return  # The garbage collector is closing a coroutine, outside its task.
 
     def _give_up(self, error: BaseException | None) -> None:
-        generation, self._failed = self._failed, None
+        generation, self.failed = self.failed, None
         if generation is None:
             return
         last = self._refusal

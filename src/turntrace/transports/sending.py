@@ -4,8 +4,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
 from turntrace.adapter import current, discard, end, recording, start
 from turntrace.model.calls import Reply, Request
@@ -30,6 +29,16 @@ def api_of(method: str, path: str) -> str | None:
     return fetched_api_for(path) if method == "GET" else None
 
 
+class Route(NamedTuple):
+    """A model call's wire format and address."""
+
+    api: str
+    scheme: str
+    host: str
+    port: int | None
+    path: str  # Not percent-encoded.
+
+
 class Send:
     """One send of a model call. Enter it around the send, so that the transports below stay out."""
 
@@ -38,7 +47,7 @@ class Send:
     def __init__(self, generation: Generation) -> None:
         self._sending = False
         self._attempts = attempts = ATTEMPTS.get()
-        self.generation = (attempts and attempts.retried(generation)) or start(generation)
+        self.generation = (attempts and attempts.failed and attempts.retried(generation)) or start(generation)
         abandon_when_dropped(self, self.generation)  # In case a time limit strikes between our steps.
 
     def __enter__(self) -> None:
@@ -62,14 +71,17 @@ class Send:
         return self._sending and (same_url or outer.request_body == inner.request_body)
 
     def answered(self, status: int, headers: Mapping[str, str]) -> Generation:
-        """Note the status and headers. Return the record that is to receive the reply's bytes."""
+        """Note the status and headers. Return the record that is to receive the reply's bytes.
+
+        Dropping this object abandons the call, until the reply's reader takes its place.
+        """
         generation = self.generation
         if status in _REDIRECTS and "location" in headers:
             discard(generation)  # If it is followed, that request is the call.
         elif generation.exchange.request_body is None and _is_download(headers):
             discard(generation)
         elif status >= 400 and self._attempts and (refusal := self._attempts.hold(generation, None)):
-            generation = refusal
+            generation.exchange.keep_alive, generation = None, refusal
         exchange = generation.exchange
         exchange.status_code, exchange.idle, exchange.last_read_ns = status, True, now_ns()
         exchange.headers, row = headers, FORMATS[generation.api]
@@ -79,11 +91,10 @@ class Send:
             exchange.is_file = "event-stream" not in headers.get("content-type", "")
         if row.header_usage and (usage := row.header_usage(exchange.path, headers)):
             generation.reply = Reply(usage=usage)
-        self.generation.exchange.keep_alive = None  # The call now outlives this send.
         return generation
 
 
-_SEND: ContextVar[Callable[[], Send | None]] = ContextVar("turntrace.send", default=lambda: None)
+_SEND: ContextVar[weakref.ref[Send] | None] = ContextVar("turntrace.send", default=None)
 
 
 def abandon_when_dropped(owner: object, generation: Generation) -> None:
@@ -96,32 +107,33 @@ def abandon_when_dropped(owner: object, generation: Generation) -> None:
         generation.exchange.keep_alive = weakref.ref(owner, lambda _: abandon(generation))
 
 
-def begin(
-    adapter: str, api: str, scheme: str, host: str, port: int | None, path: str, body: object
-) -> Send | None:
+def begin(adapter: str, route: Route, body: object, *headers: object) -> Send | None:
     """Open the call, unless it is recorded already or its body is a stream that we must not read."""
+    api, scheme, host, port, path = route
     if api == UNKNOWN and not may_ask_a_model(body):
         return None
-    if FORMATS[api].takes_files:
+    row, request = FORMATS[api], None
+    if row.takes_files:
         body = without_files(body)
-    exchange = Exchange(scheme=scheme, host=host, port=port, path=unquote(path))
-    generation = Generation(api=api, exchange=exchange)
-    if (fetch := FORMATS[api].fetch) and api_for(path) is None:
-        if api not in _apis_called and not host.endswith(fetch.host_suffix):
+    if row.fetch and api_for(path) is None:
+        if api not in _apis_called and not host.endswith(row.fetch.host_suffix):
             return None
-        generation.request = Request(fetches=True)
+        body, request = None, Request(fetches=True)
     elif isinstance(body, (bytes, str, bytearray)):
         _apis_called.add(api)
-        exchange.request_body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
+        body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
     else:
         return None
-    outer, above = _SEND.get()(), current()
-    if outer and outer.is_carried_by(exchange):
+    exchange = Exchange(
+        scheme=scheme, host=host, port=port, path=path, request_body=body, request_headers=headers
+    )
+    outer, above = _SEND.get(), current()
+    if outer and (send := outer()) and send.is_carried_by(exchange):
         return None
     # An SDK's own record gives way to ours, which it must not do for what may be no model call.
-    if isinstance(above, Generation) and (not above.fallback or api in (HOSTED, UNKNOWN)):
+    if type(above) is Generation and (not above.fallback or api in (HOSTED, UNKNOWN)):
         return None
-    return Send(generation) if recording(adapter) else None
+    return Send(Generation(api=api, exchange=exchange, request=request)) if recording(adapter) else None
 
 
 def _is_download(headers: Mapping[str, str]) -> bool:
@@ -138,12 +150,6 @@ def received_whole(generation: Generation, body: bytes) -> None:
     end(generation)
 
 
-def end_if_last(generation: Generation, chunk: bytes) -> None:
-    """End the call at its last event, as some clients stop there and never close the stream."""
-    if FORMATS[generation.api].last_event in chunk:
-        end(generation)
-
-
 def stopped(generation: Generation, error: BaseException) -> None:
     if isinstance(error, GeneratorExit):
         abandon(generation)
@@ -154,18 +160,19 @@ def stopped(generation: Generation, error: BaseException) -> None:
 def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterator[bytes]:
     """Yield and record each chunk. This keeps `owner` alive, as dropping that would abandon the call."""
     exchange = generation.exchange
-    exchange.idle, sign = False, FORMATS[generation.api].last_event_byte
-    room = 0
+    exchange.idle, row = False, FORMATS[generation.api]
+    last_event, sign, unchecked = row.last_event, row.last_event_byte, 0
     try:
         for chunk in chunks:
-            room -= len(chunk)
-            if room <= 0 or sign in chunk or generation.ended:
-                room = receive(generation, chunk)
-                if sign in chunk:
-                    end_if_last(generation, chunk)
-            else:  # Between the SDK's own work on two chunks, caches go cold, and each step here counts.
+            # Between the SDK's own work on two chunks, caches go cold, and each step here counts.
+            if unchecked and not generation.ended:
+                unchecked -= 1
                 exchange.times.append(now_ns())
                 exchange.chunks.append(chunk)
+            else:
+                unchecked = receive(generation, chunk)
+            if sign in chunk and last_event in chunk:
+                end(generation)  # Some clients stop here, and never close the stream.
             exchange.idle = True
             yield chunk
             exchange.idle = False
@@ -186,7 +193,7 @@ class Watched(dict[int, Generation]):
         dropped: Callable[[Generation], None] = abandon,
     ) -> None:
         """Watch `reader` until `response`, which must keep it alive, is dropped. That ends the call."""
-        self[id(reader)] = generation
+        self[id(reader)], generation.exchange.keep_alive = generation, None
         weakref.finalize(response, self._drop, id(reader), dropped).atexit = False
 
     def _drop(self, key: int, dropped: Callable[[Generation], None]) -> None:

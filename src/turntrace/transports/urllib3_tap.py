@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from turntrace.adapter import Adapter, Call, Wrap, end
 from turntrace.recording.ending import abandon
 from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import Send, Watched, api_of, begin, received_whole, watched_chunks
+from turntrace.transports.sending import Route, Send, Watched, api_of, begin, received_whole, watched_chunks
 from turntrace.util.diagnostics import guard
 
 _watched = Watched()
@@ -37,12 +37,8 @@ def _begin(call: Call) -> Send | None:
             url, pool = urlsplit(target), call.instance
             server = url if url.hostname else None  # A whole URL is what is sent to a proxy.
             host, port = (server.hostname, server.port) if server else (pool.host, pool.port)
-            send = begin(
-                "urllib3", api, url.scheme or pool.scheme, host or "", port, url.path, call.arg("body")
-            )
-            if send:
-                send.generation.exchange.request_headers = (call.arg("headers") or pool.headers,)
-            return send
+            route = Route(api, url.scheme or pool.scheme, host or "", port, unquote(url.path))
+            return begin("urllib3", route, call.arg("body"), call.arg("headers") or pool.headers)
     return None
 
 

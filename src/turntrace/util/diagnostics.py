@@ -40,6 +40,12 @@ def report(error: Exception, doing: str) -> None:
         logger.warning("turntrace: traceback", exc_info=error)
 
 
+def swallow(error: Exception, doing: str) -> None:
+    """Do as `guard` does, from an `except` clause. On a hot path that costs nothing until it fails."""
+    raise_if_interruption(error)
+    report(error, doing)
+
+
 class _Guard:
     """Swallows and reports an `Exception`. Cancellation, Ctrl-C, exit and time limits pass through."""
 

@@ -39,7 +39,14 @@ class Runtime:
     def configure(self, overrides: Mapping[str, Any]) -> None:
         """Replace the arguments of `instrument()`. The next traced call reads the settings again."""
         if not self.capturing:
-            self.overrides, self.pipeline = overrides, None
+            self.overrides = overrides
+            self.use(None)
+
+    def use(self, pipeline: "Pipeline | None") -> None:
+        """Put `pipeline` in force, and mute the adapters that its settings disable."""
+        self.pipeline = pipeline
+        for installation in list(self.installations.values()):
+            installation.follow_settings()
 
     def read_privacy_ceiling(self) -> None:
         """Read the most that this process may capture, which a parent inside a narrower `context` sets."""

@@ -9,11 +9,12 @@ from turntrace.adapter import (
     Adapter,
     Call,
     Patch,
+    Wrap,
     capturing,
     compaction,
     current,
     enclosing,
-    is_a,
+    guard,
     keep_output,
     log_event,
     observe,
@@ -27,6 +28,7 @@ from turntrace.agents.reading import field, prompt_messages, text_in
 from turntrace.records import Identity, Run, Tool
 
 _UNNAMED = "Agent workflow"
+_NO_LABELS = Identity()
 # The SDK forgets the labels of `with trace(...)` when its own tracing is off.
 _trace_labels: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()
 # Live input comes from outside the run that takes it.
@@ -46,14 +48,17 @@ def start_streamed_run(call: Call) -> Run[Call]:
 def _run(call: Call, given: Any, resumed: Any) -> Run[Call]:
     agent = field(resumed, "_current_agent") or call.arg("starting_agent")
     config = call.arg("run_config")
-    labels = _labels(*(field(config, key) for key in ("workflow_name", "group_id", "trace_metadata")))
+    labels = _labels(
+        field(config, "workflow_name"), field(config, "group_id"), field(config, "trace_metadata")
+    )
+    labels = _under_current_trace(labels)
     session_id = (
         _session_id(call.arg("session")) or call.arg("conversation_id") or field(resumed, "_conversation_id")
     )
     run = Run(
         name=agent.name,
         input=_prompt(given) if resumed is None else None,
-        ids=_under_current_trace(labels).over(Identity(session_id=session_id)),
+        ids=labels.over(Identity(session_id=session_id)) if session_id else labels,
         resumed=resumed is not None,
         state=call,
     )
@@ -75,6 +80,8 @@ def _session_id(session: Any) -> Any:
 
 def _labels(name: Any, group_id: str | None, metadata: Any) -> Identity:
     name = str(name) if name and name != _UNNAMED else None
+    if not (name or group_id or metadata):
+        return _NO_LABELS
     return Identity(name=name, session_id=group_id, metadata=metadata_of(metadata))
 
 
@@ -85,11 +92,14 @@ def _under_current_trace(labels: Identity) -> Identity:
     return labels if outer is None else Identity(name=outer.name).over(labels.over(outer))
 
 
-def note_labels(call: Call, trace: Any) -> None:
-    workflows.note_name(call, trace)
-    labels = _labels(*map(call.arg, ("name", "group_id", "metadata")))
-    if labels != Identity():
-        _trace_labels[trace] = labels
+def create_trace(create: Any, provider: Any, args: Any, kwargs: Any) -> Any:
+    trace, call = create(*args, **kwargs), Call(create, provider, args, kwargs)
+    with guard("reading a trace's labels"):
+        workflows.note_name(call, trace)
+        labels = _labels(call.arg("name"), call.arg("group_id"), call.arg("metadata"))
+        if labels is not _NO_LABELS:
+            _trace_labels[trace] = labels
+    return trace
 
 
 def note_conversation(call: Call, conversation_id: str) -> None:
@@ -126,7 +136,8 @@ def finish_streamed_run(run: Run[Call], _: None) -> None:
 
 
 def start_function(call: Call) -> Tool[Call]:
-    return _tool(call, call.arg("tool_call"), call.arg("func_tool"))
+    request = call.arg("tool_call")
+    return Tool(name=request.name, call_id=request.call_id, input=request.arguments or None, state=call)
 
 
 def start_action(call: Call) -> Tool[Call]:
@@ -143,7 +154,7 @@ def _tool(call: Call, request: Any, tool: Any = None) -> Tool[Call]:
 
 def finish_function(tool: Tool, result: Any) -> None:
     """A function's own result comes bare. One that waits for approval, or is refused it, comes wrapped."""
-    if is_a(result, "FunctionToolResult"):
+    if type(result).__name__ == "FunctionToolResult":
         tool.outcome = "cancelled"
         finish_action(tool, result.run_item)
     else:
@@ -208,7 +219,7 @@ ADAPTER = Adapter(
         # The background task of run_streamed. Functions are patched where they were imported by name.
         Patch("agents.run:start_streaming", start_streamed_run, finish_streamed_run),
         Patch("agents.run_config:RunInputQueue.add_input", note_live_input, optional=True),
-        observe("agents.tracing.provider:DefaultTraceProvider.create_trace", note_labels),
+        Wrap("agents.tracing.provider:DefaultTraceProvider.create_trace", create_trace),
         observe(f"{_CONVERSATION}._get_session_id", note_conversation),
         compaction((f"{_COMPACTOR}.run_compaction", f"{_COMPACTOR}._run_compaction")),
         # Function tools, MCP tools and agents as tools.

@@ -1,46 +1,43 @@
 """OpenAI Agents SDK: calls to models that no transport sees, such as test and in-process ones."""
 
 import json
-from contextvars import ContextVar
 from typing import Any
 
 from msgspec import Raw
 
-from turntrace.adapter import Call, ModelReader, capturing, model_patch, observe
+from turntrace.adapter import ModelReader, model_patch
 from turntrace.agents.reading import field, usage_of
 from turntrace.model.calls import Usage
 from turntrace.model.messages import Prompt
 
-# The function that calls the model is given a closure, so the input is noted on its way there.
-_model_input: ContextVar[Any] = ContextVar("turntrace.openai_agents.input", default=None)
+_ON_THE_WIRE = (
+    ("agents.models.openai_responses", "OpenAIResponsesModel"),
+    ("agents.models.openai_chatcompletions", "OpenAIChatCompletionsModel"),
+)
 
 
 class Reader(ModelReader):
     """Whatever the model, the SDK's items are those of the Responses API."""
 
     api = "openai-agents"
-    on_the_wire = (
-        "agents.models.openai_responses.OpenAIResponsesModel",
-        "agents.models.openai_chatcompletions.OpenAIChatCompletionsModel",
-    )
+    name_fields = ("model", "model_name")  # The second is Temporal's.
 
     def find_model(self) -> Any:
-        self.given = _model_input.get()
-        _model_input.set(None)
         return self.call.arg("get_retry_advice").__self__
-
-    def model_name(self) -> object:
-        return super().model_name() or getattr(self.model, "model_name", None)  # As on Temporal.
 
     def prompt(self) -> Prompt | None:
         from turntrace.wire.openai.items import read_entry, read_instructions
 
-        if self.given is None:
+        # The SDK's function is given a closure that calls the model, and only that has the input.
+        ask = self.call.arg("get_response") or self.call.arg("get_stream")
+        cell = dict(zip(ask.__code__.co_freevars, ask.__closure__ or (), strict=True)).get("filtered")
+        if cell is None:
             return None
+        given = cell.cell_contents
         return Prompt(
-            history=[_raw(item) for item in self.given.input],
+            history=[_raw(item) for item in given.input],
             read_entry=read_entry,
-            system=_raw(self.given.instructions) if self.given.instructions else None,
+            system=_raw(given.instructions) if given.instructions else None,
             read_system=read_instructions,
         )
 
@@ -77,13 +74,11 @@ def _fields(value: Any) -> Any:
     return vars(value) if hasattr(value, "model_dump") else None
 
 
-def note_input(call: Call, given: Any) -> None:
-    _model_input.set(given)
+def _may_be_off_the_wire(arguments: dict[str, Any]) -> bool:
+    kind = type(getattr(arguments.get("get_retry_advice"), "__self__", None))
+    return (kind.__module__, kind.__name__) not in _ON_THE_WIRE
 
 
-_LOOP = "agents.run_internal.run_loop"
+_ASKERS = "agents.run_internal.run_loop:get_response_with_retry,stream_response_with_retry"
 
-MODEL_PATCHES = [
-    observe(f"{_LOOP}:maybe_filter_model_input", note_input, when=lambda call: capturing()),
-    model_patch(f"{_LOOP}:get_response_with_retry,stream_response_with_retry", Reader),
-]
+MODEL_PATCHES = [model_patch(_ASKERS, Reader, only=_may_be_off_the_wire)]
