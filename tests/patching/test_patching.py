@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.records import outcomes, tree, values
-from turntrace.adapter import Patch, current, follow
+from turntrace.adapter import Patch, current, follow, in_subclasses
 from turntrace.patching.following import Following
 from turntrace.recording.spans import start
 from turntrace.records import Run, Tool
+from turntrace.util.runtime import runtime
 
 SDK = """
     import asyncio, contextlib
@@ -324,3 +325,30 @@ def test_removing_restores_the_originals_and_mutes_wrappers_that_are_still_held(
     assert "run" not in vars(acme.Agent)
     assert type(acme.tool) is type(a_run)
     assert captured.spans == []
+
+
+@pytest.mark.parametrize("bases", ["", "typing.Generic[T]", "Hooked"])
+@pytest.mark.parametrize("muted", [False, True])
+def test_a_subclass_is_patched_and_keeps_its_other_bases_hooks(patched, captured, monkeypatch, bases, muted):
+    source = f"""
+        import typing
+        T = typing.TypeVar("T")
+        class Hooked:
+            def __init_subclass__(cls, **options): super().__init_subclass__(**options)
+        class Base({bases}): ...
+    """
+    acme = patched(source, in_subclasses("acme", "acme:Base", lambda kind: True, Patch("run", a_run)))
+    monkeypatch.setitem(runtime.installations, "acme", acme.installation)
+    if muted:
+        acme.installation._while_on.clear()
+
+    class Keyed:
+        def __init_subclass__(cls, key):
+            cls.key = key
+
+    class Mine(acme.Base, Keyed, key="k"):
+        def run(self): ...
+
+    Mine().run()
+    assert Mine.key == "k"
+    assert tree(captured.spans) == ([] if muted else ["invoke_agent a"])

@@ -13,7 +13,7 @@ from wrapt import register_post_import_hook, resolve_path
 
 from turntrace.patching.declare import Adapter, Patch, Wrap
 from turntrace.patching.following import wrapper_for
-from turntrace.patching.wrappers import Wrapper, plain_method
+from turntrace.patching.wrappers import Wrapper, next_subclass_hook, plain_method
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.runtime import runtime
 
@@ -87,6 +87,8 @@ class Installation:
                 return
             if (id(owner), attribute) in self._applied:
                 return
+            if attribute == "__init_subclass__" and attribute not in vars(owner):
+                original = next_subclass_hook(owner)
             if isinstance(patch, Wrap):
                 around = patch.wrapper
             else:

@@ -25,6 +25,15 @@ def plain_method(original: Any, around: Callable[..., Any], enabled: object) -> 
     return functools.wraps(original)(call_asgi if inspect.iscoroutinefunction(original) else call)
 
 
+def next_subclass_hook(owner: Any) -> Any:
+    """Return an `__init_subclass__` for `owner` that acts as if it had none.
+
+    The inherited one will not do. Which hook comes next depends on each subclass's other bases, and wrapt
+    gives no class to the wrapper of a hook written in C, as `Generic`'s is from Python 3.12.
+    """
+    return classmethod(lambda subclass, /, **options: super(owner, subclass).__init_subclass__(**options))
+
+
 class _Bound(BoundFunctionWrapper):  # type: ignore[type-arg]
     def __reduce_ex__(self, protocol: Any) -> Any:
         parent: Any = self._self_parent
