@@ -1,5 +1,7 @@
 """When the worker hands spans on, by a clock that the test moves."""
 
+import itertools
+import pkgutil
 import time
 
 import pytest
@@ -49,3 +51,39 @@ def test_a_flush_that_runs_out_of_time_says_so_and_the_rest_still_arrives(ask, o
         ask()
     assert not turntrace.flush(0.01)["otlp"].ok
     otlp.wait_for(lambda: len(otlp.spans) == 5)
+
+
+@pytest.mark.internal_errors
+@pytest.mark.parametrize(
+    ("target", "exported"),
+    [
+        ("pipeline.generations.finish", 2),
+        ("pipeline.describe.Describer.describe", 2),
+        ("accounting.Accountant.add_to", 3),
+        ("findings.inspector.Inspector.inspect", 3),
+        ("privacy.gate.Gate.release", 2),
+        ("destinations.base.Destination.on_end", 2),
+    ],
+)
+def test_a_fault_in_a_stage_costs_only_the_record_at_hand(ask, otlp, send_to, monkeypatch, target, exported):
+    real, turns = pkgutil.resolve_name(f"turntrace.{target}"), itertools.count()
+    monkeypatch.setattr(f"turntrace.{target}", lambda *given: 1 / 0 if next(turns) == 1 else real(*given))
+    send_to(otlp)
+    turntrace.instrument(flush_interval=600)
+    with worker.turn():  # So that they make one batch.
+        for _ in range(3):
+            ask()
+    turntrace.flush()
+    assert len(otlp.spans) == exported
+
+
+def test_a_key_that_is_learnt_later_is_masked_in_labels_that_were_cached(ask, otlp, send_to, monkeypatch):
+    key = "plain-words-with-no-shape"
+    send_to(otlp)
+    turntrace.instrument(release=key, user_id=key)
+    ask()
+    turntrace.flush()
+    monkeypatch.setenv("LATE_API_KEY", key)
+    ask()
+    turntrace.flush()
+    assert [key in str(span.attributes) for span in otlp.spans] == [True, False]

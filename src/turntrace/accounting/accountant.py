@@ -25,6 +25,11 @@ class Accountant:
         self._split_reasoning = settings.split_reasoning
 
     def attributes(self, generation: Generation) -> Attributes:
+        attributes: Attributes = {}
+        self.add_to(attributes, generation)
+        return attributes
+
+    def add_to(self, attributes: Attributes, generation: Generation) -> None:
         request, reply = generation.request or Request(), generation.reply or Reply()
         usage = reply.usage
         cost, source = reported(reply), "provided"
@@ -33,10 +38,8 @@ class Accountant:
             with guard("pricing a model call"):  # The tokens are worth having without a cost.
                 cost = self._pricer.price(generation, request, reply, usage)
         provider = provider_name(generation.provider, generation.exchange.host, generation.api)
-        attributes: Attributes = {
-            keys.PROVIDER: self._label(provider),
-            "turntrace.cost.source": "unknown" if cost is None else source,
-        }
+        attributes[keys.PROVIDER] = self._label(provider)
+        attributes["turntrace.cost.source"] = "unknown" if cost is None else source
         if reply.service_tier:
             attributes["turntrace.service_tier"] = self._label(reply.service_tier[:64])
         if reply.openai_tier:
@@ -56,7 +59,6 @@ class Accountant:
                 _describe_advisor(attributes, reply.iterations)
         if cost is not None:
             _describe_cost(attributes, cost, split_off / usage.output if usage and split_off else 0.0)
-        return attributes
 
 
 def _describe_usage(attributes: Attributes, usage: Usage, reasoning: int, split_off: int) -> None:

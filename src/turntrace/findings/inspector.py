@@ -1,9 +1,9 @@
 """The pipeline's stage that puts findings on spans, and lists them on their root."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from turntrace.accounting import Accountant
 from turntrace.findings.answers import reply_sums_passes, stopped_by
 from turntrace.findings.tools import ToolHistory
 from turntrace.model import keys
@@ -25,12 +25,11 @@ _MESSAGES = {
 
 
 class Inspector:
-    def __init__(self, account: Callable[[Generation], Attributes]) -> None:
-        """`account` gives a call's usage and cost attributes."""
-        self._account = account
+    def __init__(self, accountant: Accountant) -> None:
+        self._accountant = accountant
         self._watches_cache = False
 
-    def inspect(self, record: Span, span: FinishedSpan) -> None:
+    def inspect(self, span: FinishedSpan, record: Span) -> None:
         facts: Attributes = {}
         codes: list[Code] = []
         if isinstance(record, Generation):
@@ -65,7 +64,7 @@ class Inspector:
         from turntrace.findings.cache.misses import CacheMisses
 
         self._watches_cache = True
-        return CacheMisses(self._account)
+        return CacheMisses(self._accountant.attributes)
 
     def _of_call(self, call: Generation, span: FinishedSpan, added: Attributes) -> list[Code]:
         request, reply = call.request, call.reply

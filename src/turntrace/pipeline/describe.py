@@ -29,7 +29,11 @@ _STEP_OPERATIONS = {"chain": "invoke_workflow", "retriever": "retrieval"}
 class Describer:
     def __init__(self, settings: Settings, label: Callable[[str], str]) -> None:
         """`label` makes a name or id that the app chose safe to send: masked, and cut to length."""
-        self._label = label
+        self._settings, self._label = settings, label
+        self.forget_labels()
+
+    def forget_labels(self) -> None:
+        settings, label = self._settings, self._label
         self._call_labels = lru_cache(maxsize=64)(self._label_call)  # Most calls repeat them.
         self._last: tuple[Identity | None, Attributes] = (None, {})
         fixed = {

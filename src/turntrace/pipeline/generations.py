@@ -4,6 +4,7 @@ from turntrace import wire
 from turntrace.model import keys
 from turntrace.model.calls import Reply, Request, Usage
 from turntrace.pipeline import background
+from turntrace.privacy import tool_names
 from turntrace.records import Generation
 from turntrace.util.diagnostics import guard, warn_once
 from turntrace.wire.formats import FORMATS
@@ -60,6 +61,8 @@ def finish(generation: Generation) -> None:
         _explain_missing_usage(generation, request, reply)
     elif reply.usage is not None and not reply.complete and was_cut:
         generation.note(keys.USAGE_PARTIAL, True)
+    if reply.tool_calls:
+        tool_names.note_declared(generation)
 
 
 def drop_payloads(generation: Generation) -> None:

@@ -66,10 +66,6 @@ class HeldCalls(dict[Loop, Hold]):
         hold.size_bytes += size
         self.size_bytes += size
 
-    def has(self, call: Generation) -> bool:
-        host = self._hosts.get(call.start_ns)
-        return host is not None and host in self and call in self[host].calls
-
     def close(self, host: Loop) -> list[Generation]:
         """Return the calls held for `host`, which then holds no more."""
         for start_ns in host.lineage:

@@ -6,7 +6,6 @@ from typing import Any
 from turntrace.model.calls import Reply, Request, RequestedTool
 from turntrace.model.finished import FlushReason
 from turntrace.model.messages import Prompt, ToolResult
-from turntrace.pipeline import generations
 from turntrace.pipeline.held_calls import HeldCalls
 from turntrace.pipeline.identity import identity_of
 from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer, tools_of
@@ -154,7 +153,8 @@ class Loops:
         for each in inside:
             each.purpose, each.under_tool = each.purpose or "tool", True
             _move(each, parent, loop.run)
-        self._replay(held)
+        for each in held:
+            self._place(each)
         while inside and (unanswered := [each for each in self.waiting if each.asker in inside]):
             self._end(unanswered[0])
         for tool in tools:
@@ -221,13 +221,8 @@ class Loops:
 
     def _release(self, loop: Loop) -> None:
         """Let the calls that are held for `loop` go their own way."""
-        self._replay(self.held.close(loop))
-
-    def _replay(self, calls: list[Generation]) -> None:
-        for call in calls:
+        for call in self.held.close(loop):
             self._place(call)
-            if not self.held.has(call):
-                generations.drop_payloads(call)
 
     def _wait(self, loop: Loop) -> None:
         if loop.inferred:

@@ -1,12 +1,13 @@
-"""What happens to each finished record, in order: see `Pipeline.process`, and then `_export`."""
+"""What happens to each finished record, in order: see `Pipeline.read`, and then `process`."""
 
 from typing import TYPE_CHECKING
 
 from turntrace.model.finished import Delivery, FlushReason
 from turntrace.pipeline import scores
 from turntrace.pipeline.identity import PromptNumbers, identity_of
-from turntrace.pipeline.items import Item, Log, Piece
+from turntrace.pipeline.items import Item, Log, Piece, UserScore
 from turntrace.pipeline.routes import TENANTS, Scheduler
+from turntrace.pipeline.stage import Stage
 from turntrace.records import Generation, Span, Tool
 from turntrace.settings.destination_types import load
 from turntrace.settings.model import Settings
@@ -15,8 +16,6 @@ from turntrace.util.diagnostics import guard
 if TYPE_CHECKING:
     from turntrace.destinations.base import Destination
 
-_PRICING = guard("pricing a model call")
-_FINDING = guard("looking for findings")
 _KEEPING_OPEN = guard("keeping open spans")
 
 
@@ -42,8 +41,11 @@ class Pipeline:
 
     def prepare(self) -> None:
         """Get ready for the records that have been queued so far."""
-        if self.is_open:
-            return
+        if not self.is_open:
+            self._open()
+        self._gate.notice_new_secrets()
+
+    def _open(self) -> None:
         # Imported here, so that the app's thread does not wait for them.
         from turntrace.accounting import Accountant
         from turntrace.findings.inspector import Inspector
@@ -53,51 +55,72 @@ class Pipeline:
         from turntrace.privacy.gate import Gate
 
         self._gate = gate = Gate(self.settings)
-        self._tree = Tree(self.settings, self.unread_tools, self._worker, then=self._export)
+        self._tree = Tree(self.settings, self.unread_tools, self._worker, then=self._describe)
         self._prompt_numbers = PromptNumbers()
         self._describer = Describer(self.settings, gate.label)
-        self._accountant = Accountant(self.settings, gate.label)
-        self._inspector = Inspector(self._accountant.attributes)
+        gate.on_new_secret = self._describer.forget_labels
+        accountant = Accountant(self.settings, gate.label)
         self.router = Router(self.settings, gate, self.live, self._worker)
+        self._placing = Stage(self._place, "processing a span")
+        self._pricing = Stage(accountant.add_to, "pricing a model call")
+        self._inspecting = Stage(Inspector(accountant).inspect, "looking for findings")
+        self._routing = Stage(self.router.send_span, "routing a span")
         self.is_open = True
 
-    def process(self, item: Item) -> None:
-        """Take one item of the worker's queue, after `prepare`."""
+    def read(self, item: Item) -> None:
+        """Take an item of the worker's queue, after `prepare`, and parse it if it has a call's bytes."""
+        if isinstance(item, Piece):
+            self._tree.read_piece(item)
+        else:
+            self._placing.append((item,))
+            if isinstance(item, Generation):
+                self._tree.read(item)
+
+    def process(self) -> None:
+        """Take all that was read through one stage after another.
+
+        That is cheaper than taking each record through them all, as code stays in the CPU's caches.
+        """
+        if self.is_open:
+            self._placing.run()  # It calls `_describe` for each record whose place is then known.
+            self._pricing.run()
+            self._inspecting.run()
+            self._routing.run()  # Through the privacy gate, for each destination.
+            self.router.add_released(wait=bool(self.live))  # The app may flush its provider next.
+
+    def _place(self, item: Span | Log | UserScore) -> None:
         if isinstance(item, Span):
-            self._tree.add(item)  # It parses a call, and exports each record whose place is then known.
-        elif isinstance(item, Piece):
-            self._tree.add_piece(item)
+            self._tree.add(item)
         elif isinstance(item, Log):
             identity = item.identity(self.settings)
             self.router.send_log(self._describer.describe_log(item, identity), item, identity)
         else:
             self.router.send_score(item, item.identity())
 
-    def _export(self, record: Span) -> None:
-        """Identify, describe, price, score and inspect a record, and send it on its route."""
+    def _describe(self, record: Span) -> None:
+        """Make a record's span and count it for the scores, at once, as both go by how its trace stands."""
         if self.live and record.live is None:
             for destination in self.live.values():
                 destination.on_start(record)
         identity = identity_of(record)
         self._prompt_numbers.assign(record)
         span = self._describer.describe(record, identity)
-        if isinstance(record, Generation):
-            with _PRICING:
-                span.attributes |= self._accountant.attributes(record)
         scored = scores.count(record) if self.settings.scores else None
         if scored:
             span.attributes |= scores.as_attributes(scored)
+        if isinstance(record, Generation):
+            self._pricing.append((span.attributes, record))
         if self.settings.findings:
-            with _FINDING:
-                self._inspector.inspect(record, span)
-        self.router.send_span(span, record, identity, scored)
-        record.input = record.output = record.error_text = None
+            self._inspecting.append((span, record))
+        self._routing.append((span, record, identity, scored, self._tree.unfinished.replaced_by(record)))
 
     def seal(self, reason: FlushReason) -> None:
         """Export the records that may wait no longer, and have each destination start on its batch."""
         self.prepare()
         with guard("handing spans to their destinations"):
+            self.process()  # What an interruption has left.
             self._tree.expire(reason)
+            self.process()
             if self.router.keeps_open_spans:
                 with _KEEPING_OPEN:
                     self._export_open()
@@ -130,7 +153,9 @@ class Pipeline:
             self._reported_losses[name] = lost
 
     def has_work(self) -> bool:
-        return self.is_open and (self._tree.has_work() or self.router.has_work())
+        return self.is_open and (
+            bool(self._placing or self._routing) or self._tree.has_work() or self.router.has_work()
+        )
 
     def reset_in_child(self) -> None:
         self.is_open = False

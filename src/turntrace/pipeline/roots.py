@@ -111,7 +111,7 @@ class Roots:
         if record is top:
             root.unfinished.pop(top, None)
         if record is top and root.silent:
-            self.waiting[root] = _with_payloads(record) if isinstance(record, Generation) else record
+            self.waiting[root] = record
         else:
             self._next(record)
         self._close_if_done(root)
@@ -188,11 +188,6 @@ def _outermost(span: Span) -> Span:
     while span.parent is not None:
         span = span.parent
     return span
-
-
-def _with_payloads(call: Generation) -> Generation:
-    """Return a copy that keeps its content, which the call itself is about to lose."""
-    return replace(call, exchange=replace(call.exchange), began_under=None)
 
 
 def _is_inferred(span: Span) -> bool:

@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from operator import call
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from turntrace.pipeline import scores
 from turntrace.pipeline.items import Log, UserScore
 from turntrace.pipeline.outgoing import OpenSpan, Outgoing, OutgoingLog, OutgoingScore, OutgoingSpan
 from turntrace.pipeline.routes import TENANTS, Route, Scheduler
+from turntrace.pipeline.stage import Stage
 from turntrace.pipeline.unfinished import Entry
 from turntrace.privacy.gate import Gate
 from turntrace.privacy.tool_names import without_model_text
@@ -33,6 +35,7 @@ MAX_RECENT_SPANS = 600
 _ALL_BUT_MEDIA = frozenset(CONTENT_KINDS) - {"media"}
 _SHARE_FOR_REDACTION = 0.75  # Of a time limit. The rest is for sending what has been redacted.
 _SHARE_FOR_LOOKUPS = 0.6
+_RELEASING = guard("deciding what a destination may see")
 
 
 class Router:
@@ -41,6 +44,8 @@ class Router:
     ) -> None:
         self._settings, self._gate, self._live, self._worker = settings, gate, live, worker
         self.unsealed = 0
+        # Each entry is a function and its arguments.
+        self._adding: Stage[Callable[..., None], *tuple[Any, ...]] = Stage(call, "exporting")
         self.recent: deque[FinishedSpan] = deque(maxlen=MAX_RECENT_SPANS)  # Without content, for `show()`.
         self.destinations: list[Destination] = []
         for each in settings.destinations:
@@ -71,8 +76,15 @@ class Router:
             self._open_tenants()
 
     def send_span(
-        self, span: FinishedSpan, record: Span, identity: Identity, scored: scores.Values | None
+        self,
+        span: FinishedSpan,
+        record: Span,
+        identity: Identity,
+        scored: scores.Values | None,
+        entry: Entry | None,
     ) -> None:
+        if entry is not None:
+            self._adding.append((entry.withdraw,))  # No sooner, as a full batch deletes what is withdrawn.
         outgoing = OutgoingSpan(span, span, record, identity, scored)
         if isinstance(record, Generation):
             if record.foreign_spans:
@@ -112,8 +124,6 @@ class Router:
             self._open_tenants().send(outgoing, identity)
         else:
             self._deliver(outgoing, identity, self._usual)
-        if self._redaction is not None:
-            self._redaction.collect(wait=bool(self._live))  # The app may flush its provider next.
 
     def _is_rerouted(self, identity: Identity) -> bool:
         return bool(identity.tenant and self._settings.has_tenants) or "project" in identity.propagated
@@ -123,28 +133,34 @@ class Router:
             from turntrace.pipeline.tenants import Tenants
 
             self._tenants = Tenants(
-                self._settings, self._usual, self._deliver, self._gate.learn, self._worker
+                self._settings, self._usual, self._deliver_now, self._gate.learn, self._worker
             )
         return self._tenants
 
+    def _deliver_now(self, outgoing: Outgoing, identity: Identity, route: Route) -> None:
+        """Deliver to a tenant's destinations, which the next record's lookup may close."""
+        self._deliver(outgoing, identity, route)
+        self._adding.run()
+
     def _deliver(self, outgoing: Outgoing, identity: Identity, route: Route) -> None:
-        """Add what the gate releases to each destination: at once, or when `redact` has seen it."""
+        """Queue what the gate releases for each destination, or first for `redact`."""
         if route.privacy is not None:
             identity = identity.over(Identity(privacy=route.privacy))
-        if route.measure is not None and isinstance(outgoing, OutgoingSpan):
-            with guard("recording metrics"):
-                route.measure(outgoing.bare)
         self.unsealed += 1
         for destination in route.destinations:
             if outgoing.is_for(destination):
-                to = destination.settings
-                with guard(f"exporting to {to.name}"):
+                with _RELEASING:
+                    to = destination.settings
                     released = outgoing.release(self._gate, identity, to)
                     if self._redaction is None:
-                        outgoing.add(destination, released)
+                        self._adding.append((outgoing.add, destination, released))
                     else:
                         bare = outgoing.release(self._gate, replace(identity, privacy=frozenset()), to)
                         self._redaction.submit(released, bare, to, partial(outgoing.add, destination))
+        if isinstance(outgoing, OutgoingSpan):
+            outgoing.drop_content()
+            if route.measure is not None:
+                self._adding.append((route.measure, outgoing.bare))
 
     def _measure(self, span: FinishedSpan) -> None:
         if (start := self._start_metrics) is not None:
@@ -158,8 +174,13 @@ class Router:
         """Deliver what was waiting for the user's functions, for tenants and for `redact`."""
         if self._tenants is not None:
             self._tenants.collect()
+        self.add_released(wait=True)
+
+    def add_released(self, wait: bool) -> None:
+        """Give the destinations what is ready for them. With `wait`, give a quick `redact` time to finish."""
+        self._adding.run()
         if self._redaction is not None:
-            self._redaction.collect(wait=True)
+            self._redaction.collect(wait)
 
     def seal(self, reason: FlushReason) -> None:
         self.unsealed = 0

@@ -111,7 +111,7 @@ class Tenants:
         return _without_other_projects(route, project)
 
     def _hold(self, name: str, outgoing: Outgoing, identity: Identity) -> None:
-        size = _HELD_BYTES + (outgoing.keep_content() if isinstance(outgoing, OutgoingSpan) else 0)
+        size = _HELD_BYTES + (outgoing.content_bytes() if isinstance(outgoing, OutgoingSpan) else 0)
         self._held.setdefault(name, []).append((outgoing, identity))
         self._held_bytes[name] = self._held_bytes.get(name, 0) + size
         self._all_held_bytes += size

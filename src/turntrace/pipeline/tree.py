@@ -10,7 +10,6 @@ from turntrace.pipeline.provider_tools import provider_tools_of
 from turntrace.pipeline.roots import Roots
 from turntrace.pipeline.routes import Scheduler
 from turntrace.pipeline.unfinished import Unfinished
-from turntrace.privacy import tool_names
 from turntrace.records import Generation, Root, Run, Span, Tool
 from turntrace.settings.model import Settings
 
@@ -27,25 +26,28 @@ class Tree:
         self._loops = Loops(unread_tools, then=self._roots.admit)
         self.unfinished = Unfinished(settings, self._loops, self._roots)
 
-    def add_piece(self, piece: Piece) -> None:
+    def read_piece(self, piece: Piece) -> None:
         generations.feed(piece.generation, piece.chunks, piece.times)
+
+    def read(self, call: Generation) -> None:
+        try:
+            generations.finish(call)
+        except BaseException:
+            call.silent = "discarded"  # Tools and roots must still stop waiting for it.
+            raise
 
     def add(self, record: Span) -> None:
         if isinstance(record, Generation):
             try:
-                generations.finish(record)
                 if record.silent:
                     self._loops.held.extend_lineage(record)
+                    generations.drop_payloads(record)
+                elif record.run is None and not isinstance(record.parent, Tool):
+                    self._loops.take(record)
                 else:
-                    tool_names.note_declared(record)
-                    if record.run is None and not isinstance(record.parent, Tool):
-                        self._loops.take(record)
-                    else:
-                        self._roots.admit(record)
+                    self._roots.admit(record)
             finally:
                 self._tools.learn(record)
-                if not self._loops.held.has(record):
-                    generations.drop_payloads(record)
         elif isinstance(record, Tool):
             self._unread_tools.pop(str(record.call_id), None)
             if not record.silent:
@@ -63,11 +65,12 @@ class Tree:
             self._roots.done_with(record)
 
     def _hand_on(self, record: Span) -> None:
-        self.unfinished.note_exported(record)
-        if isinstance(record, Generation):
-            note_requested(record)
+        if not isinstance(record, Generation):
+            self._export(record)
+            return
+        note_requested(record)
         self._export(record)
-        if isinstance(record, Generation) and record.reply is not None and record.reply.provider_tools:
+        if record.reply is not None and record.reply.provider_tools:
             for tool in provider_tools_of(record):
                 self._export(tool)
 

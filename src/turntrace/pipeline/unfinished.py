@@ -41,6 +41,11 @@ class Entry(Struct):
             self.journals.append(journal)
             self.in_use.add(journal)
 
+    def withdraw(self) -> None:
+        self.is_current = False
+        for journal in self.journals:
+            journal.withdraw(self.span_id)
+
 
 class Unfinished:
     def __init__(self, settings: Settings, loops: Loops, roots: Roots) -> None:
@@ -55,15 +60,10 @@ class Unfinished:
             journal.sync()
         self.journals -= {each for each in self.journals if each.is_empty}
 
-    def note_exported(self, record: Span) -> None:
+    def replaced_by(self, record: Span) -> Entry | None:
+        """Note that `record` is being exported. Return its entry, to be withdrawn as its span is added."""
         self._parents.add(record.parent)
-        self._withdraw(record)
-
-    def _withdraw(self, record: Span) -> None:
-        if (entry := self._entries.pop(record, None)) is not None:
-            entry.is_current = False
-            for journal in entry.journals:
-                journal.withdraw(entry.span_id)
+        return self._entries.pop(record, None)
 
     def changes(self) -> Iterator[tuple[Span, Entry]]:
         """Yield a copy of each record that is new or has changed, ended as if it were killed now."""
@@ -72,14 +72,15 @@ class Unfinished:
             entry = self._entries[record]
             # One that has just ended may be queued, or wait for its root, until the next batch.
             if entry.has_ended or record.silent or (isinstance(record, Root) and record.closed):
-                self._withdraw(record)
+                self._entries.pop(record).withdraw()
             entry.has_ended = True
         for record in records:
             is_under_root = record.trace.root in records
             standing = self._roots.as_it_stands(record) if isinstance(record, Root) else record
             facts = (is_under_root, *_facts_of(standing))
-            if record not in self._entries or self._entries[record].facts != facts:
-                self._withdraw(record)
+            if (old := self._entries.get(record)) is None or old.facts != facts:
+                if old is not None:
+                    old.withdraw()
                 entry = self._entries[record] = Entry(facts, self.journals)
                 if (copy := self._killed(standing, records)) is not None:
                     yield copy, entry

@@ -22,10 +22,13 @@ _WAKE_AT_BYTES = 2 << 20
 MAX_QUEUE_BYTES = 32 << 20
 MAX_QUEUE_RECORDS = 8192  # With all that it refers to, a small record takes up to 4 KB.
 _RECORD_BYTES = 1024
+# Records go through the stages in groups, which are small enough to stay in the CPU's caches.
+MAX_GROUP_RECORDS, MAX_GROUP_BYTES = 64, 1 << 20
 MAX_WAIT_SECONDS = 86_400.0
 _FLUSH_GRACE_SECONDS = 1.0  # For a flush that has used all of its time to report.
 # Long enough for Ctrl-C to unwind the program, so that the exit hook can still tell that it died of it.
 _UNWINDING_SECONDS = 0.25
+_READING = guard("reading a model call")
 _PROCESSING = guard("processing a span")
 
 
@@ -253,19 +256,23 @@ class Worker:
 
     def _process(self, deadline: float = math.inf) -> bool:
         """Process the queue. Return False if time ran out first."""
-        self._bytes = 0
-        prepared = None
         # Only what is queued now, so that a busy app cannot keep a flush here for ever.
-        for _ in range(len(self._queue)):
-            pipeline, item = self._queue.popleft()
-            with _PROCESSING:
+        queue, count, size, self._bytes = self._queue, len(self._queue), self._bytes, 0
+        group = min(MAX_GROUP_RECORDS, 1 + count * MAX_GROUP_BYTES // (size + 1))
+        prepared = None
+        for left in reversed(range(count)):
+            pipeline, item = queue.popleft()
+            with _READING:
                 if pipeline is not prepared:
                     self._pipelines[pipeline] = None
                     pipeline.prepare()
                     prepared = pipeline
-                pipeline.process(item)
-            if self._queue and now() > deadline:
-                return False
+                pipeline.read(item)
+            if not left % group or queue[0][0] is not pipeline:
+                with _PROCESSING:
+                    pipeline.process()
+                if left and now() > deadline:
+                    return False
         return True
 
 

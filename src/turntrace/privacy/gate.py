@@ -1,7 +1,7 @@
 """Decides what each destination sees of a span, log or score."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ _CONTENT_IS_OFF = "Not captured. To see prompts and answers, set TURNTRACE_PRIVA
 class Gate:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.on_new_secret: Callable[[], None] | None = None  # For whoever keeps the results of `label`.
         # All destinations share the labels. `local` keeps paths unasked, which must not widen the others.
         self._labels_keep_paths = not settings.has_tenants and all(
             "paths" in each.capture and (each.kind != "local" or "paths" in settings.capture)
@@ -50,13 +51,14 @@ class Gate:
 
     def label(self, text: str) -> str:
         """Make a name or id safe to send. Different ones stay different, even when cut."""
-        self._notice_new_secrets()
         return self._cached_label(text) if len(text) <= MAX_CACHED_LABEL_CHARS else self._label(text)
 
     def learn(self, credentials: Iterable[str]) -> None:
         """Mask these secrets too, from now on."""
         if self._masker.learn(credentials):
             self._cached_label.cache_clear()
+            if self.on_new_secret is not None:
+                self.on_new_secret()
             if "_contents" in vars(self):
                 self._contents.forget()
 
@@ -130,7 +132,6 @@ class Gate:
         return f"{masked[: MAX_LABEL_CHARS - 15]}...{digest(whole.encode(errors='replace'))}"
 
     def _text(self, text: str, allowed: policy.Kinds) -> str:
-        self._notice_new_secrets()
         return self._contents.cleaner(allowed).text(str(text), self._settings.limits.string_length)
 
     def _with_content(
@@ -143,7 +144,6 @@ class Gate:
     ) -> FinishedSpan:
         if record is not self._record:
             self._record, self._made = record, {}
-            self._notice_new_secrets()
             self._contents.provenance.note(record, identity.session_id)
         if allowed not in self._made:
             shapes = self._shapes_for(destination.type.shape, allowed, identity.privacy)
@@ -214,7 +214,7 @@ class Gate:
             return facts | {keys.METADATA_PREFIX + key: value for key, value in facts.items()}
         return facts
 
-    def _notice_new_secrets(self) -> None:
+    def notice_new_secrets(self) -> None:
         """Learn the keys that the app has added to its environment, or rotated. The old ones stay known."""
         if _raw_environment() != self._environment:
             self._environment = dict(_raw_environment())
