@@ -35,6 +35,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: |
+            3.13
             3.12
             3.11
       - run: pip install tox tox-uv
@@ -49,6 +50,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: |
+            3.13
             3.12
             3.11
       # The Claude Agent SDK's suite runs in a network namespace of its own.
