@@ -11,6 +11,7 @@ import pytest
 
 from tests.destinations.destinations import destination_for, flush, names, span
 from tests.support import OtlpReceiver
+from turntrace.destinations.delivery.answers import Answer
 from turntrace.destinations.delivery.client import Client, RequestFailed
 from turntrace.settings.model import Endpoint
 
@@ -175,6 +176,8 @@ def test_tls_goes_through_a_proxy_s_tunnel_which_sees_no_key(tls, monkeypatch, q
         b"HTTP/1.1 200 OK\r\nX-Word:yes \r\nCONTENT-LENGTH: 2\r\n\r\nok",
         b"HTTP/1.1 200 OK\r\nx-word: yes\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n",
         b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.0 200 OK\nX-Word: yes\n\nok",
+        b"HTTP/1.1 103\r\na: b\r\n\r\nHTTP/1.1 200\r\nx-word: yes\r\ncontent-length: 2\r\n\r\nok\r\n",
+        b"HTTP/1.1 200 OK\nx-word: yes\ntransfer-encoding: Chunked\n\n02;a=b\r\nok\r\n0\r\nc: d\r\n\r\n",
     ],
 )
 def test_a_request_is_plain_http_and_each_form_of_answer_is_read(answer):
@@ -193,6 +196,49 @@ def test_a_request_is_plain_http_and_each_form_of_answer_is_read(answer):
         "",
         "hi",
     ]
+
+
+def byte_by_byte(data):
+    pieces = (data[at : at + 1] for at in range(len(data)))
+    return lambda: next(pieces, b"")
+
+
+@pytest.mark.parametrize(
+    ("answer", "body", "is_last"),
+    [
+        (b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok", b"ok", False),
+        (b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\nConnection: Close\r\n\r\nok", b"ok", True),
+        (b"HTTP/1.0 200 OK\r\ncontent-length: 2\r\n\r\nok", b"ok", True),
+        (b"HTTP/1.1 204 No Content\r\n\r\n", b"", False),
+        (b"HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\nok", b"ok", True),
+        (b"HTTP/1.1 200 OK\r\ncontent-length: -1\r\n\r\nok", b"ok", True),
+        (b"HTTP/1.1 200 OK\r\ncontent-length: 8\r\n\r\ntoo long", b"too l", True),
+        (b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n", b"ok", False),
+        (b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n3\r\ntoo\r\n5\r\n long\r\n", b"too l", True),
+    ],
+)
+def test_a_connection_is_used_again_only_after_a_whole_answer(answer, body, is_last):
+    read = Answer(byte_by_byte(answer))
+    assert (read.read(max_bytes=5).body, read.is_last) == (body, is_last)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"",
+        b"SSH-2.0-OpenSSH\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nx: " + b"a" * 400_000 + b"\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n",
+        b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\nok",
+    ],
+    ids=["none", "another protocol", "a huge header", "a bad chunk", "a cut chunk"],
+)
+def test_a_broken_answer_is_a_failed_request(answer):
+    with (
+        serving(lambda connection: (connection.recv(9999), connection.sendall(answer))) as url,
+        pytest.raises(RequestFailed, match="lost the connection"),
+    ):
+        Client(Endpoint(url=url)).request("GET", url)
 
 
 @pytest.mark.parametrize("headers", [{"a": "private\r\nb: c"}, {"a\nb": "private"}, {"a": "private€"}])

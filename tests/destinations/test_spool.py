@@ -138,9 +138,9 @@ def test_batches_move_to_the_disk_when_it_has_room_again(otlp, monkeypatch):
     otlp.fail(429, headers={"retry-after": "300"})
     destination, settings = destination_for(otlp), settings_for(otlp)
     with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", full)
+        patch.setattr(os, "write", full)
         assert flush(destination, span()).pending == 1
-    assert not spooled(settings, "*/*.tmp")
+    assert not spooled(settings) and not spooled(settings, "*/*.tmp")
     result = flush(destination)
     assert (result.pending, result.spooled, len(spooled(settings))) == (0, 1, 1)
 

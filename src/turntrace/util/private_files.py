@@ -1,10 +1,11 @@
 """Writes files and folders that only their owner can read. Each function may raise `OSError`."""
 
-import io
 import os
 from pathlib import Path
 
 from turntrace.util.diagnostics import suppress
+
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 def make_folder(folder: Path) -> None:
@@ -16,14 +17,25 @@ def make_folder(folder: Path) -> None:
 def write(path: str | Path, data: bytes) -> None:
     """Replace a file all at once, so that no reader sees half of it."""
     temporary = os.path.join(os.path.dirname(path), f"new-{os.urandom(8).hex()}.tmp")
+    create(temporary, data)
     try:
-        with io.FileIO(temporary, "x", opener=_open) as file:
-            while data:
-                data = data[file.write(data) :]
         os.replace(temporary, path)
     except BaseException:
-        with suppress(OSError):
-            os.unlink(temporary)
+        _remove(temporary)
+        raise
+
+
+def create(path: str, data: bytes) -> None:
+    """Write a new file, which nobody may read yet. If that fails, none is left."""
+    descriptor = os.open(path, _CREATE, 0o600)
+    try:
+        try:
+            while data:
+                data = data[os.write(descriptor, data) :]
+        finally:
+            os.close(descriptor)
+    except BaseException:
+        _remove(path)
         raise
 
 
@@ -33,6 +45,11 @@ def append(path: str | Path, data: bytes) -> int:
         offset = file.tell()
         file.write(data)
     return offset
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
 
 
 def _open(path: str, flags: int) -> int:

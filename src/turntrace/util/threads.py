@@ -8,9 +8,8 @@ we keep to the system's threads and locks, as a greenlet's lock cannot wake anot
 import signal
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Hashable
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.machinery import BuiltinImporter
 from importlib.util import module_from_spec
 from types import BuiltinFunctionType
@@ -23,6 +22,7 @@ from turntrace.util.diagnostics import guard
 from turntrace.util.interruptions import ON_OUR_THREAD
 
 T = TypeVar("T")
+Job = Callable[[], None]
 _APP_SIGNALS = ("PIPE", "TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "CHLD", "WINCH")
 _POLL_SECONDS = 0.01
 
@@ -103,7 +103,7 @@ class Condition(threading.Condition):
     def wait(self: Any, timeout: float | None = None) -> bool:
         waiter = new_lock()
         waiter.acquire()
-        self._waiters.appendleft(waiter)  # `notify` then wakes the thread whose memory is most likely cached.
+        self._waiters.append(waiter)
         held = self._release_save()
         try:
             return acquire(waiter, -1 if timeout is None else max(timeout, 0))
@@ -113,20 +113,27 @@ class Condition(threading.Condition):
                 self._waiters.remove(waiter)
 
 
+class _PoolThread:
+    def __init__(self) -> None:
+        self.jobs: list[Job] = []
+        self.wake = new_lock()
+        self.wake.acquire()
+
+
 class Pool:
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._jobs: deque[Callable[[], None]] = deque()
+        self._idle: list[_PoolThread] = []
+        self._reserve = 0
         vars(self).pop("_lock", None)
-        self._idle = self._reserve = 0
         self.retire_senders()
 
     @cached_property
-    def _lock(self) -> Condition:
+    def _lock(self) -> Any:
         """Made on first use, as gevent may patch between an import or a fork and the first span."""
-        return Condition()
+        return new_rlock()
 
     def retire_senders(self) -> None:
         """Stop the senders built so far, which leave their files in the spool."""
@@ -136,22 +143,23 @@ class Pool:
     def reserve(self, count: int) -> None:
         """Keep `count` threads, even when there is nothing to send."""
         with self._lock:
-            while self._reserve < count and self._add_thread():
+            while self._reserve < count and (thread := self._new_thread()):
+                self._idle.append(thread)
                 self._reserve += 1
 
     @property
     def has_threads(self) -> bool:
         return self._reserve > 0
 
-    def start(self, job: Callable[[], None]) -> bool:
+    def start(self, job: Job) -> bool:
         """Run `job` at once on another thread. False if there is none to be had."""
         with self._lock:
-            if not self._idle and not self._add_thread():
-                return False
-            self._idle -= 1
-            self._jobs.append(job)
-            self._lock.notify()
-            return True
+            # The one that worked last, whose memory is most likely cached.
+            thread = self._idle.pop() if self._idle else self._new_thread()
+        if thread is not None:
+            thread.jobs.append(job)
+            thread.wake.release()
+        return thread is not None
 
     def shared(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return the object built for `key`, for as long as anything uses it."""
@@ -161,25 +169,19 @@ class Pool:
                 found = self._shared[key] = build()
             return found
 
-    def _add_thread(self) -> bool:
-        started = start_thread(self._serve, "turntrace-sender") is not None
-        self._idle += started
-        return started
+    def _new_thread(self) -> _PoolThread | None:
+        thread = _PoolThread()
+        return thread if start_thread(partial(self._serve, thread, self._idle), "turntrace-sender") else None
 
-    def _serve(self) -> None:
-        jobs, lock = self._jobs, self._lock
-        while True:
-            with lock:
-                lock.wait_for(lambda: jobs)
-                job = jobs.popleft()
+    def _serve(self, thread: _PoolThread, idle: list[_PoolThread]) -> None:
+        while thread.wake.acquire():
             with guard("sending"):
-                job()
-            del job  # An idle thread must not keep a sender alive.
+                thread.jobs.pop()()  # An idle thread must not keep a sender alive.
             with self._lock:
                 # Under gevent a thread outlives a fork, and then belongs to the parent's pool.
-                if jobs is not self._jobs or self._idle >= self._reserve:
+                if idle is not self._idle or len(idle) >= self._reserve:
                     return
-                self._idle += 1
+                idle.append(thread)
 
 
 def threads_are_real() -> bool:

@@ -200,7 +200,7 @@ class Backlog:
         assert batch.data is not None
         try:
             disk.require_room(self.folder.path, batch.size)
-            self.folder.write(f"{batch.name}.{batch.ending}", batch.data)
+            self.folder.write(f"{batch.name}.{batch.ending}", batch.data, claimed=batch.ending != "batch")
         except OSError as error:
             batch.ending = "batch"
             warn_once(

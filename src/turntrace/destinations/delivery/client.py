@@ -3,17 +3,14 @@
 import math
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
 from urllib.parse import SplitResult, urljoin, urlsplit
 
-import msgspec
-
+from turntrace.destinations.delivery.answers import Answer, Response
 from turntrace.destinations.delivery.connections import (
     Connection,
     Headers,
     RequestFailed,
     basic_authorization,
-    http_errors,
     origin_of,
     port_of,
 )
@@ -24,19 +21,6 @@ __all__ = ["Client", "RequestFailed", "Response", "request"]
 
 _PIECE_BYTES = 64 << 10
 MAX_REDIRECTS = 3
-
-
-class Response(msgspec.Struct):
-    status: int
-    headers: dict[str, str]  # By lower-case name.
-    body: bytes
-
-    def json(self) -> dict[str, Any]:
-        """Return the body's JSON object, or an empty one."""
-        try:
-            return msgspec.json.decode(self.body, type=dict[str, Any])
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return {}
 
 
 def request(
@@ -117,8 +101,12 @@ class Client:
             if self._send(connection, head, body or b"") and answer_timeout:
                 self.awaited_until = min(self.deadline, clock.now() + answer_timeout)
                 connection.channel.deadline = max(deadline, self.awaited_until)
-            return self._receive(connection, method)
-        except http_errors() as error:
+            answer = Answer(connection.channel.receive)
+            response = answer.read(self._max_answer_bytes)
+            if answer.is_last or answer.status >= 400:
+                self.close()
+            return response
+        except (OSError, RuntimeError) as error:  # A test suite that forbids sockets has the second.
             self.close()
             if reused and isinstance(error, ConnectionError):  # It was closed while it lay idle.
                 return self._exchange(method, url, body, headers, deadline, answer_timeout)
@@ -137,15 +125,6 @@ class Client:
         except ConnectionError:
             return False
         return True
-
-    def _receive(self, connection: Connection, method: str) -> Response:
-        with connection.answer(method) as answer:
-            data = bytearray()
-            while len(data) < self._max_answer_bytes and (piece := answer.read1(_PIECE_BYTES)):
-                data += piece
-        if answer.will_close or answer.status >= 400 or len(data) >= self._max_answer_bytes:
-            self.close()
-        return Response(answer.status, dict(answer.headers), bytes(data))
 
 
 def _redirect(url: SplitResult, response: Response) -> SplitResult | None:

@@ -2,19 +2,17 @@
 
 import codecs
 import functools
-import http.client
 import ipaddress
 import os
 import re
 import sys
 from contextlib import suppress
-from importlib.machinery import PathFinder
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING
 from urllib import request
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from turntrace import __version__
+from turntrace.destinations.delivery.answers import Answer
 from turntrace.destinations.delivery.sockets import Channel
 from turntrace.settings.endpoints import basic
 from turntrace.settings.model import Endpoint
@@ -22,7 +20,6 @@ from turntrace.settings.model import Endpoint
 if TYPE_CHECKING:
     import ssl
 
-MAX_HEADERS, MAX_HEADER_BYTES = 200, 64 << 10  # In an answer.
 _PORTS = {"http": 80, "https": 443}
 _HEADER = re.compile(r"[^:\s]+: [^\r\n\0]*")
 
@@ -64,36 +61,26 @@ class Connection:
         head = _request_head(method, url, headers, self._forwarder)
         return head + (b"\r\n" if size is None else b"Content-Length: %d\r\n\r\n" % size)
 
-    def answer(self, method: str) -> http.client.HTTPResponse:
-        """Wait for the status and headers of an answer."""
-        answer: http.client.HTTPResponse = _http_client().HTTPResponse(self.channel, method=method)
-        answer.begin()
-        return answer
-
     def _tunnel(self, url: SplitResult, proxy: SplitResult) -> None:
         target = f"{_host(url)}:{port_of(url)}"
         headers = {"Host": target} | basic_authorization(proxy, "Proxy-Authorization")
         self.channel.send(_lines(f"CONNECT {target}", headers) + b"\r\n")
-        if self.answer("CONNECT").status != 200:
+        if Answer(self.channel.receive).status != 200:
             raise RequestFailed(f"the proxy refused to connect to {origin_of(url.geturl())}")
 
 
 def prepare(endpoint: Endpoint) -> None:
     """Import what connecting needs now: a fork during an import on a sender's thread can hang the child."""
     codecs.lookup("idna")
-    _http_client()
     if urlsplit(endpoint.url).scheme == "https":
         with suppress(RequestFailed):
             _tls_for(endpoint)
 
 
-def http_errors() -> tuple[type[Exception], ...]:
-    """Return what a connection raises when it fails. A test suite that forbids sockets has the second."""
-    return OSError, RuntimeError, _http_client().HTTPException
-
-
 def basic_authorization(url: SplitResult, header: str) -> dict[str, str]:
-    return {} if url.username is None else {header: basic(unquote(url.username), unquote(url.password or ""))}
+    if "@" not in url.netloc:
+        return {}
+    return {header: basic(unquote(url.username or ""), unquote(url.password or ""))}
 
 
 def port_of(url: SplitResult) -> int:
@@ -104,29 +91,6 @@ def origin_of(url: str) -> str:
     """Return the part of `url` that is safe to show. A password, path or query may hold a key."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-
-
-@functools.cache
-def _http_client() -> Any:
-    """Return a private copy of `http.client`, whose classes tracers and cassette libraries patch."""
-    # Looked up afresh, as six overwrites the loaded module's spec. A frozen app has only that one.
-    spec: Any = PathFinder.find_spec("http.client", http.__path__) or http.client.__spec__
-    module = ModuleType(spec.name)
-    # Not through the loader's `exec_module`, where such tools keep their import hooks.
-    exec(spec.loader.get_code(spec.name), vars(module))
-    vars(module)["parse_headers"] = _read_headers
-    return module
-
-
-def _read_headers(file: BinaryIO, **_options: object) -> dict[str, str]:
-    """Return an answer's headers by lower-case name. The usual parser, made for email, is slow."""
-    headers: dict[str, str] = {}
-    for _number in range(MAX_HEADERS):
-        if not (line := file.readline(MAX_HEADER_BYTES).decode("latin-1").strip()):
-            return headers
-        name, _, value = line.partition(":")
-        headers[name.lower()] = value.strip()
-    raise _http_client().HTTPException
 
 
 @functools.lru_cache(maxsize=16)

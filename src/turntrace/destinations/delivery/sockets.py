@@ -5,7 +5,6 @@ A daemon closes every descriptor, and the next file or socket that it opens gets
 
 import _socket
 import errno
-import io
 import os
 import select
 import socket
@@ -86,18 +85,14 @@ class Channel:
         except self._cut_off:
             raise BrokenPipeError from None
 
-    def recv(self, size: int) -> bytes:
-        data = b""
+    def receive(self) -> bytes:
+        """Wait for the next bytes. Return none once the other side has hung up."""
         if self._tls is None:
-            data = self._when_ready(self._socket.recv, size)
-        else:
-            with suppress(*self._cut_off):  # Many servers hang up without TLS's closing message.
-                data = self._through_tls(self._tls.read, size)
+            return self._receive()
+        data = b""
+        with suppress(*self._cut_off):  # Many servers hang up without TLS's closing message.
+            data = self._through_tls(self._tls.read, _READ_BYTES)
         return data
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        """Return a reader, as `http.client.HTTPResponse` expects of a socket."""
-        return io.BufferedReader(_Reader(self))
 
     def close(self) -> None:
         with suppress(OSError):
@@ -109,7 +104,7 @@ class Channel:
                 result = operation(*arguments)
             except self._needs_input:
                 self._send(self._outgoing.read())
-                if data := self._when_ready(self._socket.recv, _READ_BYTES):
+                if data := self._receive():
                     self._incoming.write(data)
                 else:
                     self._incoming.write_eof()
@@ -119,32 +114,34 @@ class Channel:
 
     def _send(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
-        while rest:
-            rest = rest[self._when_ready(self._socket.send, rest, writes=True) :]
-
-    def _when_ready(self, operation: Callable[..., Any], *arguments: Any, writes: bool = False) -> Any:
-        """Call `operation`, which never blocks, so that the descriptor is checked after every wait."""
-        while True:
-            seconds = seconds_left(self.deadline)
-            if not self._socket.is_ours():
-                raise ConnectionAbortedError(errno.ECONNABORTED, "the app closed it")
+        while rest and seconds_left(self.deadline):
             try:
-                return operation(*arguments)
+                rest = rest[self._checked_socket().send(rest) :]
             except BlockingIOError:
-                _wait(self._socket.fileno(), writes, min(seconds, _POLL_SECONDS))
+                self._wait(writes=True)
 
+    def _receive(self) -> bytes:
+        while True:
+            self._wait(writes=False)
+            try:
+                return self._checked_socket().recv(_READ_BYTES)
+            except BlockingIOError:
+                pass
 
-class _Reader(io.RawIOBase):
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def _checked_socket(self) -> _Socket:
+        """Return the socket if it is still ours. It never blocks, so each wait ends in this check."""
+        if not self._socket.is_ours():
+            raise ConnectionAbortedError(errno.ECONNABORTED, "the app closed it")
+        return self._socket
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._channel.recv(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+    def _wait(self, writes: bool) -> None:
+        descriptor, seconds = self._socket.fileno(), min(seconds_left(self.deadline), _POLL_SECONDS)
+        if hasattr(select, "poll"):  # `select` refuses numbers from 1024 up.
+            poll = select.poll()
+            poll.register(descriptor, select.POLLOUT if writes else select.POLLIN)
+            poll.poll(seconds * 1000)
+        else:
+            select.select([] if writes else [descriptor], [descriptor] if writes else [], [], seconds)
 
 
 def seconds_left(deadline: float) -> float:
@@ -194,12 +191,3 @@ def _connect(found: Any, seconds: float) -> _Socket:
         own.setblocking(False)
         own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return own
-
-
-def _wait(descriptor: int, writes: bool, seconds: float) -> None:
-    if hasattr(select, "poll"):  # `select` refuses numbers from 1024 up.
-        poll = select.poll()
-        poll.register(descriptor, select.POLLOUT if writes else select.POLLIN)
-        poll.poll(seconds * 1000)
-    else:
-        select.select([] if writes else [descriptor], [descriptor] if writes else [], [], seconds)

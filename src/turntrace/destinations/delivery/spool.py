@@ -1,6 +1,6 @@
 """The spool on disk: a folder for each destination and kind of data, a file for each batch.
 
-Processes share it without locks. A file appears by a rename, and is claimed for sending by another.
+Processes share it without locks. A file appears whole or claimed, and a rename claims it for sending.
 
 The format, version 1, under `$TURNTRACE_DIR/spool/v1/`:
 
@@ -20,7 +20,8 @@ ADDRESS is 16 hex digits of a SHA-256 of the URL and headers. DATA says what eac
     unconfirmed   copies of spans, until a self-hosted Langfuse shows the first trace
 
 TIME is 20 digits of nanoseconds by the file system's clock, TOKEN random hex, COUNT the items, SIZE the bytes
-and CRC their CRC-32 in hex. A file is written as `*.tmp`. ENDING is `batch`, `damaged`, or PLACE-PID while a
+and CRC their CRC-32 in hex. One that is not claimed is written as `*.tmp`.
+ENDING is `batch`, `damaged`, or PLACE-PID while a
 process is sending it, where PLACE stands for a machine or container. The claim ends when the process does,
 if another on the same machine can see that, and otherwise after two minutes.
 
@@ -158,12 +159,14 @@ class Folder:
                 return own
         return self._clocks[1] + own - self._clocks[0]
 
-    def write(self, file: str, data: bytes) -> None:
+    def write(self, file: str, data: bytes, claimed: bool = False) -> None:
+        """Write a file. Nobody reads one that is `claimed`, so that needs no temporary name."""
+        write = private_files.create if claimed else private_files.write
         try:
-            private_files.write(self._prefix + file, data)
+            write(self._prefix + file, data)
         except FileNotFoundError:
             self.create()
-            private_files.write(self._prefix + file, data)
+            write(self._prefix + file, data)
 
     def create(self) -> None:
         if os.path.isdir(self._prefix):
