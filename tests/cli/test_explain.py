@@ -47,6 +47,8 @@ def with_tools(spans, name, outcomes, finding_at, code):
         for call, error in zip(spans, outcomes, strict=False)
     ]
     tools[finding_at].attributes["turntrace.findings"] = [code]
+    if code == "loop":
+        tools[finding_at].attributes["turntrace.loop.length"] = 1
     return [*tools, *spans]
 
 
@@ -88,27 +90,34 @@ def test_every_kind_of_finding_has_a_price(cli):
     )
     assert [(row["code"], row["at"], row["cost"], row["cost_is_lower_bound"]) for row in rows(cli)] == [
         ("failing_tool", "fetch", 6.0, False),
-        ("loop", "poll", 3.0, True),
+        ("loop", "poll", 3.0, False),
         ("truncated", None, 0.25, False),
         ("large_result", "read", 0.15, True),
     ]
     assert "error KeyError" in cli("explain").out
 
 
-def test_a_loop_is_charged_for_every_repeat_and_not_for_what_follows(cli, model):
-    queries = ["same"] * 9 + ["other", "same"]
-    model.script = [*(Reply(tool_calls=[ToolCall("search", {"query": each})]) for each in queries), "Done."]
-    turntrace.instrument(destinations="local")
-    ask, tools = (
-        openai.OpenAI().chat.completions.create,
-        [{"type": "function", "function": {"name": "search"}}],
-    )
+@pytest.mark.parametrize(
+    ("turns", "wasted"),
+    [("a a a a a a a a a b a", 8), ("c a b c a b c a b c a b c a d", 11), ("d ab ab ab ab ab d", 4)],
+    ids=["one tool", "a cycle", "two at once"],
+)
+def test_a_loop_is_charged_for_every_repeat_and_not_for_what_follows(cli, model, turns, wasted):
+    script = [Reply(tool_calls=[ToolCall(name) for name in turn]) for turn in turns.split()]
+    model.script = [*script, "Done."]
+    turntrace.instrument(destinations="local", privacy="full-debug")
+    ask = openai.OpenAI().chat.completions.create
+    tools = [{"type": "function", "function": {"name": name}} for name in "abcd"]
     messages = [{"role": "user", "content": "Find it."}]
     while (reply := ask(model="gpt-5", messages=messages, tools=tools).choices[0].message).tool_calls:
-        messages += [reply, {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "Nothing."}]
+        messages += [
+            reply,
+            *({"role": "tool", "tool_call_id": each.id, "content": "No."} for each in reply.tool_calls),
+        ]
     turntrace.flush(60)
     (loop,), (trace,) = rows(cli), json.loads(cli("list", "--json").out)
-    assert loop["cost"] == pytest.approx(trace["cost"] * 8 / 12)
+    assert loop["cost"] == pytest.approx(trace["cost"] * wasted / (len(script) + 1))
+    assert "> {} -> No." in cli("explain").out
 
 
 def test_a_healthy_or_empty_store_has_no_rows(cli):

@@ -54,10 +54,8 @@ def _evidence(store: Store, problem: Problem) -> Evidence:
     """Return the stored text behind a problem's latest occurrence."""
     trace_id, row, finding = problem.latest
     if row.kind == "tool" and (tool := store.span(trace_id, row.span_id)):
-        return Evidence(
-            [],
-            quote=(tool.input_text if finding.code == "loop" else tool.error_text or tool.output_text) or "",
-        )
+        asked = tool.input_text if finding.code == "loop" else None
+        return Evidence([], quote=" -> ".join(filter(None, (asked, tool.error_text or tool.output_text))))
     compare = _COMPARISONS.get(finding.cause)
     if compare is None or (call := store.span(trace_id, row.span_id)) is None:
         return Evidence([])

@@ -40,8 +40,8 @@ class ToolHistory:
             self._result_chars += chars
             self._largest = max(self._largest or (0, ""), (chars, shown_name))
         codes: list[Code] = ["loop"] if self._completes_loop(tool) else []
-        if self._cycle and not codes:
-            attributes[keys.LOOP_REPEAT] = True
+        if self._cycle:
+            attributes[keys.LOOP_LENGTH] = self._cycle
         if self._count_failures(tool) == FAILURES_IN_A_ROW:
             codes.append("failing_tool")
         return codes

@@ -71,7 +71,7 @@ CACHE_MISS_CHANGE: Final = "turntrace.cache.miss_change"
 CACHE_MISSED_TOKENS: Final = "turntrace.cache.missed_tokens"
 CACHE_MISS_COST: Final = "turntrace.cache.miss_cost"
 CACHE_EARLIER_CALL: Final = "turntrace.cache.earlier_call"  # `TRACE-SPAN` in hex, within one conversation.
-LOOP_REPEAT: Final = "turntrace.loop.repeat"  # On a tool call that goes on with a reported loop.
+LOOP_LENGTH: Final = "turntrace.loop.length"  # The calls in a cycle, on each from the one with the finding.
 ADDED_BY: Final = "turntrace.context.added_by"
 ADDED_TOKENS: Final = "turntrace.context.added_tokens"
 # Only in the local store, on a call that offers tools.

@@ -41,7 +41,7 @@ _ACTIVITIES = {
 class Evidence(NamedTuple):
     diff: list[str] | None  # None if the text was not kept.
     shows_old: bool = True  # Not between conversations, where it may be another user's.
-    quote: str = ""  # A failing tool's error, or a looping one's arguments.
+    quote: str = ""  # A failing tool's error, or a looping one's arguments and result.
 
 
 class Explanation:

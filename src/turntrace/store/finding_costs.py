@@ -34,20 +34,30 @@ class FindingCosts:
             return Cost(finding.cost, False)
         if finding.code == "large_result":
             return Cost(row.large_result_cost, True)  # Later calls pay for it again.
-        totals = Totals.of(self._repeating_calls(row, finding) if row.kind == "tool" else [row])
-        # Of a cycle, only the calls that asked for this one tool count.
-        is_short = finding.code == "loop" or bool(totals.unpriced or totals.partial_cost)
-        return Cost(totals.cost, is_short)
+        if finding.code == "loop":
+            calls = self._calls_that_looped(row)
+        else:
+            calls = self._calls_that_retried(row) if finding.code == "failing_tool" else [row]
+        totals = Totals.of(calls)
+        return Cost(totals.cost, bool(totals.unpriced or totals.partial_cost))
 
-    def _repeating_calls(self, tool: Row, finding: Finding) -> list[Row]:
-        """Return the model calls that asked for a looping or failing tool again."""
-        uses = self._uses[self._agent_of(tool), tool.subject]
-        after = bisect_right(uses, tool.start_ns, key=_start)
-        is_loop = finding.code == "loop"
-        streak = uses[max(0, after - (LOOP_REPEATS if is_loop else FAILURES_IN_A_ROW)) : after]
-        streak += takewhile(lambda use: use.repeats_loop if is_loop else use.outcome == "error", uses[after:])
-        askers = {call.span_id: call for call in map(self._asker, streak) if call}
-        return [*askers.values()][1:]
+    def _calls_that_looped(self, tool: Row) -> list[Row]:
+        earlier, later = _split(self._tools[self._agent_of(tool)], tool)
+        streak = earlier[-LOOP_REPEATS * tool.loop_length :]
+        streak += takewhile(lambda use: use.loop_length and "loop" not in use.findings, later)
+        return self._askers_after(streak, tool.loop_length)
+
+    def _calls_that_retried(self, tool: Row) -> list[Row]:
+        uses = [use for use in self._tools[self._agent_of(tool)] if use.subject == tool.subject]
+        earlier, later = _split(uses, tool)
+        streak = [*earlier[-FAILURES_IN_A_ROW:], *takewhile(lambda use: use.outcome == "error", later)]
+        return self._askers_after(streak, 1)
+
+    def _askers_after(self, tools: list[Row], first: int) -> list[Row]:
+        """Return the model calls that asked for `tools`, except those that asked for the `first` few."""
+        needed = {call.span_id for call in map(self._asker, tools[:first]) if call}
+        askers = {call.span_id: call for call in map(self._asker, tools) if call}
+        return [call for span_id, call in askers.items() if span_id not in needed]
 
     def _asker(self, tool: Row) -> Row | None:
         """Return the call that a tool stands under, or else the last to begin before it."""
@@ -66,9 +76,15 @@ class FindingCosts:
         return {call.span_id: call for call in self._calls}
 
     @cached_property
-    def _uses(self) -> dict[tuple[str | None, str | None], list[Row]]:
-        """The tools' rows in order of time, by agent and tool."""
+    def _tools(self) -> dict[str | None, list[Row]]:
+        """The tools' rows in order of time, by agent."""
         found = defaultdict(list)
         for tool in sorted((row for row in self._rows if row.kind == "tool"), key=_start):
-            found[self._agent_of(tool), tool.subject].append(tool)
+            found[self._agent_of(tool)].append(tool)
         return found
+
+
+def _split(tools: list[Row], last: Row) -> tuple[list[Row], list[Row]]:
+    """Return the tools up to and including `last`, and those after it."""
+    after = bisect_right(tools, last.start_ns, key=_start)
+    return tools[:after], tools[after:]

@@ -57,7 +57,7 @@ class Row(Struct, array_like=True, gc=False):
     findings: tuple[str, ...]  # Codes. A root has all of its trace's.
     own_findings: tuple[Finding, ...]  # Those that arose on this span, without their ids.
     large_result_cost: float | None  # What this call paid for the tool results behind that finding.
-    repeats_loop: bool  # A tool call that goes on with a loop, after the one that has the finding.
+    loop_length: int  # Of the loop that a tool call completes or goes on with.
     error_type: str | None
     metadata: dict[str, str]
     tool_set: int | None  # A position in its batch's `tool_sets`.
@@ -142,7 +142,7 @@ def row_of(span: FinishedSpan, trace: int = 0, tool_set: int | None = None) -> R
         codes := texts_in(get(keys.FINDINGS)),
         tuple(_own_findings(span)) if codes else (),
         None,
-        bool(get(keys.LOOP_REPEAT)),
+        _count(get(keys.LOOP_LENGTH)) or 0,
         _text(get(keys.ERROR_TYPE)),
         _metadata(span),
         tool_set,
