@@ -23,7 +23,7 @@ from turntrace.model.messages import (
     ToolDefinition,
     ToolResult,
 )
-from turntrace.privacy import history
+from turntrace.privacy import history, secrets
 from turntrace.records import Generation, Run, Tool
 
 CHAT = [
@@ -306,6 +306,16 @@ def test_a_resent_message_is_read_once_for_all_destinations(bench):
     for count in range(1, 21):
         assert len(call(*texts[:count])["gen_ai.input.messages"]) == count
     assert len(read) <= 21  # The first is also read to see whether it is a system prompt.
+
+
+def test_a_long_tool_result_is_searched_once_for_its_span_and_the_history(bench, monkeypatch):
+    searched, find = [], secrets.find
+    monkeypatch.setattr(secrets, "find", lambda data, is_id: searched.append(len(data)) or find(data, is_id))
+    gate, result = bench(), f"{TOKENS['aws']} {'word ' * 1000}"
+    as_span = gate.release(Tool(name="read", output=result))
+    as_history = gate.call(Message("tool", [ToolResult("c1", result)]))
+    assert "[REDACTED] word" in as_span and "[REDACTED] word" in as_history
+    assert searched.count(len(result)) == 1
 
 
 def test_the_cache_stays_within_its_size_and_keeps_what_is_in_use(bench, monkeypatch):

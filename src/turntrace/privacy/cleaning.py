@@ -28,7 +28,9 @@ from turntrace.privacy.patterns import REDACTED
 from turntrace.privacy.secrets import Secrecy
 from turntrace.settings.model import Limits
 
-MAX_CACHED_CHARS, MAX_CACHED_TEXTS = 500, 256
+MAX_CACHED_CHARS = 250_000  # Of all the texts that one cleaner remembers.
+MAX_SHORT_CHARS, MAX_SHORT_TEXTS = 500, 256
+_CHARS_OF_OVERHEAD = 200
 _NO_LIMITS = Limits(depth=None, array_items=None, object_keys=None, payload_nodes=None)
 _SCHEMA_KEYS = frozenset({"type", "anyOf", "oneOf", "$ref", "description"})
 # A pair that names its value, as in Kubernetes' and AWS's lists of variables.
@@ -55,23 +57,27 @@ class Cleaner:
     ) -> None:
         self._masker, self._limits, self._allowed = masker, limits, allowed
         self._is_summary = is_summary
-        self._keep_paths = "paths" in allowed
+        self._keep_paths, self._allows_all = "paths" in allowed, allowed >= policy.EVERY_KIND
         # An answer or a tool's value comes three times: in a reply, on a span of its own, and as history.
-        self._cached_text = lru_cache(maxsize=MAX_CACHED_TEXTS)(self._text)
-        self._id = lru_cache(maxsize=MAX_CACHED_TEXTS)(
+        self._texts: dict[tuple[str, int | None], str] = {}
+        self._cached_chars = 0
+        self._id = lru_cache(maxsize=MAX_SHORT_TEXTS)(
             partial(masker.mask, limit=200, keep_paths=self._keep_paths, is_id=True)
         )
-        self._cached_payload = lru_cache(maxsize=MAX_CACHED_TEXTS)(self._payload)
+        self._cached_payload = lru_cache(maxsize=MAX_SHORT_TEXTS)(self._payload)
         lengths = (limits.string_length, limits.conversation_bytes)
         self._text_length = min(filter(None, lengths), default=None)
 
     def text(self, text: str, limit: int | None) -> str:
-        return self._cached_text(text, limit) if len(text) <= MAX_CACHED_CHARS else self._text(text, limit)
-
-    def _text(self, text: str, limit: int | None) -> str:
-        if not isinstance(text, Ends):
-            text = media.without_data_uris(text)
-        return self._masker.mask(text, limit, self._keep_paths)
+        if isinstance(text, Ends):
+            return self._masker.mask(text, limit, self._keep_paths)
+        if (cleaned := self._texts.get((text, limit))) is None:
+            cleaned = self._masker.mask(media.without_data_uris(text), limit, self._keep_paths)
+            cleaned = self._texts[text, limit] = text if cleaned == text and type(text) is str else cleaned
+            self._cached_chars += len(text) + _CHARS_OF_OVERHEAD
+            if self._cached_chars > MAX_CACHED_CHARS:
+                self._texts, self._cached_chars = {}, 0
+        return cleaned
 
     def name(self, text: Any) -> Any:
         return self._id(str(text)) if text else text
@@ -119,24 +125,26 @@ class Cleaner:
 
         Without `decode`, it stays text if it holds no secret and, where `limited`, passes no limit.
         """
-        decode = decode or (limited and isinstance(value, str) and self._may_pass_a_limit(value))
-        if type(value) is str and len(value) <= MAX_CACHED_CHARS and images is None:
-            return self._cached_payload(value, None, decode)
-        return self._payload(value, images, decode)
+        if type(value) is str and len(value) <= MAX_SHORT_CHARS and images is None:
+            return self._cached_payload(value, None, decode, limited)
+        return self._payload(value, images, decode, limited)
 
-    def _payload(self, value: Any, images: Images | None, decode: bool) -> Any:
+    def _payload(self, value: Any, images: Images | None, decode: bool, limited: bool) -> Any:
         limit = self._limits.tool_payload_length
         if isinstance(value, str):
             is_json = value[:100].lstrip()[:1] in ("{", "[") and not isinstance(value, Ends)
-            if not (is_json and decode):
+            if not (is_json and (decode or (limited and self._may_pass_a_limit(value)))):
                 cleaned = self._string(value, limit, images, Secrecy.NONE)
                 # Text alone does not show name and value pairs, or an image inside it.
                 if not is_json or (cleaned == value and 'alue"' not in value and "iVBOR" not in value):
                     return cleaned
             try:
-                value = msgspec.json.decode(value)
+                text, value = value, msgspec.json.decode(value)
             except (ValueError, RecursionError):
                 return self._string(value, limit, images, Secrecy.NONE)
+            # A copy would have nothing to cut, as each level of nesting takes two characters.
+            if len(text) < 2 * snapshot.MAX_DEPTH and not self._may_pass_a_limit(text):
+                return self.value(value, limit, images)
         return self.value(snapshot.copy(value, self._limits, limit, images is not None), limit, images)
 
     def _may_pass_a_limit(self, text: str) -> bool:
@@ -150,13 +158,15 @@ class Cleaner:
     def messages(self, messages: Iterable[Message], view: View, images: Images | None) -> list[Message]:
         cleaned = []
         for message in messages:
-            parts = [
-                each
-                for part in _with_thinking_apart(message)
-                for each in self._part(message.role, part, view, images)
-            ]
+            role, parts = message.role, []
+            for part in _with_thinking_apart(message.parts) if role == "assistant" else message.parts:
+                if self._allows_all or self._allows(role, part, view):
+                    parts += self._part(part, images)
+                elif isinstance(part, ToolCall) and self._allowed >= policy.OUTPUTS:
+                    # That a tool was called is metadata, and the answer makes no sense without it.
+                    parts.append(ToolCall(self.name(part.name), self.name(part.id), None, part.server_side))
             if parts:
-                cleaned.append(Message(message.role, parts, self.name(message.finish_reason)))
+                cleaned.append(Message(role, parts, self.name(message.finish_reason)))
         return cleaned
 
     def tools(self, tools: Iterable[ToolDefinition]) -> list[ToolDefinition]:
@@ -173,8 +183,6 @@ class Cleaner:
 
     def _allows(self, role: Role, part: Part, view: View) -> bool:
         allowed, needed = self._allowed, policy.needed_for_part(role, part)
-        if allowed >= policy.EVERY_KIND:
-            return True
         is_foreign = view.foreign_system_text and needed is policy.SYSTEM_PROMPT
         if is_foreign or (view.foreign_user_text and needed is policy.INPUTS):
             needed = policy.CONVERSATION
@@ -182,12 +190,7 @@ class Cleaner:
             needed = policy.OUTPUTS | policy.TOOL_IO
         return needed <= allowed and not (isinstance(part, Text) and self._is_summary(part.text, role))
 
-    def _part(self, role: Role, part: Part, view: View, images: Images | None) -> list[Any]:
-        if not self._allows(role, part, view):
-            if isinstance(part, ToolCall) and self._allowed >= policy.OUTPUTS:
-                # That a tool was called is metadata, and the answer makes no sense without it.
-                return [ToolCall(self.name(part.name), self.name(part.id), None, part.server_side)]
-            return []
+    def _part(self, part: Part, images: Images | None) -> list[Any]:
         if isinstance(part, ToolCall):
             arguments = self.payload(part.arguments, None, decode=True)
             return [ToolCall(self.name(part.name), self.name(part.id), arguments, part.server_side)]
@@ -211,12 +214,9 @@ class Cleaner:
         return Text(media.marker(self.name(mime_type or part.modality), size))
 
 
-def _with_thinking_apart(message: Message) -> list[Part]:
-    """Return a message's parts, splitting off the thinking that many open models write between tags."""
-    parts = message.parts
-    if message.role != "assistant" or not parts:
-        return parts
-    first = parts[0]
+def _with_thinking_apart(parts: list[Part]) -> list[Part]:
+    """Return an answer's parts, splitting off the thinking that many open models write between tags."""
+    first = parts[0] if parts else None
     if not isinstance(first, Text) or "<think" not in first.text[:20]:
         return parts
     # A snapshot's ends must stay whole, as their margins are what hides a secret at a cut.

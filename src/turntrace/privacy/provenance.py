@@ -97,8 +97,8 @@ class Provenance:
     def _enclosing(self, record: Span) -> list[_Latest]:
         found, run = [], None if record.under_tool or getattr(record, "purpose", None) else record.run
         while run is not None:
-            latest = self._runs[run.span_id] = self._runs.get(run.span_id) or _Latest()
-            found.append(latest)
+            found.append(self._runs.setdefault(run.span_id, _Latest()))
+            self._runs.move_to_end(run.span_id)
             run = run.run
         return found
 

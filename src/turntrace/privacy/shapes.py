@@ -51,6 +51,12 @@ class Shape:
         is_cut_json = isinstance(value, str) and value[:1] in "{[" and MARK in value
         return value if isinstance(value, str) and not is_cut_json else self._encode(value).decode()
 
+    def messages(self, messages: list[Message]) -> bytes:
+        return self._items(self._chat(messages))
+
+    def _chat(self, messages: list[Message]) -> list[dict[str, Any]]:
+        raise NotImplementedError
+
     def _items(self, items: list[Any]) -> bytes:
         return self._encode(items)[1:-1]
 
@@ -62,7 +68,7 @@ class GenAi(Shape):
     def image(self, image: Image) -> str:
         return f"data:{image.upload.mime_type};base64,{image.base64}"
 
-    def messages(self, messages: list[Message], unstated_reason: str | None = None) -> bytes:
+    def _chat(self, messages: list[Message], unstated_reason: str | None = None) -> list[dict[str, Any]]:
         encoded: list[dict[str, Any]] = []
         for message in messages:
             role = message.role
@@ -71,7 +77,7 @@ class GenAi(Shape):
             encoded.append({"role": role, "parts": self._parts(message.parts)})
             if unstated_reason is not None:
                 encoded[-1]["finish_reason"] = message.finish_reason or unstated_reason
-        return self._items(encoded)
+        return encoded
 
     def instructions(self, messages: list[Message]) -> bytes:
         return self._items([part for message in messages for part in self._parts(message.parts)])
@@ -88,7 +94,7 @@ class GenAi(Shape):
         return {key: array(pieces) for key, pieces in found.items() if pieces}
 
     def reply(self, messages: list[Message]) -> Encoded:
-        return {keys.OUTPUT_MESSAGES: array([self.messages(messages, unstated_reason="")])}
+        return {keys.OUTPUT_MESSAGES: self._encode(self._chat(messages, unstated_reason=""))}
 
     def side(self, field: str, value: Any, messages: list[Message] | None) -> Encoded:
         """Encode a run's or step's input or output. Phoenix reads the `value` keys."""
@@ -96,9 +102,8 @@ class GenAi(Shape):
         if not isinstance(value, str):
             found[f"{field}.mime_type"] = "application/json"
         if messages:
-            found[f"gen_ai.{field}.messages"] = array(
-                [self.messages(messages, "stop" if field == "output" else None)]
-            )
+            reason = "stop" if field == "output" else None
+            found[f"gen_ai.{field}.messages"] = self._encode(self._chat(messages, reason))
         return found
 
     def conversation(self, field: str, messages: list[Message]) -> Encoded:
@@ -145,10 +150,7 @@ class Langfuse(Shape):
     def image(self, image: Image) -> str:
         return media_token(image.upload)
 
-    def messages(self, messages: list[Message]) -> bytes:
-        return self._items(self._chat(messages))
-
-    instructions = messages
+    instructions = Shape.messages
 
     def tools(self, tools: list[ToolDefinition]) -> bytes:
         return self._items([{"type": "function", "function": _function(tool)} for tool in tools])

@@ -15,7 +15,7 @@ _CUES = (  # Each begins with a literal, which `re` skips to quickly.
     rb"admin",
     rb"jwt",
 )
-_REST_OF_LINE = rb".{0,%d}+" % MAX_BYTES_AFTER
+_CUED_LINES = [rb"%s.{0,%d}+" % (cue, MAX_BYTES_AFTER) for cue in _CUES]
 HINTS = (b"crypt", b"nnect", b"user", b"log", b"sign", b"client(", b"tp", b"jwt", b"admin", b"cure")
 # Each character as its class: a small letter, a capital, a digit, a sign, or what may come before a word
 _CLASSES = {"a": ascii_lowercase, "A": ascii_uppercase, "0": digits, "!": "!@#$%*", " ": "\t\r\n\"'`>:/="}
@@ -29,14 +29,14 @@ _CHOSEN = rb"[A-Za-z][A-Za-z\d@$]{3,}(?:\d[!@#$%*]+|[!@$%*]\d+)$"  # Summer24!, 
 
 
 def find(data: bytes, lowered: bytes) -> Findings:
-    find_words = compiled(_WORD).finditer
-    for cue in _CUES:
-        for match in compiled(cue + _REST_OF_LINE).finditer(lowered):
+    for line in _CUED_LINES:
+        for match in compiled(line).finditer(lowered):
             position, stop = match.span()
             earliest = max(0, position - MAX_BYTES_BEFORE)
             start = max(earliest, data.rfind(b"\n", earliest, position) + 1)
             yield None
-            for word in find_words(((data[start - 1 : start] or b" ") + data[start:stop]).translate(_SHAPES)):
+            shapes = ((data[start - 1 : start] or b" ") + data[start:stop]).translate(_SHAPES)
+            for word in compiled(_WORD).finditer(shapes):
                 first, end = start + word.start(), start + word.end() - 1
                 yield from repeat(None, 3)
                 if _is_credential(data[first:end], follows_cue=first > position):

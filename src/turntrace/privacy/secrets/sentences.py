@@ -37,6 +37,7 @@ _AFTER_A_NAME = (
     rb"(?P<heading>(?= *+(?:[|\t]|\"?,\"?\w|\"?\r?\n)))?"
     rb"(?:(?=[\s\"'`*\\:>=|s])(?P<link>(?P<sure>%s)|%s){value})?" % (_SURE_LINK, _WEAK_LINK)
 )
+_NAMES = [ending + _AFTER_A_NAME for ending in _ENDINGS]
 _CHOSEN_PASSWORD = (
     rb"(?=.*[A-Za-z]{3})(?=.*\d\d|.*\d.*[!@#$%]|(?:.*[a-z]\d){2})[\w!@#$%^&*+?]{8,}$"  # Summer24!
 )
@@ -69,9 +70,9 @@ _JOINING_WORDS = frozenset(
 
 
 def find(data: bytes, lowered: bytes) -> Findings:
-    for word in _ENDINGS:
+    for name in _NAMES:
         table_end = 0  # A row that reads like headings must not start the table again.
-        for count, match in enumerate(compiled(word + _AFTER_A_NAME).finditer(lowered)):
+        for count, match in enumerate(compiled(name).finditer(lowered)):
             if match["heading"] is not None and match.start() >= table_end:
                 table_end = yield from tables.find_columns(data, match.start())
             yield from _after_name(data, match) if match.lastindex else repeat(None, count % 2)
