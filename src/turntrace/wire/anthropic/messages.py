@@ -117,7 +117,7 @@ _read_message = Decoder(_Message)
 
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
-    marks = marks_of(rb'message_(?:start|delta|stop)"', rb'use"', rb'use_id":', rb'rror":')
+    marks = marks_of(rb'message_(?:start|delta|stop)"', rb'use(?:"|_id":)', rb'rror":')
 
     def prepare(self) -> None:
         self._whole = _Message()

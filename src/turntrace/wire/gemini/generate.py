@@ -174,12 +174,11 @@ class _Event(CamelShape):
     error: Problem | str | None = None
 
 
-_PROVIDER_TOOL = rb'(?:Code|Result|Response|Status)":'
-
-
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
-    marks = marks_of(rb'Reason":', rb'Call":', rb'groundingMetadata":', rb'rror":', _PROVIDER_TOOL)
+    marks = marks_of(
+        rb'Re(?:ason|sult|sponse)":', rb'C(?:all|ode)":', rb'Status":', rb'groundingMetadata":', rb'rror":'
+    )
     running_total = b'TokenCount"'
 
     def prepare(self) -> None:
@@ -252,9 +251,10 @@ class Reader(ReplyReader[_Event]):
         if candidate.content:
             pieces = candidate.content.pieces()
             kept += pieces if self.content else filter(_is_of_a_tool, pieces)
-        reasons = enums.VERTEX_FINISH_REASONS if self._whole.create_time else enums.FINISH_REASONS
-        if reason := enums.name_of(candidate.finish_reason, reasons):
-            self._reasons[index] = reason
+        if candidate.finish_reason:
+            reasons = enums.VERTEX_FINISH_REASONS if self._whole.create_time else enums.FINISH_REASONS
+            if reason := enums.name_of(candidate.finish_reason, reasons):
+                self._reasons[index] = reason
         if grounding := candidate.grounding_metadata:
             self._queries.update(("web", query) for query in grounding.web_search_queries or () if query)
             self._queries.update(("image", query) for query in grounding.image_search_queries or () if query)

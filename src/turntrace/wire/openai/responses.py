@@ -171,14 +171,17 @@ class Reader(ReplyReader[_Event]):
         if reason and reason not in ("queued", "in_progress"):
             reply.finish_reasons = [reason]
         items = [*map(self._item, whole.output)] if whole.output else self._items.filled()
-        reply.tool_calls = [
-            RequestedTool(item.tool_name(), item.call_id or item.id) for item in items if item.is_for_client()
-        ]
-        arguments = [item.arguments for item in items if item.is_for_client()]
-        reply.argument_prints = [] if None in arguments else [*map(fingerprint, arguments)]
-        hosted = [item for item in items if item.is_run_by_provider() and isinstance(item, Item)]
-        reply.provider_tools = provider_tools(part for item in hosted for part in provider_tool_parts(item))
-        reply.paused = any(item.type == "mcp_approval_request" for item in items)
+        requested = [item for item in items if item.is_for_client()]
+        reply.tool_calls = [RequestedTool(item.tool_name(), item.call_id or item.id) for item in requested]
+        if None not in (arguments := [item.arguments for item in requested]):
+            reply.argument_prints = [*map(fingerprint, arguments)]
+        hosted: list[Item] = []
+        for item in items:
+            reply.paused |= item.type == "mcp_approval_request"
+            if isinstance(item, Item) and item.is_run_by_provider():
+                hosted.append(item)
+        if hosted:
+            reply.provider_tools = provider_tools(p for item in hosted for p in provider_tool_parts(item))
         if reply.usage is not None and (hosted or whole.tool_usage):
             calls: list[Heading] = [item for item in hosted if (item.type or "").endswith("_call")]
             reply.usage.server_tools = (_fees(whole, calls) or {}) | (reply.usage.server_tools or {}) or None
@@ -186,7 +189,8 @@ class Reader(ReplyReader[_Event]):
         if self.content and items:
             parts = [part for item in items if isinstance(item, Item) for part in item_parts(item)]
             reply.choices = [Message("assistant", parts, next(iter(reply.finish_reasons), None))]
-            reply.raw = reply.raw or msgspec.json.encode({"id": reply.id, "output": items})
+            if self._items and not reply.raw:
+                reply.raw = msgspec.json.encode({"id": reply.id, "output": items})
 
     def _take_response(self, data: bytes) -> bool:
         response = _read_response(data)
