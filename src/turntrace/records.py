@@ -110,6 +110,7 @@ class Trace(Struct, kw_only=True, eq=False):
     execution: "Execution | None" = None  # Of the durable code that it is in.
     counted: bool = False  # By the worker, as a piece of that unit's work.
     has_app_spans: bool = False  # Some of the app's stand under ours, so `id` cannot change.
+    id_is_known: bool = False  # To the app or another process, so a run's trace cannot join a loop's.
     wall_offset_ns: int = field(default_factory=wall_offset_ns)  # Added to its records' times on export.
     findings: dict[Code, bool] | None = None  # So far, and whether each calls for a warning.
     tool_history: "ToolHistory | None" = None  # Of the tools that are in no run.
@@ -156,6 +157,8 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     app_context: "Context | None" = None  # OpenTelemetry's, as a run, step or tool began.
     began_under: "Root | None" = None  # The root that waits for it, until the worker has placed it.
     under_tool: bool = False
+    # Of a model call or a run outside any run: when the same thread or task began its previous such call.
+    previous_call_ns: int = 0
     interrupted: bool = False  # Cancelled by what may turn out to be the end of the process.
     ended: bool = False
 
@@ -301,7 +304,6 @@ class Generation(Span[State], kw_only=True, eq=False):
 
     # Set by the core as the call starts.
     named_model: str | None = None  # As the agent SDK calls it, which a Bedrock profile's ARN does not tell.
-    previous_call_ns: int = 0  # Outside any run, when the same thread or task began its previous call.
     foreign_spans: "tuple[ReadableSpan, ...]" = ()  # Other tracers' spans that were open.
 
     # Written by the worker.

@@ -3,9 +3,11 @@
 import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import Context
 from hashlib import sha256
 
+import agents
 import httpx
 import openai
 import pytest
@@ -18,6 +20,7 @@ from tests.support.records import inside, outcomes, tree, values
 from tests.transports.server import Server, plain
 from turntrace.pipeline import loops
 from turntrace.pipeline.worker import worker
+from turntrace.recording.units import unit
 from turntrace.records import Run
 from turntrace.util.runtime import runtime
 
@@ -101,6 +104,74 @@ def test_a_loop_inside_a_tool_is_its_subagent(captured, model, ask, prompt):
     assert tree(captured.spans) == [RUN, CHAT, TOOL, *(f"      {line}" for line in subagent), CHAT]
 
 
+DIGS = Reply(tool_calls=[ToolCall("dig", {}, id="d")])
+DIGGER = ["invoke_agent digger", CHAT, "    execute_tool dig", CHAT]
+
+
+def run_agent(in_its_tool=lambda: None):
+    async def main():
+        dig = agents.function_tool(lambda: str(in_its_tool()), name_override="dig")
+        async with openai.AsyncOpenAI() as client:
+            agent = agents.Agent("digger", model=agents.OpenAIResponsesModel("gpt-4o", client), tools=[dig])
+            await agents.Runner.run(agent, "zqasked", run_config=agents.RunConfig(group_id="its own"))
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("in_a_unit", [False, True])
+@pytest.mark.parametrize("run", [directly, in_a_pool])
+@pytest.mark.parametrize("privacy", ["conversations", "full-debug"])
+def test_an_sdks_agent_inside_a_tool_is_its_subagent(model, ask, privacy, run, in_a_unit):
+    model.script = [looks("a"), DIGS, "zqanswered", "Done."]
+    with (
+        turntrace.capture(agent_name="loop", privacy=privacy, flush_interval=600) as captured,
+        turntrace.context(session_id="chat"),
+        unit("job", "jobs") if in_a_unit else nullcontext(),
+    ):
+        talk = Conversation(ask, "Look")
+        talk.step()
+        run(lambda: run_agent(worker.drain))
+        talk.step()
+    (spans,) = captured.traces
+    assert tree(spans) == [RUN, CHAT, TOOL, *(f"      {line}" for line in DIGGER), CHAT]
+    assert [each in str(spans) for each in ("zqasked", "zqanswered")] == [privacy == "full-debug"] * 2
+    assert set(values(spans, "session.id")) == {"chat"}
+    assert [*filter(None, values(spans, "turntrace.score.turn_count"))] == [2]
+
+
+def test_an_agent_stands_under_the_innermost_loops_tool(captured, model, ask):
+    model.script = [looks("a"), DIGS, DIGS, "A.", "B.", "Done."]
+    talk, inner = Conversation(ask, "Look"), Conversation(ask, "Dig")
+    talk.step()
+    inner.step(tools=OTHER_TOOLS)
+    run_agent()
+    inner.step(tools=OTHER_TOOLS)
+    talk.step()
+    subagent = [RUN, CHAT, "    execute_tool dig", *(f"      {line}" for line in DIGGER), CHAT]
+    assert tree(captured.spans) == [RUN, CHAT, TOOL, *(f"      {line}" for line in subagent), CHAT]
+
+
+@pytest.mark.parametrize("reveal", [turntrace.trace_id, turntrace.headers, lambda: turntrace.score("fit", 1)])
+def test_an_agent_whose_trace_id_is_known_keeps_it_and_its_content_is_tool_io(model, ask, reveal):
+    model.script = [looks("a"), DIGS, "zqanswered", "Done."]
+    with turntrace.capture(service_name="loop", privacy="conversations", flush_interval=600) as captured:
+        talk = Conversation(ask, "Look")
+        talk.step()
+        run_agent(reveal)
+        talk.step()
+    assert sorted(map(tree, captured.traces)) == [DIGGER, WHOLE]
+    assert "zq" not in str(captured.spans)
+
+
+def test_an_agent_after_a_tool_call_that_is_never_answered_keeps_its_own_trace(model, ask):
+    model.script = [looks("a"), DIGS, "zqanswered"]
+    with turntrace.capture(service_name="loop", privacy="conversations", flush_interval=600) as captured:
+        Conversation(ask, "Route").step()
+        run_agent()
+    assert sorted(map(tree, captured.traces)) == [DIGGER, [RUN, CHAT]]
+    assert "zqanswered" in str(captured.spans)
+
+
 def as_another_user(ask):
     with turntrace.context(user_id="bob"):
         ask()
@@ -144,6 +215,16 @@ def test_a_call_for_someone_else_is_never_a_tools(captured, model, ask, other):
     talk.step(user="ann")
     other(ask)
     talk.step(user="ann")
+    assert WHOLE in map(tree, captured.traces)
+
+
+@pytest.mark.parametrize("other", [as_another_user, for_another_tenant, in_another_unit, in_another_request])
+def test_an_agent_for_someone_else_is_never_a_tools(captured, model, ask, other):
+    model.script = [looks("a"), "One.", "Done."]
+    talk = Conversation(ask, "Look")
+    talk.step()
+    other(run_agent)
+    talk.step()
     assert WHOLE in map(tree, captured.traces)
 
 

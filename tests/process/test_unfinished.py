@@ -20,7 +20,10 @@ import openai
 tools = [{"type": "function", "function": {"name": "look", "parameters": {}}}]
 messages, create = [{"role": "user", "content": "Hi"}], openai.OpenAI().chat.completions.create
 asked = create(model="asks", messages=messages, tools=tools).choices[0].message
-if input() == "nested":
+if (then := input()) == "agent":
+    import agents
+    agents.Runner.run_sync(agents.Agent("inner", model="hung"), "a tool's own prompt")
+elif then == "nested":
     create(model="hung", messages=[{"role": "user", "content": "a tool's own prompt"}])
 messages += [asked, {"role": "tool", "tool_call_id": asked.tool_calls[0].id, "content": "found"}]
 create(model="hung", messages=messages, tools=tools)
@@ -145,6 +148,14 @@ def test_a_hand_written_loop_waits_for_its_tool_and_keeps_its_open_call(launch, 
     assert ends(otlp) == [("chat asks", ("ok", None)), ("chat hung", KILLED), ("invoke_agent agent", KILLED)]
     assert {span.parent.name for span in otlp.spans if span.parent} == {"invoke_agent agent"}
     assert len({span.trace_id for span in otlp.spans}) == 1
+
+
+def test_an_agent_that_may_be_a_loops_tool_is_kept_without_its_prompt(launch, model, otlp):
+    process = launch.start(LOOP, model, otlp, env=QUICK | {"TURNTRACE_PRIVACY": "conversations"})
+    print("agent", file=process.stdin, flush=True)
+    until(lambda: ("running", "hung") in states(launch))
+    kill(launch, process)
+    assert b"inner" in launch.stored() and b"a tool's own prompt" not in launch.stored()
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ def score(
         made = Score(id=score_id, time_ns=time_ns(), name=name, value=value, comment=comment)
         if span is not None:
             made.trace_id, made.on_span = span.trace.id, True
+            span.trace.id_is_known = True
             root = span
             while root.parent is not None:
                 root = root.parent

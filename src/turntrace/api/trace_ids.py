@@ -11,7 +11,7 @@ from turntrace.util.diagnostics import guard
 def trace_id() -> str | None:
     """Return the current trace's id as 32 hex digits, or None outside a traced request, job or run."""
     if (span := current()) is not None:
-        return f"{span.trace.id:032x}"
+        return _reveal(span)
     with guard("finding the trace's id"):
         if units.in_unit() and is_recording() and (root := units.root_here(create=True)) is not None:
             root.id_is_known = True
@@ -32,8 +32,13 @@ def last_trace_id() -> str | None:
             span = root
         if span is not None:
             _place_bare_calls(span)
-            return f"{span.trace.id:032x}"
+            return _reveal(span)
     return None
+
+
+def _reveal(span: Span) -> str:
+    span.trace.id_is_known = True
+    return f"{span.trace.id:032x}"
 
 
 def _place_bare_calls(*spans: Span) -> None:

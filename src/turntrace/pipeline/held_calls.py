@@ -1,21 +1,25 @@
-"""Holds the model calls that a hand-written loop's tool may have made, until that is known.
+"""Holds the model calls and SDK runs that a hand-written loop's tool may have made, until that is known.
 
 A call made after the one that asked for the tool, by the same thread or task or by one that it started,
 is the tool's or belongs to a later prompt. It was the tool's if that thread or task then sends the result.
 """
 
+import sys
+from typing import Any
+
 from msgspec import Struct
 
 from turntrace.model.messages import Prompt
+from turntrace.pipeline.identity import identity_of
 from turntrace.pipeline.loop_history import tools_checksum
 from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop
-from turntrace.records import Generation, Identity
+from turntrace.records import Generation, Identity, Run, Span
 from turntrace.util.clock import now
 
 
 class Hold(Struct):
-    calls: dict[Generation, None] = {}
-    tool_checksums: set[int] = set()  # Of the tools that those calls offer.
+    records: list[Span] = []  # Bare calls, and the runs with all that is in them.
+    tool_checksums: set[int] = set()  # Of the tools that the bare calls offer.
     asked_ids: set[str | None] = set()
     size_bytes: int = 0
     last_held: float = 0.0
@@ -39,14 +43,28 @@ class HeldCalls(dict[Loop, Hold]):
 
     def host_of(self, call: Generation, who: Identity, prompt: Prompt) -> Loop | None:
         """Return the loop whose tool may have made `call`."""
-        host = self._hosts.get(call.previous_call_ns)
-        if host is None or call.start_ns < host.asker.end_ns or not host.is_for(call, who):
+        host = self._awaiting(call)
+        if host is None or not host.is_for(call, who):
             return None
-        if call.parent is not host.run.parent:
-            return None  # It is inside a step of the app's, and stays there.
         # With the same tools it is the same agent, at work on this prompt or on another.
-        is_same_agent = tools_checksum(prompt) == host.tools_checksum
-        return None if is_same_agent or not host.began_like(call) else host
+        return None if tools_checksum(prompt) == host.tools_checksum else host
+
+    def host_of_run(self, record: Span) -> Loop | None:
+        """Return the loop whose tool may have started the SDK run that `record` is or is in."""
+        if not self._hosts or (run := sdk_run_of(record)) is None or (host := self._awaiting(run)) is None:
+            return None
+        # Without the SDK's own ids, as an agent in a tool often has a session of its own.
+        who = identity_of(Span(context=run.context, trace=run.trace, pipeline=run.pipeline))
+        return host if host.is_owned_by(who) else None
+
+    def _awaiting(self, work: Span) -> Loop | None:
+        """Return the loop that was waiting for a tool where and when `work` began."""
+        host = self._hosts.get(work.previous_call_ns)
+        if host is None or work.start_ns < host.asker.end_ns:
+            return None
+        if work.parent is not host.run.parent:
+            return None  # It is inside a step of the app's, and stays there.
+        return host if host.began_like(work) else None
 
     def goes_on_with_held(self, host: Loop, prompt: Prompt) -> bool:
         """Return whether a held call offered the same tools, as those of an agent inside a tool do."""
@@ -54,20 +72,26 @@ class HeldCalls(dict[Loop, Hold]):
             host in self and prompt.tools is not None and tools_checksum(prompt) in self[host].tool_checksums
         )
 
-    def hold(self, host: Loop, call: Generation, prompt: Prompt) -> None:
+    def hold_call(self, host: Loop, call: Generation, prompt: Prompt) -> None:
         assert call.reply is not None
         self.extend_lineage(call)
+        self.hold(host, call)
+        self[host].tool_checksums.add(tools_checksum(prompt))
+        self[host].asked_ids.update(asked.id for asked in call.reply.tool_calls)
+
+    def hold(self, host: Loop, record: Span) -> None:
         hold = self.setdefault(host, Hold())
-        size = RECORD_BYTES + len(call.exchange.request_body or b"") + len(call.reply.raw or b"")
-        size += sum(map(len, call.exchange.chunks))
-        hold.calls[call], hold.last_held = None, now()
-        hold.tool_checksums.add(tools_checksum(prompt))
-        hold.asked_ids.update(asked.id for asked in call.reply.tool_calls)
+        size = RECORD_BYTES + size_of([record.input, record.output])
+        if isinstance(record, Generation):
+            size += len(record.exchange.request_body or b"") + sum(map(len, record.exchange.chunks))
+            size += len((record.reply and record.reply.raw) or b"")
+        hold.records.append(record)
+        hold.last_held = now()
         hold.size_bytes += size
         self.size_bytes += size
 
-    def close(self, host: Loop) -> list[Generation]:
-        """Return the calls held for `host`, which then holds no more."""
+    def close(self, host: Loop) -> list[Span]:
+        """Return the records held for `host`, which then holds no more."""
         for start_ns in host.lineage:
             if self._hosts.get(start_ns) is host:
                 del self._hosts[start_ns]
@@ -75,4 +99,18 @@ class HeldCalls(dict[Loop, Hold]):
         if hold is None:
             return []
         self.size_bytes -= hold.size_bytes
-        return list(hold.calls)
+        return hold.records
+
+
+def sdk_run_of(record: Span) -> Run | None:
+    """Return the run that `record` is or is in, if that began outside any other and after a bare call."""
+    run = record if isinstance(record, Run) else record.run
+    while run is not None and not run.previous_call_ns:
+        run = run.run
+    return run
+
+
+def size_of(value: Any) -> int:
+    """Return about how many bytes a JSON value takes in memory."""
+    inner = [*value, *value.values()] if type(value) is dict else value if type(value) is list else ()
+    return sys.getsizeof(value) + sum(map(size_of, inner))

@@ -1,12 +1,11 @@
 """Finds the runs of hand-written loops, from nothing but their model calls."""
 
 import sys
-from typing import Any
 
 from turntrace.model.calls import Reply, Request, RequestedTool
 from turntrace.model.finished import FlushReason
 from turntrace.model.messages import Prompt, ToolResult
-from turntrace.pipeline.held_calls import HeldCalls
+from turntrace.pipeline.held_calls import HeldCalls, sdk_run_of, size_of
 from turntrace.pipeline.identity import identity_of
 from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer, tools_of
 from turntrace.pipeline.items import Next
@@ -38,6 +37,14 @@ class Loops:
         if self.waiting:
             self._end_oldest(everything=False)
 
+    def pass_on(self, record: Span) -> None:
+        """Hand on a record that an adapter saw, or hold it if its run may be the work of a loop's tool."""
+        if self.waiting and (host := self.held.host_of_run(record)) is not None:
+            self.held.hold(host, record)
+            self._limit_held()
+        else:
+            self._next(record)
+
     def place_open(self, call: Generation) -> None:
         """Move a copy of an open call into the run that it most likely belongs to. No loop is changed."""
         if not self.waiting or call.request is None:
@@ -68,9 +75,8 @@ class Loops:
             results = newest_results(prompt)
             loop, host = self._continued_by(call, who, prompt, results)
             if loop is None and host is not None:
-                self.held.hold(host, call, prompt)
-                while self.held.size_bytes > MAX_WAITING_BYTES:
-                    self._release(next(iter(self.held)))
+                self.held.hold_call(host, call, prompt)
+                self._limit_held()
                 return
             if loop is None and results:
                 # It answers a held call from another thread or task, so that call was no tool's.
@@ -141,20 +147,26 @@ class Loops:
             self._next(run)
 
     def _answer(self, loop: Loop, results: list[ToolResult], call: Generation) -> None:
-        """Hand on the tools that `call` answers, after the model calls that they made."""
+        """Hand on the tools that `call` answers, after the model calls and runs that they made."""
         loop.answered_ns = call.start_ns
         tools = list(tools_of(loop, results, call))
         held = self.held.close(loop)
         is_same_work = call.previous_call_ns in loop.lineage and loop.began_like(call)
-        inside = {each: None for each in held if is_same_work and each.end_ns <= call.start_ns}
+        inside = {
+            each for each in held if is_same_work and each.previous_call_ns and each.end_ns <= call.start_ns
+        }
         parent = tools[0] if len(tools) == len(loop.calls) == 1 else loop.run
         if inside and parent is not loop.run:
             parent.pipeline.begin_live(parent)
-        for each in inside:
-            each.purpose, each.under_tool = each.purpose or "tool", True
-            _move(each, parent, loop.run)
         for each in held:
-            self._place(each)
+            if each in inside and isinstance(each, Generation):
+                each.purpose, each.under_tool = each.purpose or "tool", True
+                _move(each, parent, loop.run)
+            elif (run := sdk_run_of(each)) is not None and run in inside:
+                each.under_tool = True  # Its content is tool I/O, even if the run cannot move.
+                if _may_join(run, loop.run):
+                    each.trace, run.parent, run.run = loop.run.trace, parent, loop.run
+        self._replay(held)
         while inside and (unanswered := [each for each in self.waiting if each.asker in inside]):
             self._end(unanswered[0])
         for tool in tools:
@@ -177,9 +189,7 @@ class Loops:
     def expire(self, reason: FlushReason) -> None:
         """Release the held calls and end the runs that have waited long enough. A flush ends brief waits."""
         if self.held or self.waiting.brief:
-            followed = {
-                span.previous_call_ns for span in list(runtime.open_spans) if isinstance(span, Generation)
-            }
+            followed = {span.previous_call_ns for span in list(runtime.open_spans)}
 
             def is_over(loop: Loop, since: float, seconds: float) -> bool:
                 is_idle = now() - since >= seconds and followed.isdisjoint(loop.lineage)
@@ -220,9 +230,19 @@ class Loops:
             self._release(loop)
 
     def _release(self, loop: Loop) -> None:
-        """Let the calls that are held for `loop` go their own way."""
-        for call in self.held.close(loop):
-            self._place(call)
+        """Let the records that are held for `loop` go their own way."""
+        self._replay(self.held.close(loop))
+
+    def _limit_held(self) -> None:
+        while self.held.size_bytes > MAX_WAITING_BYTES:
+            self._release(next(iter(self.held)))
+
+    def _replay(self, records: list[Span]) -> None:
+        for record in records:
+            if isinstance(record, Generation) and record.previous_call_ns:
+                self._place(record)
+            else:
+                self.pass_on(record)
 
     def _wait(self, loop: Loop) -> None:
         if loop.inferred:
@@ -230,7 +250,7 @@ class Loops:
             if loop.calls and loop.brief_seconds != MAX_ANSWER_WAIT_SECONDS:
                 self.held.open(loop)
         kept = [loop.arguments, loop.run.input, loop.response_id, loop.user, loop.conversation]
-        loop.size_bytes = RECORD_BYTES + _size_of([kept, [[asked.name, asked.id] for asked in loop.calls]])
+        loop.size_bytes = RECORD_BYTES + size_of([kept, [[asked.name, asked.id] for asked in loop.calls]])
         self.waiting.add(loop)
 
 
@@ -252,6 +272,13 @@ def _move(call: Generation, parent: Span, run: Run) -> None:
     call.parent, call.run, call.trace = parent, run, run.trace
     call.agent = run.active_agent or run.name
     call.under_tool |= run.under_tool
+
+
+def _may_join(run: Run, outer: Run) -> bool:
+    """Return whether nothing has gone out that says where an SDK's run stands."""
+    trace = run.trace
+    is_free = trace.id == outer.trace.id or not (trace.id_is_known or trace.has_app_spans)
+    return is_free and run.live is None and run.identity is None  # Its first export sets that.
 
 
 def _owner_of(call: Generation, reply: Reply, unread_tools: dict[str, Tool]) -> Run | None:
@@ -288,9 +315,3 @@ def _warn_of_two_claims() -> None:
 def _prompt_hash(prompt: Prompt) -> int | None:
     text = newest_user_text(prompt)
     return None if text is None else hash(text)
-
-
-def _size_of(value: Any) -> int:
-    """Return about how many bytes a JSON value takes in memory."""
-    inner = [*value, *value.values()] if type(value) is dict else value if type(value) is list else ()
-    return sys.getsizeof(value) + sum(map(_size_of, inner))

@@ -203,9 +203,11 @@ def _move(trace: Trace, root: Root) -> None:
 
 
 def _has_company(top: Span, root: Root) -> bool:
-    """Return whether other work has begun in the unit. A bare call may only be a loop's next turn."""
+    """Return whether other work has begun in the unit. A call or run may only be more of a loop."""
     others = (each for each in list(root.unfinished) if each is not top and not each.silent)
-    return any(not (isinstance(each, Generation) and _is_inferred(top)) for each in others)
+    if _is_inferred(top):
+        return any(not (isinstance(each, Generation) or each.previous_call_ns) for each in others)
+    return next(others, None) is not None
 
 
 def _own_labels(span: Span) -> Identity:

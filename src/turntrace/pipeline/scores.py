@@ -22,9 +22,9 @@ def count(span: Span) -> Values | None:
             tally.tool_calls += 1
             tally.tool_errors += failed
             tally.unknown_tools += span.outcome == "unknown"
-        # A run that joins another process's trace must not replace that trace's scores.
-        elif span is run and (root is None or root.silent) and not span.trace.parent_is_ours:
-            return _of_prompt(tally)
+        elif span is run and (root is None or root.silent):
+            # A tool's run, or one that joins another process's trace, must not replace the prompt's scores.
+            return None if span.under_tool or span.trace.parent_is_ours else _of_prompt(tally)
     return {"tool_is_error": True} if failed and isinstance(span, Tool) else None
 
 

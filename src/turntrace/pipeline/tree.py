@@ -22,8 +22,8 @@ class Tree:
     ) -> None:
         self._settings, self._unread_tools, self._worker, self._export = settings, unread_tools, worker, then
         self._roots = Roots(then=self._hand_on)
-        self._tools = ToolPlacement(then=self._roots.admit)
         self._loops = Loops(unread_tools, then=self._roots.admit)
+        self._tools = ToolPlacement(then=self._loops.pass_on)
         self.unfinished = Unfinished(settings, self._loops, self._roots)
 
     def read_piece(self, piece: Piece) -> None:
@@ -45,7 +45,7 @@ class Tree:
                 elif record.run is None and not isinstance(record.parent, Tool):
                     self._loops.take(record)
                 else:
-                    self._roots.admit(record)
+                    self._loops.pass_on(record)
             finally:
                 self._tools.learn(record)
         elif isinstance(record, Tool):
@@ -58,7 +58,7 @@ class Tree:
         elif not record.silent:
             if isinstance(record, Run):
                 self._tools.release(record)
-            self._roots.admit(record)
+            self._loops.pass_on(record)
         if record.silent:
             if record.silent == "elsewhere":
                 scores.count(record)

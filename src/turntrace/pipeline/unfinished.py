@@ -128,6 +128,8 @@ class Unfinished:
             output=None,
             events=None,
         )
+        if self._loops.held.host_of_run(record) is not None:
+            copy.under_tool = True  # In doubt, its content is tool I/O.
         if isinstance(copy, Generation):
             copy.exchange, copy.reply = replace(copy.exchange), Reply()
             generations.read_request(copy, [])

@@ -9,7 +9,7 @@ from turntrace.model.calls import RequestedTool
 from turntrace.model.fingerprint import Fingerprint
 from turntrace.model.messages import Prompt, ToolResult
 from turntrace.pipeline.loop_history import Checksums, checksums_of, ends_with_user, newest_user_text
-from turntrace.records import Generation, Identity, Run, Trace
+from turntrace.records import Generation, Identity, Run, Span, Trace
 
 RECORD_BYTES = 4000  # About what the records of a waiting loop or a held call take, without their text.
 # Providers' random ids are at least this long. Shorter ones, such as `call_0`, prove nothing.
@@ -52,10 +52,13 @@ class Loop(Struct, eq=False, kw_only=True):
         """Return whether nothing says that `call` is another session's, user's or tenant's."""
         assert call.request is not None
         stated = ((self.user, call.request.user), (self.conversation, call.request.conversation))
-        is_same = _owner(who) == _owner(self.who)
-        return is_same and not any(ours and theirs and ours != theirs for ours, theirs in stated)
+        is_other = any(ours and theirs and ours != theirs for ours, theirs in stated)
+        return self.is_owned_by(who) and not is_other
 
-    def began_like(self, call: Generation) -> bool:
+    def is_owned_by(self, who: Identity) -> bool:
+        return bool(_owner(who) == _owner(self.who))
+
+    def began_like(self, call: Span) -> bool:
         """Return whether `call` began in the asker's unit and trace of the app's, or both in none."""
         ours, theirs = self.own_trace, call.trace
         is_same = ours.id == theirs.id or not (ours.parent_id or theirs.parent_id or ours.root or theirs.root)

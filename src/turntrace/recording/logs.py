@@ -25,6 +25,8 @@ def log_event(
         span.add_event(name, attributes, content)
     if is_replaying():
         return
+    if span is not None:
+        span.trace.id_is_known = True
     event = Event(name, now_ns(), attributes or {}, content)
     pipeline = lifecycle.pipeline() if span is None else span.pipeline
     worker.submit(

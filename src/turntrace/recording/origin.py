@@ -87,6 +87,7 @@ def carrier_of(span: Span) -> dict[str, str]:
 
     while span.silent and span.parent is not None:
         span = span.parent
+    span.trace.id_is_known = True
     is_remote = span.pipeline is None  # A scope that only stands for another process's span.
     identity = (span.trace.inherited or Identity()) if is_remote else identity_of(span, cache=False)
     under_tool = isinstance(span, Tool) or span.under_tool or span.trace.under_tool

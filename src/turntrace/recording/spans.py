@@ -102,6 +102,8 @@ def start(record: Kind, parent: Span | None = _INHERIT, trace: Trace | None = No
                 span.input_print = fingerprint(span.input)
             if run is not None and span.call_id:
                 pipeline.unread_tools[str(span.call_id)] = span
+        elif run is None and type(span) is Run and (previous := LAST_BARE_CALL.get()) is not None:
+            span.previous_call_ns = previous.start_ns
     if span.input is not None:
         span.input = snapshot.of_input(span) if pipeline.settings.captured else None
 
