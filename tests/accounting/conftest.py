@@ -6,7 +6,7 @@ import pytest
 from turntrace.accounting import Accountant
 from turntrace.model.calls import Reply, Request, Usage
 from turntrace.model.exchange import Exchange
-from turntrace.records import Generation
+from turntrace.records import Generation, Trace
 from turntrace.settings.model import Settings
 
 
@@ -24,9 +24,10 @@ class Books:
             request=Request(model=asked or model, parameters=parameters or {}),
             reply=Reply(model=model, usage=None if usage is None else Usage(**usage), **facts),
             exchange=Exchange(host=where.pop("host"), path=where.pop("path", "")),
+            trace=Trace(),
             **where,
         )
-        attributes = self.accountant.attributes(generation)
+        self.accountant.add_to(attributes := {}, generation)
         return attributes | {
             name: json.loads(attributes.get(f"langfuse.observation.{name}_details", "null"))
             for name in ("usage", "cost")

@@ -13,14 +13,15 @@ from pathlib import Path
 from turntrace.accounting import Accountant
 from turntrace.model.calls import Reply, Usage
 from turntrace.model.exchange import Exchange
-from turntrace.records import Generation
+from turntrace.records import Generation, Trace
 from turntrace.settings.model import Settings
 
 accountant = Accountant(Settings(directory=Path(sys.argv[1])))
 for model in ("gpt-4o", "gpt-99", "llama3"):
     reply = Reply(model=model, usage=Usage(input=10**6))
-    call = Generation(api="openai.chat", exchange=Exchange(host="localhost"), reply=reply)
-    print(accountant.attributes(call).get("gen_ai.usage.cost"))
+    call = Generation(api="openai.chat", exchange=Exchange(host="localhost"), reply=reply, trace=Trace())
+    accountant.add_to(attributes := {}, call)
+    print(attributes.get("gen_ai.usage.cost"))
 print("genai_prices" in sys.modules)
 """
 

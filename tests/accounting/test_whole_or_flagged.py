@@ -11,7 +11,7 @@ from turntrace import wire
 from turntrace.accounting import Accountant
 from turntrace.model.calls import Request
 from turntrace.model.exchange import Exchange
-from turntrace.records import Generation
+from turntrace.records import Generation, Trace
 from turntrace.settings.model import Settings
 from turntrace.wire.headers import note_headers
 
@@ -116,14 +116,16 @@ def bill(tmp_path_factory):
         reader.feed([encoded(body | {"model": model, "modelVersion": model})], [0])
         reply, exchange = reader.finish(), Exchange(host=host or FORMATS[api][0])
         note_headers(reply, headers or {})
-        found = accountant.attributes(
+        accountant.add_to(
+            found := {},
             Generation(
                 start_ns=1_800_000_000 * 10**9,
                 api=api,
                 request=Request(model=model),
                 reply=reply,
                 exchange=exchange,
-            )
+                trace=Trace(),
+            ),
         )
         return found.get("gen_ai.usage.cost"), found.get("turntrace.cost.excludes", [])
 

@@ -15,19 +15,15 @@ from turntrace.records import Generation
 from turntrace.settings.model import Settings
 from turntrace.util.diagnostics import guard
 
+_PRICING = guard("pricing a model call")
 _FURTHER_BUCKETS = ("input_cached_tokens", "input_cache_creation", "advisor", "server_tools", "other")
 
 
 class Accountant:
     def __init__(self, settings: Settings, label: Callable[[str], str] = str) -> None:
         self._label = label
-        self._pricer = Pricer(settings)
+        self.pricer = Pricer(settings)
         self._split_reasoning = settings.split_reasoning
-
-    def attributes(self, generation: Generation) -> Attributes:
-        attributes: Attributes = {}
-        self.add_to(attributes, generation)
-        return attributes
 
     def add_to(self, attributes: Attributes, generation: Generation) -> None:
         request, reply = generation.request or Request(), generation.reply or Reply()
@@ -35,8 +31,8 @@ class Accountant:
         cost, source = reported(reply), "provided"
         if cost is None and usage is not None:
             source = "model-pricing"
-            with guard("pricing a model call"):  # The tokens are worth having without a cost.
-                cost = self._pricer.price(generation, request, reply, usage)
+            with _PRICING:  # The tokens are worth having without a cost.
+                cost = self.pricer.price(generation, request, reply, usage)
         provider = provider_name(generation.provider, generation.exchange.host, generation.api)
         attributes[keys.PROVIDER] = self._label(provider)
         attributes["turntrace.cost.source"] = "unknown" if cost is None else source
@@ -109,7 +105,8 @@ def _describe_cost(attributes: Attributes, cost: Cost, reasoning_share: float) -
             details["output"], details["output_reasoning_tokens"] = cost.output - reasoning, reasoning
             attributes["turntrace.cost.reasoning_source"] = "rate" if exact else "proportional-output-cost"
         amounts = (cost.cache_read, cost.cache_write, cost.advisor, cost.server_tools, cost.other)
-        details.update(compress(zip(_FURTHER_BUCKETS, amounts, strict=True), amounts))
+        if any(amounts):
+            details.update(compress(zip(_FURTHER_BUCKETS, amounts, strict=True), amounts))
     attributes[keys.COST] = details["total"] = cost.total
     attributes[keys.COST_DETAILS] = encode(details).decode()
     if cost.write_premium is not None:

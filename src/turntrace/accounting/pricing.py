@@ -12,7 +12,6 @@ from turntrace.model.calls import Iteration, Reply, Request, Usage
 from turntrace.records import Generation
 from turntrace.settings.model import Settings
 from turntrace.util.bounded import BoundedDict
-from turntrace.util.clock import wall_offset_ns
 
 if TYPE_CHECKING:
     from turntrace.accounting.cache import ListPrices
@@ -74,7 +73,7 @@ class Pricer:
         route = providers.route(generation.exchange.host, generation.exchange.path)
         key = (served, asked, tier, generation.exchange.host, route, generation.provider, generation.api)
         # Prices change on the minute at the finest.
-        minute = (generation.start_ns + wall_offset_ns()) // 60_000_000_000
+        minute = (generation.start_ns + generation.trace.wall_offset_ns) // 60_000_000_000
         known = self._known.get(key)
         if known is not None and known[0] == minute:
             return known[2]

@@ -91,6 +91,7 @@ _MAKERS = (
 _NOT_HOSTED = r"gpt-(oss|neo)|gguf|distill|llama|qwen|gemma|:(free|latest)$"
 
 
+@lru_cache(maxsize=256)
 def provider_name(provider: str | None, host: str, api: str) -> str:
     # Clients also say "openai" or "anthropic" of any server that speaks the format.
     if provider and provider not in ("openai", "anthropic"):
@@ -130,7 +131,6 @@ def maker(model: str) -> str | None:
     return next((list_id for pattern, list_id in _MAKERS if re.match(pattern, name)), None)
 
 
-@lru_cache(maxsize=256)
 def _host_name(host: str) -> str | None:
     if known := _known_host(host):
         return known[0]
@@ -140,7 +140,6 @@ def _host_name(host: str) -> str | None:
     return next((name for ending, name in _OTHER_HOSTS.items() if dotted.endswith(f".{ending}")), None)
 
 
-@lru_cache(maxsize=256)
 def _known_host(host: str) -> tuple[str, str] | None:
     host = host.lower().rstrip(".")
     for ending, name, list_id in _HOSTS:

@@ -1,9 +1,8 @@
 """The pipeline's stage that puts findings on spans, and lists them on their root."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
-from turntrace.accounting import Accountant
+from turntrace.accounting.pricing import Pricer
 from turntrace.findings.answers import reply_sums_passes, stopped_by
 from turntrace.findings.tools import ToolHistory
 from turntrace.model import keys
@@ -25,9 +24,9 @@ _MESSAGES = {
 
 
 class Inspector:
-    def __init__(self, accountant: Accountant) -> None:
-        self._accountant = accountant
-        self._watches_cache = False
+    def __init__(self, pricer: Pricer) -> None:
+        self._pricer = pricer
+        self._cache: CacheMisses | None = None  # Loaded by the first long prompt.
 
     def inspect(self, span: FinishedSpan, record: Span) -> None:
         facts: Attributes = {}
@@ -39,7 +38,7 @@ class Inspector:
             codes = _history_of(record).add(record, str(name), span.attributes)
         elif isinstance(record, Run):
             record.tool_history = None
-            if self._watches_cache:
+            if self._cache is not None:
                 self._cache.forget(record)
 
         root = record.trace.root
@@ -59,13 +58,6 @@ class Inspector:
         if message:
             span.warn(message)
 
-    @cached_property
-    def _cache(self) -> "CacheMisses":
-        from turntrace.findings.cache.misses import CacheMisses
-
-        self._watches_cache = True
-        return CacheMisses(self._accountant.attributes)
-
     def _of_call(self, call: Generation, span: FinishedSpan, added: Attributes) -> list[Code]:
         request, reply = call.request, call.reply
         if request is None or reply is None or request.operation not in CONVERSING:
@@ -74,11 +66,16 @@ class Inspector:
         usage = reply.usage
         is_long = usage and usage.input + usage.cache_read + usage.cache_write >= MIN_MISSED_TOKENS
         if call.purpose == "compaction":
-            if self._watches_cache and call.outcome in (None, "ok"):
+            if self._cache is not None and call.outcome in (None, "ok"):
                 self._cache.note_compaction(call, span)
-        elif is_long and (miss := self._cache.inspect(call, span)):
-            codes.append("cache_miss")
-            added |= miss
+        elif is_long:
+            if self._cache is None:
+                from turntrace.findings.cache import misses
+
+                self._cache = misses.CacheMisses(self._pricer)
+            if miss := self._cache.inspect(call, span):
+                codes.append("cache_miss")
+                added |= miss
         is_turn = call.run is not None and call.purpose is None and call.outcome != "error"
         if is_turn and (
             growth := _history_of(call).large_result(None if reply_sums_passes(reply) else usage)

@@ -1,10 +1,15 @@
 """The neutral message model that every wire parser and agent adapter fills."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
+
+# Quotes inside a JSON string are escaped, so this is found only in an entry's structure.
+_ROLE = re.compile(rb'"role"\s*:\s*"(?:(system|developer)|\w+)"')
+_END_BYTES = 200
 
 
 class Text(Struct, tag="text"):
@@ -98,3 +103,9 @@ class Prompt(Struct, kw_only=True):
             history=[_as_json([message]) for message in messages],
             tools=_as_json(tools) if tools else None,
         )
+
+
+def is_system(entry: bytes) -> bool:
+    """Return whether a history's entry is system text, without decoding it. Its role is near an end."""
+    role = _ROLE.search(entry, 0, _END_BYTES) or _ROLE.search(entry, len(entry) - _END_BYTES)
+    return role is not None and role[1] is not None

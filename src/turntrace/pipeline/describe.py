@@ -15,13 +15,10 @@ from turntrace.records import Generation, Identity, Root, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
 from turntrace.util.clock import iso_time, wall_offset_ns
 
-_CALL_KEYS = (
-    keys.REQUEST_MODEL,
-    keys.RESPONSE_MODEL,
-    keys.AGENT_NAME,
-    keys.API,
-    keys.PURPOSE,
-    "server.address",
+_HOST = "server.address"
+_WORKFLOW, _AGENT = (
+    ("invoke_workflow", "chain", keys.WORKFLOW_NAME),
+    ("invoke_agent", "agent", keys.AGENT_NAME),
 )
 _STEP_OPERATIONS = {"chain": "invoke_workflow", "retriever": "retrieval"}
 
@@ -33,6 +30,7 @@ class Describer:
         self.forget_labels()
 
     def forget_labels(self) -> None:
+        """Make the cached labels anew, as when a secret has become known."""
         settings, label = self._settings, self._label
         self._call_labels = lru_cache(maxsize=64)(self._label_call)  # Most calls repeat them.
         self._last: tuple[Identity | None, Attributes] = (None, {})
@@ -59,16 +57,11 @@ class Describer:
             if record.call_id:
                 attributes[keys.TOOL_CALL_ID] = self._label(record.call_id)
             name = f"execute_tool {name}"
-        elif isinstance(record, Root):
-            _classify(attributes, "invoke_workflow", "chain")
-            attributes[keys.WORKFLOW_NAME] = name
-            attributes[keys.PROMPT_NUMBER] = record.prompt_number or 1
-            name = f"invoke_workflow {name}"
         elif isinstance(record, Run):
-            _classify(attributes, "invoke_agent", "agent")
-            attributes[keys.AGENT_NAME] = name
-            attributes[keys.PROMPT_NUMBER] = record.prompt_number or 1
-            name = f"invoke_agent {name}"
+            operation, kind, key = _WORKFLOW if isinstance(record, Root) else _AGENT
+            _classify(attributes, operation, kind)
+            attributes[key], attributes[keys.PROMPT_NUMBER] = name, record.prompt_number or 1
+            name = f"{operation} {name}"
         elif isinstance(record, Step):
             _classify(attributes, _STEP_OPERATIONS[record.kind], record.kind)
 
@@ -84,14 +77,6 @@ class Describer:
             if trace.parent_id and not trace.parent_is_ours:
                 attributes[keys.IS_APP_ROOT] = True
         attributes[keys.OUTCOME] = record.outcome or "ok"
-        failed = record.outcome == "error"
-        error_type = self._label(record.error_type or "_OTHER") if failed else ""
-        if failed:
-            attributes[keys.ERROR_TYPE] = error_type
-        if record.terminated_by:
-            attributes[keys.TERMINATED_BY] = record.terminated_by
-        if record.attributes:
-            attributes |= self._labelled(record.attributes)
         span = FinishedSpan(
             name=name,
             trace_id=trace.id,
@@ -101,15 +86,19 @@ class Describer:
             end_ns=max(record.start_ns, record.end_ns) + trace.wall_offset_ns,
             attributes=attributes,
             kind="client" if isinstance(record, Generation) else "internal",
-            events=[
-                FinishedEvent(each.name, each.time_ns + trace.wall_offset_ns, self._labelled(each.attributes))
-                for each in record.events or ()
-            ],
-            failed=failed,
-            status_message=error_type,
             is_local_root=parent is None,
             link=trace.link if parent is None else None,
         )
+        if record.outcome == "error":
+            span.failed = True
+            span.status_message = attributes[keys.ERROR_TYPE] = self._label(record.error_type or "_OTHER")
+        if record.terminated_by:
+            attributes[keys.TERMINATED_BY] = record.terminated_by
+        if record.attributes:
+            attributes |= self._labelled(record.attributes)
+        for event in record.events or ():
+            time_ns = event.time_ns + trace.wall_offset_ns
+            span.events.append(FinishedEvent(event.name, time_ns, self._labelled(event.attributes)))
         if record.outcome in ("cancelled", "incomplete"):
             span.warn(f"{record.outcome}: {record.terminated_by}" if record.terminated_by else record.outcome)
         return span
@@ -155,11 +144,10 @@ class Describer:
         request, reply, label = record.request, record.reply, self._label
         assert request is not None and reply is not None
         operation, exchange = request.operation, record.exchange
-        facts = (request.model, reply.model, record.agent, record.api, record.purpose, exchange.host)
-        attributes |= self._call_labels(facts)
-        _classify(attributes, operation, "embedding" if operation == "embeddings" else "generation")
-        if exchange.host:
-            attributes["server.port"] = exchange.port or (80 if exchange.scheme in ("http", "ws") else 443)
+        port = exchange.port or (80 if exchange.scheme in ("http", "ws") else 443)
+        facts = request.model, reply.model, record.agent, record.api, record.purpose, exchange.host
+        name, repeated = self._call_labels(operation, port, facts)
+        attributes |= repeated
         if reply.id:
             attributes["gen_ai.response.id"] = label(reply.id)
         if reply.finish_reasons:
@@ -180,11 +168,17 @@ class Describer:
                 attributes[keys.TIME_TO_FIRST_TOKEN] = _seconds(record, reply.first_content_ns)
                 wall_ns = reply.first_content_ns + record.trace.wall_offset_ns
                 attributes["langfuse.observation.completion_start_time"] = iso_time(wall_ns)
-        model = attributes.get(keys.REQUEST_MODEL) or attributes.get(keys.RESPONSE_MODEL)
-        return f"{operation} {model}" if model else operation
+        return name
 
-    def _label_call(self, facts: tuple[str | None, ...]) -> Attributes:
-        return {key: self._label(text) for key, text in zip(_CALL_KEYS, facts, strict=True) if text}
+    def _label_call(self, operation: str, port: int, facts: tuple[str | None, ...]) -> tuple[str, Attributes]:
+        """Return the name of a call's span, and the attributes that it has in common with others."""
+        names = keys.REQUEST_MODEL, keys.RESPONSE_MODEL, keys.AGENT_NAME, keys.API, keys.PURPOSE, _HOST
+        found = self._labelled({key: text for key, text in zip(names, facts, strict=True) if text})
+        _classify(found, operation, "embedding" if operation == "embeddings" else "generation")
+        if _HOST in found:
+            found["server.port"] = port
+        model = found.get(keys.REQUEST_MODEL) or found.get(keys.RESPONSE_MODEL)
+        return f"{operation} {model}" if model else operation, found
 
     def _labelled(self, attributes: Mapping[str, AttributeValue], prefix: str = "") -> Attributes:
         label = self._label

@@ -16,6 +16,7 @@ from turntrace.util.runtime import TENANT_VARIABLE, runtime
 
 MAX_SESSIONS = 20_000
 _EMAIL_ADDRESS = re.compile(r"\S@[\w-]+\.\w")
+_latest: tuple[Identity, Identity, Identity] | None = None
 
 
 def identity_of(span: Span, cache: bool = True) -> Identity:
@@ -36,7 +37,16 @@ def identity_of(span: Span, cache: bool = True) -> Identity:
             run.identity = found
     if span.context is None or (run is not None and span.context is run.context):
         return found
-    return span.context.over(found)
+    return _over(span.context, found)
+
+
+def _over(context: Identity, found: Identity) -> Identity:
+    """Return one object while the two stay the same: several stages ask and `Describer` caches by it."""
+    global _latest
+    latest = _latest  # Any thread may replace it.
+    if latest is None or latest[0] is not context or latest[1] is not found:
+        latest = _latest = context, found, context.over(found)
+    return latest[2]
 
 
 def of_process() -> Identity:

@@ -13,9 +13,10 @@ from turntrace.model.finished import FinishedSpan
 def with_metadata_object(span: FinishedSpan, given: Mapping[str, Any]) -> FinishedSpan:
     """Return `span` with its metadata as `metadata` too. It is copied from what masking and `redact` left."""
     found: dict[str, Any] = {}
-    for attribute, text in span.attributes.items():
-        if attribute.startswith(keys.METADATA_PREFIX) and isinstance(text, str):
-            key = attribute.removeprefix(keys.METADATA_PREFIX)
+    prefix = keys.METADATA_PREFIX
+    for attribute in [each for each in span.attributes if prefix in each]:  # The quickest way to sift them.
+        if attribute.startswith(prefix) and isinstance(text := span.attributes[attribute], str):
+            key = attribute.removeprefix(prefix)
             value = given.get(key)
             is_intact_number = isinstance(value, int | float) and msgspec.json.encode(value).decode() == text
             found[key] = value if is_intact_number else text

@@ -63,7 +63,7 @@ class Pipeline:
         self.router = Router(self.settings, gate, self.live, self._worker)
         self._placing = Stage(self._place, "processing a span")
         self._pricing = Stage(accountant.add_to, "pricing a model call")
-        self._inspecting = Stage(Inspector(accountant).inspect, "looking for findings")
+        self._inspecting = Stage(Inspector(accountant.pricer).inspect, "looking for findings")
         self._routing = Stage(self.router.send_span, "routing a span")
         self.is_open = True
 

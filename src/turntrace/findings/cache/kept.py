@@ -1,6 +1,5 @@
 """The latest requests of live conversations, kept in case the next one misses the cache."""
 
-import re
 from collections import OrderedDict
 from collections.abc import Hashable
 from itertools import takewhile
@@ -10,7 +9,7 @@ from msgspec import Struct
 from turntrace.findings.cache.rules import Rules
 from turntrace.model.calls import Reply, Request, Usage
 from turntrace.model.exchange import raw_headers
-from turntrace.model.messages import Prompt
+from turntrace.model.messages import Prompt, is_system
 from turntrace.records import Generation
 
 MAX_KEPT_BYTES = 24 << 20
@@ -18,7 +17,6 @@ MAX_CALLS_PER_KEY = 8  # A run or a session may hold several conversations at on
 _OVERHEAD_BYTES = 1500  # About what the objects take, for each key that a call is kept under.
 _SAMPLE_BYTES = 200
 MIN_UNIQUE_ID_CHARS = 16
-_SYSTEM_ROLE = re.compile(rb'"role"\s*:\s*"(?:system|developer)"')
 _ACCOUNT_HEADERS = frozenset(
     (b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key", b"openai-organization", b"openai-project")
 )
@@ -85,12 +83,13 @@ class KeptCalls:
 def account_of(generation: Generation) -> int:
     """Return a hash of the call's endpoint and credential, within which a provider shares its cache."""
     exchange = generation.exchange
-    credentials = []
-    for headers in exchange.request_headers:
-        for _, name, value in raw_headers(headers):
-            if name in _ACCOUNT_HEADERS:
-                # AWS signs each request anew, after the key's id.
-                credentials.append(value.partition(b"/")[0] if value.startswith(b"AWS4-") else value)
+    credentials = {
+        # AWS signs each request anew, after the key's id.
+        value.partition(b"/")[0] if value.startswith(b"AWS4-") else value
+        for headers in exchange.request_headers
+        for _, name, value in raw_headers(headers)
+        if name in _ACCOUNT_HEADERS
+    }
     return hash((exchange.host, exchange.port, generation.api, generation.provider, frozenset(credentials)))
 
 
@@ -105,15 +104,10 @@ def likeness_of(request: Request) -> int:
 def head_bytes(request: Request) -> int:
     """Return the size of a request's tools and system prompt."""
     prompt = request.prompt or Prompt()
-    return sum(map(len, (prompt.tools or b"", prompt.system or b"", *takewhile(_is_system, prompt.history))))
+    return sum(map(len, (prompt.tools or b"", prompt.system or b"", *takewhile(is_system, prompt.history))))
 
 
 def tool_call_id(reply: Reply) -> bytes | None:
     """Return an id that only this conversation's later requests can hold. Some servers only count."""
     first = (reply.tool_calls and reply.tool_calls[0].id) or ""
     return first.encode(errors="replace") if MIN_UNIQUE_ID_CHARS <= len(first) <= _SAMPLE_BYTES else None
-
-
-def _is_system(entry: bytes) -> bool:
-    view = memoryview(entry)  # The role is at one end or the other.
-    return bool(_SYSTEM_ROLE.search(view[:_SAMPLE_BYTES]) or _SYSTEM_ROLE.search(view[-_SAMPLE_BYTES:]))

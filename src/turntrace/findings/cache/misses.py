@@ -1,11 +1,13 @@
 """Finds the earlier call that a model call should have read from the cache, and prices what it missed."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turntrace.accounting.pricing import Pricer
 from turntrace.findings.answers import reply_sums_passes
 from turntrace.findings.cache import verdicts
 from turntrace.findings.cache.comparison import Comparison, Difference
@@ -35,8 +37,8 @@ class _Streak(Struct):
 class CacheMisses:
     """Requests are parsed only when usage falls short. Until then they are kept as they were sent."""
 
-    def __init__(self, account: Callable[[Generation], Attributes]) -> None:
-        self._account = account
+    def __init__(self, pricer: Pricer) -> None:
+        self._pricer = pricer
         self.kept = KeptCalls()
         self._seen_to_cache: BoundedDict[Hashable, bool] = BoundedDict(MAX_AGENTS)
         self._streaks: BoundedDict[Hashable, _Streak] = BoundedDict(MAX_AGENTS)
@@ -117,18 +119,15 @@ class CacheMisses:
             keys.CACHE_EARLIER_CALL: "{:032x}-{:016x}".format(*earlier.ids) if earlier else None,
         }
         attributes: Attributes = {key: value for key, value in facts.items() if value is not None}
-        paid, hit = (self._price(generation, each) for each in (call.usage, _as_hit(call.usage, miss.tokens)))
+        price = partial(
+            self._pricer.price, generation, generation.request or Request(), generation.reply or Reply()
+        )
+        paid, hit = price(call.usage), price(_as_hit(call.usage, miss.tokens))
         billed = span.attributes.get(keys.COST)
         # Where a gateway's own bill is lower than the list price allows, the loss is not known.
-        if paid is not None and hit is not None and isinstance(billed, float) and 0 <= paid - hit <= billed:
-            attributes[keys.CACHE_MISS_COST] = paid - hit
+        if paid and hit and isinstance(billed, float) and 0 <= paid.total - hit.total <= billed:
+            attributes[keys.CACHE_MISS_COST] = paid.total - hit.total
         return attributes
-
-    def _price(self, generation: Generation, usage: Usage) -> float | None:
-        """Return what the call comes to with `usage`, at list prices or the user's own."""
-        reply = replace(generation.reply or Reply(), usage=usage, cost=None, cost_by_bucket=None)
-        cost = self._account(replace(generation, reply=reply)).get(keys.COST)
-        return cost if isinstance(cost, float) else None
 
 
 def _judge_within(
