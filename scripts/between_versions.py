@@ -2,7 +2,7 @@
 
 Each release gets a fresh venv, with its dependencies as they were on the day after it came out, and runs its
 integration suite without snapshots. The logs, and the venvs that failed, stay in .cache/versions.
-It needs uv.
+It needs uv and Python 3.11 to 3.13.
 """
 
 import argparse
@@ -25,18 +25,20 @@ from packaging.version import Version
 ROOT = Path(__file__).resolve().parents[1]
 REQUIREMENTS = ROOT / "integration/requirements"
 VENVS = ROOT / ".cache/versions"
-# These two have an oldest version, but no single Python package to vary.
+# These have an oldest version, but no single Python package to vary.
 SUITES = sorted(
     {path.name.removesuffix("-oldest.txt") for path in REQUIREMENTS.glob("*-oldest.txt")}
-    - {"pi", "providers"}
+    - {"chat_ui", "jobs", "pi", "providers"}
 )
-PYTHONS = {"tau": "3.12"}
+# Taken in turn by the month, as a patch can work on one Python and fail on the next.
+PYTHONS = ("3.11", "3.12", "3.13")
+OLDEST_PYTHONS = {"tau": "3.12"}
 LAUNCHERS = {"claude_agent_sdk": ["sh", "integration/claude_agent_sdk/loopback-only"]}
 # When genai-prices 0.0.73, the oldest that turntrace accepts, came out. Earlier days lack these packages.
 EARLIEST_PRICES = datetime.fromisoformat("2026-07-29T12:50Z")
 PRICES_PACKAGES = ("genai-prices", "httpx2", "httpcore2")
-# LiteLLM 1.106 imports mcp without requiring it.
-UNDECLARED_DEPENDENCIES = {"google_adk": ["mcp"]}
+# LiteLLM 1.106 imports mcp without requiring it, as Agno 2's workflows do FastAPI.
+UNDECLARED_DEPENDENCIES = {"google_adk": ["mcp"], "agno": ["fastapi"]}
 # Unlike the oldest and the latest, Pydantic AI 2.62 opens a stream inside its event iterator.
 ALWAYS_TESTED = {"pydantic_ai": [Version("2.62.0")]}
 
@@ -49,6 +51,10 @@ class Release(NamedTuple):
 
     def __str__(self):
         return f"{self.suite}=={self.version}"
+
+    @property
+    def python(self):
+        return max(PYTHONS[self.published.month % len(PYTHONS)], OLDEST_PYTHONS.get(self.suite, ""))
 
 
 def supported_releases(suite):
@@ -115,7 +121,7 @@ def passes(release, wheel, pytest_args):
     ]
     pytest = [venv / "bin/pytest", "-q", f"integration/{release.suite}", *pytest_args]
     commands = [
-        ["uv", "venv", "--clear", "--python", PYTHONS.get(release.suite, "3.11"), venv],
+        ["uv", "venv", "--clear", "--python", release.python, venv],
         install,
         [*LAUNCHERS.get(release.suite, ()), *pytest],
     ]
@@ -131,7 +137,7 @@ def passes(release, wheel, pytest_args):
     lines = log.read_text().splitlines()
     failures = [line for line in lines if line.startswith(("FAILED integration/", "ERROR integration/"))]
     result = "ok" if passed else f"FAILED, see {log.relative_to(ROOT)}"
-    print(f"{release} {result}", *failures, lines[-1], sep="\n    ", flush=True)
+    print(f"{release} on Python {release.python} {result}", *failures, lines[-1], sep="\n    ", flush=True)
     if passed:
         shutil.rmtree(venv)
     return passed

@@ -127,6 +127,7 @@ def input_tokens(otlp):
     return sum(span.get("gen_ai.usage.input_tokens", 0) for span in otlp.spans)
 
 
+@pytest.mark.durable_agents
 @pytest.mark.parametrize("cache", [0, 10])
 @pytest.mark.parametrize("sdk", AGENTS)
 def test_a_durable_agent_is_one_trace_and_each_call_counts_once(run, otlp, calls_a_tool, sdk, cache):
@@ -139,6 +140,7 @@ def test_a_durable_agent_is_one_trace_and_each_call_counts_once(run, otlp, calls
     assert (agent["turntrace.score.turn_count"], agent["turntrace.score.tool_call_count"]) == (2, 1)
 
 
+@pytest.mark.durable_agents
 def test_a_workflow_s_own_trace_and_score_are_sent_once(run, otlp, calls_a_tool):
     run(AGENTS["pydantic_ai"], ASKS, TIMES=2)
     root = otlp.one("invoke_workflow twice")
@@ -147,6 +149,7 @@ def test_a_workflow_s_own_trace_and_score_are_sent_once(run, otlp, calls_a_tool)
     assert len([log for log in otlp.logs if "halfway" in log.attributes.values()]) == 1
 
 
+@pytest.mark.durable_agents
 def test_a_model_that_no_transport_sees_counts_once_too(run, otlp):
     own_model = """
         with workflow.unsafe.imports_passed_through():
