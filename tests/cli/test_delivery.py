@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+import turntrace
 from tests.support import Langfuse, OtlpReceiver
 from turntrace.checks import langfuse_check
 from turntrace.cli import installed
@@ -150,7 +151,18 @@ def test_flush_says_what_is_left_and_status_keeps_the_last_error(cli, send_to, o
     assert "`turntrace flush` sends it" in cli("status").out
     otlp.fail(401, times=None)
     assert "sent 0 spans; 4 still spooled" in cli("flush", status=1).out
-    assert any("last error" in line and "401" in line for line in cli("status").lines)
+    status = cli("status")
+    assert any("last error" in line and "401" in line for line in status.lines)
+    assert "`turntrace flush` sends it" in status.out
+
+
+def test_a_backend_that_takes_no_scores_is_no_lasting_problem(cli, send_to, otlp):
+    send_to(otlp)
+    otlp.fail(404, path="/logs", times=None)
+    turntrace.instrument()
+    turntrace.score("thumb", 1, trace_id="ab" * 16)
+    assert turntrace.flush(60)["otlp"].others_dropped == 1
+    assert "last delivery" not in cli("status").out
 
 
 def test_stranded_data_moves_only_when_the_user_says_so(cli, send_to, otlp):

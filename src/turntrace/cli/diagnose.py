@@ -32,10 +32,10 @@ def reasons(sources: Sources, settings: Settings, spool: list[SpoolSummary]) -> 
     for summary in spool:
         if summary.destination is None:
             yield stranded(summary)
-        elif summary.error:
-            yield f"the last delivery to {summary.destination} failed; `turntrace test` checks it again"
         elif summary.items:
             yield f"data for {summary.destination} is waiting in the spool; `turntrace flush` sends it"
+        elif summary.error:
+            yield f"the last delivery to {summary.destination} failed; `turntrace test` checks it again"
 
 
 def _destinations(sources: Sources, settings: Settings) -> Iterator[str]:

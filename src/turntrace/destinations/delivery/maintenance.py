@@ -134,9 +134,11 @@ def _summary(folders: list[spool.Folder], destination: str | None) -> SpoolSumma
         if signal not in ("spans", "logs", "scores", "media"):
             continue
         summary.origin = summary.origin or folder.origin or (folder.noted("origin") or ("",))[0]
-        if (error := folder.noted("error")) and (summary.error is None or signal == "spans"):
+        entries = folder.entries()
+        # With none of its kind waiting, nothing would ever clear an error about scores, logs or images.
+        if (error := folder.noted("error")) and (signal == "spans" or (entries and summary.error is None)):
             summary.error, summary.error_time = error
-        for entry in folder.entries():
+        for entry in entries:
             summary.size += entry.size
             if entry.ending == "damaged":
                 summary.damaged_files += 1
