@@ -70,7 +70,7 @@ class Identity(Struct, kw_only=True, frozen=True):
         """Return this identity, with its gaps filled from `weaker`. Privacy is the narrower of the two."""
         if weaker is None:
             return self
-        limits = [kinds for kinds in (self.privacy, weaker.privacy) if kinds is not None]
+        mine, theirs = self.privacy, weaker.privacy
         return Identity(
             session_id=self.session_id or weaker.session_id,
             user_id=self.user_id or weaker.user_id,
@@ -78,7 +78,7 @@ class Identity(Struct, kw_only=True, frozen=True):
             tags=self.tags or weaker.tags,
             metadata={**weaker.metadata, **self.metadata},
             name=self.name or weaker.name,
-            privacy=frozenset.intersection(*limits) if limits else None,
+            privacy=theirs if mine is None else mine if theirs is None else mine & theirs,
             enabled=self.enabled,
             propagated={**weaker.propagated, **self.propagated},
             prompt=self.prompt or weaker.prompt,

@@ -9,11 +9,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.model.messages import Prompt
 from turntrace.pipeline.identity import identity_of
-from turntrace.pipeline.loop_history import tools_checksum
+from turntrace.pipeline.loop_history import Turn
 from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop
-from turntrace.records import Generation, Identity, Run, Span
+from turntrace.records import Generation, Run, Span
 from turntrace.util.clock import now
 
 
@@ -41,13 +40,11 @@ class HeldCalls(dict[Loop, Hold]):
             host.lineage.add(call.start_ns)
             self._hosts[call.start_ns] = host
 
-    def host_of(self, call: Generation, who: Identity, prompt: Prompt) -> Loop | None:
-        """Return the loop whose tool may have made `call`."""
-        host = self._awaiting(call)
-        if host is None or not host.is_for(call, who):
-            return None
+    def host_of(self, turn: Turn) -> Loop | None:
+        """Return the loop whose tool may have made this call."""
+        host = self._awaiting(turn.call)
         # With the same tools it is the same agent, at work on this prompt or on another.
-        return None if tools_checksum(prompt) == host.tools_checksum else host
+        return host if host and turn.tools_checksum != host.tools_checksum and host.is_for(turn) else None
 
     def host_of_run(self, record: Span) -> Loop | None:
         """Return the loop whose tool may have started the SDK run that `record` is or is in."""
@@ -66,22 +63,23 @@ class HeldCalls(dict[Loop, Hold]):
             return None  # It is inside a step of the app's, and stays there.
         return host if host.began_like(work) else None
 
-    def goes_on_with_held(self, host: Loop, prompt: Prompt) -> bool:
+    def goes_on_with_held(self, host: Loop, turn: Turn) -> bool:
         """Return whether a held call offered the same tools, as those of an agent inside a tool do."""
         return (
-            host in self and prompt.tools is not None and tools_checksum(prompt) in self[host].tool_checksums
+            host in self
+            and turn.prompt.tools is not None
+            and turn.tools_checksum in self[host].tool_checksums
         )
 
-    def hold_call(self, host: Loop, call: Generation, prompt: Prompt) -> None:
-        assert call.reply is not None
-        self.extend_lineage(call)
-        self.hold(host, call)
-        self[host].tool_checksums.add(tools_checksum(prompt))
-        self[host].asked_ids.update(asked.id for asked in call.reply.tool_calls)
+    def hold_call(self, host: Loop, turn: Turn) -> None:
+        self.extend_lineage(turn.call)
+        self.hold(host, turn.call)
+        self[host].tool_checksums.add(turn.tools_checksum)
+        self[host].asked_ids.update(asked.id for asked in turn.reply.tool_calls)
 
     def hold(self, host: Loop, record: Span) -> None:
         hold = self.setdefault(host, Hold())
-        size = RECORD_BYTES + size_of([record.input, record.output])
+        size = RECORD_BYTES + size_of(record.input, record.output)
         if isinstance(record, Generation):
             size += len(record.exchange.request_body or b"") + sum(map(len, record.exchange.chunks))
             size += len((record.reply and record.reply.raw) or b"")
@@ -110,7 +108,9 @@ def sdk_run_of(record: Span) -> Run | None:
     return run
 
 
-def size_of(value: Any) -> int:
-    """Return about how many bytes a JSON value takes in memory."""
-    inner = [*value, *value.values()] if type(value) is dict else value if type(value) is list else ()
-    return sys.getsizeof(value) + sum(map(size_of, inner))
+def size_of(*values: Any) -> int:
+    """Return about how many bytes these JSON values take in memory."""
+    nodes = [*values]
+    for node in nodes:  # It grows as containers are opened.
+        nodes += [*node, *node.values()] if type(node) is dict else node if type(node) is list else ()
+    return sum(map(sys.getsizeof, nodes))

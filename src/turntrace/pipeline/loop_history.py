@@ -1,16 +1,17 @@
 """Reads from a request's history what tells one hand-written loop from another."""
 
-import re
 import zlib
+from collections.abc import Iterator
+from itertools import accumulate, islice
 
 from msgspec import Struct
 
-from turntrace.model.messages import Message, Prompt, Text, ToolCall, ToolResult
+from turntrace.model.messages import Message, Prompt, Text, ToolCall, ToolResult, is_system
+from turntrace.pipeline.identity import identity_of
+from turntrace.records import Generation
 
 # How many entries, such as a reminder or an image, a loop may add after its tool results.
 MAX_TRAILING_ENTRIES = 2
-# Quotes inside a JSON string are escaped, so this is found only in an entry's structure.
-_SYSTEM_ROLE = re.compile(rb'"role"\s*:\s*"(?:system|developer)"')
 
 
 class Checksums(Struct):
@@ -20,54 +21,71 @@ class Checksums(Struct):
     conversation: list[int]  # Of the first n other entries, for each n.
 
 
-def checksums_of(prompt: Prompt) -> Checksums:
-    found = Checksums(zlib.crc32(prompt.system or b""), [0])
-    for entry in prompt.history:
-        if _SYSTEM_ROLE.search(entry):
-            found.system = zlib.crc32(entry, found.system)
-        else:
-            found.conversation.append(zlib.crc32(entry, found.conversation[-1]))
-    return found
+class Turn:
+    """A model call that may be a turn of a loop. Each entry of its history is decoded once at most."""
+
+    def __init__(self, call: Generation) -> None:
+        assert call.request is not None and call.reply is not None
+        self.call, self.request, self.reply = call, call.request, call.reply
+        self.prompt, self.who = call.request.prompt or Prompt(), identity_of(call, cache=False)
+        self.tools_checksum = zlib.crc32(self.prompt.tools or b"")
+        self._decoded: list[list[Message]] = []
+        self._checksums: Checksums | None = None
+
+    def checksums(self) -> Checksums:
+        if self._checksums is None:
+            # The entries that a long history repeats are the same objects, which remember their hashes.
+            entries = [*map(bytes, self.prompt.history)]
+            spoken = [*accumulate([hash(each) for each in entries if not is_system(each)], initial=0)]
+            system = hash(bytes(self.prompt.system or b"")) + sum(map(hash, entries)) - spoken[-1]
+            self._checksums = Checksums(system, spoken)
+        return self._checksums
+
+    def ends_with_user(self) -> bool:
+        return any(message.role == "user" for message in next(self._newest_first(), [])[-1:])
+
+    def newest_results(self) -> list[ToolResult]:
+        """Return the tool results that follow the model's last message."""
+        results: list[ToolResult] = []
+        for depth, messages in enumerate(self._newest_first()):
+            found = [p for m in messages for p in m.parts if isinstance(p, ToolResult) and not p.server_side]
+            if not found and (depth >= MAX_TRAILING_ENTRIES or any(m.role == "assistant" for m in messages)):
+                break
+            results += reversed(found)
+        return results[::-1]
+
+    def newest_calls(self, count: int) -> list[ToolCall]:
+        """Return the last `count` tool calls. Each call and each result may be an entry of its own."""
+        calls: list[ToolCall] = []
+        for messages in islice(self._newest_first(), 2 * (count + MAX_TRAILING_ENTRIES)):
+            calls[:0] = client_calls(messages)
+            if len(calls) >= count:
+                break
+        return calls[-count:]
+
+    def newest_user_text(self) -> str | None:
+        for messages in self._newest_first():
+            for message in reversed(messages):
+                is_prompt = message.role == "user" and not any(
+                    isinstance(p, ToolResult) for p in message.parts
+                )
+                if is_prompt and (text := text_of(message)):
+                    return text
+        return None
+
+    def prompt_hash(self) -> int | None:
+        text = self.newest_user_text()
+        return None if text is None else hash(text)
+
+    def _newest_first(self) -> Iterator[list[Message]]:
+        for depth, entry in enumerate(reversed(self.prompt.history)):
+            if depth == len(self._decoded):
+                self._decoded.append(self.prompt.read_entry(entry))
+            yield self._decoded[depth]
 
 
-def tools_checksum(prompt: Prompt) -> int:
-    return zlib.crc32(prompt.tools or b"")
-
-
-def ends_with_user(prompt: Prompt) -> bool:
-    return any(m.role == "user" for entry in prompt.history[-1:] for m in prompt.read_entry(entry)[-1:])
-
-
-def newest_results(prompt: Prompt) -> list[ToolResult]:
-    """Return the tool results that follow the model's last message."""
-    results: list[ToolResult] = []
-    for depth, entry in enumerate(reversed(prompt.history)):
-        messages = prompt.read_entry(entry)
-        found = [p for m in messages for p in m.parts if isinstance(p, ToolResult) and not p.server_side]
-        if not found and (depth >= MAX_TRAILING_ENTRIES or any(m.role == "assistant" for m in messages)):
-            break
-        results += reversed(found)
-    return results[::-1]
-
-
-def newest_calls(prompt: Prompt, count: int) -> list[ToolCall]:
-    """Return the last `count` tool calls. Each call and each result may be an entry of its own."""
-    calls: list[ToolCall] = []
-    for entry in reversed(prompt.history[-2 * (count + MAX_TRAILING_ENTRIES) :]):
-        parts = [part for message in prompt.read_entry(entry) for part in message.parts]
-        calls[:0] = [part for part in parts if isinstance(part, ToolCall) and not part.server_side]
-        if len(calls) >= count:
-            break
-    return calls[-count:]
-
-
-def newest_user_text(prompt: Prompt) -> str | None:
-    for entry in reversed(prompt.history):
-        for message in reversed(prompt.read_entry(entry)):
-            is_prompt = message.role == "user" and not any(isinstance(p, ToolResult) for p in message.parts)
-            if is_prompt and (text := text_of(message)):
-                return text
-    return None
+def client_calls(messages: list[Message]) -> list[ToolCall]:
+    return [p for m in messages for p in m.parts if isinstance(p, ToolCall) and not p.server_side]
 
 
 def text_of(message: Message) -> str:

@@ -2,16 +2,15 @@
 
 import sys
 
-from turntrace.model.calls import Reply, Request, RequestedTool
+from turntrace.model.calls import Reply, RequestedTool
 from turntrace.model.finished import FlushReason
-from turntrace.model.messages import Prompt, ToolResult
+from turntrace.model.messages import ToolResult
 from turntrace.pipeline.held_calls import HeldCalls, sdk_run_of, size_of
-from turntrace.pipeline.identity import identity_of
 from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer, tools_of
 from turntrace.pipeline.items import Next
-from turntrace.pipeline.loop_history import checksums_of, newest_results, newest_user_text, tools_checksum
+from turntrace.pipeline.loop_history import Turn
 from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop, WaitingLoops
-from turntrace.records import Generation, Identity, Run, Span, Tool
+from turntrace.records import Generation, Run, Span, Tool
 from turntrace.util.clock import now
 from turntrace.util.diagnostics import warn_once
 from turntrace.util.runtime import runtime
@@ -47,64 +46,56 @@ class Loops:
 
     def place_open(self, call: Generation) -> None:
         """Move a copy of an open call into the run that it most likely belongs to. No loop is changed."""
-        if not self.waiting or call.request is None:
+        if not self.waiting:
             return
-        prompt, who = call.request.prompt or Prompt(), identity_of(call, cache=False)
-        loop, host = self._continued_by(call, who, prompt, newest_results(prompt))
+        turn = Turn(call)
+        loop, host = self._continued_by(turn, turn.newest_results())
         if loop is not None:
             _move(call, loop.run, loop.run)
         elif host is not None:
             call.purpose, call.under_tool = call.purpose or "tool", True
             _move(call, host.run, host.run)
 
-    def _continued_by(
-        self, call: Generation, who: Identity, prompt: Prompt, results: list[ToolResult]
-    ) -> tuple[Loop | None, Loop | None]:
-        """Return the loop that `call` goes on with, and the one whose tool may have made it."""
-        host = self.held.host_of(call, who, prompt)
-        if host is not None and self.held.goes_on_with_held(host, prompt):
+    def _continued_by(self, turn: Turn, results: list[ToolResult]) -> tuple[Loop | None, Loop | None]:
+        """Return the loop that `turn` goes on with, and the one whose tool may have made it."""
+        host = self.held.host_of(turn)
+        if host is not None and self.held.goes_on_with_held(host, turn):
             return None, host
-        return self.waiting.continued_by(call, who, results), host
+        return self.waiting.continued_by(turn, results), host
 
     def _place(self, call: Generation) -> None:
-        request = call.request
-        assert request is not None
-        prompt, who = request.prompt or Prompt(), identity_of(call)
-        results, loop = [], None
+        turn, results, loop = None, [], None
         if self.waiting:
-            results = newest_results(prompt)
-            loop, host = self._continued_by(call, who, prompt, results)
+            turn = Turn(call)
+            results = turn.newest_results()
+            loop, host = self._continued_by(turn, results)
             if loop is None and host is not None:
-                self.held.hold_call(host, call, prompt)
+                self.held.hold_call(host, turn)
                 self._limit_held()
                 return
             if loop is None and results:
                 # It answers a held call from another thread or task, so that call was no tool's.
                 for each in [each for each, hold in self.held.items() if results[0].id in hold.asked_ids]:
                     self._release(each)
-                    loop = self.waiting.continued_by(call, who, results)
+                    loop = self.waiting.continued_by(turn, results)
         # A call with a purpose of its own offers a tool only to shape its answer, and has no user's prompt.
-        may_loop = request.offers_tools or (call.reply is not None and call.reply.paused)
+        may_loop = (call.request and call.request.offers_tools) or (call.reply and call.reply.paused)
         if loop is None and (not may_loop or call.purpose not in (None, "tool")):
             self._next(call)
         else:
-            self._add_turn(call, who, loop, results)
+            self._add_turn(turn or Turn(call), loop, results)
 
-    def _add_turn(
-        self, call: Generation, who: Identity, loop: Loop | None, results: list[ToolResult]
-    ) -> None:
-        """Add `call` to the run of `loop`, or to a new one. Then end that run, or have it wait."""
-        request, reply = call.request, call.reply
-        assert request is not None and reply is not None
-        prompt, own_trace = request.prompt or Prompt(), call.trace
+    def _add_turn(self, turn: Turn, loop: Loop | None, results: list[ToolResult]) -> None:
+        """Add a call to the run of `loop`, or to a new one. Then end that run, or have it wait."""
+        call, request, reply, own_trace = turn.call, turn.request, turn.reply, turn.call.trace
         if loop is not None:
             run, inferred = loop.run, loop.inferred
             if inferred and not loop.answered_ns:
-                self._answer(loop, results, call)
+                self._answer(loop, results, turn)
         elif (owner := _owner_of(call, reply, self._unread_tools)) is not None:
             run, inferred = owner, False
         else:
-            run, inferred = open_run(call, prompt), True
+            run, inferred = open_run(turn), True
         _move(call, run, run)
         if inferred:
             run.end_ns, run.outcome, run.output = call.end_ns, call.outcome, None
@@ -115,26 +106,26 @@ class Loops:
             if call.outcome == "error":
                 return  # The app may send the same request again.
             self.waiting.remove(loop)
-        seconds = _seconds_to_wait(request, reply) if call.outcome in (None, "ok") else 0
+        seconds = _seconds_to_wait(turn) if call.outcome in (None, "ok") else 0
         if inferred and seconds < MAX_WAIT_SECONDS:
             set_answer(run, reply)
         if seconds:
-            history = checksums_of(prompt)
+            history = turn.checksums()
             self._wait(
                 Loop(
                     run=run,
                     inferred=inferred,
                     asker=call,
-                    who=who,
+                    who=turn.who,
                     user=request.user,
                     conversation=request.conversation,
                     own_trace=own_trace,
                     lineage={call.start_ns},
                     calls=reply.tool_calls,
-                    arguments=arguments_in(reply, call) if inferred else [],
+                    arguments=arguments_in(turn) if inferred else [],
                     argument_prints=reply.argument_prints,
-                    prompt_hash=(loop.prompt_hash if loop else None) or _prompt_hash(prompt),
-                    tools_checksum=tools_checksum(prompt),
+                    prompt_hash=(loop.prompt_hash if loop else None) or turn.prompt_hash(),
+                    tools_checksum=turn.tools_checksum,
                     system_checksum=history.system,
                     history_length=len(history.conversation) - 1,
                     history_checksum=history.conversation[-1],
@@ -146,10 +137,10 @@ class Loops:
         elif inferred:
             self._next(run)
 
-    def _answer(self, loop: Loop, results: list[ToolResult], call: Generation) -> None:
-        """Hand on the tools that `call` answers, after the model calls and runs that they made."""
-        loop.answered_ns = call.start_ns
-        tools = list(tools_of(loop, results, call))
+    def _answer(self, loop: Loop, results: list[ToolResult], turn: Turn) -> None:
+        """Hand on the tools that `turn` answers, after the model calls and runs that they made."""
+        call, loop.answered_ns = turn.call, turn.call.start_ns
+        tools = list(tools_of(loop, results, turn))
         held = self.held.close(loop)
         is_same_work = call.previous_call_ns in loop.lineage and loop.began_like(call)
         inside = {
@@ -249,21 +240,20 @@ class Loops:
             loop.asker.unseen_calls = dict(enumerate(loop.calls))
             if loop.calls and loop.brief_seconds != MAX_ANSWER_WAIT_SECONDS:
                 self.held.open(loop)
-        kept = [loop.arguments, loop.run.input, loop.response_id, loop.user, loop.conversation]
-        loop.size_bytes = RECORD_BYTES + size_of([kept, [[asked.name, asked.id] for asked in loop.calls]])
+        asked = [text for each in loop.calls for text in (each.name, each.id)]
+        kept = loop.arguments, loop.run.input, loop.response_id, loop.user, loop.conversation
+        loop.size_bytes = RECORD_BYTES + size_of(*kept, *asked)
         self.waiting.add(loop)
 
 
-def _seconds_to_wait(request: Request, reply: Reply) -> float:
-    """Return how long a run waits for the app to go on after `reply`: 0 if the turn is over."""
+def _seconds_to_wait(turn: Turn) -> float:
+    """Return how long a run waits for the app to go on after this reply: 0 if it is the answer."""
+    request, reply, tools = turn.request, turn.reply, turn.prompt.tools
     if reply.paused or (reply.tool_calls and request.forced_tool is None):
         return MAX_WAIT_SECONDS
     if reply.tool_calls:
         # Naming the only tool on offer is how apps ask for structured output.
-        prompt = request.prompt or Prompt()
-        is_schema = (
-            request.forced_tool == "named" and prompt.tools and len(prompt.read_tools(prompt.tools)) == 1
-        )
+        is_schema = request.forced_tool == "named" and tools and len(turn.prompt.read_tools(tools)) == 1
         return MAX_ANSWER_WAIT_SECONDS if is_schema else MAX_TOOL_WAIT_SECONDS
     return 0 if _TOKEN_LIMIT_REASONS.isdisjoint(reply.finish_reasons) else MAX_ANSWER_WAIT_SECONDS
 
@@ -310,8 +300,3 @@ def _warn_of_two_claims() -> None:
         "an agent SDK made a model call outside its run, as a release that turntrace does not know may do; "
         "each call and tool is counted once, but a prompt may have two traces"
     )
-
-
-def _prompt_hash(prompt: Prompt) -> int | None:
-    text = newest_user_text(prompt)
-    return None if text is None else hash(text)

@@ -5,11 +5,10 @@ from msgspec.structs import replace
 
 from turntrace.model import keys
 from turntrace.model.calls import CONVERSING
-from turntrace.model.messages import Prompt
 from turntrace.model.propagation import is_observed
 from turntrace.pipeline.identity import agent_name, identity_of, note_requested
 from turntrace.pipeline.items import Next
-from turntrace.pipeline.loop_history import newest_user_text, text_of
+from turntrace.pipeline.loop_history import Turn, text_of
 from turntrace.privacy import snapshot
 from turntrace.records import MAX_OPEN_ROOTS, Generation, Identity, Root, Run, Span, Trace, ids
 from turntrace.util.clock import now_ns
@@ -260,7 +259,7 @@ def _answers_a_prompt(record: Span) -> bool:
 def _prompt_of(record: Span) -> object:
     if not isinstance(record, Generation):
         return record.input
-    text = newest_user_text((record.request and record.request.prompt) or Prompt())
+    text = Turn(record).newest_user_text()
     return text and snapshot.of_input(
         Root(input=text, pipeline=record.pipeline, under_tool=record.under_tool)
     )

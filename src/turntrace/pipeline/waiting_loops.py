@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from turntrace.model.calls import RequestedTool
 from turntrace.model.fingerprint import Fingerprint
-from turntrace.model.messages import Prompt, ToolResult
-from turntrace.pipeline.loop_history import Checksums, checksums_of, ends_with_user, newest_user_text
+from turntrace.model.messages import ToolResult
+from turntrace.pipeline.loop_history import Turn
 from turntrace.records import Generation, Identity, Run, Span, Trace
 
 RECORD_BYTES = 4000  # About what the records of a waiting loop or a held call take, without their text.
@@ -48,12 +48,11 @@ class Loop(Struct, eq=False, kw_only=True):
         call_ids = [asked.id or "" for asked in self.calls] or [""]
         return {(self.who.session_id, self.who.user_id, call_id) for call_id in call_ids}
 
-    def is_for(self, call: Generation, who: Identity) -> bool:
-        """Return whether nothing says that `call` is another session's, user's or tenant's."""
-        assert call.request is not None
-        stated = ((self.user, call.request.user), (self.conversation, call.request.conversation))
+    def is_for(self, turn: Turn) -> bool:
+        """Return whether nothing says that `turn` is another session's, user's or tenant's."""
+        stated = ((self.user, turn.request.user), (self.conversation, turn.request.conversation))
         is_other = any(ours and theirs and ours != theirs for ours, theirs in stated)
-        return self.is_owned_by(who) and not is_other
+        return self.is_owned_by(turn.who) and not is_other
 
     def is_owned_by(self, who: Identity) -> bool:
         return bool(_owner(who) == _owner(self.who))
@@ -91,10 +90,9 @@ class WaitingLoops(dict[Loop, None]):
             if not self._by_key[key]:
                 del self._by_key[key]
 
-    def continued_by(self, call: Generation, who: Identity, results: list[ToolResult]) -> Loop | None:
-        """Return the loop that `call` goes on with, given the tool results that it brings."""
-        assert call.request is not None
-        prompt, call_id = call.request.prompt or Prompt(), (results[0].id or "") if results else ""
+    def continued_by(self, turn: Turn, results: list[ToolResult]) -> Loop | None:
+        """Return the loop that `turn` goes on with, given the tool results that it brings."""
+        call, who, call_id = turn.call, turn.who, (results[0].id or "") if results else ""
         by_id = self._by_key.get((who.session_id, who.user_id, call_id), {})
         # Some clients make up ids where the model gave none.
         candidates = [
@@ -102,19 +100,19 @@ class WaitingLoops(dict[Loop, None]):
             for loop in by_id | self._by_key.get((who.session_id, who.user_id, ""), {})
             if bool(loop.calls) == bool(results)
             and max(loop.asker.start_ns, loop.answered_ns) <= call.start_ns
-            and loop.is_for(call, who)
+            and loop.is_for(turn)
             and (loop.inferred or not 0 < loop.run.end_ns < call.start_ns)
         ]
-        if not candidates or (not results and ends_with_user(prompt)):
+        if not candidates or (not results and turn.ends_with_user()):
             return None
-        history = checksums_of(prompt)
-        if response_id := call.request.previous_response_id:
-            return _likeliest([loop for loop in candidates if loop.response_id == response_id], call, history)
+        if response_id := turn.request.previous_response_id:
+            return _likeliest([loop for loop in candidates if loop.response_id == response_id], turn)
+        history = turn.checksums().conversation
         matches = [
             loop
             for loop in candidates
-            if loop.history_length < len(history.conversation) - 1
-            and history.conversation[loop.history_length] == loop.history_checksum
+            if loop.history_length < len(history) - 1
+            and history[loop.history_length] == loop.history_checksum
         ]
         # Loops trim their history and move cache marks, but keep the prompt that they work on.
         if len(call_id) >= _UNIQUE_ID_CHARS and len(by_id) == 1:
@@ -122,19 +120,19 @@ class WaitingLoops(dict[Loop, None]):
         else:
             likely = _just_before(candidates, call)
         if likely is not None and likely not in matches:
-            text = newest_user_text(prompt)
-            if text is None or likely.prompt_hash in (None, hash(text)):
+            asked = turn.prompt_hash()
+            if asked is None or likely.prompt_hash in (None, asked):
                 matches.append(likely)
-        return _likeliest(matches, call, history)
+        return _likeliest(matches, turn)
 
 
-def _likeliest(loops: list[Loop], call: Generation, history: Checksums) -> Loop | None:
+def _likeliest(loops: list[Loop], turn: Turn) -> Loop | None:
     """Choose among loops that all fit. One that was left unanswered must not stand in a later one's way."""
     if len(loops) <= 1:
         return next(iter(loops), None)
-    if (own := _just_before(loops, call)) is not None:
+    if (own := _just_before(loops, turn.call)) is not None:
         return own
-    loops = [loop for loop in loops if loop.system_checksum == history.system] or loops
+    loops = [loop for loop in loops if loop.system_checksum == turn.checksums().system] or loops
     newest = max(loops, key=lambda loop: loop.asker.start_ns)
     overlaps = any(loop.asker.end_ns > newest.asker.start_ns for loop in loops if loop is not newest)
     return None if overlaps else newest
