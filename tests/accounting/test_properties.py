@@ -77,12 +77,34 @@ def test_every_listed_model_costs_what_genai_prices_itself_says(scale, at, tier,
     assert compared > (60 if context else 6000)
 
 
-def test_lazy_models_are_those_of_genai_prices():
+def lazy_providers(path):
     scope = {"__name__": data.__name__, "__package__": data.__package__}
-    lazy_models.run_without_models(Path(data.__file__).read_bytes(), scope)
-    for provider, lazy in zip(providers, scope["providers"], strict=True):
-        assert vars(lazy) | {"extractors": provider.extractors, "models": provider.models} == vars(provider)
-        assert not isinstance(lazy.models, list)
+    lazy_models.run_lazily(str(path), scope)
+    return scope["providers"]
+
+
+def test_a_price_list_that_is_replaced_while_the_app_runs_is_read_as_it_now_is(tmp_path):
+    source = Path(data.__file__).read_bytes()
+    (path := tmp_path / "data.py").write_bytes(source)
+    lazy = {each.id: each for each in lazy_providers(path)}
+    path.write_bytes(b"# Newer.\n" + source.replace(b"id='groq'", b"id='other'"))
+    assert lazy["openai"].find_model("gpt-4o").id == "gpt-4o"
+    assert lazy["groq"].models == []
+
+
+def test_a_price_list_that_is_laid_out_otherwise_is_run_whole(tmp_path):
+    (path := tmp_path / "data.py").write_text("from .types import *\nproviders = [Provider('a', 'A', 'url')]")
+    assert [each.id for each in lazy_providers(path)] == ["a"]
+
+
+def test_lazy_models_are_those_of_genai_prices():
+    for provider, lazy in zip(providers, lazy_providers(data.__file__), strict=True):
+        assert (vars(lazy)["id"], vars(lazy)["api_pattern"]) == (provider.id, provider.api_pattern)
+        assert {name for name, value in vars(provider).items() if getattr(lazy, name) != value} <= {
+            "extractors",
+            "models",
+        }
+        assert not isinstance(lazy.models[0], type(provider.models[0]))
         for model, ours in zip(provider.models, lazy.models, strict=True):
             assert {name: getattr(ours, name) for name in vars(model)} == vars(model)
         name = provider.models[-1].id

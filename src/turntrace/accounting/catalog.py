@@ -37,7 +37,8 @@ def list_prices(seller: str, model: str) -> Tariff | None:
     # Gateways and Google put a route before the name, and Bedrock an ARN.
     for name in (model, model.rpartition("/")[2]):
         if found := provider.find_model(name, all_providers=providers):
-            owner = next(each for each in (provider, *providers) if any(found is own for own in each.models))
+            fallbacks = (each for each in providers if each.id in (provider.fallback_model_providers or ()))
+            owner = next(each for each in (provider, *fallbacks) if any(found is own for own in each.models))
             return _tariff(found, owner.id, resold=owner is not provider)
     return None
 

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from turntrace.accounting.lazy_models import run_without_models
+from turntrace.accounting.lazy_models import run_lazily
 
 _PACKAGE = "genai_prices"
 
@@ -33,7 +33,7 @@ def _own_copy(name: str) -> ModuleType:
         module = sys.modules[alias] = ModuleType(alias)  # dataclasses looks for it there.
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}
         if name == "data" and isinstance(spec.loader, SourceFileLoader):  # A frozen app has no source.
-            run_without_models(spec.loader.get_data(spec.origin), vars(module))
+            run_lazily(spec.origin, vars(module))
         else:
             exec(spec.loader.get_code(spec.name), vars(module))
     return sys.modules[alias]
