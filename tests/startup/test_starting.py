@@ -61,6 +61,19 @@ def test_sending_to_a_backend_does_not_load_protobuf(launch, otlp):
     assert otlp.one().name == "chat m"
 
 
+def test_httpx_s_command_line_is_loaded_only_when_it_is_used(launch):
+    program = """
+        import sys, httpx
+        print({"click", "rich", "httpx._main"} & {*sys.modules}, {*httpx.__all__} - {*vars(httpx)})
+        from click.testing import CliRunner
+        print(CliRunner().invoke(httpx.main, []).exit_code)
+        httpx.main(["--help"])
+    """
+    loaded, status, *usage = launch(program).stdout.splitlines()
+    assert (loaded, status) == ("set() set()", "2")
+    assert "--params" in "".join(usage)
+
+
 def test_when_not_asked_for_nothing_is_imported(launch):
     assert "turntrace.startup.control" not in json.loads(launch(WHAT_RUNS, how="untraced").stdout)["modules"]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from turntrace.settings import adapters, distro
 from turntrace.settings.switch import switched_off
-from turntrace.startup import http_client, import_hooks
+from turntrace.startup import http_client, httpx_command, import_hooks
 from turntrace.util import forks, top_process
 from turntrace.util.diagnostics import guard, suppress
 from turntrace.util.runtime import runtime
@@ -41,6 +41,7 @@ def start() -> None:
     runtime.started = True
     top_process.claim()
     distro.remember()
+    httpx_command.put_off()
     import_hooks.install(adapters.at_start(), then=patch_the_process)
     import_hooks.install(adapters.BEFORE_A_CONTEXT)
     import_hooks.warn_of_untraced_clients()
