@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from turntrace.adapter import Adapter, Call, Wrap, current, enclosing
+from turntrace.adapter import Adapter, Call, Wrap, before, current, enclosing
 from turntrace.model.blocks import Block, Entries, Entry
 from turntrace.recording import origin, restrictions
 from turntrace.recording.activation import within
@@ -30,38 +30,31 @@ def _carrier() -> dict[str, str] | None:
     return origin.carrier_of(span) if enclosing(Tool) or span.trace.under_tool else None
 
 
-def _popen(initialise: Any, process: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    call = Call(initialise, process, args, kwargs)
-    with guard("handing a child process its context"):
-        added, own = restrictions.as_environment(), call.arg("env")
-        if own is None and (carrier := _carrier()):
-            added |= origin.as_environment(carrier)
-        if added:
-            call.replace("env", {**(os.environ if own is None else own), **added})
-    return initialise(*call.args, **call.kwargs)
+def _popen(call: Call) -> None:
+    added, own = restrictions.as_environment(), call.arg("env")
+    if own is None and (carrier := _carrier()):
+        added |= origin.as_environment(carrier)
+    if added:
+        call.replace("env", {**(os.environ if own is None else own), **added})
 
 
-def _system(system: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _system(call: Call) -> None:
     """Set the variables in the shell, as `os.system` takes no environment."""
-    with guard("handing a child process its context"):
-        command = args[0] if args else kwargs.get("command")
-        if isinstance(command, str | bytes | os.PathLike) and (limits := restrictions.as_environment()):
-            setting = "export {}; " if os.name == "posix" else 'set "{}" & '
-            prefix = "".join(setting.format(shlex.quote(f"{name}={text}")) for name, text in limits.items())
-            args, kwargs = (prefix + os.fsdecode(command),), {}
-    return system(*args, **kwargs)
+    command = call.args[0] if call.args else call.arg("command")
+    if isinstance(command, str | bytes | os.PathLike) and (limits := restrictions.as_environment()):
+        setting = "export {}; " if os.name == "posix" else 'set "{}" & '
+        prefix = "".join(setting.format(shlex.quote(f"{name}={text}")) for name, text in limits.items())
+        call.args, call.kwargs = (prefix + os.fsdecode(command),), {}
 
 
-def _start_thread(start: Any, thread: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _start_thread(call: Call) -> None:
     """Give a thread the restrictions of its starter, but no label: it may go on to serve other users."""
-    with guard("handing a thread its restrictions"):
-        context = CONTEXT.get()
-        if context is not None and (context.privacy is not None or not context.enabled):
-            module = getattr(getattr(thread, "_target", None), "__module__", None) or type(thread).__module__
-            inherits = getattr(sys.flags, "thread_inherit_context", False)
-            if not (inherits or module in _THREAD_POOLS or module.startswith("turntrace.")):
-                thread.run = partial(_run_restricted, thread, thread.run, _without_labels())
-    return start(*args, **kwargs)
+    thread, context = call.instance, CONTEXT.get()
+    if context is not None and (context.privacy is not None or not context.enabled):
+        module = getattr(getattr(thread, "_target", None), "__module__", None) or type(thread).__module__
+        inherits = getattr(sys.flags, "thread_inherit_context", False)
+        if not (inherits or module in _THREAD_POOLS or module.startswith("turntrace.")):
+            thread.run = partial(_run_restricted, thread, thread.run, _without_labels())
 
 
 def _without_labels() -> Entries:
@@ -120,9 +113,9 @@ def _start_joined(start: Any, process: Any, args: tuple[Any, ...], kwargs: dict[
 ADAPTER = Adapter(
     requires=[],
     patches=[
-        Wrap("subprocess:Popen.__init__", _popen, always=True),
-        Wrap("os:system", _system, always=True),
-        Wrap("threading:Thread.start", _start_thread, always=True),
+        before("subprocess:Popen.__init__", _popen, always=True),
+        before("os:system", _system, always=True),
+        before("threading:Thread.start", _start_thread, always=True),
         Wrap("multiprocessing.process:BaseProcess.start", _start_process, always=True),
     ],
 )

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from turntrace.adapter import Adapter, Wrap
+from turntrace.adapter import Adapter, Call, Wrap, before
 from turntrace.recording.activation import UNIT
 from turntrace.web import asgi, shared_workers, wsgi
 from turntrace.web.request import Request, request_here
@@ -20,10 +20,9 @@ _TRANSPORTS = (
 )
 
 
-def _carries_many_prompts(call: Any, _: Any, args: Any, kwargs: Any) -> Any:
+def _carries_many_prompts(call: Call) -> None:
     if isinstance(request := UNIT.get(), Request):
         request.dissolve()
-    return call(*args, **kwargs)
 
 
 def _preprocess_in_flask(preprocess: Any, app: Any, args: Any, kwargs: Any) -> Any:
@@ -41,10 +40,9 @@ def _resolve_in_django(resolve: Any, handler: Any, args: Any, kwargs: Any) -> An
     return match
 
 
-def _answer_with_500(answer: Any, _: Any, args: Any, kwargs: Any) -> Any:
+def _answer_with_500(call: Call) -> None:
     if (request := request_here()) is not None:
         request.error = sys.exception()
-    return answer(*args, **kwargs)
 
 
 _ON_EVERY_REQUEST = {
@@ -71,7 +69,7 @@ ADAPTER = Adapter(
     patches=[
         *(Wrap(target, wrapper, optional=True, hot=True) for target, wrapper in _ON_EVERY_REQUEST.items()),
         Wrap("asyncio.queues:Queue.get", shared_workers.wait, optional=True),
-        *(Wrap(target, _answer_with_500, optional=True) for target in _ERROR_HANDLERS),
-        *(Wrap(target, _carries_many_prompts, optional=True) for target in _TRANSPORTS),
+        *(before(target, _answer_with_500, optional=True) for target in _ERROR_HANDLERS),
+        *(before(target, _carries_many_prompts, optional=True) for target in _TRANSPORTS),
     ],
 )

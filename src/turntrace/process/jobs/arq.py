@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
-from turntrace.adapter import Adapter, Call, Unit, Wrap, guard, suppress, warn_once
+from turntrace.adapter import Adapter, Call, Unit, Wrap, before, guard, suppress, warn_once
 from turntrace.process.jobs import HEADER, header_from, job
 
 
@@ -49,12 +49,10 @@ def _deserialize_job(deserialize: Any, _: None, args: Any, kwargs: Any) -> Any:
     return fields
 
 
-def _serialize_result(serialize: Any, _: None, args: Any, kwargs: Any) -> Any:
-    with guard("reading a job's outcome"):
-        call, running = Call(serialize, None, args, kwargs), _running.get()
-        if running is not None and running.unit is not None and not call.arg("success"):
-            running.unit.error = call.arg("result")
-    return serialize(*args, **kwargs)
+def _note_failure(call: Call) -> None:
+    running = _running.get()
+    if running is not None and running.unit is not None and not call.arg("success"):
+        running.unit.error = call.arg("result")
 
 
 ADAPTER = Adapter(
@@ -63,6 +61,6 @@ ADAPTER = Adapter(
         Wrap("arq.connections:serialize_job", _serialize_job),
         Wrap("arq.worker:Worker.run_job", _run_job, always=True),
         Wrap("arq.worker:deserialize_job_raw", _deserialize_job, always=True),
-        Wrap("arq.worker:serialize_result", _serialize_result),
+        before("arq.worker:serialize_result", _note_failure),
     ],
 )

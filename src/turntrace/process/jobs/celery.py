@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.adapter import Adapter, Wrap, guard
+from turntrace.adapter import Adapter, Call, Wrap, before, guard
 from turntrace.process.jobs import HEADER, header_from, job
 
 
-def _send_task(send: Any, app: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _send_task(call: Call) -> None:
     if (header := header_from("celery")) is not None:
-        kwargs = {**kwargs, "headers": {**(kwargs.get("headers") or {}), HEADER: header}}
-    return send(*args, **kwargs)
+        call.replace("headers", {**(call.arg("headers") or {}), HEADER: header})
 
 
 def _build_tracer(build: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
@@ -31,7 +30,7 @@ def _build_tracer(build: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, 
 ADAPTER = Adapter(
     requires=["celery>=5.3"],
     patches=[
-        Wrap("celery.app.base:Celery.send_task", _send_task),
+        before("celery.app.base:Celery.send_task", _send_task),
         # Builds the function that a worker calls for each message, whatever its pool.
         Wrap("celery.app.trace:build_tracer", _build_tracer, always=True),
     ],

@@ -4,7 +4,7 @@ import threading
 from contextvars import ContextVar
 from typing import Any
 
-from turntrace.adapter import Adapter, Unit, Wrap, guard, is_a
+from turntrace.adapter import Adapter, Call, Unit, Wrap, before, guard, is_a
 from turntrace.process.jobs import HEADER, header_from, job
 
 _CONSUMERS = ("ConsumerThread", "_ConsumerThread")
@@ -12,13 +12,11 @@ _CONSUMERS = ("ConsumerThread", "_ConsumerThread")
 _unit: ContextVar[Unit | None] = ContextVar("turntrace.dramatiq.unit", default=None)
 
 
-def _emit_before(emit: Any, broker: Any, args: Any, kwargs: Any) -> Any:
-    with guard("handing a message its context"):
-        # A consumer only queues a delayed message again, which has its sender's context.
-        is_sending = args[0] == "enqueue" and not is_a(threading.current_thread(), *_CONSUMERS)
-        if is_sending and (header := header_from("dramatiq")) is not None:
-            args[1].options[HEADER] = header
-    return emit(*args, **kwargs)
+def _emit_before(call: Call) -> None:
+    # A consumer only queues a delayed message again, which has its sender's context.
+    is_sending = call.args[0] == "enqueue" and not is_a(threading.current_thread(), *_CONSUMERS)
+    if is_sending and (header := header_from("dramatiq")) is not None:
+        call.args[1].options[HEADER] = header
 
 
 def _emit_after(emit: Any, broker: Any, args: Any, kwargs: Any) -> Any:
@@ -42,7 +40,7 @@ def _process_message(process: Any, thread: Any, args: Any, kwargs: Any) -> Any:
 ADAPTER = Adapter(
     requires=["dramatiq>=1.15"],
     patches=[
-        Wrap("dramatiq.broker:Broker.emit_before", _emit_before),
+        before("dramatiq.broker:Broker.emit_before", _emit_before),
         Wrap("dramatiq.broker:Broker.emit_after", _emit_after),
         Wrap(
             ("dramatiq.worker:WorkerThread.process_message", "dramatiq.worker:_WorkerThread.process_message"),

@@ -1,22 +1,18 @@
 """Temporal: the context travels in headers, from a client through workflows to activities, which are jobs."""
 
-from typing import Any
-
-from turntrace.adapter import Adapter, Wrap
+from turntrace.adapter import Adapter, Call, before
 from turntrace.process.jobs import header_from
 from turntrace.process.jobs.temporal import activities, headers, sandbox, workflows
 
 
-def _send_from_client(send: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    headers.attach(args[0] if args else kwargs["input"], header_from("temporal"))
-    return send(*args, **kwargs)
+def _send_from_client(call: Call) -> None:
+    headers.attach(call.arg("input"), header_from("temporal"))
 
 
-def _update_with_start(send: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    both, header = args[0] if args else kwargs["input"], header_from("temporal")
+def _update_with_start(call: Call) -> None:
+    both, header = call.arg("input"), header_from("temporal")
     headers.attach(both.start_workflow_input, header)
     headers.attach(both.update_workflow_input, header)
-    return send(*args, **kwargs)
 
 
 def _of_client(method: str) -> tuple[str, ...]:
@@ -28,10 +24,10 @@ ADAPTER = Adapter(
     requires=["temporalio>=1.12"],
     patches=[
         *(
-            Wrap(_of_client(method), _send_from_client, optional=method == "start_activity")
+            before(_of_client(method), _send_from_client, optional=method == "start_activity")
             for method in ("start_workflow", "signal_workflow", "start_workflow_update", "start_activity")
         ),
-        Wrap(_of_client("start_update_with_start_workflow"), _update_with_start),
+        before(_of_client("start_update_with_start_workflow"), _update_with_start),
         *activities.PATCHES,
         *workflows.PATCHES,
         *sandbox.PATCHES,

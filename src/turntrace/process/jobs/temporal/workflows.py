@@ -4,7 +4,7 @@ import sys
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from turntrace.adapter import Wrap, guard
+from turntrace.adapter import Call, Wrap, before, guard
 from turntrace.process.handover import narrowed, pack, unpack
 from turntrace.process.jobs.temporal import activities, headers
 from turntrace.recording.activation import CURRENT, UNIT
@@ -47,16 +47,15 @@ async def _handle(handle: Any, inbound: Any, args: Any, kwargs: Any) -> Any:
     return await handle(*args, **kwargs)
 
 
-def _send(send: Any, outbound: Any, args: Any, kwargs: Any) -> Any:
+def _send(call: Call) -> None:
     workflow = EXECUTION.get()
-    headers.attach(args[0] if args else kwargs["input"], pack(workflow.limits if workflow else None))
-    return send(*args, **kwargs)
+    headers.attach(call.arg("input"), pack(workflow.limits if workflow else None))
 
 
-def _start_activity(start: Any, outbound: Any, args: Any, kwargs: Any) -> Any:
-    with guard("handing an activity its run"):
-        activities.hand_over_run(args[0] if args else kwargs["input"])
-    return _send(start, outbound, args, kwargs)
+def _start_activity(call: Call) -> None:
+    with guard("handing an activity its run"):  # First, as it changes which span is the parent.
+        activities.hand_over_run(call.arg("input"))
+    _send(call)
 
 
 _INBOUND = "temporalio.worker._workflow_instance:_WorkflowInboundImpl"
@@ -64,7 +63,7 @@ _OUTBOUND = "temporalio.worker._workflow_instance:_WorkflowOutboundImpl"
 
 PATCHES = [
     Wrap(f"{_INBOUND}.execute_workflow,handle_signal,handle_update_handler", _handle, always=True),
-    Wrap(f"{_OUTBOUND}.start_activity,start_local_activity", _start_activity, always=True),
-    Wrap(f"{_OUTBOUND}.start_child_workflow,continue_as_new", _send, always=True),
-    Wrap(f"{_OUTBOUND}.signal_child_workflow,signal_external_workflow", _send, always=True),
+    before(f"{_OUTBOUND}.start_activity,start_local_activity", _start_activity, always=True),
+    before(f"{_OUTBOUND}.start_child_workflow,continue_as_new", _send, always=True),
+    before(f"{_OUTBOUND}.signal_child_workflow,signal_external_workflow", _send, always=True),
 ]
