@@ -12,9 +12,9 @@ def field(value: Any, name: str) -> Any:
     return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
 
 
-def defined_outside(*modules: str) -> Callable[[Any], bool]:
-    """Return a test of whether an object's class comes from none of the modules whose names begin so."""
-    return lambda value: not str(type(value).__module__).startswith(modules)
+def listed(value: Any) -> list[Any]:
+    """Return a list's or a tuple's items, or any other value as the only one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _has_user_role(message: Any) -> bool:
@@ -27,11 +27,10 @@ def prompt_messages(messages: Sequence[Any], is_users: Callable[[Any], bool] = _
 
 
 def text_in(messages: Sequence[Any]) -> str | None:
-    """Join the text of messages whose `content` is a text, or a list of parts that may have a `text`."""
-    texts = []
-    for content in (field(message, "content") for message in messages):
-        texts += [field(part, "text") for part in content] if isinstance(content, list) else [content]
-    return "\n".join(text for text in texts if isinstance(text, str)) or None
+    """Join the text of messages whose `content` is a text, or a list of texts and parts that may have one."""
+    parts = (part for message in messages for part in listed(field(message, "content")))
+    texts = (part if isinstance(part, str) else field(part, "text") for part in parts)
+    return "\n".join(text for text in texts if text and isinstance(text, str)) or None
 
 
 def usage_of(given: int, output: int, read: int = 0, written: int = 0, reasoning: int = 0) -> Usage | None:

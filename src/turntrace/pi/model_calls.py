@@ -77,10 +77,8 @@ class ModelCalls:
             generation.exchange.status_code, message = status, {**message, "errorStatus": status}
         stream.finish(message, capturing())
         if self._body and generation.reply and "raw" in generation.settings.captured:
-            generation.exchange.request_body, generation.reply.raw = (
-                self._body.encode(),
-                json.dumps(message).encode(),
-            )
+            generation.exchange.request_body = self._body.encode()
+            generation.reply.raw = json.dumps(message).encode()
         if generation.outcome == "cancelled":
             session.mark_aborted(generation)
         self._end(generation)

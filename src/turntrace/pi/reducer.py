@@ -113,8 +113,7 @@ class Reducer(SessionState):
 
     def _session_start(self, event: Json) -> None:
         """Enter a new, resumed or forked session. The sender adds `id`, `prompts` and `model`."""
-        changed = event.get("id") != self.session_id
-        if changed:
+        if event.get("id") != self.session_id:
             self.interrupt("superseded")
             self.session_id, self.prompts = event.get("id"), event.get("prompts")
         self.model = event.get("model") or self.model

@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from turntrace.adapter import from_wall
+from turntrace.adapter import from_wall, suppress
 from turntrace.model.calls import AttributeValue, Reply, Request, RequestedTool, Usage, possible_usage
 from turntrace.model.messages import Message
 from turntrace.pi.content import Json, blocks_of, parts_of
@@ -53,15 +53,9 @@ def describe_model(generation: Generation, model: Json) -> None:
     generation.provider = model.get("provider")
     generation.api = _APIS.get(api := model.get("api") or "", api)
     if model.get("baseUrl"):
-        try:
-            url = urlsplit(model["baseUrl"])
-            generation.exchange.port, generation.exchange.scheme, generation.exchange.host = (
-                url.port,
-                url.scheme,
-                url.hostname or "",
-            )
-        except ValueError:
-            return  # A template that Pi fills in later.
+        with suppress(ValueError):  # A template that Pi fills in later.
+            url, exchange = urlsplit(model["baseUrl"]), generation.exchange
+            exchange.port, exchange.scheme, exchange.host = url.port, url.scheme, url.hostname or ""
 
 
 def parameters_in(payload: Json) -> dict[str, AttributeValue]:

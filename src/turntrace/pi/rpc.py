@@ -14,6 +14,7 @@ from turntrace.adapter import (
     Call,
     Patch,
     Wrap,
+    before,
     capturing,
     current,
     guard,
@@ -128,12 +129,11 @@ def _on_event(on_event: Any, client: Any, args: Any, kwargs: Any) -> Any:
     return on_event(*args, **kwargs)
 
 
-def _on_failure(on_failure: Any, client: Any, args: Any, kwargs: Any) -> Any:
-    with guard(_DOING):
-        if client._transport is not None and (connection := _connections.pop(client._transport, None)):
-            connection.take({"type": "session_shutdown", "reason": "quit" if client._closed else "exit"})
-            connection.parent_offer.close()
-    return on_failure(*args, **kwargs)
+def _on_failure(call: Call) -> None:
+    client = call.instance
+    if client._transport is not None and (connection := _connections.pop(client._transport, None)):
+        connection.take({"type": "session_shutdown", "reason": "quit" if client._closed else "exit"})
+        connection.parent_offer.close()
 
 
 ADAPTER = Adapter(
@@ -142,6 +142,6 @@ ADAPTER = Adapter(
         Patch("pi_agent._transport:Transport.start", _start),
         Wrap("pi_agent._transport:Transport.request", _request),
         Wrap("pi_agent.client:AsyncPiClient._on_event", _on_event),
-        Wrap("pi_agent.client:AsyncPiClient._on_failure", _on_failure),
+        before("pi_agent.client:AsyncPiClient._on_failure", _on_failure),
     ],
 )

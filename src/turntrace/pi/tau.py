@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from turntrace.adapter import (
     AS_LABELLED,
-    Activation,
     Adapter,
     Call,
     Patch,
@@ -18,6 +17,7 @@ from turntrace.adapter import (
     enclosing,
     end,
     guard,
+    inside,
     now_ns,
 )
 from turntrace.model.calls import Request
@@ -26,10 +26,9 @@ from turntrace.pi.content import Transcript
 from turntrace.pi.reducer import Reducer
 from turntrace.pi.replies import Stream
 from turntrace.pi.sessions import count_prompts
-from turntrace.records import Generation, Identity, Purpose, Run, Scope
+from turntrace.records import Generation, Identity, Purpose, Run, Scope, Span
 from turntrace.transports.retries import Attempts
 
-_DOING = "reading a call for the tau adapter"
 _UNREAD = frozenset(("message_start", "message_update", "turn_start", "turn_end", "tool_execution_update"))
 # By coding session, and by harness.
 _reducers: WeakKeyDictionary[Any, Reducer] = WeakKeyDictionary()
@@ -151,16 +150,11 @@ async def _with_retries_grouped(events: AsyncIterator[Any]) -> AsyncIterator[Any
             yield event
 
 
-async def _run_tool(run_tool: Any, instance: None, args: Any, kwargs: Any) -> Any:
-    """Make the tool's span, which an event has opened, the current one."""
-    tool = None
-    with guard(_DOING):
-        if (run := enclosing(Run)) is not None and (reducer := run.state_as(Reducer)):
-            tool = reducer.tools.open.get(Call(run_tool, instance, args, kwargs).arg("call").id)
-    if tool is None:
-        return await run_tool(*args, **kwargs)
-    with Activation(tool):
-        return await run_tool(*args, **kwargs)
+def _open_tool(call: Call) -> Span | None:
+    """Return the span that an event has opened for the tool."""
+    run = enclosing(Run)
+    reducer = run.state_as(Reducer) if run else None
+    return reducer.tools.open.get(call.arg("call").id) if reducer else None
 
 
 def _side_call(method: str, purpose: Purpose) -> Patch:
@@ -241,7 +235,7 @@ ADAPTER = Adapter(
         Patch("tau_agent.harness:AgentHarness.steer_message,follow_up_message", _queued),
         Patch("tau_agent.harness:AgentHarness.cancel", _cancel),
         Patch("tau_agent.loop:_assistant_events", _model_call, each=_model_event),
-        Wrap("tau_agent.loop:_run_tool", _run_tool),
+        inside("tau_agent.loop:_run_tool", _open_tool),
         *(Wrap(f"tau_ai.{each}.stream_response", _stream_response, optional=True) for each in _PROVIDERS),
     ],
 )

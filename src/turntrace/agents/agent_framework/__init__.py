@@ -19,7 +19,6 @@ from turntrace.adapter import (
 )
 from turntrace.agents.agent_framework import models, runs
 from turntrace.agents.agent_framework.streams import now_or_streamed
-from turntrace.agents.reading import defined_outside
 from turntrace.records import Generation, Run, Scope, Tool
 
 
@@ -85,7 +84,6 @@ _AGENTS = (
 )
 _WORKFLOW = Patch(f"{_WORKFLOWS}._workflow:Workflow.run", runs.start_workflow, runs.finish_workflow)
 _GET_RESPONSE = "agent_framework._clients:BaseChatClient.get_response"
-_may_be_off_the_wire = defined_outside("agent_framework_openai.", "agent_framework_anthropic.")
 
 ADAPTER = Adapter(
     requires=["agent-framework-core>=1.9"],
@@ -105,7 +103,7 @@ ADAPTER = Adapter(
         ),
         Patch("agent_framework._tools:FunctionTool.invoke", start_attempt, raised=note_failure),
         Patch("agent_framework._compaction:SummarizationStrategy.__call__", start_compaction),
-        now_or_streamed(model_patch(_GET_RESPONSE, models.ChatClientCall, only=_may_be_off_the_wire)),
+        now_or_streamed(model_patch(_GET_RESPONSE, models.ChatClientCall)),
     ],
     pauses=["UserInputRequiredException", "WorkflowInterrupted"],
 )

@@ -3,24 +3,23 @@
 from typing import Any
 
 from turntrace.adapter import ModelReader
-from turntrace.agents.reading import usage_of
+from turntrace.agents.reading import field, usage_of
 from turntrace.model.messages import Media, Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
+from turntrace.wire.normalize import role_of
 
 
 class ChatClientCall(ModelReader):
     api = "agent-framework"
+    on_the_wire = ("agent_framework_openai.", "agent_framework_anthropic.")
 
     def model_name(self) -> object:
-        return (self.call.arg("options") or {}).get("model") or super().model_name()
+        return field(self.call.arg("options"), "model") or super().model_name()
 
     def streams(self) -> bool:
         return bool(self.call.arg("stream"))
 
     def prompt(self) -> Prompt | None:
-        messages, instructions = (
-            self.call.arg("messages"),
-            (self.call.arg("options") or {}).get("instructions"),
-        )
+        messages, instructions = self.call.arg("messages"), field(self.call.arg("options"), "instructions")
         system = [Message("system", [Text(instructions)])] if isinstance(instructions, str) else []
         return Prompt.of(system + _neutral(messages)) if isinstance(messages, list | tuple) else None
 
@@ -39,9 +38,7 @@ class ChatClientCall(ModelReader):
 
 def _neutral(messages: Any) -> list[Message]:
     return [
-        Message(each.role if each.role in ("user", "assistant", "tool") else "system", _parts(each.contents))
-        for each in messages
-        if hasattr(each, "contents")
+        Message(role_of(each.role), _parts(each.contents)) for each in messages if hasattr(each, "contents")
     ]
 
 

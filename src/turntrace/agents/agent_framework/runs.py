@@ -3,21 +3,13 @@
 from operator import attrgetter
 from typing import Any
 
-from msgspec import Struct
-
-from turntrace.adapter import Call, current, enclosing, is_a
-from turntrace.agents.reading import prompt_messages
+from turntrace.adapter import Call, current, current_state, enclosing, is_a
+from turntrace.agents.reading import listed, prompt_messages, text_in
 from turntrace.records import Identity, Run, Scope, Span, Step
 
 _RESUMING = ("function_approval_response", "function_result")
 _UPDATE = "AgentResponseUpdate"
 _PACKAGES = ("agent_framework", "agent_framework_orchestrations")
-
-
-class _Doer(Struct):
-    """The agent or executor that a span stands for."""
-
-    value: Any
 
 
 class _HandedOver:
@@ -26,14 +18,14 @@ class _HandedOver:
 
 def start_agent(call: Call) -> Run | None:
     agent, above = call.instance, current()
-    if above is not None and (doer := above.state_as(_Doer)) and doer.value is agent:
+    if (outer := current_state(Call)) and outer.instance is agent:
         return None  # Agent.run has come down to RawAgent.run.
     name = agent.name or type(agent).__name__
     if above is not None and isinstance(above.state, _HandedOver) and above.run is not None:
         above.run.active_agent = name
         above.run.mixed_roles = above.run.mixed_roles or _mixes_roles(call)
         return None
-    given = _listed(call.arg("messages"))
+    given = listed(call.arg("messages"))
     contents = (content for item in given for content in getattr(item, "contents", [item]))
     # Workflows and `as_tool` make up sessions for their agents.
     session = None if enclosing(Run) else call.arg("session")
@@ -43,7 +35,7 @@ def start_agent(call: Call) -> Run | None:
         ids=Identity(session_id=getattr(session, "session_id", None)),
         resumed=any(getattr(each, "type", None) in _RESUMING for each in contents),
         mixed_roles=_mixes_roles(call),
-        state=_Doer(agent),
+        state=call,
     )
 
 
@@ -66,18 +58,14 @@ def finish_agent(run: Run, response: Any) -> None:
 
 
 def start_workflow(call: Call) -> Run | None:
-    workflow, above = call.instance, current()
-    if (
-        above is not None
-        and (doer := above.state_as(_Doer))
-        and getattr(doer.value, "workflow", None) is workflow
-    ):
+    workflow = call.instance
+    if (outer := current_state(Call)) and getattr(outer.instance, "workflow", None) is workflow:
         return None  # It runs as an agent, or as a step of another workflow.
     given, responses = call.arg("message"), call.arg("responses") or {}
     # In a handoff workflow, the user's next prompt comes as the response to a request.
     replies = [each for value in responses.values() if isinstance(value, list) for each in value]
-    prompt = _prompt([each for each in replies if hasattr(each, "role")] or _listed(given))
-    is_chat = any(hasattr(each, "role") for each in _listed(given))
+    prompt = _prompt([each for each in replies if hasattr(each, "role")] or listed(given))
+    is_chat = any(hasattr(each, "role") for each in listed(given))
     name = workflow.name or "WorkflowBuilder-"
     return Run(
         name="workflow" if name.startswith("WorkflowBuilder-") else name,
@@ -109,26 +97,21 @@ def start_executor(call: Call) -> Span | None:
     is_the_frameworks = kind.__module__.partition(".")[0] in _PACKAGES
     if is_the_frameworks and kind.__name__ not in ("FunctionExecutor", "WorkflowExecutor"):
         return None
-    return Step(name=executor.id, input=getattr(given, "data", given), state=_Doer(executor))
+    return Step(name=executor.id, input=getattr(given, "data", given), state=call)
 
 
 def start_step(call: Call) -> Step | None:
     return Step(name=call.instance.name, input=call.args or call.kwargs) if enclosing(Run) else None
 
 
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
-
-
 def _prompt(items: list[Any]) -> str | None:
     latest = prompt_messages(items, lambda item: getattr(item, "role", "user") == "user")
-    texts = (item if isinstance(item, str) else getattr(item, "text", None) for item in latest)
-    return "\n".join(text for text in texts if text and isinstance(text, str)) or None
+    return text_in([{"content": latest}])
 
 
 def _answer(value: Any) -> Any:
     """Return the assistant's last text in a response or a conversation, or any other value as it is."""
-    messages = _listed(getattr(value, "messages", value))
+    messages = listed(getattr(value, "messages", value))
     if not all(hasattr(each, "contents") for each in messages):
         return value
     return next((each.text for each in reversed(messages) if each.role == "assistant" and each.text), None)

@@ -1,6 +1,6 @@
 """Agno: agents, teams and workflows, with their tools, steps and knowledge searches."""
 
-from turntrace.adapter import Adapter, ContentOrigin, Patch, compaction, keep_output, model_patch
+from turntrace.adapter import Adapter, ContentOrigin, Patch, compaction, keep_output, model_patch, observe
 from turntrace.agents.agno import models, runs, work
 
 _WORKFLOW = "agno.workflow.workflow:Workflow"
@@ -35,7 +35,7 @@ ADAPTER = Adapter(
             *_RUN_READERS,
         ),
         *(
-            Patch(target, runs.start_naming_session, runs.finish_naming_session, optional=True)
+            observe(target, runs.note_idle_session, when=runs.makes_up_session, optional=True)
             for target in (
                 "agno.agent._session:initialize_session",
                 "agno.agent._run:initialize_session",

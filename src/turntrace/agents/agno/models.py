@@ -5,30 +5,22 @@ from typing import Any
 from turntrace.adapter import Call, ModelReader
 from turntrace.agents.agno.runs import adopt
 from turntrace.agents.reading import usage_of
-from turntrace.model.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
-
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-}
+from turntrace.agents.wire_messages import CHAT, parts_in, prompt_in
+from turntrace.model.messages import Prompt
 
 
 class AgnoCall(ModelReader):
     api = "agno"
     on_the_wire = tuple(f"agno.models.{name}." for name in ("openai", "anthropic", "google"))
+    name_fields = ("id",)
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         adopt(call.kwargs.get("run_response"))
         self.deltas: list[Any] = []
 
-    def model_name(self) -> object:
-        return self.model.id
-
     def prompt(self) -> Prompt:
-        return Prompt.of([_message(each) for each in self.call.kwargs["messages"]])
+        return prompt_in(CHAT, map(_fields, self.call.kwargs["messages"]))
 
     def each(self, delta: Any) -> None:
         self.note_chunk(delta.content or delta.reasoning_content or delta.tool_calls)
@@ -43,25 +35,16 @@ class AgnoCall(ModelReader):
             usage = usage_of(count.input_tokens, count.output_tokens, reasoning=count.reasoning_tokens)
         thinking = "".join(piece.reasoning_content or "" for piece in pieces)
         text = "".join(piece.content for piece in pieces if isinstance(piece.content, str))
-        calls = [call for piece in pieces for call in _tool_calls(piece)]
-        self.answer([*_parts(thinking, text), *calls], usage)
+        calls = [call for piece in pieces for call in piece.tool_calls or () if _is_whole(call)]
+        message = {"role": "assistant", "reasoning": thinking, "content": text, "tool_calls": calls}
+        self.answer(parts_in(CHAT, message), usage)
 
 
-def _message(message: Any) -> Message:
-    if (role := _ROLES.get(message.role)) is None:
-        return Message("tool", [ToolResult(message.tool_call_id, message.content)])
-    return Message(
-        role, [*_parts(message.reasoning_content, message.get_content_string()), *_tool_calls(message)]
-    )
+def _fields(message: Any) -> dict[str, Any]:
+    names = ("role", "reasoning_content", "tool_calls", "tool_call_id")
+    return {name: getattr(message, name) for name in names} | {"content": message.get_content_string()}
 
 
-def _parts(thinking: str | None, text: str) -> list[Part]:
-    return [part for part in (Thinking(thinking or ""), Text(text)) if part.text]
-
-
-def _tool_calls(holder: Any) -> list[ToolCall]:
-    return [
-        ToolCall(call["function"]["name"], call.get("id"), call["function"].get("arguments"))
-        for call in holder.tool_calls or ()
-        if isinstance(call, dict) and call.get("function", {}).get("name")
-    ]
+def _is_whole(tool_call: Any) -> bool:
+    """Return False for a piece of a streamed tool call."""
+    return isinstance(tool_call, dict) and bool(tool_call.get("function", {}).get("name"))

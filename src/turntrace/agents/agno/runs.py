@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from turntrace.adapter import Call, enclosing, end, is_a, start
 from turntrace.agents.labels import metadata_of
-from turntrace.agents.reading import field, prompt_messages, text_in
-from turntrace.records import Identity, Run, Scope, Span, Tool
+from turntrace.agents.reading import field, listed, prompt_messages, text_in
+from turntrace.records import Identity, Run, Span, Tool
 
 _LAST_EVENTS = {
     f"{kind}{ending}": status
@@ -31,13 +31,13 @@ class Progress(Struct):
     response: Any = None  # The SDK's own record of the run, which it fills in as it goes.
 
 
-def start_naming_session(call: Call) -> Scope[Call] | None:
+def makes_up_session(call: Call) -> bool:
     owner = _owner(call)
-    return None if call.arg("session_id") or owner.session_id or owner.db else Scope(state=call)
+    return not (call.arg("session_id") or owner.session_id or owner.db)
 
 
-def finish_naming_session(scope: Scope[Call], ids: tuple[str, str | None]) -> None:
-    _idle_sessions[ids[0]] = _owner(scope.state)
+def note_idle_session(call: Call, ids: tuple[str, str | None]) -> None:
+    _idle_sessions[ids[0]] = _owner(call)
 
 
 def start_run(call: Call) -> Run[Progress]:
@@ -90,7 +90,7 @@ def _owner(call: Call) -> Any:
 
 
 def _prompt(given: Any) -> Any:
-    items = given if isinstance(given, list) else [given]
+    items = listed(given)
     return text_in(prompt_messages(items)) if any(field(item, "role") for item in items) else given
 
 

@@ -3,9 +3,9 @@
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from turntrace.adapter import BoundedDict, Call, StreamedText, capturing, current, end, follow, is_a, start
+from turntrace.adapter import BoundedDict, Call, current_state, end, follow_text, is_a, start
 from turntrace.records import Scope, Step, Tool
 
 MAX_REMEMBERED_CALLS = 10_000
@@ -16,7 +16,6 @@ _call_ids: BoundedDict[str, str] = BoundedDict(MAX_REMEMBERED_CALLS)
 class _Execution(Struct):
     call: Any
     error_type: str = "tool_error"
-    streamed: StreamedText = field(default_factory=StreamedText)
 
 
 class _ToolRequests(Struct):
@@ -37,8 +36,7 @@ def _tool(request: Any) -> Tool:
 
 
 def note_exception(call: Call) -> None:
-    tool = current()
-    if tool is not None and (execution := tool.state_as(_Execution)) and call.args:
+    if (execution := current_state(_Execution)) and call.args:
         execution.error_type = type(call.args[0]).__name__
 
 
@@ -49,19 +47,13 @@ def finish_tool(tool: Tool[_Execution], execution: Any) -> None:
         tool.output = execution.error
     elif isinstance(result, GeneratorType | AsyncGeneratorType):
         # A generator, such as a team's delegation, does its work later. The SDK reads it from either place.
-        each = _read_piece if capturing() else None
-        tool.state.call.result = execution.result = follow(tool, result, _join_pieces, each)
+        tool.state.call.result = execution.result = follow_text(tool, result, _text_of)
     else:
         tool.output = result.content if is_a(result, "ToolResult") else result
 
 
-def _read_piece(tool: Tool[_Execution], item: Any) -> None:
-    is_text_event = getattr(item, "event", None) in ("RunContent", "TeamRunContent")
-    tool.state.streamed.add(item.content if is_text_event else item)
-
-
-def _join_pieces(tool: Tool[_Execution], _: None) -> None:
-    tool.output = tool.state.streamed.text()
+def _text_of(item: Any) -> object:
+    return item.content if getattr(item, "event", None) in ("RunContent", "TeamRunContent") else item
 
 
 def start_choosing_tools(call: Call) -> Scope[_ToolRequests]:

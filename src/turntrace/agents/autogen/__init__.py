@@ -30,7 +30,7 @@ def start_function(call: Call) -> Scope | None:
 def note_failure(function: Scope, error: BaseException) -> None:
     """Record the exception's type, which the tool's result lacks."""
     if isinstance(error, Exception) and function.parent is not None:
-        function.parent.fail(type(error).__name__, str(error))
+        function.parent.fail_with(error)
 
 
 def start_code(call: Call) -> Tool:

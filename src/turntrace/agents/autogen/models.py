@@ -10,9 +10,7 @@ from turntrace.model.messages import Part, Text, Thinking, ToolCall
 class ClientCall(ModelReader):
     api = "autogen"
     on_the_wire = tuple(f"autogen_ext.models.{name}." for name in ("openai", "anthropic", "azure", "ollama"))
-
-    def find_model(self) -> Any:
-        return self.call.arg("model_client")
+    model_argument = "model_client"
 
     def streams(self) -> bool:
         return bool(self.call.arg("model_client_stream"))

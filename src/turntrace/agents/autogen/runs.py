@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, current, end, is_a
-from turntrace.agents.reading import prompt_messages
+from turntrace.adapter import Call, current, current_state, end, is_a
+from turntrace.agents.reading import listed, prompt_messages, text_in
 from turntrace.records import Run, Scope, Span
 
 _CODE_BLOCK = re.compile("```")
@@ -26,8 +26,8 @@ _running_teams: weakref.WeakValueDictionary[str, _Doer] = weakref.WeakValueDicti
 
 
 def start_agent(call: Call) -> Run | None:
-    agent, above = call.instance, current()
-    if above is not None and (doer := above.state_as(_Doer)) and doer.value is agent:
+    agent = call.instance
+    if (doer := current_state(_Doer)) and doer.value is agent:
         return None  # `run` or a team has come down to `on_messages_stream`.
     given = call.kwargs.get("task") or call.arg("messages")
     return _agent_run(agent, _prompt(given), resumed=not given)
@@ -69,7 +69,7 @@ def start_turn(call: Call) -> Span | None:
     speaks = is_a(call.arg("message"), "GroupChatRequestPublish")
     if not speaks or agent is None or is_a(agent, "Team", "UserProxyAgent"):
         return Scope(parent=team.run)
-    run = _agent_run(agent, _text(member._message_buffer))
+    run = _agent_run(agent, text_in(member._message_buffer))
     run.parent = team.run
     return run
 
@@ -90,7 +90,7 @@ def read_result(run: Run, result: Any) -> None:
 
 def _keep_answer(run: Run, messages: list[Any]) -> None:
     if last := next((each for each in reversed(messages) if is_a(each, "BaseChatMessage")), None):
-        run.output = last.content if is_a(last, "StructuredMessage") else _text([last])
+        run.output = last.content if is_a(last, "StructuredMessage") else text_in([last])
         # What no model wrote may be a tool's result, the output of code or the user's own words.
         run.output_is_state = last.models_usage is None and last.source != "MagenticOneOrchestrator"
 
@@ -98,7 +98,7 @@ def _keep_answer(run: Run, messages: list[Any]) -> None:
 def _prompt(task: Any) -> str | None:
     if isinstance(task, str):
         return task
-    messages = list(task) if isinstance(task, list | tuple) else [task]
+    messages = listed(task)
 
     def is_users(message: Any) -> bool:
         return (
@@ -108,10 +108,4 @@ def _prompt(task: Any) -> str | None:
             and message.source == messages[-1].source
         )
 
-    return _text(prompt_messages(messages, is_users))
-
-
-def _text(messages: list[Any]) -> str | None:
-    contents = (getattr(message, "content", None) for message in messages)
-    parts = (part for content in contents for part in (content if isinstance(content, list) else [content]))
-    return "\n".join(part for part in parts if isinstance(part, str)) or None
+    return text_in(prompt_messages(messages, is_users))

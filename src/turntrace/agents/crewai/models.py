@@ -1,12 +1,10 @@
 """CrewAI: calls to models that no transport sees, such as test and in-process ones."""
 
-import json
 from typing import Any
-
-from msgspec import Raw
 
 from turntrace.adapter import ModelReader, capturing
 from turntrace.agents.crewai.tools import requested
+from turntrace.agents.wire_messages import CHAT, prompt_in
 from turntrace.model.messages import Prompt, Text
 
 
@@ -17,16 +15,10 @@ class Reader(ModelReader):
     on_the_wire = tuple(
         f"crewai.llms.providers.{name}" for name in ("openai", "anthropic", "bedrock", "gemini")
     )
-
-    def find_model(self) -> Any:
-        return self.call.arg("llm")
+    model_argument = "llm"
 
     def prompt(self) -> Prompt:
-        # Whatever the model, the SDK's messages are those of Chat Completions.
-        from turntrace.wire.openai.turns import read_entry
-
-        history = [Raw(json.dumps(message, default=lambda _: None)) for message in self.call.arg("messages")]
-        return Prompt(history=history, read_entry=read_entry)
+        return prompt_in(CHAT, self.call.arg("messages"))
 
     def finish(self, answer: Any) -> None:
         if isinstance(answer, list):

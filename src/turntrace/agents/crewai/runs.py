@@ -4,14 +4,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, current, enclosing, is_a
+from turntrace.adapter import Call, current_state, enclosing, is_a
 from turntrace.agents.labels import metadata_of
-from turntrace.agents.reading import defined_outside, field, text_in
+from turntrace.agents.reading import field, text_in
 from turntrace.records import Identity, Run, Step
 
 _PERSONA = ("role", "goal", "backstory")
 # The SDK builds its own agent loop and memory as flows.
-is_apps_flow = defined_outside("crewai.agents.", "crewai.experimental.agent_executor", "crewai.memory.")
+_OWN_FLOWS = ("crewai.agents.", "crewai.experimental.agent_executor", "crewai.memory.")
 
 
 class _Notes(Struct):
@@ -35,8 +35,7 @@ def _agent_run(agent: Any, given: Any, subject: Any) -> Run[_Notes]:
 
 
 def _subject() -> Any:
-    run = current()
-    return notes.subject if run and (notes := run.state_as(_Notes)) else None
+    return notes.subject if (notes := current_state(_Notes)) else None
 
 
 def _calls_itself(call: Call) -> bool:
@@ -93,6 +92,10 @@ def _answer(result: Any) -> Any:
     if not is_a(result, "CrewOutput", "TaskOutput", "LiteAgentOutput"):
         return result
     return result.pydantic or getattr(result, "json_dict", None) or result.raw
+
+
+def is_apps_flow(flow: Any) -> bool:
+    return not str(type(flow).__module__).startswith(_OWN_FLOWS)
 
 
 def start_flow(call: Call) -> Run | None:

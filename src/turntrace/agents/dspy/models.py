@@ -5,13 +5,12 @@ from typing import Any
 from turntrace.adapter import ModelReader, discard
 from turntrace.agents.reading import usage_of
 from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall
+from turntrace.wire.normalize import role_of
 
 
 class EngineCall(ModelReader):
     api = "dspy"
-
-    def find_model(self) -> Any:
-        return self.call.arg("lm")
+    model_argument = "lm"
 
     def is_on_the_wire(self) -> bool:
         return isinstance(getattr(self.model, "engine", ""), str)  # DSPy's own engines go by name.
@@ -21,11 +20,7 @@ class EngineCall(ModelReader):
         if request is None:
             return None
         system = [Message("system", [Text(request.system)])] if isinstance(request.system, str) else []
-        history = [
-            Message(each.role if each.role in ("user", "assistant", "tool") else "system", _parts(each))
-            for each in request.messages
-        ]
-        return Prompt.of(system + history)
+        return Prompt.of(system + [Message(role_of(each.role), _parts(each)) for each in request.messages])
 
     def finish(self, result: Any) -> None:
         if result.cache_hit:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, capturing, current, is_a
+from turntrace.adapter import Call, capturing, exported_span, is_a
 from turntrace.agents.named_values import prompt_among
 from turntrace.records import Run, Span, Step
 
@@ -20,9 +20,7 @@ class _Running(Struct):
 
 
 def start(call: Call) -> Span | None:
-    module, above = call.instance, current()
-    while above is not None and above.silent:
-        above = above.parent
+    module, above = call.instance, exported_span()
     # Asked of the class, as DSPy logs a warning when `forward` is read from a module.
     forward = getattr(type(module), "aforward" if call.function.__name__ == "acall" else "forward", None)
     running = _Running(module, str(getattr(forward, "__module__", "")).startswith("dspy."))

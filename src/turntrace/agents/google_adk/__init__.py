@@ -11,6 +11,7 @@ from turntrace.adapter import (
     Patch,
     compaction,
     current,
+    current_state,
     enclosing,
     in_voice_turn,
     keep_output,
@@ -20,10 +21,6 @@ from turntrace.agents.google_adk import live, models, runs
 from turntrace.records import Run, Span, Step, Tool
 
 
-class _Node(Struct):
-    context: Any  # ADK puts the node's result in it.
-
-
 class _Asked(Struct):
     function_call: Any
 
@@ -31,7 +28,7 @@ class _Asked(Struct):
 def start_tool(call: Call) -> Tool | None:
     prepared = call.arg("prepared_call")
     request = prepared.function_call if prepared else call.arg("function_call")
-    if (above := current()) and (asked := above.state_as(_Asked)) and asked.function_call is request:
+    if (asked := current_state(_Asked)) and asked.function_call is request:
         return None  # Live mode imported the function after we had patched it.
     callee = prepared.tool if prepared else call.arg("tools_dict").get(request.name)
     if type(callee).__name__ == "_TaskAgentTool":
@@ -60,26 +57,25 @@ def finish_tool(tool: Tool, event: Any) -> None:
 def note_failure(call: Call) -> None:
     """Fail the tool now, as a callback may turn its exception into a result."""
     if isinstance(tool := current(), Tool):
-        error = call.arg("error")
-        tool.fail(type(error).__name__, str(error))
+        tool.fail_with(call.arg("error"))
 
 
 def start_node(call: Call) -> Span | None:
-    node, context, given, run = call.instance._node, call.arg("ctx"), call.arg("node_input"), enclosing(Run)
+    node, given, run = call.instance._node, call.arg("node_input"), enclosing(Run)
     kind = type(node).__name__
     is_agent = hasattr(node, "sub_agents")
     if run is None or is_agent or kind in ("JoinNode", "_ParallelWorker") or node.name == run.name:
         return None
     if kind == "_ToolNode":
-        return Tool(name=node.tool.name, input=given, state=_Node(context), declared=True)
-    return Step(name=node.name, input=given, state=_Node(context))
+        return Tool(name=node.tool.name, input=given, state=call, declared=True)
+    return Step(name=node.name, input=given, state=call)
 
 
-def finish_node(span: Span[_Node], _: None) -> None:
-    context = span.state.context
+def finish_node(span: Span[Call], _: None) -> None:
+    context = span.state.arg("ctx")  # ADK puts the node's result in it.
     span.output = context.output
     if context.error is not None:
-        span.fail(type(context.error).__name__, str(context.error))
+        span.fail_with(context.error)
     elif context.interrupt_ids:
         span.outcome = "paused"
 

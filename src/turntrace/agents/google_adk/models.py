@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from turntrace.adapter import Call, ModelReader, capturing, enclosing, now_ns
+from turntrace.agents.wire_messages import GEMINI, parts_in, prompt_in
 from turntrace.model.messages import Part, Prompt
 from turntrace.records import Run
 
@@ -26,10 +27,8 @@ class AdkCall(ModelReader):
             )
 
     def is_on_the_wire(self) -> bool:
-        return (
-            getattr(self.call.arg("response_generator"), "__qualname__", "")
-            == "Gemini.generate_content_async"
-        )
+        generator = self.call.arg("response_generator")
+        return getattr(generator, "__qualname__", "") == "Gemini.generate_content_async"
 
     def model_name(self) -> object:
         return self.given.model
@@ -39,31 +38,25 @@ class AdkCall(ModelReader):
         return getattr(config and config.streaming_mode, "name", None) == "SSE"
 
     def prompt(self) -> Prompt:
-        from turntrace.wire.gemini.contents import read_entry, read_system
-
         system = self.given.config and self.given.config.system_instruction
-        return Prompt(
-            history=[_raw(content) for content in self.given.contents],
-            read_entry=read_entry,
-            system=msgspec.Raw(json.dumps(system)) if isinstance(system, str) else None,
-            read_system=read_system,
-        )
+        return prompt_in(GEMINI, map(_fields, self.given.contents), system)
 
     def each(self, response: Any) -> None:
         parts, reply = (response.content and response.content.parts) or (), self.reply
         if response.partial:
             self.note_chunk(any(part.text or part.function_call for part in parts))
             return
-        from turntrace.wire.gemini.contents import read_entry
         from turntrace.wire.gemini.usage import Counts
 
         # ADK runs the tools before it reads on, and their time is not the model's.
         self.generation.end_ns, reply.model = now_ns(), response.model_version
         reply.error_type, reply.error_text = response.error_code, response.error_message
         if response.usage_metadata and response.usage_metadata.prompt_token_count:
-            reply.usage = msgspec.json.decode(_raw(response.usage_metadata), type=Counts).usage()
+            reply.usage = msgspec.json.decode(
+                json.dumps(_fields(response.usage_metadata)), type=Counts
+            ).usage()
         if parts:
-            self.parts += [part for message in read_entry(_raw(response.content)) for part in message.parts]
+            self.parts += parts_in(GEMINI, _fields(response.content))
         self.answer(self.parts, reply.usage)
 
 
@@ -79,6 +72,5 @@ def _texts(contents: list[Any]) -> set[str]:
     return {part.text for content in contents if content for part in content.parts or () if part.text}
 
 
-def _raw(value: Any) -> msgspec.Raw:
-    fields = value.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=str)
-    return msgspec.Raw(json.dumps(fields))
+def _fields(value: Any) -> Any:
+    return value.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=str)

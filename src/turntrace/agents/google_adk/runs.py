@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, current, enclosing, for_thread, reset_outcome
+from turntrace.adapter import Call, enclosing, exported_span, for_thread, reset_outcome
 from turntrace.agents.labels import metadata_of
 from turntrace.agents.reading import field
 from turntrace.records import Identity, Run
@@ -39,9 +39,7 @@ def start_run(call: Call) -> Run:
 
 def start_agent(call: Call) -> Run | None:
     """Return a run for an agent that does part of the work, and none for one that takes over."""
-    agent, run = call.instance, current()
-    while run is not None and run.silent:
-        run = run.parent
+    agent, run = call.instance, exported_span()
     if isinstance(run, Run) and (progress := run.state_as(_AgentTurn)):
         owner = progress.agent
         if agent.name == owner.name or (_converses(owner) and _takes_over(agent)):

@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, compaction, current, enclosing, keep_output
+from turntrace.adapter import (
+    AS_LABELLED,
+    Adapter,
+    Call,
+    Patch,
+    compaction,
+    current_state,
+    enclosing,
+    keep_output,
+)
 from turntrace.agents.haystack import runs
 from turntrace.agents.pending_tools import PendingTools, tool_record
 from turntrace.records import Run, Scope, Tool
@@ -20,11 +29,11 @@ def _call_id(request: Any) -> str | None:
 
 
 def start_tool(call: Call) -> Tool | None:
-    tool, above = call.instance, current()
+    tool = call.instance
     # A loop around a bare generator is inferred from its requests, tools included.
     if enclosing(Run) is None:
         return None
-    if isinstance(above, Tool) and (holder := above.state_as(runs.Holder)) and holder.owner is tool:
+    if (holder := current_state(runs.Holder)) and holder.owner is tool:
         return None  # `invoke_async` has come down to `invoke`.
     record = tool_record(tool.name, call.kwargs)
     record.state = runs.Holder(tool.name, getattr(tool, "_component", None), tool)

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, capturing, current, enclosing, is_a
+from turntrace.adapter import Call, capturing, current, current_state, enclosing, is_a
 from turntrace.agents.named_values import prompt_among
 from turntrace.agents.reading import prompt_messages
 from turntrace.records import Identity, Run, Scope, Span, Step
@@ -23,13 +23,8 @@ class _Agent:
     """Marks an agent's run."""
 
 
-def _holder() -> Holder | None:
-    above = current()
-    return above.state_as(Holder) if above else None
-
-
 def start_pipeline(call: Call) -> Run | None:
-    pipeline, holder = call.instance, _holder()
+    pipeline, holder = call.instance, current_state(Holder)
     is_held = holder is not None and getattr(holder.component, "pipeline", None) is pipeline
     if is_held and isinstance(current(), Step):
         return None  # A SuperComponent, which is a step already.
@@ -54,8 +49,7 @@ def finish_pipeline(run: Run, outputs: Any) -> None:
 
 
 def start_component(call: Call) -> Span | None:
-    above = current()
-    if above is not None and isinstance(above.state, _Agent):
+    if current_state(_Agent):
         return None  # Haystack 2's agent runs its generator and tools as components.
     holder = Holder(call.arg("component_name"), call.arg("component")["instance"])
     if is_a(holder.component, "Agent"):
@@ -76,11 +70,11 @@ def finish_component(span: Span, outputs: Any) -> None:
 def note_cause(span: Span, error: BaseException) -> None:
     """Record the app's own exception, and not the one that Haystack wraps it in."""
     if is_a(error, "PipelineRuntimeError", "ToolInvocationError") and (cause := error.__cause__) is not None:
-        span.fail(type(cause).__name__, str(cause))
+        span.fail_with(cause)
 
 
 def start_agent(call: Call) -> Run:
-    agent, holder = call.instance, _holder()
+    agent, holder = call.instance, current_state(Holder)
     system_prompt = call.kwargs.get("system_prompt") or agent.system_prompt or ""
     user_prompt = call.kwargs.get("user_prompt") or getattr(agent, "user_prompt", None)
     variables = call.kwargs.items() if user_prompt else ()

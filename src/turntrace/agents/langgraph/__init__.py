@@ -36,9 +36,8 @@ def start_run(call: Call) -> Run[_Graph]:
     name = field(call.arg("config"), "run_name") or field(call.instance.config, "run_name")
     name = name or call.instance.name
     if name == _UNNAMED and isinstance(current(), Run):
-        name = labels.settings.get(
-            "langgraph_node", name
-        )  # A subgraph goes by the name of the node that it is.
+        # A subgraph goes by the name of the node that it is.
+        name = labels.settings.get("langgraph_node", name)
     return Run(
         name=name,
         input=prompt_of(given.update if is_command else given) if capturing() and not resumed else None,

@@ -169,6 +169,10 @@ def _is_apps_own(kind: type) -> bool:
     return not is_langchains and _OTHER_KINDS.isdisjoint(each.__name__ for each in kind.__mro__)
 
 
+def _has_apps_class(runnable: Any) -> bool:
+    return _is_apps_own(type(runnable))
+
+
 def start_batch(call: Call) -> Scope[Batch] | None:
     inputs, config = call.arg("inputs"), call.arg("config")
     if not isinstance(inputs, list | tuple) or not _is_outermost():
@@ -195,14 +199,16 @@ def batch_raised(scope: Scope[Batch], error: BaseException) -> None:
         end(run, error)
 
 
-def _patches(owner: str, calls: str = "", streams: str = "", **options: Any) -> list[Patch]:
-    patches = [Patch(f"{owner}.{calls}", start_chain, finish_chain, opaque=True, **options)] if calls else []
-    return patches + (
-        [Patch(f"{owner}.{streams}", start_chain, finish_chain, read_chunk, **options)] if streams else []
-    )
+def _calls(target: str, **options: Any) -> Patch:
+    return Patch(target, start_chain, finish_chain, opaque=True, **options)
+
+
+def _streams(target: str, **options: Any) -> Patch:
+    return Patch(target, start_chain, finish_chain, read_chunk, **options)
 
 
 _RUNNABLES = "langchain_core.runnables"
+_RUNNABLE = f"{_RUNNABLES}.base:Runnable"
 _CALLS, _STREAMS, _TRANSFORMS = "invoke,ainvoke", "stream,astream", "stream,astream,transform,atransform"
 # What holds other runnables or the app's code, and the ways to stream that it does not pass on or inherit.
 _COMPOSITES = {
@@ -219,30 +225,19 @@ _COMPOSITES = {
 }
 
 CHAIN_PATCHES: list[Patch | Wrap] = [
-    *(
-        patch
-        for owner, streams in _COMPOSITES.items()
-        for patch in _patches(f"{_RUNNABLES}.{owner}", _CALLS, streams)
-    ),
-    in_subclasses(
-        "langgraph",
-        f"{_RUNNABLES}.base:Runnable",
-        _is_apps_own,
-        Patch(_CALLS, start_chain, finish_chain, opaque=True),
-        Patch(_STREAMS, start_chain, finish_chain, read_chunk),
-    ),
+    *(_calls(f"{_RUNNABLES}.{owner}.{_CALLS}") for owner in _COMPOSITES),
+    *(_streams(f"{_RUNNABLES}.{owner}.{streams}") for owner, streams in _COMPOSITES.items() if streams),
+    in_subclasses("langgraph", _RUNNABLE, _is_apps_own, _calls(_CALLS), _streams(_STREAMS)),
     # A subclass that was defined before tracing began is seen here, if it joins LangChain's own tracing.
-    *_patches(
-        f"{_RUNNABLES}.base:Runnable",
-        "_call_with_config,_acall_with_config",
-        "_transform_stream_with_config,_atransform_stream_with_config",
-        only=lambda runnable: _is_apps_own(type(runnable)),
+    _calls(f"{_RUNNABLE}._call_with_config,_acall_with_config", only=_has_apps_class),
+    _streams(
+        f"{_RUNNABLE}._transform_stream_with_config,_atransform_stream_with_config", only=_has_apps_class
     ),
     # Every other batch invokes its runnable once for each input.
     *(
         Patch(f"{_RUNNABLES}.{owner}.batch,abatch", start_batch, finish_batch, raised=batch_raised)
         for owner in ("base:RunnableSequence", "fallbacks:RunnableWithFallbacks", "retry:RunnableRetry")
     ),
-    *_patches("langchain_classic.chains.base:Chain", _CALLS),
-    *_patches("langchain_classic.agents.agent:AgentExecutor", streams=_STREAMS),
+    _calls(f"langchain_classic.chains.base:Chain.{_CALLS}"),
+    _streams(f"langchain_classic.agents.agent:AgentExecutor.{_STREAMS}"),
 ]

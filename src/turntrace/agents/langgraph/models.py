@@ -32,6 +32,7 @@ _ROLES: dict[str, Role] = {
 class Reader(ModelReader):
     api = "langchain"
     on_the_wire = ("langchain_openai.", "langchain_anthropic.")
+    name_fields = ("model_name", "model", "model_id")
     reads_prompt_late = True
 
     def __init__(self, call: Call) -> None:
@@ -47,10 +48,6 @@ class Reader(ModelReader):
 
     def is_on_the_wire(self) -> bool:
         return self.ids is None and super().is_on_the_wire()
-
-    def model_name(self) -> object:
-        names = (getattr(self.model, key, None) for key in ("model_name", "model", "model_id"))
-        return next((name for name in names if isinstance(name, str)), None)
 
     def start(self) -> Generation:
         super().start().context = self.ids

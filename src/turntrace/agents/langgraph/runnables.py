@@ -8,7 +8,7 @@ from turntrace.adapter import Call, Patch, current, enclosing, end, is_a, keep_o
 from turntrace.agents.langgraph.batches import run_of_input
 from turntrace.agents.langgraph.configs import ids_of, labels_of
 from turntrace.agents.langgraph.values import Chain, text_of
-from turntrace.agents.reading import field
+from turntrace.agents.reading import field, listed
 from turntrace.records import Run, Scope, Span, State, Step, Tool
 
 
@@ -43,10 +43,10 @@ def finish_tool(tool: Span[ToolAttempts], result: Any) -> None:
     if not isinstance(tool, Tool):
         tool.state.failure = None
         return
-    for item in result if isinstance(result, list) else [result]:
+    for item in listed(result):
         # A command carries the tool's message among its updates to the state.
         messages = field(item.update, "messages") if is_a(item, "Command") else item
-        for message in messages if isinstance(messages, list) else [messages]:
+        for message in listed(messages):
             if tool.call_id and field(message, "tool_call_id") == tool.call_id:
                 tool.output = field(message, "content")
                 if field(message, "status") == "error":

@@ -1,6 +1,6 @@
 """LlamaIndex: agents, workflows, query and chat engines, with their tools, steps and retrievers."""
 
-from turntrace.adapter import Adapter, Patch, Wrap, compaction, model_patch
+from turntrace.adapter import Adapter, Patch, compaction, model_patch
 from turntrace.agents.llama_index import engines, models, templates, workflows
 from turntrace.records import Scope
 
@@ -30,15 +30,11 @@ _COMPONENTS = (
     "response_synthesizers.refine:DefaultRefineProgram.__call__,acall",
 )
 _TEMPLATE_FILLERS = (
-    f"{_LLM}.stream_structured_predict",
-    *(f"{_CORE}.program.{program}.__call__,acall,stream_call" for program in _PROGRAMS),
+    f"{_LLM}.stream_structured_predict,astream_structured_predict",
+    *(f"{_CORE}.program.{program}.__call__,acall,stream_call,astream_call" for program in _PROGRAMS),
     # OpenAI's models have ways of their own to a structured answer.
     "llama_index.llms.openai.base:OpenAI.structured_predict,astructured_predict",
     "llama_index.llms.openai.responses:OpenAIResponses.structured_predict,astructured_predict",
-)
-_STRUCTURED_STREAMS = (
-    f"{_LLM}.astream_structured_predict",
-    *(f"{_CORE}.program.{program}.astream_call" for program in _PROGRAMS),
 )
 _RETRIEVER = f"{_CORE}.base.base_retriever:BaseRetriever"
 _SYNTHESIZER = f"{_CORE}.response_synthesizers.base:BaseSynthesizer"
@@ -74,12 +70,13 @@ ADAPTER = Adapter(
             engines.finish,
         ),
         Patch(f"{_SYNTHESIZER}.synthesize,asynthesize", engines.start_synthesis, engines.finish),
-        Patch(f"{_LLM}.predict,apredict,stream,astream", templates.start_template),
+        # Some models send the request as a stream is made, and others as it is read.
+        Patch(f"{_LLM}.predict,apredict,stream,astream", templates.start_template, ends_in_stream=True),
         Patch(f"{_LLM}.structured_predict,astructured_predict", templates.start_template),
-        Patch(f"{_CORE}.llms.llm:astream_chat_response_to_tokens", templates.note_stream),
-        Patch(f"{_CORE}.llms.llm:astream_completion_response_to_tokens", templates.note_stream),
-        *(Patch(target, templates.start_template, optional=True) for target in _TEMPLATE_FILLERS),
-        *(Wrap(target, templates.stream_structured, optional=True) for target in _STRUCTURED_STREAMS),
+        *(
+            Patch(target, templates.start_template, ends_in_stream=True, optional=True)
+            for target in _TEMPLATE_FILLERS
+        ),
         *(Patch(f"{_CORE}.{target}", templates.start_component, optional=True) for target in _COMPONENTS),
         *(
             Patch(f"{_CORE}.chat_engine.{engine}.{_CHATS}", engines.start_chat, engines.finish, optional=True)

@@ -3,7 +3,7 @@
 import weakref
 from typing import Any
 
-from turntrace.adapter import Call, StreamedText, capturing, current, enclosing, end, follow
+from turntrace.adapter import Call, capturing, current, enclosing, end, follow_text
 from turntrace.agents.llama_index.templates import mix_roles
 from turntrace.agents.llama_index.workflows import ids_of, session_of
 from turntrace.records import Run, Span, Step
@@ -77,16 +77,8 @@ def note_chat_stream(call: Call) -> None:
 
 def _follow(span: Span, fields: dict[str, Any], name: str) -> None:
     """A streamed response calls the model only as it is read."""
-    span.state = StreamedText()
-    fields[name] = follow(span, fields[name], _join_pieces, _read_piece if capturing() else None)
+    span.state = None
+    fields[name] = follow_text(span, fields[name], lambda piece: getattr(piece, "delta", piece))
     if span.held:
         # An app that wants only the sources drops the answer unread. The span has children, so it stays.
         weakref.finalize(fields[name], end, span, GeneratorExit()).atexit = False
-
-
-def _read_piece(span: Span[StreamedText], piece: Any) -> None:
-    span.state.add(getattr(piece, "delta", piece))
-
-
-def _join_pieces(span: Span[StreamedText], _: None) -> None:
-    span.output = span.state.text()

@@ -3,16 +3,8 @@
 from typing import Any
 
 from turntrace.adapter import ModelReader
-from turntrace.model.messages import Message, Part, Prompt, Role, Text, Thinking, ToolCall, ToolResult
-
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-    "chatbot": "assistant",
-    "model": "assistant",
-}
+from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall
+from turntrace.wire.normalize import chat_message
 
 
 class Reader(ModelReader):
@@ -34,9 +26,8 @@ class Reader(ModelReader):
 
 
 def _message(message: Any) -> Message:
-    if (role := _ROLES.get(message.role.value)) is None:
-        return Message("tool", [ToolResult(message.additional_kwargs.get("tool_call_id"), message.content)])
-    return Message(role, _parts(message))
+    role = message.role.value.replace("chatbot", "assistant")
+    return chat_message(role, message.additional_kwargs.get("tool_call_id"), _parts(message))
 
 
 def _parts(message: Any) -> list[Part]:

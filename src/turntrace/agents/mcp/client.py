@@ -10,7 +10,7 @@ from opentelemetry import trace
 
 from turntrace.adapter import (
     Call,
-    current,
+    exported_span,
     follow,
     guard,
     join_loop,
@@ -41,9 +41,7 @@ def _new_tool(name: str, arguments: Any) -> Tool:
 
 def _sdks_tool(name: str) -> Tool | None:
     """Return the tool that an agent SDK has opened for this call."""
-    tool = current()
-    while tool is not None and tool.silent:
-        tool = tool.parent
+    tool = exported_span()
     if not isinstance(tool, Tool) or tool.ended or not _is_named(tool.name, name):
         return None
     # It stands for one call only, though that may be tried again or go on with more input.

@@ -16,7 +16,7 @@ def field(value: Any, *spellings: str) -> Any:
 
 def note_outcome(tool: Span, result: Any) -> None:
     if field(result, "is_error", "isError"):
-        tool.fail("tool_error", _text_of(result))
+        tool.fail("tool_error", reading.text_in([result]))
     elif field(result, "result_type", "resultType") == "input_required":
         tool.outcome = "paused"
 
@@ -26,15 +26,11 @@ def note_result(tool: Span, result: Any) -> None:
     blocks = field(result, "content") or ()
     only_text = all(field(block, "type") == "text" for block in blocks)
     structured = field(result, "structured_content", "structuredContent")
-    tool.output = (_text_of(result) or structured) if only_text else blocks
+    tool.output = (reading.text_in([result]) or structured) if only_text else blocks
 
 
 def note_exception(tool: Span, error: BaseException) -> None:
     if isinstance(error, Exception):
-        tool.fail(type(error).__name__, str(error))
+        tool.fail_with(error)
     elif tool.outcome == "paused":
         tool.outcome = None  # It was stopped while it waited for input.
-
-
-def _text_of(result: Any) -> str | None:
-    return "\n".join(filter(None, (field(block, "text") for block in field(result, "content") or ()))) or None

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from turntrace.adapter import AS_LABELLED, Call, ModelReader, Patch, Wrap, model_patch, wrapper_for
+from turntrace.adapter import AS_LABELLED, Call, ModelReader, Patch, Wrap, before, model_patch, wrapper_for
 from turntrace.agents.pydantic_ai.messages import neutral
 from turntrace.agents.pydantic_ai.runs import parent_for, rejoin, run_of
 from turntrace.agents.reading import usage_of
@@ -18,9 +18,7 @@ class EstimatingReader(ModelReader):
     """For the SDK's test models, whose usage is only a count of words."""
 
     api = "pydantic-ai"
-
-    def model_name(self) -> object:
-        return self.model.model_name
+    name_fields = ("model_name",)
 
     def messages(self) -> Any:
         return self.call.arg("messages")
@@ -43,9 +41,7 @@ class EstimatingReader(ModelReader):
 
 class Reader(EstimatingReader):
     on_the_wire = tuple(f"pydantic_ai.models.{name}" for name in ("openai", "anthropic", "google"))
-
-    def find_model(self) -> Any:
-        return self.call.arg("model")
+    model_argument = "model"
 
     def messages(self) -> Any:
         return self.call.arg("request_context").messages
@@ -69,13 +65,12 @@ class HandlerReader(Reader):
         return self.call.args[0].messages
 
 
-def follow_handler(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+def follow_handler(call: Call) -> None:
     """Record the innermost handler, as a capability around it may answer in the model's place."""
-    handler = kwargs.get("handler")
+    handler = call.kwargs.get("handler")
     if getattr(handler, "__module__", None) == _GRAPH and not hasattr(sys.modules[_GRAPH], "model_request"):
         traced = wrapper_for(_HANDLER, handler, "pydantic-ai", (), AS_LABELLED)
-        kwargs = {**kwargs, "handler": lambda request: traced(handler, None, (request,), {})}
-    return function(*args, **kwargs)
+        call.replace("handler", lambda request: traced(handler, None, (request,), {}))
 
 
 def start_opening(call: Call) -> Scope | None:
@@ -98,11 +93,7 @@ MODEL_PATCHES: list[Patch | Wrap] = [
         for model in _ESTIMATING
     ),
     model_patch(f"{_GRAPH}:model_request,model_request_stream", Reader, leaves_body=True, optional=True),
-    Wrap(
-        "pydantic_ai.capabilities.combined:CombinedCapability.wrap_model_request",
-        follow_handler,
-        optional=True,
-    ),
+    before(f"{_CAPABILITIES}.wrap_model_request", follow_handler, optional=True),
     # In 1.x nothing else sees a workflow's turns. The activity that makes the call exports it.
     model_patch(
         "pydantic_ai.durable_exec.temporal._model:TemporalModel.request,request_stream",

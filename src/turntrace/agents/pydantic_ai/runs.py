@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from turntrace.adapter import Activation, Call, Wrap, current, guard
+from turntrace.adapter import Call, Wrap, current, inside
 from turntrace.records import Scope, Span
 
 Key = tuple[str, str]
@@ -41,16 +41,4 @@ def rejoin(holder: Any) -> Scope | None:
 
 def rejoining(target: str, holder_of: Callable[[Call], Any]) -> Wrap:
     """Return a patch that awaits `target` inside its run. It makes no record: a run has dozens."""
-
-    def wrapper(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        run = None
-        with guard("finding a Pydantic AI run"):
-            run = parent_for(holder_of(Call(function, instance, args, kwargs)))
-        return function(*args, **kwargs) if run is None else _inside(run, function, args, kwargs)
-
-    return Wrap(target, wrapper)
-
-
-async def _inside(run: Span, function: Any, args: Any, kwargs: Any) -> Any:
-    with Activation(run):
-        return await function(*args, **kwargs)
+    return inside(target, lambda call: parent_for(holder_of(call)))

@@ -17,14 +17,12 @@ class StepCall(ModelReader):
     on_the_wire = tuple(
         f"smolagents.models.{name}Model" for name in ("OpenAI", "AzureOpenAI", "AmazonBedrock")
     )
+    name_fields = ("model_id",)
     reads_prompt_late = True
     step: Any = None
 
     def find_model(self) -> Any:
         return self.call.instance.model
-
-    def model_name(self) -> object:
-        return getattr(self.model, "model_id", None)
 
     def streams(self) -> bool:
         return bool(self.call.instance.stream_outputs)

@@ -46,8 +46,8 @@ def read_event(run: Run[_AgentSteps], event: Any) -> None:
         # The outcome is set here, as the app may stop at the answer.
         run.output, run.outcome = event.output, "ok"
         steps = run.state.agent.memory.steps
-        if steps and is_a(error := getattr(steps[-1], "error", None), "AgentMaxStepsError"):
-            run.fail(type(error).__name__, str(error))
+        if steps and is_a(getattr(steps[-1], "error", None), "AgentMaxStepsError"):
+            run.fail_with(steps[-1].error)
 
 
 def note_stop(run: Run[_AgentSteps], error: BaseException) -> None:
@@ -80,7 +80,7 @@ def start_tool(call: Call) -> Tool | None:
 def note_cause(tool: Tool, error: BaseException) -> None:
     """Record the tool's own exception, and not the one that the SDK wraps it in."""
     if (cause := error.__cause__) is not None:
-        tool.fail(type(cause).__name__, str(cause))
+        tool.fail_with(cause)
 
 
 def start_code(call: Call) -> Span | None:

@@ -2,16 +2,7 @@
 
 from typing import Any
 
-from turntrace.adapter import (
-    AS_LABELLED,
-    Adapter,
-    Call,
-    Patch,
-    compaction,
-    current,
-    keep_output,
-    model_patch,
-)
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, compaction, current, keep_output, model_patch
 from turntrace.agents.strands import models, runs
 from turntrace.records import Step, Tool
 
@@ -36,7 +27,7 @@ def read_tool_event(tool: Tool, event: Any) -> None:
         if result.get("status") != "error":
             tool.outcome = tool.outcome or "ok"
         elif (error := getattr(event, "exception", None)) is not None:
-            tool.fail(type(error).__name__, str(error))
+            tool.fail_with(error)
         elif tool.outcome is None:
             tool.fail("tool_error")
 

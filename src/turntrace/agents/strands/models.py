@@ -1,12 +1,10 @@
 """Strands: calls to models that no transport sees, such as test and in-process ones."""
 
-import json
 from typing import Any
-
-import msgspec
 
 from turntrace.adapter import ModelReader
 from turntrace.agents.reading import field, usage_of
+from turntrace.agents.wire_messages import CONVERSE, parts_in, prompt_in
 from turntrace.model.calls import Usage
 from turntrace.model.messages import Prompt
 
@@ -24,28 +22,18 @@ class StrandsCall(ModelReader):
         return field(getattr(self.model, "config", None), "model_id")
 
     def prompt(self) -> Prompt:
-        from turntrace.wire.bedrock.blocks import read_entry, read_system
-
-        system = self.call.arg("system_prompt")
-        return Prompt(
-            history=[_raw(message) for message in self.call.arg("messages")],
-            read_entry=read_entry,
-            system=_raw([{"text": system}]) if system else None,
-            read_system=read_system,
-        )
+        return prompt_in(CONVERSE, self.call.arg("messages"), self.call.arg("system_prompt"))
 
     def each(self, event: Any) -> None:
         self.note_chunk("delta" in event)
         if "stop" not in event:
             return
-        from turntrace.wire.bedrock.blocks import read_entry
-
         reason, message, usage, *_ = event["stop"]
         if reason == "cancelled":
             self.generation.outcome = "cancelled"
         else:
             self.reply.finish_reasons = [reason]
-            self.answer([part for each in read_entry(_raw(message)) for part in each.parts], _usage(usage))
+            self.answer(parts_in(CONVERSE, message), _usage(usage))
 
 
 def _usage(counts: dict[str, int]) -> Usage | None:
@@ -55,7 +43,3 @@ def _usage(counts: dict[str, int]) -> Usage | None:
     if counts.get("totalTokens") != given + output and (given or output):
         given += read + written
     return usage_of(given, output, read, written)
-
-
-def _raw(value: Any) -> msgspec.Raw:
-    return msgspec.Raw(json.dumps(msgspec.to_builtins(value, enc_hook=str)))

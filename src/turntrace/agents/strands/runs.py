@@ -4,7 +4,7 @@ from typing import Any
 
 from turntrace.adapter import Call, enclosing, is_a
 from turntrace.agents.labels import metadata_of, tags_of
-from turntrace.agents.reading import prompt_messages
+from turntrace.agents.reading import listed, prompt_messages
 from turntrace.model import keys
 from turntrace.records import Identity, Outcome, Run, Scope, Span, Step
 
@@ -51,8 +51,7 @@ def _run(name: str, given: Any, owner: Any, sessions: Any) -> Run:
         metadata=metadata_of(others),
         name=str(labels.get(keys.TRACE_NAME) or "") or None,
     )
-    items = [given] if isinstance(given, dict) else given if isinstance(given, list) else []
-    blocks = [item for item in items if isinstance(item, dict)]
+    blocks = [item for item in listed(given) if isinstance(item, dict)]
     return Run(
         name=name,
         input=given if isinstance(given, str) else _prompt(blocks),
