@@ -2,11 +2,10 @@
 
 import hashlib
 import sys
-from base64 import b64decode
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from turntrace.coexistence.places import basic_user
 from turntrace.settings import endpoints
 from turntrace.settings.model import DestinationSettings
 
@@ -27,9 +26,7 @@ def project_of(destination: DestinationSettings) -> str | None:
     """Return the project that `destination` sends to, or None if it is no Langfuse."""
     key, traces = destination.public_key, destination.traces
     if key is None and traces is not None and endpoints.is_langfuse(traces):
-        key = ""
-        with suppress(ValueError):
-            key = b64decode(traces.headers.get("authorization", "").rpartition(" ")[2]).decode().split(":")[0]
+        key = basic_user(traces.headers) or ""
     return None if key is None else _hashed(key)
 
 

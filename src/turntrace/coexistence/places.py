@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from turntrace.settings.endpoints import place
@@ -25,7 +26,7 @@ def sends_to(processor: Any, to: DestinationSettings) -> bool:
     if exporter is not None and exporter is to.target:
         return True
     if to.public_key:
-        return to.public_key in (getattr(processor, "public_key", None), _basic_user(exporter))
+        return to.public_key in (getattr(processor, "public_key", None), basic_user(_headers(exporter)))
     return to.traces is not None and place(str(getattr(exporter, "_endpoint", ""))) == place(to.traces.url)
 
 
@@ -41,6 +42,9 @@ def _headers(exporter: Any) -> dict[str, str]:
     return {name.lower(): value for name, value in headers.items()} if isinstance(headers, Mapping) else {}
 
 
-def _basic_user(exporter: Any) -> str | None:
-    scheme, _, login = _headers(exporter).get("authorization", "").partition(" ")
-    return b64decode(login + "==").decode(errors="replace").partition(":")[0] if scheme == "Basic" else None
+def basic_user(headers: Mapping[str, str]) -> str | None:
+    """Return the user in a Basic `authorization` header, which for Langfuse is the public key."""
+    with suppress(ValueError):
+        login = b64decode(headers.get("authorization", "").rpartition(" ")[2] + "==").decode()
+        return login.partition(":")[0]
+    return None
