@@ -17,6 +17,7 @@ from agno.workflow import Parallel, Step, StepOutput, Workflow, WorkflowAgent
 
 import turntrace
 from integration.agno.agno_app import InProcessModel, Weather
+from integration.in_process import calling, roots_in
 from tests.support import Reply, ToolCall, outline
 
 RUN, CHAT = "invoke_agent assistant", "  chat gpt-5-mini"
@@ -24,16 +25,9 @@ MODES = pytest.mark.parametrize("mode", ["run", "run streamed", "arun", "arun st
 
 
 @pytest.fixture
-def traces(model, otlp, send_to):
+def traces(tracing, otlp):
     """Gives the roots of the traces so far."""
-    send_to(otlp)
-    turntrace.instrument(privacy="full-debug")
-
-    def roots():
-        turntrace.flush(30)
-        return otlp.roots
-
-    return roots
+    return lambda: roots_in(otlp)
 
 
 def chat():
@@ -42,10 +36,6 @@ def chat():
 
 def agent_with(*tools, name="assistant", **options):
     return Agent(name=name, id=name, tools=list(tools), **{"model": chat()} | options)
-
-
-def calling(name, **arguments):
-    return Reply(tool_calls=[ToolCall(name, arguments)])
 
 
 def in_turn(*replies):

@@ -16,6 +16,7 @@ from crewai.tools import tool
 
 import turntrace
 from integration.crewai.crewai_app import InProcessModel
+from integration.in_process import roots_in
 from tests.contract.scenarios import broken, lookup
 from tests.support import Reply, ToolCall, outline
 
@@ -27,11 +28,6 @@ LOOK_UP = Reply(tool_calls=[ToolCall("lookup", {"city": "zqcity"})])
 def _tracing(model, otlp, send_to):
     send_to(otlp)
     turntrace.instrument(privacy="conversations")
-
-
-def roots_in(otlp):
-    turntrace.flush(30)
-    return otlp.roots
 
 
 def member(role="assistant", **options):

@@ -7,6 +7,7 @@ import pytest
 
 import turntrace
 from integration.dspy.dspy_app import Passages, Rag, language_model
+from integration.in_process import roots_in
 from tests.contract.scenarios import broken, lookup
 from tests.support import Reply, outline
 
@@ -14,16 +15,9 @@ CHAT = "chat gpt-4o-mini"
 
 
 @pytest.fixture(autouse=True)
-def _tracing(model, otlp, send_to):
-    send_to(otlp)
-    turntrace.instrument(privacy="full-debug")
+def _language_model(tracing):
     with dspy.context(lm=language_model("gpt-4o-mini"), adapter=dspy.ChatAdapter()):
         yield
-
-
-def roots_in(otlp):
-    turntrace.flush(30)
-    return otlp.roots
 
 
 def fields(**values):

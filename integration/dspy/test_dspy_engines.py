@@ -13,10 +13,7 @@ from tests.support import Reply, Usage
 ANSWER = "<answer> Sunny. </answer>"
 
 
-@pytest.fixture(autouse=True)
-def _tracing(model, otlp, send_to):
-    send_to(otlp)
-    turntrace.instrument(privacy="full-debug")
+pytestmark = pytest.mark.usefixtures("tracing")
 
 
 def calls_in(otlp):

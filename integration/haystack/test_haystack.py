@@ -12,7 +12,7 @@ from haystack.tools import create_tool_from_function
 
 import turntrace
 from integration.haystack.haystack_app import AsyncPipeline, generator, rag
-from integration.in_process import calling
+from integration.in_process import calling, root_in
 from tests.contract.scenarios import lookup
 from tests.support import Reply, ToolCall, outline
 
@@ -21,16 +21,7 @@ RAG = ["invoke_agent pipeline", "  search", "  prompt", "  llm", f"    {CHAT}"]
 QUESTION = [ChatMessage.from_user("Weather?")]
 
 
-@pytest.fixture(autouse=True)
-def _tracing(model, otlp, send_to):
-    send_to(otlp)
-    turntrace.instrument(privacy="full-debug")
-
-
-def root_in(otlp):
-    turntrace.flush(30)
-    (root,) = otlp.roots
-    return root
+pytestmark = pytest.mark.usefixtures("tracing")
 
 
 def agent(**options):

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from haystack.components.generators.chat import FallbackChatGenerator, OpenAIResponsesChatGenerator
 from haystack.dataclasses import ChatMessage
 from haystack.hooks.compaction import CompactionHook, SummarizationCompactor
@@ -15,9 +16,11 @@ from haystack.hooks.structured_output import StructuredOutputHook
 
 import turntrace
 from integration.haystack.haystack_app import generator, rag
-from integration.haystack.test_haystack import CHAT, QUESTION, RAG, _tracing, agent, holding, root_in  # noqa: F401
-from integration.in_process import calling, of_type
+from integration.haystack.test_haystack import CHAT, QUESTION, RAG, agent, holding
+from integration.in_process import calling, of_type, root_in
 from tests.support import Reply, outline
+
+pytestmark = pytest.mark.usefixtures("tracing")
 
 
 def test_a_streamed_pipeline_is_one_run(model, otlp):

@@ -1,6 +1,5 @@
 """What instructor has beyond the contract."""
 
-import asyncio
 import json
 
 import instructor
@@ -8,7 +7,6 @@ import pytest
 from anthropic import Anthropic
 from openai import AsyncOpenAI, OpenAI
 
-import turntrace
 from integration.in_process import calling
 from integration.instructor.instructor_app import Weather
 from tests.support import Reply, outline
@@ -16,22 +14,6 @@ from tests.support import Reply, outline
 RUN, CHAT = "invoke_agent Weather", "  chat gpt-5-mini"
 OSLO, INVALID = {"city": "Oslo", "degrees": 9}, {"city": "Oslo", "degrees": "zqwarm"}
 Mode = instructor.Mode
-
-
-@pytest.fixture
-def traced(model, otlp, send_to):
-    """Calls a function against the model's `replies`, and gives the roots of its traces."""
-    send_to(otlp)
-
-    def run(main, *replies, privacy="conversations"):
-        model.script = list(replies)
-        turntrace.instrument(privacy=privacy)
-        if asyncio.iscoroutine(result := main()):
-            asyncio.run(result)
-        turntrace.flush(30)
-        return otlp.roots
-
-    return run
 
 
 def request(**options):
@@ -51,7 +33,9 @@ def answer(mode, value):
 @pytest.mark.parametrize("mode", [Mode.TOOLS, Mode.JSON, Mode.MD_JSON, Mode.RESPONSES_TOOLS])
 def test_a_call_is_a_run_with_its_retries_and_no_tool(traced, mode):
     client = instructor.from_openai(OpenAI(), mode=mode)
-    (root,) = traced(lambda: client.create(**request()), answer(mode, INVALID), answer(mode, OSLO))
+    (root,) = traced(
+        lambda: client.create(**request()), answer(mode, INVALID), answer(mode, OSLO), privacy="conversations"
+    )
     assert (outline(root), root.outcome) == ([RUN, CHAT, CHAT], "ok")
     assert (root["input.value"], root.json("output.value")) == ("Weather?", OSLO)
 
@@ -59,7 +43,7 @@ def test_a_call_is_a_run_with_its_retries_and_no_tool(traced, mode):
 def test_a_call_to_anthropic_is_a_run(traced):
     client = instructor.from_anthropic(Anthropic())
     replies = calling("Weather", **INVALID), calling("Weather", **OSLO)
-    (root,) = traced(lambda: client.create(**request(max_tokens=99)), *replies)
+    (root,) = traced(lambda: client.create(**request(max_tokens=99)), *replies, privacy="conversations")
     assert (outline(root), root["input.value"]) == ([RUN, CHAT, CHAT], "Weather?")
 
 
@@ -75,7 +59,9 @@ def test_a_rejected_answer_is_no_prompt_and_the_last_one_fails_the_run(traced, o
 
 def test_a_call_without_a_response_model_stays_bare(traced):
     client = instructor.from_openai(OpenAI())
-    roots = traced(lambda: client.create(**request(response_model=None)), Reply("Sunny."))
+    roots = traced(
+        lambda: client.create(**request(response_model=None)), Reply("Sunny."), privacy="conversations"
+    )
     assert outline(*roots) == [CHAT.strip()]
 
 
@@ -92,7 +78,7 @@ def test_a_run_lasts_while_its_stream_is_read(traced, method, is_async):
 
     is_partial = method == "create_partial"
     reply = calling("PartialWeather", **OSLO) if is_partial else calling("IterableWeather", tasks=[OSLO] * 2)
-    (root,) = traced(main, reply)
+    (root,) = traced(main, reply, privacy="conversations")
     assert seen[-1].model_dump() == OSLO
     assert outline(root) == [RUN, CHAT] and {span.outcome for span in root.walk()} == {"ok"}
     assert root.json("output.value") == (OSLO if is_partial else [OSLO] * 2)

@@ -25,11 +25,11 @@ from langchain_core.runnables import (
 from langchain_core.tools import tool
 
 import turntrace
+from integration.in_process import calling
 from integration.langgraph.langgraph_app import Almanac, asking
-from integration.langgraph.test_langgraph import CHAT, add, agent_with, calling, chat, rag_chain, traced
+from integration.langgraph.test_langgraph import CHAT, add, agent_with, chat, rag_chain
 from tests.support import Reply, outline
 
-__all__ = ["traced"]
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 PROMPT = ChatPromptTemplate.from_template("About {question}")
@@ -225,7 +225,7 @@ def test_a_classic_agents_tool_io_is_not_conversation(traced, model, otlp):
     prompt = PromptTemplate.from_template("{tools} {tool_names} {input} {agent_scratchpad}")
     agent = AgentExecutor(agent=create_react_agent(chat(), [read], prompt), tools=[read])
     model.script = [Reply("Action: read\nAction Input: zqargument")]
-    (root,) = traced(lambda: agent.invoke({"input": "Go."}), "conversations")
+    (root,) = traced(lambda: agent.invoke({"input": "Go."}), privacy="conversations")
     assert types_in(root) == ["agent", "generation", "tool"]
     assert b"zqresult" not in otlp.raw and b"zqargument" not in otlp.raw
 
@@ -241,7 +241,7 @@ def test_a_tools_result_that_a_runnable_hands_on_is_not_conversation(traced, otl
         call(read.with_retry(), method, {"path": "zqargument"})
         call(chain(lambda question: read.invoke("notes")), method, "Go.")
 
-    (root,) = traced(main, "conversations")
+    (root,) = traced(main, privacy="conversations")
     assert types_in(root) == ["agent", "tool"] and not re.search(rb"zq[a-z]{3}", otlp.raw)
 
 
@@ -252,7 +252,7 @@ def test_classic_chains_are_runs_and_their_documents_are_no_prompt(traced, model
         qa.invoke("How?")
 
     model.script = [Reply("So."), Reply("Thus.")]
-    plain, qa = traced(main, "conversations")
+    plain, qa = traced(main, privacy="conversations")
     assert (outline(plain), plain["langfuse.trace.tags"]) == (["invoke_agent LLMChain", CHAT], ["old"])
     assert (qa.name, types_in(qa)) == ("invoke_agent RetrievalQA", ["agent", "retriever", "generation"])
     sides = [(root["input.value"], root["output.value"]) for root in (plain, qa)]
@@ -281,7 +281,7 @@ def test_tags_and_metadata_label_every_span_and_nothing_else_in_the_config_does(
         "configurable": {"thread_id": "7", "model": "zqmodel", "database": "zqdatabase"},
         "region": "zqregion",
     }
-    (root,) = traced(lambda: start(config), "metadata-only")
+    (root,) = traced(lambda: start(config), privacy="metadata-only")
     for span in root.walk():
         found = span.metadata
         assert span["langfuse.trace.tags"] == ["checkout"] and found.pop("api_key")

@@ -1,6 +1,5 @@
 """What LangGraph, LangChain and deepagents have beyond the contract."""
 
-import asyncio
 import os
 from typing import Annotated
 
@@ -22,9 +21,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
 
-import turntrace
+from integration.in_process import calling
 from integration.langgraph.langgraph_app import Almanac, Research, asking
-from tests.support import Reply, ToolCall, outline
+from tests.support import Reply, outline
 
 RUN, CHAT = "invoke_agent assistant", "  chat gpt-5-mini"
 THREAD = {"configurable": {"thread_id": 7}}
@@ -34,21 +33,6 @@ LABELS = {
     "langfuse_tags": ["a", "b"],
     "langfuse_trace_name": "checkout",
 }
-
-
-@pytest.fixture
-def traced(model, otlp, send_to):
-    """Calls a function, and gives the roots of its traces."""
-    send_to(otlp)
-
-    def run(main, privacy="full-debug"):
-        turntrace.instrument(privacy=privacy)
-        if asyncio.iscoroutine(result := main()):
-            asyncio.run(result)
-        turntrace.flush(30)
-        return otlp.roots
-
-    return run
 
 
 def chat(**options):
@@ -64,10 +48,6 @@ def agent_with(*tools, name="assistant", **options):
 def graph_of(*nodes, state=MessagesState, **options):
     builder = StateGraph(state).add_sequence(nodes)
     return builder.add_edge(START, next(iter(builder.nodes))).compile(name="assistant", **options)
-
-
-def calling(name, **arguments):
-    return Reply(tool_calls=[ToolCall(name, arguments)])
 
 
 def tools_of(root):
@@ -118,7 +98,7 @@ def test_the_input_is_only_the_users_newest_messages(traced):
 
 def test_an_ordinary_history_is_shown_in_full(traced):
     messages = [("user", "zqprompt"), ("ai", "zqanswer"), ("user", "More.")]
-    (root,) = traced(lambda: agent_with().invoke({"messages": messages}), "conversations")
+    (root,) = traced(lambda: agent_with().invoke({"messages": messages}), privacy="conversations")
     history = root.children[0]["gen_ai.input.messages"]
     assert "zqprompt" in history and "zqanswer" in history
 
@@ -134,7 +114,7 @@ def test_documents_in_a_graphs_state_and_prompts_are_not_conversation(traced, mo
 
     model.script = [Reply("Sunny.")]
     graph = graph_of(retrieve, write, state=Research)
-    (root,) = traced(lambda: graph.invoke({"question": "zqprompt"}), "conversations")
+    (root,) = traced(lambda: graph.invoke({"question": "zqprompt"}), privacy="conversations")
     assert b"dry in May" not in otlp.raw
     assert (root["input.value"], root.get("output.value")) == (
         "zqprompt",
@@ -149,7 +129,7 @@ def test_a_chain_is_one_run_and_its_documents_are_no_prompt(traced, model, otlp,
         return list(result) if method == "stream" else result
 
     model.script = [Reply("It is sunny.")]
-    (root,) = traced(main, "conversations")
+    (root,) = traced(main, privacy="conversations")
     assert [span.type for span in root.walk()] == ["agent", "retriever", "generation"]
     assert (root["input.value"], root["output.value"]) == ("zqprompt", "It is sunny.")
     assert b"dry in May" not in otlp.raw
@@ -157,7 +137,9 @@ def test_a_chain_is_one_run_and_its_documents_are_no_prompt(traced, model, otlp,
 
 def test_of_a_templates_variables_only_the_question_is_the_prompt(traced, otlp):
     chain = ChatPromptTemplate.from_template("{context} {question}") | chat()
-    (root,) = traced(lambda: chain.invoke({"context": "zqdocument", "question": "Why?"}), "prompts-only")
+    (root,) = traced(
+        lambda: chain.invoke({"context": "zqdocument", "question": "Why?"}), privacy="prompts-only"
+    )
     assert root["input.value"] == "Why?" and b"zqdocument" not in otlp.raw
 
 
@@ -215,7 +197,7 @@ def test_a_result_that_is_returned_directly_is_still_tool_output(traced, model, 
         return "zqresult"
 
     model.script = [calling("read")]
-    traced(lambda: agent_with(read).invoke(asking("Go.")), "conversations")
+    traced(lambda: agent_with(read).invoke(asking("Go.")), privacy="conversations")
     assert b"zqresult" not in otlp.raw
 
 

@@ -36,7 +36,7 @@ from llama_index.core.workflow import (
 )
 from llama_index.core.workflow.errors import WorkflowTimeoutError
 
-import turntrace
+from integration.in_process import calling
 from integration.llama_index.llama_index_app import Notes, Weather, chat_model
 from tests.support import Reply, ToolCall, outline
 
@@ -46,21 +46,9 @@ DOCUMENT = "zqsummerqz"
 pytestmark = pytest.mark.filterwarnings("ignore::pydantic.PydanticDeprecationWarning")
 
 
-@pytest.fixture
-def traced(model, otlp, send_to):
-    """Runs a coroutine function, and gives the roots of its traces."""
-    send_to(otlp)
-
-    def run(main, privacy="full-debug", **settings):
-        async def awaited():
-            await main()
-
-        turntrace.instrument(privacy=privacy, **settings)
-        asyncio.run(awaited())
-        turntrace.flush(30)
-        return otlp.roots
-
-    return run
+async def in_loop(start):
+    """A workflow can only be started where a loop is running."""
+    await start()
 
 
 def agent_with(*tools, kind=FunctionAgent):
@@ -69,10 +57,6 @@ def agent_with(*tools, kind=FunctionAgent):
 
 def engine(**options):
     return RetrieverQueryEngine.from_args(Notes(), llm=chat_model(), **options)
-
-
-def calling(name, **arguments):
-    return Reply(tool_calls=[ToolCall(name, arguments)])
 
 
 def in_turn(*replies):
@@ -104,7 +88,7 @@ def test_a_react_agents_actions_and_observations_are_tool_io(traced, model, priv
         await agent.run("zqprompt", ctx=context)
         await agent.run("Again.", ctx=context)
 
-    first, second = traced(main, privacy)
+    first, second = traced(main, privacy=privacy)
     assert outline(first) == [RUN, CHAT, "  execute_tool lookup", CHAT]
     sent = everything_in(first, second)
     assert "zqprompt" in sent
@@ -129,7 +113,9 @@ def test_memory_blocks_do_not_pass_for_the_system_prompt(traced, model):
     model.script = lambda request: Reply("Done.")
     memory = Memory.from_defaults(memory_blocks=[StaticMemoryBlock(static_content="zqremembered")])
     roots = traced(
-        lambda: agent_with().run("Go.", memory=memory), "metadata-only", capture_system_prompt=True
+        in_loop(lambda: agent_with().run("Go.", memory=memory)),
+        privacy="metadata-only",
+        capture_system_prompt=True,
     )
     assert "zqremembered" in model.requests[0].text
     assert "zqremembered" not in everything_in(*roots)
@@ -158,7 +144,7 @@ def test_failed_and_unknown_tools_are_errors_with_a_type(traced, model):
         raise ConnectionError("Down.")
 
     model.script = in_turn(calling("broken"), calling("missing"), Reply("Sorry."))
-    (root,) = traced(lambda: agent_with(broken).run("Go."))
+    (root,) = traced(in_loop(lambda: agent_with(broken).run("Go.")))
     assert root.outcome == "ok"
     assert [span["error.type"] for span in root.walk() if span.type == "tool"] == [
         "ConnectionError",
@@ -202,7 +188,9 @@ def test_a_workflow_and_its_step_end_as_they_really_did(traced):
 
 @pytest.mark.parametrize("privacy", ["conversations", "full-debug"])
 def test_a_workflows_other_fields_and_result_may_hold_anything(traced, privacy):
-    (root,) = traced(lambda: Moody().run(mood="calm", query="zqprompt", documents=[DOCUMENT]), privacy)
+    (root,) = traced(
+        in_loop(lambda: Moody().run(mood="calm", query="zqprompt", documents=[DOCUMENT])), privacy=privacy
+    )
     assert root["input.value"] == "zqprompt"
     assert (DOCUMENT in everything_in(root)) == (privacy == "full-debug")
 
@@ -229,7 +217,7 @@ def test_an_engine_is_a_run_with_its_retriever_and_its_call(traced, model):
 
 def test_retrieved_text_passes_for_neither_prompt(traced, model):
     model.script = lambda request: Reply("It is warm.")
-    roots = traced(ask_every_engine, "conversations", capture_system_prompt=True)
+    roots = traced(ask_every_engine, privacy="conversations", capture_system_prompt=True)
     assert all(DOCUMENT in request.text for request in model.requests)
     assert all("zqprompt" in everything_in(root) for root in roots)
     assert DOCUMENT not in everything_in(*roots)
@@ -245,7 +233,7 @@ def test_a_synthesizer_on_its_own_is_a_run_whose_prompt_is_the_query(traced, mod
         str(streaming.synthesize("zqprompt", notes))
         await (await streaming.asynthesize(query="zqprompt", nodes=notes)).get_response()
 
-    roots = traced(main, "prompts-only")
+    roots = traced(main, privacy="prompts-only")
     assert [(kinds(root), root["input.value"]) for root in roots] == [
         (["agent", "generation"], "zqprompt")
     ] * 3
@@ -292,7 +280,7 @@ def test_documents_sent_outside_any_run_are_no_prompt(traced, model, privacy):
         assert [each async for each in await llm.astream_structured_predict(Weather, template, text=DOCUMENT)]
         llm.predict(PromptTemplate("Tell me about {topic}."), topic="zqprompt")
 
-    *calls, own = traced(main, privacy)
+    *calls, own = traced(main, privacy=privacy)
     assert [span["turntrace.purpose"] for span in calls] == ["documents"] * (len(model.requests) - 1)
     assert {DOCUMENT in everything_in(span) for span in calls} == {privacy == "full-debug"}
     assert not any(span.parent_id for span in calls)  # An inferred run would take the document as its prompt.
@@ -313,7 +301,7 @@ def test_a_streamed_answer_that_is_never_read_leaves_its_run(traced, model):
 def test_an_engine_used_as_a_tool_is_a_step_under_it(traced, model):
     model.script = in_turn(calling("notes", input="Weather?"), Reply("Warm."), Reply("Done."))
     (root,) = traced(
-        lambda: agent_with(QueryEngineTool.from_defaults(engine(), "notes", "Notes.")).run("Go.")
+        in_loop(lambda: agent_with(QueryEngineTool.from_defaults(engine(), "notes", "Notes.")).run("Go."))
     )
     assert kinds(root) == ["agent", "generation", "tool", "chain", "retriever", "generation", "generation"]
 

@@ -13,8 +13,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.run import AgentRun
 from pydantic_ai.usage import RequestUsage
 
-import turntrace
-from tests.support import Reply, ToolCall, outline
+from integration.in_process import calling
+from tests.support import Reply, outline
 
 RUN, CHAT = "invoke_agent assistant", "  chat gpt-5-mini"
 WITH_OWN_SPANS = """
@@ -38,30 +38,12 @@ asyncio.run(main())
 """
 
 
-@pytest.fixture
-def traced(model, otlp, send_to):
-    """Runs a coroutine function, and gives the roots of its traces."""
-    send_to(otlp)
-
-    def run(main, privacy="full-debug", **settings):
-        turntrace.instrument(privacy=privacy, **settings)
-        asyncio.run(main())
-        turntrace.flush(30)
-        return otlp.roots
-
-    return run
-
-
 def chat():
     return OpenAIResponsesModel("gpt-5-mini", provider=OpenAIProvider(openai_client=AsyncOpenAI()))
 
 
 def agent_with(*tools, model=None, name="assistant", **options):
     return Agent(model or chat(), name=name, tools=tools, **options)
-
-
-def calling(name, **arguments):
-    return Reply(tool_calls=[ToolCall(name, arguments)])
 
 
 def add(a: int, b: int) -> int:
@@ -194,7 +176,7 @@ def test_an_ordinary_history_is_shown_in_full(traced, model, otlp):
         first = await agent.run("zqprompt")
         await agent.run("More.", message_history=first.all_messages())
 
-    history = traced(main, "conversations")[1].children[0]["gen_ai.input.messages"]
+    history = traced(main, privacy="conversations")[1].children[0]["gen_ai.input.messages"]
     assert "zqprompt" in history and "zqanswer" in history
 
 
@@ -208,7 +190,7 @@ def test_what_a_tool_sends_as_the_users_text_is_still_tool_output(traced, model,
         first = await agent_with(read).run("zqprompt")
         await agent_with(read).run("More.", message_history=first.all_messages())
 
-    traced(main, "conversations")
+    traced(main, privacy="conversations")
     assert all("zqattachment" in request.text for request in model.requests[1:])
     assert b"zqprompt" in otlp.raw and b"zqattachment" not in otlp.raw
 
@@ -220,7 +202,7 @@ def test_feedback_that_quotes_an_answer_is_no_prompt(traced, model, otlp):
         return text
 
     model.script = [Reply("zqanswer"), Reply("Good.")]
-    traced(lambda: agent_with(output_type=TextOutput(check)).run("zqprompt"), "prompts-only")
+    traced(lambda: agent_with(output_type=TextOutput(check)).run("zqprompt"), privacy="prompts-only")
     assert "Not zqanswer" in model.requests[1].text
     assert b"zqprompt" in otlp.raw and b"zqanswer" not in otlp.raw
 
@@ -300,5 +282,5 @@ if hasattr(AgentRun, "cancel"):
 
 def test_the_agents_and_the_runs_metadata_label_every_span(traced):
     agent = agent_with(metadata=lambda context: {"plan": "pro"})
-    (root,) = traced(lambda: agent.run("Go.", metadata={"seats": 3}), "metadata-only")
+    (root,) = traced(lambda: agent.run("Go.", metadata={"seats": 3}), privacy="metadata-only")
     assert [span.metadata for span in root.walk()] == [{"plan": "pro", "seats": "3"}] * 2

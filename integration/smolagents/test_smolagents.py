@@ -4,6 +4,7 @@ import pytest
 from smolagents import AgentError, CodeAgent, OpenAIModel, TokenUsage, ToolCallingAgent, tool
 
 import turntrace
+from integration.in_process import root_in
 from integration.smolagents.smolagents_app import InProcessModel
 from tests.contract.scenarios import broken, lookup
 from tests.support import Reply, ToolCall, outline
@@ -12,16 +13,7 @@ RUN, CHAT, CODE = "invoke_agent assistant", "  chat gpt-5-mini", "  execute_tool
 DONE = Reply(tool_calls=[ToolCall("final_answer", {"answer": "Done."})])
 
 
-@pytest.fixture(autouse=True)
-def _tracing(model, otlp, send_to):
-    send_to(otlp)
-    turntrace.instrument(privacy="full-debug")
-
-
-def root_in(otlp):
-    turntrace.flush(30)
-    (root,) = otlp.roots
-    return root
+pytestmark = pytest.mark.usefixtures("tracing")
 
 
 def build(kind, model=None, name="assistant", **options):

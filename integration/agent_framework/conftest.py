@@ -1,3 +1,0 @@
-from integration.in_process import traced
-
-__all__ = ["traced"]
