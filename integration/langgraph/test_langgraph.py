@@ -12,7 +12,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
-from langchain_core.runnables import RunnablePassthrough
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import InjectedToolArg, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -294,3 +294,10 @@ def test_a_stream_off_the_wire_has_a_first_token_and_its_whole_text(traced):
     (call,) = traced(lambda: list(GenericFakeChatModel(messages=iter(["One two."])).stream("Go.")))
     assert call["turntrace.time_to_first_token"] >= 0 and call.outcome == "ok"
     assert "One two." in call["gen_ai.output.messages"]
+
+
+@pytest.mark.parametrize("name", ["user_message", "question", "task", "topic"])
+def test_the_field_that_is_named_like_a_prompt_is_the_prompt_without_its_context(traced, otlp, name):
+    chain = RunnableLambda(lambda given: "Done.")
+    (root,) = traced(lambda: chain.invoke({"notes": "zqnotes", name: "Go."}), privacy="prompts-only")
+    assert root["input.value"] == "Go." and b"zqnotes" not in otlp.raw

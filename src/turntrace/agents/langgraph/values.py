@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from turntrace.adapter import StreamedText
+from turntrace.agents.named_values import PROMPT_NAMES
 from turntrace.agents.reading import field, prompt_messages
 from turntrace.records import Run
 
@@ -29,7 +30,7 @@ def prompt_of(given: Any) -> Any:
         return given
     # A list may be the history, or documents.
     plain = {key: value for key, value in fields.items() if isinstance(value, str | int | float)}
-    if named := next(filter(None, map(plain.get, _PROMPT_KEYS)), None):
+    if named := next(filter(None, map(plain.get, PROMPT_NAMES)), None):
         return named  # The other fields are then apt to be its context.
     only, *others = plain.values() or [None]
     return plain if others or not isinstance(only, str | None) else only
@@ -63,5 +64,4 @@ def _role_and_text(message: Any) -> tuple[Any, str]:
     return field(message, "role") or field(message, "type"), text_of(field(message, "content"))
 
 
-_PROMPT_KEYS = ("question", "input", "user_input", "query", "prompt", "message")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")

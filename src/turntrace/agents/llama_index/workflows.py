@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from turntrace.adapter import Call, ContentOrigin, Patch, enclosing, end, guard, is_a, wrapper_for
 from turntrace.agents.labels import metadata_of
+from turntrace.agents.named_values import PROMPT_NAMES
 from turntrace.records import Identity, Run, Scope, Span, Step, Tool
 
 # Observations, state, memory blocks and retrieved text all go as user text.
 ORIGIN = ContentOrigin(mixed_roles=True, mixed_system=False)
-_PROMPT_FIELDS = ("user_msg", "query", "question", "prompt", "message", "input", "topic")
 _WRITTEN_CALL = re.compile(r"Action Input:|<execute>")  # By ReAct and CodeAct agents.
 _DEFAULT_STORE_KEY = "chat_history"
 # A context that is used again keeps the memory of its first run.
@@ -62,7 +62,7 @@ def _prompt(given: dict[str, Any]) -> str | None:
     """A start event may carry anything, such as documents, so only a field named like a prompt is one."""
     history = given.get("chat_history")
     newest = history[-1:] if isinstance(history, list) else []
-    for value in [given[name] for name in _PROMPT_FIELDS if name in given] + newest:
+    for value in [given[name] for name in PROMPT_NAMES if name in given] + newest:
         text = value.content if is_a(value, "ChatMessage") and value.role == "user" else value
         if isinstance(text, str):
             return text
