@@ -1,5 +1,6 @@
 """What DSPy has beyond the contract, in every supported version."""
 
+import asyncio
 import json
 
 import dspy
@@ -148,3 +149,30 @@ def test_the_embedding_of_a_query_is_under_its_search(model, otlp):
         "    invoke_agent Predict",
         f"      {CHAT}",
     ]
+
+
+@pytest.mark.parametrize("method", ["__call__", "forward", "acall", "aforward"])
+def test_a_program_is_one_run_however_it_is_called(model, otlp, method):
+    class Twice(dspy.Module):
+        def __init__(self):
+            self.ask = dspy.Predict("question -> answer")
+
+        def forward(self, question):
+            return self.ask.forward(question=self.ask(question=question).answer)
+
+        async def aforward(self, question):
+            return await self.ask.aforward(question=(await self.ask.acall(question=question)).answer)
+
+    model.script = [fields(answer="Where?"), fields(answer="Sunny.")]
+    if asyncio.iscoroutine(result := getattr(Twice().deepcopy(), method)("Weather?")):
+        asyncio.run(result)
+    (root,) = roots_in(otlp)
+    assert outline(root) == ["invoke_agent Twice", *("  ask", f"    {CHAT}") * 2]
+    assert (root["input.value"], root["output.value"]) == ("Weather?", "Sunny.")
+
+
+def test_the_forward_of_a_built_in_module_is_one_run_with_its_tools(model, otlp):
+    model.script = written_react("lookup", "Oslo")
+    dspy.ReAct("question -> answer", [lookup]).forward(question="Weather?")
+    (root,) = roots_in(otlp)
+    assert root.name == "invoke_agent ReAct" and "  execute_tool lookup" in outline(root)

@@ -2,7 +2,16 @@
 
 import re
 
-from turntrace.adapter import Adapter, Call, ContentOrigin, Patch, enclosing, keep_output, model_patch
+from turntrace.adapter import (
+    Adapter,
+    Call,
+    ContentOrigin,
+    Patch,
+    enclosing,
+    in_subclasses,
+    keep_output,
+    model_patch,
+)
 from turntrace.agents.dspy import models, modules, retrievers
 from turntrace.agents.pending_tools import PendingTools, tool_record
 from turntrace.records import Run, Scope, Tool
@@ -32,6 +41,18 @@ def hide_our_frames(call: Call) -> None:
         frames = frames.tb_next
 
 
+def _forward(owner: str = "", optional: bool = False) -> Patch:
+    target = f"{owner}forward,aforward"
+    return Patch(target, modules.start_forward, modules.finish, opaque=True, optional=optional)
+
+
+_MODULE = "dspy.primitives.module:Module"
+# They are defined before tracing begins.
+_BUILT_IN = (
+    *("predict:Predict", "chain_of_thought:ChainOfThought", "react:ReAct", "react_v2:ReActV2"),
+    *("best_of_n:BestOfN", "refine:Refine", "program_of_thought:ProgramOfThought", "code_act:CodeAct"),
+    *("multi_chain_comparison:MultiChainComparison", "rlm:RLM"),
+)
 _OUR_PACKAGES = ("turntrace.", "wrapt.")
 _RETRIEVERS = (
     "dspy.retrievers.retrieve:Retrieve",
@@ -49,7 +70,9 @@ ADAPTER = Adapter(
         answers_in_tools=True,
     ),
     patches=[
-        Patch("dspy.primitives.module:Module.__call__,acall", modules.start, modules.finish, opaque=True),
+        Patch(f"{_MODULE}.__call__,acall", modules.start, modules.finish, opaque=True),
+        in_subclasses("dspy", _MODULE, lambda kind: True, _forward()),
+        *(_forward(f"dspy.predict.{kind}.", optional=True) for kind in _BUILT_IN),
         Patch("dspy.adapters.types.tool:Tool.__call__,acall", start_tool, keep_output, opaque=True),
         *(
             Patch(f"dspy.predict.{target}", hide_our_frames, optional=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, capturing, exported_span, is_a
+from turntrace.adapter import Call, capturing, current_state, exported_span, is_a
 from turntrace.agents.named_values import prompt_among
 from turntrace.records import Run, Span, Step
 
@@ -22,7 +22,9 @@ class _Running(Struct):
 def start(call: Call) -> Span | None:
     module, above = call.instance, exported_span()
     # Asked of the class, as DSPy logs a warning when `forward` is read from a module.
-    forward = getattr(type(module), "aforward" if call.function.__name__ == "acall" else "forward", None)
+    forward = getattr(
+        type(module), "aforward" if call.function.__name__ in ("acall", "aforward") else "forward", None
+    )
     running = _Running(module, str(getattr(forward, "__module__", "")).startswith("dspy."))
     caller = above.state_as(_Running) if above else None
     inputs = {str(index): value for index, value in enumerate(call.args)} | call.kwargs
@@ -32,6 +34,12 @@ def start(call: Call) -> Span | None:
         return None
     names = (name for name, value in list(vars(caller.module).items()) if value is module)
     return Step(name=next(names, type(module).__name__), input=inputs, state=running)
+
+
+def start_forward(call: Call) -> Span | None:
+    """Record a `forward` that the app calls itself. Under `__call__`, it has its span already."""
+    running = current_state(_Running)
+    return None if running and running.module is call.instance else start(call)
 
 
 def finish(span: Span[_Running], result: Any) -> None:
