@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import cloudpickle
 import dspy
 import pytest
 
@@ -176,3 +177,15 @@ def test_the_forward_of_a_built_in_module_is_one_run_with_its_tools(model, otlp)
     dspy.ReAct("question -> answer", [lookup]).forward(question="Weather?")
     (root,) = roots_in(otlp)
     assert root.name == "invoke_agent ReAct" and "  execute_tool lookup" in outline(root)
+
+
+def test_a_saved_program_names_nothing_of_ours_and_runs_when_loaded(model, otlp):
+    class Asking(dspy.Module):
+        def forward(self, question):
+            return dspy.Predict("question -> answer")(question=question)
+
+    saved = cloudpickle.dumps(Asking())
+    assert b"turntrace.patching" not in saved and b"wrapt" not in saved
+    model.script = [fields(answer="Sunny.")]
+    assert cloudpickle.loads(saved)("Weather?").answer == "Sunny."
+    assert [root.name for root in roots_in(otlp)] == ["invoke_agent Asking"]

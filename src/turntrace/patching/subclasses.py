@@ -22,10 +22,11 @@ def in_subclasses(adapter: str, base: str, is_wanted: Callable[[type], bool], *p
     """Apply `patches` to each wanted subclass of `base` as it is defined. Their targets are method names."""
     base_name = base.partition(":")[2]
 
-    def define(inherited: Any, subclass: Any, args: Any, kwargs: Any) -> None:
+    def define(inherited: Any, _: Any, args: Any, kwargs: Any) -> None:
+        subclass = inherited.__self__  # wrapt does not pass it if the hook is `object`'s.
         if inherited.__qualname__.partition(".")[0] != base_name:
             # The base has no hook of its own, and which comes next depends on the subclass's other bases.
-            owner = next(kind for kind in reversed(subclass.__mro__) if kind.__name__ == base_name)
+            owner = next(kind for kind in subclass.__mro__ if f"{kind.__module__}:{kind.__name__}" == base)
             inherited = super(owner, subclass).__init_subclass__
         inherited(*args, **kwargs)
         with guard(f"patching a subclass of {base_name}"):
@@ -41,6 +42,10 @@ def _apply(patch: Patch, subclass: type, adapter: str) -> None:
     for name in str(patch.target).split(","):
         if isfunction(original := vars(subclass).get(name)) and not isinstance(original, Wrapper):
             around = wrapper_for(patch, original, adapter, declared.pauses, declared.origin)
-            wrapper = _OwnMethod(original, around, enabled=lambda: adapter in runtime.installations)
+            wrapper = _OwnMethod(original, around, enabled=lambda: _is_active(adapter))
             wrapper._self_target = f"{subclass.__module__}:{subclass.__qualname__}.{name}"
             setattr(subclass, name, wrapper)
+
+
+def _is_active(adapter: str) -> bool:
+    return adapter in runtime.installations and runtime.installations[adapter].active
