@@ -20,16 +20,10 @@ class _OwnMethod(Wrapper):
 
 def in_subclasses(adapter: str, base: str, is_wanted: Callable[[type], bool], *patches: Patch) -> Wrap:
     """Apply `patches` to each wanted subclass of `base` as it is defined. Their targets are method names."""
-    base_name = base.partition(":")[2]
 
-    def define(inherited: Any, _: Any, args: Any, kwargs: Any) -> None:
-        subclass = inherited.__self__  # wrapt does not pass it if the hook is `object`'s.
-        if inherited.__qualname__.partition(".")[0] != base_name:
-            # The base has no hook of its own, and which comes next depends on the subclass's other bases.
-            owner = next(kind for kind in subclass.__mro__ if f"{kind.__module__}:{kind.__name__}" == base)
-            inherited = super(owner, subclass).__init_subclass__
+    def define(inherited: Any, subclass: Any, args: Any, kwargs: Any) -> None:
         inherited(*args, **kwargs)
-        with guard(f"patching a subclass of {base_name}"):
+        with guard(f"patching a subclass of {base}"):
             if is_wanted(subclass):
                 for patch in patches:
                     _apply(patch, subclass, adapter)
