@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from turntrace.accounting import Accountant
+from turntrace.accounting.accountant import Accountant
 from turntrace.model.calls import Reply, Request, Usage
 from turntrace.model.exchange import Exchange
 from turntrace.records import Generation, Trace

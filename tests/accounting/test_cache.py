@@ -10,7 +10,7 @@ from turntrace.accounting import cache, catalog
 PROGRAM = """
 import sys
 from pathlib import Path
-from turntrace.accounting import Accountant
+from turntrace.accounting.accountant import Accountant
 from turntrace.model.calls import Reply, Usage
 from turntrace.model.exchange import Exchange
 from turntrace.records import Generation, Trace

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.wire.samples import encoded
 from turntrace import wire
-from turntrace.accounting import Accountant
+from turntrace.accounting.accountant import Accountant
 from turntrace.model.calls import Request
 from turntrace.model.exchange import Exchange
 from turntrace.records import Generation, Trace

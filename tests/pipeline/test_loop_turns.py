@@ -248,7 +248,7 @@ def test_a_held_call_is_sent_without_a_flush(captured, model, ask, monkeypatch, 
     ask()
     monkeypatch.setattr(loops, limit, 0)
     worker._round(due=True)
-    assert [span.name for span in runtime.pipeline.router.recent].count("chat gpt-4o") == 2
+    assert [span.name for span in runtime.pipeline.stages.router.recent].count("chat gpt-4o") == 2
 
 
 def test_a_tool_that_nobody_saw_is_no_success(captured, model, ask):

@@ -59,7 +59,7 @@ def test_a_flush_that_runs_out_of_time_says_so_and_the_rest_still_arrives(ask, o
     [
         ("pipeline.generations.finish", 2),
         ("pipeline.describe.Describer.describe", 2),
-        ("accounting.Accountant.add_to", 3),
+        ("accounting.accountant.Accountant.add_to", 3),
         ("findings.inspector.Inspector.inspect", 3),
         ("privacy.gate.Gate.release", 2),
         ("destinations.base.Destination.on_end", 2),

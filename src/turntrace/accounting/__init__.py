@@ -1,5 +1,1 @@
 """Tokens and cost."""
-
-from turntrace.accounting.accountant import Accountant
-
-__all__ = ["Accountant"]

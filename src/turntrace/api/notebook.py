@@ -62,9 +62,9 @@ def _draw_from_memory(console: Console, settings: Settings, prefix: str, whole: 
             raise _NotFound("no such trace has been captured yet")
         _display(console, trace, whole)
         return True
-    if not (runtime.pipeline and runtime.pipeline.is_open and (advice := local_is_off(settings))):
+    if not (runtime.pipeline and runtime.pipeline.stages and (advice := local_is_off(settings))):
         return False
-    recent = runtime.pipeline.router.recent
+    recent = runtime.pipeline.stages.router.recent
     if not (trace := _last_trace(recent, prefix)):
         return False
     _display(console, trace, whole, stored_by=None)
@@ -90,6 +90,6 @@ def _stored(settings: Settings, prefix: str) -> StoredTrace:
 
 def _own_last_trace() -> str | None:
     pipeline = runtime.pipeline
-    destinations = pipeline.router.destinations if pipeline and pipeline.is_open else ()
+    destinations = pipeline.stages.router.destinations if pipeline and pipeline.stages else ()
     ids = (each.last_trace_id for each in destinations if isinstance(each, LocalDestination))
     return next((f"{each:032x}" for each in ids if each), None)

@@ -34,7 +34,8 @@ def feed(generation: Generation, chunks: list[bytes], times: list[int]) -> None:
 def finish(generation: Generation) -> None:
     exchange = generation.exchange
     feed(generation, exchange.chunks, exchange.times)
-    read_request(generation, [])
+    if generation.request is None:
+        read_request(generation, [])
     request = generation.request = generation.request or Request()
     reply = generation.reply or Reply()
     if exchange.reader is not None and not generation.silent:

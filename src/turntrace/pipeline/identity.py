@@ -101,6 +101,13 @@ def _sdk_tags(run: Run | None) -> tuple[str, ...]:
     return () if run is None else _sdk_tags(run.run) + (run.ids.tags if run.ids else ())
 
 
+def outermost_run(span: Span) -> Run | None:
+    run = span if isinstance(span, Run) else span.run
+    while run is not None and run.run is not None:
+        run = run.run
+    return run
+
+
 def agent_name(run: Run) -> str:
     if isinstance(run, Root):
         return run.name

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class Outgoing(Protocol):
+    identity: Identity
+
     def is_for(self, destination: Destination) -> bool: ...
 
     def release(self, gate: Gate, identity: Identity, to: DestinationSettings) -> Any:
@@ -101,6 +103,7 @@ class OpenSpan(OutgoingSpan, kw_only=True):
 class OutgoingLog(Struct):
     log: FinishedLog
     source: Log
+    identity: Identity
 
     def is_for(self, destination: Destination) -> bool:
         return self.source.span is None or sampled(self.source.span.trace, destination.settings)
@@ -114,6 +117,7 @@ class OutgoingLog(Struct):
 
 class OutgoingScore(Struct):
     source: UserScore
+    identity: Identity
 
     def is_for(self, destination: Destination) -> bool:
         span, trace_id, to = self.source.span, self.source.score.trace_id, destination.settings

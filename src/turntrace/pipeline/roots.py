@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from turntrace.model import keys
 from turntrace.model.calls import CONVERSING
 from turntrace.model.propagation import is_observed
-from turntrace.pipeline.identity import agent_name, identity_of, note_requested
+from turntrace.pipeline.identity import agent_name, identity_of, note_requested, outermost_run
 from turntrace.pipeline.items import Next
 from turntrace.pipeline.loop_history import Turn, text_of
 from turntrace.privacy import snapshot
@@ -211,10 +211,7 @@ def _has_company(top: Span, root: Root) -> bool:
 
 def _own_labels(span: Span) -> Identity:
     """Return a span's identity without the defaults, which must not hide the labels of later work."""
-    found, settings = identity_of(span), span.settings
-    run = span if isinstance(span, Run) else span.run
-    while run is not None and run.run is not None:
-        run = run.run
+    found, settings, run = identity_of(span), span.settings, outermost_run(span)
     return replace(
         found,
         user_id=None if found.user_id == settings.user_id else found.user_id,

@@ -96,13 +96,13 @@ class Router:
         elif isinstance(record, Tool):
             outgoing.bare = without_model_text(span, record)
         self.recent.append(outgoing.bare)
-        self._send(outgoing, identity)
+        self._send(outgoing)
 
     def send_log(self, log: FinishedLog, source: Log, identity: Identity) -> None:
-        self._send(OutgoingLog(log, source), identity)
+        self._send(OutgoingLog(log, source, identity))
 
-    def send_score(self, source: UserScore, identity: Identity) -> None:
-        self._send(OutgoingScore(source), identity)
+    def send_score(self, source: UserScore) -> None:
+        self._send(OutgoingScore(source, source.identity()))
 
     def send_open(self, span: FinishedSpan, record: Span, identity: Identity, entry: Entry) -> None:
         route = self._open_tenants().known_route(identity) if self._is_rerouted(identity) else self._usual
@@ -116,14 +116,15 @@ class Router:
         bare = without_model_text(span, record) if isinstance(record, Tool) else span
         # No image would be uploaded.
         privacy = _ALL_BUT_MEDIA if route.privacy is None else route.privacy & _ALL_BUT_MEDIA
-        outgoing = OpenSpan(span, bare, record, identity, entry=entry)
-        self._deliver(outgoing, identity, Route(route.destinations, privacy=privacy))
+        self._deliver(
+            OpenSpan(span, bare, record, identity, entry=entry), Route(route.destinations, privacy=privacy)
+        )
 
-    def _send(self, outgoing: Outgoing, identity: Identity) -> None:
-        if self._is_rerouted(identity):
-            self._open_tenants().send(outgoing, identity)
+    def _send(self, outgoing: Outgoing) -> None:
+        if self._is_rerouted(outgoing.identity):
+            self._open_tenants().send(outgoing)
         else:
-            self._deliver(outgoing, identity, self._usual)
+            self._deliver(outgoing, self._usual)
 
     def _is_rerouted(self, identity: Identity) -> bool:
         return bool(identity.tenant and self._settings.has_tenants) or "project" in identity.propagated
@@ -137,13 +138,14 @@ class Router:
             )
         return self._tenants
 
-    def _deliver_now(self, outgoing: Outgoing, identity: Identity, route: Route) -> None:
+    def _deliver_now(self, outgoing: Outgoing, route: Route) -> None:
         """Deliver to a tenant's destinations, which the next record's lookup may close."""
-        self._deliver(outgoing, identity, route)
+        self._deliver(outgoing, route)
         self._adding.run()
 
-    def _deliver(self, outgoing: Outgoing, identity: Identity, route: Route) -> None:
+    def _deliver(self, outgoing: Outgoing, route: Route) -> None:
         """Queue what the gate releases for each destination, or first for `redact`."""
+        identity = outgoing.identity
         if route.privacy is not None:
             identity = identity.over(Identity(privacy=route.privacy))
         self.unsealed += 1

@@ -2,17 +2,15 @@
 
 from turntrace.model import keys
 from turntrace.model.finished import Attributes, Score
-from turntrace.records import Generation, Run, Span, Tally, Tool
+from turntrace.pipeline.identity import outermost_run
+from turntrace.records import Generation, Span, Tally, Tool
 
 Values = dict[str, bool | float]  # By the score's name.
 
 
 def count(span: Span) -> Values | None:
     """Add `span` to the tally of its unit, else of the outermost run. Return its own scores, if any."""
-    failed, run = span.outcome == "error", span if isinstance(span, Run) else span.run
-    while run is not None and run.run is not None:
-        run = run.run
-    root = span.trace.root
+    failed, run, root = span.outcome == "error", outermost_run(span), span.trace.root
     if (owner := root or run) is not None:
         tally = owner.tally = owner.tally or Tally()
         tally.errors += failed

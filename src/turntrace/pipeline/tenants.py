@@ -55,7 +55,7 @@ class Tenants:
         self,
         settings: Settings,
         usual: Route,
-        deliver: Callable[[Outgoing, Identity, Route], None],
+        deliver: Callable[[Outgoing, Route], None],
         learn: Callable[[Iterable[str]], None],
         worker: Scheduler,
     ) -> None:
@@ -66,7 +66,7 @@ class Tenants:
         self._lookups = Lookups(self._tenancy.lookup, worker.hurry)
         self._destinations = TenantDestinations(settings)
         self._known: dict[str, _Tenant] = {}  # The least recently read first.
-        self._held: dict[str, list[tuple[Outgoing, Identity]]] = {}
+        self._held: dict[str, list[Outgoing]] = {}
         self._held_bytes: dict[str, int] = {}
         self._all_held_bytes = self._unsealed = 0
         self._unrouted = Delivery()
@@ -75,21 +75,20 @@ class Tenants:
         with guard("reading the tenants' keys"):  # One tenant's key may show up in another's trace.
             learn([secret for entry in entries for secret in credentials_in(entry)])
 
-    def send(self, outgoing: Outgoing, identity: Identity) -> None:
+    def send(self, outgoing: Outgoing) -> None:
         """Deliver a record on its route, or hold it while its tenant is being looked up."""
         self._unsealed += 1
         if self._unsealed > _CHECK_EVERY_RECORDS:  # While the app outruns the worker, nothing else seals.
             self._unsealed = 0
             self.collect()
             self._destinations.seal_if_large()
-        name = identity.tenant if self._tenancy.is_on else None
+        name = outgoing.identity.tenant if self._tenancy.is_on else None
         if not name:
-            route = self._within_project(self._usual, identity, outgoing, may_follow=True)
-            self._deliver(outgoing, identity, route)
+            self._deliver(outgoing, self._within_project(outgoing, self._usual, may_follow=True))
         elif name not in self._held and (tenant := self._current(name)) is not None:
-            self._deliver_for(name, tenant, outgoing, identity)
+            self._deliver_for(name, tenant, outgoing)
         else:
-            self._hold(name, outgoing, identity)
+            self._hold(name, outgoing)
 
     def _current(self, name: str) -> _Tenant | None:
         """Return the tenant, unless it has to be looked up on another thread first."""
@@ -110,9 +109,9 @@ class Tenants:
             return route
         return _without_other_projects(route, project)
 
-    def _hold(self, name: str, outgoing: Outgoing, identity: Identity) -> None:
+    def _hold(self, name: str, outgoing: Outgoing) -> None:
         size = _HELD_BYTES + (outgoing.content_bytes() if isinstance(outgoing, OutgoingSpan) else 0)
-        self._held.setdefault(name, []).append((outgoing, identity))
+        self._held.setdefault(name, []).append(outgoing)
         self._held_bytes[name] = self._held_bytes.get(name, 0) + size
         self._all_held_bytes += size
         self._lookups.ask(name)
@@ -180,7 +179,7 @@ class Tenants:
 
     def status(self) -> Delivery:
         held = list(self._held.values())
-        waiting = sum(isinstance(outgoing, OutgoingSpan) for records in held for outgoing, _ in records)
+        waiting = sum(isinstance(outgoing, OutgoingSpan) for records in held for outgoing in records)
         return total([self._destinations.status(), replace(self._unrouted, pending=waiting)])
 
     def has_work(self) -> bool:
@@ -201,24 +200,22 @@ class Tenants:
         self._all_held_bytes -= self._held_bytes.pop(name, 0)
         tenant = self._read(name, entry)
         tenant.failures = _failures(tenant)
-        for outgoing, identity in self._held.pop(name, ()):
+        for outgoing in self._held.pop(name, ()):
             with guard("exporting for a tenant"):
-                self._deliver_for(name, tenant, outgoing, identity)
+                self._deliver_for(name, tenant, outgoing)
 
-    def _deliver_for(self, name: str, tenant: _Tenant, outgoing: Outgoing, identity: Identity) -> None:
+    def _deliver_for(self, name: str, tenant: _Tenant, outgoing: Outgoing) -> None:
         if problem := tenant.settings.problem:
             self._count_unrouted(outgoing, f"the data of tenant {safe(name[:100])} is not sent, as {problem}")
-        route = self._within_project(tenant.route, identity, outgoing, tenant.settings.destinations is None)
-        self._deliver(outgoing, identity, route)
+        may_follow = tenant.settings.destinations is None
+        self._deliver(outgoing, self._within_project(outgoing, tenant.route, may_follow))
 
-    def _within_project(
-        self, route: Route, identity: Identity, outgoing: Outgoing, may_follow: bool
-    ) -> Route:
+    def _within_project(self, outgoing: Outgoing, route: Route, may_follow: bool) -> Route:
         """Leave out every Langfuse project but the one that the app has chosen through Langfuse's SDK.
 
         With `may_follow` the chosen one takes their place. A tenant's data goes only where its entry says.
         """
-        project = identity.propagated.get("project")
+        project = outgoing.identity.propagated.get("project")
         if project is None:
             return route
         kept = _without_other_projects(route, project)

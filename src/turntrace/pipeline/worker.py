@@ -243,7 +243,7 @@ class Worker:
             self._woken = False
             self._process()
             for pipeline in list(self._pipelines):
-                if due or (pipeline.is_open and pipeline.router.unsealed >= pipeline.settings.flush_at):
+                if due or (pipeline.stages and pipeline.stages.router.unsealed >= pipeline.settings.flush_at):
                     pipeline.seal(FlushReason.DUE)
 
     def _has_work(self) -> bool:
@@ -265,12 +265,11 @@ class Worker:
             with _READING:
                 if pipeline is not prepared:
                     self._pipelines[pipeline] = None
-                    pipeline.prepare()
-                    prepared = pipeline
-                pipeline.read(item)
-            if not left % group or queue[0][0] is not pipeline:
+                    stages, prepared = pipeline.prepare(), pipeline
+                stages.read(item)
+            if pipeline is prepared and (not left % group or queue[0][0] is not pipeline):
                 with _PROCESSING:
-                    pipeline.process()
+                    stages.process()
                 if left and now() > deadline:
                     return False
         return True
