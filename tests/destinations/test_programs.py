@@ -1,7 +1,7 @@
 """Delivery as whole programs see it."""
 
 import turntrace
-from tests.destinations.destinations import closed_port
+from tests.destinations.destinations import closed_port, until
 from tests.support import OtlpReceiver
 
 CALL = """
@@ -160,3 +160,16 @@ def test_spans_arrive_after_six_has_replaced_http_client_s_spec(launch, otlp):
     """
     launch(program, otlp, how="enabled")
     assert otlp.one().name == "chat m"
+
+
+def test_a_loss_is_an_error_of_every_status_until_a_flush_has_reported_it(otlp, send_to):
+    send_to(otlp)
+    otlp.fail(400)
+    turntrace.instrument(flush_at=1)
+    turntrace.record_usage("refused", cost=0)
+    until(lambda: turntrace.status().destinations["otlp"].dropped)
+    turntrace.record_usage("accepted", cost=0)
+    until(lambda: turntrace.status().destinations["otlp"].sent)
+    lost = "lost data since the last flush: 1 dropped"
+    assert turntrace.status().destinations["otlp"].error == turntrace.flush(60)["otlp"].error == lost
+    assert turntrace.status().destinations["otlp"].ok

@@ -29,7 +29,7 @@ def flush(timeout: float | None = None) -> dict[str, Delivery]:
     with guard("flushing"), _pipeline_for_now() if runtime.started else nullcontext() as pipeline:
         results = worker.flush(None if timeout is None else max(0.0, timeout))
         if pipeline is not None:
-            pipeline.report_losses(results)
+            pipeline.report_losses(results, flushed=True)
         return results
     return {}
 
@@ -54,4 +54,5 @@ def status() -> Status:
     for client in UNTRACED_CLIENTS:
         if not sys.modules.keys().isdisjoint(client.modules):
             adapters[client.distribution] = client.problem()
-    return Status(enabled=pipeline.settings.enabled, destinations=pipeline.status(), adapters=adapters)
+    pipeline.report_losses(destinations := pipeline.status(), flushed=False)
+    return Status(enabled=pipeline.settings.enabled, destinations=destinations, adapters=adapters)

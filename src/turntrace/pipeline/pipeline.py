@@ -54,13 +54,14 @@ class Pipeline:
         names = [each.name for each in self.settings.destinations] + [TENANTS] * self.settings.has_tenants
         return {name: Delivery() for name in names}
 
-    def report_losses(self, results: dict[str, Delivery]) -> None:
-        """Make each loss an error of one flush, so that a loop which flushes until `ok` still ends."""
+    def report_losses(self, results: dict[str, Delivery], flushed: bool) -> None:
+        """Make each loss an error until a flush has said so. A loop that flushes until `ok` then ends."""
         for name, result in results.items():
             lost = result.dropped + result.others_dropped + result.content_dropped
             if (new := lost - self._reported_losses.get(name, 0)) > 0:
                 result.error = result.error or f"lost data since the last flush: {new:,} dropped"
-            self._reported_losses[name] = lost
+            if flushed:
+                self._reported_losses[name] = lost
 
     def has_work(self) -> bool:
         return self.stages is not None and self.stages.has_work()
