@@ -5,6 +5,7 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import turntrace
 from tests.support import Langfuse, OtlpReceiver
@@ -85,10 +86,12 @@ def test_a_failed_or_incomplete_lookup_sends_nothing(answer, otlp, langfuse, sen
         return answer
 
     send_to(otlp, langfuse)
-    turntrace.instrument(tenants=find)
+    exporter = InMemorySpanExporter()
+    turntrace.instrument(tenants=find, exporters=[exporter], privacy="conversations")
     work("a")
     assert turntrace.flush()["tenants"].dropped == 2
     assert not otlp.requests and not langfuse.requests
+    assert ["asked by" in span.to_json() for span in exporter.get_finished_spans()] == [False, False]
     assert "the data of tenant a is not sent" in caplog.text and "sk-lf-private" not in caplog.text
 
 
@@ -149,7 +152,6 @@ def test_new_keys_take_over_what_the_old_ones_could_not_send(is_function, langfu
 
 
 def test_privacy_narrows_exporters_and_any_tenants_keys_are_masked(backends):
-    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
     own, exporter = backends(), InMemorySpanExporter()
     entries = {f"t{n}": entry(own, otlp_headers={"x-key": f"plain words {n:04}q"}) for n in range(60)}

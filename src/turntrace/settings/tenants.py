@@ -71,6 +71,7 @@ def read_entry(tenant: str, entry: object, process: Sources) -> TenantSettings:
     problem = None
     if not (chosen or is_off) and (not kinds or sources.refused):
         problem = warnings[0] if warnings else "its entry has no Langfuse keys and no otlp_endpoint"
+        privacy = frozenset()
     metrics = None if is_off else destinations.metrics(sources, chosen)
     return TenantSettings(
         destinations=tuple(_of_tenant(each, tenant) for each in chosen),
