@@ -87,8 +87,8 @@ def test_a_failed_or_incomplete_lookup_sends_nothing(answer, otlp, langfuse, sen
 
     send_to(otlp, langfuse)
     exporter = InMemorySpanExporter()
-    turntrace.instrument(tenants=find, exporters=[exporter], privacy="conversations")
-    work("a")
+    turntrace.instrument(tenants=find, exporters=[exporter], privacy="full-debug")
+    work("a", "asked by a")
     assert turntrace.flush()["tenants"].dropped == 2
     assert not otlp.requests and not langfuse.requests
     assert ["asked by" in span.to_json() for span in exporter.get_finished_spans()] == [False, False]
