@@ -66,12 +66,6 @@ def finish(generation: Generation) -> None:
         tool_names.note_declared(generation)
 
 
-def drop_payloads(generation: Generation) -> None:
-    """Free the call's content, as its run keeps the record as a parent for tools."""
-    generation.request = generation.reply = None
-    generation.exchange.drop_bytes()
-
-
 def read_request(generation: Generation, first_chunks: list[bytes]) -> None:
     """Parse the request, once. Where its path does not tell the format, the start of the reply does."""
     exchange = generation.exchange

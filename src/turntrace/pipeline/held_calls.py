@@ -4,14 +4,12 @@ A call made after the one that asked for the tool, by the same thread or task or
 is the tool's or belongs to a later prompt. It was the tool's if that thread or task then sends the result.
 """
 
-import sys
-from typing import Any
-
 from msgspec import Struct
 
 from turntrace.pipeline.identity import identity_of
 from turntrace.pipeline.loop_history import Turn
-from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop
+from turntrace.pipeline.memory import size_of_record
+from turntrace.pipeline.waiting_loops import Loop
 from turntrace.records import Generation, Run, Span
 from turntrace.util.clock import now
 
@@ -78,11 +76,7 @@ class HeldCalls(dict[Loop, Hold]):
         self[host].asked_ids.update(asked.id for asked in turn.reply.tool_calls)
 
     def hold(self, host: Loop, record: Span) -> None:
-        hold = self.setdefault(host, Hold())
-        size = RECORD_BYTES + size_of(record.input, record.output)
-        if isinstance(record, Generation):
-            size += len(record.exchange.request_body or b"") + sum(map(len, record.exchange.chunks))
-            size += len((record.reply and record.reply.raw) or b"")
+        hold, size = self.setdefault(host, Hold()), size_of_record(record)
         hold.records.append(record)
         hold.last_held = now()
         hold.size_bytes += size
@@ -106,11 +100,3 @@ def sdk_run_of(record: Span) -> Run | None:
     while run is not None and not run.previous_call_ns:
         run = run.run
     return run
-
-
-def size_of(*values: Any) -> int:
-    """Return about how many bytes these JSON values take in memory."""
-    nodes = [*values]
-    for node in nodes:  # It grows as containers are opened.
-        nodes += [*node, *node.values()] if type(node) is dict else node if type(node) is list else ()
-    return sum(map(sys.getsizeof, nodes))

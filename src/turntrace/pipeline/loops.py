@@ -5,11 +5,12 @@ import sys
 from turntrace.model.calls import Reply, RequestedTool
 from turntrace.model.finished import FlushReason
 from turntrace.model.messages import ToolResult
-from turntrace.pipeline.held_calls import HeldCalls, sdk_run_of, size_of
+from turntrace.pipeline.held_calls import HeldCalls, sdk_run_of
 from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer, tools_of
 from turntrace.pipeline.items import Next
 from turntrace.pipeline.loop_history import Turn
-from turntrace.pipeline.waiting_loops import RECORD_BYTES, Loop, WaitingLoops
+from turntrace.pipeline.memory import RECORD_BYTES, size_of
+from turntrace.pipeline.waiting_loops import Loop, WaitingLoops
 from turntrace.records import Generation, Run, Span, Tool
 from turntrace.util.clock import now
 from turntrace.util.diagnostics import warn_once

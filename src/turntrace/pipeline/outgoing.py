@@ -1,7 +1,6 @@
 """A span, log or score on its way out: whom it is for, what each may see, and how each takes it."""
 
 from collections.abc import Sequence
-from operator import length_hint
 from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
@@ -12,7 +11,6 @@ from turntrace.destinations.sampling import sampled
 from turntrace.model import keys
 from turntrace.model.finished import FinishedLog, FinishedSpan, Score
 from turntrace.pipeline import scores
-from turntrace.pipeline.generations import drop_payloads
 from turntrace.pipeline.items import Log, UserScore
 from turntrace.pipeline.phoenix_metadata import with_metadata_object
 from turntrace.pipeline.unfinished import Entry
@@ -67,19 +65,6 @@ class OutgoingSpan(Struct):
             environment = released.attributes.get(keys.ENVIRONMENT)
             for name, value in self.scored.items():
                 destination.add_score(scores.score_of(self.record, name, value, environment))
-
-    def content_bytes(self) -> int:
-        """Return about how much memory the record's content takes."""
-        if isinstance(self.record, Generation):
-            return 2 * len(self.record.exchange.request_body or b"")
-        return length_hint(self.record.input) + length_hint(self.record.output)
-
-    def drop_content(self) -> None:
-        """Free the record's content, as its run or its children may keep the record."""
-        record = self.record
-        record.input = record.output = record.error_text = None
-        if isinstance(record, Generation):
-            drop_payloads(record)
 
     def _shaped(self, span: FinishedSpan, to: DestinationSettings) -> FinishedSpan:
         if self.identity.metadata and to.type.shape == "genai":

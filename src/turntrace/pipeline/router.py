@@ -14,6 +14,7 @@ from turntrace.model import keys
 from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason
 from turntrace.pipeline import scores
 from turntrace.pipeline.items import Log, UserScore
+from turntrace.pipeline.memory import drop_content
 from turntrace.pipeline.outgoing import OpenSpan, Outgoing, OutgoingLog, OutgoingScore, OutgoingSpan
 from turntrace.pipeline.routes import TENANTS, Route, Scheduler
 from turntrace.pipeline.stage import Stage
@@ -47,10 +48,13 @@ class Router:
         # Each entry is a function and its arguments.
         self._adding: Stage[Callable[..., None], *tuple[Any, ...]] = Stage(call, "exporting")
         self.recent: deque[FinishedSpan] = deque(maxlen=MAX_RECENT_SPANS)  # Without content, for `show()`.
+        # What is sealed and waited for, by its name in a flush's results.
+        self._outlets: dict[str, Destination | Tenants] = {}
         self.destinations: list[Destination] = []
         for each in settings.destinations:
             with guard(f"opening the {each.name} destination"):
                 self.destinations.append(live.get(each.name) or open_destination(each, settings))
+                self._outlets[each.name] = self.destinations[-1]
         self.keeps_open_spans = settings.has_tenants or any(each.journal for each in self.destinations)
         self._redaction: Redaction | None = None
         if settings.redact is not None:
@@ -116,9 +120,8 @@ class Router:
         bare = without_model_text(span, record) if isinstance(record, Tool) else span
         # No image would be uploaded.
         privacy = _ALL_BUT_MEDIA if route.privacy is None else route.privacy & _ALL_BUT_MEDIA
-        self._deliver(
-            OpenSpan(span, bare, record, identity, entry=entry), Route(route.destinations, privacy=privacy)
-        )
+        outgoing = OpenSpan(span, bare, record, identity, entry=entry)
+        self._deliver(outgoing, Route(route.destinations, privacy=privacy))
 
     def _send(self, outgoing: Outgoing) -> None:
         if self._is_rerouted(outgoing.identity):
@@ -136,6 +139,8 @@ class Router:
             self._tenants = Tenants(
                 self._settings, self._usual, self._deliver_now, self._gate.learn, self._worker
             )
+            # First, as only their own wait retries them. The others go on meanwhile.
+            self._outlets = {TENANTS: self._tenants} | self._outlets
         return self._tenants
 
     def _deliver_now(self, outgoing: Outgoing, route: Route) -> None:
@@ -160,7 +165,7 @@ class Router:
                         bare = outgoing.release(self._gate, replace(identity, privacy=frozenset()), to)
                         self._redaction.submit(released, bare, to, partial(outgoing.add, destination))
         if isinstance(outgoing, OutgoingSpan):
-            outgoing.drop_content()
+            drop_content(outgoing.record)
             if route.measure is not None:
                 self._adding.append((route.measure, outgoing.bare))
 
@@ -186,11 +191,9 @@ class Router:
 
     def seal(self, reason: FlushReason) -> None:
         self.unsealed = 0
-        for destination in self.destinations:
-            with guard(f"exporting to {destination.settings.name}"):
-                destination.seal(reason)
-        if self._tenants is not None:
-            self._tenants.seal(reason)
+        for name, outlet in self._outlets.items():
+            with guard(f"exporting to {name}"):
+                outlet.seal(reason)
 
     def wait(
         self, deadline: float, reason: FlushReason, seal: Callable[[FlushReason], None]
@@ -207,22 +210,16 @@ class Router:
                         self._redaction.give_up()
                     seal(FlushReason.FLUSH)
         results = {}
-        if self._tenants is not None:  # First, as only this wait retries them. The others go on meanwhile.
-            with guard("flushing tenants"):
-                results[TENANTS] = self._tenants.wait(deadline, reason)
-        for destination in self.destinations:
-            with guard(f"flushing {destination.settings.name}"):
-                results[destination.settings.name] = destination.wait(max(0, deadline - now()), reason)
+        for name, outlet in self._outlets.items():
+            with guard(f"flushing {name}"):
+                results[name] = outlet.wait(max(0, deadline - now()), reason)
         if self._metrics is not None:
             with guard("flushing metrics"):
                 self._metrics.flush(max(0, deadline - now()), reason is FlushReason.EXIT)
         return self._counted(results)
 
     def status(self) -> dict[str, Delivery]:
-        results = {each.settings.name: each.status() for each in self.destinations}
-        if self._tenants is not None:
-            results[TENANTS] = self._tenants.status()
-        return self._counted(results)
+        return self._counted({name: outlet.status() for name, outlet in self._outlets.items()})
 
     def has_work(self) -> bool:
         if self.unsealed or (self._tenants is not None and self._tenants.has_work()):

@@ -9,6 +9,7 @@ from turntrace.pipeline.describe import Describer
 from turntrace.pipeline.identity import PromptNumbers, identity_of, note_requested
 from turntrace.pipeline.items import Item, Log, Piece, UserScore
 from turntrace.pipeline.loops import Loops
+from turntrace.pipeline.memory import drop_content
 from turntrace.pipeline.placement import ToolPlacement
 from turntrace.pipeline.provider_tools import provider_tools_of
 from turntrace.pipeline.roots import Roots
@@ -86,7 +87,7 @@ class Stages:
             try:
                 if record.silent:
                     self._loops.held.extend_lineage(record)
-                    generations.drop_payloads(record)
+                    drop_content(record)
                 elif record.run is None and not isinstance(record.parent, Tool):
                     self._loops.take(record)
                 else:

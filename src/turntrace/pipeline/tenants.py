@@ -14,6 +14,7 @@ from turntrace.destinations.delivery.remote import RemoteDestination
 from turntrace.destinations.delivery.sender import amount
 from turntrace.destinations.tenants import TenantDestinations, total
 from turntrace.model.finished import Delivery, FinishedSpan, FlushReason
+from turntrace.pipeline.memory import RECORD_BYTES, size_of_record
 from turntrace.pipeline.outgoing import Outgoing, OutgoingSpan
 from turntrace.pipeline.routes import Route, Scheduler
 from turntrace.pipeline.tenant_lookups import Failed, Lookups
@@ -33,7 +34,6 @@ MAX_FAILED_AGE_SECONDS = 1.0  # Also of an entry whose backend has failed since,
 MAX_OPEN_TENANTS = 2000
 MAX_HELD_BYTES = 64 << 20
 MAX_PRELOADED_ENTRIES = 10_000
-_HELD_BYTES = 4096  # Of a record that waits for its tenant, besides its content.
 _POLL_SECONDS = 0.005
 _CHECK_EVERY_RECORDS = 512
 _TOO_SLOW = Failed("its lookup did not answer in time")
@@ -110,7 +110,7 @@ class Tenants:
         return _without_other_projects(route, project)
 
     def _hold(self, name: str, outgoing: Outgoing) -> None:
-        size = _HELD_BYTES + (outgoing.content_bytes() if isinstance(outgoing, OutgoingSpan) else 0)
+        size = size_of_record(outgoing.record) if isinstance(outgoing, OutgoingSpan) else RECORD_BYTES
         self._held.setdefault(name, []).append(outgoing)
         self._held_bytes[name] = self._held_bytes.get(name, 0) + size
         self._all_held_bytes += size
@@ -162,7 +162,8 @@ class Tenants:
                 self.collect(give_up=exiting)
                 seal(FlushReason.FLUSH)
 
-    def wait(self, deadline: float, reason: FlushReason) -> Delivery:
+    def wait(self, timeout: float, reason: FlushReason) -> Delivery:
+        deadline = now() + timeout
         self._destinations.wait(deadline, reason)
         if self._metrics is not None:
             self._metrics.wait(deadline)

@@ -11,7 +11,6 @@ from turntrace.model.messages import ToolResult
 from turntrace.pipeline.loop_history import Turn
 from turntrace.records import Generation, Identity, Run, Span, Trace
 
-RECORD_BYTES = 4000  # About what the records of a waiting loop or a held call take, without their text.
 # Providers' random ids are at least this long. Shorter ones, such as `call_0`, prove nothing.
 _UNIQUE_ID_CHARS = 20
 
