@@ -17,11 +17,22 @@ MAX_SHORT_BODY_BYTES = 16_000  # It is parsed as quickly as it could be compared
 
 def read_request(api: str, path: str, body: bytes) -> Request | None:
     """Parse a request's body. Return None if it is not a request of this format."""
-    parse = parser(api).read_request
-    is_short = len(body) <= MAX_SHORT_BODY_BYTES
-    request = parse(path, body) if is_short else _recent().read(body, partial(parse, path))
-    if request is not None and request.prompt is not None:
-        request.offers_tools = request.prompt.tools is not None
+    if len(body) <= MAX_SHORT_BODY_BYTES:
+        return _parsed(api, path, body)
+    return _recent().read(body, partial(_parsed, api, path))
+
+
+def _parsed(api: str, path: str, data: bytes) -> Request | None:
+    module = parser(api)
+    body = module.Body.from_json(data)
+    request: Request | None = body and module.read_request(path, body)
+    if request is not None and request.api:  # The body is in another format, and the path in this one.
+        if inner := _parsed(request.api, path, data):
+            inner.api, inner.model, inner.stream = request.api, request.model, request.stream
+            inner.asks_for_usage = True
+        return inner
+    if request is not None:
+        body.complete(request, path)
     return request
 
 

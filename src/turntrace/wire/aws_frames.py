@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import field
 
 from turntrace.model.calls import Reply, stated_usage
-from turntrace.wire.decoding import CamelShape, Count, Decoder
+from turntrace.wire.decoding import CamelShape, Count
 from turntrace.wire.errors import note_refusal
 
 _lengths = struct.Struct(">II").unpack_from
@@ -27,9 +27,6 @@ class _Metrics(CamelShape):
 class _Chunk(CamelShape):
     data: bytes | None = field(default=None, name="bytes")
     metrics: _Metrics | None = field(default=None, name=_METRICS)
-
-
-_read_chunk = Decoder(_Chunk)
 
 
 class FrameReader:
@@ -76,8 +73,8 @@ class FrameReader:
             return None
         if name != b"chunk":
             return b'{"%b":%b}' % (name, payload)  # Converse's events, in the shape that Nova gives its own.
-        data = (_read_chunk(payload) or _Chunk()).data
-        if data and _METRICS.encode() in data and (counts := (_read_chunk(data) or _Chunk()).metrics):
+        data = (_Chunk.from_json(payload) or _Chunk()).data
+        if data and _METRICS.encode() in data and (counts := (_Chunk.from_json(data) or _Chunk()).metrics):
             self._reply.complete = True
             cached = counts.cache_read_input_token_count, counts.cache_write_input_token_count
             self._reply.usage = stated_usage(counts.input_token_count, counts.output_token_count, *cached)

@@ -1,26 +1,26 @@
 """Cohere's chat, in both versions. Its events are put into Chat Completions' terms and read as those."""
 
-import msgspec
-from msgspec import Raw
+from msgspec import Raw, field
 
 from turntrace.model.calls import Request
-from turntrace.model.messages import Message, Prompt, Text, ToolCall, ToolResult
+from turntrace.model.messages import Message, Text, ToolCall, ToolResult
 from turntrace.wire.decoding import ABSENT, Decoder, Number, Shape, Translator, Whole, Word, present
-from turntrace.wire.normalize import parameters, read_texts, role_of
+from turntrace.wire.normalize import role_of
 from turntrace.wire.openai import chat
 from turntrace.wire.openai.content import Piece, read_tools
-from turntrace.wire.openai.options import Options, forced_by
+from turntrace.wire.openai.items import read_instructions
+from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.turns import Call, Function, Turn, read_entry
 from turntrace.wire.reader import marks_of
+from turntrace.wire.requests import PromptReaders
 from turntrace.wire.tasks.results import Meta
 
 
-class _Request(Options):
+class Body(Options):
     messages: list[Raw] | None = None
     tools: Raw = ABSENT
-    p: Number = None
-    k: Whole = None
-    stop_sequences_: list[str] | None = msgspec.field(default=None, name="stop_sequences")
+    top_p: Number = field(default=None, name="p")
+    top_k: Whole = field(default=None, name="k")
     message: Raw = ABSENT  # Version 1, as are the rest.
     preamble: Raw = ABSENT
     chat_history: list[Raw] | None = None
@@ -43,40 +43,18 @@ class _OldTurn(Shape):
     tool_results: list[object] | None = None
 
 
-_read_request = Decoder(_Request)
 _read_old_turn: Decoder[_OldTurn | list[object] | str] = Decoder(_OldTurn | list[object] | str)
 
 
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or not (body.messages or body.message or body.tool_results):
+def read_request(path: str, body: Body) -> Request | None:
+    if not (body.messages or body.message or body.tool_results):
         return None
     if not body.model and "/v1/" not in path:  # Only version 1 has a default.
         return None
-    prompt = Prompt(history=body.messages or (), read_entry=read_entry, tools=present(body.tools))
-    prompt.read_tools = read_tools
-    if not body.messages:
-        prompt.history = [*(body.chat_history or ()), *filter(present, (body.message, body.tool_results))]
-        prompt.read_entry, prompt.system, prompt.read_system = (
-            _read_old_entry,
-            present(body.preamble),
-            _preamble,
-        )
-    choice = body.tool_choice
-    return Request(
-        model=body.model,
-        stream=bool(body.stream),
-        parameters=body.parameters() | parameters({"top_p": body.p, "top_k": body.k}),
-        output_type=body.output_type(),
-        stop_sequences=body.stop_sequences_,
-        forced_tool=forced_by(choice.lower() if isinstance(choice, str) else choice),
-        conversation=body.conversation_id,
-        prompt=prompt,
-    )
-
-
-def _preamble(raw: bytes) -> list[Message]:
-    return [Message("system", message.parts) for message in read_texts(raw)]
+    older = [*(body.chat_history or ()), *filter(present, (body.message, body.tool_results))]
+    prompts = PromptReaders(read_entry if body.messages else _read_old_entry, read_instructions, read_tools)
+    prompt = prompts.of(body.messages or older, body.preamble, body.tools)
+    return Request(output_type=body.output_type(), conversation=body.conversation_id, prompt=prompt)
 
 
 def _read_old_entry(raw: bytes) -> list[Message]:

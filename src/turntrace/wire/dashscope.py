@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from msgspec import Raw
 
 from turntrace.model.calls import Request
-from turntrace.model.messages import Prompt
-from turntrace.wire.decoding import ABSENT, Decoder, Shape, Translator, Word, present
+from turntrace.wire.decoding import ABSENT, Shape, Translator, Word
 from turntrace.wire.errors import Problem
 from turntrace.wire.normalize import read_texts
 from turntrace.wire.openai import chat
 from turntrace.wire.openai.content import read_tools
-from turntrace.wire.openai.options import Options, forced_by
+from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.turns import Turn, read_entry
 from turntrace.wire.reader import marks_of
+from turntrace.wire.requests import CommonBody, PromptReaders, forced_by
 from turntrace.wire.tasks.results import Measures, note_other_measures
 
 
@@ -28,33 +28,22 @@ class _Parameters(Options):
     incremental_output: bool | None = None
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     input: _Input | None = None
     parameters: _Parameters | None = None
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or not (body.model and body.input):
+def read_request(path: str, body: Body) -> Request | None:
+    if not (body.model and body.input):
         return None
     given, options = body.input, body.parameters or _Parameters()
-    prompt = Prompt(history=given.messages or (), read_entry=read_entry, tools=present(options.tools))
-    prompt.read_tools = read_tools
-    if not given.messages:
-        prompt.history, prompt.read_entry = [given.prompt or given.text], read_texts
+    prompts = PromptReaders(read_entry if given.messages else read_texts, read_texts, read_tools)
     return Request(
-        model=body.model,
         operation="speech" if given.text else "chat",
-        parameters=options.parameters(),
         output_type=options.output_type(),
-        stop_sequences=options.stop_sequences(),
         forced_tool=forced_by(options.tool_choice),
         repeats_text=not options.incremental_output,
-        prompt=prompt,
+        prompt=prompts.of(given.messages or [given.prompt or given.text], ABSENT, options.tools),
     )
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import UnionType
-from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Generic, Self, TypeVar, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -30,6 +30,10 @@ _UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 
 class Shape(Struct, omit_defaults=True, gc=False):
     """Part of a provider's JSON. Every field is optional, and those not named are skipped unread."""
+
+    @classmethod
+    def from_json(cls, data: bytes) -> Self | None:
+        return _decoder_of(cls)(data)  # type: ignore[no-any-return]
 
 
 class CamelShape(Shape, rename="camel"):
@@ -81,6 +85,8 @@ class Translator(Decoder[Kind]):
 
 
 read_value: Decoder[object] = Decoder(object)
+read_text = Decoder(str)
+_decoder_of: Callable[[type[Shape]], Any] = cache(Decoder)
 
 
 def present(raw: Raw) -> Raw | None:

@@ -61,7 +61,7 @@ _ROWS = (
         {"responses": "", "compact": "/responses/compact"},
         fetch=Fetch("/responses", id_prefixes=("resp_", "resp-")),
     ),
-    Format("openai.embeddings", {"embeddings": ""}),
+    Format("openai.embeddings", {"embeddings": ""}, "tasks.embeddings"),
     Format(
         "anthropic.messages",
         {"messages": "", "rawPredict": "/anthropic/", "streamRawPredict": "/anthropic/"},

@@ -1,26 +1,11 @@
 """Conversions from a provider's terms to ours that several formats share."""
 
-import re
-from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
 
-from msgspec import Raw
-
-from turntrace.model.calls import AttributeValue, Usage, possible_count
-from turntrace.model.messages import (
-    Media,
-    Message,
-    Part,
-    Prompt,
-    Role,
-    Summary,
-    Text,
-    ToolDefinition,
-    ToolResult,
-)
-from turntrace.wire.decoding import Number, Shape, Whole, present, read_value
+from turntrace.model.calls import Usage, possible_count
+from turntrace.model.messages import Media, Message, Part, Role, Summary, Text, ToolResult
+from turntrace.wire.decoding import read_value
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -30,47 +15,7 @@ _ROLES: dict[str | None, Role] = {
     "assistant": "assistant",
     "model": "assistant",
 }
-_NAMED_IN_PATH = re.compile(r"/(?:deployments|(?:serving-)?endpoints)/([^/:]+)|/models/([^/:]+):")
 _STANDARD_TIERS = ("", "default", "standard", "auto", "on_demand", "unspecified")
-
-
-class Sampling(Shape):
-    """The request parameters that most formats spell alike."""
-
-    temperature: Number = None
-    top_p: Number = None
-    top_k: Whole = None
-
-
-class PromptReaders(NamedTuple):
-    """A format's parsers for the three parts of a prompt, which run only if content is captured."""
-
-    entry: Callable[[bytes], list[Message]]
-    system: Callable[[bytes], list[Message]]
-    tools: Callable[[bytes], list[ToolDefinition]]
-
-    def of(self, history: Sequence[bytes], system: Raw, tools: Raw) -> Prompt:
-        return Prompt(
-            history=history,
-            read_entry=self.entry,
-            system=present(system),
-            read_system=self.system,
-            tools=present(tools),
-            read_tools=self.tools,
-        )
-
-
-def model_in(path: str) -> str | None:
-    """Return the model that a Google or Bedrock path names. A Bedrock ARN has slashes and colons in it."""
-    if "/model/" in path:
-        return path.partition("/model/")[2].rpartition("/")[0] or None
-    return path.rpartition(":")[0].rpartition("/")[2] or None
-
-
-def model_at(path: str) -> str | None:
-    """Return the model, deployment or endpoint that any provider's path names."""
-    found = _NAMED_IN_PATH.search(path)
-    return found[1] or found[2] if found else None
 
 
 def role_of(name: str | None) -> Role:
@@ -82,10 +27,6 @@ def by_speaker(role: Role, parts: list[Part]) -> list[Message]:
     """Split a turn into messages, so that tool results in the user's turn get the role `tool`."""
     runs = groupby(parts, lambda part: isinstance(part, ToolResult) and not part.server_side)
     return [Message("tool" if is_result else role, list(run)) for is_result, run in runs]
-
-
-def parameters(named: dict[str, AttributeValue | None]) -> dict[str, AttributeValue]:
-    return {name: value for name, value in named.items() if value is not None}
 
 
 @lru_cache(maxsize=32)

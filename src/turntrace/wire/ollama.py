@@ -5,22 +5,16 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.model.calls import Request, RequestedTool, stated_usage
-from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, present
+from turntrace.model.calls import Request, stated_usage
+from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word, present
 from turntrace.wire.errors import note_problem
-from turntrace.wire.normalize import (
-    Sampling,
-    chat_message,
-    inline_media,
-    parameters,
-    read_rendered,
-    read_texts,
-)
+from turntrace.wire.normalize import chat_message, inline_media, read_rendered, read_texts
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.openai.turns import Call
 from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.requests import CommonBody, PromptReaders
 
 
 class _Turn(Shape):
@@ -41,14 +35,11 @@ class _Turn(Shape):
         ]
 
 
-class _Options(Sampling):
-    seed: Whole = None
-    stop: list[str] | None = None
-    max_tokens: Count = msgspec.field(default=None, name="num_predict")
+class _Options(CommonBody):
+    num_predict: Count = None
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     messages: list[Raw] | None = None
     prompt: Raw = ABSENT
     input: Raw = ABSENT
@@ -56,7 +47,6 @@ class _Request(Shape):
     tools: Raw = ABSENT
     format: Raw = ABSENT
     raw: bool | None = None
-    stream: bool | None = None
     options: _Options | None = None
 
 
@@ -76,39 +66,24 @@ class _Event(Shape):
         return self.message or _Turn(content=self.response, thinking=self.thinking)
 
 
-_read_request, _read_turn = Decoder(_Request), Decoder(_Turn)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
+def read_request(path: str, body: Body) -> Request | None:
     """Return None for a request with no messages or prompt, which only loads or unloads the model."""
-    body = _read_request(data)
-    if body is None or not body.model:
+    text = present(body.prompt) or present(body.input)
+    if not (body.model and (body.messages or text)):
         return None
-    if body.messages:
-        operation, prompt = "chat", Prompt(history=body.messages, read_entry=read_entry)
-    elif present(body.prompt):
-        read = read_rendered if body.raw else read_texts
-        operation, prompt = "text_completion", Prompt(history=[body.prompt], read_entry=read)
-    elif present(body.input):
-        operation, prompt = "embeddings", Prompt(history=[body.input], read_entry=read_texts)
-    else:
-        return None
-    prompt.system, prompt.read_system = present(body.system), read_instructions
-    prompt.tools, prompt.read_tools = present(body.tools), read_tools
-    settings = msgspec.structs.asdict(body.options or _Options())
+    operation = "chat" if body.messages else "text_completion" if present(body.prompt) else "embeddings"
+    read = read_entry if body.messages else read_rendered if body.raw else read_texts
+    prompts = PromptReaders(read, read_instructions, read_tools)
     return Request(
-        model=body.model,
         operation=operation,
         stream=body.stream is not False and operation != "embeddings",
-        stop_sequences=settings.pop("stop"),
-        parameters=parameters(settings),
         output_type="json" if present(body.format) else None,
-        prompt=prompt,
+        prompt=prompts.of(body.messages or [text or ABSENT], body.system, body.tools),
     )
 
 
 def read_entry(raw: bytes) -> list[Message]:
-    turn = _read_turn(raw)
+    turn = _Turn.from_json(raw)
     return [] if turn is None else [chat_message(turn.role, turn.tool_call_id, turn.parts())]
 
 
@@ -149,8 +124,6 @@ class Reader(ReplyReader[_Event]):
             thinking="".join(turn.thinking or "" for turn in turns) or None,
             tool_calls=[call for turn in turns for call in turn.tool_calls or ()] or None,
         )
-        parts = last.message.parts()
-        reply.tool_calls = [RequestedTool(part.name, part.id) for part in parts if isinstance(part, ToolCall)]
-        if self.content and parts:
-            reply.choices = [Message("assistant", parts, last.done_reason)]
+        self.note_parts(last.message.parts())
+        if reply.choices:
             reply.raw = msgspec.json.encode(last)

@@ -7,11 +7,13 @@ from typing import ClassVar, Generic, TypeVar
 
 from msgspec import Raw
 
-from turntrace.model.calls import Reply, Request, Usage, possible_usage
+from turntrace.model.calls import Reply, Request, RequestedTool, Usage, possible_usage
+from turntrace.model.messages import Message, Part, ToolCall
 from turntrace.wire.aws_frames import FrameReader
 from turntrace.wire.decoding import Decoder
 from turntrace.wire.errors import note_refusal
 from turntrace.wire.events import EventBatch, Splitter
+from turntrace.wire.provider_tools import provider_tools
 
 Event = TypeVar("Event")
 
@@ -67,6 +69,14 @@ class ReplyReader(Generic[Event]):
 
     def conclude(self) -> None:
         """Fill `reply` from what was read."""
+
+    def note_parts(self, parts: list[Part]) -> None:
+        """Take the reply's one message, once its finish reason is set. Without content, only tools count."""
+        reply, calls = self.reply, [part for part in parts if isinstance(part, ToolCall)]
+        reply.tool_calls = [RequestedTool(call.name, call.id) for call in calls if not call.server_side]
+        reply.provider_tools = provider_tools(parts)
+        if self.content and parts:
+            reply.choices = [Message("assistant", parts, *reply.finish_reasons)]
 
     def feed(self, chunks: Sequence[bytes], times: Sequence[int]) -> None:
         """Take the next chunks, with the time at which each was read, or 0 if that is unknown."""

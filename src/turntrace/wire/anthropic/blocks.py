@@ -51,18 +51,16 @@ class _Turn(Shape):
     content: Content = None
 
 
-_read_turn = Decoder(_Turn)
 _read_content: Decoder[Content] = Decoder(Content)
 
 
 def read_entry(raw: bytes) -> list[Message]:
-    turn = _read_turn(raw)
+    turn = _Turn.from_json(raw)
     return [] if turn is None else by_speaker(role_of(turn.role), parts_of(turn.content))
 
 
 def read_system(raw: bytes) -> list[Message]:
-    parts = parts_of(_read_content(raw))
-    return [Message("system", parts)] if parts else []
+    return by_speaker("system", parts_of(_read_content(raw)))
 
 
 def parts_of(content: Content) -> list[Part]:

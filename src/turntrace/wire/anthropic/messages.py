@@ -5,17 +5,15 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.model.calls import Request, RequestedTool
-from turntrace.model.messages import Message
+from turntrace.model.calls import Request
 from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system
 from turntrace.wire.anthropic.usage import Counts, note_usage
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw, present
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.normalize import PromptReaders, Sampling, arguments_from, model_in, parameters
+from turntrace.wire.normalize import arguments_from
 from turntrace.wire.openai.content import read_tools
-from turntrace.wire.openai.options import Metadata, ToolChoice, forced_by
-from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.requests import CommonBody, PromptReaders, model_in
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
 
@@ -25,50 +23,27 @@ class _Effort(Shape):
     format: Raw = ABSENT
 
 
-class _Request(Sampling):
-    model: str | None = None
+class Body(CommonBody):
     anthropic_version: str | None = None  # On Bedrock and Vertex, where the path names the model.
     messages: list[Raw] | None = None
     system: Raw = ABSENT
     tools: Raw = ABSENT
-    stream: bool | None = None
-    max_tokens: Count = None
     thinking: _Effort | None = None
     output_config: _Effort | None = None
     output_format: Raw = ABSENT
-    service_tier: Word = None
-    stop_sequences: list[str] | None = None
-    tool_choice: ToolChoice | str | None = None
-    metadata: Metadata | None = None
 
 
-_read_request = Decoder(_Request)
 _prompts = PromptReaders(read_entry, read_system, read_tools)
 
 
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or body.messages is None or not (body.model or body.anthropic_version):
+def read_request(path: str, body: Body) -> Request | None:
+    if body.messages is None or not (body.model or body.anthropic_version):
         return None
     schema = present(body.output_format) or (body.output_config and present(body.output_config.format))
     return Request(
         model=body.model or model_in(path),
-        stream=bool(body.stream) or path.endswith("-stream"),
-        parameters=parameters(
-            {
-                "max_tokens": body.max_tokens,
-                "temperature": body.temperature,
-                "top_p": body.top_p,
-                "top_k": body.top_k,
-                "reasoning.budget_tokens": body.thinking.budget_tokens if body.thinking else None,
-                "reasoning.level": body.output_config.effort if body.output_config else None,
-                "service_tier": body.service_tier,
-            }
-        ),
-        forced_tool=forced_by(body.tool_choice),
-        user=body.metadata.user() if body.metadata else None,
+        stream=path.endswith("-stream"),
         output_type="json" if schema else None,
-        stop_sequences=body.stop_sequences,
         prompt=_prompts.of(body.messages, body.system, body.tools),
     )
 
@@ -112,9 +87,6 @@ class _Event(Shape):
     error: Problem | str | None = None
 
 
-_read_message = Decoder(_Message)
-
-
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
     marks = marks_of(rb'message_(?:start|delta|stop)"', rb'use(?:"|_id":)', rb'rror":')
@@ -124,7 +96,7 @@ class Reader(ReplyReader[_Event]):
         self._blocks = StreamedBlocks(_fill)
 
     def read_body(self, data: bytes) -> bool:
-        message = _read_message(data)
+        message = _Message.from_json(data)
         self._whole = message or self._whole
         return message is not None
 
@@ -167,14 +139,10 @@ class Reader(ReplyReader[_Event]):
         blocks = whole.content = [*(whole.content or ()), *self._blocks.filled()]
         if whole.usage:
             note_usage(reply, whole.usage, whole.stop_details, blocks)
-        reply.tool_calls = [
-            RequestedTool(each.name or "", each.id) for each in blocks if each.type == "tool_use"
-        ]
-        reply.provider_tools = provider_tools(parts_of([*filter(Block.is_run_by_provider, blocks)]))
+        self.note_parts(parts_of(blocks))
         reply.paused = whole.stop_reason in ("pause_turn", "compaction")
-        if self.content and blocks:
-            reply.choices = [Message("assistant", parts_of(blocks), whole.stop_reason)]
-            reply.raw = msgspec.json.encode(whole) if self._blocks else None
+        if self.content and self._blocks:
+            reply.raw = msgspec.json.encode(whole)
 
 
 def _fill(block: Block | None, text: str) -> Block:

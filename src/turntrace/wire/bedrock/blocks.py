@@ -78,11 +78,11 @@ class _Tool(CamelShape):
     system_tool: _Spec | None = None
 
 
-_read_turn, _read_blocks, _read_tools = Decoder(Turn), Decoder(list[Block]), Decoder(list[_Tool])
+_read_blocks, _read_tools = Decoder(list[Block]), Decoder(list[_Tool])
 
 
 def read_entry(raw: bytes) -> list[Message]:
-    turn = _read_turn(raw)
+    turn = Turn.from_json(raw)
     return [] if turn is None else by_speaker(role_of(turn.role), parts_of(turn.content))
 
 

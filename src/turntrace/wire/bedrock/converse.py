@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Raw
 
-from turntrace.model.calls import Request, RequestedTool, Usage, possible_count, stated_usage
-from turntrace.model.messages import Message
+from turntrace.model.calls import Request, Usage, possible_count, stated_usage
 from turntrace.wire.bedrock.blocks import (
     Block,
     Reasoning,
@@ -19,17 +18,9 @@ from turntrace.wire.bedrock.blocks import (
 )
 from turntrace.wire.charges import note_loop, tool_fees
 from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Tokens, Whole, Word
-from turntrace.wire.normalize import (
-    PromptReaders,
-    arguments_from,
-    clamped,
-    input_and_output,
-    model_in,
-    parameters,
-    tier_of,
-)
-from turntrace.wire.provider_tools import provider_tools
+from turntrace.wire.normalize import arguments_from, clamped, input_and_output, tier_of
 from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.requests import CommonBody, PromptReaders, model_in
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
 
@@ -60,7 +51,7 @@ class _OutputConfig(CamelShape):
     text_format: Raw = ABSENT
 
 
-class _Request(CamelShape):
+class Body(CommonBody, rename="camel"):
     messages: list[Raw] | None = None
     system: Raw = ABSENT
     tool_config: _ToolConfig | None = None
@@ -69,23 +60,18 @@ class _Request(CamelShape):
     prompt_variables: Raw = ABSENT  # A stored prompt needs no messages.
 
 
-_read_request = Decoder(_Request)
 _prompts = PromptReaders(read_entry, read_system, read_tools)
 
 
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or (body.messages is None and not body.prompt_variables):
+def read_request(path: str, body: Body) -> Request | None:
+    if body.messages is None and not body.prompt_variables:
         return None
-    settings = msgspec.structs.asdict(body.inference_config or _Inference())
-    stop_sequences, tools = settings.pop("stop_sequences"), body.tool_config or _ToolConfig()
+    tools = body.tool_config or _ToolConfig()
     choice = tools.tool_choice or _ToolChoice()
     return Request(
         model=model_in(path),
         stream=path.endswith("-stream"),
-        parameters=parameters(settings),
         output_type="json" if body.output_config and body.output_config.text_format else None,
-        stop_sequences=stop_sequences,
         forced_tool="named" if choice.tool else "any" if choice.any else None,
         prompt=_prompts.of(body.messages or (), body.system, tools.tools),
     )
@@ -171,21 +157,16 @@ class Reader(ReplyReader[_Event]):
         reply.service_tier = tier_of(tier.type) or tier_of(speed.latency)
         turn = (whole.output and whole.output.message) or Turn("assistant", self._blocks.filled())
         uses = [block.tool_use for block in turn.content or () if block.tool_use]
-        reply.tool_calls = [
-            RequestedTool(use.name or "", use.tool_use_id) for use in uses if use.type != "server_tool_use"
-        ]
-        of_tools = [block for block in turn.content or () if block.tool_use or block.tool_result]
-        reply.provider_tools = provider_tools(parts_of(of_tools))
+        self.note_parts(parts_of(turn.content))
         reply.paused = whole.stop_reason == "pause_turn"
         if reply.usage is not None:
             hosted = Counter(use.name or "" for use in uses if use.type == "server_tool_use")
             note_loop(reply, hosted.total())
             hosted["guardrails"] = int(self._guarded or whole.stop_reason == "guardrail_intervened")
             reply.usage.server_tools = tool_fees(hosted)
-        if self.content and turn.content:
-            reply.choices = [Message("assistant", parts_of(turn.content), whole.stop_reason)]
+        if self.content and self._blocks:
             whole.output = _Output(turn)
-            reply.raw = msgspec.json.encode(whole) if self._blocks else None
+            reply.raw = msgspec.json.encode(whole)
 
     def _change(self, change: _Change) -> None:
         index = change.content_block_index

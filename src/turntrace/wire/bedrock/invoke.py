@@ -10,12 +10,12 @@ from collections.abc import Iterable
 
 from msgspec import Raw, field
 
-from turntrace import wire
-from turntrace.model.calls import Request, first_given
-from turntrace.model.messages import Message, Prompt, Text
+from turntrace.model.calls import Request
+from turntrace.model.messages import Prompt, Text
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word
-from turntrace.wire.normalize import Sampling, model_in, parameters, read_rendered, read_texts
+from turntrace.wire.normalize import read_rendered, read_texts
 from turntrace.wire.reader import ReplyReader
+from turntrace.wire.requests import CommonBody, model_in
 from turntrace.wire.vectors import dimensions_in
 
 _IMAGE_MODEL = re.compile(r"stability\.|amazon\.(titan-image|nova-canvas)")
@@ -28,17 +28,16 @@ class _Embedded(Shape):
     value: Raw = ABSENT
 
 
-class _Request(Sampling):
+class Body(CommonBody):
     anthropic_version: Raw = ABSENT
     messages: Raw = ABSENT
     schema_version: Raw = field(default=ABSENT, name="schemaVersion")
-    inference_config: Raw = field(default=ABSENT, name="inferenceConfig")
+    nova_config: Raw = field(default=ABSENT, name="inferenceConfig")
     prompt: Raw = ABSENT
     message: Raw = ABSENT
     texts: Raw = ABSENT
     input_text: Raw = field(default=ABSENT, name="inputText")
     embedded: _Embedded | None = field(default=None, name="singleEmbeddingParams")
-    max_tokens: Count = None
     max_gen_len: Count = None
 
 
@@ -69,35 +68,27 @@ class _Event(Shape):
         return self.generation or self.completion or (self.data or self).text or self.output_text or ""
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    body, model, stream = _read_request(data), model_in(path), path.endswith("-stream")
-    if body is None or model is None:
+def read_request(path: str, body: Body) -> Request | None:
+    model, stream = model_in(path), path.endswith("-stream")
+    if model is None:
         return None
     api = "rerank" if "rerank" in model else "images" if _IMAGE_MODEL.search(model) else None
     if body.messages:
-        is_nova = body.schema_version or body.inference_config or "amazon.nova" in model
+        is_nova = body.schema_version or body.nova_config or "amazon.nova" in model
         api = "bedrock.converse" if is_nova else "openai.chat"
         api = "anthropic.messages" if body.anthropic_version else api
     if api:
-        request: Request | None = wire.parser(api).read_request(path, data)
-        if request:
-            request.api, request.model, request.stream, request.asks_for_usage = api, model, stream, True
-        return request
+        return Request(api=api, model=model, stream=stream)
     text, embeds = body.prompt or body.input_text or body.message or body.texts, "embed" in model
     if body.embedded:
         text, embeds = body.embedded.text.value if body.embedded.text else ABSENT, True
     # Other servers have a `/model/…/invoke` too. Bedrock's ids begin with a maker, or are ARNs.
     if not (text or embeds) or not ("." in model or model.startswith("arn:")):
         return None
-    limit = first_given(body.max_tokens, body.max_gen_len)
     return Request(
         model=model,
         operation="embeddings" if embeds else "text_completion",
         stream=stream,
-        parameters=parameters({"temperature": body.temperature, "top_p": body.top_p, "max_tokens": limit}),
         prompt=Prompt(history=[text] if text else [], read_entry=read_texts if embeds else read_rendered),
     )
 
@@ -125,7 +116,5 @@ class Reader(ReplyReader[_Event]):
                 self.reply.finish_reasons, self.reply.complete = [reason], True
 
     def conclude(self) -> None:
-        if text := "".join(self._texts):
-            self.reply.choices = [Message("assistant", [Text(text)], *self.reply.finish_reasons)]
-        else:
-            self.content = False  # Vectors are not worth keeping as the raw reply.
+        self.content = any(self._texts)  # Vectors are not worth keeping as the raw reply.
+        self.note_parts([Text("".join(self._texts))])

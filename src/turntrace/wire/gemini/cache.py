@@ -8,12 +8,11 @@ from turntrace.model.calls import Request, Usage
 from turntrace.wire.decoding import ABSENT, CamelShape, Decoder
 from turntrace.wire.gemini.contents import read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
-from turntrace.wire.normalize import PromptReaders
 from turntrace.wire.reader import ReplyReader
+from turntrace.wire.requests import CommonBody, PromptReaders
 
 
-class _Request(CamelShape):
-    model: str | None = None
+class Body(CommonBody, rename="camel"):
     contents: list[Raw] | None = None
     system_instruction: Raw = ABSENT
 
@@ -23,13 +22,11 @@ class _Cache(CamelShape):
     usage_metadata: Counts | None = None
 
 
-_read_request = Decoder(_Request)
 _prompts = PromptReaders(read_entry, read_system, read_tools)
 
 
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or not body.model:
+def read_request(path: str, body: Body) -> Request | None:
+    if not body.model:
         return None
     # Its tools are left out, as a call that offers some may begin an agent's loop.
     prompt = _prompts.of(body.contents or (), body.system_instruction, ABSENT)

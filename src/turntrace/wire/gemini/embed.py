@@ -9,14 +9,14 @@ from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape
 from turntrace.wire.gemini.contents import read_entry
 from turntrace.wire.gemini.usage import Counts
-from turntrace.wire.normalize import model_in
+from turntrace.wire.requests import CommonBody, model_in
 from turntrace.wire.vectors import VectorReader
 
 
-class _Request(Shape):
+class Body(CommonBody):
     content: Raw = ABSENT
-    requests: "list[_Request] | None" = None
-    instances: "list[_Request] | None" = None
+    requests: "list[Body] | None" = None
+    instances: "list[Body] | None" = None
 
 
 class _Statistics(Shape):
@@ -36,14 +36,8 @@ class _Embeddings(Shape):
     predictions: list[_Prediction] | None = None
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    contents = (
-        [each.content for each in body.requests or body.instances or [body] if each.content] if body else []
-    )
+def read_request(path: str, body: Body) -> Request | None:
+    contents = [each.content for each in body.requests or body.instances or [body] if each.content]
     if not contents:
         return None
     prompt = Prompt(history=contents, read_entry=read_entry)

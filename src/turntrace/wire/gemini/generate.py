@@ -6,27 +6,17 @@ from itertools import groupby
 import msgspec
 from msgspec import Raw
 
-from turntrace.model.calls import ForcedTool, ProviderTool, Request, RequestedTool, first_given
+from turntrace.model.calls import ForcedTool, ProviderTool, Request, RequestedTool
 from turntrace.model.messages import Message, ToolCall, ToolResult
-from turntrace.wire.decoding import (
-    ABSENT,
-    CamelShape,
-    Count,
-    Decoder,
-    Number,
-    Shape,
-    Whole,
-    Word,
-    as_raw,
-)
+from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini import enums
 from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
-from turntrace.wire.normalize import PromptReaders, model_in, parameters, server_tools
-from turntrace.wire.output_types import output_type
+from turntrace.wire.normalize import server_tools
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.requests import CommonBody, PromptReaders, model_in, output_type
 
 
 class _Thinking(Shape):
@@ -79,7 +69,7 @@ class _ToolConfig(Shape):
         return "named" if len(names) == 1 else "any"
 
 
-class _Request(Shape):
+class Body(CommonBody):
     contents: list[Raw] | dict[str, Raw] | None = None
     systemInstruction: Raw = ABSENT
     system_instruction: Raw = ABSENT
@@ -90,45 +80,23 @@ class _Request(Shape):
     generation_config: _Config | None = None
 
 
-_read_request = Decoder(_Request)
 _prompts = PromptReaders(read_entry, read_system, read_tools)
 
 
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or not body.contents:
+def read_request(path: str, body: Body) -> Request | None:
+    if not body.contents:
         return None
     config = body.generationConfig or body.generation_config or _Config()
-    thinking = config.thinkingConfig or config.thinking_config or _Thinking()
-    choices = first_given(config.candidateCount, config.candidate_count)
+    history = body.contents if isinstance(body.contents, list) else [as_raw(body.contents)]
     return Request(
         model=model_in(path),
         stream=":stream" in path,
-        parameters=parameters(
-            {
-                "temperature": config.temperature,
-                "top_p": first_given(config.topP, config.top_p),
-                "top_k": first_given(config.topK, config.top_k),
-                "max_tokens": first_given(config.maxOutputTokens, config.max_output_tokens),
-                "choice.count": None if choices == 1 else choices,
-                "presence_penalty": first_given(config.presencePenalty, config.presence_penalty),
-                "frequency_penalty": first_given(config.frequencyPenalty, config.frequency_penalty),
-                "seed": config.seed,
-                "reasoning.budget_tokens": first_given(thinking.thinkingBudget, thinking.thinking_budget),
-                "reasoning.level": thinking.thinkingLevel or thinking.thinking_level,
-            }
-        ),
         forced_tool=(body.toolConfig or body.tool_config or _ToolConfig()).forced_tool(),
         output_type=output_type(
             config.responseMimeType or config.response_mime_type,
             config.responseModalities or config.response_modalities,
         ),
-        stop_sequences=config.stopSequences or config.stop_sequences,
-        prompt=_prompts.of(
-            body.contents if isinstance(body.contents, list) else [as_raw(body.contents)],
-            body.systemInstruction or body.system_instruction,
-            body.tools,
-        ),
+        prompt=_prompts.of(history, body.systemInstruction or body.system_instruction, body.tools),
     )
 
 

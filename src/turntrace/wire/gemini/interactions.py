@@ -3,30 +3,20 @@
 from collections.abc import Iterable
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, field
 
-from turntrace.model.calls import ForcedTool, Request, RequestedTool, first_given
-from turntrace.model.messages import Message, Text, Thinking
+from turntrace.model.calls import ForcedTool, Request, first_given
+from turntrace.model.messages import Text, Thinking
 from turntrace.wire.charges import tool_fees
-from turntrace.wire.decoding import (
-    ABSENT,
-    Count,
-    Decoder,
-    Number,
-    Shape,
-    Tokens,
-    Whole,
-    Word,
-    as_raw,
-)
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Tokens, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.steps import Step, parts_of, read_entry
 from turntrace.wire.gemini.usage import Counts, Share
-from turntrace.wire.normalize import PromptReaders, arguments_from, parameters, tier_of
+from turntrace.wire.normalize import arguments_from, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
-from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.requests import CommonBody, PromptReaders
 
 
 class _Allowed(Shape):
@@ -42,7 +32,7 @@ class _Config(Shape):
     temperature: Number = None
     top_p: Number = None
     seed: Whole = None
-    max_tokens: Count = msgspec.field(default=None, name="max_output_tokens")
+    max_output_tokens: Count = None
     tool_choice: _ToolChoice | str | None = None
 
     def forced_tool(self) -> ForcedTool | None:
@@ -53,74 +43,50 @@ class _Config(Shape):
         return "named" if len(allowed.tools or ()) == 1 else "any"
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     agent: str | None = None
     input: list[Raw] | dict[str, Raw] | str | None = None
     system_instruction: Raw = ABSENT
     tools: Raw = ABSENT
     generation_config: _Config | None = None
     previous_interaction_id: str | None = None
-    stream: bool | None = None
     background: bool | None = None
 
 
-_read_request = Decoder(_Request)
 _prompts = PromptReaders(read_entry, read_instructions, read_tools)
 
 
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or body.input is None or not (body.model or body.agent):
+def read_request(path: str, body: Body) -> Request | None:
+    if body.input is None or not (body.model or body.agent):
         return None
-    config = body.generation_config or _Config()
+    history = body.input if isinstance(body.input, list) else [as_raw(body.input)]
     return Request(
         model=body.model or body.agent,
-        stream=bool(body.stream),
-        parameters=parameters(msgspec.structs.asdict(config) | {"tool_choice": None}),
-        forced_tool=config.forced_tool(),
+        forced_tool=(body.generation_config or _Config()).forced_tool(),
         previous_response_id=body.previous_interaction_id,
         background=bool(body.background),
-        prompt=_prompts.of(
-            body.input if isinstance(body.input, list) else [as_raw(body.input)],
-            body.system_instruction,
-            body.tools,
-        ),
+        prompt=_prompts.of(history, body.system_instruction, body.tools),
     )
 
 
-class _Share(Shape):
-    modality: str | None = None
-    tokens: Count = None
-    type: str | None = None  # Of a grounding tool
+class _Uses(Shape):
+    type: str | None = None
     count: Count = None
 
 
-class _Counts(Shape):
-    total_input_tokens: Tokens = None
-    total_tool_use_tokens: Count = None
-    total_cached_tokens: Count = None
-    total_output_tokens: Tokens = None
-    total_thought_tokens: Count = None
-    total_tokens: Count = None
-    input_tokens_by_modality: list[_Share] | None = None
-    cached_tokens_by_modality: list[_Share] | None = None
-    output_tokens_by_modality: list[_Share] | None = None
-    grounding_tool_count: list[_Share] | None = None
+class _Counts(Counts):
+    """generateContent's counts, under other names."""
 
-    def as_generated(self) -> Counts:
-        """The same counts under generateContent's names."""
-        return Counts(
-            prompt_token_count=self.total_input_tokens,
-            tool_use_prompt_token_count=self.total_tool_use_tokens,
-            cached_content_token_count=self.total_cached_tokens,
-            candidates_token_count=self.total_output_tokens,
-            thoughts_token_count=self.total_thought_tokens,
-            total_token_count=self.total_tokens,
-            prompt_tokens_details=_shares(self.input_tokens_by_modality),
-            cache_tokens_details=_shares(self.cached_tokens_by_modality),
-            candidates_tokens_details=_shares(self.output_tokens_by_modality),
-        )
+    prompt_token_count: Tokens = field(default=None, name="total_input_tokens")
+    tool_use_prompt_token_count: Count = field(default=None, name="total_tool_use_tokens")
+    cached_content_token_count: Count = field(default=None, name="total_cached_tokens")
+    candidates_token_count: Tokens = field(default=None, name="total_output_tokens")
+    thoughts_token_count: Count = field(default=None, name="total_thought_tokens")
+    total_token_count: Count = field(default=None, name="total_tokens")
+    prompt_tokens_details: list[Share] | None = field(default=None, name="input_tokens_by_modality")
+    cache_tokens_details: list[Share] | None = field(default=None, name="cached_tokens_by_modality")
+    candidates_tokens_details: list[Share] | None = field(default=None, name="output_tokens_by_modality")
+    grounding_tools: list[_Uses] | None = field(default=None, name="grounding_tool_count")
 
 
 class _Interaction(Shape):
@@ -141,9 +107,6 @@ class _Event(Shape):
     error: Problem | str | None = None
 
 
-_read_interaction = Decoder(_Interaction)
-
-
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
     marks = marks_of(rb'interaction":', rb'step":', rb'rror":')
@@ -153,7 +116,7 @@ class Reader(ReplyReader[_Event]):
         self._steps: dict[int | None, tuple[Step, list[Step]]] = {}
 
     def read_body(self, data: bytes) -> bool:
-        interaction = _read_interaction(data)
+        interaction = _Interaction.from_json(data)
         self._take(interaction)
         return interaction is not None
 
@@ -177,8 +140,8 @@ class Reader(ReplyReader[_Event]):
             reply.finish_reasons, reply.complete = [whole.status], True
         if whole.status == "failed" and not reply.error_type:
             note_problem(reply, next(iter(whole.errors or ()), Problem(type="failed")))
-        if whole.usage and (counts := whole.usage.as_generated()).has_counts():
-            reply.usage, tools = counts.usage(), whole.usage.grounding_tool_count or ()
+        if (counts := whole.usage) and counts.has_counts():
+            reply.usage, tools = counts.usage(), counts.grounding_tools or ()
             reply.usage.server_tools = tool_fees({tool.type or "": tool.count for tool in tools})
             if counts.tool_use_prompt_token_count:
                 reply.pass_input = counts.prompt_token_count
@@ -190,12 +153,8 @@ class Reader(ReplyReader[_Event]):
             if step.type in ("user_input", "system_input", "function_result")
         ]
         steps = whole.steps = steps[max(sent, default=0) :]
-        reply.tool_calls = [
-            RequestedTool(step.name or "", step.id) for step in steps if step.type == "function_call"
-        ]
-        reply.provider_tools = provider_tools(parts_of([*filter(_is_of_a_tool, steps)]))
+        self.note_parts(parts_of(steps))
         if self.content and steps:
-            reply.choices = [Message("assistant", parts_of(steps), *reply.finish_reasons)]
             reply.raw = msgspec.json.encode(whole)
 
     def _take(self, interaction: _Interaction | None) -> None:
@@ -220,7 +179,3 @@ def _filled(step: Step, deltas: list[Step]) -> Step:
     parts = parts_of([step, *deltas])
     text = Step("text", text="".join(part.text for part in parts if isinstance(part, Text | Thinking)))
     return Step(step.type, content=[text, *(delta for delta in deltas if delta.data or delta.uri)])
-
-
-def _shares(shares: list[_Share] | None) -> list[Share]:
-    return [Share((share.modality or "").upper(), share.tokens) for share in shares or ()]

@@ -11,6 +11,7 @@ from turntrace.wire.normalize import clamped, input_and_output, tier_of
 class Share(CamelShape):
     modality: Enum = None
     token_count: Count = None
+    tokens: Count = None  # Interactions, whose modalities are in lower case
 
 
 class Counts(CamelShape):
@@ -74,5 +75,5 @@ def _by_modality(*lists: list[Share] | None) -> dict[str, int]:
     tokens: dict[str, int] = defaultdict(int)
     for shares in lists:
         for share in shares or ():
-            tokens[name_of(share.modality, MODALITIES)] += share.token_count or 0
+            tokens[name_of(share.modality, MODALITIES).upper()] += share.token_count or share.tokens or 0
     return tokens

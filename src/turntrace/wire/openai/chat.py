@@ -12,38 +12,30 @@ from turntrace.wire.decoding import ABSENT, Decoder, Dollars, Shape, Whole, Word
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import tier_of
 from turntrace.wire.openai.content import Attachment, Piece, parts_of, read_tools
-from turntrace.wire.openai.options import Options, ToolChoice, forced_by
+from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.turns import Call, Function, Turn, read_entry
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.requests import ToolChoice, forced_by
 
 # The bulk of a streamed tool call, which says nothing that is kept with content off.
 _MORE_ARGUMENTS = rb'"index":\d+,\s*"function":\{"arguments":"(?:[^"\\\n]|\\.)*+"\}\}\]'
 
 
-class _Request(Options):
+class Body(Options):
     messages: list[Raw] | None = None
     tools: Raw = ABSENT
     functions: Raw = ABSENT
     function_call: ToolChoice | str | None = None
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or body.messages is None:
+def read_request(path: str, body: Body) -> Request | None:
+    if body.messages is None:
         return None
     tools = present(body.tools) or present(body.functions)
     return Request(
-        model=body.model_at(path),
-        stream=bool(body.stream),
-        parameters=body.parameters(),
         output_type=body.output_type(),
-        stop_sequences=body.stop_sequences(),
-        forced_tool=forced_by(body.tool_choice or body.function_call),
-        user=body.end_user(),
+        forced_tool=forced_by(body.function_call),
         asks_for_usage=body.asks_for_usage(),
         prompt=Prompt(history=body.messages, read_entry=read_entry, tools=tools, read_tools=read_tools),
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 from turntrace.model.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
 from turntrace.wire.decoding import Decoder, Shape, Whole, Word, as_raw
-from turntrace.wire.normalize import inline_media, role_of, tool_result
+from turntrace.wire.normalize import by_speaker, inline_media, role_of, tool_result
 from turntrace.wire.openai.content import Content, parts_of, text_of
 
 _CLIENT_CALLS = (
@@ -96,8 +96,7 @@ def read_entry(raw: bytes) -> list[Message]:
 
 
 def read_instructions(raw: bytes) -> list[Message]:
-    parts = parts_of(_read_content(raw))
-    return [Message("system", parts)] if parts else []
+    return by_speaker("system", parts_of(_read_content(raw)))
 
 
 def item_parts(item: Item) -> list[Part]:

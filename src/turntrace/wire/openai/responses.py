@@ -13,7 +13,7 @@ from turntrace.model.messages import Message
 from turntrace.wire.charges import note_loop, tool_fees
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.normalize import PromptReaders, tier_of
+from turntrace.wire.normalize import tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import (
     Heading,
@@ -23,10 +23,11 @@ from turntrace.wire.openai.items import (
     read_entry,
     read_instructions,
 )
-from turntrace.wire.openai.options import Options, forced_by
+from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
+from turntrace.wire.requests import PromptReaders
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
 _REFUSAL = re.compile(rb'"type"\s*:\s*"refusal"')  # Inside a text, the quotes would be escaped.
@@ -37,7 +38,7 @@ class _Stored(Shape):
     id: str | None = None
 
 
-class _Request(Options):
+class Body(Options):
     input: list[Raw] | str | None = None
     instructions: Raw = ABSENT
     tools: Raw = ABSENT
@@ -47,34 +48,22 @@ class _Request(Options):
     background: bool | None = None
 
 
-_read_request = Decoder(_Request)
 _prompts = PromptReaders(read_entry, read_instructions, read_tools)
 
 
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None:
-        return None
+def read_request(path: str, body: Body) -> Request | None:
     model, stored = body.model_at(path), body.prompt and body.prompt.id
     asks = body.input is not None or body.previous_response_id or body.conversation or body.instructions
     if not (stored or (model and asks) or (body.input and "/v1/responses" in path)):
         return None
+    history = [as_raw(body.input)] if isinstance(body.input, str) else body.input or []
     return Request(
-        model=model,
-        stream=bool(body.stream),
-        parameters=body.parameters(),
         output_type=body.output_type(),
-        forced_tool=forced_by(body.tool_choice),
-        user=body.end_user(),
         conversation=body.conversation.id if isinstance(body.conversation, _Stored) else body.conversation,
         previous_response_id=body.previous_response_id,
         background=bool(body.background),
         purpose="compaction" if path.endswith("/compact") else None,
-        prompt=_prompts.of(
-            [as_raw(body.input)] if isinstance(body.input, str) else body.input or (),
-            body.instructions,
-            body.tools,
-        ),
+        prompt=_prompts.of(history, body.instructions, body.tools),
     )
 
 
@@ -124,9 +113,6 @@ class _Event(Shape):
     message: str | None = None
 
 
-_read_response, _read_heading, _read_item = Decoder(_Response), Decoder(Heading), Decoder(Item)
-
-
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
     marks = marks_of(rb'\.(?:output_item\.|(?:completed|incomplete|failed|cancelled|done)")', rb'rror"')
@@ -141,7 +127,7 @@ class Reader(ReplyReader[_Event]):
 
     def has_content(self, event: _Event) -> bool:
         if event.type == "response.output_item.added":
-            return (_read_heading(event.item) or Heading()).is_call()
+            return (Heading.from_json(event.item) or Heading()).is_call()
         return bool(event.delta)
 
     def read_events(self, events: Iterable[_Event]) -> None:
@@ -193,7 +179,7 @@ class Reader(ReplyReader[_Event]):
                 reply.raw = msgspec.json.encode({"id": reply.id, "output": items})
 
     def _take_response(self, data: bytes) -> bool:
-        response = _read_response(data)
+        response = _Response.from_json(data)
         if response is not None:
             self._whole, reply = response, self.reply
             reply.id, reply.model = reply.id or response.id or None, response.model or reply.model
@@ -201,9 +187,9 @@ class Reader(ReplyReader[_Event]):
 
     def _item(self, raw: Raw) -> Heading:
         self.reply.refused = self.reply.refused or bool(_REFUSAL.search(memoryview(raw)))
-        if not self.content and not (heading := _read_heading(raw) or Heading()).is_run_by_provider():
+        if not self.content and not (heading := Heading.from_json(raw) or Heading()).is_run_by_provider():
             return heading
-        return _read_item(raw) or Heading()
+        return Item.from_json(raw) or Heading()
 
 
 def _fill(item: Heading | None, text: str) -> Heading:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall
-from turntrace.wire.decoding import Decoder, Shape, Whole, Word
+from turntrace.wire.decoding import Shape, Whole, Word
 from turntrace.wire.normalize import chat_message
 from turntrace.wire.openai.content import Attachment, Content, Piece, audio_of, parts_of
 
@@ -74,9 +74,6 @@ class Turn(Shape):
         return parts
 
 
-_read_turn = Decoder(Turn)
-
-
 def read_entry(raw: bytes) -> list[Message]:
-    turn = _read_turn(raw)
+    turn = Turn.from_json(raw)
     return [] if turn is None else [chat_message(turn.role, turn.tool_call_id, turn.parts())]

@@ -7,29 +7,25 @@ from turntrace.model.messages import Message, Prompt, Text
 from turntrace.wire.decoding import ABSENT, Decoder, as_raw
 from turntrace.wire.normalize import read_texts
 from turntrace.wire.openai.items import read_entry
-from turntrace.wire.openai.options import Options
+from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Result, ResultReader
 
 
-class _Request(Options):
+class Body(CommonBody):
     input: list[Raw] | str | None = None
     state: Raw = ABSENT  # TypeSafe's, which is any JSON.
     questions: Raw = ABSENT
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or not (body.model_at(path) and body.questions):
+def read_request(path: str, body: Body) -> Request | None:
+    if not (body.model_at(path) and body.questions):
         return None
     prompt = Prompt(system=body.questions, read_system=_read_questions)
     if isinstance(body.input, list):
         prompt.history, prompt.read_entry = body.input, read_entry
     else:
         prompt.history, prompt.read_entry = [as_raw(body.input or _json_text(body.state))], read_texts
-    return Request(model=body.model_at(path), operation="decision", user=body.end_user(), prompt=prompt)
+    return Request(operation="decision", prompt=prompt)
 
 
 def _read_questions(raw: bytes) -> list[Message]:

@@ -4,32 +4,27 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request
 from turntrace.model.messages import Prompt
-from turntrace.wire.decoding import ABSENT, Decoder, Shape
+from turntrace.wire.decoding import ABSENT, Decoder
 from turntrace.wire.normalize import read_texts
+from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Result, ResultReader
 from turntrace.wire.vectors import VectorReader
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     texts: Raw = ABSENT
     images: Raw = ABSENT
     inputs: Raw = ABSENT
     contents: Raw = ABSENT
-    input: "_Request | None" = None  # DashScope
+    input: "Body | None" = None  # DashScope
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    if (body := _read_request(data)) is None:
-        return None
+def read_request(path: str, body: Body) -> Request | None:
     given = body.input or body
     if not (given.texts or (body.model and (given.images or given.inputs or given.contents))):
         return None
     prompt = Prompt(history=[given.texts] if given.texts else [], read_entry=read_texts)
-    return Request(model=body.model, operation="embeddings", prompt=prompt)
+    return Request(operation="embeddings", prompt=prompt)
 
 
 class Reader(VectorReader[Result], ResultReader[Result]):

@@ -4,8 +4,9 @@ from msgspec import Raw, field
 
 from turntrace.model.calls import Request
 from turntrace.model.messages import Prompt
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word, present
-from turntrace.wire.normalize import inline_media, media_at, model_at, parameters, read_texts
+from turntrace.wire.decoding import ABSENT, Decoder, Shape, Word, present, read_text
+from turntrace.wire.normalize import inline_media, media_at, read_texts
+from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Result, ResultReader, note_quantities
 
 
@@ -14,43 +15,24 @@ class _Task(Shape):
     text: Raw = ABSENT
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     prompt: Raw = ABSENT
     image: Raw = ABSENT
-    n: Count = None
     size: Word = None
     quality: Word = None
-    stream: bool | None = None
-    user: str | None = None
     instances: list[_Task] | None = None  # Imagen
     text_prompts: list[_Task] | None = None  # Stability
     task_type: Word = field(default=None, name="taskType")  # Amazon
     from_text: _Task | None = field(default=None, name="textToImageParams")
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    if (body := _read_request(data)) is None:
-        return None
+def read_request(path: str, body: Body) -> Request | None:
     tasks = body.instances or body.text_prompts or [body.from_text or _Task(body.prompt)]
     texts = [text for task in tasks if (text := task.prompt or task.text)]
     if not (texts or body.task_type or (body.image and path.endswith("/variations"))):
         return None
-    count = None if body.n == 1 else body.n
-    return Request(
-        model=body.model or model_at(path),
-        operation="image_generation",
-        output_type="image",
-        stream=bool(body.stream),
-        user=body.user,
-        parameters=parameters(
-            {"choice.count": count, "image.size": body.size, "image.quality": body.quality}
-        ),
-        prompt=Prompt(history=texts, read_entry=read_texts),
-    )
+    prompt = Prompt(history=texts, read_entry=read_texts)
+    return Request(operation="image_generation", output_type="image", prompt=prompt)
 
 
 class _Image(Shape):
@@ -69,9 +51,6 @@ class _Images(Result):
     predictions: list[_Image] | None = None
     artifacts: list[_Image] | None = None
     images: list[Raw] | None = None  # Amazon, Stability, Venice
-
-
-_read_text = Decoder(str)
 
 
 class Reader(ResultReader[_Images]):
@@ -93,7 +72,7 @@ class Reader(ResultReader[_Images]):
             data = present(image.b64_json) or present(image.base64) or present(image.imagen_base64)
             self._count += bool(data or image.url)
             if self.content and data:
-                self.parts.append(inline_media(_read_text(data), "image"))
+                self.parts.append(inline_media(read_text(data), "image"))
             elif self.content and image.url:
                 self.parts.append(media_at(image.url, "image"))
         return bool(images)

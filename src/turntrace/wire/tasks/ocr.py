@@ -4,31 +4,23 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request
 from turntrace.model.messages import Media, Message, Prompt, Text
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, present
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, present, read_text
+from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Result, ResultReader, note_quantities
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     document: Raw = ABSENT
     document_annotation_format: Raw = ABSENT
     bbox_annotation_format: Raw = ABSENT
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or not (body.model and body.document):
+def read_request(path: str, body: Body) -> Request | None:
+    if not (body.model and body.document):
         return None
     annotates = present(body.document_annotation_format) or present(body.bbox_annotation_format)
-    return Request(
-        model=body.model,
-        operation="ocr",
-        output_type="json" if annotates else None,
-        prompt=Prompt.of([Message("user", [Media("file")])]),
-    )
+    prompt = Prompt.of([Message("user", [Media("file")])])
+    return Request(operation="ocr", output_type="json" if annotates else None, prompt=prompt)
 
 
 class _Page(Shape):
@@ -44,9 +36,6 @@ class _Document(Result):
     usage_info: _Processed | None = None
 
 
-_read_text = Decoder(str)
-
-
 class Reader(ResultReader[_Document]):
     decode = Decoder(_Document)
 
@@ -56,5 +45,5 @@ class Reader(ResultReader[_Document]):
         unit = "input_annotated_document_pages" if self.request.output_type else "input_document_pages"
         note_quantities(self.reply, **{unit: pages})
         if self.content:
-            self.parts += (Text(_read_text(page.markdown) or "") for page in result.pages or ())
+            self.parts += (Text(read_text(page.markdown) or "") for page in result.pages or ())
         return result.pages is not None

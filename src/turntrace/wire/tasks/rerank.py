@@ -6,7 +6,7 @@ from msgspec import Raw
 from turntrace.model.calls import Request, first_given
 from turntrace.model.messages import Message, Prompt, Text
 from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Shape, read_value
-from turntrace.wire.normalize import model_at, parameters
+from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Result, ResultReader
 
 
@@ -22,34 +22,24 @@ class _Configuration(CamelShape):
         return inner.model() if inner else self.model_arn
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     query: Raw = ABSENT
     documents: Raw = ABSENT
     top_n: Count = None
-    top_k: Count = None
-    input: "_Request | None" = None  # DashScope
+    input: "Body | None" = None  # DashScope
     queries: Raw = ABSENT  # Bedrock, as are the next two.
     sources: Raw = ABSENT
     configuration: _Configuration | None = msgspec.field(default=None, name="rerankingConfiguration")
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    if (body := _read_request(data)) is None:
-        return None
+def read_request(path: str, body: Body) -> Request | None:
     given = body.input or body
     query, documents = given.query or given.queries, given.documents or given.sources
     if not (query and documents):
         return None
-    return Request(
-        model=body.model or (body.configuration.model() if body.configuration else model_at(path)),
-        operation="rerank",
-        parameters=parameters({"top_k": first_given(body.top_n, body.top_k)}),
-        prompt=Prompt(history=[query, documents], read_entry=_read_documents),
-    )
+    model = body.model or (body.configuration or _Configuration()).model()
+    prompt = Prompt(history=[query, documents], read_entry=_read_documents)
+    return Request(model=model, operation="rerank", prompt=prompt)
 
 
 def _read_documents(raw: bytes) -> list[Message]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from turntrace.model.calls import Reply, measured_usage
+from turntrace.model.calls import Reply, measured_usage, possible_count
 from turntrace.model.messages import Message, Part
 from turntrace.wire.decoding import Count, Number, Shape
 from turntrace.wire.errors import Problem, note_problem
@@ -69,7 +69,7 @@ def note_measures(reply: Reply, measures: Measures, has_output_tokens: bool) -> 
     if not has_output_tokens:
         # Cohere and DashScope count images beside the text, and a total alone is all input.
         given = (measures.prompt_tokens or measures.input_tokens or 0) + (measures.image_tokens or 0)
-        if given := max(given, measures.total_tokens or 0):
+        if given := max(given, possible_count(measures.total_tokens) or 0):
             measures.prompt_tokens, measures.completion_tokens = given, 0
     if measures.image_tokens and not measures.input_tokens_details:
         measures.input_tokens_details = Details(image_tokens=measures.image_tokens)

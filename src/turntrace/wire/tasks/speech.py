@@ -4,32 +4,27 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request
 from turntrace.model.messages import Prompt
-from turntrace.wire.decoding import ABSENT, Decoder, Shape, Word, as_raw
-from turntrace.wire.normalize import model_at, read_texts
+from turntrace.wire.decoding import ABSENT, Decoder, Word, as_raw
+from turntrace.wire.normalize import read_texts
+from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Result, ResultReader
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     model_id: str | None = None  # ElevenLabs
     input: str | None = None
     text: str | None = None  # ElevenLabs, Deepgram, xAI
-    stream: bool | None = None
     stream_format: Word = None
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or not (text := body.input or body.text):
+def read_request(path: str, body: Body) -> Request | None:
+    if not (text := body.input or body.text):
         return None
     return Request(
-        model=body.model or body.model_id or model_at(path),
+        model=body.model or body.model_id,
         operation="speech",
         output_type="speech",
-        stream=bool(body.stream or body.stream_format),
+        stream=bool(body.stream_format),
         quantities={"input_characters": len(text)},
         prompt=Prompt(history=[as_raw(text)], read_entry=read_texts),
     )

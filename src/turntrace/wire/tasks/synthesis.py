@@ -7,6 +7,7 @@ from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Word
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import read_texts
+from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Measures, Result, ResultReader, note_quantities
 
 
@@ -14,20 +15,14 @@ class _Input(Shape):
     prompt: Raw = ABSENT
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     input: _Input | None = None
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    body = _read_request(data)
-    if body is None or not (body.model and body.input):
+def read_request(path: str, body: Body) -> Request | None:
+    if not (body.model and body.input):
         return None
     return Request(
-        model=body.model,
         operation="video_generation" if "video-synthesis" in path else "image_generation",
         background=True,
         prompt=Prompt(history=[body.input.prompt], read_entry=read_texts),

@@ -7,38 +7,24 @@ from msgspec import Raw
 from turntrace.model.calls import Reply, Request
 from turntrace.model.messages import Media, Message, Prompt, Text
 from turntrace.wire.decoding import ABSENT, Decoder, Number, Shape, Word
-from turntrace.wire.normalize import model_at, parameters
+from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Result, ResultReader, note_quantities
 
 _TEXT_TYPES = ("text/plain", "text/vtt", "text/srt", "application/x-subrip")
 
 
-class _Request(Shape):
-    model: str | None = None
+class Body(CommonBody):
     model_id: str | None = None  # ElevenLabs
     file: Raw = ABSENT
     url: Raw = ABSENT
     prompt: str | None = None
-    temperature: Number = None
-    stream: bool | None = None
 
 
-_read_request = Decoder(_Request)
-
-
-def read_request(path: str, data: bytes) -> Request | None:
-    if (body := _read_request(data)) is None:
+def read_request(path: str, body: Body) -> Request | None:
+    if not (body.model_at(path) or body.model_id or body.file or body.url):
         return None
-    model = body.model or body.model_id or model_at(path)
-    if not (model or body.file or body.url):
-        return None
-    return Request(
-        model=model,
-        operation="transcription",
-        stream=bool(body.stream),
-        parameters=parameters({"temperature": body.temperature}),
-        prompt=Prompt.of([Message("user", [Media("audio"), Text(body.prompt or "")])]),
-    )
+    prompt = Prompt.of([Message("user", [Media("audio"), Text(body.prompt or "")])])
+    return Request(model=body.model or body.model_id, operation="transcription", prompt=prompt)
 
 
 class _Model(Shape):

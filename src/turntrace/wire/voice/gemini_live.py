@@ -10,7 +10,7 @@ from turntrace.model.calls import Reply, Request, Usage
 from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
 from turntrace.model.voice import Frame, Listener
 from turntrace.util.clock import now_ns
-from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Tokens, Word, present
+from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Tokens, Word, present, read_text
 from turntrace.wire.gemini.contents import (
     Content,
     Function,
@@ -80,10 +80,8 @@ class _Received(CamelShape):
     usage_metadata: _Counts | None = None
 
 
-_read_received = Decoder(_Received)
 # A client may spell each field in either case, and google-genai mixes the two.
 _read_fields = Decoder(dict[str, Raw])
-_read_text: Decoder[str] = Decoder(str)
 _read_turns: Decoder[list[Content] | Content] = Decoder(list[Content] | Content)
 _read_results: Decoder[list[Function] | Function] = Decoder(list[Function] | Function)
 
@@ -130,13 +128,13 @@ class Reader:
                 self._add(Message("tool", parts_of([Piece(functionResponse=each) for each in results])))
                 self._asked_ns = now_ns()
             elif kind == "realtimeinput":
-                if text := _read_text(fields.get("text", ABSENT)):
+                if text := read_text(fields.get("text", ABSENT)):
                     self._add(Message("user", [Text(text)]))
                 if text or "activityend" in fields or "audiostreamend" in fields:
                     self._asked_ns = now_ns()
 
     def received(self, frame: Frame) -> None:
-        if (message := _read_received(_without_media(frame))) is None:
+        if (message := _Received.from_json(_without_media(frame))) is None:
             return
         content = message.server_content or _ServerContent()
         if message.setup_complete is not None:
@@ -165,7 +163,7 @@ class Reader:
             self._finish(response)
 
     def _configure(self, setup: dict[str, Raw]) -> None:
-        self._model = (_read_text(setup.get("model", ABSENT)) or "").rpartition("models/")[2] or None
+        self._model = (read_text(setup.get("model", ABSENT)) or "").rpartition("models/")[2] or None
         system, tools = (present(setup.get(name, ABSENT).copy()) for name in ("systeminstruction", "tools"))
         self._prompt = Prompt(system=system, read_system=read_system, tools=tools, read_tools=read_tools)
 

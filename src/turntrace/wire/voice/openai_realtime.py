@@ -11,7 +11,7 @@ from turntrace.model.calls import Reply, Request
 from turntrace.model.messages import Media, Message, Part, Prompt, Text, ToolCall, ToolResult
 from turntrace.model.voice import Frame, Listener
 from turntrace.util.clock import now_ns
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word, present
+from turntrace.wire.decoding import ABSENT, Count, Shape, Word, present
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import clamped, role_of
 from turntrace.wire.openai.content import read_tools
@@ -105,9 +105,6 @@ class _Event(Shape):
     audio_end_ms: Count = None
 
 
-_read_event = Decoder(_Event)
-
-
 class Reader:
     def __init__(self, listener: Listener, query: str) -> None:
         self._listener = listener
@@ -122,7 +119,7 @@ class Reader:
         self._latest = ""
 
     def sent(self, frame: Frame) -> None:
-        if _STREAMED.search(ends_of(frame)) or (event := _read_event(as_bytes(frame))) is None:
+        if _STREAMED.search(ends_of(frame)) or (event := _Event.from_json(as_bytes(frame))) is None:
             return
         item = event.item
         if event.type == "response.create":
@@ -144,7 +141,7 @@ class Reader:
                 named = _RESPONSE_ID.search(sample)
                 key = named[1].decode(errors="replace") if named else self._latest
                 self._listener.note_output(key, is_audio=streamed[1].endswith(b"audio.delta"))
-        elif (event := _read_event(as_bytes(frame))) is not None:
+        elif (event := _Event.from_json(as_bytes(frame))) is not None:
             self._take(event)
 
     def close(self) -> None:
