@@ -9,16 +9,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from turntrace.adapter import Activation, Call, Patch
+from turntrace.adapter import Call
 from turntrace.api import headers
 from turntrace.api.checks import is_recording
 from turntrace.api.context import carry_context
 from turntrace.api.steps import SpanBlock
 from turntrace.model.blocks import Block
-from turntrace.patching.following import Following
+from turntrace.patching.unit_calls import following_as
 from turntrace.recording import last_trace, restrictions, spans, units
 from turntrace.recording.activation import CURRENT, UNIT, current
-from turntrace.records import CONTEXT, Identity, Scope, Step
+from turntrace.records import CONTEXT, Identity, Step
 from turntrace.util.diagnostics import guard, suppress
 
 
@@ -77,36 +77,14 @@ class trace(SpanBlock):
             following = None
             with guard("beginning a trace"):
                 if is_recording() and not self._is_a_step():
-                    following = _following(*self._new_unit(self._name_for(function)))
+                    unit, labels = self._new_unit(self._name_for(function))
+                    context = CONTEXT.get()
+                    following = following_as(unit, context if labels is None else _inside(labels, context))
             if following is None:
                 return as_step(wrapped, instance, args, kwargs)
             return following.call(Call(wrapped, instance, args, kwargs))
 
         return around
-
-
-class _InsideUnit(Activation):
-    """Makes a unit current for each step of a function, a coroutine or a generator."""
-
-    def __init__(self, unit: units.Unit, context: Identity | None) -> None:
-        super().__init__(Scope(context=context, ended=True))
-        self._unit = unit
-
-    def __enter__(self) -> None:
-        super().__enter__()
-        self._unit_token = UNIT.set(self._unit)
-
-    def __exit__(self, *exception: object) -> None:
-        with suppress(ValueError):  # The garbage collector is finishing it.
-            UNIT.reset(self._unit_token)
-        super().__exit__(*exception)
-
-
-def _following(unit: units.Unit, labels: Identity | None) -> Following:
-    ends = Patch("", lambda call: None, lambda _, result: unit.end(), raised=lambda _, error: unit.end(error))
-    following = Following(Scope(), ends, (), "ending a trace")
-    following.inside = _InsideUnit(unit, CONTEXT.get() if labels is None else _inside(labels, CONTEXT.get()))
-    return following
 
 
 def _open_root() -> str | None:

@@ -52,7 +52,9 @@ TRANSPORTS: Table = {
 # Most programs import it for other reasons, so it is patched only once it carries a model call.
 AT_FIRST_CALL: Table = {"http-client": (TRANSPORTS["http-client"][0], ("http.client",))}
 
-WEB: Table = {"web": ("web", ("starlette", "flask", "django.core.handlers", "mcp", "engineio", "gradio"))}
+WEB: Table = {
+    "web": ("web", ("starlette", "flask", "django.core.handlers", "mcp", "engineio", "gradio", "streamlit"))
+}
 
 JOBS: Table = {
     "arq": ("process.jobs.arq", ("arq",)),

@@ -5,7 +5,7 @@ from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, before
 from turntrace.recording.activation import UNIT
-from turntrace.web import asgi, shared_workers, wsgi
+from turntrace.web import asgi, chat_ui, shared_workers, wsgi
 from turntrace.web.request import Request, request_here
 
 # Each keeps one request open for many prompts, or starts tasks that serve later requests.
@@ -63,12 +63,15 @@ _ERROR_HANDLERS = (
     "flask.app:Flask.handle_exception",
     "django.core.handlers.exception:handle_uncaught_exception",
 )
+_STREAMLIT_SCRIPT = "streamlit.runtime.scriptrunner.script_runner:exec_func_with_error_handling"
 
 ADAPTER = Adapter(
-    requires=["starlette>=0.37", "flask>=2.3", "django>=4.2"],
+    requires=["starlette>=0.37", "flask>=2.3", "django>=4.2", "gradio>=5.49", "streamlit>=1.50"],
     patches=[
         *(Wrap(target, wrapper, optional=True, hot=True) for target, wrapper in _ON_EVERY_REQUEST.items()),
         Wrap("asyncio.queues:Queue.get", shared_workers.wait, optional=True),
+        Wrap("gradio.utils:get_function_with_locals", chat_ui.prepare_gradio_handler, optional=True),
+        Wrap(_STREAMLIT_SCRIPT, chat_ui.run_streamlit_script, optional=True),
         *(before(target, _answer_with_500, optional=True) for target in _ERROR_HANDLERS),
         *(before(target, _carries_many_prompts, optional=True) for target in _TRANSPORTS),
     ],
