@@ -60,6 +60,12 @@ def read_item(run: Run[Call], item: Any) -> None:
 
 
 def finish_run(run: Run[Call], result: Any) -> None:
+    if (
+        isinstance(result, list)
+        and result
+        and hasattr(run.state.kwargs["response_model"], "get_partial_model")
+    ):
+        result = result[-1]  # Some releases read a partial object's stream themselves, and return its stages.
     if result is not None and capturing():
         run.output = _fields(result)
 
