@@ -53,7 +53,7 @@ async def narrowed(session):
 
 
 async def sent(session):
-    with turntrace.context(user_id="ada", tags=["secret-plan"]):
+    with turntrace.context(user_id="ada", tenant="acme", tags=["secret-plan"]):
         return json.loads(text(await session.call_tool("metadata", meta={"tenant": "t"})))
 
 
@@ -149,4 +149,5 @@ async def main(url):
     print(json.dumps(seen))
 
 
-asyncio.run(main(sys.argv[1]))
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1]))

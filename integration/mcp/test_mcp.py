@@ -1,4 +1,5 @@
 import json
+import os
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -176,10 +177,39 @@ def test_a_stdio_server_traces_an_untraced_clients_calls_and_keeps_stdout_clean(
     send("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}, id=0)
     send("notifications/initialized", {})
     odd = {"traceparent": 7, "tracestate": ["x"], "baggage": "=,;"}
+    odd["turntrace/tenant"] = '["not its key", "zqtenant", true]'
     assert send("tools/call", {"name": "broken", "arguments": {"city": "Oslo"}}, id=1)["result"]["isError"]
     reply = send("tools/call", {"name": "consult", "arguments": {"city": "Oslo"}, "_meta": odd}, id=2)
     assert reply["result"]["content"][0]["text"] == "Hello there."
     finished = launch.finish(server)
     assert finished.stdout == ""
     assert "consult" in finished.stderr and "gpt-4o-mini" in finished.stderr
-    assert b"tool_error" in launch.stored()
+    assert b"tool_error" in launch.stored() and b"zqtenant" not in launch.stored()
+
+
+FOR_TENANTS = """
+import asyncio, turntrace
+from mcp_app import OSLO, TRACED_SERVER, connected
+
+async def main():
+    with turntrace.context(tenant="first"):  # The server outlives this tenant's work.
+        async with connected("stdio") as session:
+            with turntrace.context(tenant="acme"):
+                await session.call_tool("consult", OSLO)
+                with turntrace.context(enabled=False):
+                    await session.call_tool("consult", OSLO)
+
+if input() == "without":
+    del TRACED_SERVER["env"]["TURNTRACE_TENANTS"]
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(("lookup", "calls"), [("with", 2), ("without", 0)])
+def test_the_apps_own_server_works_for_each_calls_tenant(launch, model, otlp, lookup, calls):
+    with OtlpReceiver() as own:
+        (launch.cwd / "customers.py").write_text(f"ALL = {{'acme': {{'otlp_endpoint': '{own.url}'}}}}")
+        env = {"TURNTRACE_TENANTS": "customers:ALL", "PYTHONPATH": f"{HERE}{os.pathsep}{launch.cwd}"}
+        launch.finish(launch.start(FOR_TENANTS, model, otlp, env=env), input=lookup)
+    assert not otlp.spans
+    assert [span["turntrace.tenant"] for span in own.named("chat")] == ["acme"] * calls

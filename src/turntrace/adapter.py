@@ -26,7 +26,7 @@ from turntrace.recording.inferred_tools import join_loop
 from turntrace.recording.last_trace import expect_trace
 from turntrace.recording.logs import log_event
 from turntrace.recording.origin import carrier_of, new_trace, trace_from
-from turntrace.recording.restrictions import opted_out
+from turntrace.recording.restrictions import opted_out, tenant_here
 from turntrace.recording.spans import capturing, recording, start
 from turntrace.recording.units import Unit, in_unit, is_outermost, unit
 from turntrace.recording.voice_agents import VoiceAgent, in_voice_turn, is_apps_own_task, voice_agent
@@ -88,6 +88,7 @@ __all__ = [
     "start",
     "start_thread",
     "suppress",
+    "tenant_here",
     "trace_from",
     "unit",
     "voice_agent",

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from turntrace.model.blocks import BlockVariable
 from turntrace.model.calls import AttributeValue, Reply, Request, RequestedTool
@@ -58,6 +59,8 @@ class Identity(Struct, kw_only=True, frozen=True):
     session_id: str | None = None
     user_id: str | None = None
     tenant: str | None = None
+    # The process that sent the work looks tenants up, so one that cannot must not use its own destinations.
+    tenant_is_routed: bool = False
     tags: tuple[str, ...] = ()
     metadata: Mapping[str, Any] = {}
     name: str | None = None
@@ -75,6 +78,7 @@ class Identity(Struct, kw_only=True, frozen=True):
             session_id=self.session_id or weaker.session_id,
             user_id=self.user_id or weaker.user_id,
             tenant=self.tenant or weaker.tenant,
+            tenant_is_routed=self.tenant_is_routed or weaker.tenant_is_routed,
             tags=self.tags or weaker.tags,
             metadata={**weaker.metadata, **self.metadata},
             name=self.name or weaker.name,
@@ -83,6 +87,15 @@ class Identity(Struct, kw_only=True, frozen=True):
             propagated={**weaker.propagated, **self.propagated},
             prompt=self.prompt or weaker.prompt,
         )
+
+    def with_tenant_of(self, other: "Identity") -> "Identity":
+        if other.tenant is None:
+            return self
+        return replace(self, tenant=other.tenant, tenant_is_routed=other.tenant_is_routed)
+
+    def routed_tenant(self, settings: "Settings") -> str | None:
+        """Return the tenant if its entry decides where this work goes. Otherwise it is only a label."""
+        return self.tenant if self.tenant_is_routed or settings.has_tenants else None
 
     def is_other_than(self, other: "Identity") -> bool:
         """Return whether the two name different users, tenants or Langfuse projects."""

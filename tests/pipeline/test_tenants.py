@@ -292,6 +292,40 @@ def test_children_keep_the_tenant(named, calls, launch, otlp, backends):
     assert not otlp.spans
 
 
+SENDS = """
+import json, turntrace
+from turntrace.process.jobs import header_from
+with turntrace.context(tenant="zoë"):
+    print(json.dumps([header_from("celery"), turntrace.headers()]))
+"""
+TAKES = """
+import json
+from turntrace.process.jobs import job
+header, headers = json.loads(sys.argv[1])
+with job("celery", "sent", header):
+    work()
+with turntrace.trace("sent", parent=headers):
+    work()
+with turntrace.context(tenant="label"):
+    work()
+"""
+
+
+@pytest.mark.parametrize(
+    ("sender_routes", "worker_routes", "calls_in_own", "in_usual"),
+    [(True, True, 2, set()), (True, False, 0, {"label"}), (False, False, 0, {"zoë", "label"})],
+)
+def test_a_worker_never_sends_a_routed_tenants_job_to_its_usual_destinations(
+    launch, otlp, backends, sender_routes, worker_routes, calls_in_own, in_usual
+):
+    own = backends()
+    lookup = with_lookup(launch, zoë=own)
+    sent = launch(SENDS, otlp, env=lookup if sender_routes else {}).stdout
+    taken = launch(WORK + TAKES, otlp, args=[sent], env=lookup if worker_routes else {})
+    assert (len(own.named("chat")), tenants_of(otlp)) == (calls_in_own, in_usual)
+    assert ("cannot look tenants up" in taken.stderr) == (sender_routes and not worker_routes)
+
+
 def test_baggage_names_no_tenant(launch, otlp, backends):
     own = backends()
     baggage = {"BAGGAGE": "turntrace.tenant=a,tenant=a", "TRACEPARENT": f"00-{'a' * 32}-{'b' * 16}-01"}

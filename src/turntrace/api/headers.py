@@ -32,12 +32,8 @@ def headers() -> dict[str, str]:
             found = origin.carrier_of(span)
             known = known.over(identity_of(span, cache=False) if span.pipeline else span.trace.inherited)
         limits = restrictions.in_force()
-        labels = replace(
-            known.over(limits),
-            name=None,
-            enabled=limits.enabled,
-            tenant=restrictions.tenant_here() or known.tenant,
-        )
+        known = known.with_tenant_of(restrictions.tenant_here())
+        labels = replace(known.over(limits), name=None, enabled=limits.enabled)
     if labels != Identity():
         found[_LABELS] = quote(msgspec.json.encode(_stated(labels), enc_hook=str))
     return found

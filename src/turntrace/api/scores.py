@@ -13,7 +13,6 @@ from turntrace.recording import lifecycle, restrictions, units
 from turntrace.recording.activation import current
 from turntrace.recording.propagation import with_propagated
 from turntrace.recording.replay import is_replaying
-from turntrace.records import Identity
 from turntrace.util.diagnostics import guard, warn_once
 
 
@@ -70,5 +69,5 @@ def score(
         if is_replaying():
             return
         worker.make_room()
-        labels = Identity(tenant=restrictions.tenant_here()).over(with_propagated(units.labels_here()))
+        labels = restrictions.tenant_here().over(with_propagated(units.labels_here()))
         worker.submit(pipeline, UserScore(made, span if span and span.pipeline else None, labels))

@@ -130,7 +130,7 @@ class Router:
             self._deliver(outgoing, self._usual)
 
     def _is_rerouted(self, identity: Identity) -> bool:
-        return bool(identity.tenant and self._settings.has_tenants) or "project" in identity.propagated
+        return bool(identity.routed_tenant(self._settings)) or "project" in identity.propagated
 
     def _open_tenants(self) -> "Tenants":
         if self._tenants is None:

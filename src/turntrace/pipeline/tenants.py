@@ -82,7 +82,7 @@ class Tenants:
             self._unsealed = 0
             self.collect()
             self._destinations.seal_if_large()
-        name = outgoing.identity.tenant if self._tenancy.is_on else None
+        name = outgoing.identity.routed_tenant(self._settings)
         if not name:
             self._deliver(outgoing, self._within_project(outgoing, self._usual, may_follow=True))
         elif name not in self._held and (tenant := self._current(name)) is not None:
@@ -100,10 +100,10 @@ class Tenants:
     def known_route(self, identity: Identity) -> Route | None:
         """Return the route if that takes no lookup, and count nothing. For records that come again."""
         route: Route | None = self._usual
-        if identity.tenant and self._tenancy.is_on:
-            if self._current(identity.tenant) is None:
-                self._lookups.ask(identity.tenant)
-            tenant = self._known.get(identity.tenant)
+        if name := identity.routed_tenant(self._settings):
+            if self._current(name) is None:
+                self._lookups.ask(name)
+            tenant = self._known.get(name)
             route = None if tenant is None else tenant.route
         if route is None or (project := identity.propagated.get("project")) is None:
             return route

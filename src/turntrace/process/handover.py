@@ -29,8 +29,8 @@ def pack(limits: Identity | None = None) -> str | None:
         # A unit that has traced nothing keeps out of it, or each request that sends a job would be a trace.
         span, context = current() or units.hand_on(create=False), units.labels_here()
         context = narrowed(narrowed(context, limits), restrictions.in_force())
-        if tenant := restrictions.tenant_here():  # It may be the run's or the process's.
-            context = Identity(tenant=tenant) if context is None else replace(context, tenant=tenant)
+        if (owner := restrictions.tenant_here()).tenant:  # It may be the run's or the process's.
+            context = (context or owner).with_tenant_of(owner)
         if span is None and context is None:
             return None
         if context is not None:

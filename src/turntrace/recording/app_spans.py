@@ -62,7 +62,7 @@ def _arrive_together(span: Any, ours: Span) -> bool:
     processor = span._span_processor
     if ours.live is not None:
         return processor is getattr(ours.live, "_span_processor", None)
-    if ours.settings.has_tenants and identity_of(ours, cache=False).tenant:
+    if identity_of(ours, cache=False).routed_tenant(ours.settings):
         return False  # Its tenant may have a backend of its own.
     shared = _shared_destinations(processor, ours.settings)
     return bool(shared) and all(any(sampled(ours.trace, to) for to in each) for each in shared)

@@ -20,14 +20,24 @@ def in_force() -> Identity:
     return Identity(privacy=found.privacy, enabled=found.enabled)
 
 
-def tenant_here() -> str | None:
-    """Return the tenant that the running code works for."""
+def tenant_here() -> Identity:
+    """Return the tenant that the running code works for and whether it is routed, with no other label."""
     span, unit = current(), UNIT.get()
     found = (CONTEXT.get() or Identity()).over(None if unit is None else unit.labels())
     if span is not None:
         own = span.trace.inherited if span.pipeline is None else identity_of(span, cache=False)
         found = (CONTEXT.get() or Identity()).over(own).over(found)
-    return found.tenant or (of_process().tenant if span is None else None)
+    tenant = found.tenant or (of_process().tenant if span is None else None)
+    if not tenant:
+        return Identity()
+    return Identity(tenant=tenant, tenant_is_routed=found.tenant_is_routed or _has_tenants())
+
+
+def _has_tenants() -> bool:
+    """Return whether tenants are looked up, without causing the settings to be read if they are not yet."""
+    if runtime.pipeline is not None:
+        return runtime.pipeline.settings.has_tenants
+    return "tenants" in runtime.overrides or "TURNTRACE_TENANTS" in os.environ or runtime.parent_has_tenants
 
 
 def opted_out() -> bool:
@@ -42,10 +52,9 @@ def as_environment() -> dict[str, str]:
     found = {}
     if limits.privacy is not None:
         found[CEILING_VARIABLE] = ",".join(sorted(limits.privacy)) or "nothing"
-    if tenant := tenant_here():
-        found[TENANT_VARIABLE] = quote(tenant, errors="replace")
-        # A child that cannot look the tenant up must not fall back on the usual destinations.
-        if "tenants" in runtime.overrides or (runtime.pipeline and runtime.pipeline.settings.has_tenants):
+    if (owner := tenant_here()).tenant:
+        found[TENANT_VARIABLE] = quote(owner.tenant, errors="replace")
+        if owner.tenant_is_routed:
             found[ROUTES_VARIABLE] = "true"
     return found
 

@@ -68,7 +68,7 @@ async def send_request(send: Any, session: Any, args: tuple[Any, ...], kwargs: d
                 _describe(tool, session)
                 stack.enter_context(_named_in_request(tool, call, request))
             elif request.method == CALL and opted_out():
-                _add_meta(call, request, meta.NO_CONTENT)
+                _add_meta(call, request, meta.without_content(call.instance))
         if own is not None:
             return await follow(own, send(*call.args, **call.kwargs), note_result)
         if tool is None:
