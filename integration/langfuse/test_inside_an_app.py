@@ -13,7 +13,7 @@ import trustme
 
 from tests.destinations.destinations import destination_for, flush, span
 from tests.support import OtlpReceiver
-from turntrace.util.threads import pool
+from turntrace.util.runtime import runtime
 
 WATCHED = """
 import os, urllib.request
@@ -115,7 +115,7 @@ def secure(tmp_path):
         pem.write_to_path(tmp_path / name)
     with OtlpReceiver(tls=context) as otlp:
         yield otlp, {f"OTEL_EXPORTER_OTLP_{name}": str(tmp_path / name) for name in files}
-    pool.retire_senders()
+    runtime.retire_senders()
 
 
 def test_certificate_settings_are_honoured_and_an_unknown_server_is_refused(secure, monkeypatch):

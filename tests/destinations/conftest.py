@@ -2,13 +2,13 @@ import pytest
 
 from turntrace.destinations import base
 from turntrace.destinations.delivery import sender
-from turntrace.util.threads import pool
+from turntrace.util.runtime import runtime
 
 
 @pytest.fixture(autouse=True)
 def _no_retries_after_the_test():
     yield
-    pool.retire_senders()
+    runtime.retire_senders()
 
 
 @pytest.fixture

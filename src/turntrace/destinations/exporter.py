@@ -19,6 +19,7 @@ from turntrace.otlp.resource import SCOPE_NAME, resource_attributes
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util import clock
 from turntrace.util.diagnostics import suppress, warn_once
+from turntrace.util.runtime import runtime
 from turntrace.util.threads import Condition, pool
 
 MAX_QUEUE_BYTES = 32 << 20
@@ -37,7 +38,9 @@ class ExporterDestination(Destination):
         self._bytes = 0
         pool.reserve(settings.sender_threads)
         # An exporter must not be called from two threads at once, whoever was given it.
-        self._feed = pool.shared(id(destination.target), lambda: _Feed(destination.name, destination.target))
+        self._feed = runtime.shared(
+            id(destination.target), lambda: _Feed(destination.name, destination.target)
+        )
 
     def add(self, span: FinishedSpan) -> None:
         self._spans.append(span)

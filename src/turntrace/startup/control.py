@@ -61,12 +61,11 @@ def patch_the_process() -> None:
 def reset() -> None:
     """Stop tracing, stop retrying and forget the warnings, so that one test cannot affect the next."""
     from turntrace.pipeline.worker import worker
-    from turntrace.util.threads import pool
 
     worker.drain()
     uninstrument()
     worker.forget_all()
-    pool.retire_senders()
+    runtime.retire_senders()
     runtime.warned.clear()
 
 

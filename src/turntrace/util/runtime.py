@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 from turntrace.util import top_process
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from turntrace.process.sigterm import SigtermHandler
     from turntrace.records import Span
 
+T = TypeVar("T")
 CEILING_VARIABLE = "TURNTRACE_NARROWED_TO"
 TENANT_VARIABLE = "TURNTRACE_WORKS_FOR"  # URL-encoded.
 ROUTES_VARIABLE = "TURNTRACE_PARENT_ROUTES"
@@ -31,6 +33,7 @@ class Runtime:
         self.submitted_since_exit_flush = False
         self.warned: dict[str, str] = {}  # The message for each key.
         self.read_privacy_ceiling()
+        self.retire_senders()
 
     @property
     def needs_exit_flush(self) -> bool:
@@ -57,6 +60,15 @@ class Runtime:
     def parent_has_tenants(self) -> bool:
         """Whether the parent process keeps its tenants' data from the usual destinations."""
         return ROUTES_VARIABLE in os.environ
+
+    def retire_senders(self) -> None:
+        """Stop the senders built so far, which leave their files in the spool."""
+        self.senders: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+    def shared(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Return the part of delivery that was built for `key`, while it is in use. For the worker's turn."""
+        found: T = self.senders.get(key) or self.senders.setdefault(key, build())
+        return found
 
     def stop(self) -> None:
         """Remove every patch and the signal handler."""

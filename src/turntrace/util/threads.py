@@ -8,21 +8,18 @@ we keep to the system's threads and locks, as a greenlet's lock cannot wake anot
 import signal
 import threading
 import time
-from collections.abc import Callable, Hashable
-from functools import cached_property, partial
+from collections.abc import Callable
 from importlib.machinery import BuiltinImporter
 from importlib.util import module_from_spec
 from types import BuiltinFunctionType
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any
 
 from turntrace.util import forks
 from turntrace.util.clock import now_ns
 from turntrace.util.diagnostics import guard
 from turntrace.util.interruptions import ON_OUR_THREAD
+from turntrace.util.runtime import runtime
 
-T = TypeVar("T")
-Job = Callable[[], None]
 _APP_SIGNALS = ("PIPE", "TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "CHLD", "WINCH")
 _POLL_SECONDS = 0.01
 
@@ -115,73 +112,54 @@ class Condition(threading.Condition):
 
 class _PoolThread:
     def __init__(self) -> None:
-        self.jobs: list[Job] = []
+        self.jobs: list[Callable[[], None]] = []
         self.wake = new_lock()
         self.wake.acquire()
 
 
 class Pool:
+    """It needs no lock: at worst, a race keeps one thread more than was asked for."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self._idle: list[_PoolThread] = []
         self._reserve = 0
-        vars(self).pop("_lock", None)
-        self.retire_senders()
-
-    @cached_property
-    def _lock(self) -> Any:
-        """Made on first use, as gevent may patch between an import or a fork and the first span."""
-        return new_rlock()
-
-    def retire_senders(self) -> None:
-        """Stop the senders built so far, which leave their files in the spool."""
-        self.era = object()
-        self._shared: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
     def reserve(self, count: int) -> None:
         """Keep `count` threads, even when there is nothing to send."""
-        with self._lock:
-            while self._reserve < count and (thread := self._new_thread()):
-                self._idle.append(thread)
-                self._reserve += 1
+        while self._reserve < count and (thread := self._new_thread()):
+            self._idle.append(thread)
+            self._reserve += 1
 
     @property
     def has_threads(self) -> bool:
         return self._reserve > 0
 
-    def start(self, job: Job) -> bool:
+    def start(self, job: Callable[[], None]) -> bool:
         """Run `job` at once on another thread. False if there is none to be had."""
-        with self._lock:
-            # The one that worked last, whose memory is most likely cached.
-            thread = self._idle.pop() if self._idle else self._new_thread()
+        try:
+            thread: _PoolThread | None = self._idle.pop()  # Its memory is the most likely to be cached.
+        except IndexError:
+            thread = self._new_thread()
         if thread is not None:
             thread.jobs.append(job)
             thread.wake.release()
         return thread is not None
 
-    def shared(self, key: Hashable, build: Callable[[], T]) -> T:
-        """Return the object built for `key`, for as long as anything uses it."""
-        with self._lock:
-            found: T | None = self._shared.get(key)
-            if found is None:
-                found = self._shared[key] = build()
-            return found
-
     def _new_thread(self) -> _PoolThread | None:
-        thread = _PoolThread()
-        return thread if start_thread(partial(self._serve, thread, self._idle), "turntrace-sender") else None
+        thread, idle = _PoolThread(), self._idle
+        return thread if start_thread(lambda: self._serve(thread, idle), "turntrace-sender") else None
 
     def _serve(self, thread: _PoolThread, idle: list[_PoolThread]) -> None:
         while thread.wake.acquire():
             with guard("sending"):
                 thread.jobs.pop()()  # An idle thread must not keep a sender alive.
-            with self._lock:
-                # Under gevent a thread outlives a fork, and then belongs to the parent's pool.
-                if idle is not self._idle or len(idle) >= self._reserve:
-                    return
-                idle.append(thread)
+            # Under gevent a thread outlives a fork, and then belongs to the parent's pool.
+            if idle is not self._idle or len(idle) >= self._reserve:
+                return
+            idle.append(thread)
 
 
 def threads_are_real() -> bool:
@@ -203,6 +181,7 @@ def _reset_in_child() -> None:
     _has_system_threads = False
     importing._at_fork_reinit()
     pool.reset()
+    runtime.retire_senders()
 
 
 pool = Pool()

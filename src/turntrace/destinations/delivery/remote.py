@@ -16,6 +16,7 @@ from turntrace.store.open_spans import Journal
 from turntrace.util import clock
 from turntrace.util.diagnostics import warn_once
 from turntrace.util.printable import safe
+from turntrace.util.runtime import runtime
 from turntrace.util.threads import pool
 
 MAX_BATCH_BYTES = 800_000
@@ -53,7 +54,7 @@ class RemoteDestination(Destination):
     def _sender(self, uploader: Uploader) -> Sender:
         """Return the sender for `uploader`'s folder, which later `instrument()` calls share."""
         folder = self._folders[uploader.signal]
-        sender = pool.shared(folder.path, lambda: self._new_sender(uploader, folder))
+        sender = runtime.shared(folder.path, lambda: self._new_sender(uploader, folder))
         sender.uploader.client.endpoint = uploader.client.endpoint
         return sender
 

@@ -13,6 +13,7 @@ from turntrace.destinations.delivery.spool import Folder, this_process
 from turntrace.model.finished import Delivery
 from turntrace.util import clock
 from turntrace.util.diagnostics import report, warn_once
+from turntrace.util.runtime import runtime
 from turntrace.util.threads import Condition, pool
 
 FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.2, 30.0
@@ -32,7 +33,7 @@ class Sender:
         self.warned = False
         self._backlog = Backlog(folder, self._lose)
         self._changed = Condition()
-        self._era = pool.era
+        self._registry = runtime.senders  # Once that is replaced, this sender is retired.
         self._totals = Delivery()
         self._running = False
         self._flushing = False  # The flush does the warning.
@@ -114,7 +115,7 @@ class Sender:
         warn_once(f"{self.name}: {reason}; its data is kept, to be sent later", f"{self._warning_key} fails")
 
     def _has_work(self) -> bool:
-        return bool(self._backlog.batches) and self._era is pool.era
+        return bool(self._backlog.batches) and self._registry is runtime.senders
 
     def _has_failed(self) -> bool:
         return self._failure is not None and self._failures_in_a_row >= self._failure.tries
@@ -167,7 +168,7 @@ class Sender:
             outcome = self._send(data, sum(batch.count for batch in batches))
         finally:
             self._changed.acquire()
-            if self._era is pool.era:
+            if self._registry is runtime.senders:
                 self._apply(outcome, batches, data)
 
     def _send(self, data: bytes, count: int) -> Outcome:

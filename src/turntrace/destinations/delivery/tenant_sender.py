@@ -8,13 +8,13 @@ from turntrace.destinations.delivery.outcomes import Uploader
 from turntrace.destinations.delivery.sender import Sender
 from turntrace.destinations.delivery.spool import Folder, room_for
 from turntrace.util import clock
-from turntrace.util.threads import pool
+from turntrace.util.runtime import runtime
 
 MAX_THREADS = 40
 
 
 def send_queue() -> FairQueue:
-    return pool.shared("tenants' requests", lambda: FairQueue(MAX_THREADS))
+    return runtime.shared("tenants' requests", lambda: FairQueue(MAX_THREADS))
 
 
 class TenantSender(Sender):

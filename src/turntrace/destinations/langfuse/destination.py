@@ -8,7 +8,7 @@ from turntrace.destinations.langfuse import events, media, scores, spans
 from turntrace.model import keys
 from turntrace.model.finished import FinishedLog, FinishedSpan, Score
 from turntrace.settings.model import DestinationSettings, Endpoint, Settings
-from turntrace.util.threads import pool
+from turntrace.util.runtime import runtime
 
 # Langfuse keeps our attributes under the first, and we write the other two.
 _RESERVED_METADATA = frozenset(keys.METADATA_PREFIX + name for name in ("attributes", "content", "events"))
@@ -21,7 +21,7 @@ class LangfuseDestination(RemoteDestination):
 
     def _open_senders(self, traces: Endpoint) -> list[Sender]:
         base, folder = self.settings.base_url or "", self._folders["spans"]
-        route = pool.shared(("route", folder.path), lambda: spans.Route(base, folder))
+        route = runtime.shared(("route", folder.path), lambda: spans.Route(base, folder))
         copies = self._sender(spans.CopyUploader(traces, base, route))
         return [
             self._sender(spans.RoutedSpanUploader(traces, base, route, copies.put)),
