@@ -1,6 +1,5 @@
 """The tenants' own destinations, which are sealed, awaited and counted as one."""
 
-import time
 from collections.abc import Iterable
 from typing import cast
 
@@ -18,7 +17,6 @@ from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.printable import safe
 
 MAX_UNSEALED_BYTES = 8 << 20
-_POLL_SECONDS = 0.02
 _COUNTS = tuple(name for name in Delivery.__struct_fields__ if name != "error")
 
 
@@ -94,11 +92,12 @@ class TenantDestinations:
         for sender in senders:
             sender.uploader.exiting = exiting
         awaited = [each for each in senders if exiting or each.uploader.essential]
-        while clock.now() < deadline:
-            if not (awaited := [each for each in awaited if each.is_worth_waiting_for(deadline, exiting)]):
-                break
-            self._queue.work_if_threadless()
-            time.sleep(_POLL_SECONDS)
+
+        def still_awaited() -> list[TenantSender]:
+            awaited[:] = [each for each in awaited if each.is_worth_waiting_for(deadline, exiting)]
+            return awaited
+
+        self._queue.wait_while(still_awaited, deadline)
         for sender in senders:
             sender.finish_flush(exiting)
 
@@ -146,7 +145,8 @@ class TenantDestinations:
 
     def _lose(self, count: int) -> None:
         if count:
-            self._closed = replace(self._closed, dropped=self._closed.dropped + count)
-            caps = f"{spool.MAX_BYTES >> 20} MB or {spool.MAX_AGE_SECONDS // 86_400} days"
-            message = f"tenants: dropped {amount(count, 'items')}, as their spool is past its cap of {caps}"
+            self._closed.dropped += count
+            message = (
+                f"tenants: dropped {amount(count, 'items')}, as their spool is past its cap of {spool.CAPS}"
+            )
             warn_once(message, key="the tenants' spool is full")

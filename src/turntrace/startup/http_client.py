@@ -60,7 +60,11 @@ def _begin(connection: Any, body: object, then: Callable[[], None]) -> AbstractC
         if not connection._buffer or connection._method not in ("POST", "GET"):
             return None
         target = connection._buffer[0].split(b" ")[1].decode("latin-1").partition("?")[0]
-        if not _may_be_a_call(connection._method, target, body):
+        from turntrace.transports.bodies import may_ask_a_model
+        from turntrace.wire.formats import api_for, fetched_api_for
+
+        is_post = connection._method == "POST"
+        if not (fetched_api_for(target) or (is_post and (api_for(target) or may_ask_a_model(body)))):
             return None
         _load_tap(then)
         from turntrace.transports.http_client_tap import begin_call
@@ -82,19 +86,6 @@ def _load_tap(then: Callable[[], None]) -> None:
 def _reset_in_child() -> None:
     global _loading
     _loading = threading.RLock()
-
-
-@functools.cache
-def _tests() -> tuple[Callable[[str], object], Callable[[str], object], Callable[[object], bool]]:
-    from turntrace.transports.bodies import may_ask_a_model
-    from turntrace.wire.formats import api_for, fetched_api_for
-
-    return api_for, fetched_api_for, may_ask_a_model
-
-
-def _may_be_a_call(method: str, target: str, body: object) -> bool:
-    api_for, fetched_api_for, may_ask_a_model = _tests()
-    return bool(fetched_api_for(target) or (method == "POST" and (api_for(target) or may_ask_a_model(body))))
 
 
 forks.register(forks.Step.OWN_IMPORTS, after_in_child=_reset_in_child)

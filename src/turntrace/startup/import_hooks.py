@@ -22,31 +22,31 @@ def install(
     """Apply each adapter when its package is imported, and call `then` after each."""
     for name, (home, packages) in adapters.items():
         for package in packages:
-            if (name, package) not in _waiting:
-                _waiting.add((name, package))
-                register_post_import_hook(partial(_imported, name, home, package, then), package)
+            _on_import(name, package, partial(_apply, name, home, package, then))
 
 
 def warn_of_untraced_clients() -> None:
     for client in UNTRACED_CLIENTS:
         for package in client.modules:
-            if (client.distribution, package) not in _waiting:
-                _waiting.add((client.distribution, package))
-                register_post_import_hook(partial(_warn, client, package), package)
+            _on_import(client.distribution, package, partial(_warn, client))
 
 
-def _warn(client: UntracedClient, package: str, module: ModuleType) -> None:
-    _waiting.discard((client.distribution, package))
-    if runtime.started:
-        warn_once(f"{client.distribution} was imported, and {client.problem()}")
+def _on_import(name: str, package: str, action: Callable[[ModuleType], None]) -> None:
+    def hook(module: ModuleType) -> None:
+        _waiting.discard((name, package))
+        if runtime.started and not sys.is_finalizing():
+            action(module)
+
+    if (name, package) not in _waiting:
+        _waiting.add((name, package))
+        register_post_import_hook(hook, package)
 
 
-def _imported(
-    name: str, home: str, package: str, then: Callable[[], None] | None, module: ModuleType
-) -> None:
-    _waiting.discard((name, package))
-    if not runtime.started or sys.is_finalizing():
-        return
+def _warn(client: UntracedClient, module: ModuleType) -> None:
+    warn_once(f"{client.distribution} was imported, and {client.problem()}")
+
+
+def _apply(name: str, home: str, package: str, then: Callable[[], None] | None, module: ModuleType) -> None:
     with guard(f"loading the {name} adapter"):
         from turntrace.patching.installation import Installation
 

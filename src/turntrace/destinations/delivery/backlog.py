@@ -7,8 +7,6 @@ import os
 from collections.abc import Callable
 from operator import attrgetter
 
-from msgspec import Struct
-
 from turntrace.destinations.delivery import spool
 from turntrace.util import clock, disk
 from turntrace.util.diagnostics import suppress, warn_once
@@ -21,11 +19,7 @@ _TEMPORARY_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EBADF)
 _BY_NAME = attrgetter("name")
 
 
-class Batch(Struct, eq=False):
-    name: str
-    count: int
-    size: int
-    ending: str = "batch"  # Of its file.
+class Batch(spool.Entry):
     data: bytes | None = None  # Only while it has no file.
     own: bool = False  # Made by this process, which follows it even while another sends it.
     elsewhere: bool = False  # Another process has claimed it.
@@ -83,8 +77,7 @@ class Backlog:
     def scan(self, adopt: bool) -> None:
         entries, lost = self.folder.trim(self.folder.entries())
         if lost:
-            caps = f"{spool.MAX_BYTES >> 20} MB or {spool.MAX_AGE_SECONDS // 86_400} days"
-            self._lose(lost, f"the spool is past its cap of {caps}")
+            self._lose(lost, f"the spool is past its cap of {spool.CAPS}")
         known = {batch.name: batch for batch in self.batches}
         kept = {name: batch for name, batch in known.items() if batch.taken or batch.data is not None}
         for entry in entries:
@@ -122,17 +115,17 @@ class Backlog:
         """Give up the claim on `batch`, so that any process may send it."""
         if batch.data is None and batch.ending != "batch":
             with suppress(OSError):
-                self.folder.rename(batch.name, batch.ending, "batch")
-                batch.ending = "batch"
+                self.folder.rename(batch, "batch")
 
     def remove(self, batch: Batch) -> None:
+        batch.taken = False
         self.batches.remove(batch)
         if batch.data is not None:
             self.memory_bytes -= batch.size
             return
         if not batch.own:
             self.folder.record_removal(batch.name)
-        if self.folder.delete(f"{batch.name}.{batch.ending}"):
+        if self.folder.delete(batch.file):
             self._disk_bytes -= spool.room_for(batch.size)
 
     def shed_memory(self, max_bytes: int) -> None:
@@ -165,8 +158,7 @@ class Backlog:
         claim = spool.this_process()
         try:
             if not (cached and batch.ending == claim):
-                self.folder.rename(batch.name, batch.ending, claim)
-            batch.ending = claim
+                self.folder.rename(batch, claim)
         except OSError as error:
             if not batch.own:
                 self.batches.remove(batch)
@@ -176,7 +168,7 @@ class Backlog:
                 return None
             # The disk has turned read-only, so no other process can claim it either.
         try:
-            data = cached or self.folder.read(batch.name, batch.ending)
+            data = cached or self.folder.read(batch)
         except OSError as error:
             if error.errno in _TEMPORARY_ERRORS:  # The next scan finds it again.
                 self.release(batch)
@@ -186,7 +178,7 @@ class Backlog:
         if data is None:
             self.batches.remove(batch)
             with suppress(OSError):
-                self.folder.rename(batch.name, batch.ending, "damaged")
+                self.folder.rename(batch, "damaged")
             self._lose(batch.count, f"a damaged file was set aside in {self.folder.path}")
         return data
 
@@ -200,7 +192,7 @@ class Backlog:
         assert batch.data is not None
         try:
             disk.require_room(self.folder.path, batch.size)
-            self.folder.write(f"{batch.name}.{batch.ending}", batch.data, claimed=batch.ending != "batch")
+            self.folder.write(batch.file, batch.data, claimed=batch.ending != "batch")
         except OSError as error:
             batch.ending = "batch"
             warn_once(

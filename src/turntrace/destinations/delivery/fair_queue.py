@@ -1,5 +1,6 @@
 """Shares a few threads among many tenants, so that those whose work hangs hold up no other."""
 
+import time
 from collections.abc import Callable, Hashable
 from functools import partial
 
@@ -13,7 +14,7 @@ MAX_BUSY_THREADS = 8
 MAX_SUSPECT_THREADS = 8
 STALLED_SECONDS = 0.25  # From then on a job's thread is not counted as busy, so another may start.
 LEAST_PATIENCE_SECONDS = 2.0
-_KEPT_SECONDS = 10.0
+_KEPT_SECONDS, _POLL_SECONDS = 10.0, 0.02
 
 Job = Callable[[], object]
 
@@ -68,6 +69,11 @@ class FairQueue:
                 return
             self._threads += 1
         self._serve(max_jobs=1)
+
+    def wait_while(self, is_waiting: Callable[[], object], deadline: float) -> None:
+        while clock.now() < deadline and is_waiting():
+            self.work_if_threadless()
+            time.sleep(_POLL_SECONDS)
 
     def seconds_running(self, key: Hashable) -> float:
         now = clock.now()

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from msgspec import Struct
@@ -11,10 +10,12 @@ from msgspec.structs import replace
 from turntrace.destinations.delivery import spool
 from turntrace.destinations.delivery.remote import RemoteDestination
 from turntrace.destinations.delivery.spool import folders_of
-from turntrace.model.finished import Delivery
+from turntrace.model.finished import Delivery, FlushReason
 from turntrace.settings.destination_types import load
 from turntrace.settings.model import DestinationSettings, Settings
 from turntrace.util import clock
+
+_PROGRESS_SECONDS = 0.2
 
 
 class SpoolSummary(Struct, kw_only=True):
@@ -59,25 +60,24 @@ def summarize(settings: Settings) -> list[SpoolSummary]:
 def drain(
     settings: Settings,
     timeout: float = 3600.0,
-    progress: Callable[[dict[str, Delivery]], None] | None = None,
+    progress: Callable[[dict[str, Delivery]], object] = lambda counts: None,
 ) -> dict[str, Delivery]:
     """Send what is spooled for each configured destination, until all is sent or it keeps failing.
 
-    `progress` is given the counts so far about five times a second, on the calling thread.
+    `progress` is given the counts so far a few times a second.
     """
-    destinations: list[RemoteDestination] = [
-        load(each.type.open)(each, settings) for each in _remote(settings)
-    ]
-    deadline = clock.now() + timeout
-    with ThreadPoolExecutor(max(1, len(destinations))) as threads:
-        running = {each.settings.name: threads.submit(each.drain, lambda: deadline) for each in destinations}
-        try:
-            while wait(running.values(), 0.2).not_done:
-                if progress is not None:
-                    progress({each.settings.name: each.status() for each in destinations})
-        finally:
-            deadline = 0.0  # So that Ctrl-C is not kept waiting.
-    return {name: future.result() for name, future in running.items()}
+    opened: dict[str, RemoteDestination] = {d.name: load(d.type.open)(d, settings) for d in _remote(settings)}
+    deadline, reported_at = clock.now() + timeout, 0.0
+
+    def report() -> None:
+        nonlocal reported_at
+        if clock.now() - reported_at >= _PROGRESS_SECONDS:  # Counting a large spool is slow.
+            reported_at = clock.now()
+            progress({name: each.status() for name, each in opened.items()})
+
+    for each in opened.values():
+        each.seal(FlushReason.FLUSH)
+    return {name: each.drain(deadline, report) for name, each in opened.items()}
 
 
 def move_stranded(settings: Settings, spool_id: str, destination_name: str) -> int:

@@ -91,8 +91,7 @@ class RemoteDestination(Destination):
 
     def wait(self, timeout: float, reason: FlushReason) -> Delivery:
         exiting = reason is FlushReason.EXIT
-        deadline = clock.now() + timeout
-        self._wait_for_senders(lambda: deadline, exiting, final=exiting)
+        self._wait_for_senders(clock.now() + timeout, exiting, final=exiting)
         status, spooled, lost = self._result(), self._unsent("spooled"), self._unsent("pending")
         if exiting and (spooled or lost):
             fates = (
@@ -106,10 +105,9 @@ class RemoteDestination(Destination):
             self._essential[0].warn(error)
         return status
 
-    def drain(self, deadline: Callable[[], float]) -> Delivery:
-        """Send the whole spool, with no word to the user. `deadline` may move while it waits."""
-        self.seal(FlushReason.FLUSH)
-        self._wait_for_senders(deadline, exiting=False, final=True)
+    def drain(self, deadline: float, meanwhile: Callable[[], None]) -> Delivery:
+        """Wait for the whole spool after `seal`, with no word to the user."""
+        self._wait_for_senders(deadline, exiting=False, final=True, meanwhile=meanwhile)
         return self._result()
 
     def status(self) -> Delivery:
@@ -123,12 +121,14 @@ class RemoteDestination(Destination):
             status.error = status.error or (other.error and f"{sender.uploader.signal}: {other.error}")
         return status
 
-    def _wait_for_senders(self, deadline: Callable[[], float], exiting: bool, final: bool) -> None:
+    def _wait_for_senders(
+        self, deadline: float, exiting: bool, final: bool, meanwhile: Callable[[], None] = lambda: None
+    ) -> None:
         try:
             for sender in self.senders.values():
                 sender.uploader.exiting = final
             for sender in self.senders.values() if final else self._essential:
-                if not sender.wait(deadline, exiting) and sender is self._essential[0]:
+                if not sender.wait(deadline, exiting, meanwhile) and sender is self._essential[0]:
                     break  # The rest go to the same silent backend.
         finally:
             for sender in self.senders.values():

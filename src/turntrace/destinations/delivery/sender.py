@@ -2,8 +2,9 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from turntrace.destinations import base
 from turntrace.destinations.delivery.backlog import Backlog, Batch
@@ -62,14 +63,15 @@ class Sender:
                 self._changed.notify_all()
             self._start()
 
-    def wait(self, deadline: Callable[[], float], exiting: bool) -> bool:
+    def wait(self, deadline: float, exiting: bool, meanwhile: Callable[[], None]) -> bool:
         """Wait for an empty backlog or a lasting failure. Return False if the time ran out first."""
         client, alone = self.uploader.client, False
         with self._changed:
             while self._has_work() and not self._has_failed():
                 # Sending from this thread is the last resort, as nothing could cut a name lookup short.
                 has_thread = self._start() or pool.has_threads
-                now, limit = clock.now(), deadline()
+                meanwhile()
+                now, limit = clock.now(), deadline
                 if not (has_thread or alone):  # Nothing has been tried yet, so its time begins only now.
                     alone, self._progress_at = True, now
                 if exiting:
@@ -80,8 +82,7 @@ class Sender:
                 if has_thread:
                     self._changed.wait(min(limit - now, 0.25))
                 else:
-                    with self._working(limit):
-                        self._step()
+                    self._step(limit)
             return True
 
     def finish_flush(self, exiting: bool) -> None:
@@ -97,18 +98,10 @@ class Sender:
                 self.uploader.client.close()
 
     def status(self) -> Delivery:
-        totals = self._totals
         pending, spooled = self._backlog.counts()
         # Once another process has delivered the backlog, the failure that left it there is over.
-        over = self._failure is not None and not (pending or spooled)
-        return Delivery(
-            sent=totals.sent,
-            pending=pending,
-            spooled=spooled,
-            dropped=totals.dropped,
-            failures=totals.failures,
-            error=None if over else totals.error,
-        )
+        error = None if self._failure and not (pending or spooled) else self._totals.error
+        return replace(self._totals, pending=pending, spooled=spooled, error=error)
 
     def warn(self, reason: str) -> None:
         self.warned = True
@@ -132,26 +125,21 @@ class Sender:
         return self._running
 
     def _run(self) -> None:
-        with self._changed, self._working(math.inf):
+        with self._changed:
+            self._running = False
             while self._is_due():
                 self._step()
 
-    @contextmanager
-    def _working(self, deadline: float) -> Iterator[None]:
-        """Keep other threads from sending during the block."""
+    def _step(self, deadline: float = math.inf) -> None:
+        """Sleep until the next attempt, or make it. No other thread sends meanwhile."""
         self._running, self.uploader.client.deadline = True, deadline
         try:
-            yield
+            if (pause := self._retry_at - clock.now()) > 0:
+                self._changed.wait(pause)
+            else:
+                self._attempt()
         finally:
             self._running = False
-            self._changed.notify_all()
-
-    def _step(self) -> None:
-        """Sleep until the next attempt, or make it."""
-        if (pause := self._retry_at - clock.now()) > 0:
-            self._changed.wait(pause)
-        else:
-            self._attempt()
             self._changed.notify_all()
 
     def _attempt(self) -> None:
@@ -165,20 +153,16 @@ class Sender:
         outcome: Outcome = Undecided(0)
         self._changed.release()
         try:
-            outcome = self._send(data, sum(batch.count for batch in batches))
+            outcome = self.uploader.send(data, sum(batch.count for batch in batches))
+        except RequestFailed as error:
+            outcome = Failure(str(error), "unknown" if error.connected else "backend", tries=2)
+        except Exception as error:
+            report(error, f"sending to {self.name}")
+            outcome = Failure("an internal error", "unknown", tries=1)
         finally:
             self._changed.acquire()
             if self._registry is runtime.senders:
                 self._apply(outcome, batches, data)
-
-    def _send(self, data: bytes, count: int) -> Outcome:
-        try:
-            return self.uploader.send(data, count)
-        except RequestFailed as error:
-            return Failure(str(error), "unknown" if error.connected else "backend", tries=2)
-        except Exception as error:
-            report(error, f"sending to {self.name}")
-            return Failure("an internal error", "unknown", tries=1)
 
     def _apply(self, outcome: Outcome, batches: list[Batch], data: bytes) -> None:
         if isinstance(outcome, Failure):
@@ -203,7 +187,7 @@ class Sender:
         if accepted and rejected:
             self._lose(rejected, "the backend rejected part of a batch", accepted.reason)
         for batch in batches:
-            self._remove(batch)
+            self._backlog.remove(batch)
 
     def _fail(self, failure: Failure, batches: list[Batch], data: bytes) -> None:
         self._totals.failures += 1
@@ -233,14 +217,9 @@ class Sender:
             self._joined_bytes = min(self._joined_bytes, len(data) // 2)
         elif batch.count > 1 and self._refusals_in_a_row <= MAX_REFUSALS_IN_A_ROW:
             self._backlog.split(batch, self.uploader.halves(data))
-            batch.taken = False
         else:
             self._lose(batch.count, failure.reason)
-            self._remove(batch)
-
-    def _remove(self, batch: Batch) -> None:
-        batch.taken = False
-        self._backlog.remove(batch)
+            self._backlog.remove(batch)
 
     def _record(self, error: str | None) -> None:
         self._totals.error = error

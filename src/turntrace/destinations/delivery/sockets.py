@@ -155,19 +155,16 @@ def seconds_left(deadline: float) -> float:
 def _look_up(address: tuple[str, int], deadline: float) -> list[Any]:
     """Resolve `address` on a thread of its own where there is one, as the resolver takes no time limit."""
     answer: list[Any] = []
-    done = threads.new_lock()
-    done.acquire()
 
     def ask() -> None:
         try:
             answer.append(socket.getaddrinfo(*address, type=socket.SOCK_STREAM))
         except Exception as error:
             answer.append(error)
-        done.release()
 
-    if not threads.start_thread(ask, "turntrace-lookup"):
+    if not (thread := threads.start_thread(ask, "turntrace-lookup")):
         ask()
-    while not done.acquire(timeout=min(seconds_left(deadline), _POLL_SECONDS)):
+    while thread and not thread.join(min(seconds_left(deadline), _POLL_SECONDS)):
         pass
     if isinstance(answer[0], Exception):
         raise answer[0]

@@ -45,23 +45,26 @@ from turntrace.store import open_spans
 from turntrace.util import private_files
 from turntrace.util.diagnostics import suppress
 
-VERSION = 1
 MAX_BYTES = 256 << 20
 MAX_AGE_SECONDS = 7 * 86_400
+CAPS = f"{MAX_BYTES >> 20} MB or {MAX_AGE_SECONDS // 86_400} days"
 _CLAIM_SECONDS = 120
 _BLOCK = 4096
 MAX_REMOVED_LIST_BYTES = 1 << 20
 _REMOVED_LISTS = ("removed", "removed.old")
 _CLOCKS_AGREE_NS = 60 * 10**9
-_NAME = re.compile(r"((\d{20})-[0-9a-f]+-(\d+)-(\d+)-[0-9a-f]{8})\.(batch|damaged|[0-9a-f]{8}-\d{1,9})")
+_NAME = re.compile(r"(\d{20}-[0-9a-f]+-(\d+)-(\d+)-[0-9a-f]{8})\.(batch|damaged|[0-9a-f]{8}-\d{1,9})")
 
 
-class Entry(Struct):
+class Entry(Struct, eq=False):
     name: str  # Without its ending, so the same for as long as the batch exists.
-    time_ns: int
     count: int
     size: int
-    ending: str  # `batch`, `damaged`, or the process that is sending it.
+    ending: str = "batch"  # `batch`, `damaged`, or the process that is sending it.
+
+    @property
+    def time_ns(self) -> int:
+        return int(self.name[:20])
 
     @property
     def file(self) -> str:
@@ -69,12 +72,12 @@ class Entry(Struct):
 
 
 def root_of(directory: Path) -> Path:
-    return directory.absolute() / "spool" / f"v{VERSION}"
+    return directory.absolute() / "spool" / "v1"
 
 
 def tenants_root_of(directory: Path) -> Path:
     """Return where tenants' data is. It is apart from the rest, which a user may readdress."""
-    return directory.absolute() / "spool" / f"tenants-v{VERSION}"
+    return directory.absolute() / "spool" / "tenants-v1"
 
 
 def room_for(size: int) -> int:
@@ -120,7 +123,7 @@ class Folder:
         except OSError:
             return []
         matches = filter(None, map(_NAME.fullmatch, files))
-        return [Entry(m[1], int(m[2]), int(m[3]), int(m[4]), m[5]) for m in matches]
+        return [Entry(m[1], int(m[2]), int(m[3]), m[4]) for m in matches]
 
     def _path_of_killed(self, end_ns: int, data: bytes) -> Path:
         return self.path / f"{batch_name(end_ns, os.urandom(6).hex(), 1, data)}.batch"
@@ -176,16 +179,15 @@ class Folder:
         if self._tenant is not None:
             self.write("tenant", self._tenant.encode(errors="replace"))
 
-    def read(self, name: str, ending: str) -> bytes | None:
+    def read(self, entry: Entry) -> bytes | None:
         """Read a batch, or return None if its length or checksum is wrong."""
-        with open(f"{self._prefix}{name}.{ending}", "rb") as stream:
-            data = stream.read()
-        return data if name.endswith(f"-{len(data)}-{zlib.crc32(data):08x}") else None
+        data = (self.path / entry.file).read_bytes()
+        return data if entry.name.endswith(f"-{len(data)}-{zlib.crc32(data):08x}") else None
 
-    def rename(self, name: str, old_ending: str, new_ending: str) -> None:
-        old = f"{self._prefix}{name}.{old_ending}"
-        os.utime(old)  # A claim lasts from this moment.
-        os.replace(old, f"{self._prefix}{name}.{new_ending}")
+    def rename(self, entry: Entry, ending: str) -> None:
+        os.utime(self._prefix + entry.file)  # A claim lasts from this moment.
+        os.replace(self._prefix + entry.file, f"{self._prefix}{entry.name}.{ending}")
+        entry.ending = ending
 
     def delete(self, file: str) -> bool:
         """Delete a file. Return False if that fails, as when another process was first."""
@@ -230,11 +232,11 @@ class Folder:
 
     def note(self, file: str, text: str | None) -> None:
         """Keep a line of text for other processes, or with None remove it. A failure is ignored."""
-        if text is None:
-            self.delete(file)
-            return
         with suppress(OSError):
-            self.write(file, text.encode(errors="replace"))
+            if text is None:
+                os.unlink(self._prefix + file)
+            else:
+                self.write(file, text.encode(errors="replace"))
 
     def noted(self, file: str) -> tuple[str, float] | None:
         """Return a note and when it was written, if it can be read."""

@@ -1,7 +1,5 @@
 """A tenant's sender, which has no thread or connection of its own between requests."""
 
-import math
-
 from turntrace.destinations import base
 from turntrace.destinations.delivery.fair_queue import FairQueue
 from turntrace.destinations.delivery.outcomes import Uploader
@@ -48,7 +46,7 @@ class TenantSender(Sender):
             while taken := self._backlog.take(0):
                 for batch, data in taken:
                     successor.put(data, batch.count)
-                    self._remove(batch)
+                    self._backlog.remove(batch)
 
     def is_worth_waiting_for(self, deadline: float, exiting: bool) -> bool:
         """Take up any work that is due, and return whether it may yet be delivered by `deadline`."""
@@ -74,7 +72,6 @@ class TenantSender(Sender):
     def _send_once(self) -> None:
         with self._changed:
             if self._is_due():
-                with self._working(math.inf):
-                    self._attempt()
+                self._step()
                 self.uploader.client.close()
                 self._start()

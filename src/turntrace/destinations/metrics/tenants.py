@@ -1,7 +1,5 @@
 """Each tenant's own metrics, which are sent on the threads that all tenants share."""
 
-import time
-
 from msgspec.structs import replace
 
 from turntrace.destinations import base
@@ -14,7 +12,6 @@ from turntrace.util import clock
 from turntrace.util.bounded import BoundedDict
 
 MAX_MEASURED_TENANTS = 1000  # Past this, the one idle for longest starts counting from zero.
-_POLL_SECONDS = 0.02
 
 
 class TenantMetrics:
@@ -47,9 +44,7 @@ class TenantMetrics:
                 self._queue.submit(metrics, lambda metrics=metrics: self._send(metrics))  # type: ignore[misc]
 
     def wait(self, deadline: float) -> None:
-        while clock.now() < deadline and any(map(self._may_finish_soon, self._exporting.copy())):
-            self._queue.work_if_threadless()
-            time.sleep(_POLL_SECONDS)
+        self._queue.wait_while(lambda: any(map(self._may_finish_soon, self._exporting.copy())), deadline)
 
     def _may_finish_soon(self, metrics: Metrics) -> bool:
         is_silent = self._queue.seconds_running(metrics) > base.SILENCE_SECONDS
