@@ -123,6 +123,15 @@ def test_steering_is_an_observation_and_other_events_are_metadata(observed, priv
     ]
 
 
+def test_an_event_between_two_prompts_goes_on_the_second(observed):
+    turntrace.instrument(flush_interval=600)
+    end(start(Run(name="first", ids=Identity(session_id="s"))))
+    log_event("model_switch", {"model": "b"}, span=None, session_id="s")
+    end(start(Run(name="second", ids=Identity(session_id="s"))))
+    has_events = {name: "events" in root["metadata"] for name, root in observed().items()}
+    assert has_events == {"invoke_agent first": False, "invoke_agent second": True}
+
+
 def test_a_long_list_of_events_ends_in_counts():
     [summed] = events.observations_of(step(events=[FinishedEvent("retry", 1, {"why": "\ud83d"})] * 1000), [])
     rows = json.loads(summed.attributes["langfuse.observation.metadata.events"])

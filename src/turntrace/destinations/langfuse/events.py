@@ -37,7 +37,13 @@ class IdleEvents:
     def take(self, span: FinishedSpan) -> list[FinishedEvent]:
         if not (self._waiting and span.is_local_root):
             return []
-        return list(self._waiting.pop(span.attributes.get(keys.SESSION_ID), ()))
+        session = span.attributes.get(keys.SESSION_ID)
+        waiting, taken = self._waiting.pop(session, None), []
+        while waiting and waiting[0].time_ns <= span.end_ns:  # A later log may overtake the span.
+            taken.append(waiting.popleft())
+        if waiting:
+            self._waiting[session] = waiting
+        return taken
 
 
 def observations_of(span: FinishedSpan, earlier: list[FinishedEvent]) -> list[FinishedSpan]:
