@@ -23,7 +23,7 @@ Kind = TypeVar("Kind", bound=Span)
 
 _INHERIT: Any = object()
 _CHUNKS_IN_A_PIECE = 1024
-_CHUNKS_BETWEEN_CHECKS = 32
+_MAX_UNCHECKED_CHUNKS = 128
 _LARGE_CHUNK_BYTES = 16_384
 _SUPPRESS_KEYS = (otel._SUPPRESS_INSTRUMENTATION_KEY, "suppress_instrumentation")
 
@@ -144,13 +144,8 @@ def receive(generation: Generation, chunk: bytes) -> int:
     chunks = exchange.chunks
     exchange.times.append(now_ns())
     chunks.append(chunk)
-    unchecked = -len(chunks) % _CHUNKS_BETWEEN_CHECKS
-    if len(chunk) < _LARGE_CHUNK_BYTES:
-        if unchecked:
-            return unchecked - 1
-        latest_bytes = sum(map(len, chunks[-_CHUNKS_BETWEEN_CHECKS:]))
-        if len(chunks) < _CHUNKS_IN_A_PIECE and latest_bytes < 4 * _LARGE_CHUNK_BYTES:
-            return _CHUNKS_BETWEEN_CHECKS - 1
+    if len(chunk) < _LARGE_CHUNK_BYTES and len(chunks) < _CHUNKS_IN_A_PIECE:
+        return min(len(chunks), _MAX_UNCHECKED_CHUNKS)  # No more than it has had of small ones.
     piece = Piece(generation, chunks, exchange.times)
     exchange.last_read_ns = piece.times[-1]
     exchange.chunks, exchange.times = [], []
