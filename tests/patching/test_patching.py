@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from tests.support.records import outcomes, tree, values
 from turntrace.adapter import Patch, current, follow, in_subclasses
-from turntrace.patching.following import Following
 from turntrace.recording.spans import start
 from turntrace.records import Run, Tool
 from turntrace.util.runtime import runtime
@@ -247,7 +246,7 @@ def test_a_followed_generator_behaves_like_the_bare_one(moves):
     import turntrace
 
     with turntrace.capture() as captured:
-        followed = Following(start(Run(name="a")), Patch("", a_run), (), "testing").follow(echo())
+        followed = follow(start(Run(name="a")), echo())
         assert drive(followed, moves) == drive(echo(), moves)
         followed.close()
     assert len(captured.spans) == 1

@@ -1,9 +1,8 @@
 """A model call as it crossed the network."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol
-
-from msgspec import Struct
 
 from turntrace.model.calls import Reply
 
@@ -19,7 +18,8 @@ class ReplyParser(Protocol):
     def finish(self) -> Reply: ...
 
 
-class Exchange(Struct, kw_only=True):
+@dataclass(slots=True)  # Writing to a `Struct` is slower, and `idle` is written twice for each chunk.
+class Exchange:
     """A call's address and bytes. It is empty for a call that no transport saw."""
 
     # Written by the transport, until the call ends.
@@ -33,8 +33,8 @@ class Exchange(Struct, kw_only=True):
     content_type: str = ""
     headers: Mapping[str, str] | None = None  # The client's own object, which only the worker reads.
     # The reply's bytes that are not yet handed to the worker, and when each was read (0 if unknown).
-    chunks: list[bytes] = []
-    times: list[int] = []
+    chunks: list[bytes] = field(default_factory=list)
+    times: list[int] = field(default_factory=list)
     decompress: Decompress | None = None
     last_read_ns: int = 0
     is_file: bool = False  # The reply is a download, so none of its bytes are kept.

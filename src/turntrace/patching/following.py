@@ -8,6 +8,8 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequ
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
+from msgspec import Struct
+
 from turntrace.model.origin import ContentOrigin
 from turntrace.patching.declare import Call, Patch
 from turntrace.recording import ending, spans
@@ -26,7 +28,7 @@ def wrapper_for(
         try:
             if spans.recording(adapter) and (span := patch.start(call)) is not None:
                 span.origin = origin
-                return Following(spans.start(span), patch, pauses, doing)
+                return Following(spans.start(span), Activation(span), patch, doing, pauses)
         except Exception as error:
             swallow(error, doing)
         return None
@@ -52,15 +54,15 @@ def wrapper_for(
     )
 
 
-class Following:
+class Following(Struct, eq=False):
     """An open span, and the readers that watch the call that it stands for."""
 
-    __slots__ = ("doing", "inside", "patch", "pauses", "span", "stepped")
-
-    def __init__(self, span: Span, patch: Patch, pauses: Sequence[str], doing: str) -> None:
-        self.span, self.patch, self.pauses, self.doing = span, patch, pauses, doing
-        self.inside = Activation(span)
-        self.stepped = False
+    span: Span
+    inside: Activation
+    patch: Patch
+    doing: str
+    pauses: Sequence[str] = ()
+    stepped: bool = False
 
     def call(self, call: Call) -> Any:
         try:
@@ -257,4 +259,5 @@ def follow(
         if finish is not None:
             finish(span, result)
 
-    return Following(span, Patch("", lambda call: span, release, each), (), "following a result").follow(work)
+    patch = Patch("", lambda call: span, release, each)
+    return Following(span, Activation(span), patch, "following a result").follow(work)

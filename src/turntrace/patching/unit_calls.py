@@ -28,6 +28,4 @@ class _InsideUnit(Activation):
 def following_as(unit: Unit, context: Identity | None) -> Following:
     """Return what makes one call inside `unit` and `context`, and ends the unit with it."""
     ends = Patch("", lambda call: None, lambda _, result: unit.end(), raised=lambda _, error: unit.end(error))
-    following = Following(Scope(), ends, (), "ending a trace")
-    following.inside = _InsideUnit(unit, context)
-    return following
+    return Following(Scope(), _InsideUnit(unit, context), ends, "ending a trace")

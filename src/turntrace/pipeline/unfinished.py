@@ -1,5 +1,6 @@
 """Follows the spans that outlive a flush interval, so that they show while they run and survive a kill."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 
@@ -131,7 +132,7 @@ class Unfinished:
         if self._loops.held.host_of_run(record) is not None:
             copy.under_tool = True  # In doubt, its content is tool I/O.
         if isinstance(copy, Generation):
-            copy.exchange, copy.reply = replace(copy.exchange), Reply()
+            copy.exchange, copy.reply = dataclasses.replace(copy.exchange), Reply()
             generations.read_request(copy, [])
             request = copy.request = copy.request or Request()
             if copy.silent or request.fetches or (request.recognised and not request.model):

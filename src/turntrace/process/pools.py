@@ -9,7 +9,6 @@ from typing import Any
 from turntrace.adapter import Adapter, Wrap
 from turntrace.process.handover import for_process
 from turntrace.recording.activation import for_thread
-from turntrace.recording.spans import switched_on
 
 
 @lru_cache(maxsize=32)
@@ -28,8 +27,6 @@ def _brings_its_context(task: Any) -> bool:
 
 
 def _submit(carry: Any, submit: Any, pool: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
-    if not switched_on("pools"):
-        return submit(*args, **kwargs)
     carry = _carry_for(pool.__class__, carry)
     if carry is None or (carry is for_thread and args and _brings_its_context(args[0])):
         return submit(*args, **kwargs)
@@ -43,7 +40,7 @@ def _submit(carry: Any, submit: Any, pool: Any, args: tuple[Any, ...], kwargs: A
 ADAPTER = Adapter(
     requires=[],
     patches=[
-        Wrap("concurrent.futures.thread:ThreadPoolExecutor.submit", partial(_submit, for_thread)),
+        Wrap("concurrent.futures.thread:ThreadPoolExecutor.submit", partial(_submit, for_thread), hot=True),
         Wrap("concurrent.futures.process:ProcessPoolExecutor.submit", partial(_submit, for_process)),
         # `_map_async` serves map, starmap and their async forms, and `apply_async` serves apply.
         *(

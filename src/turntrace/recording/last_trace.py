@@ -3,15 +3,15 @@
 import threading
 from contextvars import ContextVar
 
+from msgspec import Struct, field
+
 from turntrace.model.blocks import task_or_thread
 from turntrace.records import Span
 
 
-class _Begun:
-    __slots__ = ("owner", "span")
-
-    def __init__(self, span: Span | None) -> None:
-        self.span, self.owner = span, task_or_thread()
+class _Begun(Struct):
+    span: Span | None
+    owner: object = field(default_factory=task_or_thread)
 
 
 _BEGUN: ContextVar[_Begun | None] = ContextVar("turntrace.last_trace", default=None)

@@ -10,6 +10,7 @@ from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.transports.compression import decompressor_for
 from turntrace.transports.sending import abandon_when_dropped, stopped, watched_chunks
+from turntrace.util.clock import now_ns
 from turntrace.wire.formats import FORMATS
 
 
@@ -78,11 +79,14 @@ class WatchedAsyncChunks(AsyncGenerator[bytes, None]):
 
     def __init__(self, chunks: Any, generation: Generation, owner: object) -> None:
         self._chunks, self._generation, self._owner = chunks, generation, owner
-        self._format = FORMATS[generation.api]
+        row, self._unchecked = FORMATS[generation.api], 0
+        self._last_event, self._sign = row.last_event, row.last_event_byte
 
     async def __anext__(self) -> bytes:
+        """Take one step of what `watched_chunks` does."""
         generation = self._generation
-        generation.exchange.idle = False
+        exchange = generation.exchange
+        exchange.idle = False
         try:
             chunk: bytes = await self._chunks.__anext__()
         except StopAsyncIteration:
@@ -91,10 +95,15 @@ class WatchedAsyncChunks(AsyncGenerator[bytes, None]):
         except BaseException as error:
             stopped(generation, error)
             raise
-        receive(generation, chunk)
-        generation.exchange.idle = True
-        if self._format.last_event_byte in chunk and self._format.last_event in chunk:
+        if self._unchecked and not generation.ended:
+            self._unchecked -= 1
+            exchange.times.append(now_ns())
+            exchange.chunks.append(chunk)
+        else:
+            self._unchecked = receive(generation, chunk)
+        if self._sign in chunk and self._last_event in chunk:
             end(generation)
+        exchange.idle = True
         return chunk
 
     def asend(self, value: None) -> Any:

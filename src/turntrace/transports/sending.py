@@ -124,9 +124,7 @@ def begin(adapter: str, route: Route, body: object, *headers: object) -> Send | 
         body = body.encode(errors="replace") if isinstance(body, str) else bytes(body)
     else:
         return None
-    exchange = Exchange(
-        scheme=scheme, host=host, port=port, path=path, request_body=body, request_headers=headers
-    )
+    exchange = Exchange(scheme, host, port, path, body, headers)
     outer, above = _SEND.get(), current()
     if outer and (send := outer()) and send.is_carried_by(exchange):
         return None

@@ -1,6 +1,5 @@
 """OpenAI Agents SDK: runs, tools and handoffs. Its model calls are read at the wire."""
 
-import sys
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,28 +8,21 @@ from turntrace.adapter import (
     Adapter,
     Call,
     Patch,
-    Wrap,
     capturing,
     compaction,
     current,
     enclosing,
-    guard,
     keep_output,
     log_event,
     observe,
     suppress,
 )
-from turntrace.agents.labels import metadata_of
 from turntrace.agents.openai_agents import handoff_history, realtime, workflows
 from turntrace.agents.openai_agents.guardrails import GUARDRAIL_PATCHES
 from turntrace.agents.openai_agents.models import MODEL_PATCHES
 from turntrace.agents.reading import field, prompt_messages, text_in
 from turntrace.records import Identity, Run, Tool
 
-_UNNAMED = "Agent workflow"
-_NO_LABELS = Identity()
-# The SDK forgets the labels of `with trace(...)` when its own tracing is off.
-_trace_labels: WeakKeyDictionary[Any, Identity] = WeakKeyDictionary()
 # Live input comes from outside the run that takes it.
 _runs_by_queue: WeakKeyDictionary[Any, Run] = WeakKeyDictionary()
 
@@ -48,20 +40,11 @@ def start_streamed_run(call: Call) -> Run[Call]:
 def _run(call: Call, given: Any, resumed: Any) -> Run[Call]:
     agent = field(resumed, "_current_agent") or call.arg("starting_agent")
     config = call.arg("run_config")
-    labels = _labels(
-        field(config, "workflow_name"), field(config, "group_id"), field(config, "trace_metadata")
-    )
-    labels = _under_current_trace(labels)
-    session_id = (
-        _session_id(call.arg("session")) or call.arg("conversation_id") or field(resumed, "_conversation_id")
-    )
-    run = Run(
-        name=agent.name,
-        input=_prompt(given) if resumed is None else None,
-        ids=labels.over(Identity(session_id=session_id)) if session_id else labels,
-        resumed=resumed is not None,
-        state=call,
-    )
+    run = Run(name=agent.name, ids=workflows.labels_of_run(config), resumed=resumed is not None, state=call)
+    if resumed is None:
+        run.input = given if isinstance(given, str) else text_in(prompt_messages(given))
+    if session_id := _session_id(call) or field(resumed, "_conversation_id"):
+        _add_session(run, session_id)
     if capturing():
         handoff_history.note_history(run, given if resumed is None else field(resumed, "_original_input"))
     if (queue := field(config, "input_queue")) is not None:
@@ -69,42 +52,21 @@ def _run(call: Call, given: Any, resumed: Any) -> Run[Call]:
     return run
 
 
-def _prompt(given: Any) -> str | None:
-    return given if isinstance(given, str) else text_in(prompt_messages(given))
+def _session_id(call: Call) -> Any:
+    if (session := call.arg("session")) is not None:
+        with suppress(ValueError):  # A conversation on OpenAI's server has none until it is opened.
+            if session_id := getattr(session, "session_id", None):
+                return session_id
+    return call.arg("conversation_id")
 
 
-def _session_id(session: Any) -> Any:
-    with suppress(ValueError):  # A conversation on OpenAI's server has none until it is opened.
-        return getattr(session, "session_id", None)
-
-
-def _labels(name: Any, group_id: str | None, metadata: Any) -> Identity:
-    name = str(name) if name and name != _UNNAMED else None
-    if not (name or group_id or metadata):
-        return _NO_LABELS
-    return Identity(name=name, session_id=group_id, metadata=metadata_of(metadata))
-
-
-def _under_current_trace(labels: Identity) -> Identity:
-    """Add the labels of `with trace(...)` to a run's. The name is the block's, as it is for the SDK."""
-    trace = sys.modules["agents"].get_current_trace() if _trace_labels else None
-    outer = None if trace is None else _trace_labels.get(trace)
-    return labels if outer is None else Identity(name=outer.name).over(labels.over(outer))
-
-
-def create_trace(create: Any, provider: Any, args: Any, kwargs: Any) -> Any:
-    trace, call = create(*args, **kwargs), Call(create, provider, args, kwargs)
-    with guard("reading a trace's labels"):
-        workflows.note_name(call, trace)
-        labels = _labels(call.arg("name"), call.arg("group_id"), call.arg("metadata"))
-        if labels is not _NO_LABELS:
-            _trace_labels[trace] = labels
-    return trace
+def _add_session(run: Run, session_id: str) -> None:
+    run.ids = (run.ids or Identity()).over(Identity(session_id=session_id))
 
 
 def note_conversation(call: Call, conversation_id: str) -> None:
-    if (run := enclosing(Run)) is not None and run.ids is not None:
-        run.ids = run.ids.over(Identity(session_id=conversation_id))
+    if (run := enclosing(Run)) is not None:
+        _add_session(run, conversation_id)
 
 
 def note_live_input(call: Call) -> None:
@@ -219,7 +181,6 @@ ADAPTER = Adapter(
         # The background task of run_streamed. Functions are patched where they were imported by name.
         Patch("agents.run:start_streaming", start_streamed_run, finish_streamed_run),
         Patch("agents.run_config:RunInputQueue.add_input", note_live_input, optional=True),
-        Wrap("agents.tracing.provider:DefaultTraceProvider.create_trace", create_trace),
         observe(f"{_CONVERSATION}._get_session_id", note_conversation),
         compaction((f"{_COMPACTOR}.run_compaction", f"{_COMPACTOR}._run_compaction")),
         # Function tools, MCP tools and agents as tools.
