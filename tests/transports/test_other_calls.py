@@ -119,6 +119,13 @@ def test_a_call_has_what_it_is_billed_by(server, privacy, path, body, reply, exp
         assert (text in str(span.attributes)) == (privacy == "full-debug" and text in str((body, reply)))
 
 
+@pytest.mark.parametrize("prefix", ["models/", "projects/p/locations/l/publishers/google/models/"])
+def test_a_cache_names_its_model_as_a_call_does(server, captured, prefix):
+    path, body, reply, _ = CALLS["gemini-cache"]
+    post(server, path, body, plain(reply | {"model": f"{prefix}m-001"}))
+    assert the_call(captured).attributes["gen_ai.response.model"] == "m-001"
+
+
 @pytest.mark.parametrize("kind", ["inputs", "outputs", "tool_io"])
 def test_documents_and_transcripts_need_the_whole_conversation(server, monkeypatch, kind):
     monkeypatch.setenv(f"TURNTRACE_CAPTURE_{kind.upper()}", "true")
