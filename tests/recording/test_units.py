@@ -320,6 +320,17 @@ def test_headers_carry_the_trace_labels_and_privacy():
     assert "a question" not in str(captured.spans)
 
 
+@pytest.mark.parametrize(("own_id", "name"), [(None, "report"), ("another", "worker")])
+def test_a_trace_that_is_joined_keeps_its_name(captured, own_id, name):
+    with turntrace.trace("report"):
+        call()
+        sent = turntrace.headers()
+    with turntrace.trace("worker", parent=sent, id=own_id):
+        run("agent", "a question")
+    assert captured.spans[2].name == "invoke_workflow worker"
+    assert values(captured.spans, "langfuse.trace.name") == ["report"] * 2 + [name] * 3
+
+
 def test_headers_carry_an_off_switch(captured):
     with turntrace.context(enabled=False):
         sent = turntrace.headers()

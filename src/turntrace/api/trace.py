@@ -47,6 +47,8 @@ class trace(SpanBlock):
         if self._parent is not None:
             carry_context()
             unit.parent, labels = headers.read(self._parent)
+        if unit.parent and unit.parent.inherited and self._chosen_id in (0, unit.parent.id):
+            unit.title = unit.parent.inherited.name or name  # A trace that is joined keeps its name.
         if (outer := UNIT.get()) is not None:
             unit.labels_from = outer if outer.has_headers else outer.labels_from
         if current() is not None:  # Its restrictions hold, though the unit leaves its trace.
