@@ -28,6 +28,7 @@ class Turn:
         assert call.request is not None and call.reply is not None
         self.call, self.request, self.reply = call, call.request, call.reply
         self.prompt, self.who = call.request.prompt or Prompt(), identity_of(call, cache=False)
+        self.own_trace = call.trace  # The one that it began in, before it joins a run's.
         self.tools_checksum = zlib.crc32(self.prompt.tools or b"")
         self._decoded: list[list[Message]] = []
         self._checksums: Checksums | None = None

@@ -9,7 +9,6 @@ from turntrace.pipeline.held_calls import HeldCalls, sdk_run_of
 from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer, tools_of
 from turntrace.pipeline.items import Next
 from turntrace.pipeline.loop_history import Turn
-from turntrace.pipeline.memory import RECORD_BYTES, size_of
 from turntrace.pipeline.waiting_loops import Loop, WaitingLoops
 from turntrace.records import Generation, Run, Span, Tool
 from turntrace.util.clock import now
@@ -88,7 +87,7 @@ class Loops:
 
     def _add_turn(self, turn: Turn, loop: Loop | None, results: list[ToolResult]) -> None:
         """Add a call to the run of `loop`, or to a new one. Then end that run, or have it wait."""
-        call, request, reply, own_trace = turn.call, turn.request, turn.reply, turn.call.trace
+        call, reply = turn.call, turn.reply
         if loop is not None:
             run, inferred = loop.run, loop.inferred
             if inferred and not loop.answered_ns:
@@ -111,30 +110,7 @@ class Loops:
         if inferred and seconds < MAX_WAIT_SECONDS:
             set_answer(run, reply)
         if seconds:
-            history = turn.checksums()
-            self._wait(
-                Loop(
-                    run=run,
-                    inferred=inferred,
-                    asker=call,
-                    who=turn.who,
-                    user=request.user,
-                    conversation=request.conversation,
-                    own_trace=own_trace,
-                    lineage={call.start_ns},
-                    calls=reply.tool_calls,
-                    arguments=arguments_in(turn) if inferred else [],
-                    argument_prints=reply.argument_prints,
-                    prompt_hash=(loop.prompt_hash if loop else None) or turn.prompt_hash(),
-                    tools_checksum=turn.tools_checksum,
-                    system_checksum=history.system,
-                    history_length=len(history.conversation) - 1,
-                    history_checksum=history.conversation[-1],
-                    response_id=reply.id,
-                    since=now(),
-                    brief_seconds=seconds if seconds < MAX_WAIT_SECONDS else None,
-                )
-            )
+            self._wait(Loop(turn, run, inferred, arguments_in(turn) if inferred else [], loop), seconds)
         elif inferred:
             self._next(run)
 
@@ -236,14 +212,12 @@ class Loops:
             else:
                 self.pass_on(record)
 
-    def _wait(self, loop: Loop) -> None:
+    def _wait(self, loop: Loop, seconds: float) -> None:
+        loop.brief_seconds = seconds if seconds < MAX_WAIT_SECONDS else None
         if loop.inferred:
             loop.asker.unseen_calls = dict(enumerate(loop.calls))
-            if loop.calls and loop.brief_seconds != MAX_ANSWER_WAIT_SECONDS:
+            if loop.calls and seconds != MAX_ANSWER_WAIT_SECONDS:
                 self.held.open(loop)
-        asked = [text for each in loop.calls for text in (each.name, each.id)]
-        kept = loop.arguments, loop.run.input, loop.response_id, loop.user, loop.conversation
-        loop.size_bytes = RECORD_BYTES + size_of(*kept, *asked)
         self.waiting.add(loop)
 
 

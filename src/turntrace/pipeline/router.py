@@ -11,11 +11,9 @@ from msgspec.structs import replace
 from turntrace.coexistence.duplicates import rivals_of
 from turntrace.destinations.base import Destination, open_destination
 from turntrace.model import keys
-from turntrace.model.finished import Delivery, FinishedLog, FinishedSpan, FlushReason
-from turntrace.pipeline import scores
-from turntrace.pipeline.items import Log, UserScore
+from turntrace.model.finished import Delivery, FinishedSpan, FlushReason
 from turntrace.pipeline.memory import drop_content
-from turntrace.pipeline.outgoing import OpenSpan, Outgoing, OutgoingLog, OutgoingScore, OutgoingSpan
+from turntrace.pipeline.outgoing import OpenSpan, Outgoing, OutgoingSpan
 from turntrace.pipeline.routes import TENANTS, Route, Scheduler
 from turntrace.pipeline.stage import Stage
 from turntrace.pipeline.unfinished import Entry
@@ -79,17 +77,10 @@ class Router:
         if settings.has_tenants:
             self._open_tenants()
 
-    def send_span(
-        self,
-        span: FinishedSpan,
-        record: Span,
-        identity: Identity,
-        scored: scores.Values | None,
-        entry: Entry | None,
-    ) -> None:
+    def send_span(self, outgoing: OutgoingSpan, entry: Entry | None) -> None:
         if entry is not None:
             self._adding.append((entry.withdraw,))  # No sooner, as a full batch deletes what is withdrawn.
-        outgoing = OutgoingSpan(span, span, record, identity, scored)
+        span, record = outgoing.span, outgoing.record
         if isinstance(record, Generation):
             if record.foreign_spans:
                 with guard("looking for other tracers"):
@@ -100,13 +91,7 @@ class Router:
         elif isinstance(record, Tool):
             outgoing.bare = without_model_text(span, record)
         self.recent.append(outgoing.bare)
-        self._send(outgoing)
-
-    def send_log(self, log: FinishedLog, source: Log, identity: Identity) -> None:
-        self._send(OutgoingLog(log, source, identity))
-
-    def send_score(self, source: UserScore) -> None:
-        self._send(OutgoingScore(source, source.identity()))
+        self.send(outgoing)
 
     def send_open(self, span: FinishedSpan, record: Span, identity: Identity, entry: Entry) -> None:
         route = self._open_tenants().known_route(identity) if self._is_rerouted(identity) else self._usual
@@ -123,7 +108,7 @@ class Router:
         outgoing = OpenSpan(span, bare, record, identity, entry=entry)
         self._deliver(outgoing, Route(route.destinations, privacy=privacy))
 
-    def _send(self, outgoing: Outgoing) -> None:
+    def send(self, outgoing: Outgoing) -> None:
         if self._is_rerouted(outgoing.identity):
             self._open_tenants().send(outgoing)
         else:

@@ -10,6 +10,7 @@ from turntrace.pipeline.identity import PromptNumbers, identity_of, note_request
 from turntrace.pipeline.items import Item, Log, Piece, UserScore
 from turntrace.pipeline.loops import Loops
 from turntrace.pipeline.memory import drop_content
+from turntrace.pipeline.outgoing import OutgoingLog, OutgoingScore, OutgoingSpan
 from turntrace.pipeline.placement import ToolPlacement
 from turntrace.pipeline.provider_tools import provider_tools_of
 from turntrace.pipeline.roots import Roots
@@ -78,9 +79,9 @@ class Stages:
             self._place(item)
         elif isinstance(item, Log):
             identity = item.identity(self._settings)
-            self.router.send_log(self._describer.describe_log(item, identity), item, identity)
+            self.router.send(OutgoingLog(self._describer.describe_log(item, identity), item, identity))
         else:
-            self.router.send_score(item)
+            self.router.send(OutgoingScore(item, item.identity()))
 
     def _place(self, record: Span) -> None:
         if isinstance(record, Generation):
@@ -125,7 +126,8 @@ class Stages:
             span.attributes |= scores.as_attributes(scored)
         if self._settings.findings:
             self._inspecting.append((span, record))
-        self._routing.append((span, record, identity, scored, self._unfinished.replaced_by(record)))
+        outgoing = OutgoingSpan(span, span, record, identity, scored)
+        self._routing.append((outgoing, self._unfinished.replaced_by(record)))
         if isinstance(record, Generation):
             self._pricing.append((span.attributes, record))
             for tool in provider_tools_of(record) if record.reply and record.reply.provider_tools else ():

@@ -3,13 +3,11 @@
 from operator import attrgetter
 from typing import Any
 
-from msgspec import Struct
-
-from turntrace.model.calls import RequestedTool
-from turntrace.model.fingerprint import Fingerprint
 from turntrace.model.messages import ToolResult
 from turntrace.pipeline.loop_history import Turn
-from turntrace.records import Generation, Identity, Run, Span, Trace
+from turntrace.pipeline.memory import RECORD_BYTES, size_of
+from turntrace.records import Generation, Identity, Run, Span
+from turntrace.util.clock import now
 
 # Providers' random ids are at least this long. Shorter ones, such as `call_0`, prove nothing.
 _UNIQUE_ID_CHARS = 20
@@ -18,30 +16,27 @@ _owner = attrgetter("session_id", "user_id", "tenant")
 _Key = tuple[str | None, str | None, str]  # Session, user and a call id.
 
 
-class Loop(Struct, eq=False, kw_only=True):
+class Loop:
     """A run that waits for its tool calls to be answered, or for an unfinished turn to be sent back."""
 
-    run: Run
-    inferred: bool  # Otherwise the run is an adapter's, which exports it and its tools.
-    asker: Generation
-    who: Identity
-    user: str | None  # These two as the asker's request stated them.
-    conversation: str | None
-    own_trace: Trace  # The one that the asker began in, before it joined the run's.
-    lineage: set[int]  # When the asker began, and each call that its thread or task may have made for a tool.
-    calls: list[RequestedTool]
-    arguments: list[Any]
-    argument_prints: list[Fingerprint | None] = []
-    prompt_hash: int | None
-    tools_checksum: int
-    system_checksum: int
-    history_length: int
-    history_checksum: int
-    response_id: str | None
-    since: float
-    brief_seconds: float | None  # How long it waits, if the last reply may well be the answer.
-    size_bytes: int = 0
-    answered_ns: int = 0
+    def __init__(
+        self, turn: Turn, run: Run, inferred: bool, arguments: list[Any], earlier: "Loop | None"
+    ) -> None:
+        self.run, self.asker, self.who, self.own_trace = run, turn.call, turn.who, turn.own_trace
+        self.inferred = inferred  # Otherwise the run is an adapter's, which exports it and its tools.
+        self.stated = turn.request.user, turn.request.conversation
+        # When the asker began, and each call that its thread or task may have made for a tool.
+        self.lineage = {turn.call.start_ns}
+        self.calls, self.response_id = turn.reply.tool_calls, turn.reply.id
+        self.arguments, self.argument_prints = arguments, turn.reply.argument_prints
+        self.prompt_hash: int | None = (earlier and earlier.prompt_hash) or turn.prompt_hash()
+        history = turn.checksums()
+        self.tools_checksum, self.system_checksum = turn.tools_checksum, history.system
+        self.history_length, self.history_checksum = len(history.conversation) - 1, history.conversation[-1]
+        self.since, self.answered_ns = now(), 0
+        self.brief_seconds: float | None = None  # How long it waits, if the reply may well be the answer.
+        asked = [text for each in self.calls for text in (each.name, each.id)]
+        self.size_bytes = RECORD_BYTES + size_of(arguments, run.input, self.response_id, *self.stated, *asked)
 
     def index_keys(self) -> set[_Key]:
         call_ids = [asked.id or "" for asked in self.calls] or [""]
@@ -49,7 +44,7 @@ class Loop(Struct, eq=False, kw_only=True):
 
     def is_for(self, turn: Turn) -> bool:
         """Return whether nothing says that `turn` is another session's, user's or tenant's."""
-        stated = ((self.user, turn.request.user), (self.conversation, turn.request.conversation))
+        stated = zip(self.stated, (turn.request.user, turn.request.conversation), strict=True)
         is_other = any(ours and theirs and ours != theirs for ours, theirs in stated)
         return self.is_owned_by(turn.who) and not is_other
 

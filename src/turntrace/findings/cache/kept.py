@@ -4,13 +4,13 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from itertools import takewhile
 
-from msgspec import Struct
-
-from turntrace.findings.cache.rules import Rules
-from turntrace.model.calls import Reply, Request, Usage
+from turntrace.findings.cache.rules import AN_HOUR, rules_for
+from turntrace.model import keys
+from turntrace.model.calls import Reply, Request
 from turntrace.model.exchange import raw_headers
+from turntrace.model.finished import FinishedSpan
 from turntrace.model.messages import Prompt, is_system
-from turntrace.records import Generation
+from turntrace.records import Generation, Step
 
 MAX_KEPT_BYTES = 24 << 20
 MAX_CALLS_PER_KEY = 8  # A run or a session may hold several conversations at once.
@@ -22,29 +22,33 @@ _ACCOUNT_HEADERS = frozenset(
 )
 
 
-class Call(Struct, kw_only=True, eq=False):
+class Call:
     """What is kept of a model call."""
 
-    ids: tuple[int, int]  # Its trace's and span's.
-    caller: tuple[str | None, str | None, str | None]  # Its agent, graph node and purpose.
-    account: int  # A hash of its endpoint, credential and tenant.
-    api: str
-    model: str
-    rules: Rules
-    body: bytes | None  # None where the request was not seen.
-    likeness: int  # Equal for most calls of one conversation, and seldom for others.
-    usage: Usage
-    total: int  # Input tokens.
-    uses_cache: bool
-    states_cache: bool
-    response_id: str | None
-    tool_call_id: bytes | None
-    start_ns: int
-    cached_ns: int  # When another call could first read what it cached.
-    lifetime_seconds: int
-    repeats: int = 0  # How many calls in a row before it sent its prefix, uncached.
-    compacted: bool = False  # A compaction has followed it.
-    holders: int = 0
+    def __init__(self, generation: Generation, span: FinishedSpan, body: bytes | None) -> None:
+        request, reply, parent = generation.request, generation.reply, generation.parent
+        assert request is not None and reply is not None and reply.usage is not None
+        self.ids = span.trace_id, span.span_id
+        node = parent.name if isinstance(parent, Step) else None
+        self.caller = agent_of(generation), node, generation.purpose
+        self.account = hash((_account_of(generation), span.attributes.get(keys.TENANT)))
+        model = request.model or reply.model or ""
+        self.api, self.model = generation.api, model if body else reply.model or model
+        self.rules = rules_for(generation.api, f"{model} {reply.model or ''}")
+        self.body = body  # None where the request was not seen.
+        # Equal for most calls of one conversation, and seldom for others.
+        self.likeness = _likeness_of(request) if body else 0
+        self.usage = usage = reply.usage
+        self.total = usage.input + usage.cache_read + usage.cache_write
+        self.uses_cache, self.states_cache = bool(usage.cache_read or usage.cache_write), reply.states_cache
+        self.response_id, self.tool_call_id = reply.id, _tool_call_id(reply)
+        self.start_ns = span.start_ns
+        # When another call could first read what it cached.
+        self.cached_ns = span.start_ns + (reply.first_chunk_ns or generation.end_ns) - generation.start_ns
+        self.lifetime_seconds = AN_HOUR if usage.cache_write_1h else self.rules.lifetime_seconds
+        self.repeats = 0  # How many calls in a row before it sent its prefix, uncached.
+        self.compacted = False  # A compaction has followed it.
+        self.holders = 0
 
 
 class KeptCalls:
@@ -80,7 +84,13 @@ class KeptCalls:
         self.size_bytes -= _OVERHEAD_BYTES + (0 if call.holders else len(call.body or b""))
 
 
-def account_of(generation: Generation) -> int:
+def agent_of(generation: Generation) -> str | None:
+    """Return None in a hand-written loop, whose calls are in a run only while they offer tools."""
+    run = generation.run
+    return None if run is None or keys.INFERRED in (run.attributes or ()) else generation.agent
+
+
+def _account_of(generation: Generation) -> int:
     """Return a hash of the call's endpoint and credential, within which a provider shares its cache."""
     exchange = generation.exchange
     credentials = {
@@ -93,7 +103,7 @@ def account_of(generation: Generation) -> int:
     return hash((exchange.host, exchange.port, generation.api, generation.provider, frozenset(credentials)))
 
 
-def likeness_of(request: Request) -> int:
+def _likeness_of(request: Request) -> int:
     """Hash the sizes and ends of a request's opening parts. This reads almost none of it."""
     prompt = request.prompt or Prompt()
     parts = (prompt.tools, prompt.system, *(() if request.previous_response_id else prompt.history[:2]))
@@ -107,7 +117,7 @@ def head_bytes(request: Request) -> int:
     return sum(map(len, (prompt.tools or b"", prompt.system or b"", *takewhile(is_system, prompt.history))))
 
 
-def tool_call_id(reply: Reply) -> bytes | None:
+def _tool_call_id(reply: Reply) -> bytes | None:
     """Return an id that only this conversation's later requests can hold. Some servers only count."""
     first = (reply.tool_calls and reply.tool_calls[0].id) or ""
     return first.encode(errors="replace") if MIN_UNIQUE_ID_CHARS <= len(first) <= _SAMPLE_BYTES else None

@@ -11,14 +11,14 @@ from turntrace.accounting.pricing import Pricer
 from turntrace.findings.answers import reply_sums_passes
 from turntrace.findings.cache import verdicts
 from turntrace.findings.cache.comparison import Comparison, Difference
-from turntrace.findings.cache.kept import Call, KeptCalls, account_of, head_bytes, likeness_of, tool_call_id
+from turntrace.findings.cache.kept import Call, KeptCalls, agent_of, head_bytes
 from turntrace.findings.cache.prefix import FORMATS, Prefix, read_prefix
-from turntrace.findings.cache.rules import AN_HOUR, STATED_CAUSES, rules_for
+from turntrace.findings.cache.rules import STATED_CAUSES
 from turntrace.findings.cache.verdicts import CALLS_IN_A_ROW, Miss, readable_tokens, shortfall
 from turntrace.model import keys
 from turntrace.model.calls import Reply, Request, Usage
 from turntrace.model.finished import Attributes, FinishedSpan
-from turntrace.records import Generation, Run, Step
+from turntrace.records import Generation, Run
 from turntrace.util.bounded import BoundedDict
 
 MAX_AGENTS = 1000
@@ -47,7 +47,7 @@ class CacheMisses:
         """Keep the call, and return the attributes of its miss, if it had one."""
         request, reply = generation.request, generation.reply
         assert request is not None and reply is not None
-        if (call := _call_of(generation, request, reply, span)) is None:
+        if (call := _call_of(generation, reply, span)) is None:
             return None
         has_cache = (call.account, call.model) in self._seen_to_cache
         if call.uses_cache and not has_cache:
@@ -76,7 +76,7 @@ class CacheMisses:
         return self._describe(miss, generation, call, named, span)
 
     def note_compaction(self, generation: Generation, span: FinishedSpan) -> None:
-        agent = _agent_of(generation)
+        agent = agent_of(generation)
         for key, is_vouched in _lists_of(generation, span).items():
             for call in self.kept.get(key):
                 call.compacted |= is_vouched and call.caller[0] == agent
@@ -165,7 +165,7 @@ def _judge_within(
     return None, None
 
 
-def _call_of(generation: Generation, request: Request, reply: Reply, span: FinishedSpan) -> Call | None:
+def _call_of(generation: Generation, reply: Reply, span: FinishedSpan) -> Call | None:
     usage, exchange = reply.usage, generation.exchange
     body = exchange.request_body if exchange.path else None
     # Only an agent's own events vouch that a call which we did not see goes on from the one before.
@@ -175,33 +175,7 @@ def _call_of(generation: Generation, request: Request, reply: Reply, span: Finis
         return None
     if usage is None or "input" in usage.unstated or reply_sums_passes(reply):
         return None
-    model, parent = request.model or reply.model or "", generation.parent
-    rules = rules_for(generation.api, f"{model} {reply.model or ''}")
-    return Call(
-        ids=(span.trace_id, span.span_id),
-        caller=(_agent_of(generation), parent.name if isinstance(parent, Step) else None, generation.purpose),
-        account=hash((account_of(generation), span.attributes.get(keys.TENANT))),
-        api=generation.api,
-        model=model if body else reply.model or model,
-        rules=rules,
-        body=body,
-        likeness=likeness_of(request) if body else 0,
-        usage=usage,
-        total=usage.input + usage.cache_read + usage.cache_write,
-        uses_cache=bool(usage.cache_read or usage.cache_write),
-        states_cache=reply.states_cache,
-        response_id=reply.id,
-        tool_call_id=tool_call_id(reply),
-        start_ns=span.start_ns,
-        cached_ns=span.start_ns + (reply.first_chunk_ns or generation.end_ns) - generation.start_ns,
-        lifetime_seconds=AN_HOUR if usage.cache_write_1h else rules.lifetime_seconds,
-    )
-
-
-def _agent_of(generation: Generation) -> str | None:
-    """Return None in a hand-written loop, whose calls are in a run only while they offer tools."""
-    run = generation.run
-    return None if run is None or keys.INFERRED in (run.attributes or ()) else generation.agent
+    return Call(generation, span, body)
 
 
 def _lists_of(generation: Generation, span: FinishedSpan) -> dict[Hashable, bool]:
