@@ -8,6 +8,7 @@ import pytest
 from cerebras.cloud import sdk as cerebras
 from mistralai.client import Mistral
 
+from tests.support.records import outcomes, tree
 from tests.transports.checks import assert_whole, retries, the_call
 from tests.transports.clients import result
 from tests.transports.server import plain, refusal, streamed
@@ -53,3 +54,20 @@ def test_mistral(server, captured, is_async, stream):
     chat = Mistral(api_key="test", server_url=server.url).chat
     ask(getattr(chat, ("stream" if stream else "complete") + ("_async" if is_async else "")), stream)
     assert_whole(the_call(captured), CHAT, stream)
+
+
+def test_each_tool_that_groq_runs_has_one_span(server, captured, is_async, stream):
+    began = {"index": 0, "type": "search", "arguments": '{"query": "sky"}'}
+    ran = [began | {"output": "Blue."}, {"index": 1, "type": "mcp", "name": "lookup", "arguments": "{}"}]
+    last = {"role": "assistant", "content": "It is blue.", "executed_tools": ran}
+    events = [
+        CHAT.events[0] | {"choices": [{"index": 0, "delta": {"executed_tools": [began]}}]},
+        CHAT.events[-1] | {"choices": [{"index": 0, "delta": last, "finish_reason": "stop"}]},
+    ]
+    body = CHAT.body | {"choices": [{"index": 0, "message": last, "finish_reason": "stop"}]}
+    server.will(streamed(replace(CHAT, events=events)) if stream else plain(body))
+    client = (groq.Groq, groq.AsyncGroq)[is_async](api_key="test", base_url=server.url)
+    ask(client.chat.completions.create, stream)
+    tools = [span for span in captured.spans if span.attributes.get("gen_ai.tool.type") == "extension"]
+    assert sorted(tree(captured.spans)[1:]) == ["  execute_tool lookup", "  execute_tool search"]
+    assert sorted(outcomes(tools)) == ["ok", "unknown"]

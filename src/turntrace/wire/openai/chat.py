@@ -13,7 +13,7 @@ from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import tier_of
 from turntrace.wire.openai.content import Attachment, Piece, parts_of, read_tools
 from turntrace.wire.openai.options import Options
-from turntrace.wire.openai.turns import Call, Function, Turn, read_entry
+from turntrace.wire.openai.turns import Call, ExecutedTool, Function, Turn, read_entry
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.requests import ToolChoice, forced_by
@@ -147,6 +147,7 @@ class Reader(ReplyReader[Completion]):
         self._drafts: dict[int, _Draft] = {}
         self._messages: dict[int, Turn] = {}
         self._server_tools: set[str] = set()
+        self._executed: dict[int, ExecutedTool] = {}
 
     def has_content(self, event: Completion) -> bool:
         for choice in event.choices or ():
@@ -176,6 +177,8 @@ class Reader(ReplyReader[Completion]):
                 if turn and (turn.refusal or turn.annotations or turn.executed_tools):
                     self.reply.refused |= bool(turn.refusal)
                     self._server_tools |= turn.server_tools()
+                    for tool in turn.executed_tools or ():
+                        self._executed[len(self._executed) if tool.index is None else tool.index] = tool
                 if choice.delta:
                     draft.add(choice.delta)
                 elif choice.message:
@@ -197,6 +200,8 @@ class Reader(ReplyReader[Completion]):
             counted = usage.server_tools or {}
             seen = self._server_tools - {"grounding"} if "web_searches" in counted else self._server_tools
             usage.server_tools = (tool_fees(dict.fromkeys(sorted(seen), 1)) or {}) | counted
+        if self._executed:
+            reply.provider_tools = [tool.as_provider_tool() for tool in self._executed.values()]
         note_problem(reply, whole.error)
         whole.choices = []
         for index, draft in sorted(self._drafts.items()):

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall
+from turntrace.model.calls import ProviderTool
+from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall, ToolResult
 from turntrace.wire.decoding import Shape, Whole, Word
 from turntrace.wire.normalize import chat_message
 from turntrace.wire.openai.content import Attachment, Content, Piece, audio_of, parts_of
@@ -30,6 +31,21 @@ class _Kind(Shape):
     type: Word = None
 
 
+class ExecutedTool(Shape):
+    """A tool that Groq ran. A stream sends it as it begins, and again with its output."""
+
+    index: Whole = None
+    type: Word = None
+    name: Word = None
+    arguments: Any = None
+    output: Any = None
+
+    def as_provider_tool(self) -> ProviderTool:
+        call = ToolCall(self.name or self.type or "server_tool", None, self.arguments, server_side=True)
+        result = None if self.output is None else ToolResult(None, self.output, server_side=True)
+        return ProviderTool(call=call, result=result)
+
+
 class Turn(Shape):
     role: str | None = None
     content: Content = None
@@ -43,7 +59,7 @@ class Turn(Shape):
     tool_call_id: str | None = None
     audio: Attachment | None = None
     images: list[Piece | str] | None = None  # OpenRouter
-    executed_tools: list[_Kind] | None = None  # Groq
+    executed_tools: list[ExecutedTool] | None = None
     annotations: list[_Kind] | None = None
 
     def thought(self) -> str:
