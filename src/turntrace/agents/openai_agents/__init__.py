@@ -147,7 +147,10 @@ def start_refused_tool(call: Call) -> Tool | None:
 
 
 def start_unknown_tool(call: Call) -> Tool:
-    tool = _tool(call, call.arg("tool_call"))
+    # Earlier releases, such as 0.19, pass only the name and the id.
+    tool = _tool(
+        call, call.arg("tool_call") or {"name": call.arg("tool_name"), "call_id": call.arg("call_id")}
+    )
     tool.fail("tool_not_found")
     return tool
 
