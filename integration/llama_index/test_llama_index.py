@@ -51,6 +51,11 @@ async def in_loop(start):
     await start()
 
 
+class SharedMemory(Memory):
+    def __deepcopy__(self, memo):
+        return self  # llama-index-workflows 2.22.1 copies its state, and fails on the memory's database.
+
+
 def agent_with(*tools, kind=FunctionAgent):
     return kind(name="assistant", llm=chat_model(), tools=list(tools))
 
@@ -102,7 +107,7 @@ def test_a_context_that_is_used_again_keeps_its_memorys_session(traced, model):
     async def main():
         agent = agent_with()
         context = Context(agent)
-        await agent.run("One.", ctx=context, memory=Memory.from_defaults(session_id="chat-1"))
+        await agent.run("One.", ctx=context, memory=SharedMemory.from_defaults(session_id="chat-1"))
         await agent.run("Two.", ctx=context)
 
     numbered = [(root["session.id"], root["turntrace.prompt_number"]) for root in traced(main)]
@@ -111,7 +116,7 @@ def test_a_context_that_is_used_again_keeps_its_memorys_session(traced, model):
 
 def test_memory_blocks_do_not_pass_for_the_system_prompt(traced, model):
     model.script = lambda request: Reply("Done.")
-    memory = Memory.from_defaults(memory_blocks=[StaticMemoryBlock(static_content="zqremembered")])
+    memory = SharedMemory.from_defaults(memory_blocks=[StaticMemoryBlock(static_content="zqremembered")])
     roots = traced(
         in_loop(lambda: agent_with().run("Go.", memory=memory)),
         privacy="metadata-only",
