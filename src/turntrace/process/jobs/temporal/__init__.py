@@ -21,7 +21,7 @@ def _of_client(method: str) -> tuple[str, ...]:
 
 # These are the ends of the interceptor chains, so the app's own interceptors stay as they are.
 ADAPTER = Adapter(
-    requires=["temporalio>=1.12"],
+    requires=["temporalio>=1.14"],
     patches=[
         *(
             before(_of_client(method), _send_from_client, optional=method == "start_activity")
