@@ -23,7 +23,7 @@ def read_request(api: str, path: str, body: bytes) -> Request | None:
 
 
 def _parsed(api: str, path: str, data: bytes) -> Request | None:
-    module = parser(api)
+    module = _parser(api)
     body = module.Body.from_json(data)
     request: Request | None = body and module.read_request(path, body)
     if request is not None and request.api:  # The body is in another format, and the path in this one.
@@ -40,7 +40,7 @@ def reply_reader(
     api: str, content_type: str, status: int, content: bool, request: Request | None = None
 ) -> "ReplyReader[Any]":
     """Return a reader for one reply. Without `content` it keeps no text, and skips most of a stream."""
-    reader: ReplyReader[Any] = parser(api).Reader(content_type, status, content)
+    reader: ReplyReader[Any] = _parser(api).Reader(content_type, status, content)
     reader.request = request or reader.request
     return reader
 
@@ -53,5 +53,5 @@ def _recent() -> "RecentHistories":
 
 
 @cache
-def parser(api: str) -> ModuleType:
+def _parser(api: str) -> ModuleType:
     return import_module(f"{__name__}.{FORMATS[api].parser or api}")

@@ -34,17 +34,13 @@ class FrameReader:
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
-        self._rest = bytearray()
+        self.rest = bytearray()
         self._broken = False
-
-    @property
-    def held_bytes(self) -> int:
-        return len(self._rest)
 
     def as_events(self, chunks: Sequence[bytes], times: Sequence[int]) -> tuple[list[bytes], list[int]]:
         events: list[bytes] = []
         event_times: list[int] = []
-        rest = self._rest
+        rest = self.rest
         for chunk, time in zip(chunks, times, strict=True):
             if self._broken:
                 break

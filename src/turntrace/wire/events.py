@@ -3,25 +3,25 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
+
 _DATA = re.compile(rb"\ndata:([^\n]*)")
 # An event's only data line, as nearly every server sends. Data in any other form is found as empty.
 _ONLY_DATA = re.compile(rb"\n(?:data:([^\n]*+)\n(?=\n)|data:|[ \t]*+\{)")
 
 
-class EventBatch:
+class EventBatch(Struct):
     """The events that some chunks completed. They are found on demand, so skipping one costs nothing."""
 
-    __slots__ = ("_carried", "_chunks", "_separator", "_times", "text")
-
-    def __init__(
-        self, text: bytes, separator: bytes, carried: int, chunks: Sequence[bytes], times: Sequence[int]
-    ) -> None:
-        self.text, self._separator = text, separator  # The text begins and ends with the separator.
-        self._carried, self._chunks, self._times = carried, chunks, times
+    text: bytes  # It begins and ends with the separator.
+    separator: bytes
+    carried: int  # How much of the text came in earlier chunks.
+    chunks: Sequence[bytes]
+    times: Sequence[int]
 
     def walk(self) -> Iterator[tuple[bytes, int]]:
         """Yield each event's data, and the offset at which the event ends."""
-        text, separator, start = self.text, self._separator, 0
+        text, separator, start = self.text, self.separator, 0
         while (end := text.find(separator, start + len(separator))) >= 0:
             if data := _data(text[start:end]):
                 yield data, end
@@ -32,11 +32,11 @@ class EventBatch:
         text = self.text
         if all(found := _ONLY_DATA.findall(text, start)):
             return found
-        return [data for event in text[start:].split(self._separator) if (data := _data(b"\n" + event))]
+        return [data for event in text[start:].split(self.separator) if (data := _data(b"\n" + event))]
 
     def marked(self, start: int, marks: Sequence[re.Pattern[bytes]], last: bytes | None) -> list[bytes]:
         """Return the data of the events past `start` that match a mark, and of the last with `last`."""
-        text, separator = self.text, self._separator
+        text, separator = self.text, self.separator
         spans: dict[int, int] = {}
         for mark in marks:
             end = start
@@ -49,12 +49,12 @@ class EventBatch:
 
     def time_of(self, end: int) -> int:
         """Return when the chunk that completed the event ending at `end` was read."""
-        needed = end + len(self._separator) - self._carried
-        for chunk, time in zip(self._chunks, self._times, strict=False):
+        needed = end + len(self.separator) - self.carried
+        for chunk, time in zip(self.chunks, self.times, strict=False):
             needed -= len(chunk)
             if needed <= 0:
                 return time
-        return self._times[-1]
+        return self.times[-1]
 
 
 class Splitter:
@@ -62,15 +62,11 @@ class Splitter:
 
     def __init__(self, separator: bytes) -> None:
         self._separator = separator
-        self._rest = bytearray(separator)
+        self.rest = bytearray(separator)
         self._last_time = 0
 
-    @property
-    def held_bytes(self) -> int:
-        return len(self._rest)
-
     def split(self, chunks: Sequence[bytes], times: Sequence[int]) -> EventBatch | None:
-        separator, rest = self._separator, self._rest
+        separator, rest = self._separator, self.rest
         data = b"".join(chunks)
         if ord("\r") in data:  # JSON has none inside its strings.
             chunks = [chunk.replace(b"\r", b"") for chunk in chunks]
@@ -80,13 +76,13 @@ class Splitter:
         cut = rest.rfind(separator, max(len(separator), carried - len(separator) + 1))
         if cut < 0:
             return None
-        self._rest = rest[cut:]
+        self.rest = rest[cut:]
         del rest[cut + len(separator) :]
         return EventBatch(bytes(rest), separator, carried, chunks, times)
 
     def flush(self) -> EventBatch | None:
         """Return the last event, if the server did not close it."""
-        if len(self._rest) == len(self._separator):
+        if len(self.rest) == len(self._separator):
             return None
         return self.split([self._separator], [self._last_time])
 

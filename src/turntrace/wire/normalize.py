@@ -55,10 +55,6 @@ def tool_result(call_id: str | None, parts: list[Part], is_error: bool = False) 
     return ToolResult(call_id, text, [part for part in parts if isinstance(part, Media)], is_error)
 
 
-def server_tools(**counts: int | None) -> dict[str, int] | None:
-    return {unit: count for unit, count in counts.items() if count} if any(counts.values()) else None
-
-
 def input_and_output(
     given: int | None, output: int | None, total: int | None
 ) -> tuple[int | None, int | None]:

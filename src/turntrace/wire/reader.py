@@ -114,7 +114,7 @@ class ReplyReader(Generic[Event]):
     def _make_room(self, size: int) -> bool:
         """Count `size` more bytes as held. Past the limit, let go of all that is unread and return False."""
         if self._splitter is not None and not self.content:  # Finished events are not kept.
-            self._held_bytes = self._splitter.held_bytes + (self._frames.held_bytes if self._frames else 0)
+            self._held_bytes = len(self._splitter.rest) + (len(self._frames.rest) if self._frames else 0)
         self._held_bytes += size
         if self._held_bytes > MAX_REPLY_BYTES:
             self.oversized, self._body, self._splitter, self._frames = True, [], None, None

@@ -1,7 +1,5 @@
 """Tells a call's format by its reply, where the path does not."""
 
-import re
-
 from turntrace.wire.reader import marks_of
 
 MAX_SEARCHED_BYTES = 64 << 10  # At each end of the reply.
@@ -17,9 +15,7 @@ _SIGNS = (
     (rb'"pages_processed"', ("ocr",)),
     (rb'"created_at":"[^"]*",\s*"message"', ("ollama.chat",)),
 )
-_PATTERNS: list[tuple[re.Pattern[bytes], tuple[str, ...]]] = [
-    (marks_of(sign)[0], apis) for sign, apis in _SIGNS
-]
+_PATTERNS = [(marks_of(sign)[0], apis) for sign, apis in _SIGNS]
 
 
 def formats_like(chunks: list[bytes]) -> list[str]:

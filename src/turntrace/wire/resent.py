@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -18,9 +19,7 @@ class _History(Struct, eq=False):
     start: int  # Where its first entry begins in the body.
     entries: list[bytes]
     ends: list[int]  # Where each of them ends.
-
-    def size_bytes(self) -> int:
-        return 2 * len(self.body) + _ENTRY_BYTES * len(self.entries)
+    size_bytes: int = 0
 
     def shared_with(self, body: bytes) -> int:
         """Return how many entries `body` has in the same place, or 0 if that is under half of them."""
@@ -41,8 +40,7 @@ class RecentHistories:
     """
 
     def __init__(self) -> None:
-        self._histories: deque[_History] = deque()  # Newest first.
-        self._size_bytes = 0
+        self._histories: deque[_History] = deque(maxlen=MAX_HISTORIES)  # Newest first.
 
     def read(self, body: bytes, parse: Callable[[bytes], Request | None]) -> Request | None:
         """Return what `parse(body)` would."""
@@ -52,7 +50,6 @@ class RecentHistories:
                 # The stand-in proves that those bytes began the history, and not some other field.
                 if request and (prompt := request.prompt) and _STAND_IN in map(bytes, prompt.history[:1]):
                     self._histories.remove(known)
-                    self._size_bytes -= known.size_bytes()
                     shared = _History(body, known.start, known.entries[:count], known.ends[:count])
                     prompt.history = self._extended(shared, prompt.history[1:])
                     return request
@@ -67,7 +64,8 @@ class RecentHistories:
 
     def _extended(self, history: _History, new: Sequence[bytes]) -> list[bytes]:
         """Return the history's entries and then the new ones. Keep it for the next request, if it can be."""
-        if history.size_bytes() > MAX_KEPT_BYTES:
+        history.size_bytes = 2 * len(history.body) + _ENTRY_BYTES * (len(history.entries) + len(new))
+        if history.size_bytes > MAX_KEPT_BYTES:
             return [*history.entries, *new]
         body, end = history.body, history.ends[-1]
         gap = b", " if body.startswith(b", ", end) else b","
@@ -76,7 +74,6 @@ class RecentHistories:
         if body.startswith(gap.join([b"", *added]), end):
             history.ends += [end := end + len(gap) + len(entry) for entry in added]
             self._histories.appendleft(history)
-            self._size_bytes += history.size_bytes()
-            while self._size_bytes > MAX_KEPT_BYTES or len(self._histories) > MAX_HISTORIES:
-                self._size_bytes -= self._histories.pop().size_bytes()
+            while sum(map(attrgetter("size_bytes"), self._histories)) > MAX_KEPT_BYTES:
+                self._histories.pop()
         return history.entries

@@ -19,16 +19,12 @@ class Body(CommonBody):
     instances: "list[Body] | None" = None
 
 
-class _Statistics(Shape):
-    token_count: Count = None
-
-
-class _Embedding(Shape):
-    statistics: _Statistics | None = None
-
-
 class _Prediction(Shape):
-    embeddings: _Embedding | None = None
+    """Vertex's nesting: a prediction, its embeddings, and their statistics."""
+
+    embeddings: "_Prediction | None" = None
+    statistics: "_Prediction | None" = None
+    token_count: Count = None
 
 
 class _Embeddings(Shape):

@@ -8,12 +8,12 @@ from msgspec import Raw
 
 from turntrace.model.calls import ForcedTool, ProviderTool, Request, RequestedTool
 from turntrace.model.messages import Message, ToolCall, ToolResult
+from turntrace.wire.charges import tool_fees
 from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini import enums
 from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
-from turntrace.wire.normalize import server_tools
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.requests import CommonBody, PromptReaders, model_in, output_type
@@ -206,13 +206,10 @@ class Reader(ReplyReader[_Event]):
             searches = 0
         elif (self.reply.model or "").removeprefix("models/").startswith(("gemini-1", "gemini-2")):
             searches = min(1, searches)  # The fee is for a grounded prompt, however many queries it ran.
-        return server_tools(
-            web_searches=searches,
-            grounding=int("web" in sources and not searches),
-            maps_searches=int("maps" in sources),
-            # Vertex charges for grounding in your own data. The Gemini API's file search is free.
-            retrieval=int("retrieval" in sources and self._whole.create_time is not None),
-        )
+        # Vertex charges for grounding in your own data. The Gemini API's file search is free.
+        retrieves = "retrieval" in sources and self._whole.create_time is not None
+        uses = {"web_search": searches, "grounding": "web" in sources and not searches}
+        return tool_fees(uses | {"google_maps": "maps" in sources, "retrieval": retrieves})
 
     def _add(self, index: int, candidate: _Candidate) -> None:
         kept = self._pieces.setdefault(index, [])

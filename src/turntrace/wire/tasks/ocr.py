@@ -4,9 +4,9 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request
 from turntrace.model.messages import Media, Message, Prompt, Text
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, present, read_text
+from turntrace.wire.decoding import ABSENT, Decoder, Shape, present, read_text
 from turntrace.wire.requests import CommonBody
-from turntrace.wire.tasks.results import Result, ResultReader, note_quantities
+from turntrace.wire.tasks.results import Measures, Result, ResultReader, note_quantities
 
 
 class Body(CommonBody):
@@ -27,13 +27,9 @@ class _Page(Shape):
     markdown: Raw = ABSENT
 
 
-class _Processed(Shape):
-    pages_processed: Count = None
-
-
 class _Document(Result):
     pages: list[_Page] | None = None
-    usage_info: _Processed | None = None
+    usage_info: Measures | None = None
 
 
 class Reader(ResultReader[_Document]):

@@ -18,6 +18,7 @@ class Measures(Counts):
     search_units: Number = None
     characters: Count = None
     image_count: Count = None
+    pages_processed: Count = None
     images: Count = None  # Those that Cohere embedded
 
 

@@ -10,6 +10,7 @@ from turntrace.model.calls import Reply, Request, Usage
 from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
 from turntrace.model.voice import Frame, Listener
 from turntrace.util.clock import now_ns
+from turntrace.wire.charges import tool_fees
 from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Tokens, Word, present, read_text
 from turntrace.wire.gemini.contents import (
     Content,
@@ -21,7 +22,7 @@ from turntrace.wire.gemini.contents import (
     read_tools,
 )
 from turntrace.wire.gemini.usage import Counts, Share
-from turntrace.wire.normalize import by_speaker, role_of, server_tools
+from turntrace.wire.normalize import by_speaker, role_of
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.voice.frames import MAX_SAMPLE_BYTES, as_bytes
 
@@ -243,7 +244,7 @@ class Reader:
         reply.choices = [Message("assistant", _joined(response.parts))]
         if counts := response.counts:
             reply.usage, reply.service_tier = _usage(counts), counts.tier()
-            reply.usage.server_tools = server_tools(web_searches=len(response.searches))
+            reply.usage.server_tools = tool_fees({"web_search": len(response.searches)})
         self._listener.finish(_KEY, reply, response.interrupted, response.generated_ns)
 
 
