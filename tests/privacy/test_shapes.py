@@ -302,7 +302,7 @@ def counting_calls(gate):
 
 def test_a_resent_message_is_read_once_for_all_destinations(bench):
     call, read = counting_calls(bench())
-    texts = [f"{number} " * (20_000 if number == 3 else 100) for number in range(20)]
+    texts = [f"{number} " * (70_000 if number == 3 else 100) for number in range(20)]
     for count in range(1, 21):
         assert len(call(*texts[:count])["gen_ai.input.messages"]) == count
     assert len(read) <= 21  # The first is also read to see whether it is a system prompt.

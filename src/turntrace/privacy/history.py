@@ -20,7 +20,7 @@ from turntrace.privacy.snapshot import UNLIMITED
 
 MAX_CACHE_BYTES = 14_000_000  # With the cleaners' short texts, under 16 MB.
 _ENTRY_OVERHEAD = 500  # The key's and the entry's own objects.
-MAX_KEY_BYTES = 32_000  # A longer entry is known by its hash.
+MAX_KEY_BYTES = 128_000  # A longer entry, most often an image, is known by its hash.
 _PIECES, _SIZE, _IS_SYSTEM = map(attrgetter, ("pieces", "size", "is_system"))
 _LONE_SURROGATE = rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f].."
 
