@@ -28,6 +28,9 @@ _FIRST_PARTS = rb"(?:(?<=\\[nrt])|(?<=%..)|(?<![\w\\%]))(?:[\w~-]{2,24}+\.){1,2}
 _NEXT_LINE = rb"(?<=[\w+/]{60})(?:\r?\n|\\n)(?=[\w+/]++=*+(?:$|[\r\n\\\"]))"  # Of wrapped base64
 _FURTHER_PARTS = rb"(?:(?:[.:]|%%2[BF]|%s)[\w+/~-]{6,}+)*+=*+" % _NEXT_LINE  # .second.third=
 _HEX_OR_UUID = rb"(?i)(?<![0-9a-f])(?:[0-9a-f]{20,}+|[0-9a-f]{8}-[0-9a-f-]{27})"
+_LONE_UUID = (
+    rb"(?i)(?<![.%])[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}(?![.:%=])"  # Not part of a longer token
+)
 _HEX_KEY = (  # acme_0f3a…, ACME-0f3a…-9c1d…, 0f3a…-us4, and a UUID after a word such as `key`
     rb"[A-Za-z][\w.-]{0,24}?(?:(?<=[_.g-z-])|(?<=^[A-Z]{2}))(?:[0-9a-f]{20,}+-)?[0-9a-f]{32,}+(?:-\w++)?$"
     rb"|[0-9a-f]{32}-[a-z]{2}\d\d?$|(?:pat|key|token|secret)[_-](?:\w{1,8}+-)?[0-9a-f]{8}-[0-9a-f-]{27}$"
@@ -94,7 +97,8 @@ def find(data: bytes, is_id: bool, find_decoded: Callable[[bytes, bool], Finding
     runs, end, skipped = data.translate(_TOKEN_BYTES_AS_X) + b" ", 0, 0
     while (start := runs.find(_SHORTEST_RUN, end)) >= 0:
         done, end = end, runs.find(b" ", start)
-        if _is_name(data[start : end if end - start < 200 else start + 200]):
+        is_uuid = end - start == 36 and compiled(_LONE_UUID).match(data, start)
+        if is_uuid or _is_name(data[start : end if end - start < 200 else start + 200]):
             if (skipped := skipped + 1) % 4 == 0:
                 yield None
             continue
