@@ -218,3 +218,14 @@ def test_a_setting_of_zero_is_kept(config):
     body = json.dumps({"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": config}).encode()
     request = wire.read_request("gemini.generate", "/v1beta/models/m:generateContent", body)
     assert request.parameters == {"top_p": 0, "top_k": 0, "presence_penalty": 0, "reasoning.budget_tokens": 0}
+
+
+@pytest.mark.parametrize(
+    ("path", "limit"),
+    [("/chat/completions", {"max_tokens": -1}), ("/api/chat", {"options": {"num_predict": -1}})],
+)
+def test_no_limit_is_no_setting_and_the_history_is_kept_as_sent(path, limit):
+    entry = b'{"role":"user","content":"Ask"}'
+    body = b'{"model":"m","messages":[%b],%b' % (entry, json.dumps(limit)[1:].encode())
+    request = wire.read_request(api_for(path), path, body)
+    assert (request.parameters, [*map(bytes, request.prompt.history)]) == ({}, [entry])

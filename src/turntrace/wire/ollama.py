@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request, stated_usage
 from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word, present
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, present
 from turntrace.wire.errors import note_problem
 from turntrace.wire.normalize import chat_message, inline_media, read_rendered, read_texts
 from turntrace.wire.openai.content import read_tools
@@ -36,7 +36,7 @@ class _Turn(Shape):
 
 
 class _Options(CommonBody):
-    num_predict: Count = None
+    num_predict: Whole = None
 
 
 class Body(CommonBody):

@@ -48,7 +48,7 @@ class CommonBody(Shape):
     temperature: Number = None
     top_p: Number = None
     top_k: Whole = None
-    max_tokens: Count = None
+    max_tokens: Whole = None
     seed: Whole = None
     n: Count = None
     service_tier: Word = None
@@ -69,6 +69,8 @@ class CommonBody(Shape):
         settings = _settings_in(self)
         if settings.get("choice.count") == 1:
             del settings["choice.count"]
+        if settings.get("max_tokens", 0) < 0:  # To local servers, this means no limit.
+            del settings["max_tokens"]
         stop = settings.pop("stop", None)  # These are content.
         request.stop_sequences = [stop] if isinstance(stop, str) else stop
         request.parameters |= settings
