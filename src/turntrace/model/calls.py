@@ -75,10 +75,6 @@ def possible_usage(usage: Usage | None) -> Usage | None:
     """
     if usage is None:
         return None
-    counts = usage.input, usage.cache_read, usage.cache_write, usage.cache_write_1h, usage.output
-    is_plain = usage.input and not usage.unstated and 0 <= usage.reasoning <= usage.output
-    if is_plain and min(counts) >= 0 and max(counts) <= MAX_CALL_TOKENS:
-        return usage
     for name in ("cache_read", "cache_write", "cache_write_1h", "reasoning"):
         if not 0 <= getattr(usage, name) <= MAX_CALL_TOKENS:
             setattr(usage, name, 0)

@@ -37,8 +37,9 @@ def set_answer(run: Run, reply: Reply) -> None:
         run.output = snapshot.of_output(run, forced[0].arguments if forced else text_of(reply.choices[0]))
 
 
-def tools_of(loop: Loop, results: list[ToolResult], answer: Turn) -> Iterator[Tool]:
-    """Infer a span for each tool call that `results` answer, unless an adapter has seen it."""
+def tools_of(loop: Loop, answer: Turn) -> Iterator[Tool]:
+    """Infer a span for each tool call whose result `answer` brings, unless an adapter has seen it."""
+    results = answer.results
     by_id = {result.id: result for result in results if result.id}
     distinct = len(by_id) == len(results)
     arguments = _argument_prints(loop, answer) if answer.call.settings.findings else []

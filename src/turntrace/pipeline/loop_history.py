@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate, islice
 
 from msgspec import Struct
@@ -31,22 +32,22 @@ class Turn:
         self.own_trace = call.trace  # The one that it began in, before it joins a run's.
         self.tools_checksum = zlib.crc32(self.prompt.tools or b"")
         self._decoded: list[list[Message]] = []
-        self._checksums: Checksums | None = None
 
+    @cached_property
     def checksums(self) -> Checksums:
-        if self._checksums is None:
-            # The entries that a long history repeats are the same objects, which remember their hashes.
-            entries = [*map(bytes, self.prompt.history)]
-            spoken = [*accumulate([hash(each) for each in entries if not is_system(each)], initial=0)]
-            system = hash(bytes(self.prompt.system or b"")) + sum(map(hash, entries)) - spoken[-1]
-            self._checksums = Checksums(system, spoken)
-        return self._checksums
+        # The entries that a long history repeats are the same objects, which remember their hashes.
+        entries = [*map(bytes, self.prompt.history)]
+        spoken = [*accumulate([hash(each) for each in entries if not is_system(each)], initial=0)]
+        return Checksums(
+            hash(bytes(self.prompt.system or b"")) + sum(map(hash, entries)) - spoken[-1], spoken
+        )
 
     def ends_with_user(self) -> bool:
         return any(message.role == "user" for message in next(self._newest_first(), [])[-1:])
 
-    def newest_results(self) -> list[ToolResult]:
-        """Return the tool results that follow the model's last message."""
+    @cached_property
+    def results(self) -> list[ToolResult]:
+        """The tool results that follow the model's last message."""
         results: list[ToolResult] = []
         for depth, messages in enumerate(self._newest_first()):
             found = [p for m in messages for p in m.parts if isinstance(p, ToolResult) and not p.server_side]

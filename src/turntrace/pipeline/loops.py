@@ -4,7 +4,6 @@ import sys
 
 from turntrace.model.calls import Reply, RequestedTool
 from turntrace.model.finished import FlushReason
-from turntrace.model.messages import ToolResult
 from turntrace.pipeline.held_calls import HeldCalls, sdk_run_of
 from turntrace.pipeline.inferred_spans import arguments_in, open_run, set_answer, tools_of
 from turntrace.pipeline.items import Next
@@ -48,50 +47,48 @@ class Loops:
         """Move a copy of an open call into the run that it most likely belongs to. No loop is changed."""
         if not self.waiting:
             return
-        turn = Turn(call)
-        loop, host = self._continued_by(turn, turn.newest_results())
+        loop, host = self._continued_by(Turn(call))
         if loop is not None:
             _move(call, loop.run, loop.run)
         elif host is not None:
             call.purpose, call.under_tool = call.purpose or "tool", True
             _move(call, host.run, host.run)
 
-    def _continued_by(self, turn: Turn, results: list[ToolResult]) -> tuple[Loop | None, Loop | None]:
+    def _continued_by(self, turn: Turn) -> tuple[Loop | None, Loop | None]:
         """Return the loop that `turn` goes on with, and the one whose tool may have made it."""
         host = self.held.host_of(turn)
         if host is not None and self.held.goes_on_with_held(host, turn):
             return None, host
-        return self.waiting.continued_by(turn, results), host
+        return self.waiting.continued_by(turn), host
 
     def _place(self, call: Generation) -> None:
-        turn, results, loop = None, [], None
+        turn, loop = None, None
         if self.waiting:
             turn = Turn(call)
-            results = turn.newest_results()
-            loop, host = self._continued_by(turn, results)
+            loop, host = self._continued_by(turn)
             if loop is None and host is not None:
                 self.held.hold_call(host, turn)
                 self._limit_held()
                 return
-            if loop is None and results:
+            if loop is None and (results := turn.results):
                 # It answers a held call from another thread or task, so that call was no tool's.
                 for each in [each for each, hold in self.held.items() if results[0].id in hold.asked_ids]:
                     self._release(each)
-                    loop = self.waiting.continued_by(turn, results)
+                    loop = self.waiting.continued_by(turn)
         # A call with a purpose of its own offers a tool only to shape its answer, and has no user's prompt.
         may_loop = (call.request and call.request.offers_tools) or (call.reply and call.reply.paused)
         if loop is None and (not may_loop or call.purpose not in (None, "tool")):
             self._next(call)
         else:
-            self._add_turn(turn or Turn(call), loop, results)
+            self._add_turn(turn or Turn(call), loop)
 
-    def _add_turn(self, turn: Turn, loop: Loop | None, results: list[ToolResult]) -> None:
+    def _add_turn(self, turn: Turn, loop: Loop | None) -> None:
         """Add a call to the run of `loop`, or to a new one. Then end that run, or have it wait."""
         call, reply = turn.call, turn.reply
         if loop is not None:
             run, inferred = loop.run, loop.inferred
             if inferred and not loop.answered_ns:
-                self._answer(loop, results, turn)
+                self._answer(loop, turn)
         elif (owner := _owner_of(call, reply, self._unread_tools)) is not None:
             run, inferred = owner, False
         else:
@@ -114,10 +111,10 @@ class Loops:
         elif inferred:
             self._next(run)
 
-    def _answer(self, loop: Loop, results: list[ToolResult], turn: Turn) -> None:
+    def _answer(self, loop: Loop, turn: Turn) -> None:
         """Hand on the tools that `turn` answers, after the model calls and runs that they made."""
         call, loop.answered_ns = turn.call, turn.call.start_ns
-        tools = list(tools_of(loop, results, turn))
+        tools = list(tools_of(loop, turn))
         held = self.held.close(loop)
         is_same_work = call.previous_call_ns in loop.lineage and loop.began_like(call)
         inside = {

@@ -34,9 +34,7 @@ class Pipeline:
     def prepare(self) -> "Stages":
         """Return the stages, ready for the records that have been queued so far."""
         if self.stages is None:
-            from turntrace.pipeline.stages import (
-                Stages,
-            )  # Slow, so not on the app's thread.
+            from turntrace.pipeline.stages import Stages  # Slow, so not on the app's thread.
 
             self.stages = Stages(self.settings, self.live, self.unread_tools, self._worker)
         self.stages.gate.notice_new_secrets()

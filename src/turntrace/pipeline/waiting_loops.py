@@ -3,7 +3,6 @@
 from operator import attrgetter
 from typing import Any
 
-from turntrace.model.messages import ToolResult
 from turntrace.pipeline.loop_history import Turn
 from turntrace.pipeline.memory import RECORD_BYTES, size_of
 from turntrace.records import Generation, Identity, Run, Span
@@ -30,7 +29,7 @@ class Loop:
         self.calls, self.response_id = turn.reply.tool_calls, turn.reply.id
         self.arguments, self.argument_prints = arguments, turn.reply.argument_prints
         self.prompt_hash: int | None = (earlier and earlier.prompt_hash) or turn.prompt_hash()
-        history = turn.checksums()
+        history = turn.checksums
         self.tools_checksum, self.system_checksum = turn.tools_checksum, history.system
         self.history_length, self.history_checksum = len(history.conversation) - 1, history.conversation[-1]
         self.since, self.answered_ns = now(), 0
@@ -84,9 +83,9 @@ class WaitingLoops(dict[Loop, None]):
             if not self._by_key[key]:
                 del self._by_key[key]
 
-    def continued_by(self, turn: Turn, results: list[ToolResult]) -> Loop | None:
-        """Return the loop that `turn` goes on with, given the tool results that it brings."""
-        call, who, call_id = turn.call, turn.who, (results[0].id or "") if results else ""
+    def continued_by(self, turn: Turn) -> Loop | None:
+        call, who, results = turn.call, turn.who, turn.results
+        call_id = (results[0].id or "") if results else ""
         by_id = self._by_key.get((who.session_id, who.user_id, call_id), {})
         # Some clients make up ids where the model gave none.
         candidates = [
@@ -101,7 +100,7 @@ class WaitingLoops(dict[Loop, None]):
             return None
         if response_id := turn.request.previous_response_id:
             return _likeliest([loop for loop in candidates if loop.response_id == response_id], turn)
-        history = turn.checksums().conversation
+        history = turn.checksums.conversation
         matches = [
             loop
             for loop in candidates
@@ -126,7 +125,7 @@ def _likeliest(loops: list[Loop], turn: Turn) -> Loop | None:
         return next(iter(loops), None)
     if (own := _just_before(loops, turn.call)) is not None:
         return own
-    loops = [loop for loop in loops if loop.system_checksum == turn.checksums().system] or loops
+    loops = [loop for loop in loops if loop.system_checksum == turn.checksums.system] or loops
     newest = max(loops, key=lambda loop: loop.asker.start_ns)
     overlaps = any(loop.asker.end_ns > newest.asker.start_ns for loop in loops if loop is not newest)
     return None if overlaps else newest
