@@ -41,8 +41,9 @@ def played(tmp_path_factory):
         url = f"http://127.0.0.1:{remote.stdout.readline().strip()}/mcp"
         app = launch(HERE / "mcp_app.py", *servers, args=[url], env=env)
         deadline = time.monotonic() + 60
+        traced_calls = len(model.requests) - 1  # A server in the app's process may obey `enabled=False`.
         while time.monotonic() < deadline and any(
-            sum(span.type == "generation" for span in backend.spans) < len(model.requests)
+            sum(span.type == "generation" for span in backend.spans) < traced_calls
             for backend in (otlp, langfuse)
         ):
             time.sleep(0.05)
