@@ -9,7 +9,7 @@ import pytest
 from langchain_classic.agents import AgentExecutor, create_react_agent, create_tool_calling_agent
 from langchain_classic.chains import LLMChain, RetrievalQA
 from langchain_core.language_models import FakeListChatModel
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder, PromptTemplate
 from langchain_core.runnables import (
@@ -199,6 +199,23 @@ def test_the_turns_of_a_loop_around_a_prompt_and_a_model_stay_one_run(traced, mo
     (root,) = traced(main)
     assert outline(root)[1:] == [CHAT, "    execute_tool add", CHAT]
     assert root["langfuse.trace.tags"] == ["loop"]
+
+
+@pytest.mark.parametrize("method", ["invoke", "stream", "batch"])
+@pytest.mark.parametrize("privacy", ["conversations", "full-debug"])
+def test_a_chain_inside_a_loops_tool_stands_under_it(traced, model, otlp, privacy, method):
+    def consult() -> str:
+        """Ask an expert."""
+        return str(call(PROMPT | chat() | StrOutputParser(), method, QUESTION))
+
+    def main():
+        messages = [HumanMessage("Go.")]
+        while (reply := chat().bind_tools([consult]).invoke(messages)).tool_calls:
+            messages += [reply, ToolMessage(consult(), tool_call_id=reply.tool_calls[0]["id"])]
+
+    (root,) = traced(main, calling("consult"), "zqanswer", "Done.", privacy=privacy)
+    assert types_in(root) == ["agent", "generation", "tool", "agent", "generation", "generation"]
+    assert [each in otlp.raw for each in (b"zqprompt", b"zqanswer")] == [privacy == "full-debug"] * 2
 
 
 def executor(*tools):
