@@ -237,8 +237,29 @@ def test_a_worker_task_files_nobody_under_its_first_user_and_obeys_each_item(mak
     assert ["question of" in str(span) for span in kept] == [True, True, False, True]
 
 
-def test_a_worker_thread_drops_a_user_whose_block_is_still_open(captured):
-    items = queue.Queue()
+def with_a_copy(work):
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(work,))
+    thread.start()
+    return thread.join
+
+
+def in_a_pool(work):
+    pool = ThreadPoolExecutor(1)
+    pool.submit(work)
+    return pool.shutdown
+
+
+def in_a_thread(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    return thread.join
+
+
+@pytest.mark.parametrize("kind", ["Queue", "SimpleQueue"])
+@pytest.mark.parametrize("start", [with_a_copy, in_a_pool])
+def test_a_worker_thread_drops_a_user_whose_block_is_still_open(captured, kind, start):
+    turntrace.record_usage("before", input_tokens=1)  # As importing an SDK does, this patches the process.
+    items = getattr(queue, kind)()
 
     def work():
         while (name := items.get()) is not None:
@@ -249,15 +270,62 @@ def test_a_worker_thread_drops_a_user_whose_block_is_still_open(captured):
             items.put(user)
 
     with turntrace.context(user_id="a"):
-        worker = threading.Thread(target=contextvars.copy_context().run, args=(work,))
-        worker.start()
+        join = start(work)
         items.put("a")
         on_a_thread(ask, "b")
         on_a_thread(lambda: ask("opted-out", enabled=False))
         on_a_thread(ask, "c")
         items.put(None)
-        worker.join()
-    assert users(captured) == {"a": "a", "b": None, "c": None}
+        join()
+    assert users(captured) == {"before": None, "a": "a", "b": None, "c": None}
+
+
+SIMPLE_QUEUE = """
+import queue, sys, turntrace
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+
+older = SimpleQueue()
+with turntrace.capture() as captured:
+    import httpx
+
+    assert isinstance(older, SimpleQueue) and not isinstance(queue.Queue(), SimpleQueue)
+    items, pool = SimpleQueue[str](), ThreadPoolExecutor(1)
+    assert type(items) is queue.SimpleQueue and type(pool._work_queue) is sys.modules["_queue"].SimpleQueue
+    work = lambda get: [turntrace.record_usage(name, input_tokens=1) for name in iter(get, None)]
+    get, started = items.get, None
+    for user in "ab":
+        with turntrace.context(user_id=user):
+            started = started or pool.submit(work, get)
+            items.put_nowait(user)
+    items.put(None)
+    started.result()
+    items.put("left")
+turntrace.uninstrument()
+assert SimpleQueue is queue.SimpleQueue is sys.modules["_queue"].SimpleQueue
+assert (items.qsize(), items.get_nowait(), items.empty()) == (1, "left", True)
+print([span.attributes.get("user.id") for span in captured.spans])
+"""
+
+
+def test_an_app_s_own_kind_of_simple_queue_keeps_its_base():
+    program = """
+import turntrace
+from queue import SimpleQueue
+
+class Doubling(SimpleQueue):
+    def put(self, item):
+        SimpleQueue.put(self, 2 * item)
+
+with turntrace.capture(), turntrace.context(user_id="a"):
+    (items := Doubling()).put(1)
+    assert items.get() == 2
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_simple_queue_that_is_older_than_the_first_block_tells_its_users_apart():
+    assert subprocess.check_output([sys.executable, "-c", SIMPLE_QUEUE], text=True).strip() == "['a', None]"
 
 
 def answer(name):
@@ -307,24 +375,24 @@ def test_a_worker_task_s_first_user_restricts_no_later_one(make_queue, limits):
 
 
 @pytest.mark.parametrize("limits", RESTRICTIONS)
-def test_a_worker_thread_s_first_user_restricts_no_later_one(limits):
-    items = queue.Queue()
-
+@pytest.mark.parametrize("kind", ["Queue", "SimpleQueue"])
+@pytest.mark.parametrize("start", [in_a_thread, in_a_pool])
+def test_a_worker_thread_s_first_user_restricts_no_later_one(limits, kind, start):
     def work():
-        for (name,) in iter(items.get, None):
+        for name, done in iter(items.get, None):
             answer(name)
-            items.task_done()
+            done.set()
 
-    worker = threading.Thread(target=work)
     with turntrace.capture(privacy="conversations") as captured:
         for name, labels in [("a", {"user_id": "a", **limits}), *LATER_USERS]:
             with turntrace.context(**labels) if labels else contextlib.nullcontext():
                 if name == "a":
-                    worker.start()
-                items.put((name,))
-                items.join()
+                    items = getattr(queue, kind)()
+                    join = start(work)
+                items.put((name, done := threading.Event()))
+                done.wait()
         items.put(None)
-        worker.join()
+        join()
     assert_each_user_had_their_own_restrictions(captured, limits)
 
 

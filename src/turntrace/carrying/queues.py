@@ -1,59 +1,85 @@
 """Notes the context that each item is queued in, and tells whoever takes it."""
 
+import weakref
 from collections import deque
+from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from turntrace.adapter import Wrap, guard
-from turntrace.carrying.takers import NO_SENDER, Sender, Taker, begin_taking, note_putting, sender_here
+from turntrace.carrying.takers import NO_SENDER, Sender, Taker, begin_taking, sender_to
 from turntrace.model.blocks import task_or_thread
 from turntrace.records import CONTEXT
+from turntrace.util.diagnostics import swallow
 
-# For each queue that holds a labelled item, by the id of each item. One object may be queued many times.
-_senders: WeakKeyDictionary[Any, dict[int, deque[Sender]]] = WeakKeyDictionary()
+
+class _Senders(dict[int, deque[Sender]]):
+    """One queue's senders, by the id of each item. One object may be queued many times."""
+
+    def __init__(self, queue: object) -> None:
+        self._forget = weakref.ref(queue, partial(_senders.pop, id(queue)))
+
+
+# By the id of each queue that has held a labelled item.
+_senders: dict[int, _Senders] = {}
 # By the task that is waiting for an item, the one that wants it.
 _waiting: dict[object, Taker] = {}
 
 
 def _queued(item: object, queue: Any) -> None:
-    with guard("noting whose item is queued"):
-        note_putting(queue)
-        sender = sender_here()
-        if queue.__hash__ and (sender is not NO_SENDER or queue in _senders):
-            _senders.setdefault(queue, {}).setdefault(id(item), deque()).append(sender)
+    try:
+        sender, items = sender_to(queue), _senders.get(id(queue))
+        if items or sender is not NO_SENDER:
+            if items is None:
+                items = _senders[id(queue)] = _Senders(queue)
+            items.setdefault(id(item), deque()).append(sender)
+    except Exception as error:
+        swallow(error, "noting whose item is queued")
 
 
-def _taken(item: object, queue: Any, emptied: bool = False) -> None:
-    with guard("noting whose item is taken"):
-        sender = NO_SENDER
-        if queue.__hash__ and (items := _senders.get(queue)) is not None:
-            if senders := items.get(id(item)):
-                sender = senders.popleft()
-                if not senders:
-                    del items[id(item)]
-            if emptied or not items:
-                del _senders[queue]
+def _taken(item: object, queue: Any, sender: Sender = NO_SENDER) -> None:
+    try:
+        if (items := _senders.get(id(queue))) and (senders := items.get(id(item))):
+            sender = senders.popleft()
+            if not senders:
+                del items[id(item)]
         # None is a signal or a rate limiter's permit, and nobody's work.
         if item is not None and (sender.owners or CONTEXT.entries()):
-            (_waiting.get(task_or_thread()) or begin_taking()).taken.add(sender, item, queue)
+            ((_waiting and _waiting.get(task_or_thread())) or begin_taking()).taken.add(sender, item, queue)
+    except Exception as error:
+        swallow(error, "noting whose item is taken")
 
 
-def _is_pooled(item: object, queue: Any) -> bool:
-    """Return whether `item` is a pool's connection, which is nobody's work. Pools are LIFO queues."""
-    kind, is_lifo = type(item), "Lifo" in type(queue).__name__
-    return is_lifo and (item is None or hasattr(kind, "close") or hasattr(kind, "disconnect"))
+def _is_connection(item: object) -> bool:
+    """Return whether an item of a LIFO queue is a pool's connection, which is nobody's work."""
+    return item is None or hasattr(type(item), "close") or hasattr(type(item), "disconnect")
 
 
-def _put(put: Any, queue: Any, args: Any, kwargs: Any) -> None:
+def _put(is_lifo: bool, put: Any, queue: Any, args: Any, kwargs: Any) -> None:
     put(*args, **kwargs)
-    if not _is_pooled(item := (*args, *kwargs.values())[0], queue):
+    item = args[0] if args else kwargs["item"]
+    if not (is_lifo and _is_connection(item)):
         _queued(item, queue)
 
 
-def _get(get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
+def _get(is_lifo: bool, get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     item = get(*args, **kwargs)
-    if not _is_pooled(item, queue):
-        _taken(item, queue, not getattr(queue, "_qsize", queue.qsize)())  # A thread's queue is locked here.
+    if not (is_lifo and _is_connection(item)):
+        _taken(item, queue)
+        # Items may have been removed by other means. A thread's queue is locked here, so `qsize` would hang.
+        if (items := _senders.get(id(queue))) and not getattr(queue, "_qsize", queue.qsize)():
+            items.clear()
+    return item
+
+
+def _name_sender(_: Any, queue: Any, args: Any, kwargs: Any) -> Sender | None:
+    with guard("noting whose item is queued"):
+        return sender_to(queue)
+    return None
+
+
+def _hand_over(_: Any, queue: Any, args: Any, kwargs: Any) -> Any:
+    item, sender = args
+    _taken(item, queue, sender or NO_SENDER)
     return item
 
 
@@ -63,7 +89,7 @@ def _shared_by_ends(stream: Any) -> Any:
 
 def _send(send: Any, stream: Any, args: Any, kwargs: Any) -> None:
     # Noted first, as `send` tries this and then waits with the item if the stream is full.
-    _queued((*args, *kwargs.values(), None)[0], _shared_by_ends(stream))
+    _queued(args[0] if args else kwargs.get("item"), _shared_by_ends(stream))
     send(*args, **kwargs)
 
 
@@ -88,7 +114,7 @@ def waits_for_item(coroutine: object) -> bool:
 
 def _wait_as_taker(get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     with guard("noting who waits for an item"):
-        return _wait_for(begin_taking(), lambda: get(*args, **kwargs))
+        return _wait_for(begin_taking(), partial(get, *args, **kwargs) if args or kwargs else get)
     return get(*args, **kwargs)
 
 
@@ -99,11 +125,14 @@ def _await_receive(receive: Any, stream: Any, args: Any, kwargs: Any) -> Any:
 PATCHES = [
     Wrap("asyncio.queues:Queue.get", _wait_as_taker),
     *(
-        Wrap(f"{module}:{kind}.{method}", wrapper, hot=True)
+        Wrap(f"{module}:{kind}.{method}", partial(wrapper, kind == "LifoQueue"), hot=True)
         for module in ("queue", "asyncio.queues")
         for kind in ("Queue", "LifoQueue", "PriorityQueue")
         for method, wrapper in (("_put", _put), ("_get", _get))
     ),
+    # These exist in the subclass of `process/simple_queue.py`.
+    Wrap("queue:SimpleQueue._name_sender", _name_sender, optional=True, hot=True),
+    Wrap("queue:SimpleQueue._hand_over", _hand_over, optional=True, hot=True),
     Wrap("anyio.streams.memory:MemoryObjectSendStream.send_nowait", _send, optional=True, hot=True),
     Wrap("anyio.streams.memory:MemoryObjectReceiveStream.receive", _await_receive, optional=True),
 ]

@@ -8,8 +8,7 @@ A worker's inherited restrictions were set for its first item. They give way to 
 block has ended, and only if that item comes by the same queue.
 """
 
-from typing import NamedTuple
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.model.blocks import Block, Entries, Entry, task_or_thread
@@ -20,7 +19,7 @@ _NOBODY = Identity()
 _LABELS = [name for name in Identity.__struct_fields__ if name not in ("privacy", "enabled")]
 
 
-class Sender(NamedTuple):
+class Sender(Struct, frozen=True):
     """The context that an item was queued in."""
 
     identity: Identity = _NOBODY
@@ -30,7 +29,7 @@ class Sender(NamedTuple):
 NO_SENDER = Sender()
 
 
-class _FirstItem(NamedTuple):
+class _FirstItem(Struct):
     """The item that a worker was started for, known by having the worker's own restrictions."""
 
     queue: object
@@ -100,7 +99,7 @@ class _Taken(Block):
 
     def add(self, sender: Sender, item: object, queue: object) -> None:
         mine, theirs = _identity_in(self.inherited), sender.identity
-        if mine is not _NOBODY and mine != theirs:
+        if mine is not _NOBODY and mine is not theirs and mine != theirs:
             filled = theirs.over(mine)
             if _differing(filled, mine.over(theirs)):
                 self.wrong |= _differing(mine, theirs)
@@ -139,20 +138,20 @@ class _Taken(Block):
         return narrowed(theirs, Identity(privacy=mine.privacy if mine.enabled else frozenset()))
 
 
-def note_putting(queue: object) -> None:
-    """A taker that refills its own queue only borrows from it, so it goes on with the same work."""
-    for block, _ in CONTEXT.variable.get():
-        if type(block) is _Taken and (first := block.taker.first) and first.queue is queue:
+def sender_to(queue: object) -> Sender:
+    """Return the context of the running code, which is putting an item in `queue`."""
+    identity, owners = None, set()
+    for block, owner in CONTEXT.entries():
+        if type(block) is not _Taken:
+            identity = block.apply(identity)
+            owners.add(owner)
+            continue
+        # A taker that refills its own queue only borrows from it, so it goes on with the same work.
+        if (first := block.taker.first) and first.queue is queue:
             block.taker.first, block.moved_on = None, False
-
-
-def sender_here() -> Sender:
-    entries = CONTEXT.entries()
-    identity = _identity_in(entries)
-    if identity is _NOBODY:
-        return NO_SENDER
-    owners = (block.limits.owners if isinstance(block, _Taken) else [owner] for block, owner in entries)
-    return Sender(identity, frozenset().union(*owners))
+        identity = block.peek(identity)
+        owners |= block.limits.owners
+    return NO_SENDER if identity is None or identity is _NOBODY else Sender(identity, frozenset(owners))
 
 
 def begin_taking() -> Taker:

@@ -105,11 +105,14 @@ def for_thread(task: Callable[..., Any]) -> Callable[..., Any]:
     if span is not None and not isinstance(span, Generation):
         # A scope never ends, so the task stays under `span` even if it runs after that has ended.
         span = Scope(parent=span, trace=span.trace, pipeline=span.pipeline, run=span.run, context=context)
+    # It inherits the blocks themselves, as an asyncio task does, since it too may be a queue's worker.
+    blocks = tuple(Entry(block, None if block.frame else owner) for block, owner in CONTEXT.entries())
 
     def carried(*args: Any, **kwargs: Any) -> Any:
         token = LAST_BARE_CALL.set(last_call)
         try:
-            with within(span, context, unit):
+            with within(span, None, unit):
+                CONTEXT.variable.set(blocks)
                 return task(*args, **kwargs)
         finally:
             LAST_BARE_CALL.reset(token)
