@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -114,6 +115,16 @@ def test_a_hung_lookup_holds_up_no_other(otlp, backends, monkeypatch):
     finally:
         released.set()
     assert (tenants_of(own), tenants_of(otlp)) == ({"quick"}, {None})
+
+
+def test_a_burst_past_the_memory_limit_waits_for_a_quick_lookup(backends, monkeypatch):
+    monkeypatch.setattr(tenants, "MAX_HELD_BYTES", 0)
+    monkeypatch.setattr(tenants, "_GRACE_SECONDS", 60)
+    own = backends()
+    turntrace.instrument(tenants=lambda tenant: time.sleep(0.05) or entry(own))
+    work("a")
+    counts = turntrace.flush(60)["tenants"]
+    assert (counts.sent, counts.dropped) == (2, 0)
 
 
 def test_hung_backends_give_way_when_they_hold_every_thread(backends, monkeypatch):

@@ -33,6 +33,7 @@ MAX_ENTRY_AGE_SECONDS = 10.0
 MAX_FAILED_AGE_SECONDS = 1.0  # Also of an entry whose backend has failed since, as its keys may be old.
 MAX_OPEN_TENANTS = 2000
 MAX_HELD_BYTES = 64 << 20
+_GRACE_SECONDS = 0.1  # For a lookup, once that much is held.
 MAX_PRELOADED_ENTRIES = 10_000
 _POLL_SECONDS = 0.005
 _CHECK_EVERY_RECORDS = 512
@@ -117,8 +118,18 @@ class Tenants:
         self._lookups.ask(name)
         if self._lookups.has_answers:
             self.collect()
+        if self._all_held_bytes > MAX_HELD_BYTES:
+            self._make_room()
+
+    def _make_room(self) -> None:
+        """Give up on the largest tenants, unless they answer now. This thread may have kept them from it."""
+        deadline = now() + _GRACE_SECONDS
         while self._all_held_bytes > MAX_HELD_BYTES:
-            self._release(max(self._held_bytes, key=self._held_bytes.__getitem__), _TOO_SLOW)
+            if now() < deadline and self._lookups.may_answer_soon(_GRACE_SECONDS):
+                time.sleep(_POLL_SECONDS)
+                self.collect()
+            else:
+                self._release(max(self._held_bytes, key=self._held_bytes.__getitem__), _TOO_SLOW)
 
     def collect(self, give_up: bool = False) -> None:
         """Deliver the records whose tenant is now known. With `give_up`, wait no longer for the others."""
