@@ -18,22 +18,13 @@ const SHORTCUTS = [
 
 let screen;
 let listRoute = {}; // The list's filters, to go back to.
-const crumbs = h("nav");
-const status = h("span.status", { role: "status" });
+const crumbs = h("nav.across");
+const status = h("span.status.caption", { role: "status" });
 const help = h(
   "dialog",
   { onclick: () => help.close() },
   h("h2", "Keyboard"),
-  h(
-    "dl",
-    SHORTCUTS.map(([keys, text]) => [
-      h(
-        "dt",
-        keys.split("  ").map((key) => h("kbd", key)),
-      ),
-      h("dd", text),
-    ]),
-  ),
+  pairs(SHORTCUTS.map(([keys, text]) => [keys.split("  ").map((key) => h("kbd", key)), text])),
 );
 
 function showStatus(tone, text, title = "") {
@@ -59,7 +50,7 @@ function showRoute() {
   }
   fill(
     crumbs,
-    link("a.brand", {}, icon("logo"), "turntrace"),
+    link("a.brand.across", {}, icon("logo"), "turntrace"),
     link("a", listRoute, "Traces"),
     route.trace && h("code", route.trace.slice(0, 8)),
   );
@@ -111,7 +102,7 @@ const buttons = [
   iconButton("keys", "Keyboard (?)", () => help.showModal()),
   iconButton("theme", "Light or dark (t)", switchTheme),
 ];
-document.body.append(h("header.top", crumbs, status, buttons), help);
+document.body.append(h("header.top.across", crumbs, status, buttons), help);
 addEventListener("keydown", onKey);
 showStatus(...(source.isLive ? ["ok", "Live"] : ["plain", "Saved copy"]));
 showRoute().then(() => source.isLive && followStore(document.body.dataset.version));

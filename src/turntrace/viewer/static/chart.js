@@ -44,14 +44,14 @@ function stackedBars({ title, series, ticks, bars, ends }, onpick) {
     });
     const lines = series.map(
       (each, index) =>
-        bar.texts[index] && h("p", swatch(each), h("span", each.name), h("b", bar.texts[index])),
+        bar.texts[index] && h("p.across", swatch(each), h("span", each.name), h("b", bar.texts[index])),
     );
-    fill(tip, h("strong", bar.label), lines, bar.alert && h("p.alert", bar.alert));
+    fill(tip, h("strong", bar.label), lines, bar.alert && h("p.across.alert", bar.alert));
   };
   const marker = ([bar, x]) => {
     const onclick = (event) => (event.stopPropagation(), onpick(bar));
     return h(
-      "button.marker",
+      "button.bare.marker",
       { style: { left: percent((x + 0.5) / slots) }, "aria-label": `${bar.label}: ${bar.alert}`, onclick },
       icon("warning"),
     );
@@ -80,11 +80,17 @@ function stackedBars({ title, series, ticks, bars, ends }, onpick) {
     tip,
   );
   const legend = series.map((each) =>
-    h("span", { title: each.name }, swatch(each), h("span", each.name), each.total && h("b", each.total)),
+    h(
+      "span.across",
+      { title: each.name },
+      swatch(each),
+      h("span", each.name),
+      each.total && h("b", each.total),
+    ),
   );
   const element = h(
     "figure.chart",
-    h("figcaption", h("h2", title), h(".legend", legend)),
+    h("figcaption", h("h2", title), h(".legend.caption", legend)),
     plot,
     h(
       ".ends",

@@ -7,7 +7,7 @@ function spanDetails(span, onclose) {
     entries.length > 0 && h("details", h("summary", title), pairs(entries, longText));
   return [
     h(
-      "header",
+      "header.across",
       { "data-kind": span.kind },
       icon(span.kind),
       h("h2", span.name, span.number && h("span.muted", span.number)),

@@ -47,13 +47,17 @@ const ICONS = {
 function icon(name) {
   return h(
     "svg.icon",
-    { viewBox: "0 0 16 16", "aria-hidden": true, "data-icon": name },
+    { viewBox: "0 0 16 16", "aria-hidden": true, "data-kind": name },
     h("path", { d: ICONS[name] }),
   );
 }
 
 function iconButton(name, label, onclick) {
-  return h("button.quiet", { title: label, "aria-label": label, onclick }, icon(name));
+  return h("button.bare.quiet", { title: label, "aria-label": label, onclick }, icon(name));
+}
+
+function searchBox(label, placeholder, oninput) {
+  return h("input", { type: "search", placeholder, "aria-label": label, oninput });
 }
 
 function copyButton(text, label = "Copy") {
@@ -84,6 +88,10 @@ function advice(text) {
 
 function emptyState(title, text) {
   return h(".empty", icon("logo"), h("h2", title), h("p", advice(text)));
+}
+
+function stepKeys(step) {
+  return { j: () => step(1), k: () => step(-1), ArrowDown: () => step(1), ArrowUp: () => step(-1) };
 }
 
 function percent(fraction) {

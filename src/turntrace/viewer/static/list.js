@@ -17,19 +17,14 @@ function listScreen() {
   let shown; // The last answer, which is drawn again as its prompts arrive.
   let charted; // The filters of the chart that is drawn.
   const prompts = {};
-  const search = h("input", {
-    type: "search",
-    placeholder: "Search names, ids and content",
-    "aria-label": "Search traces",
-    oninput() {
-      clearTimeout(typing);
-      typing = setTimeout(() => element.isConnected && adjust({ search: search.value }), TYPING_MS);
-    },
+  const search = searchBox("Search traces", "Search names, ids and content", () => {
+    clearTimeout(typing);
+    typing = setTimeout(() => element.isConnected && adjust({ search: search.value }), TYPING_MS);
   });
   const filters = h(".filters");
   const chart = h(".card.costs");
   const table = h(".card.traces");
-  const element = h("main.list", h(".toolbar", search, filters), chart, table);
+  const element = h("main.list", h(".toolbar.across", search, filters), chart, table);
 
   function drawFilters() {
     const choice = (only, text) =>
@@ -63,7 +58,7 @@ function listScreen() {
     return h(
       selector,
       { "aria-sort": isSorted ? "descending" : null },
-      h("button", { onclick: () => adjust({ sort }) }, text),
+      h("button.bare", { onclick: () => adjust({ sort }) }, text),
     );
   }
 
@@ -78,8 +73,8 @@ function listScreen() {
       h(
         "td",
         h(
-          ".name",
-          link("a.open", { trace: row.id }, icon(row.kind), h("span", row.name)),
+          ".name.across",
+          link("a.open.across", { trace: row.id }, icon(row.kind), h("span", row.name)),
           h("span.prompt", prompts[row.id]),
           row.badges.map(badge),
         ),
@@ -163,12 +158,6 @@ function listScreen() {
     return refresh({ storeChanged: false });
   }
 
-  const keys = {
-    j: () => move(1),
-    k: () => move(-1),
-    ArrowDown: () => move(1),
-    ArrowUp: () => move(-1),
-    "/": () => search.focus(),
-  };
+  const keys = { ...stepKeys(move), "/": () => search.focus() };
   return { element, update, refresh, keys, isRunning: () => shown?.rows.some((row) => row.running) };
 }

@@ -31,7 +31,7 @@ function message({ speaker, label, text, fields }) {
   return h(
     "article.message",
     { "data-speaker": speaker },
-    h("header", h("span", label), copyButton(text)),
+    h("header.across", h("span", label), copyButton(text)),
     fields ? pairs(fields, longText) : longText(text),
   );
 }
@@ -64,13 +64,13 @@ function conversation(onselect) {
   function turn({ span: id, number, change: changed, messages }) {
     const span = spans.get(id);
     const heading = h(
-      "button.heading",
+      "button.bare.heading",
       { onclick: () => onselect(id), "data-kind": span?.kind },
       icon(span?.kind ?? "step"),
       number && h("b", number),
       h("span.subject", span?.subject),
       span?.badges.map(badge),
-      h("span.figures", [span?.duration, span?.tokens, span?.cost].filter(Boolean).join(" · ")),
+      h("span.figures.caption", [span?.duration, span?.tokens, span?.cost].filter(Boolean).join(" · ")),
     );
     return h("section.turn", { "data-span": id }, heading, changed && change(changed), messages.map(message));
   }

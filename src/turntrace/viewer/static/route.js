@@ -2,9 +2,9 @@
 
 // A notebook shows the page in a frame that has no URL of its own.
 const HAS_URL = location.protocol !== "about:";
-let route = readRoute(location.hash || document.body.dataset.start);
+let route = readRoute();
 
-function readRoute(hash) {
+function readRoute(hash = location.hash || document.body.dataset.start) {
   return Object.fromEntries(new URLSearchParams(hash.slice(1)));
 }
 
@@ -15,12 +15,8 @@ function hashOf(target) {
 /** Show another route. With `replace`, the Back button skips the one that is left. */
 function go(target, { replace = false } = {}) {
   route = readRoute(hashOf(target));
-  if (HAS_URL)
-    history[replace ? "replaceState" : "pushState"](
-      null,
-      "",
-      hashOf(route) === "#" ? "#traces" : hashOf(route),
-    );
+  const hash = hashOf(route);
+  if (HAS_URL) history[replace ? "replaceState" : "pushState"](null, "", hash === "#" ? "#traces" : hash);
   showRoute();
 }
 
@@ -39,6 +35,6 @@ function link(selector, target, ...children) {
 }
 
 addEventListener("popstate", () => {
-  route = readRoute(location.hash || document.body.dataset.start);
+  route = readRoute();
   showRoute();
 });

@@ -11,7 +11,7 @@ const server = {
   },
 };
 
-function savedFile({ rows, costs, prompts, traces, messages, empty }) {
+function savedFile({ rows, costs, prompts, traces, messages }) {
   // Each message is in the file once, and is referred to by its position.
   const resolved = (part) => ({ ...part, messages: part.messages.map((position) => messages[position]) });
   const textOf = (row) => {
@@ -30,7 +30,7 @@ function savedFile({ rows, costs, prompts, traces, messages, empty }) {
           LABEL_FILTERS.every((name) => !labels[name] || row[name] === labels[name]) &&
           (!search.trim() || textOf(row).includes(search.trim().toLowerCase())),
       );
-      return { rows: matching.sort((a, b) => b.order[sort] - a.order[sort]), empty };
+      return { rows: matching.sort((a, b) => b.order[sort] - a.order[sort]) };
     },
     trace: ({ trace }) => traces[trace]?.overview ?? { missing: "This file does not hold it." },
     conversation: ({ trace }) => traces[trace].turns.map(resolved),

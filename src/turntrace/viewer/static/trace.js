@@ -7,19 +7,14 @@ function traceScreen(id) {
   const select = (span) => adjust({ span });
   const views = { waterfall: waterfall(select), conversation: conversation(select) };
   const viewName = () => (route.view === "conversation" ? "conversation" : "waterfall");
-  const summary = h(".summary");
+  const summary = h(".summary.across");
   const context = h(".context");
   const tabs = h(".tabs", { role: "tablist" });
-  const search = h("input", {
-    type: "search",
-    placeholder: "Find a span",
-    "aria-label": "Find a span",
-    oninput: () => views.waterfall.filter(search.value),
-  });
+  const search = searchBox("Find a span", "Find a span", () => views.waterfall.filter(search.value));
   const { keys: zoomKeys } = views.waterfall;
   const zooming = h(
     ".tools",
-    h("span.hint", { "data-kind": "call" }, h("i.swatch.wait"), "Wait for first token"),
+    h("span.hint.caption.across", { "data-kind": "call" }, h("i.swatch.wait"), "Wait for first token"),
     search,
     iconButton("minus", "Zoom out (-)", zoomKeys["-"]),
     iconButton("plus", "Zoom in (+), or drag across the bars", zoomKeys["+"]),
@@ -35,7 +30,7 @@ function traceScreen(id) {
   const work = h(
     ".work",
     context,
-    h(".toolbar", tabs, zooming, problemButton),
+    h(".toolbar.across", tabs, zooming, problemButton),
     views.waterfall.element,
     views.conversation.element,
   );
@@ -70,9 +65,9 @@ function traceScreen(id) {
       summary,
       h(
         ".identity",
-        h(".title", h("h1", { title: trace.name }, trace.name), trace.badges.map(badge)),
+        h(".title.across", h("h1", { title: trace.name }, trace.name), trace.badges.map(badge)),
         h(
-          ".labels",
+          ".labels.caption",
           h("span", trace.started),
           h("span", h("code", trace.id.slice(0, 8)), copyButton(trace.id, "Copy the trace's id")),
           trace.labels.map(label),
@@ -112,7 +107,7 @@ function traceScreen(id) {
     if (!trace) return;
     const tab = (name, text) =>
       h(
-        "button",
+        "button.bare",
         { role: "tab", "aria-selected": name === viewName(), onclick: () => adjust({ view: name }) },
         text,
       );

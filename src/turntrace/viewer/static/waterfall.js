@@ -20,11 +20,11 @@ function waterfall(onselect) {
   const body = h(".rows", { role: "tree", "aria-label": "Spans" });
   const head = h(
     ".row.head",
-    h(".name", "Span"),
+    h(".name.across", "Span"),
     axis,
-    h(".number", "Time"),
-    h(".number.tokens", "Tokens in → out"),
-    h(".number", "Cost"),
+    h(".number.caption", "Time"),
+    h(".number.caption.tokens", "Tokens in → out"),
+    h(".number.caption", "Cost"),
   );
   const element = h(".waterfall", { tabindex: 0, onscroll: draw, onpointerdown: drag }, head, body, range);
   const visibleTime = () => zoomed ?? [0, seconds];
@@ -86,14 +86,14 @@ function waterfall(onselect) {
         onclick: (event) => (event.detail === 2 ? zoomTo(span) : onselect(span.id)),
       },
       h(
-        ".name",
+        ".name.across",
         { title: span.name },
         h("span.indent", {
           style: { width: `${(words ? 0 : Math.min(span.depth, MAX_INDENT_LEVELS)) * 14}px` },
         }),
         span.has_children
           ? h(
-              "button.fold",
+              "button.bare.fold",
               { tabindex: -1, "aria-label": isOpen ? "Fold" : "Unfold", onclick: toggle },
               icon("chevron"),
             )
@@ -108,9 +108,9 @@ function waterfall(onselect) {
         { title: span.timing },
         h(".bar", { style: { left: percent(left), width: percent(right - left) } }, waited),
       ),
-      h(".number", span.duration),
-      h(".number.tokens", span.tokens),
-      h(".number", span.cost),
+      h(".number.caption", span.duration),
+      h(".number.caption.tokens", span.tokens),
+      h(".number.caption", span.cost),
     );
   }
 
@@ -231,10 +231,7 @@ function waterfall(onselect) {
   element.addEventListener("wheel", wheel, { passive: false });
   new ResizeObserver(draw).observe(element);
   const keys = {
-    j: () => step(1),
-    k: () => step(-1),
-    ArrowDown: () => step(1),
-    ArrowUp: () => step(-1),
+    ...stepKeys(step),
     Home: () => step(-Infinity),
     End: () => step(Infinity),
     ArrowLeft: () => fold(selectedId, true),
