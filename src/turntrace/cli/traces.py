@@ -145,7 +145,7 @@ def _changing() -> Iterator[tuple[Store, str, TraceSummary | None]]:
                 yield store, trace_id, None
             if any(each.outcome == "incomplete" for each in store.summaries([trace_id], Filter())):
                 finished[trace_id] = None
-        running = store.summaries(trace_ids, Filter()) if (trace_ids := store.running_ids()) else []
+        running = store.summaries(store.running_ids(), Filter())
         before = awaited
         awaited = {each.id: (each.waiting_for or each.root).span_id for each in running}
         for each in running:

@@ -13,7 +13,6 @@ from turntrace.render.text import Phrase, counted, duration, flowed, glyphs, lab
 from turntrace.render.totals import cost_cell, headline
 from turntrace.store.spending import dearest_call, dearest_results, time_by_activity
 from turntrace.store.survey import Problem, Survey, UnusedTools
-from turntrace.store.totals import Totals
 from turntrace.store.trace import StoredTrace
 from turntrace.util.printable import safe
 
@@ -121,7 +120,7 @@ class Explanation:
 
     def _money(self, trace: StoredTrace) -> Iterator[Text]:
         if call := dearest_call(trace):
-            facts = [f"dearest turn: {call.turn}, {call.subject or call.name}", cost_cell(Totals.of([call]))]
+            facts = [f"dearest turn: {call.turn}, {call.subject or call.name}", cost_cell(call.totals)]
             yield from self._flowed(*facts, f"span {call.id[:8]}")
         if results := dearest_results(trace):
             names = ", ".join(dict.fromkeys(tool.subject or tool.name for tool in results.tools))

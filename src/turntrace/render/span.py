@@ -13,7 +13,6 @@ from turntrace.render.totals import buckets, cost_cell
 from turntrace.render.trace import message_lines
 from turntrace.store.changes import Change, tools_of
 from turntrace.store.conversation import Said, said_by, said_to
-from turntrace.store.totals import Totals
 from turntrace.store.trace import CONTENT_KEYS, StoredSpan
 from turntrace.util.printable import safe
 
@@ -41,8 +40,7 @@ def _summary(console: Console, span: StoredSpan) -> Iterator[Text]:
     ids = [f"span {span.id}", f"trace {span.source.trace_id:032x}", moment(span.start_ns)]
     facts = [": ".join(dict.fromkeys((span.outcome, *span.failure))), duration(span.timed_seconds)]
     if span.kind == "call":
-        totals = Totals.of([span])
-        facts = [f"turn {span.turn}", *facts, cost_cell(totals), *buckets(totals)]
+        facts = [f"turn {span.turn}", *facts, cost_cell(span.totals), *buckets(span.totals)]
     width, marks = console.width, glyphs(console)
     yield from flowed([(span.name, "bold"), *facts], width, marks)
     yield from flowed([(each, "dim") for each in ids], width, marks)

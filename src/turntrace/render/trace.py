@@ -12,7 +12,6 @@ from turntrace.render.totals import cost_cell
 from turntrace.render.waterfall import Waterfall
 from turntrace.store.changes import earlier_calls, system_diff, system_prompt
 from turntrace.store.conversation import Said, turns
-from turntrace.store.totals import Totals
 from turntrace.store.trace import StoredSpan, StoredTrace
 from turntrace.util.printable import safe
 
@@ -74,7 +73,7 @@ def _conversation(
 
 def _turn_heading(console: Console, call: StoredSpan) -> Iterator[Text]:
     marks = glyphs(console)
-    facts = [call.subject or call.name, cost_cell(Totals.of([call])), f"span {call.id[:8]}"]
+    facts = [call.subject or call.name, cost_cell(call.totals), f"span {call.id[:8]}"]
     parts = [(f"{marks.rule * 2} turn {call.turn}", "bold"), *((each, "dim") for each in facts)]
     parts += [finding_phrases(finding)[0] for finding in call.own_findings]
     return flowed(parts, _text_width(console) + _LABEL, marks)

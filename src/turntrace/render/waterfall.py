@@ -10,7 +10,6 @@ from rich.text import Text
 from turntrace.render.findings import finding_phrases
 from turntrace.render.text import Phrase, counted, duration, fitted, flowed, glyphs, moment
 from turntrace.render.totals import buckets, cost_cell, headline
-from turntrace.store.totals import Totals
 from turntrace.store.trace import StoredSpan, StoredTrace
 from turntrace.util.printable import safe
 
@@ -103,7 +102,7 @@ class Waterfall:
         line.append(" " * left).append(marks.waiting * waited + marks.solid * (size - waited), colour)
         line.append(f"{'':{self._bars - left - size}}{duration(span.timed_seconds):>{_TIME}}")
         if span.kind == "call":
-            line.append(f"{cost_cell(Totals.of([span])):>{_COST}}")
+            line.append(f"{cost_cell(span.totals):>{_COST}}")
         return line
 
     def _details(self, span: StoredSpan) -> Iterator[Text]:
@@ -123,7 +122,7 @@ class Waterfall:
             if span.first_token is not None:
                 notes.append(f"first token {duration(span.first_token)}")
             if span.outcome != "running":
-                notes += buckets(Totals.of([span]))
+                notes += buckets(span.totals)
             if span.stopped_early:
                 notes.append("counted only up to where it stopped")
             if span.cost_excludes:

@@ -123,18 +123,18 @@ def _messages(content: str | None, role: str) -> Iterator[Said]:
 
 def _part(part: Any, speaker: str) -> Said:
     if not isinstance(part, dict):
-        return Said(speaker, _text(part))
+        return Said(speaker, as_text(part))
     kind = str(part.get("type"))
     if kind in ("reasoning", "thinking"):
-        return Said("thinking", _text(part.get("content")))
+        return Said("thinking", as_text(part.get("content")))
     if kind.endswith("tool_call_response"):
-        return Said("result", _text(part.get("response")), _id(part, "id"))
+        return Said("result", as_text(part.get("response")), _id(part, "id"))
     if kind.endswith("tool_call") or isinstance(part.get("function"), dict):
         call = part["function"] if kind == "function" else part
         name = str(call.get("name"))
-        return Said("call", f"{name} {_text(call.get('arguments'))}", _id(part, "id"), name)
+        return Said("call", f"{name} {as_text(call.get('arguments'))}", _id(part, "id"), name)
     if kind in ("text", "compaction"):
-        return Said(speaker, _text(part.get("content", part.get("text"))))
+        return Said(speaker, as_text(part.get("content", part.get("text"))))
     return Said(speaker, f"[{part.get('mime_type') or kind}]")
 
 
@@ -146,5 +146,6 @@ def _id(holder: dict[str, Any], key: str) -> str | None:
     return None if holder.get(key) is None else str(holder[key])
 
 
-def _text(value: Any) -> str:
+def as_text(value: object) -> str:
+    """Return a text as it is, and any other value as JSON."""
     return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)

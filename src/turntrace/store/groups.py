@@ -35,7 +35,7 @@ class Group(Struct, gc=False):
             self.first_tokens.append(row.first_token)
 
     def absorb(self, other: "Group") -> None:
-        self.totals.absorb(other.totals)
+        self.totals += other.totals
         self.errors += other.errors
         self.unknown += other.unknown
         self.durations += other.durations
@@ -119,12 +119,12 @@ def _by_tool(rows: Iterable[Row], keep: Filter, key_of: Callable[[Row], Key]) ->
             group = groups[key_of(row)]
             group.add_timing(row)
             if spent is not None:
-                group.totals.absorb(spent)
+                group.totals += spent
         elif row.kind != "tool" and not row.is_root:
             if row.kind == "call":
                 under[row.parent_id].add(row)
             if spent is not None:
-                under[row.parent_id].absorb(spent)
+                under[row.parent_id] += spent
     return groups
 
 

@@ -1,12 +1,12 @@
 """Turns Langfuse's observations into our spans, so that a `StoredTrace` can be built from either."""
 
-import json
 import zlib
 from datetime import datetime
 from typing import Any
 
 from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedSpan
+from turntrace.store.conversation import as_text
 
 # What Langfuse keeps under `metadata.attributes`, and has no field for.
 _KEPT = (
@@ -38,8 +38,8 @@ def span_of(observation: Any) -> FinishedSpan:
         keys.TOOL_NAME: name if kind == "tool" else None,
         keys.RESPONSE_MODEL: observation.model,
         keys.TIME_TO_FIRST_TOKEN: started and max(0, _nanoseconds(started) - start_ns) / 1e9,
-        keys.OBSERVATION_INPUT: _text(observation.input),
-        keys.OBSERVATION_OUTPUT: _text(observation.output),
+        keys.OBSERVATION_INPUT: as_text(observation.input),
+        keys.OBSERVATION_OUTPUT: as_text(observation.output),
         keys.COST: _cost(observation.cost_details or {}),
         **_usage(observation.usage_details or {}),
     }
@@ -89,7 +89,3 @@ def _number(text: str | None, digits: int) -> int:
         return int((text or "0").replace("-", "")[-digits:], 16)
     except ValueError:
         return zlib.crc32(str(text).encode(errors="replace"))
-
-
-def _text(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -11,6 +11,7 @@ from turntrace.store.totals import Totals
 
 # Fewer requests say nothing about whether a tool is needed.
 MIN_OFFERS = 2
+_Batches = Iterable[tuple[Batch, list[Row]]]
 
 
 class Occurrence(NamedTuple):
@@ -62,19 +63,16 @@ class Problem:
         return {name: value for name, values in columns if len(values) == 1 and (value := values.pop())}
 
 
-class Problems:
-    def __init__(self) -> None:
-        self._by_cause: dict[tuple[str, str | None, str | None], Problem] = {}
-
-    def add_trace(self, trace_id: str, rows: Sequence[Row]) -> None:
+def problems_in(traces: Iterable[tuple[str, Sequence[Row]]]) -> list[Problem]:
+    """Merge the findings of traces, each given as its id and its rows. The dearest come first."""
+    by_cause: dict[tuple[str, str | None, str | None], Problem] = {}
+    for trace_id, rows in traces:
         for row, finding, cost in FindingCosts(rows):
             occurrence, key = Occurrence(trace_id, row, finding), (finding.code, finding.cause, finding.tool)
-            if key not in self._by_cause:
-                self._by_cause[key] = Problem(occurrence)
-            self._by_cause[key].add(occurrence, cost)
-
-    def dearest_first(self) -> list[Problem]:
-        return sorted(self._by_cause.values(), key=lambda each: (-each.known_cost, -each.count))
+            if key not in by_cause:
+                by_cause[key] = Problem(occurrence)
+            by_cause[key].add(occurrence, cost)
+    return sorted(by_cause.values(), key=lambda each: (-each.known_cost, -each.count))
 
 
 class UnusedTools(NamedTuple):
@@ -90,13 +88,16 @@ class UnusedTools(NamedTuple):
 
 
 class Survey:
-    def __init__(self, batches: Iterable[tuple[Batch, list[Row]]], keep: Filter) -> None:
+    def __init__(self, batches: _Batches, keep: Filter) -> None:
         self.totals = Totals()
         self.trace_ids: set[str] = set()
         self._used: set[str | None] = set()
         # By agent and set of tools: how many requests offered it, and their bytes.
         self._offers: dict[tuple[str | None, str], list[int]] = defaultdict(lambda: [0, 0])
-        problems = Problems()
+        self.problems = problems_in(self._traces(batches, keep))
+
+    def _traces(self, batches: _Batches, keep: Filter) -> Iterator[tuple[str, list[Row]]]:
+        """Count each row, and yield each trace as soon as it is whole."""
         unfinished: dict[str, list[Row]] = defaultdict(list)
         for batch, rows in batches:
             for row in filter(keep.matches, rows):
@@ -104,10 +105,8 @@ class Survey:
                 unfinished[trace_id := batch.traces[row.trace]].append(row)
                 self.trace_ids.add(trace_id)
                 if row.is_root:
-                    problems.add_trace(trace_id, unfinished.pop(trace_id))
-        for trace_id, rows in unfinished.items():
-            problems.add_trace(trace_id, rows)
-        self.problems = problems.dearest_first()
+                    yield trace_id, unfinished.pop(trace_id)
+        yield from unfinished.items()
 
     def unused_tools(self) -> list[UnusedTools]:
         """Return each agent's unused tools, those that waste the most bytes first."""

@@ -56,7 +56,7 @@ class Timeline:
 
 def _merge(sums: dict[str | None, Totals], period: dict[str | None, Totals]) -> None:
     for model, totals in period.items():
-        sums[model].absorb(totals)
+        sums[model] += totals
 
 
 def local_seconds(time_ns: int) -> int:

@@ -1,10 +1,10 @@
 """Adds up spans, for a trace or a whole process. A figure that no call reported stays unknown."""
 
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
+from operator import add, attrgetter
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from turntrace.store.index import Row
 from turntrace.util.bounded import BoundedDict
@@ -83,9 +83,8 @@ class Totals(Struct, gc=False):
             self.known_cost += row.cost
             self.cache_saving += row.cache_saving
 
-    def absorb(self, other: "Totals") -> None:
-        for field in self.__struct_fields__:
-            setattr(self, field, getattr(self, field) + getattr(other, field))
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*map(add, astuple(self), astuple(other)))
 
     def as_json(self) -> dict[str, int | float | None]:
         """Return the figures. Input includes the cached tokens, and output the reasoning ones."""

@@ -43,6 +43,10 @@ class StoredSpan(Row, gc=True):
     turn: int = 0  # A model call's number in its trace, by start time.
 
     @property
+    def totals(self) -> Totals:
+        return Totals.of([self])
+
+    @property
     def timed_seconds(self) -> float | None:
         """None for a tool that the provider ran, as nobody timed it."""
         return None if self.source.attributes.get(keys.TOOL_TYPE) == "extension" else self.seconds

@@ -1,7 +1,7 @@
 """The page's two charts, as stacked bars: cost over time, and each call's context."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from math import ceil, floor, log10
 from typing import Any
 
@@ -29,7 +29,9 @@ def cost_chart(timeline: Timeline) -> dict[str, Any] | None:
     pattern = "%b %d, %Y" if unit == "day" else "%b %d %H:%M:%S" if unit == "second" else "%b %d %H:%M"
     bars: list[dict[str, Any]] = []
     for start, period in timeline.periods():
-        parts = [_sum(period[model] for model in group if model in period) for group in groups.values()]
+        parts = [
+            sum((period[model] for model in group if model in period), Totals()) for group in groups.values()
+        ]
         bars.append(
             {
                 "label": time.strftime(pattern, time.gmtime(start)),
@@ -39,10 +41,10 @@ def cost_chart(timeline: Timeline) -> dict[str, Any] | None:
         )
     period_words = unit if timeline.seconds == size else f"{timeline.seconds // size} {unit}s"
     series = [
-        {"name": name, "colour": colour, "total": cost_cell(_sum(sums[model] for model in group))}
+        {"name": name, "colour": colour, "total": cost_cell(sum((sums[m] for m in group), Totals()))}
         for colour, (name, group) in enumerate(groups.items())
     ]
-    title = f"Cost per {period_words} · {cost_cell(_sum(sums.values()))} in all"
+    title = f"Cost per {period_words} · {cost_cell(sum(sums.values(), Totals()))} in all"
     return _chart(title, series, bars, _round_dollars)
 
 
@@ -55,7 +57,7 @@ def context_chart(trace: StoredTrace) -> dict[str, Any] | None:
 
 
 def _context_bar(span: StoredSpan) -> dict[str, Any]:
-    values = [span.cache_read, span.cache_write, Totals.of([span]).fresh_input]
+    values = [span.cache_read, span.cache_write, span.totals.fresh_input]
     return {
         "span": span.id,
         "label": f"Call {span.turn:,}",
@@ -85,10 +87,3 @@ def _round_count(value: float) -> str:
 def _round_dollars(value: float) -> str:
     decimals = 0 if value >= 1 and value % 1 == 0 else max(2, -floor(log10(value)))
     return f"${value:,.{decimals}f}"
-
-
-def _sum(parts: Iterable[Totals]) -> Totals:
-    whole = Totals()
-    for part in parts:
-        whole.absorb(part)
-    return whole

@@ -5,7 +5,7 @@ from typing import Any
 from turntrace.model.findings import QUIET_CAUSES, Finding
 from turntrace.render.findings import problem_cost, title, what_happened, what_keeps_happening, what_to_do
 from turntrace.render.text import counted, money
-from turntrace.store.survey import Problems
+from turntrace.store.survey import problems_in
 from turntrace.store.totals import TraceSummary
 from turntrace.store.trace import StoredSpan, StoredTrace
 
@@ -53,9 +53,8 @@ def cache_miss(span: StoredSpan) -> str | None:
 
 def trace_findings(trace: StoredTrace) -> list[dict[str, Any]]:
     """Return the findings merged by cause, the dearest first, each with the span where it first arose."""
-    problems, shown = Problems(), []
-    problems.add_trace(trace.id, trace.spans)
-    for problem in problems.dearest_first():
+    shown = []
+    for problem in problems_in([(trace.id, trace.spans)]):
         _, row, finding = problem.first
         figures = [f"{problem.count:,} times"] if problem.count > 1 else []
         figures += [problem_cost(problem)] if problem.priced else []

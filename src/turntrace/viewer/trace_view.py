@@ -1,6 +1,5 @@
 """One trace as the page shows it: an overview with no large text, its conversation, and each span in full."""
 
-import json
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import dropwhile, groupby
@@ -10,7 +9,7 @@ from turntrace.render.findings import change_phrases
 from turntrace.render.text import compact, counted, duration, moment
 from turntrace.render.totals import cache_saving, cost_cell, tokens_cell
 from turntrace.store.changes import change_since, earlier_calls
-from turntrace.store.conversation import said_by, said_to, turns
+from turntrace.store.conversation import as_text, said_by, said_to, turns
 from turntrace.store.totals import Totals, TraceSummary
 from turntrace.store.trace import CONTENT_KEYS, StoredSpan, StoredTrace
 from turntrace.viewer import problems
@@ -89,11 +88,11 @@ class TraceView:
             ],
             "withheld": _CONTENT_IS_OFF if span.kind != "step" and _lacks_content(span) else None,
             "events": [
-                (f"{self._offset(event.time_ns)} {event.name}", _text(event.attributes))
+                (f"{self._offset(event.time_ns)} {event.name}", as_text(event.attributes))
                 for event in source.events
             ],
             "attributes": [
-                (name, _text(value))
+                (name, as_text(value))
                 for name, value in sorted(source.attributes.items())
                 if name not in CONTENT_KEYS
             ],
@@ -154,7 +153,7 @@ class TraceView:
                 "is_problem": any(each["tone"] in ("error", "warning") for each in badges),
             }
             if span.kind == "call" and span.outcome != "running":
-                totals = Totals.of([span])
+                totals = span.totals
                 sent = tokens_cell(totals, totals.input, totals.with_input)
                 received = tokens_cell(totals, totals.output, totals.with_output)
                 row |= {
@@ -169,7 +168,7 @@ class TraceView:
         yield "Outcome", "not seen" if span.outcome == "unknown" else None
         if span.kind != "call" or span.outcome == "running":
             return
-        totals = Totals.of([span])
+        totals = span.totals
         yield "First token", None if span.first_token is None else duration(span.first_token)
         yield "Cost", cost_cell(totals)
         yield "Cost leaves out", ", ".join(span.cost_excludes)
@@ -199,7 +198,3 @@ def _cost_note(totals: Totals) -> str:
     if totals.partial_cost:
         return f"{counted(totals.partial_cost, 'call')} priced in part"
     return cache_saving(totals)
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
