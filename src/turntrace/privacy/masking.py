@@ -35,7 +35,7 @@ class Masker:
             if not (secrets.may_hold(data, is_id) or self._known.any_in(data)):
                 return data.decode()
         pieces = cut(text, limit)
-        head, margins, tail = (each.encode(errors="replace") for each in pieces[:3])
+        head, margins, tail = [each.encode(errors="replace") for each in pieces[:3]]
         data = head + margins + tail
         max_found = MAX_CANDIDATES if len(pieces.head) + len(pieces.tail) > MAX_DENSE_CHARS else UNLIMITED - 1
         found = self._find(data, keep_paths, is_id, max_found)
@@ -47,6 +47,8 @@ class Masker:
                 head, tail = _undisguised(head, max_found)[0], _undisguised(tail, max_found)[0]
         if found is None:
             return self.mask(text, MAX_DENSE_CHARS, keep_paths, is_id)
+        if not (found or pieces.left_out):
+            return data.decode()
         tail_start = max(0, len(data) - len(tail))
         return pieces.marked(_replace(data[: len(head)], found), _replace(data, found, tail_start))
 

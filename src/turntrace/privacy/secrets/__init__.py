@@ -12,6 +12,9 @@
 - `commands`: options, piped input and login calls.
 """
 
+import re
+from functools import cache
+
 from turntrace.privacy.patterns import Findings, any_of, compiled
 from turntrace.privacy.secrets import assignments, commands, formats, names, nearby, sentences, tokens
 from turntrace.privacy.secrets.known import KnownSecrets, environment_secrets
@@ -19,16 +22,18 @@ from turntrace.privacy.secrets.names import Secrecy, is_secret, key_secrecy
 
 __all__ = ["KnownSecrets", "Secrecy", "environment_secrets", "find", "is_secret", "key_secrecy", "may_hold"]
 
-_HINTS = any_of((b"/", b"\\", b"\x1b", *nearby.HINTS, *formats.HINTS, *names.ASCII_ENDINGS))
-# Lowers ASCII, and turns any other letter, but not punctuation or an emoji, into a slash.
-_FOLDED = bytes(ord("/") if 0xC3 <= byte < 0xF0 and byte != 0xE2 else byte for byte in range(256)).lower()
+MAX_FILTERED_BYTES = 120  # In a longer text, the rules that need a word are quicker than a search for one.
+_WORDS = (b"\\", *nearby.HINTS, *commands.HINTS, *sentences.HINTS)
+_SIGNS = (b"/", b"\x1b", *formats.HINTS)
 
 
 def find(data: bytes, is_id: bool = False) -> Findings:
     """Yield the secrets in `data`. In an id, looking random does not make a token secret."""
     lowered = data.lower()
-    for rules in (formats, assignments, sentences, commands, nearby):
-        yield from rules.find(data, lowered)
+    yield from formats.find(data, lowered)
+    if len(data) > MAX_FILTERED_BYTES or _hints(data.isascii(), with_signs=False).search(lowered):
+        for rules in (assignments, sentences, commands, nearby):
+            yield from rules.find(data, lowered)
     yield from tokens.find(data, is_id, find)
 
 
@@ -41,4 +46,10 @@ def may_hold(data: bytes, is_id: bool = False) -> bool:
             or tokens.may_be_key(data)
             or (data.isalnum() and any(nearby.find(data, lowered)))
         )
-    return compiled(_HINTS).search(data.translate(_FOLDED)) is not None or tokens.has_candidate(data)
+    return _hints(data.isascii(), True).search(data.lower()) is not None or tokens.has_candidate(data)
+
+
+@cache
+def _hints(ascii_only: bool, with_signs: bool) -> re.Pattern[bytes]:
+    endings = names.ASCII_ENDINGS if ascii_only else [each for each in names.ENDINGS if b"\\" not in each]
+    return compiled(any_of((*_WORDS, *endings, *_SIGNS * with_signs)))

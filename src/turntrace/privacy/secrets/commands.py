@@ -27,6 +27,7 @@ _STATEMENTS = (  # A byte that must be present, and a pattern
     # echo … | sudo -S
     (b"|", rb"ho (?<=echo )(?:-n )?{value}{quote}? ?\|[^|\n]{0,120}?(?:-stdin|passwd|sudo -s|token|secret )"),
 )
+HINTS = (b"echo ", b"bind", b" -", b"--", b"'-", b'"-')  # The other rules have a secret's name, or `login`.
 
 
 def find(data: bytes, lowered: bytes) -> Findings:

@@ -28,7 +28,7 @@ _RULES = {
     b"/": rb"/ (?:(?<=admin / )|(?<=root / )|(?<=user / ))([a-z@]{2,20}+\d[^\s\"\\,.]{2,}+)",
     b"identified": rb"identified (?:with \w{1,40}+ )?by \\{0,7}+'([^'\\\r\n]++)",  # IDENTIFIED BY '…'
 }
-HINTS = (*(_RULES.keys() - {b":"}), b":3", b":5", b":6", b":*", b"echo ", b"bind", b" -", b"--", b"'-", b'"-')
+HINTS = (*(_RULES.keys() - {b":"}), b":3", b":5", b":6", b":*")
 _KEY_START = rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 
 

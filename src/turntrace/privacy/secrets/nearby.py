@@ -16,7 +16,20 @@ _CUES = (  # Each begins with a literal, which `re` skips to quickly.
     rb"jwt",
 )
 _CUED_LINES = [rb"%s.{0,%d}+" % (cue, MAX_BYTES_AFTER) for cue in _CUES]
-HINTS = (b"crypt", b"nnect", b"user", b"log", b"sign", b"client(", b"tp", b"jwt", b"admin", b"cure")
+HINTS = (
+    b"cret",
+    b"crypt",
+    b"nnect",
+    b"user",
+    b"log",
+    b"sign",
+    b"client(",
+    b"ftp",
+    b"mtp",
+    b"jwt",
+    b"admin",
+    b"cure",
+)
 # Each character as its class: a small letter, a capital, a digit, a sign, or what may come before a word
 _CLASSES = {"a": ascii_lowercase, "A": ascii_uppercase, "0": digits, "!": "!@#$%*", " ": "\t\r\n\"'`>:/="}
 _SHAPES = bytes.maketrans(

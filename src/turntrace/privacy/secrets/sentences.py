@@ -52,6 +52,7 @@ _SAID_IN_OTHER_SCRIPTS = (
     *(f"{words}:? +".encode() + _SAID % b"" for words in ("ña(?<=aseña) es", "ароль(?: —| -)?")),
     "(?:密(?:码|碼)(?:是|为|為)|パスワードは|비밀번호는) *+".encode() + _SAID % rb"\x80-\xff",
 )
+HINTS = ("aseña".encode(), "ароль".encode())  # The other rules have a secret's whole name.
 _WORD = rb"(?![-$])(?:[^\s\"'`\\,;:=<>(){}\[\]#|&.]|'(?=[a-z]{1,2}\b)){1,40}+(?![:=(\[]|\.\w)"
 # What may stand before a name that opens a line: a file's name, a line number, a diff or comment mark
 _LINE_START = rb"(?:^|[\r\n\"\t]|\\[nrt]|[:-]\d+[:-])[ \d|:+<>#*\x80-\xff-]*+(?:export )?\Z"

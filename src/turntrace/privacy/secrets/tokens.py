@@ -83,7 +83,7 @@ def is_pronounceable(word: bytes) -> bool:
 
 
 def has_candidate(data: bytes) -> bool:
-    return _SHORTEST_RUN in data.translate(_TOKEN_BYTES_AS_X)
+    return _SHORTEST_RUN in data.translate(_TOKEN_BYTES_AS_X) and not compiled(_LONE_UUID).fullmatch(data)
 
 
 def may_be_key(token: bytes) -> bool:
