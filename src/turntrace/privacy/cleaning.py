@@ -98,7 +98,7 @@ class Cleaner:
             for key, item in value.items():
                 name = label if key in _VALUE_KEYS and isinstance(label, str) else key
                 kind = secrets.key_secrecy(name)
-                if not is_schema or key in ("default", "const", *_VALUE_KEYS):
+                if under and (not is_schema or key in ("default", "const", *_VALUE_KEYS)):
                     kind = max(kind, under)
                 cleaned[self.text(key, limit)] = self.value(item, limit, images, kind)
             return cleaned

@@ -91,6 +91,9 @@ class _Copier:
             return f"<{kind.__name__}>"
 
     def _string(self, text: str) -> str:
+        if len(text) <= MARGIN:  # As nearly all are. No limit cuts it.
+            self._characters -= len(text)
+            return text
         kept = max(MIN_KEPT_CHARS, min(self._length, self._characters))
         room = kept + 2 * MARGIN
         self._characters -= min(len(text), room)
