@@ -87,3 +87,11 @@ def test_a_key_that_is_learnt_later_is_masked_in_labels_that_were_cached(ask, ot
     ask()
     turntrace.flush()
     assert [key in str(span.attributes) for span in otlp.spans] == [True, False]
+
+
+def test_a_score_does_not_overtake_the_spans_of_its_batch(ask):
+    with turntrace.capture() as captured, worker.turn():
+        ask()
+        turntrace.score("good", True, trace_id="ab" * 16)
+        ask()
+    assert [type(item).__name__ for item in captured._read()] == ["FinishedSpan", "Score", "FinishedSpan"]

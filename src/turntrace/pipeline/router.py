@@ -77,9 +77,18 @@ class Router:
         if settings.has_tenants:
             self._open_tenants()
 
-    def send_span(self, outgoing: OutgoingSpan, entry: Entry | None) -> None:
+    def send(self, outgoing: Outgoing, entry: Entry | None) -> None:
+        """`entry` is the copy that was kept of a span while it was open."""
         if entry is not None:
             self._adding.append((entry.withdraw,))  # No sooner, as a full batch deletes what is withdrawn.
+        if isinstance(outgoing, OutgoingSpan):
+            self._add_variants(outgoing)
+        if self._is_rerouted(outgoing.identity):
+            self._open_tenants().send(outgoing)
+        else:
+            self._deliver(outgoing, self._usual)
+
+    def _add_variants(self, outgoing: OutgoingSpan) -> None:
         span, record = outgoing.span, outgoing.record
         if isinstance(record, Generation):
             if record.foreign_spans:
@@ -91,7 +100,6 @@ class Router:
         elif isinstance(record, Tool):
             outgoing.bare = without_model_text(span, record)
         self.recent.append(outgoing.bare)
-        self.send(outgoing)
 
     def send_open(self, span: FinishedSpan, record: Span, identity: Identity, entry: Entry) -> None:
         route = self._open_tenants().known_route(identity) if self._is_rerouted(identity) else self._usual
@@ -107,12 +115,6 @@ class Router:
         privacy = _ALL_BUT_MEDIA if route.privacy is None else route.privacy & _ALL_BUT_MEDIA
         outgoing = OpenSpan(span, bare, record, identity, entry=entry)
         self._deliver(outgoing, Route(route.destinations, privacy=privacy))
-
-    def send(self, outgoing: Outgoing) -> None:
-        if self._is_rerouted(outgoing.identity):
-            self._open_tenants().send(outgoing)
-        else:
-            self._deliver(outgoing, self._usual)
 
     def _is_rerouted(self, identity: Identity) -> bool:
         return bool(identity.routed_tenant(self._settings)) or "project" in identity.propagated

@@ -48,7 +48,7 @@ class Stages:
         self._placing = Stage(self._take, "processing a span")
         self._pricing = Stage(accountant.add_to, "pricing a model call")
         self._inspecting = Stage(Inspector(accountant.pricer).inspect, "looking for findings")
-        self._routing = Stage(self.router.send_span, "routing a span")
+        self._routing = Stage(self.router.send, "routing a record")
 
     def read(self, item: Item) -> None:
         """Take an item of the worker's queue, and parse it if it has a call's bytes."""
@@ -79,9 +79,10 @@ class Stages:
             self._place(item)
         elif isinstance(item, Log):
             identity = item.identity(self._settings)
-            self.router.send(OutgoingLog(self._describer.describe_log(item, identity), item, identity))
+            log = self._describer.describe_log(item, identity)
+            self._routing.append((OutgoingLog(log, item, identity), None))
         else:
-            self.router.send(OutgoingScore(item, item.identity()))
+            self._routing.append((OutgoingScore(item, item.identity()), None))
 
     def _place(self, record: Span) -> None:
         if isinstance(record, Generation):
