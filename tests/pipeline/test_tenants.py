@@ -222,7 +222,8 @@ def test_metrics_go_to_their_tenant(otlp, backends, ask):
 
 def test_the_spools_cap_is_shared_and_the_largest_pays(otlp, monkeypatch, tmp_path):
     monkeypatch.setattr(spool, "MAX_BYTES", 10 * 4096)
-    otlp.fail(401, times=None)
+    # No further attempt is made, as a batch that is being sent is never dropped.
+    otlp.fail(429, headers={"retry-after": "600"}, times=None)
     turntrace.instrument(tenants={name: entry(otlp) for name in "abc"}, dir=tmp_path)
     for tenant in "c" + "ab" * 8:
         work(tenant)
