@@ -40,6 +40,12 @@ class CamelShape(Shape, rename="camel"):
     pass
 
 
+class Typed(Shape):
+    """An object of which only the type matters."""
+
+    type: Word = None
+
+
 class Decoder(Generic[Kind]):
     def __init__(self, kind: type[Kind] | UnionType) -> None:
         self._kind = kind

@@ -8,7 +8,7 @@ from msgspec import Raw, field
 from turntrace.model.calls import ForcedTool, Request, first_given
 from turntrace.model.messages import Text, Thinking
 from turntrace.wire.charges import tool_fees
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Tokens, Whole, Word, as_raw
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Tokens, Typed, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.steps import Step, parts_of, read_entry
 from turntrace.wire.gemini.usage import Counts, Share
@@ -69,8 +69,7 @@ def read_request(path: str, body: Body) -> Request | None:
     )
 
 
-class _Uses(Shape):
-    type: str | None = None
+class _Uses(Typed):
     count: Count = None
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from turntrace.model.calls import Usage, possible_count, unstated
+from turntrace.model.calls import Usage, first_given, possible_count, unstated
 from turntrace.wire.decoding import CamelShape, Count, Tokens, Word
 from turntrace.wire.gemini.enums import MODALITIES, TRAFFIC_TYPES, Enum, name_of
 from turntrace.wire.normalize import clamped, input_and_output, tier_of
@@ -26,6 +26,8 @@ class Counts(CamelShape):
     tool_use_prompt_tokens_details: list[Share] | None = None
     cache_tokens_details: list[Share] | None = None
     candidates_tokens_details: list[Share] | None = None
+    response_token_count: Tokens = None  # The Live API's names for the candidates', outside Vertex AI
+    response_tokens_details: list[Share] | None = None
     service_tier: Word = None
     traffic_type: Enum = None  # Vertex's tier
 
@@ -40,8 +42,9 @@ class Counts(CamelShape):
         tools, thoughts = self.tool_use_prompt_token_count or 0, self.thoughts_token_count or 0
         total = possible_count(self.total_token_count)
         rest = total and total - tools - thoughts
-        given, answer = input_and_output(self.prompt_token_count, self.candidates_token_count, rest)
-        if self.candidates_token_count is None and given and given == rest:
+        stated = first_given(self.response_token_count, self.candidates_token_count)
+        given, answer = input_and_output(self.prompt_token_count, stated, rest)
+        if stated is None and given and given == rest:
             answer = 0  # Google leaves out a count of zero.
         unknown = unstated(given, answer)
         prompt, answer = (given or 0) + tools, answer or 0
@@ -51,7 +54,8 @@ class Counts(CamelShape):
         sent = _by_modality(
             self.prompt_tokens_details or self.prompt_token_details, self.tool_use_prompt_tokens_details
         )
-        cached, made = _by_modality(self.cache_tokens_details), _by_modality(self.candidates_tokens_details)
+        cached = _by_modality(self.cache_tokens_details)
+        made = _by_modality(self.response_tokens_details or self.candidates_tokens_details)
         return clamped(
             Usage(
                 input=prompt - read,

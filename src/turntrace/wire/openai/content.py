@@ -21,6 +21,7 @@ class Piece(Shape):
     type: str | None = None
     text: str | None = None
     refusal: str | None = None
+    transcript: str | None = None  # Realtime
     thinking: "Content" = None  # Mistral
     image_url: Attachment | str | None = None
     video_url: Attachment | str | None = None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from turntrace.model.messages import Message, Part, Summary, Text, Thinking, ToolCall, ToolResult
-from turntrace.wire.decoding import Decoder, Shape, Whole, Word, as_raw
+from turntrace.wire.decoding import Decoder, Shape, Typed, Whole, Word, as_raw
 from turntrace.wire.normalize import by_speaker, inline_media, role_of, tool_result
 from turntrace.wire.openai.content import Content, parts_of, text_of
 
@@ -11,10 +11,6 @@ _CLIENT_CALLS = (
     *("function_call", "custom_tool_call", "computer_call"),
     *("local_shell_call", "shell_call", "apply_patch_call"),
 )
-
-
-class _Environment(Shape):
-    type: str | None = None
 
 
 class Heading(Shape):
@@ -26,7 +22,7 @@ class Heading(Shape):
     name: str | None = None
     status: Word = None
     execution: str | None = None
-    environment: _Environment | None = None
+    environment: Typed | None = None
     action: Any = None
     arguments: Any = None
 
@@ -69,8 +65,7 @@ class Item(Heading):
         return stated or any(each.exit_code or each.type == "timeout" for each in exits)
 
 
-class _Exit(Shape):
-    type: str | None = None
+class _Exit(Typed):
     exit_code: Whole = None
 
 

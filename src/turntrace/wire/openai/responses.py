@@ -11,7 +11,7 @@ from turntrace.model.calls import Request, RequestedTool
 from turntrace.model.fingerprint import fingerprint
 from turntrace.model.messages import Message
 from turntrace.wire.charges import note_loop, tool_fees
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Typed, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import tier_of
 from turntrace.wire.openai.content import read_tools
@@ -79,10 +79,6 @@ class _ToolUsage(Shape):
     web_search: _Searches | None = None
 
 
-class _Tool(Shape):
-    type: Word = None
-
-
 class _CacheDiagnostics(Shape):
     reason: Word = None
     cache_missed_tokens: Count = None
@@ -97,7 +93,7 @@ class _Response(Shape):
     output: list[Raw] | None = None
     usage: Counts | None = None
     prompt_cache_diagnostics: _CacheDiagnostics | None = None
-    tools: list[_Tool] | None = None
+    tools: list[Typed] | None = None
     tool_usage: _ToolUsage | None = None
     error: Problem | str | None = None
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from turntrace.model.calls import ProviderTool
 from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall, ToolResult
-from turntrace.wire.decoding import Shape, Whole, Word
+from turntrace.wire.decoding import Shape, Typed, Whole, Word
 from turntrace.wire.normalize import chat_message
 from turntrace.wire.openai.content import Attachment, Content, Piece, audio_of, parts_of
 
@@ -25,10 +25,6 @@ class Call(Shape):
 class _Thought(Shape):
     text: str | None = None
     summary: str | None = None
-
-
-class _Kind(Shape):
-    type: Word = None
 
 
 class ExecutedTool(Shape):
@@ -60,7 +56,7 @@ class Turn(Shape):
     audio: Attachment | None = None
     images: list[Piece | str] | None = None  # OpenRouter
     executed_tools: list[ExecutedTool] | None = None
-    annotations: list[_Kind] | None = None
+    annotations: list[Typed] | None = None
 
     def thought(self) -> str:
         plain = self.reasoning_content or self.reasoning or self.reasoning_text

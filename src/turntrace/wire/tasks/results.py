@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from turntrace.model.calls import Reply, measured_usage, possible_count
-from turntrace.model.messages import Message, Part
+from turntrace.model.messages import Part
 from turntrace.wire.decoding import Count, Number, Shape
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.openai.usage import Counts, Details, note_usage
@@ -61,8 +61,7 @@ class ResultReader(ReplyReader[Kind]):
     def conclude(self) -> None:
         reply = self.reply
         reply.foreign = reply.complete and not (self._recognised or reply.usage or reply.error_type)
-        if self.content and self.parts:
-            reply.choices = [Message("assistant", self.parts)]
+        self.note_parts(self.parts)
 
 
 def note_measures(reply: Reply, measures: Measures, has_output_tokens: bool) -> None:

@@ -4,14 +4,13 @@ import re
 from typing import Any
 
 from msgspec import Raw, Struct
-from msgspec.structs import replace
 
-from turntrace.model.calls import Reply, Request, Usage
+from turntrace.model.calls import Reply, Request
 from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
 from turntrace.model.voice import Frame, Listener
 from turntrace.util.clock import now_ns
 from turntrace.wire.charges import tool_fees
-from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Tokens, Word, present, read_text
+from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Word, present, read_text
 from turntrace.wire.gemini.contents import (
     Content,
     Function,
@@ -21,7 +20,7 @@ from turntrace.wire.gemini.contents import (
     read_system,
     read_tools,
 )
-from turntrace.wire.gemini.usage import Counts, Share
+from turntrace.wire.gemini.usage import Counts
 from turntrace.wire.normalize import by_speaker, role_of
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.voice.frames import MAX_SAMPLE_BYTES, as_bytes
@@ -32,11 +31,6 @@ MAX_RESPONSE_PARTS = 20_000  # Of one response, or one turn's transcript. About 
 _KEY = ""  # Only one response is open at a time.
 _STREAMED_INPUT = re.compile(rb'\s*\{\s*"realtime_?[iI]nput"\s*:\s*\{\s*"(?:audio|video|media_?[cC]hunks)"')
 _INLINE_DATA = re.compile(rb'"inline_?[dD]ata"\s*:\s*\{[^{}]{0,200}?"data"\s*:\s*"')
-
-
-class _Counts(Counts):
-    response_token_count: Tokens = None
-    response_tokens_details: list[Share] | None = None
 
 
 class _Transcript(Shape):
@@ -78,7 +72,7 @@ class _Received(CamelShape):
     tool_call: _Calls | None = None
     tool_call_cancellation: _Calls | None = None
     voice_activity: _Activity | None = None
-    usage_metadata: _Counts | None = None
+    usage_metadata: Counts | None = None
 
 
 # A client may spell each field in either case, and google-genai mixes the two.
@@ -90,7 +84,7 @@ _read_results: Decoder[list[Function] | Function] = Decoder(list[Function] | Fun
 class _Response(Struct):
     parts: list[Part] = []
     searches: set[str] = set()
-    counts: _Counts | None = None
+    counts: Counts | None = None
     reason: str | None = None
     interrupted: bool = False
     generated_ns: int = 0  # The turn is complete only later, when its audio would have been played.
@@ -104,7 +98,7 @@ class Reader:
         self._session_id: str | None = None
         self._prompt = Prompt()
         self._response: _Response | None = None
-        self._last_counts: _Counts | None = None
+        self._last_counts: Counts | None = None
         self._heard: list[str] = []  # Fragments of the user's transcript that are in no turn yet.
         self._answers_tools = self._has_text = False  # What the app has sent since the last response began.
         self._asked_ns = self._heard_ns = self._streamed_ns = 0
@@ -243,7 +237,7 @@ class Reader:
         reply.finish_reasons = ["interrupted" if response.interrupted else response.reason or "STOP"]
         reply.choices = [Message("assistant", _joined(response.parts))]
         if counts := response.counts:
-            reply.usage, reply.service_tier = _usage(counts), counts.tier()
+            reply.usage, reply.service_tier = counts.usage(), counts.tier()
             reply.usage.server_tools = tool_fees({"web_search": len(response.searches)})
         self._listener.finish(_KEY, reply, response.interrupted, response.generated_ns)
 
@@ -270,11 +264,3 @@ def _joined(parts: list[Part]) -> list[Part]:
     text = "".join(part.text for part in parts if isinstance(part, Text))
     others = [part for part in parts if not isinstance(part, Thinking | Text)]
     return [*[Thinking(thought)] * bool(thought), *others, *[Text(text)] * bool(text)]
-
-
-def _usage(counts: _Counts) -> Usage:
-    """Read the Gemini API's names for the output, or Vertex AI's."""
-    if counts.response_token_count is None:
-        return counts.usage()
-    output, shares = counts.response_token_count, counts.response_tokens_details
-    return replace(counts, candidates_token_count=output, candidates_tokens_details=shares).usage()

@@ -14,7 +14,7 @@ from turntrace.util.clock import now_ns
 from turntrace.wire.decoding import ABSENT, Count, Shape, Word, present
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import clamped, role_of
-from turntrace.wire.openai.content import read_tools
+from turntrace.wire.openai.content import Piece, read_tools
 from turntrace.wire.openai.items import Item, provider_tool_parts, read_instructions
 from turntrace.wire.openai.usage import Counts, Details, note_usage
 from turntrace.wire.provider_tools import provider_tools
@@ -28,16 +28,6 @@ _STREAMED = re.compile(
     rb'"type"\s*:\s*"([\w.]+\.delta|input_audio_buffer\.append|conversation\.item\.retrieved)"'
 )
 _RESPONSE_ID = re.compile(rb'"response_id"\s*:\s*"([^"]*)"')
-
-
-class _Piece(Shape):
-    type: str | None = None
-    text: str | None = None
-    transcript: str | None = None
-
-
-class _Item(Item):
-    content: list[_Piece] | None = None  # type: ignore[assignment]
 
 
 class _Transcription(Shape):
@@ -85,7 +75,7 @@ class _Response(_Settings):
     conversation: str | None = None
     status: Word = None
     status_details: _StatusDetails | None = None
-    output: list[_Item] | None = None
+    output: list[Item] | None = None
     usage: _Counts | None = None
 
 
@@ -94,7 +84,7 @@ class _Event(Shape):
     session: _Settings | None = None
     response: _Response | None = None
     response_id: str = ""
-    item: _Item | None = None
+    item: Item | None = None
     item_id: str = ""
     call_id: str | None = None
     name: str | None = None
@@ -221,13 +211,13 @@ def _with_settings(prompt: Prompt, given: _Settings) -> Prompt:
     )
 
 
-def _call(item: _Item) -> ToolCall:
+def _call(item: Item) -> ToolCall:
     return ToolCall(item.name or "", item.call_id, item.arguments)
 
 
-def _parts(item: _Item) -> list[Part]:
+def _parts(item: Item) -> list[Part]:
     parts: list[Part] = []
-    for piece in item.content or ():
+    for piece in (each for each in item.content or () if isinstance(each, Piece)):
         if text := piece.text or piece.transcript:
             parts.append(Text(text))
         elif piece.type in ("input_audio", "input_image"):
