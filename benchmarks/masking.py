@@ -11,6 +11,7 @@ import json
 import random
 import sys
 import tracemalloc
+import uuid
 from pathlib import Path
 from time import process_time
 
@@ -18,10 +19,11 @@ from turntrace import wire
 from turntrace.model.calls import Reply
 from turntrace.model.finished import FinishedSpan
 from turntrace.model.messages import Message, Text
+from turntrace.privacy.content import Contents
 from turntrace.privacy.gate import Gate
 from turntrace.privacy.masking import Masker
 from turntrace.records import Generation, Identity
-from turntrace.settings.model import PRESETS, DestinationSettings, Settings
+from turntrace.settings.model import PRESETS, DestinationSettings, Limits, Settings
 
 SIZE = 10_000_000
 RANDOM = random.Random(1)
@@ -140,6 +142,20 @@ def time_history():
         print(f"{name:<26}", *(f"{each:7.2f}" for each in medians))
 
 
+def time_tool_result():
+    """A tool's JSON is cleaned value by value, so each short text's fixed cost counts."""
+
+    def record():
+        number = RANDOM.randrange(10**6)
+        link, note = f"https://example.com/orders/{number}", f"{number} {PROSE}"
+        return {"id": str(uuid.UUID(int=RANDOM.getrandbits(128))), "url": link, "note": note, "paid": True}
+
+    cleaner = Contents(Masker(CREDENTIALS), Limits()).cleaner(PRESETS["full-debug"])
+    results = [json.dumps([record() for _ in range(50)]) for _ in range(3)]
+    seconds = best_of_three(lambda: cleaner.payload(results.pop(), None, limited=True))
+    print(f"\na tool's result of 50 records, ms {seconds * 1000:6.2f}")
+
+
 def measure_memory():
     print("\ncalls with 2 new messages   MB held")
     agent = Agent(PROSE)
@@ -153,5 +169,6 @@ def measure_memory():
 if __name__ == "__main__":
     slowest = time_masking()
     time_history()
+    time_tool_result()
     measure_memory()
     sys.exit(slowest >= 1)

@@ -229,3 +229,18 @@ def test_no_limit_is_no_setting_and_the_history_is_kept_as_sent(path, limit):
     body = b'{"model":"m","messages":[%b],%b' % (entry, json.dumps(limit)[1:].encode())
     request = wire.read_request(api_for(path), path, body)
     assert (request.parameters, [*map(bytes, request.prompt.history)]) == ({}, [entry])
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/audio/speech", {"input": "Ask"}),
+        ("/v1/rerank", {"query": "Ask", "documents": ["A"]}),
+        ("/v2/chat", {"messages": [{"role": "user", "content": "Ask"}]}),
+        ("/api/chat", {"messages": [{"role": "user", "content": "Ask"}]}),
+    ],
+)
+def test_the_fields_that_formats_spell_alike_are_read_in_each(path, body):
+    request = read(path, body | {"model": "m", "user": "ann", "seed": 7, "n": 1, "stop": "END"})
+    assert (request.model, request.user, request.parameters) == ("m", "ann", {"seed": 7})
+    assert request.stop_sequences == ["END"]
