@@ -20,10 +20,9 @@ ADDRESS is 16 hex digits of a SHA-256 of the URL and headers. DATA says what eac
     unconfirmed   copies of spans, until a self-hosted Langfuse shows the first trace
 
 TIME is 20 digits of nanoseconds by the file system's clock, TOKEN random hex, COUNT the items, SIZE the bytes
-and CRC their CRC-32 in hex. One that is not claimed is written as `*.tmp`.
-ENDING is `batch`, `damaged`, or PLACE-PID while a
-process is sending it, where PLACE stands for a machine or container. The claim ends when the process does,
-if another on the same machine can see that, and otherwise after two minutes.
+and CRC their CRC-32 in hex. ENDING is `batch`, `damaged`, or PLACE-PID while a process is sending it, where
+PLACE stands for a machine or container. The claim ends when the process does, if another on the same machine
+can see that, and otherwise after two minutes. A file that is not claimed is first written as `*.tmp`.
 
 `spool/tenants-v1/` is the same, with the tenant in ADDRESS and its name in the file `tenant`.
 """
