@@ -169,6 +169,7 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     live: "otel_trace.Span | None" = None  # Its twin in the app's tracer provider, if it has one.
     app_context: "Context | None" = None  # OpenTelemetry's, as a run, step or tool began.
     began_under: "Root | None" = None  # The root that waits for it, until the worker has placed it.
+    copied_bytes: int = 0  # About how much memory the copies of `input` and `output` take.
     under_tool: bool = False
     # Of a model call or a run outside any run: when the same thread or task began its previous such call.
     previous_call_ns: int = 0

@@ -8,6 +8,7 @@ import pytest
 
 import turntrace
 from turntrace.pipeline import schedule as module
+from turntrace.pipeline import worker as worker_module
 from turntrace.pipeline.worker import worker
 
 
@@ -95,3 +96,19 @@ def test_a_score_does_not_overtake_the_spans_of_its_batch(ask):
         turntrace.score("good", True, trace_id="ab" * 16)
         ask()
     assert [type(item).__name__ for item in captured._read()] == ["FinishedSpan", "Score", "FinishedSpan"]
+
+
+@pytest.mark.parametrize(
+    "result", ["x " * 5000, {"rows": [{"text": "x " * 50}] * 40}], ids=["text", "nested"]
+)
+def test_tools_content_counts_against_the_queues_bound(otlp, send_to, monkeypatch, result):
+    monkeypatch.setattr(worker_module, "MAX_QUEUE_BYTES", 40_000)
+    send_to(otlp)
+    turntrace.instrument(privacy="full-debug", flush_interval=600)
+    look, queued = turntrace.tool(lambda: result), []
+    for _ in range(30):
+        look()
+        queued.append(len(worker._queue))
+    assert max(queued) <= 8
+    turntrace.flush()
+    assert len(otlp.spans) == 30

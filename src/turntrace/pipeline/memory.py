@@ -1,4 +1,4 @@
-"""The memory that a record's content takes while a stage holds it back."""
+"""The memory that a record's content takes while it is queued, or a stage holds it back."""
 
 import sys
 from typing import Any
@@ -16,11 +16,20 @@ def size_of(*values: Any) -> int:
     return sum(map(sys.getsizeof, nodes))
 
 
-def size_of_record(record: Span) -> int:
+def content_bytes(record: Span) -> int:
     if not isinstance(record, Generation):
-        return RECORD_BYTES + size_of(record.input, record.output)
-    body = record.exchange.request_body  # Twice, as its entries are copied out of it.
-    return RECORD_BYTES + size_of(body, body, record.exchange.chunks, record.reply and record.reply.raw)
+        return record.copied_bytes
+    exchange, request = record.exchange, record.request
+    if exchange.request_body is None and request is not None and request.prompt is not None:
+        return sum(map(len, request.prompt.history))  # An adapter saw the call, and no transport.
+    return len(exchange.request_body or b"") + sum(map(len, exchange.chunks))
+
+
+def size_of_record(record: Span) -> int:
+    size = content_bytes(record)
+    if isinstance(record, Generation) and record.reply is not None:
+        size += size + len(record.reply.raw or b"")  # Parsing has copied its content.
+    return RECORD_BYTES + size
 
 
 def drop_content(record: Span) -> None:

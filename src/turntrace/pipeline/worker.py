@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from turntrace.model.finished import Delivery, FlushReason
 from turntrace.pipeline.items import Item, Piece
+from turntrace.pipeline.memory import content_bytes
 from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.schedule import Schedule
 from turntrace.records import Generation, Root, Span
@@ -70,7 +71,10 @@ class Worker:
 
     def submit(self, pipeline: Pipeline, item: Item) -> None:
         self._queue.append((pipeline, item))
-        self._bytes += _size(item)
+        if isinstance(item, Piece):
+            self._bytes += sum(map(len, item.chunks))
+        else:
+            self._bytes += _RECORD_BYTES + (content_bytes(item) if isinstance(item, Span) else 0)
         runtime.submitted_since_exit_flush = self.unflushed = True
         if self._schedule.oldest is None:
             self._schedule.oldest = now()
@@ -284,14 +288,6 @@ def _timed_out(results: dict[str, Delivery]) -> dict[str, Delivery]:
 def _discarded(span: Span) -> bool:
     """A silent model call still matters at once, since tools may be waiting for it. So does a root."""
     return bool(span.silent) and not isinstance(span, Generation | Root)
-
-
-def _size(item: Item) -> int:
-    if isinstance(item, Generation):
-        return _RECORD_BYTES + len(item.exchange.request_body or b"") + sum(map(len, item.exchange.chunks))
-    if isinstance(item, Piece):
-        return sum(map(len, item.chunks))
-    return _RECORD_BYTES
 
 
 worker = Worker()

@@ -29,6 +29,7 @@ from turntrace.util.diagnostics import raise_if_interruption
 MIN_KEPT_CHARS = 100
 UNLIMITED = sys.maxsize
 
+_NODE_BYTES = 64
 MAX_DEPTH = 64  # Even with the limit lifted, far from the interpreter's own.
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _SEQUENCES: tuple[type, ...] = (list, tuple, set, frozenset, deque, *_VIEWS)
@@ -54,7 +55,10 @@ def _capture(span: Span, value: Any, needed: policy.Kinds) -> Any:
         return None
     limits = settings.limits
     length = limits.tool_payload_length if isinstance(span, Tool) else limits.string_length
-    return copy(value, limits, length, "media" in allowed)
+    copier = _Copier(limits, length, "media" in allowed)
+    unspent, copied = copier.unspent_bytes(), copier.copy(value, 0)
+    span.copied_bytes += unspent - copier.unspent_bytes()
+    return copied
 
 
 def copy(value: Any, limits: Limits, length: int | None, with_media: bool = False) -> Any:
@@ -76,6 +80,11 @@ class _Copier:
         self._nodes = limits.payload_nodes or UNLIMITED
         self._characters = max(limits.conversation_bytes or UNLIMITED, self._length)
         self._ancestors: set[int] = set()
+        self._media_bytes = 0
+
+    def unspent_bytes(self) -> int:
+        """Return a figure that falls by about the memory that each copy takes."""
+        return self._characters + self._nodes * _NODE_BYTES - self._media_bytes
 
     def copy(self, value: Any, depth: int) -> Any:
         self._nodes -= 1
@@ -102,6 +111,7 @@ class _Copier:
         if encoded := media.as_encoded(text):
             size = media.decoded_size(encoded[1])
             if self._with_media and size <= media.MAX_IMAGE_BYTES:
+                self._media_bytes += len(text)
                 return text
             return media.marker(encoded[0], size)
         ends = ends_of(text, kept)
@@ -152,8 +162,11 @@ class _Copier:
             return ToolCall(part.name, part.id, self.copy(part.arguments, 0), part.server_side)
         if isinstance(part, ToolResult):
             result = self.copy(part.result, 0)
-            return ToolResult(part.id, result, list(part.media), part.is_error, part.server_side)
+            return ToolResult(
+                part.id, result, [*map(self._part, part.media)], part.is_error, part.server_side
+            )
         if isinstance(part, Media):
+            self._media_bytes += len(part.base64 or "")
             return part
         return type(part)(self._string(str.__str__(part.text)))
 
