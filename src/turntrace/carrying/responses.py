@@ -7,7 +7,7 @@ from typing import Any
 
 from wrapt import ObjectProxy
 
-from turntrace.adapter import Activation, Call, Wrap, current, follow, guard
+from turntrace.adapter import Activation, Call, Wrap, before, current, follow, guard
 from turntrace.records import CONTEXT, Scope
 
 
@@ -36,20 +36,17 @@ async def _read(body: AsyncIterator[Any]) -> AsyncIterator[Any]:
         yield chunk
 
 
-def _respond(parameter: str, make: Any, response: Any, args: Any, kwargs: Any) -> Any:
-    call = Call(make, response, args, kwargs)
-    with guard("following a streamed body"):
-        body = call.arg(parameter)
-        # A server may send a file by its descriptor.
-        is_file = hasattr(body, "read") or kwargs.get("direct_passthrough")
-        if isinstance(body, Iterator | AsyncIterator) and not is_file and CONTEXT.get() is not None:
-            if inspect.isgenerator(body) or inspect.isasyncgen(body):
-                call.replace(parameter, follow(scope_here(), body))
-            elif isinstance(body, Iterator):
-                call.replace(parameter, LazyItems(body))
-            else:
-                call.replace(parameter, follow(scope_here(), _read(body)))
-    return make(*call.args, **call.kwargs)
+def _respond(parameter: str, call: Call) -> None:
+    body = call.arg(parameter)
+    # A server may send a file by its descriptor.
+    is_file = hasattr(body, "read") or call.kwargs.get("direct_passthrough")
+    if isinstance(body, Iterator | AsyncIterator) and not is_file and CONTEXT.get() is not None:
+        if inspect.isgenerator(body) or inspect.isasyncgen(body):
+            call.replace(parameter, follow(scope_here(), body))
+        elif isinstance(body, Iterator):
+            call.replace(parameter, LazyItems(body))
+        else:
+            call.replace(parameter, follow(scope_here(), _read(body)))
 
 
 def _make_background_task(make: Any, task: Any, args: Any, kwargs: Any) -> None:
@@ -66,7 +63,7 @@ def _run_inside(scope: Scope, function: Any, /, *args: Any, **kwargs: Any) -> An
 
 PATCHES = [
     *(
-        Wrap(f"{response}.__init__", partial(_respond, parameter), optional=True)
+        before(f"{response}.__init__", partial(_respond, parameter), optional=True)
         for response, parameter in (
             ("starlette.responses:StreamingResponse", "content"),
             ("sse_starlette.sse:EventSourceResponse", "content"),

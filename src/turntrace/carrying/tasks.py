@@ -5,14 +5,14 @@ from functools import partial
 from types import BuiltinMethodType
 from typing import Any
 
-from turntrace.adapter import Call, Wrap, guard
+from turntrace.adapter import Call, Wrap, before
 from turntrace.carrying.queues import waits_for_item
 from turntrace.carrying.takers import is_restricted, narrowed
 from turntrace.records import CONTEXT, Identity
 from turntrace.util.diagnostics import suppress
 
 
-def _refresh(given: Any) -> None:
+def _refresh(given: Any = None) -> None:
     """Update the context that new work will copy, or was given: a `Context`, or its `run` method."""
     CONTEXT.entries()
     given = given.func if type(given) is partial else given
@@ -33,25 +33,12 @@ def _create_task(create: Any, loop: Any, args: Any, kwargs: Any) -> Any:
     return _schedule(create, loop, args, kwargs)
 
 
-def _start_thread(start: Any, thread: Any, args: Any, kwargs: Any) -> Any:
-    _refresh(getattr(thread, "_target", None))
-    return start(*args, **kwargs)
-
-
-def _submit(submit: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-    _refresh(args[0] if args else None)
-    return submit(*args, **kwargs)
-
-
-def _add_callbacks(parameters: tuple[str, ...], add: Any, result: Any, args: Any, kwargs: Any) -> Any:
+def _add_callbacks(parameters: tuple[str, ...], call: Call) -> None:
     """Restrict callbacks that a pool's thread will run. They get no label: one may start others' work."""
-    call = Call(add, result, args, kwargs)
-    with guard("handing a callback its restrictions"):
-        if (limits := CONTEXT.get()) is not None and is_restricted(limits):
-            for parameter in parameters:
-                if (callback := call.arg(parameter)) is not None:
-                    call.replace(parameter, partial(_run_restricted, limits, callback))
-    return add(*call.args, **call.kwargs)
+    if (limits := CONTEXT.get()) is not None and is_restricted(limits):
+        for parameter in parameters:
+            if (callback := call.arg(parameter)) is not None:
+                call.replace(parameter, partial(_run_restricted, limits, callback))
 
 
 def _run_restricted(limits: Identity, callback: Any, outcome: Any) -> Any:
@@ -68,10 +55,10 @@ PATCHES = [
         for loop in ("asyncio.base_events:BaseEventLoop", "uvloop:Loop")
         for method, wrapper in (("create_task", _create_task), ("call_soon_threadsafe", _schedule))
     ),
-    Wrap("threading:Thread.start", _start_thread),
-    Wrap("concurrent.futures.thread:ThreadPoolExecutor.submit", _submit),
-    Wrap("concurrent.futures._base:Future.add_done_callback", partial(_add_callbacks, ("fn",))),
-    Wrap(
+    before("threading:Thread.start", lambda call: _refresh(getattr(call.instance, "_target", None))),
+    before("concurrent.futures.thread:ThreadPoolExecutor.submit", lambda call: _refresh(*call.args[:1])),
+    before("concurrent.futures._base:Future.add_done_callback", partial(_add_callbacks, ("fn",))),
+    before(
         "multiprocessing.pool:ApplyResult.__init__", partial(_add_callbacks, ("callback", "error_callback"))
     ),
 ]

@@ -50,9 +50,11 @@ def discard(span: Span) -> None:
         end(span)
 
 
-def abandon(generation: Generation) -> None:
-    """End a stream that the app has closed or dropped, at the last chunk that it read."""
-    if not generation.ended:
+def abandon(generation: Generation, error: BaseException | None = None) -> None:
+    """End a stream that `error` broke, or else that the app closed or dropped, at the last chunk it read."""
+    if error is not None and not isinstance(error, GeneratorExit):
+        end(generation, error)
+    elif not generation.ended:
         _cancel(generation, sys.exception())
         exchange = generation.exchange
         generation.end_ns = max([exchange.last_read_ns, *exchange.times[-1:]]) if exchange.idle else 0

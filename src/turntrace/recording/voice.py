@@ -183,10 +183,8 @@ class VoiceSession:
             generation.note(keys.INTERRUPTED, True)
         if (run := turn.run) is not None and not run.ended and not response.is_aside:
             run.output = text_of(reply.choices[0]) or run.output
-            run.outcome, run.error_type = (
-                "error" if reply.error_type else generation.outcome,
-                reply.error_type,
-            )
+            run.outcome = "error" if reply.error_type else generation.outcome
+            run.error_type = reply.error_type
             if interrupted:
                 run.note(keys.INTERRUPTED, True)
         _end_generation(generation, reply)
@@ -205,10 +203,7 @@ class VoiceSession:
         while self._responses:
             response = self._responses.popitem()[1]
             generation, turn = response.generation, response.turn
-            if error is None:
-                abandon(generation)
-            else:
-                end(generation, error)
+            abandon(generation, error)
             if turn.run is not None and not turn.run.ended:
                 turn.run.outcome, turn.run.error_type = generation.outcome, generation.error_type
             turn.end_ns = max(turn.end_ns, generation.end_ns)

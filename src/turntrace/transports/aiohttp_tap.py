@@ -11,7 +11,7 @@ from turntrace.records import Generation
 from turntrace.transports import aiohttp_websockets
 from turntrace.transports.bodies import may_ask_a_model
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import Route, Send, Watched, api_of, begin
+from turntrace.transports.sending import Route, Send, Tap, Watched, api_of, begin
 from turntrace.util.clock import now_ns
 from turntrace.util.diagnostics import guard
 from turntrace.wire.formats import UNKNOWN
@@ -19,40 +19,31 @@ from turntrace.wire.formats import UNKNOWN
 _watched = Watched()
 
 
-async def _request(request: Any, session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    call = _begin(Call(request, session, args, kwargs))
-    if call is None:
-        return await request(*args, **kwargs)
-    with call:
-        response = await request(*args, **kwargs)
-    with guard("reading a response"):
-        generation, reader = call.answered(response.status, response.headers), response.content
-        decodes = kwargs.get("auto_decompress")
-        if not (session.auto_decompress if decodes is None else decodes):
-            generation.exchange.decompress = decompressor_for(response.headers.get("content-encoding"))
-        if reader.at_eof():
-            end(generation)  # Every reply without a body shares one reader.
-        else:
-            _watched.add(reader, response, generation, _dropped)
-            reader.on_eof(partial(_arrived, reader, generation))
-    return response
-
-
 def _begin(call: Call) -> Send | None:
-    with guard("reading a request"):
-        target = call.arg("str_or_url", "")
-        if api := api_of(call.arg("method", "").upper(), "/" + str(target).partition("?")[0]):
-            body, value = call.kwargs.get("data"), call.kwargs.get("json")
-            if api == UNKNOWN and not may_ask_a_model(body if value is None else value):
-                return None  # Before it is encoded.
-            try:
-                url = call.instance._build_url(target)
-                body = body if value is None else json.dumps(value, default=str)
-            except (ValueError, TypeError):
-                return None  # aiohttp is about to refuse it too.
-            route = Route(api, url.scheme, url.host or "", url.port, url.path)
-            return begin("aiohttp", route, body, call.instance.headers, call.kwargs.get("headers"))
-    return None
+    target = call.arg("str_or_url", "")
+    api = api_of(call.arg("method", "").upper(), "/" + str(target).partition("?")[0])
+    body, value = call.kwargs.get("data"), call.kwargs.get("json")
+    if api is None or (api == UNKNOWN and not may_ask_a_model(body if value is None else value)):
+        return None  # Before it is encoded.
+    try:
+        url = call.instance._build_url(target)
+        body = body if value is None else json.dumps(value, default=str)
+    except (ValueError, TypeError):
+        return None  # aiohttp is about to refuse it too.
+    route = Route(api, url.scheme, url.host or "", url.port, url.path)
+    return begin("aiohttp", route, body, call.instance.headers, call.kwargs.get("headers"))
+
+
+def _watch(call: Call, send: Send, response: Any) -> None:
+    generation, reader = send.answered(response.status, response.headers), response.content
+    decodes = call.kwargs.get("auto_decompress")
+    if not (call.instance.auto_decompress if decodes is None else decodes):
+        generation.exchange.decompress = decompressor_for(response.headers.get("content-encoding"))
+    if reader.at_eof():
+        end(generation)  # Every reply without a body shares one reader.
+    else:
+        _watched.add(reader, response, generation, _dropped)
+        reader.on_eof(partial(_arrived, reader, generation))
 
 
 def _end_if_read(reader: Any, generation: Generation) -> None:
@@ -105,23 +96,20 @@ async def _watched_wait(waiting: Any, generation: Generation) -> None:
 
 
 def _release(release: Any, response: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    reader = getattr(response, "content", None)
+    reader: Any = getattr(response, "content", None)
     if (generation := _watched.get(id(reader))) is not None:
-        if error := reader.exception():  # type: ignore[union-attr]
-            end(generation, error)
-        abandon(generation)
+        abandon(generation, reader.exception())
     return release(*args, **kwargs)
 
 
 ADAPTER = Adapter(
     requires=["aiohttp>=3.9"],
     patches=[
-        Wrap("aiohttp.client:ClientSession._request", _request),
+        Wrap("aiohttp.client:ClientSession._request", Tap(_begin, _watch).around_async),
         # Private, but every way of reading a reply goes through these two.
         Wrap("aiohttp.streams:StreamReader._read_nowait_chunk", _take),
         Wrap("aiohttp.streams:StreamReader._wait", _wait),
-        Wrap("aiohttp.client_reqrep:ClientResponse.release", _release),
-        Wrap("aiohttp.client_reqrep:ClientResponse.close", _release),
+        Wrap("aiohttp.client_reqrep:ClientResponse.release,close", _release),
         *aiohttp_websockets.PATCHES,
     ],
 )

@@ -9,7 +9,7 @@ from turntrace.recording.ending import abandon, end
 from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.transports.compression import decompressor_for
-from turntrace.transports.sending import abandon_when_dropped, stopped, watched_chunks
+from turntrace.transports.sending import abandon_when_dropped, watched_chunks
 from turntrace.util.clock import now_ns
 from turntrace.wire.formats import FORMATS
 
@@ -93,7 +93,7 @@ class WatchedAsyncChunks(AsyncGenerator[bytes, None]):
             end(generation)
             raise
         except BaseException as error:
-            stopped(generation, error)
+            abandon(generation, error)
             raise
         if self._unchecked and not generation.ended:
             self._unchecked -= 1

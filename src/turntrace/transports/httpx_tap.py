@@ -1,12 +1,11 @@
 """The tap on httpx and httpx2, through which nearly every model client sends."""
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 from turntrace.adapter import Adapter, Call, Wrap
 from turntrace.transports import httpx_streams
-from turntrace.transports.sending import Route, Send, api_of, begin, received_whole
+from turntrace.transports.sending import Send, begin, received_whole, route_of
 from turntrace.transports.stream_usage import UsageRequest, usage_request
 from turntrace.util.diagnostics import swallow
 
@@ -41,7 +40,8 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, Usage
     call = asking = None
     try:
         request = args[0] if args else kwargs.get("request")
-        if request is not None and (route := _route(request.method, request.url._uri_reference)):
+        url = request and request.url._uri_reference  # Private, but far quicker to read.
+        if url and (route := route_of(request.method, url.path or "/", url.scheme, url.host or "", url.port)):
             # A form has no `_content`.
             call = begin("httpx", route, getattr(request, "_content", request.stream), request.headers)
             if call and call.generation.pipeline.settings.stream_usage:
@@ -49,13 +49,6 @@ def _begin(package: str, send: Any, args: Any, kwargs: Any) -> tuple[Send, Usage
     except Exception as error:
         swallow(error, "reading a request")
     return None if call is None else (call, asking)
-
-
-@lru_cache(maxsize=64)
-def _route(method: str, url: Any) -> Route | None:
-    """Return a model call's format and address. `url` is httpx's private tuple, which is quicker to read."""
-    api = api_of(method, path := unquote(url.path or "/"))
-    return Route(api, url.scheme, url.host or "", url.port and int(url.port), path) if api else None
 
 
 def _answered(call: Send, asking: UsageRequest | None, response: Any, package: str, is_async: bool) -> None:

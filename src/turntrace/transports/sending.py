@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
-from turntrace.adapter import current, discard, end, recording, start
+from turntrace.adapter import Call, current, discard, end, guard, recording, start
 from turntrace.model.calls import Reply, Request
 from turntrace.model.exchange import Exchange
 from turntrace.recording.ending import abandon
@@ -37,6 +38,18 @@ class Route(NamedTuple):
     host: str
     port: int | None
     path: str  # Not percent-encoded.
+
+
+@lru_cache(maxsize=128)
+def route_of(method: str, target: str, scheme: str = "", host: str = "", port: Any = None) -> Route | None:
+    """Return the route of what may be a model call. `target` is a path, or a whole URL as a proxy is sent."""
+    try:
+        url = urlsplit(f"//{target}" if target.startswith("/") else target)
+        host, port = (url.hostname, url.port) if url.hostname else (host, port and int(port))
+    except ValueError:
+        return None  # The client is about to refuse it too.
+    api = api_of(method.upper(), path := unquote(url.path))
+    return Route(api, url.scheme or scheme, host, port, path) if api else None
 
 
 class Send:
@@ -134,6 +147,36 @@ def begin(adapter: str, route: Route, body: object, *headers: object) -> Send | 
     return Send(Generation(api=api, exchange=exchange, request=request)) if recording(adapter) else None
 
 
+class Tap(NamedTuple):
+    """Wrappers for a library's send, from how to open its call and how to watch its response."""
+
+    begin: Callable[[Call], Send | None]
+    watch: Callable[[Call, Send, Any], None]
+
+    def around(self, function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if (send := self._begin(call := Call(function, instance, args, kwargs))) is None:
+            return function(*args, **kwargs)
+        with send:
+            response = function(*args, **kwargs)
+        with guard("reading a response"):
+            self.watch(call, send, response)
+        return response
+
+    async def around_async(self, function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if (send := self._begin(call := Call(function, instance, args, kwargs))) is None:
+            return await function(*args, **kwargs)
+        with send:
+            response = await function(*args, **kwargs)
+        with guard("reading a response"):
+            self.watch(call, send, response)
+        return response
+
+    def _begin(self, call: Call) -> Send | None:
+        with guard("reading a request"):
+            return self.begin(call)
+        return None
+
+
 def _is_download(headers: Mapping[str, str]) -> bool:
     """Return whether the reply is a file, whose path only looked like that of a background response."""
     kind = headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -146,13 +189,6 @@ def received_whole(generation: Generation, body: bytes) -> None:
     if not (generation.ended or generation.exchange.is_file):
         generation.exchange.chunks, generation.exchange.times = [body], [0]
     end(generation)
-
-
-def stopped(generation: Generation, error: BaseException) -> None:
-    if isinstance(error, GeneratorExit):
-        abandon(generation)
-    else:
-        end(generation, error)
 
 
 def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterator[bytes]:
@@ -175,7 +211,7 @@ def watched_chunks(chunks: Any, generation: Generation, owner: object) -> Iterat
             yield chunk
             exchange.idle = False
     except BaseException as error:
-        stopped(generation, error)
+        abandon(generation, error)
         raise
     end(generation)
 
@@ -193,6 +229,27 @@ class Watched(dict[int, Generation]):
         """Watch `reader` until `response`, which must keep it alive, is dropped. That ends the call."""
         self[id(reader)], generation.exchange.keep_alive = generation, None
         weakref.finalize(response, self._drop, id(reader), dropped).atexit = False
+
+    def idle(self, reader: object) -> Generation | None:
+        """Return the open call of `reader`, unless a read of it is under way."""
+        generation = self.get(id(reader))
+        return generation if generation and generation.exchange.idle and not generation.ended else None
+
+    def read(self, generation: Generation, read: Any, args: Any, kwargs: Any) -> Any:
+        """Make one read. Any that it makes in turn finds the call busy, and is not recorded."""
+        generation.exchange.idle = False
+        try:
+            result = read(*args, **kwargs)
+        except BaseException as error:
+            end(generation, error)
+            raise
+        generation.exchange.idle = True
+        return result
+
+    def around_close(self, close: Any, reader: Any, args: Any, kwargs: Any) -> Any:
+        if generation := self.idle(reader):
+            abandon(generation)
+        return close(*args, **kwargs)
 
     def _drop(self, key: int, dropped: Callable[[Generation], None]) -> None:
         if (generation := self.pop(key, None)) is not None:

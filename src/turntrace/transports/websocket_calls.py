@@ -85,10 +85,7 @@ class _ResponsesCalls:
 
     def close(self, error: BaseException | None = None) -> None:
         for generation in self._open():
-            if error is None:
-                abandon(generation)
-            else:
-                end(generation, error)
+            abandon(generation, error)
         self._calls.clear()
 
     def _open(self) -> list[Generation]:

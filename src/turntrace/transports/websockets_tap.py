@@ -1,9 +1,9 @@
 """The tap on `websockets`, through which openai, the Agents SDK and google-genai open their WebSockets."""
 
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from turntrace.adapter import Adapter, Wrap
+from turntrace.adapter import Adapter, Wrap, is_a
 from turntrace.transports.websocket_calls import Address, Connections
 
 
@@ -20,49 +20,44 @@ def _address_of(connection: Any) -> Address | None:
 _connections = Connections("websockets", _address_of)
 
 
+class _Interruptions(NamedTuple):
+    """Notes an exception that ends a send or a read."""
+
+    connection: Any
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and is_a(error, "ConnectionClosed"):
+            _connections.closed(self.connection, error)
+        elif error is not None:
+            _connections.waited(self.connection)
+
+
 def _send(send: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     _connections.sent(connection, args[0] if args else kwargs.get("message"))
-    try:
+    with _Interruptions(connection):
         return send(*args, **kwargs)
-    except BaseException as error:
-        _interrupted(connection, error)
-        raise
 
 
 async def _async_send(send: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     _connections.sent(connection, args[0] if args else kwargs.get("message"))
-    try:
+    with _Interruptions(connection):
         return await send(*args, **kwargs)
-    except BaseException as error:
-        _interrupted(connection, error)
-        raise
 
 
 def _recv(recv: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    try:
+    with _Interruptions(connection):
         frame = recv(*args, **kwargs)
-    except BaseException as error:
-        _interrupted(connection, error)
-        raise
     _connections.received(connection, frame)
     return frame
 
 
 async def _async_recv(recv: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    try:
+    with _Interruptions(connection):
         frame = await recv(*args, **kwargs)
-    except BaseException as error:
-        _interrupted(connection, error)
-        raise
     _connections.received(connection, frame)
     return frame
-
-
-def _interrupted(connection: Any, error: BaseException) -> None:
-    if any(kind.__name__ == "ConnectionClosed" for kind in type(error).__mro__):
-        _connections.closed(connection, error)
-    else:
-        _connections.waited(connection)
 
 
 def _close(close: Any, connection: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, Wrap, guard, recording
+from turntrace.adapter import AS_LABELLED, Adapter, Call, Patch, Wrap, before, guard, recording
 from turntrace.agents.claude_agent_sdk.agent import Frame, Launch
 from turntrace.agents.claude_agent_sdk.session import Session
 from turntrace.agents.claude_agent_sdk.stream_filter import StreamFilter
@@ -48,18 +48,16 @@ def _launch(options: Any, hides_events: bool) -> Launch:
     )
 
 
-def write(send: Any, transport: Any, args: Any, kwargs: Any) -> Any:
-    with guard(_DOING):
-        session, line = _sessions.get(transport), Call(send, transport, args, kwargs).arg("data")
-        if session is not None and (not line.startswith(_RESPONSE) or session.awaits_permission):
-            frame = json.loads(line)
-            if frame.get("type") == "user":
-                session.prompted(frame, recording(_NAME))
-            elif frame.get("request", {}).get("subtype") == "interrupt":
-                session.interrupt()
-            elif frame.get("type") == "control_response":
-                session.answered(frame["response"])
-    return send(*args, **kwargs)
+def note_written(call: Call) -> None:
+    session, line = _sessions.get(call.instance), call.arg("data")
+    if session is not None and (not line.startswith(_RESPONSE) or session.awaits_permission):
+        frame = json.loads(line)
+        if frame.get("type") == "user":
+            session.prompted(frame, recording(_NAME))
+        elif frame.get("request", {}).get("subtype") == "interrupt":
+            session.interrupt()
+        elif frame.get("type") == "control_response":
+            session.answered(frame["response"])
 
 
 def read_messages(read: Any, transport: Any, args: Any, kwargs: Any) -> Any:
@@ -116,7 +114,7 @@ ADAPTER = Adapter(
     patches=[
         # query() and ClaudeSDKClient both come here.
         Wrap(f"{_TRANSPORT}._build_command", build_command),
-        Wrap(f"{_TRANSPORT}.write", write),
+        before(f"{_TRANSPORT}.write", note_written),
         Wrap(f"{_TRANSPORT}.read_messages", read_messages),
         Patch(f"{_TRANSPORT}.close", note_closing),
         Patch("claude_agent_sdk._internal.query:Query._handle_control_request", start_callback),
