@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import Context
@@ -12,6 +13,8 @@ import httpx
 import openai
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import turntrace
 from tests.pipeline.test_loops import CHAT, RUN, TOOLS, WHOLE, Conversation, looks
@@ -161,6 +164,21 @@ def test_an_agent_whose_trace_id_is_known_keeps_it_and_its_content_is_tool_io(mo
         talk.step()
     assert sorted(map(tree, captured.traces)) == [DIGGER, WHOLE]
     assert "zq" not in str(captured.spans)
+
+
+def test_in_the_apps_provider_a_tools_agent_stays_whole_and_its_content_is_tool_io(model, ask):
+    model.script = [looks("a"), DIGS, "zqanswered", "Done."]
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    turntrace.instrument(tracer_provider=provider, privacy="conversations")
+    talk = Conversation(ask, "Look")
+    talk.step()
+    run_agent()
+    talk.step()
+    turntrace.flush()
+    spans = exporter.get_finished_spans()
+    assert sorted(Counter(span.context.trace_id for span in spans).values()) == [4, 4]
+    assert "zq" not in str([dict(span.attributes) for span in spans])
 
 
 def test_an_agent_after_a_tool_call_that_is_never_answered_keeps_its_own_trace(model, ask):
