@@ -154,6 +154,13 @@ def sender_to(queue: object) -> Sender:
     return NO_SENDER if identity is None or identity is _NOBODY else Sender(identity, frozenset(owners))
 
 
+def note_work() -> None:
+    """Bring the blocks up to date, and count the items taken so far as worked on."""
+    for block, _ in CONTEXT.entries():
+        if type(block) is _Taken:
+            block.used = True
+
+
 def begin_taking() -> Taker:
     """Put a new `_Taken` in force, so that tasks started for earlier items keep the old one."""
     me = task_or_thread()

@@ -7,7 +7,7 @@ from typing import Any
 
 from turntrace.adapter import Call, Wrap, before
 from turntrace.carrying.queues import waits_for_item
-from turntrace.carrying.takers import is_restricted, narrowed
+from turntrace.carrying.takers import is_restricted, narrowed, note_work
 from turntrace.records import CONTEXT, Identity
 from turntrace.util.diagnostics import suppress
 
@@ -29,7 +29,9 @@ def _schedule(schedule: Any, loop: Any, args: Any, kwargs: Any) -> Any:
 
 def _create_task(create: Any, loop: Any, args: Any, kwargs: Any) -> Any:
     if args and not waits_for_item(args[0]):
-        CONTEXT.get()  # A dispatcher has now used the item that it took, so the next begins afresh.
+        note_work()  # A dispatcher has now used the item that it took, so the next begins afresh.
+        if kwargs.get("context") is None:
+            return create(*args, **kwargs)
     return _schedule(create, loop, args, kwargs)
 
 
@@ -51,7 +53,7 @@ def _run_restricted(limits: Identity, callback: Any, outcome: Any) -> Any:
 
 PATCHES = [
     *(
-        Wrap(f"{loop}.{method}", wrapper, optional=True)
+        Wrap(f"{loop}.{method}", wrapper, optional=True, hot=True)
         for loop in ("asyncio.base_events:BaseEventLoop", "uvloop:Loop")
         for method, wrapper in (("create_task", _create_task), ("call_soon_threadsafe", _schedule))
     ),

@@ -33,25 +33,28 @@ def put(put_nowait: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     result = put_nowait(*args, **kwargs)
     if (unit := UNIT.get()) is not None and queue.__hash__:
         with guard("noting whose item is queued"):
-            _senders.setdefault(queue, {})[id((*args, *kwargs.values())[0])] = unit.start_ns
+            if (senders := _senders.get(queue)) is None:
+                senders = _senders[queue] = {}
+            senders[id(args[0] if args else kwargs["item"])] = unit.start_ns
     return result
 
 
 def wait(get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     with guard("noting who waits for an item"):
-        if UNIT.get() is not None and (owner := UNIT.entries()[-1].owner) != task_or_thread():
-            others = (each for each in UNIT.entries() if type(each.block) is not Stay)
+        entries = UNIT.entries()
+        if entries and (owner := entries[-1].owner) != task_or_thread() and UNIT.get() is not None:
+            others = [each for each in entries if type(each.block) is not Stay]
             UNIT.variable.set((*others, Entry(Stay(queue), owner)))
     return get(*args, **kwargs)
 
 
 def get(get_nowait: Any, queue: Any, args: Any, kwargs: Any) -> Any:
     item = get_nowait(*args, **kwargs)
-    if _senders and queue.__hash__ and (senders := _senders.get(queue)):
+    if queue.__hash__ and (senders := _senders.get(queue)):
         with guard("noting whose item is taken"):
             sender, unit = senders.pop(id(item), None), UNIT.get()
             if queue.empty():
-                del _senders[queue]
+                senders.clear()
             is_anothers = sender is not None and unit is not None and sender != unit.start_ns
             # The request's own task may only be borrowing a client. None is a signal, and nobody's work.
             if is_anothers and item is not None and UNIT.entries()[-1].owner != task_or_thread():
