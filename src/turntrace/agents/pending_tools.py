@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from turntrace.adapter import current
-from turntrace.records import Scope, Tool
+from turntrace.adapter import current_state
+from turntrace.records import Tool
 
 
 class PendingTools:
@@ -25,8 +25,5 @@ class PendingTools:
 
 def tool_record(name: str, given: Mapping[str, Any]) -> Tool:
     """Return the record for a call of the app's tool `name`, with the model's call id if one is pending."""
-    above = current()
-    while isinstance(above, Scope) and above.state is None:  # A thread of a pool.
-        above = above.parent
-    pending = above.state_as(PendingTools) if above else None
+    pending = current_state(PendingTools)
     return (pending.take(name, given) if pending else None) or Tool(name=name, input=given, declared=True)

@@ -66,8 +66,10 @@ def compaction(target: str | tuple[str, ...], optional: bool = False) -> Patch:
 
 
 def current_state(kind: type[Notes]) -> Notes | None:
-    """Return the current span's state, if it is a `kind`."""
+    """Return the current span's state, if it is a `kind`. Bare scopes, as on a pool's thread, are skipped."""
     span = current()
+    while type(span) is Scope and span.state is None:
+        span = span.parent
     return None if span is None else span.state_as(kind)
 
 

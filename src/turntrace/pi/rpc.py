@@ -60,9 +60,8 @@ class RpcSession:
             self.take({"type": "session_start", "reason": self.reason, "model": data.get("model"), **state})
             self.session.transcript.replace(sessions.messages_in(entries) if capturing() else [])
         elif command in ("get_state", "cycle_model", "set_model"):
-            self.take(
-                {"type": "model_select", "model": data if command == "set_model" else data.get("model")}
-            )
+            model = data if command == "set_model" else data.get("model")
+            self.take({"type": "model_select", "model": model})
 
     def take(self, event: Json) -> None:
         if event["type"] == "message_update":

@@ -3,14 +3,13 @@
 from signal import SIGTERM
 from typing import Any
 
-from turntrace.adapter import Adapter, Wrap
+from turntrace.adapter import Adapter, Call, Wrap, before
 from turntrace.model.finished import FlushReason
 from turntrace.pipeline.worker import worker
 from turntrace.process import sigterm
 from turntrace.process.sigterm import handler
 from turntrace.recording import lifecycle
 from turntrace.recording.spans import switched_on
-from turntrace.util.diagnostics import guard
 from turntrace.util.runtime import runtime
 
 MAX_FLUSH_SECONDS = 5.0
@@ -25,12 +24,10 @@ def _exit(leave: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         leave(*args, **kwargs)
 
 
-def _exec(replace: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _flush_for_exec(call: Call) -> None:
     """Flush before a program replaces itself. That may fail, so open spans stay open."""
     if runtime.submitted_since_exit_flush and switched_on("exit"):
-        with guard("flushing before an exec"):
-            worker.flush(MAX_FLUSH_SECONDS, FlushReason.EXIT)
-    return replace(*args, **kwargs)
+        worker.flush(MAX_FLUSH_SECONDS, FlushReason.EXIT)
 
 
 def _hide_handler(function: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -77,8 +74,7 @@ ADAPTER = Adapter(
     requires=[],
     patches=[
         Wrap("os:_exit", _exit),
-        Wrap("os:execv", _exec, optional=True),
-        Wrap("os:execve", _exec, optional=True),
+        before("os:execv,execve", _flush_for_exec, optional=True),
         Wrap("_signal:signal", _set_handler),
         Wrap("_signal:getsignal", _hide_handler),
         Wrap("signal:set_wakeup_fd", _set_wakeup_fd),

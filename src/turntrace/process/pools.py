@@ -43,9 +43,9 @@ ADAPTER = Adapter(
         Wrap("concurrent.futures.thread:ThreadPoolExecutor.submit", partial(_submit, for_thread), hot=True),
         Wrap("concurrent.futures.process:ProcessPoolExecutor.submit", partial(_submit, for_process)),
         # `_map_async` serves map, starmap and their async forms, and `apply_async` serves apply.
-        *(
-            Wrap(f"multiprocessing.pool:Pool.{method}", partial(_submit, for_process))
-            for method in ("apply_async", "_map_async", "imap", "imap_unordered")
+        Wrap(
+            "multiprocessing.pool:Pool.apply_async,_map_async,imap,imap_unordered",
+            partial(_submit, for_process),
         ),
     ],
 )

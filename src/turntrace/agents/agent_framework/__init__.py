@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.adapter import (
@@ -16,17 +15,11 @@ from turntrace.adapter import (
     is_a,
     keep_output,
     model_patch,
+    observe,
 )
 from turntrace.agents.agent_framework import models, runs
 from turntrace.agents.agent_framework.streams import now_or_streamed
 from turntrace.records import Generation, Run, Scope, Tool
-
-
-class _Raised(Struct):
-    """What a tool's last attempt raised."""
-
-    error_type: str
-    text: str
 
 
 def start_tool(call: Call) -> Tool | None:
@@ -48,9 +41,10 @@ def finish_tool(tool: Tool, content: Any) -> None:
         tool.outcome = "paused"
     elif kind == "function_result":
         tool.output = content.result
-        if content.exception is not None:
-            raised = tool.state_as(_Raised) or _Raised("tool_error", content.exception)
-            tool.fail(raised.error_type, raised.text)
+        if content.exception is not None and isinstance(tool.state, BaseException):
+            tool.fail_with(tool.state)
+        elif content.exception is not None:
+            tool.fail("tool_error", content.exception)
 
 
 def note_termination(tool: Tool, error: BaseException) -> None:
@@ -60,14 +54,10 @@ def note_termination(tool: Tool, error: BaseException) -> None:
         end(tool)
 
 
-def start_attempt(call: Call) -> Scope | None:
-    return Scope() if isinstance(current(), Tool) else None
-
-
-def note_failure(attempt: Scope, error: BaseException) -> None:
-    """Remember the exception's type, which the tool's result lacks. Middleware may yet try again."""
-    if isinstance(attempt.parent, Tool):
-        attempt.parent.state = _Raised(type(error).__name__, str(error))
+def note_failure(call: Call, error: BaseException) -> None:
+    """Remember the exception, whose type the tool's result lacks. Middleware may yet try again."""
+    if isinstance(tool := current(), Tool):
+        tool.state = error
 
 
 def start_compaction(call: Call) -> Scope:
@@ -101,7 +91,9 @@ ADAPTER = Adapter(
         Patch(
             "agent_framework._tools:_auto_invoke_function", start_tool, finish_tool, raised=note_termination
         ),
-        Patch("agent_framework._tools:FunctionTool.invoke", start_attempt, raised=note_failure),
+        observe(
+            "agent_framework._tools:FunctionTool.invoke", raised=note_failure, when=lambda _: enclosing(Tool)
+        ),
         Patch("agent_framework._compaction:SummarizationStrategy.__call__", start_compaction),
         now_or_streamed(model_patch(_GET_RESPONSE, models.ChatClientCall)),
     ],

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, current, enclosing, is_a
+from turntrace.adapter import Call, current_state, enclosing, is_a
 from turntrace.records import Run, Scope, Span, Tool
 
 _APPENDED_ARGUMENTS = "\nYou have been provided with these additional arguments"
@@ -99,10 +99,7 @@ def finish_code(span: Span, result: Any) -> None:
 
 
 def start_function(call: Call) -> Tool | None:
-    code = current()
-    while isinstance(code, Scope) and code.state is None:  # The interpreter has a thread of its own.
-        code = code.parent
-    if code is None or not code.state_as(_RunsCode):
+    if not current_state(_RunsCode):
         return None
     callee = call.instance
     names = [*(getattr(callee, "inputs", None) or ())]

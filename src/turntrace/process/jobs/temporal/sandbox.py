@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from turntrace.adapter import Wrap, guard, suppress
+from turntrace.adapter import Wrap, before, suppress
 from turntrace.recording import lifecycle
 
 _IMPORTER = "temporalio.worker.workflow_sandbox._importer"
@@ -32,14 +32,9 @@ def _find_module(find: Any, modules: Any, args: Any, kwargs: Any) -> Any:
     return find(*args, **kwargs)
 
 
-def _new_worker(create: Any, worker: Any, args: Any, kwargs: Any) -> Any:
-    with guard("preparing for workflows"):
-        lifecycle.pipeline()  # A workflow may not open the settings files, nor take that long.
-    return create(*args, **kwargs)
-
-
 PATCHES = [
     Wrap(f"{_IMPORTER}:Importer._import", _import, always=True),
     Wrap(f"{_IMPORTER}:_ThreadLocalSysModules._lazily_passthrough_if_available", _find_module, always=True),
-    Wrap("temporalio.worker._workflow:_WorkflowWorker.__init__", _new_worker),
+    # A workflow may not open the settings files, nor take that long.
+    before("temporalio.worker._workflow:_WorkflowWorker.__init__", lambda call: lifecycle.pipeline()),
 ]
