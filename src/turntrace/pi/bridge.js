@@ -10,7 +10,7 @@ const TOOL_WAIT_MS = 1000;
 const EXIT_WAIT_MS = 1800;
 const ABORT_WAIT_MS = 2000;
 const COMMAND_WAIT_MS = 30000;
-const MOST_UNSENT_BYTES = 32 << 20;
+const MAX_UNSENT_BYTES = 32 << 20;
 
 const EVENTS = `session_start session_switch session_branch session_shutdown session_compact session_compact_failed
   session_before_tree session_tree model_select input before_agent_start agent_start agent_end agent_settled turn_start
@@ -134,7 +134,7 @@ class Link {
   write(line) {
     if (this.dead || this.ending) return;
     if (!this.child) this.start();
-    if (this.child.stdin.writableLength < MOST_UNSENT_BYTES) this.child.stdin.write(`${line}\n`);
+    if (this.child.stdin.writableLength < MAX_UNSENT_BYTES) this.child.stdin.write(`${line}\n`);
     else if (this.losses++ === 0)
       this.say("turntrace: its Python process is not reading, so events are being lost");
   }

@@ -69,7 +69,7 @@ class Tools:
         if event.get("isError") and (session.aborted or event.get("aborted")):
             session.mark_aborted(tool)
         elif event.get("isError"):
-            tool.fail("ToolError", text_of(result))
+            tool.fail("tool_error", text_of(result))
         if "fingerprint" in event:
             tool.output_print = _fingerprint_in(event)
         else:
