@@ -230,8 +230,9 @@ def test_a_connection_is_used_again_only_after_a_whole_answer(answer, body, is_l
         b"HTTP/1.1 200 OK\r\nx: " + b"a" * 400_000 + b"\r\n\r\n",
         b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n",
         b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\nok",
+        b"HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nok",
     ],
-    ids=["none", "another protocol", "a huge header", "a bad chunk", "a cut chunk"],
+    ids=["none", "another protocol", "a huge header", "a bad chunk", "a cut chunk", "a cut body"],
 )
 def test_a_broken_answer_is_a_failed_request(answer):
     with (
@@ -239,6 +240,36 @@ def test_a_broken_answer_is_a_failed_request(answer):
         pytest.raises(RequestFailed, match="lost the connection"),
     ):
         Client(Endpoint(url=url)).request("GET", url)
+
+
+@pytest.mark.parametrize(
+    ("answer", "sent"),
+    [
+        (b"200 OK\r\ntransfer-encoding: chunked\r\n\r\n", 1),
+        (b"200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\n{}\r\n", 1),
+        (b"200 OK\r\ncontent-length: 2\r\n\r\n", 1),
+        (b"200 OK\r\ntransfer-encoding: chunked\r\n\r\nff\r\n<html>Sign in", 0),
+        (b"200 OK\r\ncontent-type: text/html\r\ncontent-length: 99\r\n\r\n", 0),
+        (b"207 Multi-Status\r\ncontent-length: 99\r\n\r\n{", 0),
+    ],
+)
+def test_a_cut_answer_that_accepts_a_whole_batch_is_believed(quick, answer, sent):
+    def talk(connection):
+        connection.sendall(b"HTTP/1.1 " + answer)
+        connection.shutdown(socket.SHUT_WR)
+        while connection.recv(9999):
+            pass
+
+    with serving(talk) as url:
+        timeout = "60" if sent else "0.3"  # Nobody answers a second request.
+        destination = destination_for(OTEL_EXPORTER_OTLP_ENDPOINT=url, OTEL_EXPORTER_OTLP_TIMEOUT=timeout)
+        result = flush(destination, span())
+    assert (result.sent, result.spooled) == (sent, 1 - sent)
+
+
+def test_a_connection_is_not_used_again_after_more_than_an_answer():
+    read = Answer(lambda: b"HTTP/1.1 204 No Content\r\ncontent-length: 4\r\n\r\n{}")
+    assert (read.read(max_bytes=5).body, read.is_last) == (b"", True)
 
 
 @pytest.mark.parametrize("headers", [{"a": "private\r\nb: c"}, {"a\nb": "private"}, {"a": "private€"}])

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -10,7 +10,6 @@ import msgspec
 MAX_HEAD_BYTES = 256 << 10
 _STATUS = re.compile(r"HTTP/1\.([01]) +(\d{3})\b")
 _BLANK_LINE, _END_OF_LINE = re.compile(rb"\n\r?\n"), re.compile(rb"\r?\n")
-_NO_BODY = {"content-length": "0"}
 _CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]+")
 
 
@@ -49,47 +48,54 @@ class Answer:
             self.headers[name.lower()] = value.strip()
         # Whether the connection can take no further request.
         self.is_last = found[1] == "0" or "close" in self.headers.get("connection", "").lower()
+        self.is_cut = False  # The server hung up before the end that it had announced.
 
     def read(self, max_bytes: int) -> Response:
-        """Read the body, up to `max_bytes`."""
-        headers = _NO_BODY if self.status in (204, 304) else self.headers
-        if "chunked" in headers.get("transfer-encoding", "").lower():
-            body = self._chunks(max_bytes)
-        else:
-            length = headers.get("content-length", "")
-            body = self._take(float(length) if length.isdecimal() else math.inf, max_bytes)
+        """Read the body, up to `max_bytes` or until the server hangs up."""
+        body, size = bytearray(), 0.0
+        try:
+            for size in self._part_sizes():
+                wanted = int(min(size, max_bytes - len(body)))
+                while len(self._unread) < wanted:
+                    self._receive_more()
+                body += self._unread[:wanted]
+                del self._unread[:wanted]
+                if wanted < size:
+                    self.is_last = True
+                    break
+        except ConnectionError:
+            body += self._unread
+            self.is_last, self.is_cut = True, size != math.inf
+        self.is_last |= bool(self._unread)  # The rest of it would be taken for the next answer.
         return Response(self.status, self.headers, bytes(body))
 
-    def _chunks(self, max_bytes: int) -> bytearray:
-        body = bytearray()
+    def _part_sizes(self) -> Iterator[float]:
+        """Yield the size of the body, or of each chunk, for the caller to read. Infinity means to the end."""
+        if self.status in (204, 304):
+            return
+        if "chunked" not in self.headers.get("transfer-encoding", "").lower():
+            length = self.headers.get("content-length", "")
+            yield float(length) if length.isdecimal() else math.inf
+            return
         while found := _CHUNK_SIZE.match(self._until(_END_OF_LINE)):
             if not (size := int(found[0], 16)):
                 while self._until(_END_OF_LINE):  # Trailers.
                     pass
-                return body
-            body += self._take(size, max_bytes - len(body))
-            if len(body) >= max_bytes:
-                self.is_last = True
-                return body
+                return
+            yield size
             self._until(_END_OF_LINE)
         raise NotHttp
-
-    def _take(self, size: float, max_bytes: int) -> bytearray:
-        wanted = int(min(size, max_bytes))
-        while len(self._unread) < wanted and (piece := self._receive()):
-            self._unread += piece
-        taken = self._unread[:wanted]
-        del self._unread[:wanted]
-        self.is_last |= len(taken) < size
-        return taken
 
     def _until(self, end: re.Pattern[bytes]) -> bytearray:
         while not (found := end.search(self._unread)):
             if len(self._unread) > MAX_HEAD_BYTES:
                 raise NotHttp
-            if not (piece := self._receive()):
-                raise ConnectionResetError
-            self._unread += piece
+            self._receive_more()
         taken = self._unread[: found.start()]
         del self._unread[: found.end()]
         return taken
+
+    def _receive_more(self) -> None:
+        if not (piece := self._receive()):
+            raise ConnectionResetError
+        self._unread += piece

@@ -103,6 +103,8 @@ class Client:
                 connection.channel.deadline = max(deadline, self.awaited_until)
             answer = Answer(connection.channel.receive)
             response = answer.read(self._max_answer_bytes)
+            if answer.is_cut and _needs_body(method, response):
+                raise ConnectionResetError
             if answer.is_last or answer.status >= 400:
                 self.close()
             return response
@@ -125,6 +127,11 @@ class Client:
         except ConnectionError:
             return False
         return True
+
+
+def _needs_body(method: str, response: Response) -> bool:
+    """Return False if the status says enough. A batch that was taken must not be sent again."""
+    return method == "GET" or response.status == 207 or "html" in response.headers.get("content-type", "")
 
 
 def _redirect(url: SplitResult, response: Response) -> SplitResult | None:

@@ -65,7 +65,7 @@ class Connection:
         target = f"{_host(url)}:{port_of(url)}"
         headers = {"Host": target} | basic_authorization(proxy, "Proxy-Authorization")
         self.channel.send(_lines(f"CONNECT {target}", headers) + b"\r\n")
-        if Answer(self.channel.receive).status != 200:
+        if Answer(self.channel.receive).status >= 300:
             raise RequestFailed(f"the proxy refused to connect to {origin_of(url.geturl())}")
 
 
