@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import closing
 
 import pytest
 from langfuse._client.resource_manager import LangfuseResourceManager
@@ -11,7 +12,8 @@ from tests.cli.conftest import cli  # noqa: F401
 from tests.cli.stored import hex_id, span, store, trip
 from tests.support import Langfuse
 from turntrace.cli import query
-from turntrace.destinations.delivery.client import request
+from turntrace.destinations.delivery.client import Client
+from turntrace.destinations.otlp import post
 from turntrace.otlp.encoding import encode_spans
 from turntrace.settings.load import load_settings
 
@@ -30,10 +32,8 @@ def send(*traces):
     settings = load_settings({})
     for spans in traces:
         data = encode_spans(spans, settings)
-        answer = request(
-            settings.destinations[0].traces, "POST", None, data, {"content-type": "application/x-protobuf"}
-        )
-        assert answer.status == 200
+        with closing(Client(settings.destinations[0].traces)) as client:
+            assert post(client, data).status == 200
 
 
 @pytest.fixture

@@ -9,8 +9,7 @@ from opentelemetry import metrics as global_metrics
 
 from tests.destinations.destinations import until
 from tests.support.otlp import OtlpReceiver
-from turntrace.destinations.metrics import Metrics
-from turntrace.destinations.metrics.instruments import MAX_LABEL_SETS
+from turntrace.destinations.metrics.instruments import MAX_LABEL_SETS, Metrics
 from turntrace.model.finished import Delivery, FinishedSpan
 from turntrace.settings.model import Endpoint, Settings
 

@@ -200,10 +200,10 @@ def test_data_under_old_credentials_is_shown_and_moves_only_when_asked(otlp, lan
     )
     assert stranded.oldest == pytest.approx(time.time() - 60, abs=50)
 
-    for spool_id, name in ((stranded.id, "langfuse"), (stranded.id, "local"), ("../..", "otlp")):
+    for settings, spool_id in ((settings_for(langfuse), stranded.id), (new, "../..")):
         with pytest.raises(ValueError):
-            maintenance.move_stranded(new, spool_id, name)
-    assert maintenance.move_stranded(new, stranded.id, "otlp") == 2
+            maintenance.move_stranded(settings, spool_id)
+    assert maintenance.move_stranded(new, stranded.id) == 2
     assert maintenance.drain(new)["otlp"].sent == 2
     assert [each.headers["key"] for each in otlp.requests] == ["new"]
 
@@ -222,8 +222,8 @@ def test_draining_reports_progress_and_the_last_error_is_kept_until_a_success(ot
     otlp.faults.clear()
     otlp.fail(hang=True)
     seen = []
-    result = maintenance.drain(settings, progress=lambda counts: (seen.append(counts), otlp.release()))
-    assert (seen[0]["otlp"].spooled, result["otlp"].sent) == (2, 2)
+    result = maintenance.drain(settings, progress=lambda sent: (seen.append(sent), otlp.release()))
+    assert (seen[0], result["otlp"].sent) == (0, 2)
     assert maintenance.summarize(settings)[0].error is None
 
 

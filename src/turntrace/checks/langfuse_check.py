@@ -1,6 +1,6 @@
 """Checks a Langfuse URL and its keys, and tells the ways in which they can be wrong apart."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from time import monotonic, sleep
 from typing import NamedTuple
 from urllib.parse import quote
@@ -8,7 +8,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from turntrace.checks.trial import CheckFailed, Trial, unreachable
-from turntrace.destinations.delivery.client import RequestFailed, Response, request
+from turntrace.destinations.delivery.client import Client, RequestFailed, Response
 from turntrace.destinations.delivery.outcomes import failure_of, retry_after
 from turntrace.destinations.delivery.spool import folders_of
 from turntrace.destinations.langfuse.spans import Route, RoutedSpanUploader
@@ -71,7 +71,8 @@ def get(destination: DestinationSettings, route: str, deadline: float) -> Respon
     assert destination.traces is not None
     endpoint = replace(destination.traces, timeout=max(0.1, deadline - monotonic()))
     try:
-        return request(endpoint, "GET", f"{destination.base_url}/api/public{route}")
+        with closing(Client(endpoint, max_answer_bytes=256 << 20)) as client:
+            return client.request("GET", f"{destination.base_url}/api/public{route}")
     except RequestFailed as failure:
         raise unreachable(failure, endpoint.url_setting) from None
 

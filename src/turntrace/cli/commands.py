@@ -211,9 +211,9 @@ def status(as_json: bool) -> None:
 def test(timeout: float) -> int:
     """Send a small trace to each destination."""
     from turntrace.checks.trial import probe
-    from turntrace.cli.output import waiting
+    from turntrace.cli.output import progress_bar
 
-    with waiting("Sending a test trace"):
+    with progress_bar("Sending a test trace"):
         results = probe(timeout)
     for result in results:
         click.echo(str(result))

@@ -1,16 +1,23 @@
 """`turntrace flush`."""
 
+import os
+import sys
+
 import click
 
 from turntrace.checks.trial import Result
-from turntrace.cli import flush_tenants
 from turntrace.cli.output import note, progress_bar
-from turntrace.destinations.delivery import maintenance
+from turntrace.destinations.delivery import maintenance, spool, tenant_spool
 from turntrace.destinations.delivery.maintenance import SpoolSummary
-from turntrace.model.finished import Delivery
+from turntrace.destinations.tenants import TenantDestinations, total
+from turntrace.model.finished import Delivery, FlushReason
+from turntrace.pipeline.tenant_lookups import Failed, Lookups
 from turntrace.render.text import counted
 from turntrace.settings.load import resolve
+from turntrace.settings.model import Settings
 from turntrace.settings.sources import Sources
+from turntrace.settings.tenants import TenantSettings, read_entry
+from turntrace.util import clock
 from turntrace.util.printable import safe
 
 
@@ -24,20 +31,17 @@ def flush(timeout: float, adopt: str | None, discard: str | None) -> int:
             click.echo(f"Deleted {counted(maintenance.discard_stranded(settings, discard.strip()), 'item')}.")
         if adopt:
             kind = adopt.strip().rpartition("-")[0]
-            moved = maintenance.move_stranded(settings, adopt.strip(), kind)
+            moved = maintenance.move_stranded(settings, adopt.strip())
             click.echo(safe(f"Moved {counted(moved, 'item')} to today's {kind}."))
     except ValueError as reason:
         raise click.ClickException(f"{reason}; `turntrace status` lists stranded data") from None
 
     summaries = maintenance.summarize(settings)
-    with progress_bar() as bar:
-        task = bar.add_task(
-            "Sending", total=sum(each.spans for each in summaries if each.destination) or None
-        )
+    with progress_bar("Sending", sum(each.spans for each in summaries if each.destination) or None) as bar:
         deliveries = maintenance.drain(
-            settings, timeout, lambda so_far: bar.update(task, completed=sum(d.sent for d in so_far.values()))
+            settings, timeout, lambda sent: bar.update(bar.task_ids[0], completed=sent)
         )
-    if (of_tenants := flush_tenants.drain(settings, timeout)) is not None:
+    if (of_tenants := _drain_tenants(settings, timeout)) is not None:
         deliveries["tenants"] = of_tenants
     results = [_result(name, delivery) for name, delivery in deliveries.items()]
     results += [Result(kind, "FAILED", "its settings are faulty") for kind in sorted(sources.refused)]
@@ -49,6 +53,32 @@ def flush(timeout: float, adopt: str | None, discard: str | None) -> int:
         if summary.destination is None:
             note(stranded(summary))
     return int(any(result.verdict == "FAILED" for result in results))
+
+
+def _drain_tenants(settings: Settings, timeout: float) -> Delivery | None:
+    """Look up each tenant that has data, and send it. Return None if there is none."""
+    waiting = tenant_spool.waiting(settings.directory)
+    if not waiting or settings.tenancy is None:
+        return None
+    sys.path.append(os.getcwd())  # As the app would find its own module.
+    lookups, destinations = Lookups(settings.tenancy.lookup, lambda: None), TenantDestinations(settings)
+    left = []
+    for tenant, folders in waiting.items():
+        entry = lookups.entry_of(tenant)
+        if isinstance(entry, Failed):
+            found = TenantSettings(problem=entry.why)
+        else:
+            found = read_entry(tenant, entry, settings.tenancy.sources)
+        for each in found.destinations or ():
+            destinations.open(each)
+            for folder in spool.folders_of(each, settings.directory).values():
+                folders.pop(folder.path, None)
+        if folders:
+            why = found.problem or "its entry no longer has the URL and keys that this data was for"
+            left.append(Delivery(spooled=sum(folders.values()), error=f"{safe(tenant)}: {why}"))
+    destinations.seal(FlushReason.FLUSH)
+    destinations.wait(clock.now() + timeout, FlushReason.EXIT)
+    return total([destinations.status(), *left])
 
 
 def contents(summary: SpoolSummary) -> str:

@@ -4,10 +4,12 @@ import json
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from turntrace.util.printable import safe
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
@@ -34,24 +36,19 @@ def with_progress(items: Sequence[T], doing: str) -> Iterator[T]:
     bar_due = time.monotonic() + _SECONDS_BEFORE_BAR
     for done, item in enumerate(items):
         if time.monotonic() > bar_due and sys.stderr.isatty():
-            with progress_bar() as bar:
-                yield from bar.track(items[done:], description=doing)
+            with progress_bar(doing) as bar:
+                yield from bar.track(items[done:], task_id=bar.task_ids[0])
             return
         yield item
 
 
-def progress_bar() -> Any:
+def progress_bar(doing: str, total: int | None = None) -> "Progress":
+    """Return a bar of one task for a terminal's stderr. Without a `total` it only moves to and fro."""
     from rich.progress import Progress
 
     from turntrace.render.text import new_console
 
     console = new_console(sys.stderr)
-    return Progress(console=console, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty())
-
-
-@contextmanager
-def waiting(doing: str) -> Iterator[None]:
-    """Show a moving bar on a terminal's stderr, for work of unknown length."""
-    with progress_bar() as bar:
-        bar.add_task(doing, total=None)
-        yield
+    bar = Progress(console=console, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty())
+    bar.add_task(doing, total=total)
+    return bar

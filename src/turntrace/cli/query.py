@@ -13,7 +13,7 @@ import click
 
 from turntrace.checks import langfuse_check
 from turntrace.checks.trial import CheckFailed
-from turntrace.cli.output import note, print_json_list, waiting
+from turntrace.cli.output import note, print_json_list, progress_bar
 from turntrace.model import keys
 from turntrace.model.finished import FinishedSpan
 from turntrace.render.listing import listing
@@ -36,7 +36,7 @@ _NEEDS_VERSION_4 = "query needs Langfuse 4, not in legacy write mode"
 def report(trace: str | None, limit: int, drawn: bool, whole: bool, as_json: bool, **filters: Any) -> None:
     reader = _Reader(_destination())
     drawn = drawn or trace is not None
-    with waiting("Reading from Langfuse"):
+    with progress_bar("Reading from Langfuse"):
         if trace is not None:
             ids = [trace.strip().partition("?")[0].rstrip("/").rpartition("/")[2]]
         else:

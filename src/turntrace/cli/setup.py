@@ -13,7 +13,7 @@ from turntrace.checks import langfuse_check
 from turntrace.checks.trial import CheckFailed
 from turntrace.cli import user_file
 from turntrace.cli.importing import earlier_settings
-from turntrace.cli.output import note, waiting
+from turntrace.cli.output import note, progress_bar
 from turntrace.settings import endpoints, files, values
 from turntrace.settings.destination_types import load
 from turntrace.settings.load import resolve
@@ -183,7 +183,7 @@ def _validated(changes: dict[str, Any]) -> tuple[DestinationSettings, ...]:
 
 def _check(destination: DestinationSettings, project_of: Callable[..., langfuse_check.Project]) -> None:
     try:
-        with waiting("Checking the keys"):
+        with progress_bar("Checking the keys"):
             project = project_of(destination, time.monotonic() + _CHECK_SECONDS)
     except CheckFailed as fault:
         raise click.ClickException(

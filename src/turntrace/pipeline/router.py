@@ -25,7 +25,7 @@ from turntrace.util.clock import now
 from turntrace.util.diagnostics import guard
 
 if TYPE_CHECKING:
-    from turntrace.destinations.metrics import Metrics
+    from turntrace.destinations.metrics.instruments import Metrics
     from turntrace.findings.offered_tools import OfferedTools
     from turntrace.pipeline.redaction import Redaction
     from turntrace.pipeline.tenants import Tenants
@@ -69,9 +69,9 @@ class Router:
         if settings.metrics is not None:
             # Imported now, as the first span may come at exit. Until it does, the settings may change.
             with guard("loading metrics"):
-                from turntrace.destinations import metrics
+                from turntrace.destinations.metrics import instruments
 
-                self._start_metrics = metrics.Metrics
+                self._start_metrics = instruments.Metrics
         self._usual = Route(self.destinations, self._measure if self._start_metrics else None)
         self._tenants: Tenants | None = None
         if settings.has_tenants:

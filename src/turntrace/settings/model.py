@@ -49,8 +49,8 @@ class Endpoint(Struct, kw_only=True, frozen=True):
     certificate: str | None = None
     client_certificate: str | None = None
     client_key: str | None = None
-    url_setting: str = ""  # The settings to name when the URL or the credentials are refused.
-    credentials_setting: str = ""
+    url_setting: str = "the URL"  # The settings to name when the URL or the credentials are refused.
+    credentials_setting: str = "the credentials"
 
 
 class DestinationSettings(Struct, kw_only=True, frozen=True, eq=False):

@@ -7,7 +7,7 @@ import os
 import sys
 from functools import cache
 
-from turntrace.util import forks
+from turntrace.util import forks, private_files
 from turntrace.util.diagnostics import suppress
 
 if sys.platform != "win32":
@@ -47,8 +47,7 @@ class LifeLock:
         _held.add(self)
 
     def remove(self) -> None:
-        with suppress(OSError):
-            os.unlink(self.path)
+        private_files.remove(self.path)
         self._let_go()
 
     def _let_go(self) -> None:

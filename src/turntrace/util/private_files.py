@@ -1,9 +1,10 @@
 """Writes files and folders that only their owner can read. Each function may raise `OSError`."""
 
 import os
+from functools import partial
 from pathlib import Path
 
-from turntrace.util.diagnostics import suppress
+from turntrace.util.diagnostics import raise_if_interruption
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
@@ -21,7 +22,7 @@ def write(path: str | Path, data: bytes) -> None:
     try:
         os.replace(temporary, path)
     except BaseException:
-        _remove(temporary)
+        remove(temporary)
         raise
 
 
@@ -35,22 +36,23 @@ def create(path: str, data: bytes) -> None:
         finally:
             os.close(descriptor)
     except BaseException:
-        _remove(path)
+        remove(path)
         raise
 
 
 def append(path: str | Path, data: bytes) -> int:
     """Add `data` to a file, and return the offset at which it starts."""
-    with open(path, "ab", opener=_open) as file:
+    with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
         offset = file.tell()
         file.write(data)
     return offset
 
 
-def _remove(path: str) -> None:
-    with suppress(OSError):
+def remove(path: str) -> bool:
+    """Delete a file. Return False, and do not raise, if that fails, as when another process was first."""
+    try:
         os.unlink(path)
-
-
-def _open(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    except OSError as error:
+        raise_if_interruption(error)
+        return False
+    return True

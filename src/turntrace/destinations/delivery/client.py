@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import closing
 from urllib.parse import SplitResult, urljoin, urlsplit
 
 from turntrace.destinations.delivery.answers import Answer, Response
@@ -17,22 +16,10 @@ from turntrace.destinations.delivery.connections import (
 from turntrace.settings.model import Endpoint
 from turntrace.util import clock
 
-__all__ = ["Client", "RequestFailed", "Response", "request"]
+__all__ = ["Client", "RequestFailed", "Response"]
 
 _PIECE_BYTES = 64 << 10
 MAX_REDIRECTS = 3
-
-
-def request(
-    endpoint: Endpoint,
-    method: str,
-    url: str | None = None,
-    body: bytes | None = None,
-    headers: Mapping[str, str] = {},
-) -> Response:
-    """Make one request with the endpoint's headers, by default to its URL. May raise `RequestFailed`."""
-    with closing(Client(endpoint, max_answer_bytes=256 << 20)) as client:
-        return client.request(method, url or endpoint.url, body, headers)
 
 
 class Client:

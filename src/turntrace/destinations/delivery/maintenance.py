@@ -58,13 +58,11 @@ def summarize(settings: Settings) -> list[SpoolSummary]:
 
 
 def drain(
-    settings: Settings,
-    timeout: float = 3600.0,
-    progress: Callable[[dict[str, Delivery]], object] = lambda counts: None,
+    settings: Settings, timeout: float = 3600.0, progress: Callable[[int], object] = lambda sent: None
 ) -> dict[str, Delivery]:
     """Send what is spooled for each configured destination, until all is sent or it keeps failing.
 
-    `progress` is given the counts so far a few times a second.
+    `progress` is given the number of spans sent so far, a few times a second.
     """
     opened: dict[str, RemoteDestination] = {d.name: load(d.type.open)(d, settings) for d in _remote(settings)}
     deadline, reported_at = clock.now() + timeout, 0.0
@@ -73,25 +71,23 @@ def drain(
         nonlocal reported_at
         if clock.now() - reported_at >= _PROGRESS_SECONDS:  # Counting a large spool is slow.
             reported_at = clock.now()
-            progress({name: each.status() for name, each in opened.items()})
+            progress(sum(each.status().sent for each in opened.values()))
 
     for each in opened.values():
         each.seal(FlushReason.FLUSH)
     return {name: each.drain(deadline, report) for name, each in opened.items()}
 
 
-def move_stranded(settings: Settings, spool_id: str, destination_name: str) -> int:
-    """Readdress stranded data to a configured destination, and return the number of items moved.
+def move_stranded(settings: Settings, spool_id: str) -> int:
+    """Readdress stranded data to today's destination of its kind, and return the number of items moved.
 
     Raises `ValueError`, with a message for the user, if that cannot be done. It sends nothing.
     """
-    sources = _stranded(settings, spool_id)
-    destination = next((each for each in _remote(settings) if each.name == destination_name), None)
-    if destination is None:
-        raise ValueError(f"{destination_name} is not a configured destination with a spool")
     # Each kind has its own privacy settings and its own form of content.
-    if destination.kind != (kind := spool_id.rpartition("-")[0]):
-        raise ValueError(f"{spool_id} was recorded for {kind}, and can only move to such a destination")
+    sources, kind = _stranded(settings, spool_id), spool_id.rpartition("-")[0]
+    destination = next((each for each in _remote(settings) if each.kind == kind), None)
+    if destination is None:
+        raise ValueError(f"{kind} is not a configured destination with a spool")
     targets, moved = folders_of(destination, settings.directory), 0
     for source in sources:
         target = targets.get(source.path.suffix[1:])

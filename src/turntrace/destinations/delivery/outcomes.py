@@ -77,8 +77,7 @@ def failure_of(response: Response, endpoint: Endpoint) -> Failure | None:
     if 200 <= status < 300 and not is_web_page(response):
         return None
     answered = f"{origin_of(endpoint.url)} answered {status}"
-    check_url = f"check {endpoint.url_setting or 'the URL'}"
-    check_keys = f"check {endpoint.credentials_setting or 'the credentials'}"
+    check_url, check_keys = f"check {endpoint.url_setting}", f"check {endpoint.credentials_setting}"
     if status < 300:
         return Failure(f"{answered} with a web page; {check_url}", tries=1)
     if status < 400:

@@ -189,12 +189,7 @@ class Folder:
         entry.ending = ending
 
     def delete(self, file: str) -> bool:
-        """Delete a file. Return False if that fails, as when another process was first."""
-        try:
-            os.unlink(self._prefix + file)
-        except OSError:
-            return False
-        return True
+        return private_files.remove(self._prefix + file)
 
     def is_free(self, entry: Entry) -> bool:
         """Return whether no living process is sending `entry`."""
@@ -233,7 +228,7 @@ class Folder:
         """Keep a line of text for other processes, or with None remove it. A failure is ignored."""
         with suppress(OSError):
             if text is None:
-                os.unlink(self._prefix + file)
+                self.delete(file)
             else:
                 self.write(file, text.encode(errors="replace"))
 

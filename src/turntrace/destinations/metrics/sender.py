@@ -93,8 +93,7 @@ class MetricSender:
     def _warn(self, cause: str, credentials: bool = False) -> None:
         endpoint = self._client.endpoint
         setting = endpoint.credentials_setting if credentials else endpoint.url_setting
-        advice = f"; check {setting}" if setting else ""
-        warn_once(f"metrics were not delivered ({cause}){advice}", key="metrics were not delivered")
+        warn_once(f"metrics were not delivered ({cause}); check {setting}", key="metrics were not delivered")
 
 
 def _option(name: str) -> str:
