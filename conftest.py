@@ -13,6 +13,7 @@ from tests.support import Langfuse, Launcher, OtlpReceiver, ScriptedModel  # noq
 from tests.support.environment import FOREIGN_PREFIXES, OFFLINE, model_env, scratch_folders  # noqa: E402
 from tests.support.startup import loopback_only  # noqa: E402
 from turntrace.startup import control  # noqa: E402
+from turntrace.util.runtime import runtime  # noqa: E402
 
 
 def pytest_configure(config):
@@ -35,6 +36,17 @@ def pytest_configure(config):
         settings.load_profile(config.getoption("hypothesis_profile", None) or "quick")
 
 
+def _reset_tracing():
+    """Stop tracing, stop retrying and forget the warnings, so that one test cannot affect the next."""
+    from turntrace.pipeline.worker import worker
+
+    worker.drain()
+    control.uninstrument()
+    worker.forget_all()
+    runtime.retire_senders()
+    runtime.warned.clear()
+
+
 @pytest.fixture(autouse=True)
 def _isolation(request, tmp_path_factory):
     """Scratch folders, no way out of loopback, no swallowed error, and tracing off afterwards."""
@@ -46,7 +58,7 @@ def _isolation(request, tmp_path_factory):
     logging.getLogger("turntrace").addHandler(handler)
     try:
         yield
-        control.reset()
+        _reset_tracing()
     finally:
         logging.getLogger("turntrace").removeHandler(handler)
         os.environ.clear()

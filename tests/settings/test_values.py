@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import turntrace
 from turntrace.settings import names
 from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, Limits
@@ -104,6 +105,15 @@ def test_arguments_win_over_the_environment_under_either_name(load):
 def test_a_misspelt_name_gets_a_suggestion(load, given, meant):
     load(**given)
     assert [warning.rpartition("; ")[2] for warning in load.warnings] == [f"did you mean {meant}?"]
+
+
+def test_no_variable_that_turntrace_itself_uses_is_taken_for_a_misspelling():
+    files = (path for path in Path(turntrace.__file__).parent.rglob("*") if path.suffix in (".py", ".js"))
+    used = {
+        name for path in files for name in re.findall(r"\bTURNTRACE_[A-Z_]*[A-Z]\b", path.read_text("utf-8"))
+    }
+    assert "TURNTRACE_TOP_PID" in used
+    assert not list(filter(names.near_variable, used - names.ALL_VARIABLES))
 
 
 def test_other_programs_variables_are_left_alone(load):

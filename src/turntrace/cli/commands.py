@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from turntrace import __version__
 from turntrace.cli.time_option import Moment
@@ -233,12 +234,19 @@ def flush(**options: Any) -> int:
 
 @turntrace.command()
 @click.argument("program", required=False, type=click.Choice(["pi", "omp"], case_sensitive=False))
-@click.option("--public-key", metavar="KEY", help="Langfuse's public key.")
+@click.option("--public-key", "langfuse_public_key", metavar="KEY", help="Langfuse's public key.")
 @click.option(
-    "--secret-key", metavar="KEY", help="Langfuse's secret key. Safer left out, to be read from stdin."
+    "--secret-key",
+    "langfuse_secret_key",
+    metavar="KEY",
+    help="Langfuse's secret key. Safer left out, to be read from stdin.",
 )
 @click.option(
-    "--base-url", "--host", metavar="URL", help="Langfuse's URL, or a cloud region: eu, us, jp, hipaa."
+    "--base-url",
+    "--host",
+    "langfuse_base_url",
+    metavar="URL",
+    help="Langfuse's URL, or a cloud region: eu, us, jp, hipaa.",
 )
 @click.option("--otlp-endpoint", metavar="URL", help="An OTLP/HTTP backend.")
 @click.option("--otlp-headers", metavar="PAIRS", help="Its headers, as name=value,name=value.")
@@ -264,8 +272,8 @@ def setup(program: str | None, project: bool, remove: bool, **options: Any) -> N
     if program is None and (project or remove):
         raise click.UsageError("--project and --remove go with `setup pi` or `setup omp`.")
     if program is None:
-        setup.save_destination(setup.Choices(**options))
-    elif setup.Choices(**options) != setup.Choices():
+        setup.save_destination(**options)
+    elif ParameterSource.COMMANDLINE in map(click.get_current_context().get_parameter_source, options):
         raise click.UsageError(f"`setup {program}` takes only --project and --remove.")
     else:
         setup.install_into(program, project, remove)

@@ -65,8 +65,8 @@ def _destinations(sources: Sources, settings: Settings) -> Iterator[str]:
 
 
 def _packages(settings: Settings) -> Iterator[str]:
-    for sdk in installed.sdks():
-        if not sdk.supported and sdk.adapter not in settings.disabled_adapters:
+    for sdk in installed.sdks(settings.disabled_adapters):
+        if not (sdk.supported or sdk.disabled):
             yield f"{sdk.distribution} {sdk.version} is not supported; run `pip install '{sdk.wanted}'`"
     present = installed.versions()
     lacks_grpc = "opentelemetry-distro" in present and "opentelemetry-exporter-otlp-proto-grpc" not in present

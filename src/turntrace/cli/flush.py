@@ -58,17 +58,17 @@ def flush(timeout: float, adopt: str | None, discard: str | None) -> int:
 def _drain_tenants(settings: Settings, timeout: float) -> Delivery | None:
     """Look up each tenant that has data, and send it. Return None if there is none."""
     waiting = tenant_spool.waiting(settings.directory)
-    if not waiting or settings.tenancy is None:
+    if not waiting or settings.sources is None:
         return None
     sys.path.append(os.getcwd())  # As the app would find its own module.
-    lookups, destinations = Lookups(settings.tenancy.lookup, lambda: None), TenantDestinations(settings)
+    lookups, destinations = Lookups(settings.tenant_lookup, lambda: None), TenantDestinations(settings)
     left = []
     for tenant, folders in waiting.items():
         entry = lookups.entry_of(tenant)
         if isinstance(entry, Failed):
             found = TenantSettings(problem=entry.why)
         else:
-            found = read_entry(tenant, entry, settings.tenancy.sources)
+            found = read_entry(tenant, entry, settings.sources)
         for each in found.destinations or ():
             destinations.open(each)
             for folder in spool.folders_of(each, settings.directory).values():

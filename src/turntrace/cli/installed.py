@@ -28,6 +28,7 @@ class Sdk(NamedTuple):
     version: str | None  # None if it is not installed.
     wanted: str
     supported: bool
+    disabled: bool
 
 
 @cache
@@ -40,16 +41,17 @@ def versions() -> dict[str, str]:
     return found
 
 
-def sdks() -> Iterator[Sdk]:
+def sdks(disabled: frozenset[str]) -> Iterator[Sdk]:
     for adapter, module in names.adapter_modules().items():
         try:
             requires = import_module(module).ADAPTER.requires
         except Exception:  # This command has to work on a damaged installation too.
-            yield Sdk(adapter, "the adapter", "cannot be loaded", "turntrace", True)
+            yield Sdk(adapter, "the adapter", "cannot be loaded", "turntrace", True, adapter in disabled)
             continue
         for requirement in map(Requirement, requires):
             version = versions().get(canonicalize_name(requirement.name))
-            yield Sdk(adapter, requirement.name, version, str(requirement), _meets(version, requirement))
+            supported = _meets(version, requirement)
+            yield Sdk(adapter, requirement.name, version, str(requirement), supported, adapter in disabled)
 
 
 def self_starting_tracers() -> Iterator[tuple[str, str]]:

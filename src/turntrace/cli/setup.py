@@ -2,8 +2,6 @@
 
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,6 @@ from turntrace.cli import user_file
 from turntrace.cli.importing import earlier_settings
 from turntrace.cli.output import note, progress_bar
 from turntrace.settings import endpoints, files, values
-from turntrace.settings.destination_types import load
 from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import ENVIRONMENT, USER, Given, Sources, expanded, key_of
@@ -29,20 +26,6 @@ _CHECK_SECONDS = 15
 MAX_STDIN_BYTES = 100_000
 
 
-@dataclass
-class Choices:
-    public_key: str | None = None
-    secret_key: str | None = None
-    base_url: str | None = None
-    otlp_endpoint: str | None = None
-    otlp_headers: str | None = None
-    privacy: str | None = None
-    local: bool | None = None
-    importing: bool = False
-    import_capture: bool = False
-    check: bool = True
-
-
 def install_into(program: str, project: bool, remove: bool) -> None:
     from turntrace.pi import launch
 
@@ -50,21 +33,16 @@ def install_into(program: str, project: bool, remove: bool) -> None:
         click.echo(safe(line))
 
 
-def save_destination(choices: Choices) -> None:
+def save_destination(
+    local: bool | None, importing: bool, import_capture: bool, check: bool, **given: str | None
+) -> None:
+    """`given` holds the options that are settings, by key."""
     saved, asking = user_file.saved(), sys.stdin.isatty()
-    given = {
-        _PUBLIC: choices.public_key,
-        _SECRET: choices.secret_key,
-        _URL: choices.base_url,
-        "otlp_endpoint": choices.otlp_endpoint,
-        "otlp_headers": choices.otlp_headers,
-        "privacy": choices.privacy,
-    }
     changes: dict[str, Any] = {
         key: tidy(value) for key, value in given.items() if value and tidy(value) != "-"
     }
-    changes = _imported(choices, asking and not changes) | changes
-    if {_PUBLIC, _SECRET, _URL} & changes.keys() or not (changes or choices.local is not None):
+    changes = _imported(importing or import_capture, import_capture, asking and not changes) | changes
+    if {_PUBLIC, _SECRET, _URL} & changes.keys() or not (changes or local is not None):
         (_ask if asking else _read_stdin)(changes, _likely_url(saved))
     if "otlp_headers" in changes and "otlp_endpoint" not in changes:
         raise click.UsageError("--otlp-headers needs --otlp-endpoint.")
@@ -73,9 +51,8 @@ def save_destination(choices: Choices) -> None:
 
     remote = [each for each in _validated(changes) if each.traces is not None]
     for destination in remote:
-        if destination.type.project and choices.check:
-            _check(destination, load(destination.type.project))
-    local = choices.local
+        if check and destination.kind == "langfuse":
+            _check(destination)
     if local is None and remote:
         question = "Keep traces on this machine too, for `turntrace show` and `usage`?"
         local = click.confirm(question, default=True) if asking else saved.get("keep_local", True)
@@ -86,8 +63,7 @@ def save_destination(choices: Choices) -> None:
         click.echo("Next: `turntrace test`, then `turntrace run python agent.py`")
 
 
-def _imported(choices: Choices, asking: bool) -> dict[str, Any]:
-    importing = choices.importing or choices.import_capture
+def _imported(importing: bool, import_capture: bool, asking: bool) -> dict[str, Any]:
     for earlier in earlier_settings() if importing or asking else ():
         source = safe(f"{earlier.extension}'s settings from {earlier.path}")
         if not earlier.settings or not (importing or click.confirm(f"Import {source}?", default=True)):
@@ -95,7 +71,7 @@ def _imported(choices: Choices, asking: bool) -> dict[str, Any]:
         click.echo(f"Importing {source}")
         wider = safe(", ".join(f"{key} = {str(value).lower()}" for key, value in earlier.wider.items()))
         question = f"It also captures content ({wider}).{earlier.caveat}"
-        if not wider or choices.import_capture:
+        if not wider or import_capture:
             return earlier.settings | earlier.wider
         if not sys.stdin.isatty():
             click.echo(f"{question} That is left out; --import-capture carries it over.")
@@ -181,10 +157,10 @@ def _validated(changes: dict[str, Any]) -> tuple[DestinationSettings, ...]:
     return settings.destinations
 
 
-def _check(destination: DestinationSettings, project_of: Callable[..., langfuse_check.Project]) -> None:
+def _check(destination: DestinationSettings) -> None:
     try:
         with progress_bar("Checking the keys"):
-            project = project_of(destination, time.monotonic() + _CHECK_SECONDS)
+            project = langfuse_check.project_of(destination, time.monotonic() + _CHECK_SECONDS)
     except CheckFailed as fault:
         raise click.ClickException(
             f"{fault}; nothing was saved (--no-check saves without checking)"

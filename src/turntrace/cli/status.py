@@ -85,7 +85,6 @@ class _Status:
         self._prices = PriceList.installed(unpriced.names())
 
     def as_json(self) -> dict[str, object]:
-        disabled = self._settings.disabled_adapters
         return {
             "version": __version__,
             "python": {"version": python_version(), "executable": sys.executable},
@@ -94,7 +93,7 @@ class _Status:
             "settings": [each._asdict() for each in self._given],
             "user_file": str(files.user_file()),
             "project_file": (path := files.project_file()) and str(path),
-            "adapters": [sdk._asdict() | {"disabled": sdk.adapter in disabled} for sdk in installed.sdks()],
+            "adapters": [sdk._asdict() for sdk in installed.sdks(self._settings.disabled_adapters)],
             "untraced_clients": list(installed.untraced_clients()),
             "other_tracers": list(installed.other_tracers()),
             "prices": asdict(self._prices),
@@ -132,11 +131,10 @@ class _Status:
 
     def _adapter_lines(self) -> Iterator[str]:
         found: dict[str, list[str]] = {}
-        for sdk in installed.sdks():
+        for sdk in installed.sdks(self._settings.disabled_adapters):
             present = found.setdefault(sdk.adapter, [])
             if sdk.version is not None:
-                is_off = sdk.adapter in self._settings.disabled_adapters
-                remark = " (disabled)" if is_off else "" if sdk.supported else " (not supported)"
+                remark = " (disabled)" if sdk.disabled else "" if sdk.supported else " (not supported)"
                 present.append(f"{sdk.distribution} {sdk.version}{remark}")
         width = max(map(len, found)) + 2
         yield from (f"{adapter:{width}}{', '.join(present)}" for adapter, present in found.items() if present)

@@ -3,8 +3,8 @@
 import click
 
 from turntrace.checks.secrecy import shown_value, without_secrets
+from turntrace.cli import user_file
 from turntrace.cli.output import note
-from turntrace.cli.user_file import write_private
 from turntrace.settings import files
 from turntrace.settings.load import resolve
 from turntrace.settings.sources import Sources, flattened, key_of
@@ -19,12 +19,8 @@ def trust(revoke: bool) -> None:
         files.trust_record(path).unlink(missing_ok=True)
         click.echo(safe(f"{path} is no longer trusted."))
         return
-    try:
-        content = files.read(path)
-        table = files.parse(content)
-    except files.Unreadable as reason:
-        raise click.ClickException(f"{path} {reason}") from None
-    write_private(files.trust_record(path), files.fingerprint(content))
+    content, table = user_file.read(path)
+    user_file.write_private(files.trust_record(path), files.fingerprint(content))
     click.echo(safe(f"{path} is trusted until it changes. It sets:"))
     sources = Sources({})
     for name, value in flattened(table):

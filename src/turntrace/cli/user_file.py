@@ -15,14 +15,14 @@ _TABLES = ("langfuse", "otlp")
 
 def saved() -> dict[str, Any]:
     """Return the file's settings by key."""
-    return {key: value for name, value in flattened(_read()[1]) if (key := key_of(name))}
+    return {key: value for name, value in flattened(read(files.user_file())[1]) if (key := key_of(name))}
 
 
 def save(changes: Mapping[str, Any]) -> None:
     """Write settings to the file. A value of None removes its setting."""
     import tomlkit
 
-    document: Any = tomlkit.parse(_read()[0])
+    document: Any = tomlkit.parse(read(files.user_file())[0].decode("utf-8-sig"))
     _remove(document, changes)
     for key, value in changes.items():
         if value is None:
@@ -44,14 +44,13 @@ def write_private(path: Path, text: str) -> None:
     private_files.write(path.resolve(), text.encode())  # A link into a dotfiles repository stays a link.
 
 
-def _read() -> tuple[str, dict[str, Any]]:
-    path = files.user_file()
+def read(path: Path) -> tuple[bytes, dict[str, Any]]:
+    """Return a settings file's content, if any, and its table. Fail the command if it is faulty."""
     try:
         content = files.read(path) if path.exists() else b""
-        table = files.parse(content)
+        return content, files.parse(content)
     except files.Unreadable as reason:
         raise click.ClickException(f"{path} {reason}; mend or remove it first") from None
-    return content.decode("utf-8-sig"), table
 
 
 def _remove(table: MutableMapping[str, Any], keys: Mapping[str, Any], prefix: str = "") -> None:

@@ -2,13 +2,12 @@
 
 import copy
 from collections import deque
-from typing import Any
 
 from msgspec import Struct
 from opentelemetry import context, trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from turntrace import __version__
@@ -79,7 +78,7 @@ class _Spans(Struct):
 class _Feed:
     """Calls one exporter, from one thread at a time."""
 
-    def __init__(self, name: str, exporter: Any) -> None:
+    def __init__(self, name: str, exporter: SpanExporter) -> None:
         self.totals = Delivery()
         self._name, self._exporter = name, exporter
         self._changed = Condition()

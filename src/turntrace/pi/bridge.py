@@ -18,7 +18,7 @@ from turntrace.pi.replies import nanoseconds
 from turntrace.pi.sessions import count_prompts
 from turntrace.recording import lifecycle, origin
 from turntrace.records import Span
-from turntrace.settings.switch import switched_off
+from turntrace.settings.switch import switch_that_is_off
 
 
 class Bridge:
@@ -104,7 +104,7 @@ class Bridge:
 
 
 def main(host: str, folder: str) -> None:
-    if switched_off():
+    if switch_that_is_off():
         return
     # The default service name is the program's.
     sys.argv[0], sys.modules["__main__"].__spec__ = host, None

@@ -60,11 +60,11 @@ class Tenants:
         learn: Callable[[Iterable[str]], None],
         worker: Scheduler,
     ) -> None:
-        assert settings.tenancy is not None
-        self._settings, self._tenancy = settings, settings.tenancy
+        assert settings.sources is not None
+        self._settings, self._sources = settings, settings.sources
         self._usual, self._deliver, self._learn, self._worker = usual, deliver, learn, worker
         self._in_process = [each for each in usual.destinations if each.settings.traces is None]
-        self._lookups = Lookups(self._tenancy.lookup, worker.hurry)
+        self._lookups = Lookups(settings.tenant_lookup, worker.hurry)
         self._destinations = TenantDestinations(settings)
         self._known: dict[str, _Tenant] = {}  # The least recently read first.
         self._held: dict[str, list[Outgoing]] = {}
@@ -258,7 +258,7 @@ class Tenants:
         own: list[RemoteDestination] = []
         if not isinstance(entry, Failed):
             with guard("reading a tenant's entry"):
-                read = read_entry(name, entry, self._tenancy.sources)
+                read = read_entry(name, entry, self._sources)
                 self._learn(read.credentials)
                 own = [self._destinations.open(each) for each in read.destinations or ()]
                 settings = read

@@ -10,11 +10,10 @@ from msgspec.structs import replace
 
 class DestinationType(Struct, kw_only=True, frozen=True):
     name: str  # As `TURNTRACE_DESTINATIONS` takes it. It also gives `TURNTRACE_<NAME>_PRIVACY`.
-    # The next four are `module:name`, under `turntrace`.
+    # The next three are `module:name`, under `turntrace`.
     open: str  # A subclass of `Destination`.
     read: str | None = None  # (Sources) -> DestinationSettings, or None if they are faulty.
     check: str | None = None  # For `turntrace test`: (Trial) -> a line of text. It raises `CheckFailed`.
-    project: str | None = None  # For `turntrace setup`: (DestinationSettings, deadline) -> its keys' project.
     title: str = ""  # In messages, if it is a vendor that has keys.
     needs: tuple[str, ...] = ()  # Settings that turn it on. Each one's variable is its key in upper case.
     options: tuple[str, ...] = ()  # Its other settings.
@@ -53,7 +52,6 @@ _ROWS = (
         open="destinations.langfuse.destination:LangfuseDestination",
         read="settings.endpoints:langfuse",
         check="checks.langfuse_check:check",
-        project="checks.langfuse_check:project_of",
         title="Langfuse",
         needs=("langfuse_public_key", "langfuse_secret_key"),
         options=(

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turntrace.settings import destinations, distro, endpoints, files, names, values
-from turntrace.settings.model import Limits, Settings, Tenancy
+from turntrace.settings.model import Limits, Settings
 from turntrace.settings.policy import capture_policy
 from turntrace.settings.sources import Sources
 from turntrace.settings.switch import switch_that_is_off
@@ -51,8 +51,8 @@ def resolve(sources: Sources) -> Settings:
     if redact is None and sources.find("redact"):
         capture, chosen = frozenset(), tuple(replace(each, capture=frozenset()) for each in chosen)
     captured = frozenset().union(*(each.capture for each in chosen))
-    tenancy = _tenancy(sources)
-    if tenancy.lookup is not None:
+    lookup = sources.read(sources.find("tenants"), values.lookup, None, "no tenant's data is sent")
+    if lookup is not None:
         from turntrace.settings.tenants import most_captured
 
         captured |= most_captured(sources)
@@ -63,7 +63,9 @@ def resolve(sources: Sources) -> Settings:
         destinations=chosen,
         capture=capture,
         captured=captured,
-        tenancy=tenancy,
+        has_tenants=bool(sources.find_all("tenants")) or runtime.parent_has_tenants,
+        tenant_lookup=lookup,
+        sources=sources,
         metrics=destinations.metrics(sources, chosen),
         service_name=get("service_name", text, None) or resource.get("service.name") or _program_name(),
         resource_attributes=resource,
@@ -81,13 +83,6 @@ def off_switch(sources: Sources) -> str | None:
     """Return the name of a setting that switches tracing off, if any source has one."""
     found = switch_that_is_off() or sources.find_off("enabled")
     return None if found is None else str(found)
-
-
-def _tenancy(sources: Sources) -> Tenancy:
-    """Return how tenants are looked up. Where that is asked for and cannot be done, every lookup fails."""
-    lookup = sources.read(sources.find("tenants"), values.lookup, None, "no tenant's data is sent")
-    is_on = bool(sources.find_all("tenants")) or runtime.parent_has_tenants
-    return Tenancy(is_on=is_on, lookup=lookup, sources=sources)
 
 
 def _program_name() -> str:

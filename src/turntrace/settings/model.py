@@ -73,12 +73,6 @@ class DestinationSettings(Struct, kw_only=True, frozen=True, eq=False):
         return TYPES[self.kind]
 
 
-class Tenancy(Struct, kw_only=True, frozen=True, eq=False):
-    is_on: bool  # Whether a tenant decides where data goes, or is only a label.
-    lookup: Any  # A mapping, a function, or `module:name`. None if this process has none that it may use.
-    sources: "Sources"  # The process's own, which also hold for each tenant.
-
-
 class Settings(Struct, kw_only=True, frozen=True, eq=False):
     directory: Path
     enabled: bool = True
@@ -86,7 +80,10 @@ class Settings(Struct, kw_only=True, frozen=True, eq=False):
     capture: frozenset[str] = frozenset()  # The overall policy, before a destination's own.
     captured: frozenset[str] = frozenset()  # What at least one destination captures.
     metrics: Endpoint | None = None
-    tenancy: Tenancy | None = None
+    has_tenants: bool = False  # Whether a tenant decides where data goes, or is only a label.
+    # A mapping, a function, or `module:name`. With None, as for a faulty one, every lookup fails.
+    tenant_lookup: Mapping[str, Any] | Callable[..., Any] | str | None = None
+    sources: "Sources | None" = None  # What these were read from, which also holds for each tenant.
     service_name: str = "python"
     resource_attributes: Mapping[str, str] = {}
     environment: str | None = None
@@ -109,10 +106,6 @@ class Settings(Struct, kw_only=True, frozen=True, eq=False):
     flush_at: int = 512
     flush_interval: float = 1.0
     shutdown_timeout: float = 30.0
-
-    @property
-    def has_tenants(self) -> bool:
-        return self.tenancy is not None and self.tenancy.is_on
 
     @property
     def sender_threads(self) -> int:

@@ -103,29 +103,11 @@ def suggestion(unknown: str) -> str | None:
     return next((key for key in VARIABLES if key.endswith(f"_{unknown.lower()}")), None)
 
 
-# Read elsewhere, or set by turntrace for its own child processes.
-_NOT_SETTINGS = (
-    "TURNTRACE_DEBUG",
-    "TURNTRACE_DEBUG_RUN",
-    "TURNTRACE_TOP_PID",
-    "TURNTRACE_HANDOVER",
-    "TURNTRACE_LAUNCHED",
-    "TURNTRACE_OMP_REPLACED",
-    "TURNTRACE_NARROWED_TO",
-    "TURNTRACE_WORKS_FOR",
-    "TURNTRACE_PARENT_ROUTES",
-    "TURNTRACE_MCP_CLIENT_KEY",
-    "TURNTRACE_DISTRO_WROTE",
-)
-
-
 def near_variable(unknown: str) -> str | None:
     """Return the variable that was probably meant."""
     name = unknown.upper().replace("TURN_TRACE_", "TURNTRACE_")
-    if name in _NOT_SETTINGS:
-        return None
     key = suggestion(name)
-    if key is None:
+    if key is None or name == "TURNTRACE_MCP_CLIENT_KEY":  # We set that one for our own child processes.
         return None
     meant = VARIABLES[key][0]
     # Langfuse has many variables of its own, so only those that say what is sent, or where, are checked.

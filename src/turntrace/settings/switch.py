@@ -35,10 +35,6 @@ def is_debug_run() -> bool:
     return boolean(os.environ.get(DEBUG_RUN, "")) is True
 
 
-def switched_off() -> bool:
-    return switch_that_is_off() is not None
-
-
 def switch_that_is_off(variables: Mapping[str, str] = os.environ) -> str | None:
     for name, off in (("TURNTRACE_ENABLED", False), ("OTEL_SDK_DISABLED", True)):
         if boolean(variables.get(name, "")) is off:

@@ -186,5 +186,5 @@ def hook(value: Any) -> str | Callable[..., Any]:
     return text(value)
 
 
-def lookup(value: Any) -> Any:
+def lookup(value: Any) -> Mapping[str, Any] | Callable[..., Any] | str:
     return value if isinstance(value, Mapping) else hook(value)

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from turntrace.settings import adapters, distro
-from turntrace.settings.switch import switched_off
+from turntrace.settings.switch import switch_that_is_off
 from turntrace.startup import http_client, httpx_command, import_hooks
 from turntrace.util import forks, top_process
 from turntrace.util.diagnostics import guard, suppress
@@ -23,7 +23,7 @@ def instrument(**settings: Any) -> None:
     settings replaces the earlier ones; a call without any keeps them.
     """
     with guard("starting"):
-        if switched_off():
+        if switch_that_is_off():
             return
         if settings:
             runtime.configure(settings)
@@ -60,17 +60,6 @@ def patch_the_process() -> None:
         sigterm.handler.install()
         simple_queue.substitute()
         import_hooks.install(adapters.WITH_AN_SDK)
-
-
-def reset() -> None:
-    """Stop tracing, stop retrying and forget the warnings, so that one test cannot affect the next."""
-    from turntrace.pipeline.worker import worker
-
-    worker.drain()
-    uninstrument()
-    worker.forget_all()
-    runtime.retire_senders()
-    runtime.warned.clear()
 
 
 def _shut_down_after_the_app() -> None:

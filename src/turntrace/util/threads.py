@@ -39,7 +39,7 @@ def _patched_late() -> bool:
     return _has_system_threads and not threads_are_real()
 
 
-def new_lock() -> Any:
+def new_lock() -> threading.Lock:
     return _system.allocate_lock() if _has_system_threads else threading.Lock()
 
 
@@ -81,14 +81,14 @@ def start_thread(target: Callable[[], object], name: str, daemon: bool = True) -
     return thread
 
 
-def acquire(lock: Any, timeout: float) -> bool:
+def acquire(lock: threading.Lock, timeout: float) -> bool:
     """Wait for a lock from `new_lock`, while the app's other greenlets keep running."""
     if timeout < 0 or not _patched_late():
-        return bool(lock.acquire(timeout=timeout))
+        return lock.acquire(timeout=timeout)
     deadline = now_ns() + timeout * 1e9
     while not (acquired := lock.acquire(False)) and now_ns() < deadline:
         time.sleep(_POLL_SECONDS)
-    return bool(acquired)
+    return acquired
 
 
 class Condition(threading.Condition):

@@ -9,8 +9,6 @@ from turntrace.model.finished import FinishedSpan
 from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS
 from turntrace.util.clock import iso_time
 
-_OBSERVATION = "langfuse.observation."
-
 
 def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
     """Return a span's events. Each id is fixed, so sending it again changes nothing."""
@@ -20,8 +18,8 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
     shared = {
         "environment": get(keys.ENVIRONMENT),
         "version": get(SPAN_KEYS["version"]),
-        "input": _parsed(get(_OBSERVATION + "input")),
-        "output": _parsed(get(_OBSERVATION + "output")),
+        "input": _parsed(get(keys.OBSERVATION_INPUT)),
+        "output": _parsed(get(keys.OBSERVATION_OUTPUT)),
     }
     observation = shared | {
         "id": span_id,
@@ -32,11 +30,11 @@ def events_of(span: FinishedSpan) -> list[dict[str, Any]]:
         "endTime": iso_time(span.end_ns),
         "level": get(keys.LEVEL) or ("ERROR" if span.failed else None),
         "statusMessage": get(keys.STATUS_MESSAGE) or span.status_message or None,
-        "metadata": _under(span, _OBSERVATION + "metadata.")
+        "metadata": _under(span, keys.OBSERVATION_METADATA_PREFIX)
         | {"attributes": {k: v for k, v in span.attributes.items() if not k.startswith("langfuse.")}},
     }
     kind = "event" if get(keys.OBSERVATION_TYPE) == "event" else "span"
-    if get(_OBSERVATION + "type") in ("generation", "embedding"):
+    if get(keys.OBSERVATION_TYPE) in ("generation", "embedding"):
         kind = "generation"
         observation |= _generation(span)
     bodies = [(kind, observation)]
@@ -68,13 +66,13 @@ def _generation(span: FinishedSpan) -> dict[str, Any]:
     parameters = _under(span, keys.PARAMETER_PREFIX)
     requested = parameters.pop("model", None)
     return {
-        "model": get(_OBSERVATION + "model.name") or get(keys.RESPONSE_MODEL) or requested,
+        "model": get("langfuse.observation.model.name") or get(keys.RESPONSE_MODEL) or requested,
         "modelParameters": parameters or None,
-        "completionStartTime": get(_OBSERVATION + "completion_start_time"),
+        "completionStartTime": get("langfuse.observation.completion_start_time"),
         "promptName": get(PROMPT_KEYS["prompt_name"]),
         "promptVersion": get(PROMPT_KEYS["prompt_version"]),
-        "usageDetails": _parsed(get(_OBSERVATION + "usage_details")),
-        "costDetails": _parsed(get(_OBSERVATION + "cost_details")),
+        "usageDetails": _parsed(get(keys.USAGE_DETAILS)),
+        "costDetails": _parsed(get(keys.COST_DETAILS)),
     }
 
 
