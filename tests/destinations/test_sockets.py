@@ -210,6 +210,7 @@ def byte_by_byte(data):
         (b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\nConnection: Close\r\n\r\nok", b"ok", True),
         (b"HTTP/1.0 200 OK\r\ncontent-length: 2\r\n\r\nok", b"ok", True),
         (b"HTTP/1.1 204 No Content\r\n\r\n", b"", False),
+        (b"HTTP/1.1 204 No Content\r\ncontent-length: 2\r\n\r\n{}", b"", True),
         (b"HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\nok", b"ok", True),
         (b"HTTP/1.1 200 OK\r\ncontent-length: -1\r\n\r\nok", b"ok", True),
         (b"HTTP/1.1 200 OK\r\ncontent-length: 8\r\n\r\ntoo long", b"too l", True),
@@ -267,8 +268,28 @@ def test_a_cut_answer_that_accepts_a_whole_batch_is_believed(quick, answer, sent
     assert (result.sent, result.spooled) == (sent, 1 - sent)
 
 
+@pytest.mark.parametrize(("max_idle_seconds", "connections"), [(0, 2), (1e6, 1)])
+def test_a_connection_that_has_long_lain_idle_is_not_trusted(monkeypatch, max_idle_seconds, connections):
+    def serve():
+        with suppress(OSError):
+            for _ in range(connections):
+                with server.accept()[0] as connection:
+                    accepted.append(connection)
+                    while connection.recv(9999):
+                        connection.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+    monkeypatch.setattr("turntrace.destinations.delivery.client.MAX_IDLE_SECONDS", max_idle_seconds)
+    accepted = []
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        with closing(Client(Endpoint(url=url))) as client:
+            assert [client.request("GET", url).status for _ in range(2)] == [204, 204]
+    assert len(accepted) == connections
+
+
 def test_a_connection_is_not_used_again_after_more_than_an_answer():
-    read = Answer(lambda: b"HTTP/1.1 204 No Content\r\ncontent-length: 4\r\n\r\n{}")
+    read = Answer(lambda: b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n{}")
     assert (read.read(max_bytes=5).body, read.is_last) == (b"", True)
 
 

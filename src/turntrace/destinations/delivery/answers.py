@@ -72,6 +72,7 @@ class Answer:
     def _part_sizes(self) -> Iterator[float]:
         """Yield the size of the body, or of each chunk, for the caller to read. Infinity means to the end."""
         if self.status in (204, 304):
+            self.is_last |= self.headers.get("content-length", "0") != "0"  # A body may follow all the same.
             return
         if "chunked" not in self.headers.get("transfer-encoding", "").lower():
             length = self.headers.get("content-length", "")

@@ -20,6 +20,8 @@ __all__ = ["Client", "RequestFailed", "Response"]
 
 _PIECE_BYTES = 64 << 10
 MAX_REDIRECTS = 3
+# A firewall, or a laptop's sleep, ends an idle connection unannounced, and a request on it would hang.
+MAX_IDLE_SECONDS = 60.0
 
 
 class Client:
@@ -32,6 +34,7 @@ class Client:
         self.awaited_until = 0.0  # Set while it waits longer for the answer to a request that is out.
         self._max_answer_bytes = max_answer_bytes
         self._connection: Connection | None = None
+        self._fresh_until = 0.0
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -76,8 +79,8 @@ class Client:
         deadline: float,
         answer_timeout: float,
     ) -> Response:
-        connection = self._connection
-        if connection is not None and connection.server != (url.scheme, url.netloc):
+        connection, is_stale = self._connection, clock.now() >= self._fresh_until
+        if connection is not None and (is_stale or connection.server != (url.scheme, url.netloc)):
             self.close()
             connection = None
         reused = connection is not None
@@ -94,6 +97,7 @@ class Client:
                 raise ConnectionResetError
             if answer.is_last or answer.status >= 400:
                 self.close()
+            self._fresh_until = clock.now() + MAX_IDLE_SECONDS
             return response
         except (OSError, RuntimeError) as error:  # A test suite that forbids sockets has the second.
             self.close()
