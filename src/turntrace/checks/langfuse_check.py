@@ -1,7 +1,7 @@
 """Checks a Langfuse URL and its keys, and tells the ways in which they can be wrong apart."""
 
 from contextlib import closing, suppress
-from time import monotonic, sleep
+from time import sleep
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -14,6 +14,7 @@ from turntrace.destinations.delivery.spool import folders_of
 from turntrace.destinations.langfuse.spans import Route, RoutedSpanUploader
 from turntrace.settings.endpoints import LANGFUSE_CLOUD
 from turntrace.settings.model import DestinationSettings
+from turntrace.util import clock
 from turntrace.util.printable import safe
 
 REGIONS = {
@@ -56,7 +57,7 @@ def _appears(trial: Trial, is_cloud: bool, link: str) -> bool:
             if limited := answer.status == 429:
                 wait = max(pause, retry_after(answer))
                 break
-        if monotonic() + wait >= trial.deadline:
+        if clock.now() + wait >= trial.deadline:
             if limited:
                 raise CheckFailed(
                     f"rate limited: the trace was accepted, but Langfuse allows no read for {wait:.0f} s "
@@ -69,7 +70,7 @@ def _appears(trial: Trial, is_cloud: bool, link: str) -> bool:
 
 def get(destination: DestinationSettings, route: str, deadline: float) -> Response:
     assert destination.traces is not None
-    endpoint = replace(destination.traces, timeout=max(0.1, deadline - monotonic()))
+    endpoint = replace(destination.traces, timeout=max(0.1, deadline - clock.now()))
     try:
         with closing(Client(endpoint, max_answer_bytes=256 << 20)) as client:
             return client.request("GET", f"{destination.base_url}/api/public{route}")

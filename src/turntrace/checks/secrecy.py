@@ -8,6 +8,7 @@ from turntrace.privacy.masking import Masker
 from turntrace.privacy.secrets import environment_secrets
 from turntrace.settings import endpoints, names, values
 from turntrace.settings.sources import Sources
+from turntrace.util import urls
 from turntrace.util.nested import map_texts
 from turntrace.util.runtime import runtime
 
@@ -24,7 +25,7 @@ def shown_value(key: str, value: Any) -> str:
                 return ", ".join(f"{name}={HIDDEN}" for name in values.headers(value))
             return HIDDEN
         if names.is_url(key):
-            return endpoints.shown(values.url(value).geturl())
+            return urls.shown(values.url(value).geturl())
         if isinstance(value, Mapping):
             return ",".join(f"{name}={each}" for name, each in values.pairs(value).items())
         if isinstance(value, bool):

@@ -9,7 +9,6 @@ from turntrace.checks.secrecy import without_secrets
 from turntrace.destinations import otlp
 from turntrace.destinations.base import open_destination
 from turntrace.destinations.delivery.client import RequestFailed
-from turntrace.destinations.delivery.connections import origin_of
 from turntrace.destinations.delivery.outcomes import Accepted, Failure, Uploader
 from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedSpan, FlushReason
@@ -23,6 +22,7 @@ from turntrace.util.diagnostics import guard
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime
 from turntrace.util.threads import start_thread
+from turntrace.util.urls import origin_of
 
 _GRACE = 0.5  # For a request that the deadline has just ended to say so.
 
@@ -47,7 +47,7 @@ class Trial(NamedTuple):
     destination: DestinationSettings
     settings: Settings
     spans: list[FinishedSpan]
-    deadline: float  # By `time.monotonic`.
+    deadline: float
 
     @property
     def trace_id(self) -> str:
@@ -55,7 +55,7 @@ class Trial(NamedTuple):
 
     def upload(self, uploader: Uploader) -> None:
         """Send the spans once, past the spool. Raise `CheckFailed` unless all are accepted."""
-        uploader.client.deadline = clock.now() + self.deadline - time.monotonic()
+        uploader.client.deadline = self.deadline
         try:
             outcome = uploader.send(encode_spans(self.spans, self.settings), len(self.spans))
         except RequestFailed as failure:
@@ -73,7 +73,7 @@ def probe(timeout: float) -> list[Result]:
     settings = resolve(sources)
     if not settings.enabled:
         return [Result("tracing", "FAILED", "it is switched off; `turntrace status` says by what")]
-    deadline, trace = time.monotonic() + timeout, _trace(settings)
+    deadline, trace = clock.now() + timeout, _trace(settings)
     late = f"no answer within {timeout:g} s"
     results = {each.name: Result(each.name, "FAILED", late) for each in settings.destinations}
 
@@ -91,7 +91,7 @@ def probe(timeout: float) -> list[Result]:
     # Daemon threads, since nothing can interrupt a name lookup.
     threads = [start_thread(partial(attempt, each), "turntrace-test") for each in settings.destinations]
     for thread in filter(None, threads):
-        thread.join(deadline + _GRACE - time.monotonic())
+        thread.join(deadline + _GRACE - clock.now())
     return [
         *(Result(kind, "FAILED", "its settings are faulty, as follows") for kind in sorted(sources.refused)),
         *(Result("settings", "warning", problem) for problem in sources.problems),

@@ -9,7 +9,6 @@ from rich.text import Text
 
 from turntrace.cli.output import note, print_json_list, with_progress
 from turntrace.cli.stored import UserStore
-from turntrace.cli.traces import find_trace
 from turntrace.render.explanation import Evidence, Explanation
 from turntrace.render.findings import what_to_do
 from turntrace.render.text import new_console
@@ -31,7 +30,7 @@ def explain(
         if len(survey.trace_ids) == 1:
             trace = store.find(min(survey.trace_ids))
     else:
-        trace = find_trace(store, typed_id)
+        trace = store.find_typed(typed_id)
         batch = index_batch([span.source for span in trace.spans])
         survey = Survey([(batch, read_rows(batch.rows))], keep)
     if not survey.trace_ids:

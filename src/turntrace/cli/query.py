@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import import_module
 from itertools import islice
-from time import monotonic
 from typing import Any
 
 import click
@@ -25,6 +24,7 @@ from turntrace.settings.sources import Sources
 from turntrace.store.observations import span_of
 from turntrace.store.totals import TraceSummary
 from turntrace.store.trace import StoredTrace
+from turntrace.util import clock
 from turntrace.util.printable import safe
 
 MAX_PAGE_ITEMS = 500
@@ -141,7 +141,7 @@ class _Reader:
         """Return whether the server has traces, and yet no observations, as in legacy write mode."""
         with suppress(CheckFailed):
             traces, observations = (
-                langfuse_check.get(self._destination, route, monotonic() + 10).json().get("data")
+                langfuse_check.get(self._destination, route, clock.now() + 10).json().get("data")
                 for route in (
                     "/traces?limit=1&fromTimestamp=2020-01-01T00:00:00Z",
                     "/v2/observations?limit=1",
@@ -164,7 +164,7 @@ class _Reader:
 
     def _explained(self, error: Exception) -> str:
         try:
-            langfuse_check.project_of(self._destination, monotonic() + 10)
+            langfuse_check.project_of(self._destination, clock.now() + 10)
         except CheckFailed as fault:
             return str(fault)
         status = getattr(error, "status_code", None)

@@ -1,7 +1,6 @@
 """`turntrace setup`."""
 
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from turntrace.settings.load import resolve
 from turntrace.settings.model import DestinationSettings
 from turntrace.settings.sources import ENVIRONMENT, USER, Given, Sources, expanded, key_of
 from turntrace.settings.switch import tidy
+from turntrace.util import clock, urls
 from turntrace.util.printable import safe
 
 SKILL = Path(__file__).with_name("SKILL.md")
@@ -109,7 +109,7 @@ def _ask(changes: dict[str, Any], likely_url: str) -> None:
         changes[_SECRET] = hidden("Langfuse secret key")
     if _URL not in changes:
         question = (
-            f"Langfuse URL, or a region ({', '.join(langfuse_check.REGIONS)}) [{endpoints.shown(likely_url)}]"
+            f"Langfuse URL, or a region ({', '.join(langfuse_check.REGIONS)}) [{urls.shown(likely_url)}]"
         )
         changes[_URL] = tidy(click.prompt(safe(question), likely_url or None, show_default=False))
 
@@ -160,7 +160,7 @@ def _validated(changes: dict[str, Any]) -> tuple[DestinationSettings, ...]:
 def _check(destination: DestinationSettings) -> None:
     try:
         with progress_bar("Checking the keys"):
-            project = langfuse_check.project_of(destination, time.monotonic() + _CHECK_SECONDS)
+            project = langfuse_check.project_of(destination, clock.now() + _CHECK_SECONDS)
     except CheckFailed as fault:
         raise click.ClickException(
             f"{fault}; nothing was saved (--no-check saves without checking)"

@@ -22,12 +22,13 @@ from turntrace.cli.flush import contents
 from turntrace.cli.price_list import PriceList, UnpricedModels
 from turntrace.destinations.delivery import maintenance
 from turntrace.render.text import counted, labelled, moment, new_console
-from turntrace.settings import endpoints, files, names
+from turntrace.settings import files, names
 from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
 from turntrace.settings.sources import CODE, Given, Sources
 from turntrace.store.files import MAX_STORE_BYTES, segments
 from turntrace.store.reader import Store
+from turntrace.util import urls
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime
 
@@ -174,7 +175,7 @@ def _is_used(given: Given, settings: Settings) -> bool:
 def _destination(destination: DestinationSettings, settings: Settings) -> _Destination:
     where = destination.type.address.format(directory=settings.directory)
     if destination.traces is not None:
-        where = endpoints.shown(destination.base_url or destination.traces.url)
+        where = urls.shown(destination.base_url or destination.traces.url)
     preset = next(name for name in reversed([*PRESETS]) if PRESETS[name] <= destination.capture)
     privacy = " + ".join((preset, *sorted(destination.capture - PRESETS[preset])))
     return _Destination(destination.name, where, privacy, destination.sample_rate)

@@ -1,7 +1,6 @@
 """`turntrace show` and `turntrace list`."""
 
 import json
-import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -17,25 +16,12 @@ from turntrace.render.text import new_console
 from turntrace.render.trace import draw
 from turntrace.store.changes import call_before, change_since
 from turntrace.store.index import Filter
-from turntrace.store.reader import Ambiguous, Store
+from turntrace.store.reader import Store
 from turntrace.store.search import Order, search
 from turntrace.store.totals import MAX_RECENT_TRACES, TraceSummary
-from turntrace.store.trace import StoredTrace
 from turntrace.util.bounded import BoundedDict
 
 _POLL_SECONDS = 0.4
-
-
-def find_trace(store: UserStore, typed_id: str | None) -> StoredTrace:
-    """Return the trace that the user named, or else the latest. Fail the command if there is none."""
-    try:
-        trace = store.find(None if typed_id is None else _trace_id_in(typed_id), with_scores=True)
-    except Ambiguous as reason:
-        raise click.ClickException(str(reason)) from None
-    if trace is None:
-        missing = "no stored trace has that id; `turntrace list` shows the latest"
-        raise click.ClickException(store.why_nothing("the trace cannot be read", missing))
-    return trace
 
 
 def show(typed_id: str | None, span: str | None, whole: bool, as_json: bool) -> None:
@@ -43,14 +29,14 @@ def show(typed_id: str | None, span: str | None, whole: bool, as_json: bool) -> 
     if span is not None:
         _show_span(store, typed_id, span.strip().lower().removeprefix("0x"), as_json)
     elif as_json:
-        print_json_list(find_trace(store, typed_id).as_json())
+        print_json_list(store.find_typed(typed_id).as_json())
     else:
-        draw(new_console(), find_trace(store, typed_id), whole)
+        draw(new_console(), store.find_typed(typed_id), whole)
     store.say_what_is_missing()
 
 
 def _show_span(store: UserStore, typed_id: str | None, id_start: str, as_json: bool) -> None:
-    trace = find_trace(store, typed_id or store.trace_of_span(id_start))
+    trace = store.find_typed(typed_id or store.trace_of_span(id_start))
     spans = [span for span in trace.spans if id_start and span.id.startswith(id_start)]
     if not spans:
         where = "of that trace" if typed_id else "in the store"
@@ -118,15 +104,6 @@ def _follow_listing(wanted: Filter, as_json: bool) -> None:
 
 def completions(start: str) -> list[str]:
     return [each for each in UserStore().latest_ids(20) if each.startswith(start)]
-
-
-def _trace_id_in(typed: str) -> str:
-    """Return the hex digits of an id as people paste it: with dashes, in capitals, or ending a link."""
-    digits = typed.strip().lower().partition("?")[0].rstrip("/").rpartition("/")[2]
-    digits = digits.removeprefix("0x").replace("-", "")
-    if not re.fullmatch(r"[0-9a-f]{1,32}", digits):
-        raise click.ClickException("TRACE must be a trace's id, which is hex digits")
-    return digits
 
 
 def _changing() -> Iterator[tuple[Store, str, TraceSummary | None]]:

@@ -9,7 +9,6 @@ import click
 
 from turntrace.cli.output import note
 from turntrace.cli.stored import UserStore
-from turntrace.cli.traces import find_trace
 from turntrace.render.text import counted
 from turntrace.viewer.saved import saved_page
 from turntrace.viewer.server import ViewServer
@@ -19,7 +18,7 @@ MAX_SAVED_TRACES = 20
 
 def serve(typed_id: str | None, port: int, opens: bool) -> None:
     store = UserStore(read_only=True)
-    fragment = "" if typed_id is None else f"#trace={find_trace(store, typed_id).id}"
+    fragment = "" if typed_id is None else f"#trace={store.find_typed(typed_id).id}"
     try:
         server = ViewServer(store.settings, port)
     except OSError as error:
@@ -41,9 +40,9 @@ def save(typed_id: str | None, out: Path, keep_paths: bool) -> None:
     store = UserStore(read_only=True)
     if typed_id is None:
         found = (store.find(each, with_scores=True) for each in store.latest_ids(MAX_SAVED_TRACES))
-        traces = list(filter(None, found)) or [find_trace(store, None)]
+        traces = list(filter(None, found)) or [store.find_typed(None)]
     else:
-        traces = [find_trace(store, typed_id)]
+        traces = [store.find_typed(typed_id)]
     text = saved_page(traces, keep_paths)
     try:
         out.write_text(text, encoding="utf-8")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from turntrace.settings.endpoints import place
 from turntrace.settings.model import DestinationSettings
+from turntrace.util.urls import place
 
 
 def senders(processor: Any) -> Iterator[Any]:

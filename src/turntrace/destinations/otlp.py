@@ -10,9 +10,7 @@ from turntrace.destinations.delivery.outcomes import (
     Outcome,
     Unwanted,
     Uploader,
-    failure_of,
     is_web_page,
-    shown_reason,
 )
 from turntrace.destinations.delivery.remote import RemoteDestination
 from turntrace.destinations.delivery.sender import Sender
@@ -56,8 +54,19 @@ class SpanUploader(Uploader):
         return self.judge(post(self.client, data))
 
     def judge(self, response: Response) -> Outcome:
-        endpoint = self.client.endpoint
-        return failure_of(response, endpoint) or _accepted(response, endpoint, self._rejected_field)
+        """Read a failure, or the items that a partial success rejects. Those must not be sent again."""
+        if failure := self.failure(response):
+            return failure
+        rejected, reason = 0, ""
+        if "json" in response.headers.get("content-type", ""):
+            with suppress(ValueError, TypeError, KeyError):
+                stated = response.json()["partialSuccess"]
+                rejected, reason = int(stated[self._rejected_field]), stated.get("errorMessage")
+        elif len(response.body) > _EMPTY_ANSWER_BYTES:
+            with threads.importing:
+                from turntrace.otlp.decoding import partial_success
+            rejected, reason = partial_success(response.body)
+        return Accepted(rejected, self.shown_reason(reason)) if rejected > 0 else Accepted()
 
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:
         with threads.importing:
@@ -117,17 +126,3 @@ def post(client: Client, data: bytes) -> Response:
         headers["Content-Encoding"] = endpoint.compression
         data = zlib.compress(data, 1, _WINDOW_BITS[endpoint.compression])
     return client.request("POST", endpoint.url, data, headers, answer_timeout=endpoint.answer_timeout)
-
-
-def _accepted(response: Response, endpoint: Endpoint, json_field: str) -> Accepted:
-    """Read how many items an OTLP partial success rejects, and why. They must not be sent again."""
-    rejected, reason = 0, ""
-    if "json" in response.headers.get("content-type", ""):
-        with suppress(ValueError, TypeError, KeyError):
-            stated = response.json()["partialSuccess"]
-            rejected, reason = int(stated[json_field]), stated.get("errorMessage")
-    elif len(response.body) > _EMPTY_ANSWER_BYTES:
-        with threads.importing:
-            from turntrace.otlp.decoding import partial_success
-        rejected, reason = partial_success(response.body)
-    return Accepted(rejected, shown_reason(reason, endpoint)) if rejected > 0 else Accepted()

@@ -11,6 +11,7 @@ from turntrace.recording import lifecycle
 from turntrace.settings.model import CONTENT_KINDS, DestinationSettings
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime
+from turntrace.util.urls import origin_of
 
 DESCRIPTION = "Show turntrace's state, or run flush, test or setup"
 USAGE = "/telemetry [status|flush|test|setup]"
@@ -71,8 +72,6 @@ def _status(session: Reducer | None, session_id: str | None) -> list[str]:
 
 def _address(destination: DestinationSettings) -> str:
     """Return the host, the end of any public key, and the setting that they come from."""
-    from turntrace.destinations.delivery.connections import origin_of
-
     endpoint, key = destination.traces, destination.public_key
     assert endpoint is not None
     if key is None:

@@ -1,7 +1,6 @@
 """Where each remote destination is, and how to sign in. Both always come from one source."""
 
 import re
-from binascii import b2a_base64
 from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
@@ -12,6 +11,7 @@ from turntrace.settings.model import DestinationSettings, Endpoint
 from turntrace.settings.sources import ENVIRONMENT, Given, Sources
 from turntrace.settings.switch import tidy
 from turntrace.util.printable import safe
+from turntrace.util.urls import basic, login_header, place, without_login
 
 LANGFUSE_CLOUD = "https://cloud.langfuse.com"
 TELEMETRY_DEV = "https://api.telemetry.dev"
@@ -33,7 +33,7 @@ def langfuse(sources: Sources) -> DestinationSettings | None:
         return None
     # People paste the address of the OTLP route, or of a project's page.
     path = re.sub(r"(/api/public|/project/).*", "", url.path).rstrip("/")
-    base = _without_login(url)._replace(path=path, query="").geturl()
+    base = without_login(url)._replace(path=path, query="").geturl()
     route = sources.get("langfuse_otel_traces_export_path", values.text, "") or f"{_LANGFUSE_ROUTE}/v1/traces"
     # On this machine, gzip would cost CPU and save nothing.
     compression = "none" if url.hostname in ("localhost", "127.0.0.1", "::1") else "gzip"
@@ -60,7 +60,7 @@ def telemetry_dev(sources: Sources) -> DestinationSettings | None:
     (key,), url, url_setting, key_setting = account
     traces, logs = (
         Endpoint(
-            url=_for_signal(_without_login(url), signal).geturl(),
+            url=_for_signal(without_login(url), signal).geturl(),
             headers={"authorization": f"Bearer {key}"},
             url_setting=url_setting,
             credentials_setting=key_setting,
@@ -151,9 +151,7 @@ def otlp(sources: Sources, signal: str, rank: int | None = None) -> Endpoint | N
     stray = otlp_option(sources, signal, "headers")
     if stray and not given_headers and not otlp_option(sources, signal, "endpoint", stray.rank):
         sources.complain(f"{stray} is ignored: headers must come from the same place as {address}")
-    headers = headers or {}
-    if url.username:
-        headers.setdefault("authorization", basic(unquote(url.username), unquote(url.password or "")))
+    headers = (login_header(url) if url.username else {}) | (headers or {})
     if address.key == "otlp_endpoint":
         url = _for_signal(url, signal)
 
@@ -163,7 +161,7 @@ def otlp(sources: Sources, signal: str, rank: int | None = None) -> Endpoint | N
 
     compression = otlp_option(sources, signal, "compression")
     return Endpoint(
-        url=_without_login(url).geturl(),
+        url=without_login(url).geturl(),
         headers=headers,
         timeout=sources.read(otlp_option(sources, signal, "timeout"), values.otlp_timeout, 15.0),
         answer_timeout=LANGFUSE_ANSWER_SECONDS if signal == "traces" and _LANGFUSE_ROUTE in url.path else 0.0,
@@ -201,23 +199,6 @@ def is_langfuse(otlp_traces: Endpoint) -> bool:
     return _LANGFUSE_ROUTE in otlp_traces.url
 
 
-def place(url: str) -> str:
-    """Normalize a URL for comparing, whichever way its host and port are spelt."""
-    parts = urlsplit(url)
-    host = "127.0.0.1" if parts.hostname in ("localhost", "::1") else parts.hostname
-    port = parts.port or (443 if parts.scheme == "https" else 80)
-    return parts._replace(netloc=f"{host}:{port}", path=parts.path.rstrip("/")).geturl()
-
-
-def basic(user: str, password: str) -> str:
-    return "Basic " + b2a_base64(f"{user}:{password}".encode(errors="replace"), newline=False).decode()
-
-
-def shown(url: str) -> str:
-    """Return a URL without the parts that can hold a secret."""
-    return _without_login(urlsplit(url))._replace(query="", fragment="").geturl()
-
-
 def credentials(sources: Sources) -> frozenset[str]:
     """Return every secret in any source, in use or not."""
     found: set[str] = set()
@@ -249,7 +230,3 @@ def _secrets_in(given: Given) -> Iterator[str]:
 
 def _for_signal(url: SplitResult, signal: str) -> SplitResult:
     return url._replace(path=f"{url.path.rstrip('/').removesuffix('/v1/traces')}/v1/{signal}")
-
-
-def _without_login(url: SplitResult) -> SplitResult:
-    return url._replace(netloc=url.netloc.rpartition("@")[2])

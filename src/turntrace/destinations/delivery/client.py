@@ -5,16 +5,10 @@ from collections.abc import Mapping
 from urllib.parse import SplitResult, urljoin, urlsplit
 
 from turntrace.destinations.delivery.answers import Answer, Response
-from turntrace.destinations.delivery.connections import (
-    Connection,
-    Headers,
-    RequestFailed,
-    basic_authorization,
-    origin_of,
-    port_of,
-)
+from turntrace.destinations.delivery.connections import Connection, Headers, RequestFailed
 from turntrace.settings.model import Endpoint
 from turntrace.util import clock
+from turntrace.util.urls import login_header, origin_of, port_of
 
 __all__ = ["Client", "RequestFailed", "Response"]
 
@@ -58,7 +52,7 @@ class Client:
         deadline = min(self.deadline, clock.now() + self.endpoint.timeout)
         try:
             target, own = urlsplit(url), self.endpoint.headers if authorized else {}
-            pairs = (*basic_authorization(target, "Authorization").items(), *own.items(), *headers.items())
+            pairs = (*login_header(target).items(), *own.items(), *headers.items())
             for _ in range(MAX_REDIRECTS + 1):
                 response = self._exchange(method, target, body, pairs, deadline, answer_timeout)
                 if (moved := _redirect(target, response)) is None:

@@ -9,18 +9,17 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib import request
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from turntrace import __version__
 from turntrace.destinations.delivery.answers import Answer
 from turntrace.destinations.delivery.sockets import Channel
-from turntrace.settings.endpoints import basic
 from turntrace.settings.model import Endpoint
+from turntrace.util.urls import PORTS, login_header, origin_of, port_of
 
 if TYPE_CHECKING:
     import ssl
 
-_PORTS = {"http": 80, "https": 443}
 _HEADER = re.compile(r"[^:\s]+: [^\r\n\0]*")
 
 Headers = tuple[tuple[str, str], ...]
@@ -38,7 +37,7 @@ class Connection:
     """Connects to the origin of `url` at once. All that it does must end by `channel.deadline`."""
 
     def __init__(self, url: SplitResult, endpoint: Endpoint, deadline: float) -> None:
-        if url.scheme not in _PORTS or not url.hostname:
+        if url.scheme not in PORTS or not url.hostname:
             raise ValueError("not an HTTP URL")
         self.server = url.scheme, url.netloc
         proxy = _proxy_for(url)
@@ -63,7 +62,7 @@ class Connection:
 
     def _tunnel(self, url: SplitResult, proxy: SplitResult) -> None:
         target = f"{_host(url)}:{port_of(url)}"
-        headers = {"Host": target} | basic_authorization(proxy, "Proxy-Authorization")
+        headers = {"Host": target} | login_header(proxy, "Proxy-Authorization")
         self.channel.send(_lines(f"CONNECT {target}", headers) + b"\r\n")
         if Answer(self.channel.receive).status >= 300:
             raise RequestFailed(f"the proxy refused to connect to {origin_of(url.geturl())}")
@@ -77,31 +76,15 @@ def prepare(endpoint: Endpoint) -> None:
             _tls_for(endpoint)
 
 
-def basic_authorization(url: SplitResult, header: str) -> dict[str, str]:
-    if "@" not in url.netloc:
-        return {}
-    return {header: basic(unquote(url.username or ""), unquote(url.password or ""))}
-
-
-def port_of(url: SplitResult) -> int:
-    return url.port or _PORTS.get(url.scheme, 80)
-
-
-def origin_of(url: str) -> str:
-    """Return the part of `url` that is safe to show. A password, path or query may hold a key."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-
-
 @functools.lru_cache(maxsize=16)
 def _request_head(method: str, url: SplitResult, headers: Headers, forwarder: SplitResult | None) -> bytes:
     """Return all of a request's head but its length and end. Of two like headers, the later counts."""
-    host = _host(url) + (f":{url.port}" if url.port not in (None, _PORTS[url.scheme]) else "")
+    host = _host(url) + (f":{url.port}" if url.port not in (None, PORTS[url.scheme]) else "")
     target = quote(url.path + (f"?{url.query}" if url.query else ""), safe="%/:=&?~+!$,;'@()*[]")
     target = target if url.path else f"/{target}"
     if forwarder:
         target = f"{url.scheme}://{host}{target}"
-        headers += tuple(basic_authorization(forwarder, "Proxy-Authorization").items())
+        headers += tuple(login_header(forwarder, "Proxy-Authorization").items())
     usual = ("Host", host), ("Accept-Encoding", "identity"), ("User-Agent", f"turntrace/{__version__}")
     by_name = {name.lower(): (name, value) for name, value in usual + headers}
     by_name.pop("content-length", None)

@@ -9,9 +9,9 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from turntrace.destinations.delivery.client import Client, Response
-from turntrace.destinations.delivery.connections import origin_of
 from turntrace.settings.model import Endpoint
 from turntrace.util.printable import safe
+from turntrace.util.urls import origin_of
 
 MAX_RETRY_AFTER_SECONDS = 600.0
 MAX_REASON_CHARS = 200
@@ -61,6 +61,21 @@ class Uploader:
         """Send a batch of `count` items. May raise `RequestFailed`."""
         raise NotImplementedError
 
+    def failure(self, response: Response) -> Failure | None:
+        return failure_of(response, self.client.endpoint)
+
+    def shown_reason(self, text: object) -> str:
+        """Return a backend's own words as one short line, without the credentials that it was sent."""
+        line = str(text or "")
+        for header in self.client.endpoint.headers.values():
+            scheme, _, token = header.rpartition(" ")
+            login = ""
+            with suppress(ValueError):
+                login = b64decode(token).decode(errors="replace") if scheme.lower() == "basic" else ""
+            for secret in (token, *login.split(":", 1)):
+                line = line.replace(secret, "[REDACTED]") if len(secret) >= 4 else line
+        return safe(line[:MAX_REASON_CHARS])
+
     def halves(self, data: bytes) -> list[tuple[bytes, int]]:
         """Split a batch in two, and return each half with its number of items."""
         lines = data.splitlines(keepends=True)
@@ -96,19 +111,6 @@ def failure_of(response: Response, endpoint: Endpoint) -> Failure | None:
     if status in (408, 425, 429, 502, 503, 504):
         return Failure(answered, retry_after=retry_after(response))
     return Failure(answered, "unknown", 5 if status >= 500 else 1, retry_after(response))
-
-
-def shown_reason(text: object, endpoint: Endpoint) -> str:
-    """Return a backend's own words as one short line, without the credentials that it was sent."""
-    line = str(text or "")
-    for header in endpoint.headers.values():
-        scheme, _, token = header.rpartition(" ")
-        login = ""
-        with suppress(ValueError):
-            login = b64decode(token).decode(errors="replace") if scheme.lower() == "basic" else ""
-        for secret in (token, *login.split(":", 1)):
-            line = line.replace(secret, "[REDACTED]") if len(secret) >= 4 else line
-    return safe(line[:MAX_REASON_CHARS])
 
 
 def retry_after(response: Response) -> float:

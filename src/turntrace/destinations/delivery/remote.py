@@ -5,7 +5,7 @@ from typing import Literal
 
 from turntrace.destinations.base import Destination
 from turntrace.destinations.delivery import spool
-from turntrace.destinations.delivery.connections import origin_of, prepare
+from turntrace.destinations.delivery.connections import prepare
 from turntrace.destinations.delivery.outcomes import Uploader
 from turntrace.destinations.delivery.sender import Sender, amount
 from turntrace.destinations.delivery.tenant_sender import TenantSender
@@ -18,6 +18,7 @@ from turntrace.util.diagnostics import warn_once
 from turntrace.util.printable import safe
 from turntrace.util.runtime import runtime
 from turntrace.util.threads import pool
+from turntrace.util.urls import origin_of
 
 MAX_BATCH_BYTES = 800_000
 

@@ -38,11 +38,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from turntrace.destinations.delivery.connections import origin_of
 from turntrace.settings.model import DestinationSettings
 from turntrace.store import open_spans
 from turntrace.util import private_files
 from turntrace.util.diagnostics import suppress
+from turntrace.util.urls import origin_of
 
 MAX_BYTES = 256 << 20
 MAX_AGE_SECONDS = 7 * 86_400

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from turntrace.destinations.delivery.client import Response
-from turntrace.destinations.delivery.outcomes import Accepted, Failure, Uploader, failure_of, shown_reason
+from turntrace.destinations.delivery.outcomes import Accepted, Failure, Uploader
 from turntrace.settings.model import Endpoint
 
 MAX_INGESTION_BYTES = 3_500_000
@@ -23,7 +23,7 @@ class ApiUploader(Uploader):
         if self._version is None:
             response = self.call("GET", "/health")
             stated = re.match(r"v?(\d{1,6})\.(\d{1,6})", str(response.json().get("version")))
-            if not stated and (failure := failure_of(response, self.client.endpoint)) and failure.tries > 1:
+            if not stated and (failure := self.failure(response)) and failure.tries > 1:
                 return failure
             self._version = tuple(map(int, stated.groups())) if stated else ()
         return self._version
@@ -48,10 +48,10 @@ class ApiUploader(Uploader):
         if size > MAX_INGESTION_BYTES:
             return Failure("it is too large for Langfuse's ingestion route", "size")
         response = self.call("POST", "/ingestion", {"batch": events})
-        if failure := failure_of(response, self.client.endpoint):
+        if failure := self.failure(response):
             return failure
         errors = [error for error in response.json().get("errors") or () if isinstance(error, dict)]
         if any(error.get("status") in (429, 500, 502, 503, 504) for error in errors):
             return Failure("Langfuse could not store part of a batch", "unknown")
         ours = [error for error in errors if not str(error.get("id")).endswith("-trace")]
-        return Accepted(len(ours), shown_reason(ours[0].get("message"), self.client.endpoint) if ours else "")
+        return Accepted(len(ours), self.shown_reason(ours[0].get("message")) if ours else "")

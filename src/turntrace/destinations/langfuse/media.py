@@ -7,11 +7,11 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from turntrace.destinations.delivery.connections import origin_of
-from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome, failure_of
+from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome
 from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.model.finished import FinishedSpan, MediaUpload
 from turntrace.util.clock import iso_time
+from turntrace.util.urls import origin_of
 
 
 class _Upload(msgspec.Struct, rename="camel"):
@@ -47,7 +47,7 @@ class MediaUploader(ApiUploader):
         response = self.call("POST", "/media", description)
         if response.status in (404, 405):
             return Failure("this Langfuse server takes no media", "batch")
-        if failure := failure_of(response, self.client.endpoint):
+        if failure := self.failure(response):
             return failure
         place = response.json()
         if not isinstance(place.get("mediaId"), str):
@@ -64,4 +64,4 @@ class MediaUploader(ApiUploader):
         if not 200 <= status < 300:
             reason = f"Langfuse's media storage at {origin_of(url)} answered {status}"
             return Failure(reason, "size" if status == 413 else "unknown", tries=3)
-        return failure_of(response, self.client.endpoint) or Accepted()
+        return self.failure(response) or Accepted()

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome, failure_of
+from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome
 from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.model.finished import Score
 from turntrace.otlp.encoding import well_formed
@@ -48,9 +48,7 @@ class ApiScoreUploader(ApiUploader):
             # This route may share its rate limit with reads. Ingestion has a far higher one of its own.
             if response.status not in (400, 404, 405, 429):
                 rejected = response.json().get("rejected") if response.status == 207 else 0
-                return failure_of(response, self.client.endpoint) or Accepted(
-                    rejected if isinstance(rejected, int) else 0
-                )
+                return self.failure(response) or Accepted(rejected if isinstance(rejected, int) else 0)
         outcome = self.ingest([_event(score) for score in scores])
         self._takes_arrays = self._takes_arrays and outcome != Accepted(0)
         return outcome

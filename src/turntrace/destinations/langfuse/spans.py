@@ -6,14 +6,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from turntrace.destinations import otlp
-from turntrace.destinations.delivery.outcomes import (
-    Accepted,
-    Failure,
-    Outcome,
-    Undecided,
-    Unwanted,
-    failure_of,
-)
+from turntrace.destinations.delivery.outcomes import Accepted, Failure, Outcome, Undecided, Unwanted
 from turntrace.destinations.delivery.spool import Folder
 from turntrace.destinations.langfuse.api import ApiUploader
 from turntrace.destinations.langfuse.legacy import events_of
@@ -63,7 +56,7 @@ class _RoutedUploader(ApiUploader, otlp.SpanUploader):
         """Ask whether the server has the legacy API. One in `events_only` mode answers 404."""
         # Some servers refuse a list with no start, and on any it is the costlier query.
         response = self.call("GET", f"/traces?limit=1&fromTimestamp={iso_time(time.time_ns() - _HOUR_NS)}")
-        failure = failure_of(response, self.client.endpoint)
+        failure = self.failure(response)
         return (
             failure if failure and failure.tries > 1 and response.status > 400 else "data" in response.json()
         )
@@ -136,8 +129,7 @@ class CopyUploader(_RoutedUploader):
         response = self.call("GET", f"/traces/{first.trace_id:032x}")
         waited = clock.now() - self._missing_since
         if response.status != 404:
-            failure = failure_of(response, self.client.endpoint)
-            if failure is None:
+            if (failure := self.failure(response)) is None:
                 self.route.choose("otlp")
             return failure
         if waited < (MAX_EXIT_WAIT_SECONDS if self.exiting else MAX_WAIT_SECONDS):
