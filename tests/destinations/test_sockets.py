@@ -198,6 +198,35 @@ def test_a_request_is_plain_http_and_each_form_of_answer_is_read(answer):
     ]
 
 
+@pytest.mark.parametrize("through_proxy", [False, True])
+@pytest.mark.parametrize(
+    ("rest", "body"),
+    [
+        (b"\r\nok", b"ok"),
+        (b"transfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n", b"ok"),
+        (b"content-length: 9\r\n\r\nok", b"ok"),
+        (b"content-length: 3000000\r\n\r\n" + b"a" * 3_000_000, b"a" * (1 << 20)),
+    ],
+    ids=["ended by hanging up", "chunked", "cut", "huge"],
+)
+def test_each_form_of_answer_is_read_over_tls_that_ends_abruptly(tls, monkeypatch, through_proxy, rest, body):
+    def talk(plain):
+        with tls[0].wrap_socket(plain, server_side=True) as connection:
+            seen.append(connection.recv(9999))
+            connection.sendall(b"HTTP/1.1 200 OK\r\n" + rest)
+
+    seen = []
+    with serving(talk) as plain_url:
+        url = plain_url.replace("http:", "https:")
+        if through_proxy:
+            monkeypatch.setenv("http_proxy", url)
+            monkeypatch.setenv("no_proxy", "")
+            url = plain_url
+        with closing(Client(Endpoint(url=url, certificate=str(tls[1])))) as client:
+            assert client.request("POST", url, b"hi").body == body
+    assert seen[0].startswith(f"POST {url * through_proxy}/ HTTP/1.1".encode())
+
+
 def byte_by_byte(data):
     pieces = (data[at : at + 1] for at in range(len(data)))
     return lambda: next(pieces, b"")
