@@ -64,13 +64,16 @@ class Following(Struct, eq=False):
     pauses: Sequence[str] = ()
     stepped: bool = False
 
-    def call(self, call: Call) -> Any:
-        try:
-            with self.inside:
-                result = call.function(*call.args, **call.kwargs)
-        except BaseException as error:
+    def __enter__(self) -> None:
+        """Have an exception that leaves the block end the span."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
             self.raised(error)
-            raise
+
+    def call(self, call: Call) -> Any:
+        with self, self.inside:
+            result = call.function(*call.args, **call.kwargs)
         return self.returned(result) if self.patch.opaque else self.follow(result)
 
     def follow(self, result: Any) -> Any:
@@ -130,7 +133,7 @@ class Following(Struct, eq=False):
         self.stepped = True
         step: Callable[[Any], Any] = inner.send
         argument = None
-        try:
+        with self:
             while True:
                 try:
                     with self.inside:
@@ -146,14 +149,11 @@ class Following(Struct, eq=False):
                     raise
                 except BaseException as thrown:
                     step, argument = inner.throw, thrown
-        except BaseException as error:
-            self.raised(error)
-            raise
 
     async def async_generator(self, inner: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
         self.stepped = True
         step = _first_step(inner)
-        try:
+        with self:
             while True:
                 try:
                     with self.inside:
@@ -169,36 +169,24 @@ class Following(Struct, eq=False):
                     raise
                 except BaseException as thrown:
                     step = inner.athrow(thrown)
-        except BaseException as error:
-            self.raised(error)
-            raise
         self.returned(None)
 
     def manager(self, inner: contextlib.AbstractContextManager[Any]) -> Generator[Any, None, None]:
         self.stepped = True
-        try:
-            with self.inside, inner as value:
-                self.read(self.patch.each, value)
-                yield value
-                self.read(self.patch.finish, value)
-        except BaseException as error:
-            self.raised(error)
-            raise
+        with self, self.inside, inner as value:
+            self.read(self.patch.each, value)
+            yield value
+            self.read(self.patch.finish, value)
         ending.end(self.span)
 
     async def async_manager(self, inner: Any) -> AsyncGenerator[Any, None]:
         self.stepped = True
-        try:
-            with contextlib.nullcontext() if self.patch.leaves_body else self.inside:
-                async with (
-                    _EnterAndExitInside(inner, self.inside) if self.patch.leaves_body else inner as value
-                ):
-                    self.read(self.patch.each, value)
-                    yield value
-                    self.read(self.patch.finish, value)
-        except BaseException as error:
-            self.raised(error)
-            raise
+        leaves_body = self.patch.leaves_body
+        with self, contextlib.nullcontext() if leaves_body else self.inside:
+            async with _EnterAndExitInside(inner, self.inside) if leaves_body else inner as value:
+                self.read(self.patch.each, value)
+                yield value
+                self.read(self.patch.finish, value)
         ending.end(self.span)
 
 
@@ -217,11 +205,11 @@ async def _awaited(begin: Callable[[Call], Following | None], call: Call) -> Any
     return following.returned(result)
 
 
-class _EnterAndExitInside:
+class _EnterAndExitInside(Struct):
     """An async context manager that enters and exits inside a span."""
 
-    def __init__(self, inner: Any, inside: Activation) -> None:
-        self.inner, self.inside = inner, inside
+    inner: Any
+    inside: Activation
 
     async def __aenter__(self) -> Any:
         with self.inside:

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import Any
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from turntrace.adapter import Call
 from turntrace.records import Generation
@@ -49,12 +49,12 @@ def usage_request(generation: Generation, package: str, call: Call) -> "UsageReq
     return UsageRequest(call, request, package, server)
 
 
-class UsageRequest:
-    def __init__(
-        self, call: Call, original: Any, package: str, server: tuple[str, int | None, bytes]
-    ) -> None:
-        self._call, self._original, self._package, self._server = call, original, package, server
-        self._refused = False
+class UsageRequest(Struct):
+    _call: Call
+    _original: Any
+    _package: str
+    _server: tuple[str, int | None, bytes]
+    _refused: bool = False
 
     def send(self) -> Any:
         return self._call.function(*self._call.args, **self._call.kwargs)
