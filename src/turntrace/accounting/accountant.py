@@ -58,7 +58,7 @@ class Accountant:
 
 
 def _describe_usage(attributes: Attributes, usage: Usage, reasoning: int, split_off: int) -> None:
-    attributes[keys.INPUT_TOKENS] = usage.input + usage.cache_read + usage.cache_write
+    attributes[keys.INPUT_TOKENS] = usage.whole_input
     attributes[keys.OUTPUT_TOKENS] = usage.output
     details = {"input": usage.input, "output": usage.output - split_off}
     if usage.cache_read:
@@ -90,7 +90,7 @@ def _describe_usage(attributes: Attributes, usage: Usage, reasoning: int, split_
 
 def _describe_advisor(attributes: Attributes, iterations: list[Iteration]) -> None:
     if apart := [each.usage for each in iterations if not each.in_totals]:
-        read = sum(usage.input + usage.cache_read + usage.cache_write for usage in apart)
+        read = sum(usage.whole_input for usage in apart)
         attributes["turntrace.usage.advisor.input_tokens"] = read
         attributes["turntrace.usage.advisor.output_tokens"] = sum(usage.output for usage in apart)
 

@@ -47,7 +47,7 @@ class Pricer:
                 # After a fallback, the model that was asked for is not the one that answered.
                 same = each.model in (None, reply.model) or (each.in_totals and each.model == request.model)
                 by_length = own_rates if same else self._rates(generation, each.model, None, tier)
-                length = each.usage.input + each.usage.cache_read + each.usage.cache_write
+                length = each.usage.whole_input
                 rates = rates_for(length, by_length)
                 if reply.pass_input is not None and each.usage is usage:
                     # The long-context rate is for each pass, and the later passes may have reached it.

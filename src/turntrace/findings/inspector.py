@@ -64,7 +64,7 @@ class Inspector:
             return []
         codes: list[Code] = []
         usage = reply.usage
-        is_long = usage and usage.input + usage.cache_read + usage.cache_write >= MIN_MISSED_TOKENS
+        is_long = usage and usage.whole_input >= MIN_MISSED_TOKENS
         if call.purpose == "compaction":
             if self._cache is not None and call.outcome in (None, "ok"):
                 self._cache.note_compaction(call, span)

@@ -52,7 +52,7 @@ class ToolHistory:
         self._context_tokens, self._result_chars, self._largest = None, 0.0, None
         if usage is None or usage.unstated:
             return None
-        total = usage.input + usage.cache_read + usage.cache_write
+        total = usage.whole_input
         self._context_tokens = total + usage.output - usage.reasoning
         if before is None or largest is None:
             return None

@@ -45,6 +45,10 @@ class Usage(Struct, kw_only=True):
     server_tools: dict[str, int] | None = None
     unstated: tuple[str, ...] = ()  # `input` or `output`, if nobody gave that count. It is not sent.
 
+    @property
+    def whole_input(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
 
 def possible_count(count: int | None) -> int | None:
     """Return `count`, or None if no call could have it."""
@@ -60,12 +64,6 @@ def stated_usage(given: int | None, output: int | None, read: int | None, writte
     usage = Usage(input=given or 0, output=output or 0, cache_read=read or 0, cache_write=written or 0)
     usage.unstated = unstated(given, output)
     return usage
-
-
-def measured_usage(**quantities: float | None) -> Usage | None:
-    """Build the usage of a call that counts no tokens. Return None if no quantity is known either."""
-    known = {unit: amount for unit, amount in quantities.items() if amount}
-    return Usage(quantities=known, unstated=("input", "output")) if known else None
 
 
 def possible_usage(usage: Usage | None) -> Usage | None:
@@ -170,6 +168,12 @@ class Reply(Struct, kw_only=True):
     # Filled only when content is captured: a message for each choice, and the provider's own JSON.
     choices: list[Message] = []
     raw: bytes | None = None
+
+    def note_quantities(self, **quantities: float | None) -> None:
+        """Add measures other than tokens to the usage. One that it has already stands."""
+        if known := {unit: size for unit, size in quantities.items() if size and size > 0}:
+            self.usage = self.usage or Usage(unstated=("input", "output"))
+            self.usage.quantities = known | (self.usage.quantities or {})
 
 
 def first_given(*values: Value | None) -> Value | None:

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 # Quotes inside a JSON string are escaped, so this is found only in an entry's structure.
 _ROLE = re.compile(rb'"role"\s*:\s*"(?:(system|developer)|\w+)"')
 _END_BYTES = 200
+_EMPTY = (b"", b"null", b"[]", b"{}", b'""')
 
 
 class Text(Struct, tag="text"):
@@ -81,7 +82,12 @@ def _as_json(value: Any) -> Raw:
         )
 
 
-class Prompt(Struct, kw_only=True):
+def present(raw: Raw | None) -> Raw | None:
+    """Return None for JSON that is missing, null or empty."""
+    return None if raw is None or (len(raw) <= 4 and bytes(raw) in _EMPTY) else raw
+
+
+class Prompt(Struct):
     """A request's content, still as JSON, with the functions that decode it.
 
     An agent resends its history with every call. Keeping each entry as bytes lets the privacy gate
@@ -95,6 +101,9 @@ class Prompt(Struct, kw_only=True):
     read_system: Callable[[bytes], list[Message]] = _read_messages
     tools: Raw | None = None
     read_tools: Callable[[bytes], list[ToolDefinition]] = _read_tools
+
+    def __post_init__(self) -> None:
+        self.system, self.tools = present(self.system), present(self.tools)
 
     @classmethod
     def of(cls, messages: Sequence[Message], tools: Sequence[ToolDefinition] = ()) -> "Prompt":

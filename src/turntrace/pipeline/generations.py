@@ -2,7 +2,7 @@
 
 from turntrace import wire
 from turntrace.model import keys
-from turntrace.model.calls import Reply, Request, Usage
+from turntrace.model.calls import Reply, Request
 from turntrace.pipeline import background
 from turntrace.privacy import tool_names
 from turntrace.records import Generation
@@ -51,8 +51,7 @@ def finish(generation: Generation) -> None:
         generation.silent = "foreign"
     _set_outcome(generation, reply)
     if request.quantities and 0 < exchange.status_code < 300 and not reply.error_type:
-        reply.usage = reply.usage or Usage(unstated=("input", "output"))
-        reply.usage.quantities = request.quantities | (reply.usage.quantities or {})
+        reply.note_quantities(**request.quantities)
     if request.fetches:
         background.fetched(generation, reply)
     elif request.background:

@@ -59,4 +59,4 @@ def tool_fees(uses: Mapping[str, Any] | None) -> dict[str, int] | None:
 def note_loop(reply: Reply, tool_uses: int) -> None:
     """Note that the usage adds up a pass before each use of a server tool, and one after the last."""
     if tool_uses and (usage := reply.usage) is not None:
-        reply.pass_input = (usage.input + usage.cache_read + usage.cache_write) // (tool_uses + 1)
+        reply.pass_input = usage.whole_input // (tool_uses + 1)

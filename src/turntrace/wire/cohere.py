@@ -3,8 +3,8 @@
 from msgspec import Raw, field
 
 from turntrace.model.calls import Request
-from turntrace.model.messages import Message, Text, ToolCall, ToolResult
-from turntrace.wire.decoding import ABSENT, Decoder, Number, Shape, Translator, Whole, Word, present
+from turntrace.model.messages import Message, Prompt, Text, ToolCall, ToolResult, present
+from turntrace.wire.decoding import ABSENT, Decoder, Number, Shape, Translator, Whole, Word
 from turntrace.wire.normalize import role_of
 from turntrace.wire.openai import chat
 from turntrace.wire.openai.content import Piece, read_tools
@@ -12,7 +12,6 @@ from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.turns import Call, Function, Turn, read_entry
 from turntrace.wire.reader import marks_of
-from turntrace.wire.requests import PromptReaders
 from turntrace.wire.tasks.results import Meta
 
 
@@ -52,8 +51,8 @@ def read_request(path: str, body: Body) -> Request | None:
     if not body.model and "/v1/" not in path:  # Only version 1 has a default.
         return None
     older = [*(body.chat_history or ()), *filter(present, (body.message, body.tool_results))]
-    prompts = PromptReaders(read_entry if body.messages else _read_old_entry, read_instructions, read_tools)
-    prompt = prompts.of(body.messages or older, body.preamble, body.tools)
+    read = read_entry if body.messages else _read_old_entry
+    prompt = Prompt(body.messages or older, read, body.preamble, read_instructions, body.tools, read_tools)
     return Request(output_type=body.output_type(), conversation=body.conversation_id, prompt=prompt)
 
 

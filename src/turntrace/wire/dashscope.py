@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Raw
 
 from turntrace.model.calls import Request
+from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Shape, Translator, Word
 from turntrace.wire.errors import Problem
 from turntrace.wire.normalize import read_texts
@@ -13,7 +14,7 @@ from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.turns import Turn, read_entry
 from turntrace.wire.reader import marks_of
-from turntrace.wire.requests import CommonBody, PromptReaders, forced_by
+from turntrace.wire.requests import CommonBody, forced_by
 from turntrace.wire.tasks.results import Measures, note_other_measures
 
 
@@ -37,13 +38,14 @@ def read_request(path: str, body: Body) -> Request | None:
     if not (body.model and body.input):
         return None
     given, options = body.input, body.parameters or _Parameters()
-    prompts = PromptReaders(read_entry if given.messages else read_texts, read_texts, read_tools)
+    history = given.messages or [given.prompt or given.text]
+    read = read_entry if given.messages else read_texts
     return Request(
         operation="speech" if given.text else "chat",
         output_type=options.output_type(),
         forced_tool=forced_by(options.tool_choice),
         repeats_text=not options.incremental_output,
-        prompt=prompts.of(given.messages or [given.prompt or given.text], ABSENT, options.tools),
+        prompt=Prompt(history, read, tools=options.tools, read_tools=read_tools),
     )
 
 

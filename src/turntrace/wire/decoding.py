@@ -24,7 +24,6 @@ Dollars = Annotated[float, Meta(ge=0, le=1e9)] | None
 Word = Annotated[str, Meta(pattern=r"\A[\w.:/-]{0,80}\Z")] | None
 
 ABSENT = Raw()
-_EMPTY = (b"", b"null", b"[]", b"{}", b'""')
 _UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 
 
@@ -93,10 +92,6 @@ class Translator(Decoder[Kind]):
 read_value: Decoder[object] = Decoder(object)
 read_text = Decoder(str)
 _decoder_of: Callable[[type[Shape]], Any] = cache(Decoder)
-
-
-def present(raw: Raw) -> Raw | None:
-    return None if len(raw) <= 4 and bytes(raw) in _EMPTY else raw
 
 
 def as_raw(value: object) -> Raw:

@@ -6,15 +6,15 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, stated_usage
-from turntrace.model.messages import Message, Part, Text, Thinking, ToolCall
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, present
+from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall, present
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word
 from turntrace.wire.errors import note_problem
 from turntrace.wire.normalize import chat_message, inline_media, read_rendered, read_texts
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.openai.turns import Call
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.requests import CommonBody, PromptReaders
+from turntrace.wire.requests import CommonBody, SettingGroup
 
 
 class _Turn(Shape):
@@ -35,10 +35,6 @@ class _Turn(Shape):
         ]
 
 
-class _Options(CommonBody):
-    num_predict: Whole = None
-
-
 class Body(CommonBody):
     messages: list[Raw] | None = None
     prompt: Raw = ABSENT
@@ -47,7 +43,7 @@ class Body(CommonBody):
     tools: Raw = ABSENT
     format: Raw = ABSENT
     raw: bool | None = None
-    options: _Options | None = None
+    options: SettingGroup | None = None
 
 
 class _Event(Shape):
@@ -73,12 +69,12 @@ def read_request(path: str, body: Body) -> Request | None:
         return None
     operation = "chat" if body.messages else "text_completion" if present(body.prompt) else "embeddings"
     read = read_entry if body.messages else read_rendered if body.raw else read_texts
-    prompts = PromptReaders(read, read_instructions, read_tools)
+    history = body.messages or [text or ABSENT]
     return Request(
         operation=operation,
         stream=body.stream is not False and operation != "embeddings",
         output_type="json" if present(body.format) else None,
-        prompt=prompts.of(body.messages or [text or ABSENT], body.system, body.tools),
+        prompt=Prompt(history, read, body.system, read_instructions, body.tools, read_tools),
     )
 
 

@@ -20,6 +20,8 @@ Event = TypeVar("Event")
 MAX_REPLY_BYTES = 64 << 20
 
 _BLANKS = BOM_UTF8 + b" \t\r\n"
+_FIRST_VECTOR = re.compile(rb'"(?:embeddings?|values|float)"\s*:\s*(?:\[[\[\s]*+([-\d][^\]]*)|"([^"]*))')
+_FLOAT_BYTES = 4
 _read_array = Decoder(list[Raw])
 
 
@@ -103,6 +105,8 @@ class ReplyReader(Generic[Event]):
             reply.complete, data = documents is not None, b""
         elif data:
             reply.complete = self.read_body(data)
+            if self.request.operation == "embeddings":
+                reply.dimensions = _dimensions_in(data)
         self.conclude()
         # A whole reply with nothing but zeros was not billed, as when a gateway serves it from its cache.
         if not (reply.complete and reply.usage == Usage()):
@@ -161,6 +165,16 @@ class ReplyReader(Generic[Event]):
         if documents and documents[-1][:10].strip() == b"[DONE]":
             documents.pop()
         return self.decode.each(documents)
+
+
+def _dimensions_in(data: bytes) -> int | None:
+    """Return the length of a reply's first vector, a list of numbers or base64, without decoding it."""
+    if (found := _FIRST_VECTOR.search(data)) is None:
+        return None
+    numbers, base64 = found.groups()
+    if numbers:
+        return numbers.count(b",") + 1
+    return len(base64.replace(b"\\", b"").rstrip(b"=")) * 3 // 4 // _FLOAT_BYTES or None
 
 
 def marks_of(*patterns: bytes) -> list[re.Pattern[bytes]]:

@@ -1,15 +1,11 @@
 """What the formats' requests share: the model, the settings, the user and the parts of a prompt."""
 
 import re
-from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
-
-from msgspec import Raw
+from typing import Any
 
 from turntrace.model.calls import ForcedTool, Request
-from turntrace.model.messages import Message, Prompt, ToolDefinition
-from turntrace.wire.decoding import Count, Number, Shape, Whole, Word, present
+from turntrace.wire.decoding import Count, Number, Shape, Whole, Word
 
 _NAMED_IN_PATH = re.compile(r"/(?:deployments|(?:serving-)?endpoints)/([^/:]+)|/models/([^/:]+):")
 # Each setting's GenAI name, and the fields that hold it. Under no name stand those that group others.
@@ -28,6 +24,36 @@ _SETTINGS = {
     "": "options parameters reasoning thinking "
     "generation_config inference_config output_config thinking_config",
 }
+
+
+class SettingGroup(Shape):
+    """Settings that a body nests, such as its `generationConfig`. Google accepts each in either case."""
+
+    temperature: Number = None
+    top_p: Number = None
+    topP: Number = None
+    top_k: Whole | Number = None
+    topK: Whole | Number = None
+    max_output_tokens: Count = None
+    maxOutputTokens: Count = None
+    maxTokens: Count = None  # Bedrock
+    num_predict: Whole = None  # Ollama
+    candidate_count: Count = None
+    candidateCount: Count = None
+    presence_penalty: Number = None
+    presencePenalty: Number = None
+    frequency_penalty: Number = None
+    frequencyPenalty: Number = None
+    seed: Whole = None
+    stop: list[str] | str | None = None
+    stop_sequences: list[str] | None = None
+    stopSequences: list[str] | None = None
+    thinking_level: Word = None
+    thinkingLevel: Word = None
+    thinking_budget: Whole = None
+    thinkingBudget: Whole = None
+    thinking_config: "SettingGroup | None" = None
+    thinkingConfig: "SettingGroup | None" = None
 
 
 class _Metadata(Shape):
@@ -123,21 +149,3 @@ def model_in(path: str) -> str | None:
     if "/model/" in path:
         return path.partition("/model/")[2].rpartition("/")[0] or None
     return path.rpartition(":")[0].rpartition("/")[2] or None
-
-
-class PromptReaders(NamedTuple):
-    """A format's parsers for the three parts of a prompt, which run only if content is captured."""
-
-    entry: Callable[[bytes], list[Message]]
-    system: Callable[[bytes], list[Message]]
-    tools: Callable[[bytes], list[ToolDefinition]]
-
-    def of(self, history: Sequence[bytes], system: Raw, tools: Raw) -> Prompt:
-        return Prompt(
-            history=history,
-            read_entry=self.entry,
-            system=present(system),
-            read_system=self.system,
-            tools=present(tools),
-            read_tools=self.tools,
-        )

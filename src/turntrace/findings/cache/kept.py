@@ -39,7 +39,7 @@ class Call:
         # Equal for most calls of one conversation, and seldom for others.
         self.likeness = _likeness_of(request) if body else 0
         self.usage = usage = reply.usage
-        self.total = usage.input + usage.cache_read + usage.cache_write
+        self.total = usage.whole_input
         self.uses_cache, self.states_cache = bool(usage.cache_read or usage.cache_write), reply.states_cache
         self.response_id, self.tool_call_id = reply.id, _tool_call_id(reply)
         self.start_ns = span.start_ns

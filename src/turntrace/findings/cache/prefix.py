@@ -8,7 +8,8 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from turntrace.model.findings import Cause
-from turntrace.wire.decoding import Decoder, present, read_value
+from turntrace.model.messages import present
+from turntrace.wire.decoding import Decoder, read_value
 
 _MARKER_KEYS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
 # Quotes inside a JSON string are escaped, so these are found only in a request's structure.

@@ -6,14 +6,15 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request
+from turntrace.model.messages import Prompt, present
 from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system
 from turntrace.wire.anthropic.usage import Counts, note_usage
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw, present
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import arguments_from
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.requests import CommonBody, PromptReaders, model_in
+from turntrace.wire.requests import CommonBody, model_in
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
 
@@ -33,9 +34,6 @@ class Body(CommonBody):
     output_format: Raw = ABSENT
 
 
-_prompts = PromptReaders(read_entry, read_system, read_tools)
-
-
 def read_request(path: str, body: Body) -> Request | None:
     if body.messages is None or not (body.model or body.anthropic_version):
         return None
@@ -44,7 +42,7 @@ def read_request(path: str, body: Body) -> Request | None:
         model=body.model or model_in(path),
         stream=path.endswith("-stream"),
         output_type="json" if schema else None,
-        prompt=_prompts.of(body.messages, body.system, body.tools),
+        prompt=Prompt(body.messages, read_entry, body.system, read_system, body.tools, read_tools),
     )
 
 

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, Usage, possible_count, stated_usage
+from turntrace.model.messages import Prompt
 from turntrace.wire.bedrock.blocks import (
     Block,
     Reasoning,
@@ -17,19 +18,11 @@ from turntrace.wire.bedrock.blocks import (
     read_tools,
 )
 from turntrace.wire.charges import note_loop, tool_fees
-from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Tokens, Whole, Word
+from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Tokens, Whole, Word
 from turntrace.wire.normalize import arguments_from, clamped, input_and_output, tier_of
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.requests import CommonBody, PromptReaders, model_in
+from turntrace.wire.requests import CommonBody, SettingGroup, model_in
 from turntrace.wire.streamed_blocks import StreamedBlocks
-
-
-class _Inference(CamelShape):
-    max_tokens: Count = None
-    temperature: Number = None
-    top_p: Number = None
-    top_k: Whole = None
-    stop_sequences: list[str] | None = None
 
 
 class _ToolChoice(CamelShape):
@@ -55,12 +48,9 @@ class Body(CommonBody, rename="camel"):
     messages: list[Raw] | None = None
     system: Raw = ABSENT
     tool_config: _ToolConfig | None = None
-    inference_config: _Inference | None = None
+    inference_config: SettingGroup | None = None
     output_config: _OutputConfig | None = None
     prompt_variables: Raw = ABSENT  # A stored prompt needs no messages.
-
-
-_prompts = PromptReaders(read_entry, read_system, read_tools)
 
 
 def read_request(path: str, body: Body) -> Request | None:
@@ -73,7 +63,7 @@ def read_request(path: str, body: Body) -> Request | None:
         stream=path.endswith("-stream"),
         output_type="json" if body.output_config and body.output_config.text_format else None,
         forced_tool="named" if choice.tool else "any" if choice.any else None,
-        prompt=_prompts.of(body.messages or (), body.system, tools.tools),
+        prompt=Prompt(body.messages or (), read_entry, body.system, read_system, tools.tools, read_tools),
     )
 
 

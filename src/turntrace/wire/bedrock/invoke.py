@@ -16,7 +16,6 @@ from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Word
 from turntrace.wire.normalize import read_rendered, read_texts
 from turntrace.wire.reader import ReplyReader
 from turntrace.wire.requests import CommonBody, model_in
-from turntrace.wire.vectors import dimensions_in
 
 _IMAGE_MODEL = re.compile(r"stability\.|amazon\.(titan-image|nova-canvas)")
 
@@ -98,11 +97,6 @@ class Reader(ReplyReader[_Event]):
 
     def prepare(self) -> None:
         self._texts: list[str] = []
-
-    def read_body(self, data: bytes) -> bool:
-        if self.request.operation == "embeddings":
-            self.reply.dimensions = dimensions_in(data)
-        return super().read_body(data)
 
     def has_content(self, event: _Event) -> bool:
         return bool(event.first().words())

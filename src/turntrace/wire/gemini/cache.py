@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from msgspec import Raw
 
 from turntrace.model.calls import Request, Usage
+from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, CamelShape, Decoder
-from turntrace.wire.gemini.contents import read_entry, read_system, read_tools
+from turntrace.wire.gemini.contents import read_entry, read_system
 from turntrace.wire.gemini.usage import Counts
 from turntrace.wire.reader import ReplyReader
-from turntrace.wire.requests import CommonBody, PromptReaders
+from turntrace.wire.requests import CommonBody
 
 
 class Body(CommonBody, rename="camel"):
@@ -22,14 +23,11 @@ class _Cache(CamelShape):
     usage_metadata: Counts | None = None
 
 
-_prompts = PromptReaders(read_entry, read_system, read_tools)
-
-
 def read_request(path: str, body: Body) -> Request | None:
     if not body.model:
         return None
     # Its tools are left out, as a call that offers some may begin an agent's loop.
-    prompt = _prompts.of(body.contents or (), body.system_instruction, ABSENT)
+    prompt = Prompt(body.contents or (), read_entry, body.system_instruction, read_system)
     return Request(model=body.model.rpartition("/")[2], operation="create_cache", prompt=prompt)
 
 

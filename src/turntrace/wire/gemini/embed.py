@@ -9,8 +9,8 @@ from turntrace.model.messages import Prompt
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape
 from turntrace.wire.gemini.contents import read_entry
 from turntrace.wire.gemini.usage import Counts
+from turntrace.wire.reader import ReplyReader
 from turntrace.wire.requests import CommonBody, model_in
-from turntrace.wire.vectors import VectorReader
 
 
 class Body(CommonBody):
@@ -40,8 +40,9 @@ def read_request(path: str, body: Body) -> Request | None:
     return Request(model=model_in(path), operation="embeddings", prompt=prompt)
 
 
-class Reader(VectorReader[_Embeddings]):
+class Reader(ReplyReader[_Embeddings]):
     decode = Decoder(_Embeddings)
+    keeps_content = False
 
     def read_events(self, events: Iterable[_Embeddings]) -> None:
         for body in events:

@@ -7,48 +7,23 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import ForcedTool, ProviderTool, Request, RequestedTool
-from turntrace.model.messages import Message, ToolCall, ToolResult
+from turntrace.model.messages import Message, Prompt, ToolCall, ToolResult
 from turntrace.wire.charges import tool_fees
-from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Number, Shape, Whole, Word, as_raw
+from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini import enums
 from turntrace.wire.gemini.contents import Content, Piece, parts_of, read_entry, read_system, read_tools
 from turntrace.wire.gemini.usage import Counts
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.requests import CommonBody, PromptReaders, model_in, output_type
+from turntrace.wire.requests import CommonBody, SettingGroup, model_in, output_type
 
 
-class _Thinking(Shape):
-    thinkingBudget: Whole = None
-    thinking_budget: Whole = None
-    thinkingLevel: Word = None
-    thinking_level: Word = None
-
-
-class _Config(Shape):
-    temperature: Number = None
-    topP: Number = None
-    top_p: Number = None
-    topK: Number = None
-    top_k: Number = None
-    maxOutputTokens: Count = None
-    max_output_tokens: Count = None
-    candidateCount: Count = None
-    candidate_count: Count = None
-    presencePenalty: Number = None
-    presence_penalty: Number = None
-    frequencyPenalty: Number = None
-    frequency_penalty: Number = None
-    seed: Whole = None
-    stopSequences: list[str] | None = None
-    stop_sequences: list[str] | None = None
+class _Config(SettingGroup):
     responseMimeType: str | None = None
     response_mime_type: str | None = None
     responseModalities: list[str] | None = None
     response_modalities: list[str] | None = None
-    thinkingConfig: _Thinking | None = None
-    thinking_config: _Thinking | None = None
 
 
 class _Calling(Shape):
@@ -80,14 +55,12 @@ class Body(CommonBody):
     generation_config: _Config | None = None
 
 
-_prompts = PromptReaders(read_entry, read_system, read_tools)
-
-
 def read_request(path: str, body: Body) -> Request | None:
     if not body.contents:
         return None
     config = body.generationConfig or body.generation_config or _Config()
     history = body.contents if isinstance(body.contents, list) else [as_raw(body.contents)]
+    system = body.systemInstruction or body.system_instruction
     return Request(
         model=model_in(path),
         stream=":stream" in path,
@@ -96,7 +69,7 @@ def read_request(path: str, body: Body) -> Request | None:
             config.responseMimeType or config.response_mime_type,
             config.responseModalities or config.response_modalities,
         ),
-        prompt=_prompts.of(history, body.systemInstruction or body.system_instruction, body.tools),
+        prompt=Prompt(history, read_entry, system, read_system, body.tools, read_tools),
     )
 
 

@@ -6,9 +6,9 @@ import msgspec
 from msgspec import Raw, field
 
 from turntrace.model.calls import ForcedTool, Request, first_given
-from turntrace.model.messages import Text, Thinking
+from turntrace.model.messages import Prompt, Text, Thinking
 from turntrace.wire.charges import tool_fees
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Tokens, Typed, Whole, Word, as_raw
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Tokens, Typed, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.steps import Step, parts_of, read_entry
 from turntrace.wire.gemini.usage import Counts, Share
@@ -16,7 +16,7 @@ from turntrace.wire.normalize import arguments_from, tier_of
 from turntrace.wire.openai.content import read_tools
 from turntrace.wire.openai.items import read_instructions
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.requests import CommonBody, PromptReaders
+from turntrace.wire.requests import CommonBody, SettingGroup
 
 
 class _Allowed(Shape):
@@ -28,11 +28,7 @@ class _ToolChoice(Shape):
     allowed_tools: _Allowed | None = None
 
 
-class _Config(Shape):
-    temperature: Number = None
-    top_p: Number = None
-    seed: Whole = None
-    max_output_tokens: Count = None
+class _Config(SettingGroup):
     tool_choice: _ToolChoice | str | None = None
 
     def forced_tool(self) -> ForcedTool | None:
@@ -53,19 +49,16 @@ class Body(CommonBody):
     background: bool | None = None
 
 
-_prompts = PromptReaders(read_entry, read_instructions, read_tools)
-
-
 def read_request(path: str, body: Body) -> Request | None:
     if body.input is None or not (body.model or body.agent):
         return None
-    history = body.input if isinstance(body.input, list) else [as_raw(body.input)]
+    steps = body.input if isinstance(body.input, list) else [as_raw(body.input)]
     return Request(
         model=body.model or body.agent,
         forced_tool=(body.generation_config or _Config()).forced_tool(),
         previous_response_id=body.previous_interaction_id,
         background=bool(body.background),
-        prompt=_prompts.of(history, body.system_instruction, body.tools),
+        prompt=Prompt(steps, read_entry, body.system_instruction, read_instructions, body.tools, read_tools),
     )
 
 

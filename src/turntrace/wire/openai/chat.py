@@ -6,9 +6,9 @@ import msgspec
 from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool
-from turntrace.model.messages import Message, Prompt, Text, Thinking
+from turntrace.model.messages import Message, Prompt, Text, Thinking, present
 from turntrace.wire.charges import Amount, tool_fees
-from turntrace.wire.decoding import ABSENT, Decoder, Dollars, Shape, Whole, Word, present
+from turntrace.wire.decoding import ABSENT, Decoder, Dollars, Shape, Whole, Word
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import tier_of
 from turntrace.wire.openai.content import Attachment, Piece, parts_of, read_tools
@@ -32,7 +32,7 @@ class Body(Options):
 def read_request(path: str, body: Body) -> Request | None:
     if body.messages is None:
         return None
-    tools = present(body.tools) or present(body.functions)
+    tools = present(body.tools) or body.functions
     return Request(
         output_type=body.output_type(),
         forced_tool=forced_by(body.function_call),

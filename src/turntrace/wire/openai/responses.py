@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from turntrace.model.calls import Request, RequestedTool
 from turntrace.model.fingerprint import fingerprint
-from turntrace.model.messages import Message
+from turntrace.model.messages import Message, Prompt
 from turntrace.wire.charges import note_loop, tool_fees
 from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Typed, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
@@ -27,7 +27,6 @@ from turntrace.wire.openai.options import Options
 from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.reader import ReplyReader, marks_of
-from turntrace.wire.requests import PromptReaders
 from turntrace.wire.streamed_blocks import StreamedBlocks
 
 _REFUSAL = re.compile(rb'"type"\s*:\s*"refusal"')  # Inside a text, the quotes would be escaped.
@@ -48,9 +47,6 @@ class Body(Options):
     background: bool | None = None
 
 
-_prompts = PromptReaders(read_entry, read_instructions, read_tools)
-
-
 def read_request(path: str, body: Body) -> Request | None:
     model, stored = body.model_at(path), body.prompt and body.prompt.id
     asks = body.input is not None or body.previous_response_id or body.conversation or body.instructions
@@ -63,7 +59,7 @@ def read_request(path: str, body: Body) -> Request | None:
         previous_response_id=body.previous_response_id,
         background=bool(body.background),
         purpose="compaction" if path.endswith("/compact") else None,
-        prompt=_prompts.of(history, body.instructions, body.tools),
+        prompt=Prompt(history, read_entry, body.instructions, read_instructions, body.tools, read_tools),
     )
 
 
@@ -118,9 +114,6 @@ class Reader(ReplyReader[_Event]):
         # For a stream that stops short, or whose last event does not repeat the output.
         self._items = StreamedBlocks(_fill)
 
-    def read_body(self, data: bytes) -> bool:
-        return self._take_response(data)
-
     def has_content(self, event: _Event) -> bool:
         if event.type == "response.output_item.added":
             return (Heading.from_json(event.item) or Heading()).is_call()
@@ -135,7 +128,7 @@ class Reader(ReplyReader[_Event]):
                 self._items[event.output_index] = self._item(event.item)
                 self._items.deltas.pop(event.output_index, None)
             elif event.response:
-                self._take_response(event.response)
+                self.read_body(event.response)
                 if event.type in LAST_EVENTS or event.type == "response.done":
                     self.reply.complete = True
                     self.reply.raw = bytes(event.response) if self.content else None
@@ -174,7 +167,7 @@ class Reader(ReplyReader[_Event]):
             if self._items and not reply.raw:
                 reply.raw = msgspec.json.encode({"id": reply.id, "output": items})
 
-    def _take_response(self, data: bytes) -> bool:
+    def read_body(self, data: bytes) -> bool:
         response = _Response.from_json(data)
         if response is not None:
             self._whole, reply = response, self.reply

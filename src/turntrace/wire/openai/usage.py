@@ -15,6 +15,7 @@ class _Lifetimes(Shape):
 
 class Details(Shape):
     cached_tokens: Count = None
+    cached_tokens_details: "Details | None" = None  # Realtime
     cache_write_tokens: Count = None
     cache_write_tokens_details: _Lifetimes | None = None
     cache_creation_tokens: Count = None  # LiteLLM's proxy
@@ -37,6 +38,8 @@ class Counts(Charged):
     input_tokens_details: Details | None = None
     completion_tokens_details: Details | None = None
     output_tokens_details: Details | None = None
+    input_token_details: Details | None = None  # Realtime and transcriptions, as is the next.
+    output_token_details: Details | None = None
     prompt_cache_hit_tokens: Count = None  # DeepSeek
     num_cached_tokens: Count = None  # Mistral
     cached_tokens: Count = None  # Moonshot, Together
@@ -53,6 +56,10 @@ class Counts(Charged):
     num_sources_used: Count = None  # xAI
     prompt_audio_seconds: Number = None  # Mistral
 
+    def sent(self) -> Details:
+        usual = self.prompt_tokens_details or self.input_tokens_details
+        return usual or self.prompt_token_details or self.input_token_details or _NO_DETAILS
+
 
 _NO_DETAILS = Details()
 
@@ -61,8 +68,7 @@ def note_usage(reply: Reply, counts: Counts | None) -> None:
     if counts is not None:
         reply.usage, reply.cost = _usage(counts) or reply.usage, counts.charge()
         reply.service_tier = reply.service_tier or tier_of(counts.service_tier)
-        details = counts.prompt_tokens_details or counts.input_tokens_details or _NO_DETAILS
-        reply.states_cache |= details.cached_tokens is not None
+        reply.states_cache |= counts.sent().cached_tokens is not None
 
 
 def _usage(counts: Counts) -> Usage | None:
@@ -77,13 +83,10 @@ def _usage(counts: Counts) -> Usage | None:
         return None
     unknown = unstated(prompt, output)
     prompt, output = prompt or 0, output or 0
-    sent = (
-        counts.prompt_tokens_details
-        or counts.input_tokens_details
-        or counts.prompt_token_details
-        or _NO_DETAILS
-    )
-    made = counts.completion_tokens_details or counts.output_tokens_details or _NO_DETAILS
+    sent = counts.sent()
+    cached = sent.cached_tokens_details or _NO_DETAILS  # Each modality's count includes its cached part.
+    made = counts.completion_tokens_details or counts.output_tokens_details or counts.output_token_details
+    made = made or _NO_DETAILS
     reasoning = made.reasoning_tokens or counts.reasoning_tokens or 0
     read = (
         sent.cached_tokens
@@ -118,6 +121,7 @@ def _usage(counts: Counts) -> Usage | None:
         written = min(written, prompt)
         read = 0 if read == written else min(read, prompt - written)
     lifetimes = sent.cache_write_tokens_details or sent.cache_creation_token_details or counts.cache_creation
+    for_an_hour = lifetimes and (lifetimes.ephemeral_1h_input_tokens or lifetimes.ttl_12h_tokens)
     tools = counts.server_tool_use or counts.server_tool_use_details or counts.server_side_tool_usage_details
     if not tools and (counts.num_search_queries or counts.citation_tokens or counts.num_sources_used):
         tools = {
@@ -132,13 +136,13 @@ def _usage(counts: Counts) -> Usage | None:
             cache_read=read,
             cache_write=written,
             output=output,
-            cache_write_1h=lifetimes.ephemeral_1h_input_tokens or lifetimes.ttl_12h_tokens or 0
-            if lifetimes
-            else 0,
+            cache_write_1h=for_an_hour or 0,
             reasoning=reasoning,
-            input_audio=sent.audio_tokens or 0,
-            input_image=sent.image_tokens or 0,
+            input_audio=max(0, (sent.audio_tokens or 0) - (cached.audio_tokens or 0)),
+            input_image=max(0, (sent.image_tokens or 0) - (cached.image_tokens or 0)),
             input_video=sent.video_tokens or 0,
+            cache_read_audio=cached.audio_tokens or 0,
+            cache_read_image=cached.image_tokens or 0,
             output_audio=made.audio_tokens or 0,
             output_image=made.image_tokens or 0,
             output_video=made.video_tokens or 0,

@@ -8,7 +8,6 @@ from turntrace.wire.decoding import ABSENT, Decoder
 from turntrace.wire.normalize import read_texts
 from turntrace.wire.requests import CommonBody
 from turntrace.wire.tasks.results import Result, ResultReader
-from turntrace.wire.vectors import VectorReader
 
 
 class Body(CommonBody):
@@ -27,9 +26,9 @@ def read_request(path: str, body: Body) -> Request | None:
     return Request(operation="embeddings", prompt=prompt)
 
 
-class Reader(VectorReader[Result], ResultReader[Result]):
+class Reader(ResultReader[Result]):
     decode = Decoder(Result)
-    has_output_tokens = False
+    has_output_tokens = keeps_content = False
 
     def read_result(self, result: Result) -> bool:
         return False  # Other services have an `/embed` too, so only usage shows that it is this format.

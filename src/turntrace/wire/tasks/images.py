@@ -3,11 +3,11 @@
 from msgspec import Raw, field
 
 from turntrace.model.calls import Request
-from turntrace.model.messages import Prompt
-from turntrace.wire.decoding import ABSENT, Decoder, Shape, Word, present, read_text
+from turntrace.model.messages import Prompt, present
+from turntrace.wire.decoding import ABSENT, Decoder, Shape, Word, read_text
 from turntrace.wire.normalize import inline_media, media_at, read_texts
 from turntrace.wire.requests import CommonBody
-from turntrace.wire.tasks.results import Result, ResultReader, note_quantities
+from turntrace.wire.tasks.results import Result, ResultReader
 
 
 class _Task(Shape):
@@ -55,10 +55,7 @@ class _Images(Result):
 
 class Reader(ResultReader[_Images]):
     decode = Decoder(_Images)
-
-    def prepare(self) -> None:
-        super().prepare()
-        self._count = 0
+    _count = 0
 
     def has_content(self, event: _Images) -> bool:
         return bool(event.b64_json)
@@ -80,5 +77,5 @@ class Reader(ResultReader[_Images]):
     def conclude(self) -> None:
         if usage := self.reply.usage:  # Older models do not itemise their output, which is all image.
             usage.output_image = usage.output_image or usage.output - usage.reasoning
-        note_quantities(self.reply, output_images=self._count)
+        self.reply.note_quantities(output_images=self._count)
         super().conclude()

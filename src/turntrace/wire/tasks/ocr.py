@@ -3,10 +3,10 @@
 from msgspec import Raw
 
 from turntrace.model.calls import Request
-from turntrace.model.messages import Media, Message, Prompt, Text
-from turntrace.wire.decoding import ABSENT, Decoder, Shape, present, read_text
+from turntrace.model.messages import Media, Message, Prompt, Text, present
+from turntrace.wire.decoding import ABSENT, Decoder, Shape, read_text
 from turntrace.wire.requests import CommonBody
-from turntrace.wire.tasks.results import Measures, Result, ResultReader, note_quantities
+from turntrace.wire.tasks.results import Measures, Result, ResultReader
 
 
 class Body(CommonBody):
@@ -39,7 +39,7 @@ class Reader(ResultReader[_Document]):
         pages = result.usage_info.pages_processed if result.usage_info else None
         # Annotated pages have a price of their own, in place of the plain one.
         unit = "input_annotated_document_pages" if self.request.output_type else "input_document_pages"
-        note_quantities(self.reply, **{unit: pages})
+        self.reply.note_quantities(**{unit: pages})
         if self.content:
             self.parts += (Text(read_text(page.markdown) or "") for page in result.pages or ())
         return result.pages is not None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from turntrace.model.calls import Reply, measured_usage, possible_count
+from turntrace.model.calls import Reply, possible_count
 from turntrace.model.messages import Part
 from turntrace.wire.decoding import Count, Number, Shape
 from turntrace.wire.errors import Problem, note_problem
@@ -12,7 +12,6 @@ from turntrace.wire.reader import ReplyReader
 
 
 class Measures(Counts):
-    input_token_details: Details | None = None  # OpenAI's transcriptions
     image_tokens: Count = None
     seconds: Number = None
     search_units: Number = None
@@ -65,21 +64,19 @@ class ResultReader(ReplyReader[Kind]):
 
 
 def note_measures(reply: Reply, measures: Measures, has_output_tokens: bool) -> None:
-    measures.input_tokens_details = measures.input_tokens_details or measures.input_token_details
     if not has_output_tokens:
         # Cohere and DashScope count images beside the text, and a total alone is all input.
         given = (measures.prompt_tokens or measures.input_tokens or 0) + (measures.image_tokens or 0)
         if given := max(given, possible_count(measures.total_tokens) or 0):
             measures.prompt_tokens, measures.completion_tokens = given, 0
-    if measures.image_tokens and not measures.input_tokens_details:
+    if measures.image_tokens and not (measures.input_tokens_details or measures.input_token_details):
         measures.input_tokens_details = Details(image_tokens=measures.image_tokens)
     note_usage(reply, measures)
     note_other_measures(reply, measures)
 
 
 def note_other_measures(reply: Reply, measures: Measures) -> None:
-    note_quantities(
-        reply,
+    reply.note_quantities(
         input_audio_seconds=measures.seconds or measures.prompt_audio_seconds,
         rerank_searches=measures.search_units,
         input_characters=measures.characters,
@@ -88,12 +85,3 @@ def note_other_measures(reply: Reply, measures: Measures) -> None:
     )
     if measures.images and not measures.image_tokens and reply.usage:  # They are billed beside the tokens.
         reply.usage.server_tools = {"embedded_images": measures.images}
-
-
-def note_quantities(reply: Reply, **quantities: float | None) -> None:
-    """Add measures other than tokens to the reply's usage. One that it has already stands."""
-    measured = measured_usage(**{unit: size for unit, size in quantities.items() if size and size > 0})
-    if reply.usage is None:
-        reply.usage = measured
-    elif measured and measured.quantities:
-        reply.usage.quantities = measured.quantities | (reply.usage.quantities or {})

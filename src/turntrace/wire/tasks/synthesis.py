@@ -8,7 +8,7 @@ from turntrace.wire.decoding import ABSENT, Count, Decoder, Number, Shape, Word
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import read_texts
 from turntrace.wire.requests import CommonBody
-from turntrace.wire.tasks.results import Measures, Result, ResultReader, note_quantities
+from turntrace.wire.tasks.results import Measures, Result, ResultReader
 
 
 class _Input(Shape):
@@ -56,5 +56,5 @@ class Reader(ResultReader[_Progress]):
         elif task.code:
             note_problem(reply, task)
         seconds = usage.duration or (usage.video_duration or 0) * (usage.video_count or 1)
-        note_quantities(reply, output_video_seconds=seconds)
+        reply.note_quantities(output_video_seconds=seconds)
         return result.output is not None

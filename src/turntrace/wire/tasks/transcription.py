@@ -8,7 +8,7 @@ from turntrace.model.calls import Reply, Request
 from turntrace.model.messages import Media, Message, Prompt, Text
 from turntrace.wire.decoding import ABSENT, Decoder, Number, Shape, Word
 from turntrace.wire.requests import CommonBody
-from turntrace.wire.tasks.results import Result, ResultReader, note_quantities
+from turntrace.wire.tasks.results import Result, ResultReader
 
 _TEXT_TYPES = ("text/plain", "text/vtt", "text/srt", "application/x-subrip")
 
@@ -96,6 +96,6 @@ class Reader(ResultReader[_Transcript]):
     def conclude(self) -> None:
         if usage := self.reply.usage:  # Input that is not itemised is the audio.
             usage.input_audio = usage.input_audio or usage.input
-        note_quantities(self.reply, input_audio_seconds=self._seconds)
+        self.reply.note_quantities(input_audio_seconds=self._seconds)
         self.parts = [Text("".join(self._texts))]
         super().conclude()

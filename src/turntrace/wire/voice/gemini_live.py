@@ -10,7 +10,7 @@ from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, Tool
 from turntrace.model.voice import Frame, Listener
 from turntrace.util.clock import now_ns
 from turntrace.wire.charges import tool_fees
-from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Word, present, read_text
+from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Word, read_text
 from turntrace.wire.gemini.contents import (
     Content,
     Function,
@@ -159,7 +159,7 @@ class Reader:
 
     def _configure(self, setup: dict[str, Raw]) -> None:
         self._model = (read_text(setup.get("model", ABSENT)) or "").rpartition("models/")[2] or None
-        system, tools = (present(setup.get(name, ABSENT).copy()) for name in ("systeminstruction", "tools"))
+        system, tools = (setup.get(name, ABSENT).copy() for name in ("systeminstruction", "tools"))
         self._prompt = Prompt(system=system, read_system=read_system, tools=tools, read_tools=read_tools)
 
     def _add(self, message: Message) -> None:

@@ -5,18 +5,17 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from msgspec import Raw
-from msgspec.structs import replace
 
 from turntrace.model.calls import Reply, Request
 from turntrace.model.messages import Media, Message, Part, Prompt, Text, ToolCall, ToolResult
 from turntrace.model.voice import Frame, Listener
 from turntrace.util.clock import now_ns
-from turntrace.wire.decoding import ABSENT, Count, Shape, Word, present
+from turntrace.wire.decoding import ABSENT, Count, Shape, Word
 from turntrace.wire.errors import Problem, note_problem
-from turntrace.wire.normalize import clamped, role_of
+from turntrace.wire.normalize import role_of
 from turntrace.wire.openai.content import Piece, read_tools
 from turntrace.wire.openai.items import Item, provider_tool_parts, read_instructions
-from turntrace.wire.openai.usage import Counts, Details, note_usage
+from turntrace.wire.openai.usage import Counts, note_usage
 from turntrace.wire.provider_tools import provider_tools
 from turntrace.wire.tasks.results import Measures, note_measures
 from turntrace.wire.voice.frames import as_bytes, ends_of
@@ -57,15 +56,6 @@ class _Settings(Shape):
         return given.transcription if given else self.input_audio_transcription
 
 
-class _InputDetails(Details):
-    cached_tokens_details: Details | None = None
-
-
-class _Counts(Counts):
-    input_token_details: _InputDetails | None = None
-    output_token_details: Details | None = None
-
-
 class _StatusDetails(Shape):
     reason: Word = None
     error: Problem | None = None
@@ -76,7 +66,7 @@ class _Response(_Settings):
     status: Word = None
     status_details: _StatusDetails | None = None
     output: list[Item] | None = None
-    usage: _Counts | None = None
+    usage: Counts | None = None
 
 
 class _Event(Shape):
@@ -103,7 +93,7 @@ class Reader:
         self._served_model: str | None = None
         self._session_id: str | None = None
         self._transcription: _Transcription | None = None
-        self._prompt = Prompt(read_system=read_instructions, read_tools=read_tools)
+        self._prompt = Prompt()
         self._asked: _Response | None = None  # What the app's `response.create` set for the next response.
         self._asked_ns = 0
         self._latest = ""
@@ -177,7 +167,7 @@ class Reader:
         key, details = response.id or self._latest, response.status_details or _StatusDetails()
         reply = Reply(id=response.id, model=self._served_model, complete=True)
         reply.finish_reasons = [reason] if (reason := details.reason or response.status) else []
-        _note_usage(reply, response.usage)
+        note_usage(reply, response.usage)
         if response.status == "failed":
             note_problem(reply, details.error or "The response failed.")
         parts: list[Part] = []
@@ -205,10 +195,9 @@ class Reader:
 
 def _with_settings(prompt: Prompt, given: _Settings) -> Prompt:
     """Return `prompt` with the instructions and tools that `given` sets. Copies let go of the frame."""
-    system = present(given.instructions.copy()) if len(given.instructions) else prompt.system
-    return replace(
-        prompt, system=system, tools=present(given.tools.copy()) if len(given.tools) else prompt.tools
-    )
+    system = given.instructions.copy() if len(given.instructions) else prompt.system
+    tools = given.tools.copy() if len(given.tools) else prompt.tools
+    return Prompt(system=system, read_system=read_instructions, tools=tools, read_tools=read_tools)
 
 
 def _call(item: Item) -> ToolCall:
@@ -223,19 +212,3 @@ def _parts(item: Item) -> list[Part]:
         elif piece.type in ("input_audio", "input_image"):
             parts.append(Media(piece.type.removeprefix("input_")))
     return parts
-
-
-def _note_usage(reply: Reply, counts: _Counts | None) -> None:
-    if counts is None:
-        return
-    sent = counts.input_token_details
-    counts.input_tokens_details = sent or counts.input_tokens_details
-    counts.output_tokens_details = counts.output_token_details or counts.output_tokens_details
-    note_usage(reply, counts)
-    if reply.usage and sent and (cached := sent.cached_tokens_details):
-        # Each modality's count includes its cached part.
-        usage = reply.usage
-        usage.cache_read_audio, usage.cache_read_image = cached.audio_tokens or 0, cached.image_tokens or 0
-        usage.input_audio = max(0, (sent.audio_tokens or 0) - usage.cache_read_audio)
-        usage.input_image = max(0, (sent.image_tokens or 0) - usage.cache_read_image)
-        clamped(usage)
