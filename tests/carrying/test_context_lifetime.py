@@ -324,6 +324,22 @@ with turntrace.capture(), turntrace.context(user_id="a"):
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def test_the_simple_queue_that_we_put_in_place_can_be_pickled_by_name_and_follow_an_abstract_base():
+    program = """
+import abc, pickle, queue, turntrace
+
+with turntrace.capture():
+    import httpx
+
+    class Mailbox(abc.ABC, queue.SimpleQueue): ...
+
+    assert Mailbox().empty()
+    named = pickle.dumps(queue.SimpleQueue)
+assert b"turntrace" not in named and pickle.loads(named) is queue.SimpleQueue
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_a_simple_queue_that_is_older_than_the_first_block_tells_its_users_apart():
     assert subprocess.check_output([sys.executable, "-c", SIMPLE_QUEUE], text=True).strip() == "['a', None]"
 

@@ -6,7 +6,7 @@ That cannot wait for the app's first `turntrace.context`, as most queues have be
 import _queue
 import queue
 import sys
-from abc import ABC
+from abc import ABCMeta
 from types import ModuleType
 from typing import Any
 
@@ -15,10 +15,11 @@ _ORIGINAL: Any = _queue.SimpleQueue
 _POOLS = ("concurrent.futures.", "multiprocessing.")
 
 
-class SimpleQueue(_ORIGINAL, ABC):  # type: ignore[misc]
+class SimpleQueue(_ORIGINAL, metaclass=ABCMeta):  # type: ignore[misc]
     """Keeps each item with its sender. It takes no lock, so `put` is still safe in a finalizer."""
 
     __slots__ = ()
+    __module__ = "queue"  # A pickle that names the class may be loaded where turntrace is not installed.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         is_pools = str(sys._getframe(1).f_globals.get("__name__")).startswith(_POOLS)
