@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from turntrace.model import keys
 from turntrace.model.blocks import BlockVariable
 from turntrace.model.calls import AttributeValue, Reply, Request, RequestedTool
 from turntrace.model.exchange import Exchange
@@ -180,6 +181,10 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     def settings(self) -> "Settings":
         """The settings that were in force as its trace began."""
         return self.pipeline.settings
+
+    @property
+    def is_inferred(self) -> bool:
+        return keys.INFERRED in (self.attributes or ())
 
     def state_as(self, kind: type[Notes]) -> Notes | None:
         """Return the notes if they are a `kind`. For a span that may be another adapter's, or have ended."""

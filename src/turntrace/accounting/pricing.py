@@ -1,6 +1,7 @@
 """Finds the rates for each pass of a call: the user's own first, else the list prices."""
 
 import re
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -24,7 +25,6 @@ _PROFILE = ":application-inference-profile/"
 class Pricer:
     def __init__(self, settings: Settings) -> None:
         self._directory = settings.directory
-        self._list_prices: ListPrices | None = None
         self._own = None
         if settings.prices is not None:
             from turntrace.accounting.price_file import read_prices
@@ -102,25 +102,19 @@ class Pricer:
         # that was asked for may be any alias, so it counts only when the reply gives none.
         on_bedrock = seller == "aws" or re.search(r"anthropic\.claude-", names[-1])
         for model in reversed(names) if on_bedrock else names[:1]:
-            if (seller or providers.maker(model)) and (tariff := self._listed(seller, model)):
+            if (seller or providers.maker(model)) and (tariff := self._listed.find(seller, model)):
                 # An application profile hides whether it routes globally, which is cheaper.
                 hidden = _PROFILE in names[-1] and not re.match(r"[a-z-]+\.\w+\.", model)
-                host = generation.exchange.host
-                return _with_uplift(tariff, None if hidden else list_rules.regional_uplift(host, model))
+                share = None if hidden else list_rules.regional_uplift(generation.exchange.host, model)
+                unknown = ("regional_uplift",) if share is None else ()
+                return replace(tariff, uplift=share or 0.0, unknown_fees=tariff.unknown_fees + unknown)
         return None
 
-    def _listed(self, seller: str, model: str) -> Tariff | None:
-        if self._list_prices is None:
-            from turntrace.accounting.cache import ListPrices
+    @cached_property
+    def _listed(self) -> "ListPrices":
+        from turntrace.accounting.cache import ListPrices
 
-            self._list_prices = ListPrices(self._directory)
-        return self._list_prices.find(seller, model)
-
-
-def _with_uplift(tariff: Tariff, share: float | None) -> Tariff:
-    if share is None:
-        return replace(tariff, unknown_fees=(*tariff.unknown_fees, "regional_uplift"))
-    return replace(tariff, uplift=share)
+        return ListPrices(self._directory)
 
 
 def _passes(usage: Usage, iterations: list[Iteration]) -> list[Iteration]:

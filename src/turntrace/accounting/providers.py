@@ -3,62 +3,53 @@
 import re
 from functools import lru_cache
 
-# A host's ending, its GenAI provider name, and genai-prices' id for it ("" if it has no list prices).
-_HOSTS = (
-    ("api.openai.com", "openai", "openai"),
-    ("api.anthropic.com", "anthropic", "anthropic"),
-    ("generativelanguage.googleapis.com", "gcp.gemini", "google"),
-    ("openai.azure.com", "azure.ai.openai", "azure"),
-    ("cognitiveservices.azure.com", "azure.ai.openai", "azure"),
-    ("azure-api.net", "azure.ai.openai", "azure"),
-    ("ai.azure.com", "azure.ai.inference", "azure"),
-    ("openrouter.ai", "openrouter", "openrouter"),
-    ("api.deepseek.com", "deepseek", "deepseek"),
-    ("api.groq.com", "groq", "groq"),
-    ("mistral.ai", "mistral_ai", "mistral"),
-    ("api.x.ai", "x_ai", "x-ai"),
-    ("api.perplexity.ai", "perplexity", "perplexity"),
-    ("api.cerebras.ai", "cerebras", "cerebras"),
-    ("api.cohere.com", "cohere", "cohere"),
-    ("api.cohere.ai", "cohere", "cohere"),
-    ("api.fireworks.ai", "fireworks", "fireworks"),
-    ("api.together.xyz", "together", "together"),
-    ("api.together.ai", "together", "together"),
-    ("api.moonshot.ai", "moonshot_ai", "moonshotai"),
-    ("api.moonshot.cn", "moonshot_ai", "moonshotai"),
-    ("githubcopilot.com", "github_copilot", "github-copilot"),
-    ("snowflakecomputing.com", "snowflake", ""),
-    ("ollama.com", "ollama", ""),
+# A GenAI provider name, the endings of its hosts, and genai-prices' id for it. With "" it has no list
+# prices. With None its list, if any, is found by the URL or by the model's maker.
+_PROVIDERS = (
+    ("openai", "api.openai.com", "openai"),
+    ("anthropic", "api.anthropic.com", "anthropic"),
+    ("gcp.gemini", "generativelanguage.googleapis.com", "google"),
+    ("azure.ai.openai", "openai.azure.com cognitiveservices.azure.com azure-api.net", "azure"),
+    ("azure.ai.inference", "ai.azure.com", "azure"),
+    ("openrouter", "openrouter.ai", "openrouter"),
+    ("deepseek", "api.deepseek.com", "deepseek"),
+    ("groq", "api.groq.com", "groq"),
+    ("mistral_ai", "mistral.ai", "mistral"),
+    ("x_ai", "api.x.ai", "x-ai"),
+    ("perplexity", "api.perplexity.ai", "perplexity"),
+    ("cerebras", "api.cerebras.ai", "cerebras"),
+    ("cohere", "api.cohere.com api.cohere.ai", "cohere"),
+    ("fireworks", "api.fireworks.ai", "fireworks"),
+    ("together", "api.together.xyz api.together.ai", "together"),
+    ("moonshot_ai", "api.moonshot.ai api.moonshot.cn", "moonshotai"),
+    ("github_copilot", "githubcopilot.com", "github-copilot"),
+    ("snowflake", "snowflakecomputing.com", ""),
+    ("ollama", "ollama.com", ""),
+    ("alibaba_cloud", "aliyuncs.com", None),
+    ("databricks", "databricks.com azuredatabricks.net", None),
+    ("huggingface", "huggingface.co huggingface.cloud", None),
+    ("z_ai", "z.ai bigmodel.cn", None),
+    ("minimax", "minimax.io minimaxi.com", None),
+    ("vercel", "ai-gateway.vercel.sh", None),
+    ("cloudflare", "api.cloudflare.com", None),
+    ("github_models", "models.github.ai", None),
+    ("ibm.watsonx.ai", "ml.cloud.ibm.com", None),
+    ("ovhcloud", "ai.cloud.ovh.net", None),
+    ("crusoe", "crusoecloud.com", None),
+    ("heroku", "inference.heroku.com", None),
 )
-# Hosts whose price list, if any, is found by the URL or by the model's maker.
-_OTHER_HOSTS = {
-    "aliyuncs.com": "alibaba_cloud",
-    **dict.fromkeys(("databricks.com", "azuredatabricks.net"), "databricks"),
-    **dict.fromkeys(("huggingface.co", "huggingface.cloud"), "huggingface"),
-    **dict.fromkeys(("z.ai", "bigmodel.cn"), "z_ai"),
-    **dict.fromkeys(("minimax.io", "minimaxi.com"), "minimax"),
-    **dict.fromkeys(("nebius.com", "nebius.ai"), "nebius"),
-    **dict.fromkeys(("siliconflow.com", "siliconflow.cn"), "siliconflow"),
-    "ai-gateway.vercel.sh": "vercel",
-    "api.cloudflare.com": "cloudflare",
-    "models.github.ai": "github_models",
-    "ml.cloud.ibm.com": "ibm.watsonx.ai",
-    "ai.cloud.ovh.net": "ovhcloud",
-    "crusoecloud.com": "crusoe",
-    "inference.heroku.com": "heroku",
-    **{
-        host: host.partition(".")[0]
-        for host in (
-            *("arcee.ai", "avian.io", "baseten.co", "deepinfra.com", "doubleword.ai", "elevenlabs.io"),
-            "deepgram.com",
-            *("hyperbolic.xyz", "jina.ai", "meta.ai", "novita.ai", "nvidia.com", "sambanova.ai"),
-            *("scaleway.ai", "typesafe.ai", "venice.ai", "voyageai.com", "writer.com"),
-        )
-    },
-}
-_REGIONAL_HOSTS = (
-    (r"(^|\.)bedrock-(runtime|mantle)[\w.-]*\.(amazonaws\.com|api\.aws)$", "aws.bedrock", "aws"),
-    (r"(^|[.-])aiplatform\.([\w-]+\.rep\.)?googleapis\.com$", "gcp.vertex_ai", "google"),
+_NAMED_AS_HOST = (
+    *("arcee.ai", "avian.io", "baseten.co", "deepgram.com", "deepinfra.com", "doubleword.ai"),
+    *("elevenlabs.io", "hyperbolic.xyz", "jina.ai", "meta.ai", "nebius.ai", "nebius.com", "novita.ai"),
+    *("nvidia.com", "sambanova.ai", "scaleway.ai", "siliconflow.cn", "siliconflow.com", "typesafe.ai"),
+    *("venice.ai", "voyageai.com", "writer.com"),
+)
+_BY_ENDING = {f".{host}": (name, list_id) for name, hosts, list_id in _PROVIDERS for host in hosts.split()}
+_BY_ENDING |= {f".{host}": (host.partition(".")[0], None) for host in _NAMED_AS_HOST}
+_REGIONAL = (
+    ("aws.bedrock", r"\.bedrock-(runtime|mantle)[\w.-]*\.(amazonaws\.com|api\.aws)$", "aws"),
+    ("aws.sagemaker", r"\.sagemaker\.[\w-]+\.amazonaws\.com$", None),
+    ("gcp.vertex_ai", r"[.-]aiplatform\.([\w-]+\.rep\.)?googleapis\.com$", "google"),
 )
 _FORMAT_NAMES = {"gemini": "gcp.gemini", "google": "gcp.gemini", "bedrock": "aws.bedrock"} | {
     **dict.fromkeys(("images", "speech", "transcription", "decisions"), "openai"),
@@ -68,7 +59,7 @@ _FORMAT_NAMES = {"gemini": "gcp.gemini", "google": "gcp.gemini", "bedrock": "aws
     "rerank": "unknown",
 }
 # What SDKs call a provider, where that is not genai-prices' id for it.
-_LIST_IDS = {name: list_id for _, name, list_id in (*_HOSTS, *_REGIONAL_HOSTS)} | {
+_LIST_IDS = {name: list_id for name, _, list_id in (*_PROVIDERS, *_REGIONAL) if list_id is not None} | {
     "amazon-bedrock": "aws",
     "bedrock": "aws",
     "azure-openai": "azure",
@@ -96,7 +87,7 @@ def provider_name(provider: str | None, host: str, api: str) -> str:
     # Clients also say "openai" or "anthropic" of any server that speaks the format.
     if provider and provider not in ("openai", "anthropic"):
         return provider
-    if name := _host_name(host) or provider:
+    if name := _known_host(host)[0] or provider:
         return name
     family = api.partition(".")[0]
     return _FORMAT_NAMES.get(family, family) or "unknown"
@@ -111,11 +102,12 @@ def seller(provider: str | None, host: str, path: str, api: str) -> str | None:
     """Return a price list's id, or a URL that may have one. "" is an unknown seller, None has no prices."""
     if api.startswith("ollama"):
         return None
-    if api == "decisions" and _host_name(host) != "typesafe":
+    name, list_id = _known_host(host)
+    if api == "decisions" and name != "typesafe":
         # The same models have other prices here, which only OpenAI publishes.
-        return "openai-decisions" if _host_name(host) in ("openai", None) else None
-    if known := _known_host(host):
-        return known[1] or None
+        return "openai-decisions" if name in ("openai", None) else None
+    if list_id is not None:
+        return list_id or None
     if host:
         return "" if re.match(_LOOPBACK, host) else f"https://{host}{path}"
     name = (provider or "").strip().lower()
@@ -131,22 +123,11 @@ def maker(model: str) -> str | None:
     return next((list_id for pattern, list_id in _MAKERS if re.match(pattern, name)), None)
 
 
-def _host_name(host: str) -> str | None:
-    if known := _known_host(host):
-        return known[0]
+def _known_host(host: str) -> tuple[str | None, str | None]:
+    """Return a host's provider name and price list, as `_PROVIDERS` gives them."""
     dotted = "." + host.lower().rstrip(".")
-    if re.search(r"\.sagemaker\.[\w-]+\.amazonaws\.com$", dotted):
-        return "aws.sagemaker"
-    return next((name for ending, name in _OTHER_HOSTS.items() if dotted.endswith(f".{ending}")), None)
-
-
-def _known_host(host: str) -> tuple[str, str] | None:
-    host = host.lower().rstrip(".")
-    for ending, name, list_id in _HOSTS:
-        if host == ending or host.endswith(f".{ending}"):
-            return name, list_id
-    if host.endswith(("googleapis.com", "amazonaws.com", ".aws")):
-        for pattern, name, list_id in _REGIONAL_HOSTS:
-            if re.search(pattern, host):
+    if dotted.endswith(("googleapis.com", "amazonaws.com", ".aws")):
+        for name, pattern, list_id in _REGIONAL:
+            if re.search(pattern, dotted):
                 return name, list_id
-    return None
+    return next((known for ending, known in _BY_ENDING.items() if dotted.endswith(ending)), (None, None))

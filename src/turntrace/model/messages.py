@@ -1,7 +1,7 @@
 """The neutral message model that every wire parser and agent adapter fills."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -57,6 +57,14 @@ class Message(Struct):
     role: Role
     parts: list[Part]
     finish_reason: str | None = None
+
+
+def text_in(parts: Iterable[Part], between: str = "\n") -> str:
+    return between.join(part.text for part in parts if isinstance(part, Text))
+
+
+def parts_in(messages: Iterable[Message]) -> list[Part]:
+    return [part for message in messages for part in message.parts]
 
 
 class ToolDefinition(Struct):

@@ -1,16 +1,16 @@
 """A record's name and its content-free attributes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 import msgspec
 
 from turntrace.model import keys
-from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedEvent, FinishedLog, FinishedSpan
 from turntrace.model.propagation import PROMPT_KEYS, SPAN_KEYS, is_observed, link_in
 from turntrace.pipeline.identity import agent_name
 from turntrace.pipeline.items import Log
+from turntrace.privacy.gate import Gate
 from turntrace.records import Generation, Identity, Root, Run, Span, Step, Tool
 from turntrace.settings.model import Settings
 from turntrace.util.clock import iso_time, wall_offset_ns
@@ -24,12 +24,12 @@ _STEP_OPERATIONS = {"chain": "invoke_workflow", "retriever": "retrieval"}
 
 
 class Describer:
-    def __init__(self, settings: Settings, label: Callable[[str], str]) -> None:
-        """`label` makes a name or id that the app chose safe to send: masked, and cut to length."""
-        self._settings, self._label = settings, label
-        self.forget_labels()
+    def __init__(self, settings: Settings, gate: Gate) -> None:
+        self._settings, self._label, self._labelled = settings, gate.label, gate.labelled
+        gate.on_new_secret = self._forget_labels
+        self._forget_labels()
 
-    def forget_labels(self) -> None:
+    def _forget_labels(self) -> None:
         """Make the cached labels anew, as when a secret has become known."""
         settings, label = self._settings, self._label
         self._call_labels = lru_cache(maxsize=64)(self._label_call)  # Most calls repeat them.
@@ -179,17 +179,6 @@ class Describer:
             found["server.port"] = port
         model = found.get(keys.REQUEST_MODEL) or found.get(keys.RESPONSE_MODEL)
         return f"{operation} {model}" if model else operation, found
-
-    def _labelled(self, attributes: Mapping[str, AttributeValue], prefix: str = "") -> Attributes:
-        label = self._label
-        return {
-            prefix + key: label(value)
-            if isinstance(value, str)
-            else [*map(label, value)]
-            if isinstance(value, list)
-            else value
-            for key, value in attributes.items()
-        }
 
 
 def _root_above(record: Span, identity: Identity) -> Root | None:

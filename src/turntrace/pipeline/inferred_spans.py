@@ -7,9 +7,9 @@ from typing import Any
 from turntrace.model import keys
 from turntrace.model.calls import Reply
 from turntrace.model.fingerprint import Fingerprint, fingerprint
-from turntrace.model.messages import ToolResult
+from turntrace.model.messages import ToolResult, text_in
 from turntrace.model.origin import AS_LABELLED
-from turntrace.pipeline.loop_history import Turn, client_calls, text_of
+from turntrace.pipeline.loop_history import Turn, client_calls
 from turntrace.pipeline.waiting_loops import Loop
 from turntrace.privacy import snapshot
 from turntrace.records import Generation, Run, Span, Tool, ids
@@ -32,9 +32,9 @@ def open_run(first: Turn) -> Run:
 def set_answer(run: Run, reply: Reply) -> None:
     """Make a reply's text the run's output, or else the arguments of the call that was forced."""
     if reply.choices:
-        forced = client_calls(reply.choices[:1])
+        forced, text = client_calls(reply.choices[:1]), text_in(reply.choices[0].parts)
         run.output_is_state = bool(forced)  # They may be a real tool's, so they are kept as closely.
-        run.output = snapshot.of_output(run, forced[0].arguments if forced else text_of(reply.choices[0]))
+        run.output = snapshot.of_output(run, forced[0].arguments if forced else text)
 
 
 def tools_of(loop: Loop, answer: Turn) -> Iterator[Tool]:

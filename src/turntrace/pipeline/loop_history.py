@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 
 from msgspec import Struct
 
-from turntrace.model.messages import Message, Prompt, Text, ToolCall, ToolResult, is_system
+from turntrace.model.messages import Message, Prompt, ToolCall, ToolResult, is_system, parts_in, text_in
 from turntrace.pipeline.identity import identity_of
 from turntrace.records import Generation
 
@@ -50,7 +50,7 @@ class Turn:
         """The tool results that follow the model's last message."""
         results: list[ToolResult] = []
         for depth, messages in enumerate(self._newest_first()):
-            found = [p for m in messages for p in m.parts if isinstance(p, ToolResult) and not p.server_side]
+            found = [p for p in parts_in(messages) if isinstance(p, ToolResult) and not p.server_side]
             if not found and (depth >= MAX_TRAILING_ENTRIES or any(m.role == "assistant" for m in messages)):
                 break
             results += reversed(found)
@@ -68,10 +68,8 @@ class Turn:
     def newest_user_text(self) -> str | None:
         for messages in self._newest_first():
             for message in reversed(messages):
-                is_prompt = message.role == "user" and not any(
-                    isinstance(p, ToolResult) for p in message.parts
-                )
-                if is_prompt and (text := text_of(message)):
+                is_prompt = message.role == "user" and ToolResult not in map(type, message.parts)
+                if is_prompt and (text := text_in(message.parts)):
                     return text
         return None
 
@@ -87,8 +85,4 @@ class Turn:
 
 
 def client_calls(messages: list[Message]) -> list[ToolCall]:
-    return [p for m in messages for p in m.parts if isinstance(p, ToolCall) and not p.server_side]
-
-
-def text_of(message: Message) -> str:
-    return "\n".join(part.text for part in message.parts if isinstance(part, Text))
+    return [p for p in parts_in(messages) if isinstance(p, ToolCall) and not p.server_side]

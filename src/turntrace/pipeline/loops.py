@@ -2,6 +2,7 @@
 
 import sys
 
+from turntrace.findings.answers import stopped_by
 from turntrace.model.calls import Reply, RequestedTool
 from turntrace.model.finished import FlushReason
 from turntrace.pipeline.held_calls import HeldCalls, sdk_run_of
@@ -20,7 +21,6 @@ MAX_WAITING_BYTES = 16 << 20  # For the waiting runs, and as much again for held
 MAX_TOOL_WAIT_SECONDS = 30.0
 # For the next call after a reply that is most likely the answer.
 MAX_ANSWER_WAIT_SECONDS = 2.0
-_TOKEN_LIMIT_REASONS = frozenset(("length", "max_tokens", "max_output_tokens", "MAX_TOKENS"))
 
 
 class Loops:
@@ -227,7 +227,7 @@ def _seconds_to_wait(turn: Turn) -> float:
         # Naming the only tool on offer is how apps ask for structured output.
         is_schema = request.forced_tool == "named" and tools and len(turn.prompt.read_tools(tools)) == 1
         return MAX_ANSWER_WAIT_SECONDS if is_schema else MAX_TOOL_WAIT_SECONDS
-    return 0 if _TOKEN_LIMIT_REASONS.isdisjoint(reply.finish_reasons) else MAX_ANSWER_WAIT_SECONDS
+    return MAX_ANSWER_WAIT_SECONDS if stopped_by(request, reply) == "truncated" else 0
 
 
 def _move(call: Generation, parent: Span, run: Run) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from turntrace.model import keys
-from turntrace.model.messages import Prompt, ToolCall
+from turntrace.model.messages import Prompt, ToolCall, parts_in
 from turntrace.pipeline.inferred_spans import derive
 from turntrace.privacy import snapshot, tool_names
 from turntrace.records import Generation, Tool
@@ -38,6 +38,6 @@ def provider_tools_of(call: Generation) -> Iterator[Tool]:
 
 def _earlier_call(prompt: Prompt, call_id: str | None) -> ToolCall:
     entries = reversed(prompt.history[-MAX_EARLIER_ENTRIES:])
-    parts = (part for entry in entries for message in prompt.read_entry(entry) for part in message.parts)
+    parts = (part for entry in entries for part in parts_in(prompt.read_entry(entry)))
     calls = (part for part in parts if isinstance(part, ToolCall) and part.id == call_id)
     return next(calls, ToolCall(tool_names.UNKNOWN, call_id))

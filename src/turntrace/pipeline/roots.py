@@ -3,12 +3,12 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turntrace.model import keys
 from turntrace.model.calls import CONVERSING
+from turntrace.model.messages import parts_in, text_in
 from turntrace.model.propagation import is_observed
 from turntrace.pipeline.identity import agent_name, identity_of, note_requested, outermost_run
 from turntrace.pipeline.items import Next
-from turntrace.pipeline.loop_history import Turn, text_of
+from turntrace.pipeline.loop_history import Turn
 from turntrace.privacy import snapshot
 from turntrace.records import MAX_OPEN_ROOTS, Generation, Identity, Root, Run, Span, Trace, ids
 from turntrace.util.clock import now_ns
@@ -97,7 +97,7 @@ class Roots:
                 return
             trace.counted = True
             work.pieces += 1
-            if _is_inferred(top):
+            if top.is_inferred:
                 root.unfinished[top] = None
         _learn(work, record, root)
         # A step or a tool may hold any number of runs, which need one set of scores.
@@ -189,10 +189,6 @@ def _outermost(span: Span) -> Span:
     return span
 
 
-def _is_inferred(span: Span) -> bool:
-    return bool(span.attributes and span.attributes.get(keys.INFERRED))
-
-
 def _may_move(span: Span) -> bool:
     return span.live is None and not span.trace.has_app_spans
 
@@ -204,7 +200,7 @@ def _move(trace: Trace, root: Root) -> None:
 def _has_company(top: Span, root: Root) -> bool:
     """Return whether other work has begun in the unit. A call or run may only be more of a loop."""
     others = (each for each in list(root.unfinished) if each is not top and not each.silent)
-    if _is_inferred(top):
+    if top.is_inferred:
         return any(not (isinstance(each, Generation) or each.previous_call_ns) for each in others)
     return next(others, None) is not None
 
@@ -239,11 +235,8 @@ def _learn(work: _Work, record: Span, root: Root) -> None:
     if not work.prompt_ns or record.start_ns < work.prompt_ns:
         work.prompt_ns, work.prompt = record.start_ns, _prompt_of(record) if is_shown else None
     if record.end_ns >= work.answer_ns:
-        work.answer_ns, work.last, work.answer = (
-            record.end_ns,
-            record,
-            _answer_of(record) if is_shown else None,
-        )
+        work.answer_ns, work.last = record.end_ns, record
+        work.answer = _answer_of(record) if is_shown else None
 
 
 def _answers_a_prompt(record: Span) -> bool:
@@ -265,7 +258,7 @@ def _prompt_of(record: Span) -> object:
 def _answer_of(record: Span) -> object:
     if not isinstance(record, Generation):
         return record.output
-    text = text_of(record.reply.choices[0]) if record.reply and record.reply.choices else None
+    text = text_in(parts_in(record.reply.choices[:1])) if record.reply else None
     return snapshot.of_output(Root(pipeline=record.pipeline, under_tool=record.under_tool), text or None)
 
 

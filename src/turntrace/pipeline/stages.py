@@ -41,8 +41,7 @@ class Stages:
         self._loops = Loops(unread_tools, then=self._roots.admit)
         self._tools = ToolPlacement(then=self._loops.pass_on)
         self._unfinished = Unfinished(settings, self._loops, self._roots)
-        self._prompt_numbers, self._describer = PromptNumbers(), Describer(settings, gate.label)
-        gate.on_new_secret = self._describer.forget_labels
+        self._prompt_numbers, self._describer = PromptNumbers(), Describer(settings, gate)
         accountant = Accountant(settings, gate.label)
         self.router = Router(settings, gate, live, worker)
         self._placing = Stage(self._take, "processing a span")

@@ -1,5 +1,6 @@
 """The content attributes of one record, for the destinations that allow the same kinds."""
 
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from turntrace.model.calls import CONVERSING
 from turntrace.model.finished import Encoded, MediaUpload
-from turntrace.model.messages import Message, Role, Text
+from turntrace.model.messages import Message, Role, Text, parts_in, text_in
 from turntrace.model.origin import AS_LABELLED, ContentOrigin
 from turntrace.privacy import policy, snapshot
 from turntrace.privacy.cleaning import Cleaner, View
@@ -37,15 +38,11 @@ class Contents:
 
     def forget(self) -> None:
         """Drop all that was masked so far."""
-        self._cache = Cache()
-        self._cleaners: dict[policy.Kinds, Cleaner] = {}
-        self._histories: dict[View, Histories] = {}
-
-    def cleaner(self, allowed: policy.Kinds) -> Cleaner:
-        if allowed not in self._cleaners:
-            is_summary = self.provenance.is_summary
-            self._cleaners[allowed] = Cleaner(self._masker, self._limits, allowed, is_summary)
-        return self._cleaners[allowed]
+        masker, limits, entries = self._masker, self._limits, Cache()
+        self.cleaner = cleaner = cache(
+            lambda kinds: Cleaner(masker, limits, kinds, self.provenance.is_summary)
+        )
+        self._histories = cache(lambda view: Histories(view, cleaner(view.allowed), entries, limits))
 
     def of(self, record: Span, allowed: policy.Kinds, shapes: tuple[str, ...]) -> Content:
         content = Content({shape: {} for shape in shapes})
@@ -71,16 +68,12 @@ class Contents:
         if declared.answers_in_tools and not view.allowed >= policy.OUTPUTS:
             view = replace(view, allowed=view.allowed - policy.TOOL_IO)
         cleaner = self.cleaner(view.allowed)
+        shows_any_text = record.under_tool or view.allowed >= policy.CONVERSATION
         mixed_roles = run is not None and (declared.mixed_roles or run.mixed_roles)
         mixed_system = run is not None and (declared.mixed_system or run.mixed_system)
         if record.request is not None and record.request.prompt is not None:
             own, asking = [], view
-            is_unclear = run is not None and (mixed_roles or policy.is_delegated(run))
-            if (
-                run is not None
-                and is_unclear
-                and not (record.under_tool or view.allowed >= policy.CONVERSATION)
-            ):
+            if run and (mixed_roles or policy.is_delegated(run)) and not shows_any_text:
                 asking = View(view.allowed, view.shapes, True, mixed_roles)
                 while run.run is not None:
                     run = run.run
@@ -91,14 +84,10 @@ class Contents:
                 own, asking = [], replace(view, foreign_user_text=True)
             if mixed_system:
                 asking = replace(asking, foreign_system_text=True)
-            if asking not in self._histories:
-                self._histories[asking] = Histories(
-                    asking, cleaner, self._cache, self._limits.conversation_bytes
-                )
-            encoded = self._histories[asking].encode(record.request.prompt, own, images)
+            encoded = self._histories(asking).encode(record.request.prompt, own, images)
             content.attributes.update(zip(view.shapes, encoded, strict=True))
         is_copy = record.request is not None and record.request.operation in ("transcription", "ocr")
-        if is_copy and not (record.under_tool or view.allowed >= policy.CONVERSATION):
+        if is_copy and not shows_any_text:
             return  # The reply is not the model's answer, but whatever was said or written.
         if images is not None:
             images.field = "output"
@@ -164,8 +153,7 @@ def _calls_a_tool_in_text(record: Generation, declared: ContentOrigin) -> bool:
     patterns = [each.written_calls for each in (declared, record.run) if each and each.written_calls]
     if record.reply is None or not patterns:
         return False
-    parts = (part for choice in record.reply.choices for part in choice.parts)
-    text = "".join(part.text for part in parts if isinstance(part, Text))
+    text = text_in(parts_in(record.reply.choices), "")
     return any(pattern.search(text) for pattern in patterns)
 
 

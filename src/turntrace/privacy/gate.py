@@ -1,13 +1,14 @@
 """Decides what each destination sees of a span, log or score."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from turntrace.model import keys
+from turntrace.model.calls import AttributeValue
 from turntrace.model.finished import Attributes, FinishedLog, FinishedSpan, Score
 from turntrace.privacy import paths, policy, secrets
 from turntrace.privacy.masking import Masker
@@ -53,6 +54,15 @@ class Gate:
         """Make a name or id safe to send. Different ones stay different, even when cut."""
         return self._cached_label(text) if len(text) <= MAX_CACHED_LABEL_CHARS else self._label(text)
 
+    def labelled(self, attributes: Mapping[str, AttributeValue], prefix: str = "") -> Attributes:
+        """Return `attributes` with each text made safe, and `prefix` before each key."""
+        found: Attributes = {}
+        for key, value in attributes.items():
+            if isinstance(value, list):
+                value = [*map(self.label, value)]
+            found[prefix + key] = self.label(value) if isinstance(value, str) else value
+        return found
+
     def learn(self, credentials: Iterable[str]) -> None:
         """Mask these secrets too, from now on."""
         if self._masker.learn(credentials):
@@ -85,11 +95,7 @@ class Gate:
         destination: DestinationSettings,
         span: Span | None = None,
     ) -> FinishedLog:
-        own: Attributes = {
-            key: self.label(value) if isinstance(value, str) else [*map(self.label, value)]
-            for key, value in event.attributes.items()
-            if isinstance(value, str | list)
-        }
+        own = self.labelled(event.attributes)
         log = replace(log, attributes=log.attributes | own | self._hidden_metadata(identity))
         allowed = policy.narrowed(destination.capture, identity.privacy)
         with guard("masking content"):
@@ -126,9 +132,8 @@ class Gate:
             return f"[REDACTED:{digest(text.encode(errors='replace'))}]"
         if len(masked) <= MAX_LABEL_CHARS:
             return masked
-        whole = (
-            masked + text[MAX_CACHED_LABEL_CHARS * 5 :]
-        )  # With the middle, which masking may have cut out.
+        # With the middle, which masking may have cut out.
+        whole = masked + text[MAX_CACHED_LABEL_CHARS * 5 :]
         return f"{masked[: MAX_LABEL_CHARS - 15]}...{digest(whole.encode(errors='replace'))}"
 
     def _text(self, text: str, allowed: policy.Kinds) -> str:

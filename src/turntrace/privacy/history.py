@@ -17,6 +17,7 @@ from turntrace.privacy.cleaning import Cleaner, View
 from turntrace.privacy.media import Images
 from turntrace.privacy.shapes import SHAPES
 from turntrace.privacy.snapshot import UNLIMITED
+from turntrace.settings.model import Limits
 
 MAX_CACHE_BYTES = 14_000_000  # With the cleaners' short texts, under 16 MB.
 _ENTRY_OVERHEAD = 500  # The key's and the entry's own objects.
@@ -81,11 +82,11 @@ class Cache:
 class Histories:
     """Encodes prompts as one view sees them."""
 
-    def __init__(self, view: View, cleaner: Cleaner, cache: Cache, max_bytes: int | None) -> None:
+    def __init__(self, view: View, cleaner: Cleaner, cache: Cache, limits: Limits) -> None:
         self._view, self._cleaner = view, cleaner
         self._table = cache.table
         self._shows_system = view.allowed >= policy.SYSTEM_PROMPT
-        self._max_bytes = max_bytes or UNLIMITED
+        self._max_bytes = limits.conversation_bytes or UNLIMITED
         self._shapes = [SHAPES[name] for name in view.shapes]
         self._nothing = Entry((b"",) * len(self._shapes), 0)
 

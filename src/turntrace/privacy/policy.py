@@ -1,8 +1,10 @@
 """Which kinds of content a destination must allow before it sees a given value."""
 
+import re
+
 from turntrace.model.messages import Part, Role, Summary, Thinking, ToolCall, ToolResult
 from turntrace.records import Run, Span, Tool
-from turntrace.settings.model import CONTENT_KINDS, PRESETS
+from turntrace.settings.model import PRESETS
 
 Kinds = frozenset[str]
 
@@ -68,10 +70,8 @@ def needed_for_output(span: Span) -> Kinds:
 
 
 def needed_for_event(name: str, kind: str) -> Kinds:
-    is_summary = kind not in ("errors", "cwd") and any(
-        word in name for word in ("compact", "branch", "summar")
-    )
-    return EVERY_KIND if is_summary or kind not in CONTENT_KINDS[:7] else frozenset({kind})
+    is_summary = kind not in ("errors", "cwd") and re.search("compact|branch|summar", name)
+    return EVERY_KIND if is_summary or kind not in EVERY_KIND else frozenset({kind})
 
 
 def is_delegated(run: Run) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from turntrace.model.messages import Message, Role, Summary, Text
+from turntrace.model.messages import Message, Role, Summary, Text, parts_in
 from turntrace.privacy import policy
 from turntrace.records import Generation, Root, Run, Span, Tool
 from turntrace.util.bounded import BoundedDict
@@ -60,7 +60,7 @@ class Provenance:
         """Remember a record's summary, answer or tool use. Call this before its content is cleaned."""
         self._session = session_id
         if isinstance(record, Generation) and record.reply is not None:
-            parts = [part for choice in record.reply.choices for part in choice.parts]
+            parts = parts_in(record.reply.choices)
             text = "".join(part.text for part in parts if isinstance(part, Text | Summary)).strip()
             if record.purpose in ("compaction", "branch_summary"):
                 self._note_summary(text)

@@ -20,6 +20,8 @@ from turntrace.model.messages import (
     ToolCall,
     ToolDefinition,
     ToolResult,
+    parts_in,
+    text_in,
 )
 from turntrace.privacy.cutting import MARK
 from turntrace.privacy.media import Image
@@ -80,7 +82,7 @@ class GenAi(Shape):
         return encoded
 
     def instructions(self, messages: list[Message]) -> bytes:
-        return self._items([part for message in messages for part in self._parts(message.parts)])
+        return self._items(self._parts(parts_in(messages)))
 
     def tools(self, tools: list[ToolDefinition]) -> bytes:
         return self._items([{"type": tool.type, **_function(tool)} for tool in tools])
@@ -107,8 +109,7 @@ class GenAi(Shape):
         return found
 
     def conversation(self, field: str, messages: list[Message]) -> Encoded:
-        texts = [part.text for message in messages for part in message.parts if isinstance(part, Text)]
-        return self.side(field, "\n".join(texts), messages)
+        return self.side(field, text_in(parts_in(messages)), messages)
 
     def _parts(self, parts: list[Any]) -> list[dict[str, Any]]:
         encoded: list[dict[str, Any]] = []

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from turntrace.model import keys
 from turntrace.model.calls import Reply, Request, RequestedTool, Usage, possible_usage
 from turntrace.model.exchange import Exchange
-from turntrace.model.messages import Media, Message, Prompt, Text, ToolCall, ToolResult
+from turntrace.model.messages import Media, Message, Prompt, Text, ToolCall, ToolResult, text_in
 from turntrace.model.origin import AS_LABELLED
-from turntrace.pipeline.loop_history import text_of
 from turntrace.privacy import snapshot
 from turntrace.recording import origin, units
 from turntrace.recording.activation import exported_span
@@ -82,7 +81,7 @@ class VoiceSession:
         if is_kept:
             self._messages.append(message)
         if message.role == "user":
-            turn, text = self._next_turn(), text_of(message)
+            turn, text = self._next_turn(), text_in(message.parts)
             is_typed = self._agent and self._agent.is_typed
             if is_kept and text and len(turn.said) < MAX_NEW_MESSAGES and (not is_typed or is_typed(text)):
                 turn.said.append(text)
@@ -104,7 +103,7 @@ class VoiceSession:
 
     def transcribed(self, key: str, request: Request, reply: Reply) -> None:
         turn = self._spoken.pop(key, None) or self._next or self._turn
-        self._hear(turn, text_of(reply.choices[0]))
+        self._hear(turn, text_in(reply.choices[0].parts))
         request.prompt = Prompt.of([Message("user", [Media("audio")])])
         generation = self._start_generation(turn, request, turn.start_ns or now_ns())
         generation.end_ns = turn.end_ns = now_ns()
@@ -182,7 +181,7 @@ class VoiceSession:
         if interrupted:
             generation.note(keys.INTERRUPTED, True)
         if (run := turn.run) is not None and not run.ended and not response.is_aside:
-            run.output = text_of(reply.choices[0]) or run.output
+            run.output = text_in(reply.choices[0].parts) or run.output
             run.outcome = "error" if reply.error_type else generation.outcome
             run.error_type = reply.error_type
             if interrupted:

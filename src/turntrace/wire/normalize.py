@@ -4,7 +4,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from turntrace.model.calls import Usage, possible_count
-from turntrace.model.messages import Media, Message, Part, Role, Summary, Text, ToolResult
+from turntrace.model.messages import Media, Message, Part, Role, Summary, Text, ToolResult, text_in
 from turntrace.wire.decoding import read_value
 
 _ROLES: dict[str | None, Role] = {
@@ -51,8 +51,7 @@ def inline_media(base64: str | None, modality: str | None = None, mime_type: str
 
 def tool_result(call_id: str | None, parts: list[Part], is_error: bool = False) -> ToolResult:
     """Build a tool result from message parts, joining their texts and keeping their media."""
-    text = "\n".join(part.text for part in parts if isinstance(part, Text))
-    return ToolResult(call_id, text, [part for part in parts if isinstance(part, Media)], is_error)
+    return ToolResult(call_id, text_in(parts), [part for part in parts if isinstance(part, Media)], is_error)
 
 
 def input_and_output(

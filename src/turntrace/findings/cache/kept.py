@@ -87,7 +87,7 @@ class KeptCalls:
 def agent_of(generation: Generation) -> str | None:
     """Return None in a hand-written loop, whose calls are in a run only while they offer tools."""
     run = generation.run
-    return None if run is None or keys.INFERRED in (run.attributes or ()) else generation.agent
+    return None if run is None or run.is_inferred else generation.agent
 
 
 def _account_of(generation: Generation) -> int:

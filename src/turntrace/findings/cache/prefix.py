@@ -19,50 +19,20 @@ _DEFERRED = re.compile(rb'"defer_loading"\s*:\s*true')
 _TEXT_TYPES = ("text", "input_text")
 
 
-class _Layout(Struct, frozen=True):
-    """Where a format keeps each part. Of several paths, a request has one."""
-
-    tools: tuple[str, ...]
-    system: tuple[str, ...]
-    messages: tuple[str, ...]
-    settings: tuple[str, ...]  # Those that spoil the cache when they change.
-
-
+# Where requests keep each part. Of several paths, a request has one.
+_TOOLS = ("tools", "functions", "toolConfig.tools")
+_SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
+_MESSAGES = ("messages", "input", "contents")
+# Each format's settings that spoil the cache when they change.
 _OPENAI_SETTINGS = ("prompt_cache_key", "service_tier")
-_LAYOUTS = {
-    "anthropic.messages": _Layout(
-        ("tools",),
-        ("system",),
-        ("messages",),
-        ("speed", "tool_choice", "thinking", "output_config", "output_format"),
-    ),
-    "openai.chat": _Layout(
-        ("tools", "functions"),
-        (),
-        ("messages",),
-        (*_OPENAI_SETTINGS, "response_format", "reasoning_effort", "verbosity"),
-    ),
-    "openai.responses": _Layout(
-        ("tools",),
-        ("instructions",),
-        ("input",),
-        (*_OPENAI_SETTINGS, "text", "reasoning.effort", "prompt.id", "prompt.version"),
-    ),
-    "gemini.generate": _Layout(
-        ("tools",),
-        ("systemInstruction", "system_instruction"),
-        ("contents",),
-        ("cachedContent", "cached_content"),
-    ),
-    "bedrock.converse": _Layout(
-        ("toolConfig.tools",),
-        ("system",),
-        ("messages",),
-        ("toolConfig.toolChoice", "additionalModelRequestFields.thinking", "outputConfig"),
-    ),
+_SETTINGS = {
+    "anthropic.messages": ("speed", "tool_choice", "thinking", "output_config", "output_format"),
+    "openai.chat": (*_OPENAI_SETTINGS, "response_format", "reasoning_effort", "verbosity"),
+    "openai.responses": (*_OPENAI_SETTINGS, "text", "reasoning.effort", "prompt.id", "prompt.version"),
+    "gemini.generate": ("cachedContent", "cached_content"),
+    "bedrock.converse": ("toolConfig.toolChoice", "additionalModelRequestFields.thinking", "outputConfig"),
 }
-FORMATS = frozenset(_LAYOUTS)
-
+FORMATS = frozenset(_SETTINGS)
 _read_object, _read_list = Decoder(dict[str, Raw]), Decoder(list[Raw])
 
 
@@ -122,16 +92,16 @@ class Prefix(Struct, kw_only=True):
 
 
 def read_prefix(api: str, body: bytes) -> Prefix:
-    layout, fields = _LAYOUTS[api], _read_object(body) or {}
+    fields = _read_object(body) or {}
     # A deferred tool stays out of the prompt until a search finds it.
-    tools = [each for each in _elements(fields, layout.tools) if not _DEFERRED.search(each.json)]
-    system, messages = _elements(fields, layout.system), _elements(fields, layout.messages)
+    tools = [each for each in _elements(fields, _TOOLS) if not _DEFERRED.search(each.json)]
+    system, messages = _elements(fields, _SYSTEM), _elements(fields, _MESSAGES)
     while messages and messages[0].role in (b"system", b"developer"):
         system.append(messages.pop(0))
     return Prefix(
         tools=Section("tools_changed", [inner for each in tools for inner in _declarations(each)]),
         system=Section("system_changed", system),
-        settings={path: bytes(raw) for path in layout.settings if (raw := _at(fields, path))},
+        settings={path: bytes(raw) for path in _SETTINGS[api] if (raw := _at(fields, path))},
         messages=Section("messages_changed", messages),
         marks_all=_at(fields, "cache_control") is not None,
         stored_history=bytes(_at(fields, "previous_response_id") or _at(fields, "conversation") or b""),

@@ -108,9 +108,7 @@ class Reader(ReplyReader[_Event]):
         self._steps: dict[int | None, tuple[Step, list[Step]]] = {}
 
     def read_body(self, data: bytes) -> bool:
-        interaction = _Interaction.from_json(data)
-        self._take(interaction)
-        return interaction is not None
+        return self._take(_Interaction.from_json(data))
 
     def has_content(self, event: _Event) -> bool:
         return bool(parts_of(event.step or event.delta))
@@ -149,10 +147,11 @@ class Reader(ReplyReader[_Event]):
         if self.content and steps:
             reply.raw = msgspec.json.encode(whole)
 
-    def _take(self, interaction: _Interaction | None) -> None:
+    def _take(self, interaction: _Interaction | None) -> bool:
         if interaction is not None:
             self._whole, reply = interaction, self.reply
             reply.id, reply.model = reply.id or interaction.id or None, interaction.model or reply.model
+        return interaction is not None
 
 
 def _is_of_a_tool(step: Step) -> bool:

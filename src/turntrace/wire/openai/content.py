@@ -3,7 +3,7 @@
 from typing import Any
 
 from turntrace.model.calls import first_given
-from turntrace.model.messages import Media, Part, Text, Thinking, ToolDefinition
+from turntrace.model.messages import Media, Part, Text, Thinking, ToolDefinition, text_in
 from turntrace.wire.decoding import Decoder, Shape
 from turntrace.wire.normalize import inline_media, media_at, tool_result
 
@@ -75,7 +75,7 @@ def parts_of(content: Content) -> list[Part]:
 
 
 def text_of(content: Content, between: str = "") -> str:
-    return between.join(part.text for part in parts_of(content) if isinstance(part, Text))
+    return text_in(parts_of(content), between)
 
 
 def audio_of(audio: Attachment) -> Media:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from turntrace.model.calls import Reply, Request
-from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
+from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult, text_in
 from turntrace.model.voice import Frame, Listener
 from turntrace.util.clock import now_ns
 from turntrace.wire.charges import tool_fees
@@ -261,6 +261,6 @@ def _listed(value: Any) -> list[Any]:
 
 def _joined(parts: list[Part]) -> list[Part]:
     thought = "".join(part.text for part in parts if isinstance(part, Thinking))
-    text = "".join(part.text for part in parts if isinstance(part, Text))
+    text = text_in(parts, "")
     others = [part for part in parts if not isinstance(part, Thinking | Text)]
     return [*[Thinking(thought)] * bool(thought), *others, *[Text(text)] * bool(text)]
