@@ -17,7 +17,6 @@ from turntrace.pi.reducer import Reducer
 from turntrace.pi.replies import nanoseconds
 from turntrace.pi.sessions import count_prompts
 from turntrace.recording import lifecycle, origin
-from turntrace.records import Span
 from turntrace.settings.switch import switch_that_is_off
 
 
@@ -28,8 +27,6 @@ class Bridge:
         self._host, self._reply = host, reply
         self._parent_offer = ParentOffer(folder)
         self._sessions: dict[int, Reducer] = {}
-        self._files: dict[Reducer, str | None] = {}
-        self._spawners: dict[Reducer, Span] = {}  # The last `task` tool, whose subagents may start after it.
         self._status = ""
 
     def serve(self, lines: Iterable[bytes]) -> None:
@@ -55,7 +52,7 @@ class Bridge:
         if "entries" in event:
             event = {**event, "prompts": count_prompts(event["entries"])}
             session = self._sessions[event["source"]] = session or self._new_session(event)
-            self._files[session] = event.get("file")
+            session.file = event.get("file")
         if session is None:
             return
         carrier, run = self._parent_offer.carrier, session.run
@@ -64,11 +61,8 @@ class Bridge:
         if self._parent_offer.carrier != carrier and self._host == "pi":
             carrier = self._parent_offer.carrier
             self._reply({"env": origin.as_environment(carrier) if carrier else {}})
-        if event.get("toolName") == "task" and event["toolCallId"] in session.tools.open:
-            self._spawners[session] = session.tools.open[event["toolCallId"]]
         if kind == "session_shutdown":
-            del self._sessions[event["source"]], self._files[session]
-            self._spawners.pop(session, None)
+            del self._sessions[event["source"]]
         elif session.run is not run or "entries" in event:
             self._show_status()
 
@@ -76,12 +70,10 @@ class Bridge:
         session = Reducer(self._host, settles=self._host == "pi")
         session.tools.parent_offer = self._parent_offer
         others = [*self._sessions.values()]
-        named = [
-            each for each in others if self._files[each] and self._files[each] == event.get("parentSession")
-        ]
+        named = [each for each in others if each.file and each.file == event.get("parentSession")]
         for above in named or others:
             busy = above.tools.likely_parent() if above.tools.open else None
-            if parent := (named and self._spawners.get(above)) or busy or self._spawners.get(above):
+            if parent := (named and above.tools.spawner) or busy or above.tools.spawner:
                 session.parent, session.agent, session.prompts = parent, "subagent", None
                 above.tools.subagents += 1
                 break

@@ -42,7 +42,6 @@ class RpcSession:
         weakref.finalize(self, self.parent_offer.close)
         # Events arrive in the context that started the client, but belong to whoever sent the prompt.
         self.caller: Context = copy_context()
-        self.file: str | None = None
         self.reason = "startup"
 
     def sending(self, command: str) -> None:
@@ -54,8 +53,8 @@ class RpcSession:
 
     async def answered(self, command: str, data: Json) -> None:
         if command == "get_state" and data.get("sessionId") != self.session.session_id:
-            self.file = data.get("sessionFile")
-            entries = await asyncio.to_thread(sessions.read_entries, self.file)
+            self.session.file = data.get("sessionFile")
+            entries = await asyncio.to_thread(sessions.read_entries, self.session.file)
             state = {"id": data.get("sessionId"), "prompts": sessions.count_prompts(entries)}
             self.take({"type": "session_start", "reason": self.reason, "model": data.get("model"), **state})
             self.session.transcript.replace(sessions.messages_in(entries) if capturing() else [])
@@ -78,7 +77,7 @@ class RpcSession:
         if kind == "message_end" and event["message"].get("stopReason") not in ("error", "aborted"):
             session.transcript.add(event["message"])
         elif kind == "session_tree" or (kind == "compaction_end" and event.get("result")):
-            kept = sessions.messages_in(sessions.read_entries(self.file))
+            kept = sessions.messages_in(sessions.read_entries(self.session.file))
             kept = kept or [{"summary": event.get("result", {}).get("summary")}]
             has_system = any(message.get("role") == "system" for message in kept)
             session.transcript.replace(kept if has_system else session.transcript.system_messages() + kept)

@@ -24,6 +24,7 @@ class SessionState:
         self.agent = agent
         self.tapped = tapped  # The host runs in this process, so a transport records its model calls.
         self.session_id: str | None = None
+        self.file: str | None = None  # Where the host stores the session.
         self.model: Json = {}
         self.transcript = Transcript()
         self.now = 0  # The time of the event that is being read.

@@ -34,6 +34,7 @@ class Tools:
         self._ended: deque[str] = deque(maxlen=MAX_OPEN_TOOLS)
         self.open: dict[str, Tool[_Before]] = {}
         self.parent_offer: ParentOffer | None = None
+        self.spawner: Span | None = None  # The last `task` tool, whose subagents may start after it.
         self.subagents = 0  # Prompts that have joined from inside the host's own process.
 
     def start(self, event: Json) -> None:
@@ -50,6 +51,8 @@ class Tools:
             state=_Before(self._joined()),
         )
         self.open[call_id] = start(tool, self.open.get(event.get("parentToolCallId") or "", session.run))
+        if tool.name == "task":
+            self.spawner = tool
         if "args" not in event:
             tool.input_print = _fingerprint_in(event)
         self.offer_parent()
