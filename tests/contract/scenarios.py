@@ -352,7 +352,7 @@ async def target_moved(stage):
     patches = list(module.ADAPTER.patches)
     index = next(index for index, patch in enumerate(patches) if not patch.optional)
     target = patches[index].target
-    moved = tuple(f"{each}_before" for each in ([target] if isinstance(target, str) else target))
+    moved = f"{target}_before" if isinstance(target, str) else tuple(f"{each}_before" for each in target)
     patches[index] = replace(patches[index], target=moved)
     module.ADAPTER = replace(module.ADAPTER, patches=patches)
     turntrace.instrument()

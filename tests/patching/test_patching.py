@@ -351,3 +351,10 @@ def test_a_subclass_is_patched_and_keeps_its_other_bases_hooks(patched, captured
     Mine().run()
     assert Mine.key == "k"
     assert tree(captured.spans) == ([] if muted else ["invoke_agent a"])
+
+
+def test_each_of_several_targets_may_name_several_functions(patched, captured, caplog):
+    acme = patched("def run(): ...\ndef rerun(): ...", Patch(("acme.old:run,rerun", "acme:run,rerun"), a_run))
+    acme.run(), acme.rerun()
+    assert tree(captured.spans) == ["invoke_agent a"] * 2
+    assert caplog.text == ""

@@ -53,7 +53,7 @@ class Patch(Struct, frozen=True):
     """Records a span around a function, coroutine, generator or context manager, sync or async.
 
     `target` is `module:Class.method`, or `module:Class.run,arun` for several methods that must all exist.
-    Where versions differ it is a tuple of single targets, of which one must exist.
+    Where versions differ it is a tuple of these. All that exist are patched, and one method must exist.
     Each reader is guarded, and the original is called exactly once whatever they do.
     """
 

@@ -119,10 +119,15 @@ def _required_targets(adapter: Adapter) -> Iterator[tuple[Patch | Wrap, tuple[st
     """Yield each patch with each group of its targets. One target of every group must exist."""
     for patch in adapter.patches:
         if isinstance(patch.target, str):
-            owner = re.sub(r"[\w,]+$", "", patch.target)
-            yield from ((patch, (owner + name,)) for name in patch.target.removeprefix(owner).split(","))
+            yield from ((patch, (each,)) for each in _singles(patch.target))
         else:
-            yield patch, patch.target
+            yield patch, tuple(each for target in patch.target for each in _singles(target))
+
+
+def _singles(target: str) -> list[str]:
+    """Split `module:Class.run,arun` into one target for each name."""
+    owner = re.sub(r"[\w,]+$", "", target)
+    return [owner + name for name in target.removeprefix(owner).split(",")]
 
 
 def _exists(name: str, package: str, module: ModuleType) -> bool:

@@ -72,7 +72,7 @@ ADAPTER = Adapter(
         Wrap("asyncio.queues:Queue.get", shared_workers.wait, optional=True),
         Wrap("gradio.utils:get_function_with_locals", chat_ui.prepare_gradio_handler, optional=True),
         Wrap(_STREAMLIT_SCRIPT, chat_ui.run_streamlit_script, optional=True),
-        *(before(target, _answer_with_500, optional=True) for target in _ERROR_HANDLERS),
-        *(before(target, _carries_many_prompts, optional=True) for target in _TRANSPORTS),
+        before(_ERROR_HANDLERS, _answer_with_500, optional=True),
+        before(_TRANSPORTS, _carries_many_prompts, optional=True),
     ],
 )

@@ -9,6 +9,12 @@ _FUNCTION_CALL = "agno.tools.function:FunctionCall"
 _STEP_READERS = (work.finish_step, work.finish_step, runs.note_stop)
 _RUN_READERS = (runs.finish_run, runs.read_event, runs.note_stop)
 _SEARCHES = "get_relevant_docs_from_knowledge,aget_relevant_docs_from_knowledge"
+_SESSION_MAKERS = (
+    "agno.agent._session:initialize_session",
+    "agno.agent._run:initialize_session",
+    "agno.team._init:_initialize_session",
+    f"{_WORKFLOW}._initialize_session",
+)
 
 
 def _twins(name: str, prefix: str = "") -> str:
@@ -34,15 +40,7 @@ ADAPTER = Adapter(
             runs.start_workflow_agent,
             *_RUN_READERS,
         ),
-        *(
-            observe(target, runs.note_idle_session, when=runs.makes_up_session, optional=True)
-            for target in (
-                "agno.agent._session:initialize_session",
-                "agno.agent._run:initialize_session",
-                "agno.team._init:_initialize_session",
-                f"{_WORKFLOW}._initialize_session",
-            )
-        ),
+        observe(_SESSION_MAKERS, runs.note_idle_session, when=runs.makes_up_session, optional=True),
         Patch(f"agno.workflow.step:Step.{_twins('execute')}", work.start_step, *_STEP_READERS),
         Patch(f"agno.agent._messages:{_SEARCHES}", work.start_search, keep_output),
         Patch(f"agno.team._default_tools:{_SEARCHES}", work.start_search, keep_output),

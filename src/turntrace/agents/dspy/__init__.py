@@ -53,11 +53,15 @@ _BUILT_IN = (
     *("best_of_n:BestOfN", "refine:Refine", "program_of_thought:ProgramOfThought", "code_act:CodeAct"),
     *("multi_chain_comparison:MultiChainComparison", "rlm:RLM"),
 )
+_ERROR_FORMATTERS = (
+    "dspy.predict.react:format_error_for_lm,_fmt_exc",
+    "dspy.predict.react_v2:format_error_for_lm",
+)
 _OUR_PACKAGES = ("turntrace.", "wrapt.")
 _RETRIEVERS = (
-    "dspy.retrievers.retrieve:Retrieve",
-    "dspy.retrievers.embeddings:Embeddings",
-    "dspy.dsp.colbertv2:ColBERTv2",
+    "dspy.retrievers.retrieve:Retrieve.__call__",
+    "dspy.retrievers.embeddings:Embeddings.__call__",
+    "dspy.dsp.colbertv2:ColBERTv2.__call__",
 )
 
 ADAPTER = Adapter(
@@ -74,19 +78,13 @@ ADAPTER = Adapter(
         in_subclasses("dspy", _MODULE, lambda kind: True, _forward()),
         *(_forward(f"dspy.predict.{kind}.", optional=True) for kind in _BUILT_IN),
         Patch("dspy.adapters.types.tool:Tool.__call__,acall", start_tool, keep_output, opaque=True),
-        *(
-            Patch(f"dspy.predict.{target}", hide_our_frames, optional=True)
-            for target in ("react:format_error_for_lm", "react_v2:format_error_for_lm", "react:_fmt_exc")
-        ),
+        Patch(_ERROR_FORMATTERS, hide_our_frames, optional=True),
         # Before these came, a tool call had no id.
         *(
             Patch(f"{kind}._execute_tool_calls,_aexecute_tool_calls", start_tool_calls, optional=True)
             for kind in ("dspy.predict.react:ReAct", "dspy.predict.react_v2:ReActV2")
         ),
-        *(
-            Patch(f"{kind}.__call__", retrievers.start, retrievers.finish, optional=True, opaque=True)
-            for kind in _RETRIEVERS
-        ),
+        Patch(_RETRIEVERS, retrievers.start, retrievers.finish, optional=True, opaque=True),
         Patch("dspy.retrievers.embeddings:Embeddings._batch_forward", retrievers.start_batch, optional=True),
         model_patch("dspy.clients.execution:execute,aexecute", models.EngineCall, optional=True),
     ],

@@ -38,18 +38,10 @@ def start_agent(call: Call) -> Scope[VoiceAgent]:
     return Scope(state=VoiceAgent(name=lambda: name, is_typed=is_typed))
 
 
+_SENDS = "live_request_queue:LiveRequestQueue.send_content,send"
+
 PATCHES = [
     Patch("google.adk.runners:Runner.run_live", start_session),
     Patch("google.adk.agents.base_agent:BaseAgent.run_live", start_agent),
-    *(
-        Patch(
-            tuple(
-                f"google.adk.{home}.live_request_queue:LiveRequestQueue.{method}"
-                for home in ("agents", "live")
-            ),
-            note_typed,
-            optional=True,
-        )
-        for method in ("send_content", "send")
-    ),
+    Patch((f"google.adk.agents.{_SENDS}", f"google.adk.live.{_SENDS}"), note_typed, optional=True),
 ]

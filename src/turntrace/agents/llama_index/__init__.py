@@ -7,7 +7,6 @@ from turntrace.records import Scope
 _CORE = "llama_index.core"
 _AGENTS = f"{_CORE}.agent.workflow"
 _TEAM = f"{_AGENTS}.multi_agent_workflow:AgentWorkflow"
-_CHATS = "chat,achat,stream_chat,astream_chat"
 _CHAT_ENGINES = (
     "context:ContextChatEngine",
     "condense_plus_context:CondensePlusContextChatEngine",
@@ -15,6 +14,7 @@ _CHAT_ENGINES = (
     "multi_modal_context:MultiModalContextChatEngine",
     "multi_modal_condense_plus_context:MultiModalCondensePlusContextChatEngine",
 )
+_CHATS = tuple(f"{_CORE}.chat_engine.{each}.chat,achat,stream_chat,astream_chat" for each in _CHAT_ENGINES)
 _LLM = f"{_CORE}.llms.llm:LLM"
 _PROGRAMS = ("llm_program:LLMTextCompletionProgram", "function_program:FunctionCallingProgram")
 # These send documents to a model without going through its templates.
@@ -73,15 +73,9 @@ ADAPTER = Adapter(
         # Some models send the request as a stream is made, and others as it is read.
         Patch(f"{_LLM}.predict,apredict,stream,astream", templates.start_template, ends_in_stream=True),
         Patch(f"{_LLM}.structured_predict,astructured_predict", templates.start_template),
-        *(
-            Patch(target, templates.start_template, ends_in_stream=True, optional=True)
-            for target in _TEMPLATE_FILLERS
-        ),
+        Patch(_TEMPLATE_FILLERS, templates.start_template, ends_in_stream=True, optional=True),
         *(Patch(f"{_CORE}.{target}", templates.start_component, optional=True) for target in _COMPONENTS),
-        *(
-            Patch(f"{_CORE}.chat_engine.{engine}.{_CHATS}", engines.start_chat, engines.finish, optional=True)
-            for engine in _CHAT_ENGINES
-        ),
+        Patch(_CHATS, engines.start_chat, engines.finish, optional=True),
         Patch(
             f"{_CORE}.chat_engine.types:StreamingAgentChatResponse.__post_init__", engines.note_chat_stream
         ),

@@ -5,6 +5,8 @@ from turntrace.agents.mcp import client, meta, server
 from turntrace.agents.mcp.results import note_exception, note_result
 
 _SESSION = "mcp.client.session:ClientSession"
+_CALL_TOOL = (f"{_SESSION}.call_tool", "mcp.client.client:Client.call_tool")
+_STDIO = tuple(f"{home}:stdio_client" for home in ("mcp.client.client", "mcp", "mcp.client.stdio"))
 
 ADAPTER = Adapter(
     requires=["mcp>=1.27.1"],
@@ -13,23 +15,9 @@ ADAPTER = Adapter(
         # Some frameworks build the request themselves, so this is the one point that all calls pass.
         Wrap(f"{_SESSION}.send_request", client.send_request),
         # These also validate the result, and repeat the request while the server asks for input.
-        *(
-            Patch(
-                f"{owner}.call_tool", client.start_call, note_result, raised=note_exception, optional=optional
-            )
-            for owner, optional in ((_SESSION, False), ("mcp.client.client:Client", True))
-        ),
+        Patch(_CALL_TOOL, client.start_call, note_result, raised=note_exception),
         # Patched wherever the package has imported it by name.
-        *(
-            Patch(
-                f"{home}:stdio_client",
-                meta.start_server_process,
-                each=meta.note_own_server,
-                leaves_body=True,
-                optional=True,
-            )
-            for home in ("mcp.client.client", "mcp", "mcp.client.stdio")
-        ),
+        Patch(_STDIO, meta.start_server_process, each=meta.note_own_server, leaves_body=True, optional=True),
         Patch(
             (
                 "mcp.server.runner:ServerRunner._on_request",
