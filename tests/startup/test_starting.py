@@ -97,6 +97,17 @@ def test_gevent_s_patches_take_effect_with_no_warning(launch, model, otlp):
     assert otlp.one().name == "chat gpt-4o"
 
 
+def test_gevent_s_own_queues_cause_no_warning_in_a_labelled_block(launch, otlp):
+    program = """
+        from gevent import monkey; monkey.patch_all()
+        import turntrace
+        with turntrace.context(user_id="a"):
+            turntrace.record_usage("gpt-4o", input_tokens=1)
+    """
+    assert launch(program, otlp, how="enabled").stderr == ""
+    assert otlp.one().attributes["user.id"] == "a"
+
+
 def test_gevent_s_patches_may_come_after_an_sdk_and_after_a_fork(launch, otlp):
     program = """
         import os, sys, urllib3, turntrace

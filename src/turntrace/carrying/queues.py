@@ -125,7 +125,7 @@ def _await_receive(receive: Any, stream: Any, args: Any, kwargs: Any) -> Any:
 PATCHES = [
     Wrap("asyncio.queues:Queue.get", _wait_as_taker),
     *(
-        Wrap(f"{module}:{kind}.{method}", partial(wrapper, kind == "LifoQueue"), hot=True)
+        Wrap(f"{module}:{kind}.{method}", partial(wrapper, kind == "LifoQueue"), optional=True, hot=True)
         for module in ("queue", "asyncio.queues")
         for kind in ("Queue", "LifoQueue", "PriorityQueue")
         for method, wrapper in (("_put", _put), ("_get", _get))

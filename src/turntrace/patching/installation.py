@@ -18,6 +18,7 @@ from turntrace.util.diagnostics import guard, warn_once
 from turntrace.util.runtime import runtime
 
 _INHERITED = object()
+_IMMUTABLE_TYPE = 1 << 8  # The flag of a class that is written in C, as gevent's queues are.
 
 
 class Installation:
@@ -83,6 +84,9 @@ class Installation:
             try:
                 owner, attribute, original = resolve_path(module, target.partition(":")[2])
             except AttributeError:
+                self._missing(patch, target, candidates)
+                return
+            if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
                 self._missing(patch, target, candidates)
                 return
             if (id(owner), attribute) in self._applied:
