@@ -108,6 +108,15 @@ def test_changed_tools(form, edit, index, change, talk, session):
     assert session.findings[0].missed_tokens == missed_by_last(chat)
 
 
+def test_a_tool_named_like_geminis_list_of_functions_is_compared(talk, session):
+    chat = talk("anthropic")
+    chat.tools[0]["name"] = "find_declarations"
+    chat.ask()
+    chat.tools[0]["description"] += " Now."
+    chat.ask()
+    assert verdicts(session) == [("tools_changed", "tools[0]", "edited")]
+
+
 @every_format
 @pytest.mark.parametrize(
     ("where", "replacement", "change"),

@@ -152,7 +152,8 @@ def _declarations(tool: Element) -> list[Element]:
     """Return the functions that one of Gemini's tools holds, or any other tool itself."""
     if b"eclarations" in tool.json[:40]:
         for name, raw in (_read_object(tool.json) or {}).items():
-            return _listed(f"{tool.path}.{name}", raw)
+            if name in ("functionDeclarations", "function_declarations"):
+                return _listed(f"{tool.path}.{name}", raw)
     return [tool]
 
 
