@@ -54,6 +54,7 @@ def test_the_output_type_is_always_sent_and_stop_sequences_are_content(call, sam
             {"data": [{"object": "embedding", "embedding": base64.b64encode(bytes(12)).decode()}]},
         ),
         ("/v1beta/models/m:embedContent", {"content": {"parts": []}}, {"embedding": {"values": [-1, 2, 3]}}),
+        ("/api/embed", {"model": "m", "input": "a"}, {"model": "m", "embeddings": [[1, 2, 3], [4, 5, 6]]}),
     ],
 )
 def test_an_embedding_has_the_size_of_its_vector(call, path, request_body, body):

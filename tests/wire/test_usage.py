@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.wire.samples import ANTHROPIC, CHAT, GEMINI, RESPONSES, encoded
 from turntrace import wire
-from turntrace.model.calls import Iteration, Usage
+from turntrace.model.calls import Iteration, Request, Usage
 
 counts = st.integers(0, 1000)
 
@@ -211,7 +211,7 @@ def test_geminis_audio_is_told_from_its_text():
     ],
 )
 def test_embeddings_count_their_input_and_keep_no_vectors(api, body):
-    reader = wire.reply_reader(api, "application/json", 200, True)
+    reader = wire.reply_reader(api, "application/json", 200, True, Request(operation="embeddings"))
     reader.feed([encoded(body)], [0])
     reply = reader.finish()
     assert (reply.usage, reply.complete, reply.raw) == (Usage(input=7), True, None)

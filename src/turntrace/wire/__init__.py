@@ -40,8 +40,7 @@ def reply_reader(
     api: str, content_type: str, status: int, content: bool, request: Request | None = None
 ) -> "ReplyReader[Any]":
     """Return a reader for one reply. Without `content` it keeps no text, and skips most of a stream."""
-    reader: ReplyReader[Any] = _parser(api).Reader(content_type, status, content)
-    reader.request = request or reader.request
+    reader: ReplyReader[Any] = _parser(api).Reader(content_type, status, content, request or Request())
     return reader
 
 

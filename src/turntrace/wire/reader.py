@@ -34,12 +34,12 @@ class ReplyReader(Generic[Event]):
     marks: ClassVar[Sequence[re.Pattern[bytes]] | None] = None
     running_total: ClassVar[bytes | None] = None  # A mark of which only the last one matters.
     separator = b"\n\n"
-    keeps_content = True  # False where the reply is only vectors.
-    request = Request()  # For the few formats whose reply cannot be read without it.
+    keeps_content = True  # False where the reply is only audio.
 
-    def __init__(self, content_type: str, status: int, content: bool) -> None:
-        self.reply = Reply()
-        self.content = content and self.keeps_content
+    def __init__(self, content_type: str, status: int, content: bool, request: Request) -> None:
+        self.request, self.reply = request, Reply()
+        self._has_vectors = request.operation == "embeddings"  # They are measured, and never kept.
+        self.content = content and self.keeps_content and not self._has_vectors
         self.content_type = content_type.partition(";")[0].strip().lower()
         self._refused = status >= 300
         self._opened = self._begun = False  # Whether any event has arrived, and any content.
@@ -105,7 +105,7 @@ class ReplyReader(Generic[Event]):
             reply.complete, data = documents is not None, b""
         elif data:
             reply.complete = self.read_body(data)
-            if self.request.operation == "embeddings":
+            if self._has_vectors:
                 reply.dimensions = _dimensions_in(data)
         self.conclude()
         # A whole reply with nothing but zeros was not billed, as when a gateway serves it from its cache.
@@ -128,7 +128,8 @@ class ReplyReader(Generic[Event]):
         """Drop leading blanks, and tell a stream from a body by the next byte: servers mislabel them."""
         for index, chunk in enumerate(chunks):
             if chunk := chunk.lstrip(_BLANKS):
-                if not self._refused and (chunk[0] not in b"{[<" or self.separator == b"\n"):
+                is_lines = self.separator == b"\n" and not self._has_vectors
+                if not self._refused and (is_lines or chunk[0] not in b"{[<"):
                     self._splitter = Splitter(self.separator)
                     if self.content_type == "application/vnd.amazon.eventstream":
                         self._frames = FrameReader(self.reply)

@@ -110,5 +110,4 @@ class Reader(ReplyReader[_Event]):
                 self.reply.finish_reasons, self.reply.complete = [reason], True
 
     def conclude(self) -> None:
-        self.content = any(self._texts)  # Vectors are not worth keeping as the raw reply.
         self.note_parts([Text("".join(self._texts))])

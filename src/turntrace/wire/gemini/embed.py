@@ -42,7 +42,6 @@ def read_request(path: str, body: Body) -> Request | None:
 
 class Reader(ReplyReader[_Embeddings]):
     decode = Decoder(_Embeddings)
-    keeps_content = False
 
     def read_events(self, events: Iterable[_Embeddings]) -> None:
         for body in events:

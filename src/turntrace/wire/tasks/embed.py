@@ -28,7 +28,7 @@ def read_request(path: str, body: Body) -> Request | None:
 
 class Reader(ResultReader[Result]):
     decode = Decoder(Result)
-    has_output_tokens = keeps_content = False
+    has_output_tokens = False
 
     def read_result(self, result: Result) -> bool:
         return False  # Other services have an `/embed` too, so only usage shows that it is this format.
