@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from http.client import HTTPException
 from urllib.parse import SplitResult, urljoin, urlsplit
 
 from turntrace.destinations.delivery.answers import Answer, Response
@@ -93,7 +94,7 @@ class Client:
                 self.close()
             self._fresh_until = clock.now() + MAX_IDLE_SECONDS
             return response
-        except (OSError, RuntimeError) as error:  # A test suite that forbids sockets has the second.
+        except (OSError, HTTPException, RuntimeError) as error:  # The last, if a test suite forbids sockets.
             self.close()
             if reused and isinstance(error, ConnectionError):  # It was closed while it lay idle.
                 return self._exchange(method, url, body, headers, deadline, answer_timeout)
