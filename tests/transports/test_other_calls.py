@@ -14,6 +14,7 @@ from tests.transports.checks import generations, outcome, the_call, tokens
 from tests.transports.clients import NO_CERTIFICATES
 from tests.transports.server import Answer, plain
 from turntrace.pipeline.worker import worker
+from turntrace.store.index import row_of
 
 MB = 1 << 20
 ASKED, TOLD = "the quince ledger", "a walnut memo"
@@ -120,10 +121,11 @@ def test_a_call_has_what_it_is_billed_by(server, privacy, path, body, reply, exp
 
 
 @pytest.mark.parametrize("prefix", ["models/", "projects/p/locations/l/publishers/google/models/"])
-def test_a_cache_names_its_model_as_a_call_does(server, captured, prefix):
+def test_a_cache_keeps_its_model_s_path_and_is_summed_under_the_name(server, captured, prefix):
     path, body, reply, _ = CALLS["gemini-cache"]
     post(server, path, body, plain(reply | {"model": f"{prefix}m-001"}))
-    assert the_call(captured).attributes["gen_ai.response.model"] == "m-001"
+    assert the_call(captured).attributes["gen_ai.response.model"] == f"{prefix}m-001"
+    assert row_of(the_call(captured)).subject == "m-001"
 
 
 @pytest.mark.parametrize("kind", ["inputs", "outputs", "tool_io"])

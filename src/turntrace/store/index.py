@@ -1,5 +1,6 @@
 """The index beside each file of spans: one row to a span, so that listing and adding up need no protobuf."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
@@ -21,6 +22,7 @@ _SUBJECTS = {
     "tool": (keys.TOOL_NAME,),
     "step": (),
 }
+_MODEL_PATH = re.compile(r"^(projects/.*/)?models/")
 _ROOT_SUBJECTS = (keys.TRACE_NAME, keys.WORKFLOW_NAME)
 
 
@@ -114,6 +116,8 @@ def row_of(span: FinishedSpan, trace: int = 0, tool_set: int | None = None) -> R
     kind = _KINDS.get(_text(get(keys.OBSERVATION_TYPE)), "step")
     names = _ROOT_SUBJECTS if get(keys.OPERATION) == "invoke_workflow" else _SUBJECTS[kind]
     subject = next(filter(None, map(get, names)), None if kind == "call" else span.name)
+    if kind == "call" and isinstance(subject, str):  # Gemini gives one model as a name and as a path.
+        subject = _MODEL_PATH.sub("", subject)
     row = Row(
         trace,
         span.span_id,

@@ -36,6 +36,6 @@ class Reader(ReplyReader[_Cache]):
 
     def read_events(self, events: Iterable[_Cache]) -> None:
         for cache in events:
-            self.reply.model = cache.model and cache.model.rpartition("/")[2]
+            self.reply.model = cache.model
             if cache.usage_metadata and (tokens := cache.usage_metadata.total_token_count):
                 self.reply.usage = Usage(cache_write=tokens, server_tools={"cache_storage": 1})
