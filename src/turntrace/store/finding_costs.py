@@ -2,8 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple
@@ -22,14 +21,14 @@ class Cost(NamedTuple):
 
 class FindingCosts:
     def __init__(self, rows: Sequence[Row]) -> None:
-        self._rows = rows
+        by_start = sorted(rows, key=_start)
+        self._calls = [row for row in by_start if row.kind == "call"]
+        self._calls_by_id = {call.span_id: call for call in self._calls}
+        self._tools: dict[str | None, list[Row]] = defaultdict(list)  # By agent.
+        for tool in (row for row in by_start if row.kind == "tool"):
+            self._tools[self._agent_of(tool)].append(tool)
 
-    def __iter__(self) -> Iterator[tuple[Row, Finding, Cost]]:
-        for row in self._rows:
-            for finding in row.own_findings:
-                yield row, finding, self._cost(row, finding)
-
-    def _cost(self, row: Row, finding: Finding) -> Cost:
+    def of(self, row: Row, finding: Finding) -> Cost:
         if finding.code == "cache_miss":
             return Cost(finding.cost, False)
         if finding.code == "large_result":
@@ -66,22 +65,6 @@ class FindingCosts:
 
     def _agent_of(self, tool: Row) -> str | None:
         return call.agent if (call := self._asker(tool)) else None
-
-    @cached_property
-    def _calls(self) -> list[Row]:
-        return sorted((row for row in self._rows if row.kind == "call"), key=_start)
-
-    @cached_property
-    def _calls_by_id(self) -> dict[int, Row]:
-        return {call.span_id: call for call in self._calls}
-
-    @cached_property
-    def _tools(self) -> dict[str | None, list[Row]]:
-        """The tools' rows in order of time, by agent."""
-        found = defaultdict(list)
-        for tool in sorted((row for row in self._rows if row.kind == "tool"), key=_start):
-            found[self._agent_of(tool)].append(tool)
-        return found
 
 
 def _split(tools: list[Row], last: Row) -> tuple[list[Row], list[Row]]:

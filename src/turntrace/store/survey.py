@@ -67,11 +67,11 @@ def problems_in(traces: Iterable[tuple[str, Sequence[Row]]]) -> list[Problem]:
     """Merge the findings of traces, each given as its id and its rows. The dearest come first."""
     by_cause: dict[tuple[str, str | None, str | None], Problem] = {}
     for trace_id, rows in traces:
-        for row, finding, cost in FindingCosts(rows):
-            occurrence, key = Occurrence(trace_id, row, finding), (finding.code, finding.cause, finding.tool)
-            if key not in by_cause:
-                by_cause[key] = Problem(occurrence)
-            by_cause[key].add(occurrence, cost)
+        if found := [Occurrence(trace_id, row, finding) for row in rows for finding in row.own_findings]:
+            costs = FindingCosts(rows)
+            for each in found:
+                key = each.finding.code, each.finding.cause, each.finding.tool
+                by_cause.setdefault(key, Problem(each)).add(each, costs.of(each.row, each.finding))
     return sorted(by_cause.values(), key=lambda each: (-each.known_cost, -each.count))
 
 

@@ -45,7 +45,7 @@ class TraceView:
             "running": len(ended) < len(trace.spans),
             "badges": problems.trace_badges(summary),
             "labels": [(name, value) for name, value in labels.items() if value],
-            "figures": [dict(zip(("name", "value", "note"), each, strict=True)) for each in self._figures()],
+            "figures": list(self._figures()),
             "findings": problems.trace_findings(trace),
             "context": context_chart(trace),
             "withheld": _CONTENT_IS_OFF if ended and all(map(_lacks_content, ended)) else None,

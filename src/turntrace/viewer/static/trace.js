@@ -50,7 +50,7 @@ function traceScreen(id) {
         `${name} `,
         LABEL_FILTERS.includes(name) ? link("a", { [name]: value }, value) : h("b", value),
       );
-    const figure = ({ name, value, note }) =>
+    const figure = ([name, value, note]) =>
       h(".figure", h("span", name), h("b", value), h("small", { title: note }, note));
     const finding = (each) =>
       h(
