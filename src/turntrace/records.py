@@ -186,6 +186,10 @@ class Span(Struct, Generic[State], kw_only=True, eq=False):
     def is_inferred(self) -> bool:
         return keys.INFERRED in (self.attributes or ())
 
+    def enclosing_runs(self) -> "list[Run]":
+        """Return the runs that it is in, innermost first."""
+        return [] if self.run is None else [self.run, *self.run.enclosing_runs()]
+
     def state_as(self, kind: type[Notes]) -> Notes | None:
         """Return the notes if they are a `kind`. For a span that may be another adapter's, or have ended."""
         return self.state if isinstance(self.state, kind) else None

@@ -120,13 +120,10 @@ def _tariffs(
         except BadField as error:
             warnings += 1
             if warnings <= MAX_WARNINGS:
-                line = _line(text, [*keys, *error.keys] if name else [*map(str, _first_key(table))])
+                first = [*table][:1] if isinstance(table, dict) else [table]
+                line = _line(text, [*keys, *error.keys] if name else [*map(str, first)])
                 warn(f"TURNTRACE_PRICES: {path}: line {line}: {error}. That entry is ignored.")
     return tariffs
-
-
-def _first_key(table: Any) -> list[Any]:
-    return [*table][:1] if isinstance(table, dict) else [table]
 
 
 def _line(text: str, keys: list[str]) -> int:

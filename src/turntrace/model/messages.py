@@ -111,7 +111,8 @@ class Prompt(Struct):
     read_tools: Callable[[bytes], list[ToolDefinition]] = _read_tools
 
     def __post_init__(self) -> None:
-        self.system, self.tools = present(self.system), present(self.tools)
+        if self.system is not None or self.tools is not None:
+            self.system, self.tools = present(self.system), present(self.tools)
 
     @classmethod
     def of(cls, messages: Sequence[Message], tools: Sequence[ToolDefinition] = ()) -> "Prompt":

@@ -96,7 +96,5 @@ class HeldCalls(dict[Loop, Hold]):
 
 def sdk_run_of(record: Span) -> Run | None:
     """Return the run that `record` is or is in, if that began outside any other and after a bare call."""
-    run = record if isinstance(record, Run) else record.run
-    while run is not None and not run.previous_call_ns:
-        run = run.run
-    return run
+    runs = [record, *record.enclosing_runs()]
+    return next((run for run in runs if isinstance(run, Run) and run.previous_call_ns), None)

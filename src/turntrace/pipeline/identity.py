@@ -65,10 +65,7 @@ def note_requested(call: Generation) -> None:
     if _EMAIL_ADDRESS.search(user):
         user = digest(user.lower().encode(errors="replace"))
     requested = Identity(user_id=user or None, session_id=request.conversation)
-    runs, run = [], call.run
-    while run is not None:
-        runs.append(run)
-        run = run.run
+    runs = call.enclosing_runs()
     if runs and runs[-1].requested is None and not call.under_tool:
         runs[-1].requested = requested
         for run in runs:

@@ -75,9 +75,8 @@ class Contents:
             own, asking = [], view
             if run and (mixed_roles or policy.is_delegated(run)) and not shows_any_text:
                 asking = View(view.allowed, view.shapes, True, mixed_roles)
-                while run.run is not None:
-                    run = run.run
-                prompt = [Text(run.input)] if isinstance(run.input, str) else run.input
+                asked = record.enclosing_runs()[-1].input
+                prompt = [Text(asked)] if isinstance(asked, str) else asked
                 if snapshot.is_conversation(prompt):
                     own = cleaner.messages(_as_messages(prompt, "user"), view, None)
             if record.request.operation not in CONVERSING and not record.under_tool:  # Often documents.

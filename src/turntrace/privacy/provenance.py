@@ -95,12 +95,10 @@ class Provenance:
             del probes[:-MAX_PROBES_PER_SESSION]
 
     def _enclosing(self, record: Span) -> list[_Latest]:
-        found, run = [], None if record.under_tool or getattr(record, "purpose", None) else record.run
-        while run is not None:
-            found.append(self._runs.setdefault(run.span_id, _Latest()))
-            self._runs.move_to_end(run.span_id)
-            run = run.run
-        return found
+        runs = [] if record.under_tool or getattr(record, "purpose", None) else record.enclosing_runs()
+        for run in runs:
+            self._runs[run.span_id] = self._runs.get(run.span_id) or _Latest()
+        return [self._runs[run.span_id] for run in runs]
 
 
 def needed_for_messages_in(value: Any, field: str) -> policy.Kinds:

@@ -10,7 +10,6 @@ from turntrace.wire.formats import FORMATS
 
 if TYPE_CHECKING:
     from turntrace.wire.reader import ReplyReader
-    from turntrace.wire.resent import RecentHistories
 
 MAX_SHORT_BODY_BYTES = 16_000  # It is parsed as quickly as it could be compared with earlier ones.
 
@@ -19,7 +18,9 @@ def read_request(api: str, path: str, body: bytes) -> Request | None:
     """Parse a request's body. Return None if it is not a request of this format."""
     if len(body) <= MAX_SHORT_BODY_BYTES:
         return _parsed(api, path, body)
-    return _recent().read(body, partial(_parsed, api, path))
+    from turntrace.wire.resent import recent
+
+    return recent.read(body, partial(_parsed, api, path))
 
 
 def _parsed(api: str, path: str, data: bytes) -> Request | None:
@@ -42,13 +43,6 @@ def reply_reader(
     """Return a reader for one reply. Without `content` it keeps no text, and skips most of a stream."""
     reader: ReplyReader[Any] = _parser(api).Reader(content_type, status, content, request or Request())
     return reader
-
-
-@cache
-def _recent() -> "RecentHistories":
-    from turntrace.wire.resent import RecentHistories
-
-    return RecentHistories()
 
 
 @cache

@@ -77,3 +77,6 @@ class RecentHistories:
             while sum(map(attrgetter("size_bytes"), self._histories)) > MAX_KEPT_BYTES:
                 self._histories.pop()
         return history.entries
+
+
+recent = RecentHistories()

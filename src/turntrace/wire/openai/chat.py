@@ -32,7 +32,7 @@ class Body(Options):
 def read_request(path: str, body: Body) -> Request | None:
     if body.messages is None:
         return None
-    tools = present(body.tools) or body.functions
+    tools = present(body.tools) or present(body.functions)
     return Request(
         output_type=body.output_type(),
         forced_tool=forced_by(body.function_call),

@@ -56,22 +56,20 @@ class Counts(Charged):
     num_sources_used: Count = None  # xAI
     prompt_audio_seconds: Number = None  # Mistral
 
-    def sent(self) -> Details:
-        usual = self.prompt_tokens_details or self.input_tokens_details
-        return usual or self.prompt_token_details or self.input_token_details or _NO_DETAILS
-
 
 _NO_DETAILS = Details()
 
 
 def note_usage(reply: Reply, counts: Counts | None) -> None:
     if counts is not None:
-        reply.usage, reply.cost = _usage(counts) or reply.usage, counts.charge()
+        sent = counts.prompt_tokens_details or counts.input_tokens_details or counts.prompt_token_details
+        sent = sent or counts.input_token_details or _NO_DETAILS
+        reply.usage, reply.cost = _usage(counts, sent) or reply.usage, counts.charge()
         reply.service_tier = reply.service_tier or tier_of(counts.service_tier)
-        reply.states_cache |= counts.sent().cached_tokens is not None
+        reply.states_cache |= sent.cached_tokens is not None
 
 
-def _usage(counts: Counts) -> Usage | None:
+def _usage(counts: Counts, sent: Details) -> Usage | None:
     # Gateways give both APIs' names, with zeros under those that they do not use.
     stated = (
         first_given(counts.prompt_tokens or None, counts.input_tokens, counts.prompt_tokens),
@@ -83,8 +81,6 @@ def _usage(counts: Counts) -> Usage | None:
         return None
     unknown = unstated(prompt, output)
     prompt, output = prompt or 0, output or 0
-    sent = counts.sent()
-    cached = sent.cached_tokens_details or _NO_DETAILS  # Each modality's count includes its cached part.
     made = counts.completion_tokens_details or counts.output_tokens_details or counts.output_token_details
     made = made or _NO_DETAILS
     reasoning = made.reasoning_tokens or counts.reasoning_tokens or 0
@@ -130,24 +126,25 @@ def _usage(counts: Counts) -> Usage | None:
             "search_sources": counts.num_sources_used,
         }
     seconds = counts.prompt_audio_seconds
-    return clamped(
-        Usage(
-            input=prompt - read - written,
-            cache_read=read,
-            cache_write=written,
-            output=output,
-            cache_write_1h=for_an_hour or 0,
-            reasoning=reasoning,
-            input_audio=max(0, (sent.audio_tokens or 0) - (cached.audio_tokens or 0)),
-            input_image=max(0, (sent.image_tokens or 0) - (cached.image_tokens or 0)),
-            input_video=sent.video_tokens or 0,
-            cache_read_audio=cached.audio_tokens or 0,
-            cache_read_image=cached.image_tokens or 0,
-            output_audio=made.audio_tokens or 0,
-            output_image=made.image_tokens or 0,
-            output_video=made.video_tokens or 0,
-            quantities={"input_audio_seconds": seconds} if seconds and seconds > 0 else None,
-            server_tools=tool_fees(tools),
-            unstated=unknown,
-        )
+    usage = Usage(
+        input=prompt - read - written,
+        cache_read=read,
+        cache_write=written,
+        output=output,
+        cache_write_1h=for_an_hour or 0,
+        reasoning=reasoning,
+        input_audio=sent.audio_tokens or 0,
+        input_image=sent.image_tokens or 0,
+        input_video=sent.video_tokens or 0,
+        output_audio=made.audio_tokens or 0,
+        output_image=made.image_tokens or 0,
+        output_video=made.video_tokens or 0,
+        quantities={"input_audio_seconds": seconds} if seconds and seconds > 0 else None,
+        server_tools=tool_fees(tools),
+        unstated=unknown,
     )
+    if cached := sent.cached_tokens_details:  # Each modality's count includes its cached part.
+        usage.cache_read_audio, usage.cache_read_image = cached.audio_tokens or 0, cached.image_tokens or 0
+        usage.input_audio = max(0, usage.input_audio - usage.cache_read_audio)
+        usage.input_image = max(0, usage.input_image - usage.cache_read_image)
+    return clamped(usage)
