@@ -44,9 +44,7 @@ def check(span, expect, name):
     assert tokens(span) == (None if expect["input"] is None else counts), name
     assert found.get("gen_ai.usage.reasoning.output_tokens", 0) == (expect["reasoning"] or 0), name
     assert found.get("gen_ai.response.finish_reasons", [None])[0] == expect["finish_reason"], name
-    # A Gemini cache's reply has its model's whole path, of which we keep what a call would say.
-    model = expect["response_model"] and expect["response_model"].rpartition("models/")[2]
-    assert found.get("gen_ai.response.model") == model, name
+    assert found.get("gen_ai.response.model") == expect["response_model"], name
     assert found["turntrace.outcome"] == "ok", name
     assert found.get("gen_ai.response.id") == (expect["response_id"] or found.get("gen_ai.response.id")), name
     cost = found.get("gen_ai.usage.cost")
