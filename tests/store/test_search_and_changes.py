@@ -6,9 +6,11 @@ import time
 
 import pytest
 
+import turntrace
 from tests.cli.stored import hex_id, span, store
 from turntrace.settings.load import load_settings
 from turntrace.store.changes import MAX_DIFF_LINES, change_since, earlier_calls
+from turntrace.store.conversation import said_by, said_to
 from turntrace.store.index import Filter, row_of
 from turntrace.store.reader import Store
 from turntrace.store.search import search
@@ -93,3 +95,19 @@ def test_one_new_line_in_a_long_prompt_is_the_whole_diff_and_a_long_diff_is_cut(
     before = history(system="\n".join(rules))
     assert changed(before, history(system="\n".join(["new", *rules]))).diff == ["+new", " rule 0"]
     assert changed(before, history(system="other")).diff[MAX_DIFF_LINES:] == [" …"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [{"page_content": "Oslo is cold", "type": "Document"}],
+        {"role": "admin", "name": "Al"},
+        {"messages": [{"type": "human", "content": "Hi"}], "plan": "Greet"},
+        [],
+    ],
+)
+def test_a_steps_values_are_shown_whole_however_much_they_look_like_messages(value):
+    with turntrace.capture(privacy="full-debug") as captured:
+        turntrace.step(lambda type: value)("refund")
+    step = StoredTrace(captured.spans).root
+    assert [json.loads(said.text) for said in said_to(step) + said_by(step)] == [{"type": "refund"}, value]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from turntrace.store.trace import StoredSpan, StoredTrace
+from turntrace.store.trace import VALUE_KEYS, StoredSpan, StoredTrace
 
 
 class Said(NamedTuple):
@@ -52,14 +52,14 @@ def said_to(span: StoredSpan) -> list[Said]:
     """Return all that a span was given: a call's whole request, a tool's arguments or a run's prompt."""
     if span.kind == "tool":
         return [said for said, _ in _opening(span)]
-    return [*_messages(span.instructions, "system"), *_messages(span.input_text, "user")]
+    return [*_messages(span, span.instructions, "system"), *_messages(span, span.input_text, "user")]
 
 
 def said_by(span: StoredSpan) -> list[Said]:
     """Return a span's answer or result."""
     if span.kind == "tool":
         return [said for said, _ in _closing(span)]
-    return list(_messages(span.output_text, "assistant"))
+    return list(_messages(span, span.output_text, "assistant"))
 
 
 def _wording(said: Said) -> tuple[str, str]:
@@ -83,7 +83,7 @@ def _opening(span: StoredSpan) -> Iterator[tuple[Said, bool]]:
     if span.kind == "tool" and span.input_text is not None:
         yield Said("call", f"{span.subject} {span.input_text}", span.call_id, span.subject), False
     elif span.kind == "run":
-        yield from ((said, False) for said in _messages(span.input_text, "user"))
+        yield from ((said, False) for said in _messages(span, span.input_text, "user"))
     elif span.kind == "call":
         for said in said_to(span):
             yield said, True
@@ -95,12 +95,16 @@ def _closing(span: StoredSpan) -> Iterator[tuple[Said, bool]]:
     if span.kind == "tool" and span.output_text is not None:
         yield Said("result", span.output_text, span.call_id, span.subject), False
     elif span.kind == "run":
-        yield from ((said, True) for said in _messages(span.output_text, "assistant"))
+        yield from ((said, True) for said in _messages(span, span.output_text, "assistant"))
 
 
-def _messages(content: str | None, role: str) -> Iterator[Said]:
+def _messages(span: StoredSpan, content: str | None, role: str) -> Iterator[Said]:
     """Read GenAI messages or parts, or Langfuse's chat messages. Anything else is plain text."""
     if content is None:
+        return
+    # The app's own value is no message, even if it has a `role` or, as LangChain's documents do, a `type`.
+    if content in map(span.source.attributes.get, VALUE_KEYS):
+        yield Said(role, content)
         return
     try:
         value = json.loads(content)

@@ -20,8 +20,9 @@ _STOPS = {
     ),
     "ended early by the provider": "incomplete|malformed|unexpected|too_many|insufficient|language|^other$",
 }
-_INPUTS = (keys.INPUT_MESSAGES, keys.TOOL_ARGUMENTS, keys.OBSERVATION_INPUT, "input.value")
-_OUTPUTS = (keys.OUTPUT_MESSAGES, keys.TOOL_RESULT, keys.OBSERVATION_OUTPUT, "output.value")
+VALUE_KEYS = _INPUT_VALUE, _OUTPUT_VALUE = "input.value", "output.value"
+_INPUTS = (keys.INPUT_MESSAGES, keys.TOOL_ARGUMENTS, keys.OBSERVATION_INPUT, _INPUT_VALUE)
+_OUTPUTS = (keys.OUTPUT_MESSAGES, keys.TOOL_RESULT, keys.OBSERVATION_OUTPUT, _OUTPUT_VALUE)
 CONTENT_KEYS = frozenset((keys.SYSTEM_INSTRUCTIONS, *_INPUTS, *_OUTPUTS))  # Shown as messages.
 
 
