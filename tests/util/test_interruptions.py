@@ -1,14 +1,16 @@
 """An exception that the app aims at its own thread reaches it, wherever in our code it lands."""
 
 import ctypes
+import gc
 import signal
 import threading
+import weakref
 from functools import partial
 
 import pytest
 
 import turntrace
-from turntrace.util.diagnostics import guard, suppress
+from turntrace.util.diagnostics import guard, suppress, swallow
 
 
 class JobTimeoutError(OSError):
@@ -46,6 +48,25 @@ def test_a_signal_handlers_exception_passes(swallowing, handler):
     signal.signal(signal.SIGUSR1, handler)
     with pytest.raises(JobTimeoutError), swallowing:
         signal.raise_signal(signal.SIGUSR1)
+
+
+def test_an_exception_that_passed_is_freed_without_the_garbage_collector():
+    def read():
+        try:
+            signal.raise_signal(signal.SIGUSR1)
+        except Exception as error:
+            swallow(error, "testing")
+
+    signal.signal(signal.SIGUSR1, plain)
+    gc.disable()
+    try:
+        try:
+            read()
+        except JobTimeoutError as error:
+            passed = weakref.ref(error)
+        assert passed() is None
+    finally:
+        gc.enable()
 
 
 def test_a_watchdog_threads_exception_passes():

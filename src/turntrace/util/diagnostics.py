@@ -24,9 +24,12 @@ def warn_once(message: str, key: str | None = None) -> None:
 
 
 def raise_if_interruption(error: BaseException) -> None:
-    """Raise `error` again if it is the app's own, as when its signal handler enforces a time limit."""
+    """From an `except` clause, raise `error` again if it is the app's own, such as a time limit."""
     if is_interruption(error):
-        raise error
+        # Else it and its traceback would form a cycle. The call that it cut short would then be ended
+        # by the garbage collector, where Python discards the exception of the app's next time limit.
+        del error
+        raise
 
 
 def report(error: Exception, doing: str) -> None:
@@ -42,8 +45,11 @@ def report(error: Exception, doing: str) -> None:
 
 def swallow(error: Exception, doing: str) -> None:
     """Do as `guard` does, from an `except` clause. On a hot path that costs nothing until it fails."""
-    raise_if_interruption(error)
-    report(error, doing)
+    try:
+        raise_if_interruption(error)
+        report(error, doing)
+    finally:
+        del error  # This frame is in the traceback too.
 
 
 class _Guard:
