@@ -111,3 +111,21 @@ def test_a_steps_values_are_shown_whole_however_much_they_look_like_messages(val
         turntrace.step(lambda type: value)("refund")
     step = StoredTrace(captured.spans).root
     assert [json.loads(said.text) for said in said_to(step) + said_by(step)] == [{"type": "refund"}, value]
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "tool_call", "name": "find", "arguments": "Oslo"},
+        {
+            "type": "server_tool_call",
+            "name": "find",
+            "server_tool_call": {"type": "find", "arguments": "Oslo"},
+        },
+        {"type": "function", "function": {"name": "find", "arguments": "Oslo"}},
+        {"function": {"name": "find", "arguments": "Oslo"}},
+    ],
+)
+def test_a_tool_call_is_shown_with_its_name_and_arguments_in_every_shape(part):
+    call = span("chat m", answer=json.dumps([{"role": "assistant", "parts": [part]}]))
+    assert [said.text for said in said_by(StoredTrace([call]).root)] == ["find Oslo"]

@@ -134,7 +134,8 @@ def _part(part: Any, speaker: str) -> Said:
     if kind.endswith("tool_call_response"):
         return Said("result", as_text(part.get("response")), _id(part, "id"))
     if kind.endswith("tool_call") or isinstance(part.get("function"), dict):
-        call = part["function"] if kind == "function" else part
+        inner = part.get("function") or part.get("server_tool_call")
+        call = part | inner if isinstance(inner, dict) else part
         name = str(call.get("name"))
         return Said("call", f"{name} {as_text(call.get('arguments'))}", _id(part, "id"), name)
     if kind in ("text", "compaction"):
