@@ -23,10 +23,49 @@ print({{name: (each.ok, each.sent) for name, each in sorted(turntrace.flush(60).
 work()
 """
 
+DURING_AN_IMPORT = """
+import sys, threading, turntrace
+from time import sleep
+import {package}
 
-@pytest.mark.parametrize(
-    "patch", ["import eventlet; eventlet.monkey_patch()", "from gevent import monkey; monkey.patch_all()"]
-)
+importing = threading.Event()
+
+def linger(event, arguments):
+    if event == "import" and arguments[0] == "turntrace.otlp.resource":
+        importing.set()
+        sleep(1)
+
+sys.addaudithook(linger)
+turntrace.record_usage("before", cost=0)
+importing.wait()
+{patch}
+turntrace.record_usage("after", cost=0)
+print(turntrace.flush(60)["local"].sent)
+"""
+PATCHES = {"eventlet": "eventlet.monkey_patch()", "gevent.monkey": "gevent.monkey.patch_all()"}
+
+
+@pytest.mark.parametrize(("package", "patch"), PATCHES.items())
+def test_a_patch_waits_for_the_worker_s_imports(launch, package, patch):
+    run = launch(DURING_AN_IMPORT.format(package=package, patch=patch), how="enabled")
+    assert run.stdout == "2\n" and "internal error" not in run.stderr
+
+
+def test_gevent_s_threads_need_import_nothing_for_a_hub_after_a_late_patch(launch):
+    program = """
+        import sys, turntrace
+        turntrace.record_usage("before", cost=0)
+        turntrace.flush(60)
+        import gevent.monkey
+        gevent.monkey.patch_all()
+        before = set(sys.modules)
+        gevent.get_hub().resolver
+        print({name for name in list(sys.modules) if name.startswith(("gevent", "pprint"))} - before)
+    """
+    assert launch(program, how="enabled").stdout == "set()\n"
+
+
+@pytest.mark.parametrize("patch", [f"import {package}; {patch}" for package, patch in PATCHES.items()])
 def test_everything_is_delivered_after_a_late_patch(launch, otlp, langfuse, patch):
     env = {"OTEL_METRICS_EXPORTER": "otlp"}
     run = launch(PROGRAM.format(patch=patch), otlp, langfuse, how="enabled", env=env)

@@ -68,6 +68,7 @@ WITH_AN_SDK: Table = {
     "pools": ("process.pools", ("concurrent.futures", "multiprocessing")),
     "children": ("process.children", ("subprocess", "multiprocessing", "os", "threading")),
     "exit": ("process.exits", ("os", "_signal", "signal")),
+    "green-threads": ("process.green_threads", ("gevent", "eventlet")),
     "other-tracers": ("process.tracers", ("opentelemetry.sdk.trace",)),
 }
 
