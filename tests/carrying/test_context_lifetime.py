@@ -327,13 +327,15 @@ with turntrace.capture(), turntrace.context(user_id="a"):
 def test_the_simple_queue_that_we_put_in_place_can_be_pickled_by_name_and_follow_an_abstract_base():
     program = """
 import abc, pickle, queue, turntrace
+from concurrent.futures import ThreadPoolExecutor
 
 with turntrace.capture():
     import httpx
 
     class Mailbox(abc.ABC, queue.SimpleQueue): ...
 
-    assert Mailbox().empty()
+    with ThreadPoolExecutor(1) as pool:  # A pool's own queues are of the original class, but not this one.
+        assert type(pool.submit(Mailbox).result()) is Mailbox
     named = pickle.dumps(queue.SimpleQueue)
 assert b"turntrace" not in named and pickle.loads(named) is queue.SimpleQueue
 """

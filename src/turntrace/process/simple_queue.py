@@ -22,7 +22,7 @@ class SimpleQueue(_ORIGINAL, metaclass=ABCMeta):  # type: ignore[misc]
     __module__ = "queue"  # A pickle that names the class may be loaded where turntrace is not installed.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        is_pools = str(sys._getframe(1).f_globals.get("__name__")).startswith(_POOLS)
+        is_pools = cls is SimpleQueue and str(sys._getframe(1).f_globals.get("__name__")).startswith(_POOLS)
         return _ORIGINAL.__new__(_ORIGINAL if is_pools else cls, *args, **kwargs)
 
     @classmethod
