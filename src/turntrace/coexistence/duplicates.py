@@ -22,7 +22,7 @@ _CALL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings",
 _MODEL_KEYS = (
     keys.REQUEST_MODEL,
     "llm.model_name",
-    "langfuse.observation.model.name",
+    keys.OBSERVATION_MODEL,
     "llm.request.type",
 )
 _USAGE_KEYS = ("gen_ai.usage.", "llm.token_count.", "llm.usage.", keys.USAGE_DETAILS)
@@ -102,7 +102,7 @@ def _other_model(span: Any, generation: Generation) -> bool:
     """A handler's spans may come from another task, so they are checked against the call."""
     if _scope_of(span) not in HANDLERS:
         return False
-    theirs = span.attributes.get("langfuse.observation.model.name") or span.attributes.get("llm.model_name")
+    theirs = span.attributes.get(keys.OBSERVATION_MODEL) or span.attributes.get("llm.model_name")
     ours = [each.model for each in (generation.request, generation.reply) if each and each.model]
     return bool(theirs and ours) and not any(model in theirs or theirs in model for model in ours)
 

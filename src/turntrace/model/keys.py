@@ -16,6 +16,8 @@ RELEASE: Final = "langfuse.release"
 # What a span is, and how it ended.
 OPERATION: Final = "gen_ai.operation.name"
 OBSERVATION_TYPE: Final = "langfuse.observation.type"
+OBSERVATION_MODEL: Final = "langfuse.observation.model.name"
+COMPLETION_START_TIME: Final = "langfuse.observation.completion_start_time"
 IS_APP_ROOT: Final = "langfuse.internal.is_app_root"
 IS_OBSERVED_ROOT: Final = "turntrace.observed_root"  # Our first span under one of Langfuse's SDK.
 LEVEL: Final = "langfuse.observation.level"

@@ -167,7 +167,7 @@ class Describer:
             if reply.first_content_ns:
                 attributes[keys.TIME_TO_FIRST_TOKEN] = _seconds(record, reply.first_content_ns)
                 wall_ns = reply.first_content_ns + record.trace.wall_offset_ns
-                attributes["langfuse.observation.completion_start_time"] = iso_time(wall_ns)
+                attributes[keys.COMPLETION_START_TIME] = iso_time(wall_ns)
         return name
 
     def _label_call(self, operation: str, port: int, facts: tuple[str | None, ...]) -> tuple[str, Attributes]:

@@ -66,9 +66,9 @@ def _generation(span: FinishedSpan) -> dict[str, Any]:
     parameters = _under(span, keys.PARAMETER_PREFIX)
     requested = parameters.pop("model", None)
     return {
-        "model": get("langfuse.observation.model.name") or get(keys.RESPONSE_MODEL) or requested,
+        "model": get(keys.OBSERVATION_MODEL) or get(keys.RESPONSE_MODEL) or requested,
         "modelParameters": parameters or None,
-        "completionStartTime": get("langfuse.observation.completion_start_time"),
+        "completionStartTime": get(keys.COMPLETION_START_TIME),
         "promptName": get(PROMPT_KEYS["prompt_name"]),
         "promptVersion": get(PROMPT_KEYS["prompt_version"]),
         "usageDetails": _parsed(get(keys.USAGE_DETAILS)),
