@@ -120,7 +120,8 @@ class Host(Launcher):
 
 def _provider_ids(catalog):
     sources = [*catalog.glob("provider-models/descriptors.ts"), *catalog.glob("**/provider-ids.ts")]
-    return {name for path in sources for name in re.findall(r'(?:\bid:|\|) "([\w.-]+)"', path.read_text())}
+    listed = {name for path in sources for name in re.findall(r'(?:\bid:|\|) "([\w.-]+)"', path.read_text())}
+    return listed | {path.stem for path in catalog.glob("compat/rules/providers/*.kdl")}
 
 
 class Rpc:

@@ -41,7 +41,7 @@ const parameters = (value, prefix = "", depth = 3) =>
   });
 // Oh My Pi gives extensions no abort signal.
 const saysAborted = (result) =>
-  /Command (aborted|cancelled)|(execution was|Operation) aborted/.test(result?.content?.[0]?.text);
+  /Command (aborted|cancelled)|(execution was|Operation) aborted|\[aborted\]$/.test(result?.content?.[0]?.text);
 const encode = (value) => JSON.stringify(value);
 
 /** The Python process, which all sessions and reloads of this host share. */

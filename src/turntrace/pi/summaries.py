@@ -55,7 +55,10 @@ class Summaries:
         if entry.get("type") in ("usage", "model_usage") and self._is_new(entry):
             generation = Generation(reply=reply_with(entry.get("usage")), start_ns=self._session.now)
             describe_model(generation, {**entry, "id": entry.get("model")})
-            generation.note("turntrace.pi.usage_kind", entry.get("kind") or entry.get("purpose") or "")
+            kind = str(entry.get("kind") or entry.get("purpose") or "")
+            generation.note("turntrace.pi.usage_kind", kind)
+            if kind.startswith("compaction"):  # Oh My Pi 19 bills these apart. They are no turns of the run.
+                generation.purpose = "compaction"
             self._session.record(generation)
 
     def abandon(self, cause: Cause) -> None:
