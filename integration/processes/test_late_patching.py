@@ -72,3 +72,12 @@ def test_everything_is_delivered_after_a_late_patch(launch, otlp, langfuse, patc
     assert run.stdout == "{'langfuse': (True, 21), 'otlp': (True, 21)}\n"
     assert (len(otlp.spans), len(langfuse.spans), len(langfuse.scores)) == (22, 22, 1)
     assert "turntrace:" not in run.stderr
+
+
+def test_a_first_connection_at_exit_needs_no_thread_of_gevent_s(launch, otlp):
+    program = """
+        from gevent import monkey; monkey.patch_all()
+        import turntrace
+        turntrace.record_usage("last", cost=0)
+    """
+    assert launch(program, otlp, how="enabled").stderr == "" and otlp.one().name == "chat last"

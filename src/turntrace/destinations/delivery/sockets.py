@@ -158,7 +158,7 @@ def _look_up(address: tuple[str, int], deadline: float) -> list[Any]:
 
     def ask() -> None:
         try:
-            answer.append(socket.getaddrinfo(*address, type=socket.SOCK_STREAM))
+            answer.append(_resolve(address))
         except Exception as error:
             answer.append(error)
 
@@ -169,6 +169,16 @@ def _look_up(address: tuple[str, int], deadline: float) -> list[Any]:
     if isinstance(answer[0], Exception):
         raise answer[0]
     return list(answer[0])
+
+
+def _resolve(address: tuple[str, int]) -> list[Any]:
+    try:
+        return socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
+    except RuntimeError:
+        if threads.threads_are_real():
+            raise
+    # gevent's resolver needs a thread, and Python 3.12 starts none at exit.
+    return _socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
 
 
 def _connect(found: Any, seconds: float) -> _Socket:
