@@ -132,7 +132,8 @@ class Unfinished:
         if self._loops.held.host_of_run(record) is not None:
             copy.under_tool = True  # In doubt, its content is tool I/O.
         if isinstance(copy, Generation):
-            copy.exchange, copy.reply = dataclasses.replace(copy.exchange), Reply()
+            # Kept alive here, a callback that the transport has since dropped would cancel the real call.
+            copy.exchange, copy.reply = dataclasses.replace(copy.exchange, keep_alive=None), Reply()
             generations.read_request(copy, [])
             request = copy.request = copy.request or Request()
             if copy.silent or request.fetches or (request.recognised and not request.model):
