@@ -255,11 +255,10 @@ def in_a_thread(work):
     return thread.join
 
 
-@pytest.mark.parametrize("kind", ["Queue", "SimpleQueue"])
 @pytest.mark.parametrize("start", [with_a_copy, in_a_pool])
-def test_a_worker_thread_drops_a_user_whose_block_is_still_open(captured, kind, start):
+def test_a_worker_thread_drops_a_user_whose_block_is_still_open(captured, start):
     turntrace.record_usage("before", input_tokens=1)  # As importing an SDK does, this patches the process.
-    items = getattr(queue, kind)()
+    items = queue.Queue()
 
     def work():
         while (name := items.get()) is not None:
@@ -280,70 +279,16 @@ def test_a_worker_thread_drops_a_user_whose_block_is_still_open(captured, kind, 
     assert users(captured) == {"before": None, "a": "a", "b": None, "c": None}
 
 
-SIMPLE_QUEUE = """
-import queue, sys, turntrace
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+def test_an_app_may_give_a_simple_queue_its_own_metaclass(captured):
+    class Meta(type): ...
 
-older = SimpleQueue()
-with turntrace.capture() as captured:
-    import httpx
+    with turntrace.context(user_id="a"):
+        call("first")
 
-    assert isinstance(older, SimpleQueue) and not isinstance(queue.Queue(), SimpleQueue)
-    items, pool = SimpleQueue[str](), ThreadPoolExecutor(1)
-    assert type(items) is queue.SimpleQueue and type(pool._work_queue) is sys.modules["_queue"].SimpleQueue
-    work = lambda get: [turntrace.record_usage(name, input_tokens=1) for name in iter(get, None)]
-    get, started = items.get, None
-    for user in "ab":
-        with turntrace.context(user_id=user):
-            started = started or pool.submit(work, get)
-            items.put_nowait(user)
-    items.put(None)
-    started.result()
-    items.put("left")
-turntrace.uninstrument()
-assert SimpleQueue is queue.SimpleQueue is sys.modules["_queue"].SimpleQueue
-assert (items.qsize(), items.get_nowait(), items.empty()) == (1, "left", True)
-print([span.attributes.get("user.id") for span in captured.spans])
-"""
+        class Mailbox(queue.SimpleQueue, metaclass=Meta): ...
 
-
-def test_an_app_s_own_kind_of_simple_queue_keeps_its_base():
-    program = """
-import turntrace
-from queue import SimpleQueue
-
-class Doubling(SimpleQueue):
-    def put(self, item):
-        SimpleQueue.put(self, 2 * item)
-
-with turntrace.capture(), turntrace.context(user_id="a"):
-    (items := Doubling()).put(1)
-    assert items.get() == 2
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_the_simple_queue_that_we_put_in_place_can_be_pickled_by_name_and_follow_an_abstract_base():
-    program = """
-import abc, pickle, queue, turntrace
-from concurrent.futures import ThreadPoolExecutor
-
-with turntrace.capture():
-    import httpx
-
-    class Mailbox(abc.ABC, queue.SimpleQueue): ...
-
-    with ThreadPoolExecutor(1) as pool:  # A pool's own queues are of the original class, but not this one.
-        assert type(pool.submit(Mailbox).result()) is Mailbox
-    named = pickle.dumps(queue.SimpleQueue)
-assert b"turntrace" not in named and pickle.loads(named) is queue.SimpleQueue
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_a_simple_queue_that_is_older_than_the_first_block_tells_its_users_apart():
-    assert subprocess.check_output([sys.executable, "-c", SIMPLE_QUEUE], text=True).strip() == "['a', None]"
+        (items := Mailbox()).put(1)
+        assert items.get() == 1
 
 
 def answer(name):
@@ -393,9 +338,8 @@ def test_a_worker_task_s_first_user_restricts_no_later_one(make_queue, limits):
 
 
 @pytest.mark.parametrize("limits", RESTRICTIONS)
-@pytest.mark.parametrize("kind", ["Queue", "SimpleQueue"])
 @pytest.mark.parametrize("start", [in_a_thread, in_a_pool])
-def test_a_worker_thread_s_first_user_restricts_no_later_one(limits, kind, start):
+def test_a_worker_thread_s_first_user_restricts_no_later_one(limits, start):
     def work():
         for name, done in iter(items.get, None):
             answer(name)
@@ -405,7 +349,7 @@ def test_a_worker_thread_s_first_user_restricts_no_later_one(limits, kind, start
         for name, labels in [("a", {"user_id": "a", **limits}), *LATER_USERS]:
             with turntrace.context(**labels) if labels else contextlib.nullcontext():
                 if name == "a":
-                    items = getattr(queue, kind)()
+                    items = queue.Queue()
                     join = start(work)
                 items.put((name, done := threading.Event()))
                 done.wait()

@@ -1,4 +1,8 @@
-"""Notes the context that each item is queued in, and tells whoever takes it."""
+"""Notes the context that each item is queued in, and tells whoever takes it.
+
+`queue.SimpleQueue` is written in C and cannot be patched. A subclass in its place would break either
+`isinstance` or the app's subclasses that have a metaclass, so it is left alone.
+"""
 
 import weakref
 from collections import deque
@@ -36,8 +40,9 @@ def _queued(item: object, queue: Any) -> None:
         swallow(error, "noting whose item is queued")
 
 
-def _taken(item: object, queue: Any, sender: Sender = NO_SENDER) -> None:
+def _taken(item: object, queue: Any) -> None:
     try:
+        sender = NO_SENDER
         if (items := _senders.get(id(queue))) and (senders := items.get(id(item))):
             sender = senders.popleft()
             if not senders:
@@ -68,18 +73,6 @@ def _get(is_lifo: bool, get: Any, queue: Any, args: Any, kwargs: Any) -> Any:
         # Items may have been removed by other means. A thread's queue is locked here, so `qsize` would hang.
         if (items := _senders.get(id(queue))) and not getattr(queue, "_qsize", queue.qsize)():
             items.clear()
-    return item
-
-
-def _name_sender(_: Any, queue: Any, args: Any, kwargs: Any) -> Sender | None:
-    with guard("noting whose item is queued"):
-        return sender_to(queue)
-    return None
-
-
-def _hand_over(_: Any, queue: Any, args: Any, kwargs: Any) -> Any:
-    item, sender = args
-    _taken(item, queue, sender or NO_SENDER)
     return item
 
 
@@ -130,9 +123,6 @@ PATCHES = [
         for kind in ("Queue", "LifoQueue", "PriorityQueue")
         for method, wrapper in (("_put", _put), ("_get", _get))
     ),
-    # These exist in the subclass of `process/simple_queue.py`.
-    Wrap("queue:SimpleQueue._name_sender", _name_sender, optional=True, hot=True),
-    Wrap("queue:SimpleQueue._hand_over", _hand_over, optional=True, hot=True),
     Wrap("anyio.streams.memory:MemoryObjectSendStream.send_nowait", _send, optional=True, hot=True),
     Wrap("anyio.streams.memory:MemoryObjectReceiveStream.receive", _await_receive, optional=True),
 ]

@@ -1,7 +1,6 @@
 """Turning tracing on and off. Starting only sets import hooks: no SDK, thread or connection."""
 
 import atexit
-import sys
 from importlib import import_module
 from typing import Any
 
@@ -35,8 +34,6 @@ def uninstrument() -> None:
     with guard("stopping"):
         runtime.stop()
         http_client.unwatch()
-        if simple_queue := sys.modules.get("turntrace.process.simple_queue"):
-            simple_queue.restore()
         runtime.configure({})
 
 
@@ -54,11 +51,10 @@ def start() -> None:
 def patch_the_process() -> None:
     """Patch pools, children and exits. Only a program that imports an SDK, or records by hand, needs it."""
     if "exit" not in runtime.installations:
-        from turntrace.process import sigterm, simple_queue
+        from turntrace.process import sigterm
 
         runtime.sigterm = sigterm.handler
         sigterm.handler.install()
-        simple_queue.substitute()
         import_hooks.install(adapters.WITH_AN_SDK)
 
 
