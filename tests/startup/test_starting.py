@@ -65,7 +65,9 @@ def test_httpx_s_command_line_is_loaded_only_when_it_is_used(launch):
     program = """
         import sys, httpx
         print({"click", "rich", "httpx._main"} & {*sys.modules}, {*httpx.__all__} - {*vars(httpx)})
+        import click
         from click.testing import CliRunner
+        assert isinstance(httpx.main, click.Command)
         print(CliRunner().invoke(httpx.main, []).exit_code)
         httpx.main(["--help"])
     """

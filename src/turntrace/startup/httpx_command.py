@@ -18,6 +18,10 @@ _COMMAND = "httpx._main"
 class _LazyCommand:
     """Stands for `httpx.main`."""
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(import_module(_COMMAND).main)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return import_module(_COMMAND).main(*args, **kwargs)
 
