@@ -11,9 +11,7 @@ from turntrace.model import keys
 from turntrace.model.finished import Attributes, FinishedSpan
 from turntrace.model.messages import ToolDefinition
 from turntrace.records import Generation
-from turntrace.wire.decoding import Decoder
-
-_read_list = Decoder(list[Raw])
+from turntrace.wire.decoding import read_list
 
 
 class OfferedTools:
@@ -35,7 +33,7 @@ class OfferedTools:
 
     def _measure(self, tools: bytes, read_tools: Callable[[Raw], list[ToolDefinition]]) -> str:
         sizes = {}
-        for element in _read_list(tools) or ():
+        for element in read_list(tools) or ():
             definitions = read_tools(Raw(b"[%b]" % bytes(element)))
             for tool in definitions:  # Gemini has many in one element.
                 # A provider's own tool has neither, and no reply asks the client for it.

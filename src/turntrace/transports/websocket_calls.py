@@ -7,15 +7,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-import msgspec
-
 from turntrace.adapter import end, recording, start
 from turntrace.model.exchange import Exchange
 from turntrace.recording.ending import abandon
 from turntrace.recording.spans import receive
 from turntrace.records import Generation
 from turntrace.util.clock import now_ns
-from turntrace.util.diagnostics import guard, suppress
+from turntrace.util.diagnostics import guard
+from turntrace.wire.decoding import Shape
 
 _LAST_EVENTS = frozenset(
     ("error", *(f"response.{how}" for how in ("completed", "incomplete", "failed", "cancelled", "done")))
@@ -47,12 +46,9 @@ class _Recorder(Protocol):
     def close(self, error: BaseException | None = None) -> None: ...
 
 
-class _Envelope(msgspec.Struct):
-    type: Any = None
+class _Envelope(Shape):
+    type: str | None = None
     stream_id: str | None = None
-
-
-_read_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
 class _ResponsesCalls:
@@ -74,7 +70,7 @@ class _ResponsesCalls:
         data, envelope = _decode(frame)
         if queue := self._calls.get(envelope.stream_id):
             receive(queue[0], b"data:%b\n\n" % data.replace(b"\n", b" "))
-            if isinstance(envelope.type, str) and envelope.type in _LAST_EVENTS:
+            if envelope.type in _LAST_EVENTS:
                 end(queue.popleft())
                 if not queue:
                     del self._calls[envelope.stream_id]
@@ -94,9 +90,7 @@ class _ResponsesCalls:
 
 def _decode(frame: str | bytes) -> tuple[bytes, _Envelope]:
     data = frame.encode(errors="replace") if isinstance(frame, str) else frame
-    with suppress(ValueError, msgspec.DecodeError, RecursionError):
-        return data, _read_envelope(data)
-    return data, _Envelope()
+    return data, _Envelope.from_json(data) or _Envelope()
 
 
 class Connections:

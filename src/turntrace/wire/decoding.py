@@ -91,6 +91,7 @@ class Translator(Decoder[Kind]):
 
 read_value: Decoder[object] = Decoder(object)
 read_text = Decoder(str)
+read_list, read_object = Decoder(list[Raw]), Decoder(dict[str, Raw])  # What is inside stays undecoded.
 _decoder_of: Callable[[type[Shape]], Any] = cache(Decoder)
 
 

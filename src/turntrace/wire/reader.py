@@ -5,12 +5,10 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, Generic, TypeVar
 
-from msgspec import Raw
-
 from turntrace.model.calls import Reply, Request, RequestedTool, Usage, possible_usage
 from turntrace.model.messages import Message, Part, ToolCall
 from turntrace.wire.aws_frames import FrameReader
-from turntrace.wire.decoding import Decoder
+from turntrace.wire.decoding import Decoder, read_list
 from turntrace.wire.errors import note_refusal
 from turntrace.wire.events import EventBatch, Splitter
 from turntrace.wire.provider_tools import provider_tools
@@ -22,7 +20,6 @@ MAX_REPLY_BYTES = 64 << 20
 _BLANKS = BOM_UTF8 + b" \t\r\n"
 _FIRST_VECTOR = re.compile(rb'"(?:embeddings?|values|float)"\s*:\s*(?:\[[\[\s]*+([-\d][^\]]*)|"([^"]*))')
 _FLOAT_BYTES = 4
-_read_array = Decoder(list[Raw])
 
 
 class ReplyReader(Generic[Event]):
@@ -100,7 +97,7 @@ class ReplyReader(Generic[Event]):
         elif self._refused:
             note_refusal(reply, data)
         elif data.startswith(b"["):  # Gemini's stream, when it is not asked for as events.
-            documents = _read_array(data)
+            documents = read_list(data)
             self.read_events(self.decode.each([*map(bytes, documents or ())]))
             reply.complete, data = documents is not None, b""
         elif data:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from turntrace.model.findings import Cause
 from turntrace.model.messages import present
-from turntrace.wire.decoding import Decoder, read_value
+from turntrace.wire.decoding import read_list, read_object, read_value
 
 _MARKER_KEYS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
 # Quotes inside a JSON string are escaped, so these are found only in a request's structure.
@@ -33,7 +33,6 @@ _SETTINGS = {
     "bedrock.converse": ("toolConfig.toolChoice", "additionalModelRequestFields.thinking", "outputConfig"),
 }
 FORMATS = frozenset(_SETTINGS)
-_read_object, _read_list = Decoder(dict[str, Raw]), Decoder(list[Raw])
 
 
 class Element(Struct, gc=False):
@@ -92,7 +91,7 @@ class Prefix(Struct, kw_only=True):
 
 
 def read_prefix(api: str, body: bytes) -> Prefix:
-    fields = _read_object(body) or {}
+    fields = read_object(body) or {}
     # A deferred tool stays out of the prompt until a search finds it.
     tools = [each for each in _elements(fields, _TOOLS) if not _DEFERRED.search(each.json)]
     system, messages = _elements(fields, _SYSTEM), _elements(fields, _MESSAGES)
@@ -125,7 +124,7 @@ def _at(fields: dict[str, Raw], path: str) -> Raw | None:
     name, _, inner = path.partition(".")
     if name not in fields:
         return None
-    return _at(_read_object(fields[name]) or {}, inner) if inner else present(fields[name])
+    return _at(read_object(fields[name]) or {}, inner) if inner else present(fields[name])
 
 
 def _elements(fields: dict[str, Raw], paths: tuple[str, ...]) -> list[Element]:
@@ -138,7 +137,7 @@ def _elements(fields: dict[str, Raw], paths: tuple[str, ...]) -> list[Element]:
 
 def _listed(path: str, raw: Raw) -> list[Element]:
     elements: list[Element] = []
-    for index, json in enumerate(map(bytes, _read_list(raw) or ())):
+    for index, json in enumerate(map(bytes, read_list(raw) or ())):
         if b"cache" not in json or not _MARKER.search(json):
             elements.append(Element(f"{path}[{index}]", json))
         elif (bare := canonical(json)) != b"{}":
@@ -151,7 +150,7 @@ def _listed(path: str, raw: Raw) -> list[Element]:
 def _declarations(tool: Element) -> list[Element]:
     """Return the functions that one of Gemini's tools holds, or any other tool itself."""
     if b"eclarations" in tool.json[:40]:
-        for name, raw in (_read_object(tool.json) or {}).items():
+        for name, raw in (read_object(tool.json) or {}).items():
             if name in ("functionDeclarations", "function_declarations"):
                 return _listed(f"{tool.path}.{name}", raw)
     return [tool]

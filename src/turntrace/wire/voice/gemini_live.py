@@ -10,7 +10,7 @@ from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, Tool
 from turntrace.model.voice import Frame, Listener
 from turntrace.util.clock import now_ns
 from turntrace.wire.charges import tool_fees
-from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Word, read_text
+from turntrace.wire.decoding import ABSENT, CamelShape, Decoder, Shape, Word, read_object, read_text
 from turntrace.wire.gemini.contents import (
     Content,
     Function,
@@ -75,8 +75,6 @@ class _Received(CamelShape):
     usage_metadata: Counts | None = None
 
 
-# A client may spell each field in either case, and google-genai mixes the two.
-_read_fields = Decoder(dict[str, Raw])
 _read_turns: Decoder[list[Content] | Content] = Decoder(list[Content] | Content)
 _read_results: Decoder[list[Function] | Function] = Decoder(list[Function] | Function)
 
@@ -252,7 +250,8 @@ def _without_media(frame: Frame) -> bytes:
 
 
 def _fields(data: bytes) -> dict[str, Raw]:
-    return {name.replace("_", "").lower(): value for name, value in (_read_fields(data) or {}).items()}
+    """A client may spell each field in either case, and google-genai mixes the two."""
+    return {name.replace("_", "").lower(): value for name, value in (read_object(data) or {}).items()}
 
 
 def _listed(value: Any) -> list[Any]:
