@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from turntrace.model.calls import Iteration, Reply, Usage, possible_count, unstated
+from turntrace.model.calls import Iteration, Reply, Usage, possible_count, stated_usage
 from turntrace.wire.anthropic.blocks import Block, Refusal
 from turntrace.wire.charges import Charged, note_loop, tool_fees
 from turntrace.wire.decoding import Count, Shape, Tokens, Word
@@ -105,13 +105,8 @@ def _is_billed(refusal: Refusal | None) -> bool | None:
 
 def _usage(counts: Counts) -> Usage:
     given, output = possible_count(counts.input_tokens), possible_count(counts.output_tokens)
-    return Usage(
-        input=given or 0,
-        cache_read=counts.cache_read_input_tokens or 0,
-        cache_write=counts.cache_creation_input_tokens or 0,
-        output=output or 0,
-        cache_write_1h=(counts.cache_creation or _NO_DETAILS).ephemeral_1h_input_tokens or 0,
-        reasoning=(counts.output_tokens_details or _NO_DETAILS).thinking_tokens or 0,
-        server_tools=tool_fees(counts.server_tool_use),
-        unstated=unstated(given, output),
-    )
+    usage = stated_usage(given, output, counts.cache_read_input_tokens, counts.cache_creation_input_tokens)
+    usage.cache_write_1h = (counts.cache_creation or _NO_DETAILS).ephemeral_1h_input_tokens or 0
+    usage.reasoning = (counts.output_tokens_details or _NO_DETAILS).thinking_tokens or 0
+    usage.server_tools = tool_fees(counts.server_tool_use)
+    return usage

@@ -156,11 +156,8 @@ class Reader(ReplyReader[_Event]):
             bool(self._reasons) and self._pieces.keys() <= self._reasons.keys()
         )
         note_problem(reply, whole.error)
-        if counts := whole.usage_metadata:
-            reply.usage, reply.service_tier = counts.usage(), counts.tier()
-            reply.usage.server_tools = self._fees()
-            if counts.tool_use_prompt_token_count:
-                reply.pass_input = counts.prompt_token_count
+        if whole.usage_metadata:
+            whole.usage_metadata.note_in(reply, self._fees())
         reply.provider_tools = self._provider_tools()
         whole.candidates = []
         for index, pieces in sorted(self._pieces.items()):

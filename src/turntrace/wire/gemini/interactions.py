@@ -125,16 +125,14 @@ class Reader(ReplyReader[_Event]):
 
     def conclude(self) -> None:
         reply, whole = self.reply, self._whole
-        reply.service_tier = tier_of(whole.service_tier)
         if whole.status and whole.status not in ("queued", "in_progress"):
             reply.finish_reasons, reply.complete = [whole.status], True
         if whole.status == "failed" and not reply.error_type:
             note_problem(reply, next(iter(whole.errors or ()), Problem(type="failed")))
         if (counts := whole.usage) and counts.has_counts():
-            reply.usage, tools = counts.usage(), counts.grounding_tools or ()
-            reply.usage.server_tools = tool_fees({tool.type or "": tool.count for tool in tools})
-            if counts.tool_use_prompt_token_count:
-                reply.pass_input = counts.prompt_token_count
+            uses = {tool.type or "": tool.count for tool in counts.grounding_tools or ()}
+            counts.note_in(reply, tool_fees(uses))
+        reply.service_tier = tier_of(whole.service_tier)
         steps = whole.steps or [_filled(*streamed) for streamed in self._steps.values()]
         # A fetched interaction repeats what was sent to it.
         sent = [

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from turntrace.model.calls import Usage, first_given, possible_count, unstated
+from turntrace.model.calls import Reply, Usage, first_given, possible_count, unstated
 from turntrace.wire.decoding import CamelShape, Count, Tokens, Word
 from turntrace.wire.gemini.enums import MODALITIES, TRAFFIC_TYPES, Enum, name_of
 from turntrace.wire.normalize import clamped, input_and_output, tier_of
@@ -35,8 +35,12 @@ class Counts(CamelShape):
         """Vertex sends the tier alone until the last event."""
         return self.prompt_token_count is not None or self.total_token_count is not None
 
-    def tier(self) -> str | None:
-        return tier_of(self.service_tier or name_of(self.traffic_type, TRAFFIC_TYPES))
+    def note_in(self, reply: Reply, fees: dict[str, int] | None) -> None:
+        reply.usage = self.usage()
+        reply.usage.server_tools = fees
+        reply.service_tier = tier_of(self.service_tier or name_of(self.traffic_type, TRAFFIC_TYPES))
+        if self.tool_use_prompt_token_count:
+            reply.pass_input = self.prompt_token_count
 
     def usage(self) -> Usage:
         tools, thoughts = self.tool_use_prompt_token_count or 0, self.thoughts_token_count or 0

@@ -234,9 +234,8 @@ class Reader:
         reply = Reply(complete=bool(response.generated_ns), provider_tools=provider_tools(response.parts))
         reply.finish_reasons = ["interrupted" if response.interrupted else response.reason or "STOP"]
         reply.choices = [Message("assistant", _joined(response.parts))]
-        if counts := response.counts:
-            reply.usage, reply.service_tier = counts.usage(), counts.tier()
-            reply.usage.server_tools = tool_fees({"web_search": len(response.searches)})
+        if response.counts:
+            response.counts.note_in(reply, tool_fees({"web_search": len(response.searches)}))
         self._listener.finish(_KEY, reply, response.interrupted, response.generated_ns)
 
 
