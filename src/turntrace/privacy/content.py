@@ -1,7 +1,7 @@
 """The content attributes of one record, for the destinations that allow the same kinds."""
 
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -16,13 +16,12 @@ from turntrace.privacy.cleaning import Cleaner, View
 from turntrace.privacy.history import Cache, Histories
 from turntrace.privacy.masking import Masker
 from turntrace.privacy.media import Images
+from turntrace.privacy.policy import Field
 from turntrace.privacy.provenance import Provenance, needed_for_messages_in
 from turntrace.privacy.shapes import SHAPES
 from turntrace.records import Generation, Run, Span, Tool
 from turntrace.settings.model import Limits
 from turntrace.util.diagnostics import suppress
-
-Field = Literal["input", "output"]
 
 
 class Content(Struct):
@@ -137,7 +136,7 @@ class Contents:
                 attributes |= SHAPES[shape].side(field, cleaned, as_text if as_message_too else None)
 
     def _needed(self, record: Span, field: Field, value: Any) -> policy.Kinds:
-        needed = policy.needed_for_input(record) if field == "input" else policy.needed_for_output(record)
+        needed = policy.needed_for_field(record, field)
         if isinstance(record, Tool):
             return needed
         # Neutral messages are judged part by part.

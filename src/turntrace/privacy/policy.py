@@ -1,12 +1,14 @@
 """Which kinds of content a destination must allow before it sees a given value."""
 
 import re
+from typing import Literal
 
 from turntrace.model.messages import Part, Role, Summary, Thinking, ToolCall, ToolResult
 from turntrace.records import Run, Span, Tool
 from turntrace.settings.model import PRESETS
 
 Kinds = frozenset[str]
+Field = Literal["input", "output"]
 
 INPUTS = frozenset({"inputs"})
 OUTPUTS = frozenset({"outputs"})
@@ -56,16 +58,12 @@ def needed_for_part(role: Role, part: Part) -> Kinds:
     return EVERY_KIND if isinstance(part, Summary) else _BY_ROLE.get(role, CONVERSATION)
 
 
-def needed_for_input(span: Span) -> Kinds:
+def needed_for_field(span: Span, field: Field) -> Kinds:
     if isinstance(span, Tool):
         return _needed_for_tool(span.name)
     # A run inside another is handed whatever its caller has gathered, and graph state holds all of it.
-    return INPUTS if isinstance(span, Run) and not is_delegated(span) else CONVERSATION
-
-
-def needed_for_output(span: Span) -> Kinds:
-    if isinstance(span, Tool):
-        return _needed_for_tool(span.name)
+    if field == "input":
+        return INPUTS if isinstance(span, Run) and not is_delegated(span) else CONVERSATION
     return OUTPUTS if isinstance(span, Run) and not span.output_is_state else CONVERSATION
 
 

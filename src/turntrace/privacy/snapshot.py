@@ -41,17 +41,17 @@ _PRINTABLE_MODULES = frozenset(
 
 
 def of_input(span: Span) -> Any:
-    return _capture(span, span.input, policy.needed_for_input(span))
+    return _capture(span, span.input, "input")
 
 
 def of_output(span: Span, value: Any) -> Any:
-    return _capture(span, value, policy.needed_for_output(span))
+    return _capture(span, value, "output")
 
 
-def _capture(span: Span, value: Any, needed: policy.Kinds) -> Any:
+def _capture(span: Span, value: Any, field: policy.Field) -> Any:
     settings = span.settings
     allowed = policy.narrowed(settings.captured, span.context.privacy if span.context else None)
-    if not needed <= policy.allowed_in(span, allowed):
+    if not policy.needed_for_field(span, field) <= policy.allowed_in(span, allowed):
         return None
     limits = settings.limits
     length = limits.tool_payload_length if isinstance(span, Tool) else limits.string_length
