@@ -1,8 +1,9 @@
 """TURNTRACE_STREAM_USAGE: asks a chat stream for its usage, and keeps the answer from the app."""
 
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -46,18 +47,15 @@ def usage_request(generation: Generation, package: str, call: Call) -> "UsageReq
     altered = type(request)(request.method, request.url, headers=headers, content=content)
     altered.extensions = request.extensions
     call.replace("request", altered)
-    return UsageRequest(call, request, package, server)
+    return UsageRequest(partial(call.function, *call.args, **call.kwargs), request, package, server)
 
 
 class UsageRequest(Struct):
-    _call: Call
+    send: Callable[[], Any]
     _original: Any
     _package: str
     _server: tuple[str, int | None, bytes]
     _refused: bool = False
-
-    def send(self) -> Any:
-        return self._call.function(*self._call.args, **self._call.kwargs)
 
     def was_refused(self, response: Any) -> bool:
         """Some servers reject the option. The request is then sent again as the app made it."""
@@ -71,45 +69,40 @@ class UsageRequest(Struct):
         if self._refused:
             _refusing.add(self._server)
         elif hasattr(response, "_content"):
-            response._content = _UsageFilter().feed(response.content, last=True)
+            response._content = _without_usage(bytearray(), response.content, last=True)
         else:
             filtered = stream_class(_AsyncFiltered if is_async else _SyncFiltered, self._package, is_async)
             response.stream = filtered(response.stream, response.headers.pop("content-encoding", ""))
 
 
-class _UsageFilter:
-    """Passes on each event as soon as it is whole, but for the one that only carries usage."""
-
-    def __init__(self) -> None:
-        self._rest = bytearray()
-
-    def feed(self, chunk: bytes, last: bool = False) -> bytes:
-        rest, start, kept = self._rest, 0, []
-        searched = max(0, len(rest) - 2)
-        rest += chunk
-        for end in [found.end() for found in _EVENT_END.finditer(rest, searched)] + [len(rest)] * last:
-            event, start = bytes(rest[start:end]), end
-            if not (event.lstrip().startswith(b"data:") and _USAGE.search(event)) or _CONTENT.search(event):
-                kept.append(_NULL_USAGE.sub(b"", event))
-        del rest[:start]
-        if len(rest) > MAX_HELD_EVENT_BYTES:
-            kept.append(bytes(rest))
-            rest.clear()
-        return b"".join(kept)
+def _without_usage(rest: bytearray, chunk: bytes, last: bool = False) -> bytes:
+    """Return the events that `chunk` completes, but for one with only usage. `rest` holds an unfinished one."""
+    searched, start, kept = max(0, len(rest) - 2), 0, []
+    rest += chunk
+    for end in [found.end() for found in _EVENT_END.finditer(rest, searched)] + [len(rest)] * last:
+        event, start = bytes(rest[start:end]), end
+        if not (event.lstrip().startswith(b"data:") and _USAGE.search(event)) or _CONTENT.search(event):
+            kept.append(_NULL_USAGE.sub(b"", event))
+    del rest[:start]
+    if len(rest) > MAX_HELD_EVENT_BYTES:
+        kept.append(bytes(rest))
+        rest.clear()
+    return b"".join(kept)
 
 
 class _Filtered:
     def __init__(self, stream: Any, content_encoding: str) -> None:
-        self._stream, self._filter, self._decompress = stream, _UsageFilter(), Decompressor(content_encoding)
+        self._stream, self._rest, self._decompress = stream, bytearray(), Decompressor(content_encoding)
 
     def _strip(self, chunk: bytes) -> bytes:
-        return b"".join(self._filter.feed(b"".join(parts)) for parts, _ in self._decompress([chunk], [0]))
+        batches = self._decompress([chunk], [0])
+        return b"".join(_without_usage(self._rest, b"".join(parts)) for parts, _ in batches)
 
 
 class _SyncFiltered(_Filtered):
     def __iter__(self) -> Iterator[bytes]:
         yield from filter(None, map(self._strip, self._stream))
-        if rest := self._filter.feed(b"", last=True):
+        if rest := _without_usage(self._rest, b"", last=True):
             yield rest
 
     def close(self) -> None:
@@ -122,7 +115,7 @@ class _AsyncFiltered(_Filtered):
             async for chunk in chunks:
                 if kept := self._strip(chunk):
                     yield kept
-        if rest := self._filter.feed(b"", last=True):
+        if rest := _without_usage(self._rest, b"", last=True):
             yield rest
 
     async def aclose(self) -> None:
