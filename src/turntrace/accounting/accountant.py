@@ -32,7 +32,7 @@ class Accountant:
         if cost is None and usage is not None:
             source = "model-pricing"
             with _PRICING:  # The tokens are worth having without a cost.
-                cost = self.pricer.price(generation, request, reply, usage)
+                cost = self.pricer.price(generation, usage)
         provider = provider_name(generation.provider, generation.exchange.host, generation.api)
         attributes[keys.PROVIDER] = self._label(provider)
         attributes["turntrace.cost.source"] = "unknown" if cost is None else source

@@ -44,12 +44,10 @@ class ListPrices:
         return tariff
 
     def _read(self) -> Entries:
-        try:
-            with self._path.open("rb") as file:
-                # zlib is here for its checksum: a damaged digit would otherwise pass for a price.
-                return msgspec.json.decode(zlib.decompress(file.read(MAX_FILE_BYTES)), type=Entries)
-        except (OSError, zlib.error, msgspec.DecodeError):
-            return {}
+        with suppress(OSError, zlib.error, msgspec.DecodeError), self._path.open("rb") as file:
+            # zlib is here for its checksum: a damaged digit would otherwise pass for a price.
+            return msgspec.json.decode(zlib.decompress(file.read(MAX_FILE_BYTES)), type=Entries)
+        return {}
 
     def _write(self) -> None:
         with suppress(OSError):

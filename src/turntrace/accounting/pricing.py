@@ -33,7 +33,8 @@ class Pricer:
         self._known: BoundedDict[object, tuple[int, Tariff | None, list[Rates]]]
         self._known = BoundedDict(MAX_CACHED_MODELS)
 
-    def price(self, generation: Generation, request: Request, reply: Reply, usage: Usage) -> Cost | None:
+    def price(self, generation: Generation, usage: Usage) -> Cost | None:
+        request, reply = generation.request or Request(), generation.reply or Reply()
         if reply.gateway_cached:
             return None
         tier = reply.service_tier or STANDARD

@@ -1,7 +1,6 @@
 """Finds the earlier call that a model call should have read from the cache, and prices what it missed."""
 
 from collections.abc import Hashable
-from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -119,10 +118,8 @@ class CacheMisses:
             keys.CACHE_EARLIER_CALL: "{:032x}-{:016x}".format(*earlier.ids) if earlier else None,
         }
         attributes: Attributes = {key: value for key, value in facts.items() if value is not None}
-        price = partial(
-            self._pricer.price, generation, generation.request or Request(), generation.reply or Reply()
-        )
-        paid, hit = price(call.usage), price(_as_hit(call.usage, miss.tokens))
+        paid = self._pricer.price(generation, call.usage)
+        hit = self._pricer.price(generation, _as_hit(call.usage, miss.tokens))
         billed = span.attributes.get(keys.COST)
         # Where a gateway's own bill is lower than the list price allows, the loss is not known.
         if paid and hit and isinstance(billed, float) and 0 <= paid.total - hit.total <= billed:
