@@ -89,6 +89,14 @@ class Identity(Struct, kw_only=True, frozen=True):
             prompt=self.prompt or weaker.prompt,
         )
 
+    @property
+    def is_restricted(self) -> bool:
+        return not self.enabled or self.privacy is not None
+
+    def narrowed(self, limits: "Identity") -> "Identity":
+        """Return this identity with the privacy and the off switch of `limits`, and none of its labels."""
+        return replace(self, privacy=self.over(limits).privacy, enabled=self.enabled and limits.enabled)
+
     def with_tenant_of(self, other: "Identity") -> "Identity":
         if other.tenant is None:
             return self

@@ -95,7 +95,7 @@ class _Taken(Block):
         if self.moved_on and any(each.block.ended for each in self.inherited):
             lasting = _identity_in(tuple(each for each in self.inherited if not each.block.ended))
             outer = replace(outer, privacy=lasting.privacy, enabled=lasting.enabled)
-        return outer if limits is _NOBODY else narrowed(outer, limits)
+        return outer if limits is _NOBODY else outer.narrowed(limits)
 
     def add(self, sender: Sender, item: object, queue: object) -> None:
         mine, theirs = _identity_in(self.inherited), sender.identity
@@ -113,20 +113,20 @@ class _Taken(Block):
         # An item that comes back to the code that set its restrictions is a reply, and not more work.
         if self.taker.owner in sender.owners:
             return
-        if is_restricted(mine):
+        if mine.is_restricted:
             theirs = self._limits_in_place_of(mine, theirs, item, queue)
-        if not is_restricted(theirs):
+        if not theirs.is_restricted:
             return
         if not theirs.enabled and mine is _NOBODY:
             # This may be the main program collecting a result, which must not go untraced for good.
             theirs = Identity(privacy=frozenset())
-        self.limits = Sender(narrowed(self.limits.identity, theirs), self.limits.owners | sender.owners)
+        self.limits = Sender(self.limits.identity.narrowed(theirs), self.limits.owners | sender.owners)
         self.queue = queue
 
     def _limits_in_place_of(self, mine: Identity, theirs: Identity, item: object, queue: object) -> Identity:
         """Note whether a restricted worker has moved on to others' work, and return the item's limits."""
         first = self.taker.first
-        if first is None and narrowed(theirs, mine) == theirs:
+        if first is None and theirs.narrowed(mine) == theirs:
             self.taker.first = _FirstItem(queue, type(item), theirs)
         if first is None or first.queue is not queue:
             return theirs
@@ -135,7 +135,7 @@ class _Taken(Block):
         if has_other_labels or (type(item) is first.kind and not isinstance(item, str | bytes | int)):
             return theirs
         # It may be a signal, such as "done", to sum up the first user's work.
-        return narrowed(theirs, Identity(privacy=mine.privacy if mine.enabled else frozenset()))
+        return theirs.narrowed(Identity(privacy=mine.privacy if mine.enabled else frozenset()))
 
 
 def sender_to(queue: object) -> Sender:
@@ -190,18 +190,8 @@ def _link_to_inherited_run(own: Entries) -> Scope | None:
     return link
 
 
-def is_restricted(identity: Identity) -> bool:
-    return not identity.enabled or identity.privacy is not None
-
-
 def _differing(one: Identity, other: Identity) -> set[str]:
     return {name for name in _LABELS if getattr(one, name) != getattr(other, name)}
-
-
-def narrowed(identity: Identity, limits: Identity) -> Identity:
-    return replace(
-        identity, privacy=identity.over(limits).privacy, enabled=identity.enabled and limits.enabled
-    )
 
 
 def _identity_in(entries: Entries) -> Identity:

@@ -7,7 +7,7 @@ from typing import Any
 
 from turntrace.adapter import Call, Wrap, before
 from turntrace.carrying.queues import waits_for_item
-from turntrace.carrying.takers import is_restricted, narrowed, note_work
+from turntrace.carrying.takers import note_work
 from turntrace.records import CONTEXT, Identity
 from turntrace.util.diagnostics import suppress
 
@@ -37,14 +37,14 @@ def _create_task(create: Any, loop: Any, args: Any, kwargs: Any) -> Any:
 
 def _add_callbacks(parameters: tuple[str, ...], call: Call) -> None:
     """Restrict callbacks that a pool's thread will run. They get no label: one may start others' work."""
-    if (limits := CONTEXT.get()) is not None and is_restricted(limits):
+    if (limits := CONTEXT.get()) is not None and limits.is_restricted:
         for parameter in parameters:
             if (callback := call.arg(parameter)) is not None:
                 call.replace(parameter, partial(_run_restricted, limits, callback))
 
 
 def _run_restricted(limits: Identity, callback: Any, outcome: Any) -> Any:
-    token = CONTEXT.set(narrowed(CONTEXT.get() or Identity(), limits))
+    token = CONTEXT.set((CONTEXT.get() or Identity()).narrowed(limits))
     try:
         return callback(outcome)
     finally:

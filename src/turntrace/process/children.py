@@ -50,7 +50,7 @@ def _system(call: Call) -> None:
 def _start_thread(call: Call) -> None:
     """Give a thread the restrictions of its starter, but no label: it may go on to serve other users."""
     thread, context = call.instance, CONTEXT.get()
-    if context is not None and (context.privacy is not None or not context.enabled):
+    if context is not None and context.is_restricted:
         module = getattr(getattr(thread, "_target", None), "__module__", None) or type(thread).__module__
         inherits = getattr(sys.flags, "thread_inherit_context", False)
         if not (inherits or module in _THREAD_POOLS or module.startswith("turntrace.")):

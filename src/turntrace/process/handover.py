@@ -57,11 +57,7 @@ def unpacked(packed: str | bytes) -> AbstractContextManager[None]:
 
 
 def narrowed(context: Identity | None, limits: Identity | None) -> Identity | None:
-    """Return `context` with the privacy and the off switch of `limits`, and none of its labels."""
-    if limits is None or (limits.enabled and limits.privacy is None):
-        return context
-    context = context or Identity()
-    return replace(context, privacy=context.over(limits).privacy, enabled=context.enabled and limits.enabled)
+    return (context or Identity()).narrowed(limits) if limits and limits.is_restricted else context
 
 
 def for_process(task: Callable[..., Any]) -> Callable[..., Any]:
