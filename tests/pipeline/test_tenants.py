@@ -306,9 +306,9 @@ def test_children_keep_the_tenant(named, calls, launch, otlp, backends):
 
 SENDS = """
 import json, turntrace
-from turntrace.process.jobs import header_from
+from turntrace.process.handover import pack
 with turntrace.context(tenant="zoë"):
-    print(json.dumps([header_from("celery"), turntrace.headers()]))
+    print(json.dumps([pack(), turntrace.headers()]))
 """
 TAKES = """
 import json

@@ -14,8 +14,8 @@ from wrapt import register_post_import_hook, resolve_path
 from turntrace.patching.declare import Adapter, Patch, Wrap
 from turntrace.patching.following import wrapper_for
 from turntrace.patching.wrappers import Wrapper, next_subclass_hook, plain_method
+from turntrace.recording.spans import switched_on
 from turntrace.util.diagnostics import guard, warn_once
-from turntrace.util.runtime import runtime
 
 _INHERITED = object()
 _IMMUTABLE_TYPE = 1 << 8  # The flag of a class that is written in C, as gevent's queues are.
@@ -73,9 +73,7 @@ class Installation:
 
     def follow_settings(self) -> None:
         """Mute the wrappers if the adapter is disabled. Until the settings have been read, they run."""
-        pipeline = runtime.pipeline
-        is_disabled = pipeline is not None and self.name in pipeline.settings.disabled_adapters
-        self._while_on[:] = () if is_disabled else self._while_installed
+        self._while_on[:] = self._while_installed if switched_on(self.name) else ()
 
     def _patch(self, patch: Patch | Wrap, target: str, candidates: set[str], module: ModuleType) -> None:
         if self._removed:

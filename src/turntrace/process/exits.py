@@ -9,7 +9,6 @@ from turntrace.pipeline.worker import worker
 from turntrace.process import sigterm
 from turntrace.process.sigterm import handler
 from turntrace.recording import lifecycle
-from turntrace.recording.spans import switched_on
 from turntrace.util.runtime import runtime
 
 MAX_FLUSH_SECONDS = 5.0
@@ -18,15 +17,14 @@ MAX_FLUSH_SECONDS = 5.0
 def _exit(leave: Any, _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Shut down before `os._exit`, by which forked workers end."""
     try:
-        if switched_on("exit"):
-            lifecycle.shut_down_within(MAX_FLUSH_SECONDS)
+        lifecycle.shut_down_within(MAX_FLUSH_SECONDS)
     finally:
         leave(*args, **kwargs)
 
 
 def _flush_for_exec(call: Call) -> None:
     """Flush before a program replaces itself. That may fail, so open spans stay open."""
-    if runtime.submitted_since_exit_flush and switched_on("exit"):
+    if runtime.submitted_since_exit_flush:
         worker.flush(MAX_FLUSH_SECONDS, FlushReason.EXIT)
 
 

@@ -4,15 +4,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from turntrace.adapter import Unit, guard, unit
-from turntrace.process.handover import pack, unpacked
+from turntrace.process.handover import unpacked
 from turntrace.recording.spans import switched_on
 
 HEADER = "turntrace"
-
-
-def header_from(adapter: str) -> str | None:
-    """Return what a job that is sent now takes with it, if anything."""
-    return pack() if switched_on(adapter) else None
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Unit, Wrap, before, guard, suppress, warn_once
-from turntrace.process.jobs import HEADER, header_from, job
+from turntrace.process.handover import pack
+from turntrace.process.jobs import HEADER, job
 
 
 class _Running(ExitStack):
@@ -19,7 +20,7 @@ _running: ContextVar[_Running | None] = ContextVar("turntrace.arq.job", default=
 
 
 def _serialize_job(serialize: Any, _: None, args: Any, kwargs: Any) -> Any:
-    if (header := header_from("arq")) is None:
+    if (header := pack()) is None:
         return serialize(*args, **kwargs)
     dump = kwargs.get("serializer") or pickle.dumps
     with suppress(Exception):

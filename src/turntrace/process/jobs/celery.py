@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Wrap, before, guard
-from turntrace.process.jobs import HEADER, header_from, job
+from turntrace.process.handover import pack
+from turntrace.process.jobs import HEADER, job
 
 
 def _send_task(call: Call) -> None:
-    if (header := header_from("celery")) is not None:
+    if (header := pack()) is not None:
         call.replace("headers", {**(call.arg("headers") or {}), HEADER: header})
 
 

@@ -5,7 +5,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from turntrace.adapter import Adapter, Call, Unit, Wrap, before, guard, is_a
-from turntrace.process.jobs import HEADER, header_from, job
+from turntrace.process.handover import pack
+from turntrace.process.jobs import HEADER, job
 
 _CONSUMERS = ("ConsumerThread", "_ConsumerThread")
 
@@ -15,7 +16,7 @@ _unit: ContextVar[Unit | None] = ContextVar("turntrace.dramatiq.unit", default=N
 def _emit_before(call: Call) -> None:
     # A consumer only queues a delayed message again, which has its sender's context.
     is_sending = call.args[0] == "enqueue" and not is_a(threading.current_thread(), *_CONSUMERS)
-    if is_sending and (header := header_from("dramatiq")) is not None:
+    if is_sending and (header := pack()) is not None:
         call.args[1].options[HEADER] = header
 
 

@@ -1,16 +1,16 @@
 """Temporal: the context travels in headers, from a client through workflows to activities, which are jobs."""
 
 from turntrace.adapter import Adapter, Call, before
-from turntrace.process.jobs import header_from
+from turntrace.process.handover import pack
 from turntrace.process.jobs.temporal import activities, headers, sandbox, workflows
 
 
 def _send_from_client(call: Call) -> None:
-    headers.attach(call.arg("input"), header_from("temporal"))
+    headers.attach(call.arg("input"), pack())
 
 
 def _update_with_start(call: Call) -> None:
-    both, header = call.arg("input"), header_from("temporal")
+    both, header = call.arg("input"), pack()
     headers.attach(both.start_workflow_input, header)
     headers.attach(both.update_workflow_input, header)
 
