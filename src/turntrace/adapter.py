@@ -5,7 +5,6 @@ from turntrace.patching.declare import Adapter, Call, Patch, Wrap
 from turntrace.patching.following import follow, wrapper_for
 from turntrace.patching.model_calls import ModelReader, model_patch
 from turntrace.patching.shortcuts import (
-    StreamedText,
     before,
     compaction,
     current_state,
@@ -44,7 +43,6 @@ __all__ = [
     "ContentOrigin",
     "ModelReader",
     "Patch",
-    "StreamedText",
     "Unit",
     "VoiceAgent",
     "Wrap",

@@ -94,22 +94,13 @@ def is_a(value: object, *class_names: str) -> bool:
     return any(kind.__name__ in class_names for kind in type(value).__mro__)
 
 
-class StreamedText:
-    """The text of a streamed answer so far."""
-
-    def __init__(self) -> None:
-        self._pieces: list[str] = []
-
-    def add(self, piece: object) -> None:
-        if isinstance(piece, str):
-            self._pieces.append(piece)
-
-    def text(self) -> str | None:
-        return "".join(self._pieces) or None
-
-
 def follow_text(span: Span, stream: Any, text_of: Callable[[Any], object]) -> Any:
     """Like `follow`, and take the joined text of the stream's items as the span's output."""
-    streamed = StreamedText()
-    each = (lambda span, item: streamed.add(text_of(item))) if capturing() else None
-    return follow(span, stream, lambda span, _: keep_output(span, streamed.text()), each)
+    pieces: list[str] = []
+
+    def keep_piece(span: Span, item: Any) -> None:
+        if isinstance(text := text_of(item), str):
+            pieces.append(text)
+
+    each = keep_piece if capturing() else None
+    return follow(span, stream, lambda span, _: keep_output(span, "".join(pieces) or None), each)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -62,15 +63,9 @@ def narrowed(context: Identity | None, limits: Identity | None) -> Identity | No
 
 def for_process(task: Callable[..., Any]) -> Callable[..., Any]:
     packed = pack()
-    return task if packed is None else _Carried(task, packed)
+    return task if packed is None else partial(_run_unpacked, packed, task)  # No closure can be pickled.
 
 
-class _Carried:
-    """A task with its context. Unlike a closure, it can be pickled."""
-
-    def __init__(self, task: Callable[..., Any], packed: str) -> None:
-        self.task, self.packed = task, packed
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with unpacked(self.packed):
-            return self.task(*args, **kwargs)
+def _run_unpacked(packed: str, task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with unpacked(packed):
+        return task(*args, **kwargs)

@@ -134,7 +134,7 @@ def read_chunk(run: Span, chunk: Any) -> None:
     if chunk is not chain.tool_result and (
         isinstance(chunk, str) or field(chunk, "type") == "AIMessageChunk"
     ):
-        chain.streamed.add(text_of(getattr(chunk, "content", chunk)))
+        chain.streamed.append(text_of(getattr(chunk, "content", chunk)))
     elif is_a(chunk, "AddableDict") and isinstance(run.output, dict) and not chain.answer_key:
         run.output += chunk
     else:
@@ -147,7 +147,7 @@ def finish_chain(run: Span, result: Any) -> None:
         return
     if result is not None:
         _set_result(run, chain, result)
-    elif text := chain.streamed.text():
+    elif text := "".join(chain.streamed):
         run.output, run.output_is_state = text, False
 
 

@@ -2,19 +2,18 @@
 
 from typing import Any
 
-import msgspec
+from msgspec import Struct
 
-from turntrace.adapter import StreamedText
 from turntrace.agents.named_values import PROMPT_NAMES
 from turntrace.agents.reading import field, prompt_messages
 from turntrace.records import Run
 
 
-class Chain(msgspec.Struct):
+class Chain(Struct):
     """Notes on the run of a runnable or chain."""
 
     answer_key: str | None = None  # Where a classic chain's result has its answer.
-    streamed: StreamedText = msgspec.field(default_factory=StreamedText)
+    streamed: list[str] = []  # The pieces of a streamed answer.
     tool_result: Any = None  # The latest.
 
 
