@@ -27,7 +27,7 @@ from turntrace.recording.logs import log_event
 from turntrace.recording.origin import carrier_of, new_trace, trace_from
 from turntrace.recording.restrictions import opted_out, tenant_here
 from turntrace.recording.spans import capturing, recording, start
-from turntrace.recording.units import Unit, in_unit, is_outermost, unit
+from turntrace.recording.units import Unit, is_outermost, unit
 from turntrace.recording.voice_agents import VoiceAgent, in_voice_turn, is_apps_own_task, voice_agent
 from turntrace.util.bounded import BoundedDict
 from turntrace.util.clock import from_wall, now_ns
@@ -64,7 +64,6 @@ __all__ = [
     "guard",
     "identity_of",
     "in_subclasses",
-    "in_unit",
     "in_voice_turn",
     "inside",
     "is_a",

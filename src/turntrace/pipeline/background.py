@@ -98,11 +98,7 @@ def _read(path: Path) -> _Note | None:
 
 def _remove(path: Path) -> bool:
     was_in_memory = _unwritten.pop((os.getpid(), path), None) is not None
-    try:
-        path.unlink()
-    except OSError:
-        return was_in_memory
-    return True
+    return private_files.remove(str(path)) or was_in_memory
 
 
 def _sweep(folder: Path) -> None:

@@ -71,7 +71,6 @@ class Roots:
         for root, span in list(self.waiting.items()):
             if not interval or span.end_ns <= limit_ns:
                 self._keep(root)
-                self._release(root)
 
     def as_it_stands(self, root: Root) -> Root:
         """Return a copy of an open root, filled in from the work so far."""
@@ -104,7 +103,6 @@ class Roots:
         is_wrapped = not isinstance(top, Run | Generation) and _answers_a_prompt(record)
         if work.pieces > 1 or is_wrapped or not root.silent:
             self._keep(root)
-            self._release(root)
         elif _has_company(top, root):
             _name_trace(root, work)
         if record is top:
@@ -128,6 +126,7 @@ class Roots:
     def _keep(self, root: Root) -> None:
         root.keep()
         _name_trace(root, self._work[root])
+        self._release(root)
 
     def _release(self, root: Root) -> None:
         if (span := self.waiting.pop(root, None)) is not None:

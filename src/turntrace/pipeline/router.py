@@ -41,7 +41,7 @@ class Router:
     def __init__(
         self, settings: Settings, gate: Gate, live: dict[str, Destination], worker: Scheduler
     ) -> None:
-        self._settings, self._gate, self._live, self._worker = settings, gate, live, worker
+        self._settings, self._gate, self._worker = settings, gate, worker
         self.unsealed = 0
         # Each entry is a function and its arguments.
         self._adding: Stage[Callable[..., None], *tuple[Any, ...]] = Stage(call, "exporting")

@@ -1,7 +1,6 @@
 """The scores that every prompt gets."""
 
-from turntrace.model import keys
-from turntrace.model.finished import Attributes, Score
+from turntrace.model.finished import Score
 from turntrace.pipeline.identity import outermost_run
 from turntrace.records import Generation, Span, Tally, Tool
 
@@ -37,10 +36,6 @@ def _of_prompt(tally: Tally) -> Values:
     if tally.unknown_tools:
         del values["tool_success_rate"]
     return values
-
-
-def as_attributes(values: Values) -> Attributes:
-    return {keys.SCORE_PREFIX + name: value for name, value in values.items()}
 
 
 def score_of(span: Span, name: str, value: bool | float, environment: object) -> Score:

@@ -3,6 +3,7 @@
 from turntrace.accounting.accountant import Accountant
 from turntrace.destinations.base import Destination
 from turntrace.findings.inspector import Inspector
+from turntrace.model import keys
 from turntrace.model.finished import FlushReason
 from turntrace.pipeline import generations, scores
 from turntrace.pipeline.describe import Describer
@@ -123,7 +124,7 @@ class Stages:
         span = self._describer.describe(record, identity)
         scored = scores.count(record) if self._settings.scores else None
         if scored:
-            span.attributes |= scores.as_attributes(scored)
+            span.attributes |= {keys.SCORE_PREFIX + name: value for name, value in scored.items()}
         if self._settings.findings:
             self._inspecting.append((span, record))
         outgoing = OutgoingSpan(span, span, record, identity, scored)

@@ -52,7 +52,8 @@ class Worker:
 
     def _make_locks(self) -> None:
         self._kind_of_lock = threading.Lock
-        self._lock: threading.RLock = threads.new_rlock()
+        # Held while records are processed, and so during any import that this takes.
+        self.lock: threading.RLock = threads.new_rlock()
         # Released to wake the thread. Unlike an Event, it may be from a finalizer or a signal handler.
         self._wake = threads.new_lock()
         self._woken = False
@@ -65,9 +66,6 @@ class Worker:
 
     def forget(self, pipeline: Pipeline) -> None:
         self._pipelines.pop(pipeline, None)
-
-    def forget_all(self) -> None:
-        self._pipelines = {}
 
     def submit(self, pipeline: Pipeline, item: Item) -> None:
         self._queue.append((pipeline, item))
@@ -188,7 +186,7 @@ class Worker:
     @contextmanager
     def turn(self, timeout: float = -1) -> Iterator[bool]:
         """Hold the sole right to process records. Yield False on a timeout, or if this thread has it."""
-        me, lock = threading.get_ident(), self._lock
+        me, lock = threading.get_ident(), self.lock
         if self._holder == me:
             yield False
             return
@@ -213,11 +211,6 @@ class Worker:
             return False
         self._afterwards = action
         return True
-
-    @property
-    def lock(self) -> "threading.RLock":
-        """Held while records are processed, and so during any import that this takes."""
-        return self._lock
 
     def reset_in_child(self, current: Pipeline | None) -> None:
         self._reset()
