@@ -281,6 +281,14 @@ def test_arguments_are_found_by_position_or_keyword(patched, captured):
     assert values(captured.spans, "gen_ai.agent.name") == ["second", "named", "unset"]
 
 
+def test_arguments_are_found_when_a_method_is_called_through_its_class(patched, captured):
+    source = "class Base:\n    def run(self, a, b): ..."
+    base = patched(source, Patch("acme:Base.run", lambda call: Run(name=call.arg("a")))).Base
+    base.run(base(), "through the class", "b")
+    base().run("as usual", "b")
+    assert values(captured.spans, "gen_ai.agent.name") == ["through the class", "as usual"]
+
+
 @pytest.mark.parametrize(
     "moved", ["acme:Agent.gone", "acme:Gone.run", "acme.gone:run", "acme.lazy:gone", "acme:gone,tool"]
 )

@@ -2,9 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any
 
 from msgspec import Struct
+from wrapt import PartialCallableObjectProxy
 
 from turntrace.model.origin import ContentOrigin
 from turntrace.records import Span
@@ -41,7 +43,11 @@ class Call(Struct, eq=False):
         # Bound methods are made anew for each call, and must not keep their instance alive.
         key = (self.function.__module__, self.function.__qualname__)
         if key not in _positions:
-            parameters = inspect.signature(self.function).parameters.values()
+            function = self.function
+            # A call such as `Class.method(self)`. wrapt 1 leaves `self` in the signature, but not in `args`.
+            if type(function) is PartialCallableObjectProxy:
+                function = MethodType(function.__wrapped__, self.instance)
+            parameters = inspect.signature(function).parameters.values()
             _positions[key] = {
                 each.name: index for index, each in enumerate(parameters) if each.kind < each.VAR_POSITIONAL
             }
