@@ -31,4 +31,9 @@ def _reader(shape: str) -> Any:
 
 def _as_json(value: Any) -> msgspec.Raw:
     # The standard encoder takes half an emoji.
-    return msgspec.Raw(json.dumps(msgspec.to_builtins(value, enc_hook=lambda _: None)))
+    return msgspec.Raw(json.dumps(msgspec.to_builtins(value, enc_hook=_plain)))
+
+
+def _plain(value: Any) -> Any:
+    # msgspec takes no subclass of `str`, such as a template engine's.
+    return str.__str__(value) if isinstance(value, str) else None
