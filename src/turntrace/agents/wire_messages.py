@@ -10,7 +10,7 @@ import msgspec
 from turntrace.model.messages import Message, Part, Prompt, Text
 
 # Modules under `wire/`. Each is imported on first use, as most models' calls are read at the wire.
-CHAT, CONVERSE, GEMINI = "openai.turns", "bedrock.blocks", "gemini.contents"
+CHAT, RESPONSES, CONVERSE, GEMINI = "openai.turns", "openai.items", "bedrock.blocks", "gemini.contents"
 
 
 def prompt_in(shape: str, messages: Iterable[Any], system: object = None) -> Prompt:
@@ -35,5 +35,7 @@ def _as_json(value: Any) -> msgspec.Raw:
 
 
 def _plain(value: Any) -> Any:
+    if any(kind.__module__.startswith("openai.") for kind in type(value).__mro__):
+        return getattr(value, "__dict__", None)
     # msgspec takes no subclass of `str`, such as a template engine's.
     return str.__str__(value) if isinstance(value, str) else None

@@ -1,12 +1,10 @@
 """OpenAI Agents SDK: calls to models that no transport sees, such as test and in-process ones."""
 
-import json
 from typing import Any
-
-from msgspec import Raw
 
 from turntrace.adapter import ModelReader, model_patch
 from turntrace.agents.reading import field, usage_of
+from turntrace.agents.wire_messages import RESPONSES, parts_in, prompt_in
 from turntrace.model.calls import Usage
 from turntrace.model.messages import Prompt
 
@@ -26,20 +24,12 @@ class Reader(ModelReader):
         return self.call.arg("get_retry_advice").__self__
 
     def prompt(self) -> Prompt | None:
-        from turntrace.wire.openai.items import read_entry, read_instructions
-
         # The SDK's function is given a closure that calls the model, and only that has the input.
         ask = self.call.arg("get_response") or self.call.arg("get_stream")
         cell = dict(zip(ask.__code__.co_freevars, ask.__closure__ or (), strict=True)).get("filtered")
         if cell is None:
             return None
-        given = cell.cell_contents
-        return Prompt(
-            history=[_raw(item) for item in given.input],
-            read_entry=read_entry,
-            system=_raw(given.instructions) if given.instructions else None,
-            read_system=read_instructions,
-        )
+        return prompt_in(RESPONSES, cell.cell_contents.input, cell.cell_contents.instructions)
 
     def each(self, event: Any) -> None:
         self.note_chunk(getattr(event, "delta", None))
@@ -47,11 +37,9 @@ class Reader(ModelReader):
             self.finish(event.response)
 
     def finish(self, response: Any) -> None:
-        from turntrace.wire.openai.items import read_entry
-
         if response is not None:
-            messages = (message for item in response.output for message in read_entry(_raw(item)))
-            self.answer((part for message in messages for part in message.parts), _usage(response.usage))
+            parts = (part for item in response.output for part in parts_in(RESPONSES, item))
+            self.answer(parts, _usage(response.usage))
 
 
 def _usage(usage: Any) -> Usage | None:
@@ -64,14 +52,6 @@ def _usage(usage: Any) -> Usage | None:
         written=field(usage.input_tokens_details, "cache_write_tokens") or 0,
         reasoning=field(usage.output_tokens_details, "reasoning_tokens") or 0,
     )
-
-
-def _raw(item: Any) -> Raw:
-    return Raw(json.dumps(item, default=_fields))
-
-
-def _fields(value: Any) -> Any:
-    return vars(value) if hasattr(value, "model_dump") else None
 
 
 def _may_be_off_the_wire(arguments: dict[str, Any]) -> bool:
