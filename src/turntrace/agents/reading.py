@@ -27,9 +27,12 @@ def prompt_messages(messages: Sequence[Any], is_users: Callable[[Any], bool] = _
 
 
 def text_in(messages: Sequence[Any]) -> str | None:
-    """Join the text of messages whose `content` is a text, or a list of texts and parts that may have one."""
-    parts = (part for message in messages for part in listed(field(message, "content")))
-    texts = (part if isinstance(part, str) else field(part, "text") for part in parts)
+    return text_of([part for message in messages for part in listed(field(message, "content"))])
+
+
+def text_of(content: Any) -> str | None:
+    """Join the text of a message's content: a text, or a list of texts and parts that may have one."""
+    texts = (part if isinstance(part, str) else field(part, "text") for part in listed(content))
     return "\n".join(text for text in texts if text and isinstance(text, str)) or None
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from turntrace.adapter import ModelReader
 from turntrace.agents.reading import field, usage_of
-from turntrace.model.messages import Media, Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
-from turntrace.wire.normalize import role_of
+from turntrace.model.messages import Message, Part, Prompt, Text, Thinking, ToolCall, ToolResult
+from turntrace.wire.normalize import inline_media, role_of
 
 
 class ChatClientCall(ModelReader):
@@ -57,6 +57,5 @@ def _part(content: Any) -> Part | None:
         case "function_result":
             return ToolResult(content.call_id, content.result, is_error=bool(content.exception))
         case "data" | "uri":
-            kind = (content.media_type or "").partition("/")[0]
-            return Media(kind if kind in ("image", "audio", "video") else "file", content.media_type)
+            return inline_media(None, mime_type=content.media_type)
     return None

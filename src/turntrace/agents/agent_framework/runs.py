@@ -4,7 +4,7 @@ from operator import attrgetter
 from typing import Any
 
 from turntrace.adapter import Call, current, current_state, enclosing, is_a
-from turntrace.agents.reading import listed, prompt_messages, text_in
+from turntrace.agents.reading import listed, prompt_messages, text_of
 from turntrace.records import Identity, Run, Scope, Span, Step
 
 _RESUMING = ("function_approval_response", "function_result")
@@ -105,8 +105,7 @@ def start_step(call: Call) -> Step | None:
 
 
 def _prompt(items: list[Any]) -> str | None:
-    latest = prompt_messages(items, lambda item: getattr(item, "role", "user") == "user")
-    return text_in([{"content": latest}])
+    return text_of(prompt_messages(items, lambda item: getattr(item, "role", "user") == "user"))
 
 
 def _answer(value: Any) -> Any:

@@ -71,7 +71,7 @@ class _Watch:
     def dropped(self) -> None:
         if self._pulled:
             end(self._span, None if self._exhausted else GeneratorExit())
-        elif not self._span.ended:
+        else:
             discard(self._span)
 
     def read(self, reader: Reader | None, value: Any) -> None:

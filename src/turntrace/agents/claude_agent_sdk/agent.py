@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 
 from turntrace.adapter import end, start
 from turntrace.agents.mcp.meta import calls_in_flight
+from turntrace.agents.reading import text_of
 from turntrace.model import keys
 from turntrace.model.calls import Reply, Request, RequestedTool, Usage, possible_usage
 from turntrace.model.messages import Message, Prompt
@@ -256,12 +257,6 @@ class Agent:
 def tokens_of(usage: Usage | None) -> Tokens:
     usage = usage or Usage()
     return Counter({name: getattr(usage, name) for name in TOKEN_FIELDS} | (usage.server_tools or {}))
-
-
-def text_of(content: Any) -> str | None:
-    if isinstance(content, list):
-        return "\n".join(block["text"] for block in content if block.get("type") == "text") or None
-    return content if isinstance(content, str) else None
 
 
 def _entry(role: str, content: Any) -> Raw:

@@ -1,9 +1,10 @@
 """One CLI process: which prompt or subagent each frame belongs to, and when a prompt is over."""
 
 from turntrace.adapter import AS_LABELLED, discard, log_event, now_ns, start
-from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, Launch, ModelCall, text_of
+from turntrace.agents.claude_agent_sdk.agent import Agent, Frame, Launch, ModelCall
 from turntrace.agents.claude_agent_sdk.finalize import end_early, end_runs
 from turntrace.agents.claude_agent_sdk.totals import Meter
+from turntrace.agents.reading import text_of
 from turntrace.model import keys
 from turntrace.model.messages import Message, Summary
 from turntrace.records import Identity, Run, Span

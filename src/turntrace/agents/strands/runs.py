@@ -4,7 +4,7 @@ from typing import Any
 
 from turntrace.adapter import Call, enclosing, is_a
 from turntrace.agents.labels import metadata_of, tags_of
-from turntrace.agents.reading import listed, prompt_messages
+from turntrace.agents.reading import listed, prompt_messages, text_of
 from turntrace.model import keys
 from turntrace.records import Identity, Outcome, Run, Scope, Span, Step
 
@@ -68,7 +68,7 @@ def _prompt(items: list[dict[str, Any]]) -> str | None:
 
 def _text(blocks: list[Any]) -> str | None:
     cited = (each for block in blocks for each in block.get("citationsContent", {}).get("content") or [block])
-    return "\n".join(block["text"] for block in cited if isinstance(block.get("text"), str)) or None
+    return text_of([*cited])
 
 
 def read_event(span: Span, event: Any) -> None:
