@@ -121,7 +121,7 @@ class Following(Struct, eq=False):
         self.read(self.patch.raised, error)
         ending.end(self.span, error)
 
-    def read(self, reader: Callable[[Any, Any], None] | None, value: Any) -> None:
+    def read(self, reader: Callable[[Span, Any], None] | None, value: Any) -> None:
         if reader is not None and not self.span.ended:
             try:
                 reader(self.span, value)
@@ -233,8 +233,8 @@ def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
 def follow(
     span: Span,
     work: Any,
-    finish: Callable[[Any, Any], None] | None = None,
-    each: Callable[[Any, Any], None] | None = None,
+    finish: Callable[[Span, Any], None] | None = None,
+    each: Callable[[Span, Any], None] | None = None,
 ) -> Any:
     """Run `work`, which outlives the patched call, inside `span`, and end the span with it.
 

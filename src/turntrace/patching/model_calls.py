@@ -92,6 +92,9 @@ class ModelReader:
             self.read_prompt()
 
 
+_Read = Generation[ModelReader]
+
+
 def model_patch(target: str | tuple[str, ...], reader: type[ModelReader], **options: Any) -> Patch:
     """Return a patch that records each call of `target` with a new `reader`. `options` are `Patch`'s."""
 
@@ -99,7 +102,7 @@ def model_patch(target: str | tuple[str, ...], reader: type[ModelReader], **opti
         reading = reader(call)
         return None if reading.is_on_the_wire() else reading.start()
 
-    def unless_seen(method: Callable[[Any, Any], None]) -> Callable[[Generation, Any], None]:
+    def unless_seen(method: Callable[[ModelReader, Any], None]) -> Callable[[_Read, Any], None]:
         return lambda generation, value: None if generation.silent else method(generation.state, value)
 
     finish, each, raised = map(unless_seen, (reader.finish, reader.each, reader.raised))

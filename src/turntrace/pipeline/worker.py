@@ -53,7 +53,7 @@ class Worker:
     def _make_locks(self) -> None:
         self._kind_of_lock = threading.Lock
         # Held while records are processed, and so during any import that this takes.
-        self.lock: threading.RLock = threads.new_rlock()
+        self.lock = threads.new_rlock()
         # Released to wake the thread. Unlike an Event, it may be from a finalizer or a signal handler.
         self._wake = threads.new_lock()
         self._woken = False

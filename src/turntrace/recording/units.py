@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from types import FrameType
-from typing import Any
 
 from msgspec.structs import replace
 from opentelemetry import context as otel
@@ -215,7 +214,7 @@ def handed_over() -> Trace | None:
     return span.trace if span is not None and span.pipeline is None else None
 
 
-def unit(name: str, source: str) -> AbstractContextManager[Any]:
+def unit(name: str, source: str) -> AbstractContextManager[Unit | None]:
     """Return a unit for `with`, under the span that was handed over if any. Inside another, do nothing."""
     if not is_outermost():
         return nullcontext()

@@ -43,7 +43,7 @@ def new_lock() -> threading.Lock:
     return _system.allocate_lock() if _has_system_threads else threading.Lock()
 
 
-def new_rlock() -> Any:
+def new_rlock() -> "threading.RLock":
     return _system.RLock() if uses_system_threads() else threading.RLock()
 
 

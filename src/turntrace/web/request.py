@@ -5,7 +5,7 @@ from typing import Any
 from opentelemetry import context as otel
 
 from turntrace.adapter import now_ns
-from turntrace.model.blocks import Entry
+from turntrace.model.blocks import Entries, Entry
 from turntrace.recording.activation import CURRENT, UNIT, exported_span
 from turntrace.recording.units import Unit, is_outermost, unit_here
 from turntrace.web.shared_workers import Stay
@@ -30,7 +30,7 @@ class Request(Unit):
     def apply(self, outer: Unit | None) -> Unit:
         return self
 
-    def as_entries(self, owner: object = None) -> Any:
+    def as_entries(self, owner: object = None) -> Entries:
         """Return the value of `UNIT.variable` that makes it current."""
         return (tuple.__new__(Entry, (self, owner)),)
 

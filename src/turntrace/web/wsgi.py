@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from turntrace.model.blocks import Entries
 from turntrace.recording.activation import UNIT
 from turntrace.web.request import Request, is_in_nothing, may_begin_request
 
@@ -25,7 +26,7 @@ class _Body:
 
     __slots__ = ("_body", "_chunks", "_entries", "_request")
 
-    def __init__(self, body: Any, request: Request, entries: Any) -> None:
+    def __init__(self, body: Any, request: Request, entries: Entries) -> None:
         self._body, self._request, self._entries = body, request, entries
         self._chunks: Iterator[bytes] | None = None
 

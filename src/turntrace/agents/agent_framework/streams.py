@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from turntrace.adapter import Activation, Patch, discard, end, guard
 from turntrace.records import Span
 
-Reader = Callable[[Any, Any], None]
+Reader = Callable[[Span, Any], None]
 
 
 def now_or_streamed(patch: Patch) -> Patch:

@@ -11,14 +11,15 @@ from msgspec import Struct
 
 from turntrace.adapter import Call, Patch, current
 from turntrace.agents.langgraph.configs import ambient_config
+from turntrace.agents.langgraph.values import Chain
 from turntrace.agents.reading import field
 from turntrace.records import Run, Scope
 
 
 class Batch(Struct):
-    runs: list[Run[Any]]  # One for each input.
-    unbegun: Iterator[Run[Any]]  # LangChain begins a run of its own for each, in order.
-    by_langchain_id: dict[object, Run[Any]] = {}
+    runs: list[Run[Chain]]  # One for each input.
+    unbegun: Iterator[Run[Chain]]  # LangChain begins a run of its own for each, in order.
+    by_langchain_id: dict[object, Run[Chain]] = {}
 
 
 def current_batch() -> Batch | None:
@@ -29,7 +30,7 @@ def current_batch() -> Batch | None:
     return None if span is None else span.state_as(Batch)
 
 
-def run_of_input(call: Call) -> Run[Any] | None:
+def run_of_input(call: Call) -> Run[Chain] | None:
     """Return the run of the input that `call` works on, if it is a step of a batch."""
     if (batch := current_batch()) is None:
         return None
@@ -42,14 +43,14 @@ def rejoin(call: Call) -> Scope | None:
     return None if run is None else Scope(parent=run)
 
 
-def begin_langchain_run(call: Call) -> Scope[tuple[Batch, Run[Any]]] | None:
+def begin_langchain_run(call: Call) -> Scope[tuple[Batch, Run[Chain]]] | None:
     if (batch := current_batch()) is None:
         return None
     run = batch.by_langchain_id.get(call.instance.parent_run_id) or next(batch.unbegun, None)
     return None if run is None else Scope(state=(batch, run))
 
 
-def note_langchain_id(scope: Scope[tuple[Batch, Run[Any]]], manager: Any) -> None:
+def note_langchain_id(scope: Scope[tuple[Batch, Run[Chain]]], manager: Any) -> None:
     batch, run = scope.state
     batch.by_langchain_id[manager.run_id] = run
 

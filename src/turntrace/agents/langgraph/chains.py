@@ -178,7 +178,7 @@ def start_batch(call: Call) -> Scope[Batch] | None:
     if not isinstance(inputs, list | tuple) or not _is_outermost():
         return None
     configs = config if isinstance(config, list | tuple) else [config] * len(inputs)
-    runs: list[Run[Any]] = [_run(call, *each) for each in zip(inputs, configs, strict=False)]
+    runs = [_run(call, *each) for each in zip(inputs, configs, strict=False)]
     # Work that cannot be told apart by input, as of a completion model, has its run if there is only one.
     only = runs[0] if len(runs) == 1 else None
     return Scope(parent=only, state=Batch([*map(start, runs)], iter(runs)))
