@@ -5,9 +5,11 @@ import gc
 import pytest
 
 import turntrace
+from tests.support.records import inside
 from turntrace.agents.claude_agent_sdk.agent import MAX_KEPT_CALLS, MAX_KEPT_TOOLS, Launch, ModelCall
 from turntrace.agents.claude_agent_sdk.session import MAX_KEPT_SUBAGENTS, Session
-from turntrace.records import Tool
+from turntrace.agents.mcp.meta import calls_in_flight
+from turntrace.records import Run, Tool
 
 MODEL = "claude-sonnet-4-5"
 
@@ -81,3 +83,14 @@ def test_a_long_prompt_keeps_few_calls_and_still_adds_up(by_subagents, tmp_path)
         assert alive(Tool) - before[1] <= MAX_KEPT_TOOLS + 100
         finish(session, 10 * total + 7, 5 * total + 3)
     assert sorted(counts(captured)) == [(7, 3), *[(10, 5)] * total]
+
+
+def test_a_tool_that_ends_with_an_enclosing_run_is_not_kept(tmp_path):
+    message = {"id": "m", "model": MODEL, "content": [{"type": "tool_use", "id": "slow", "name": "Bash"}]}
+    with turntrace.capture():
+        with inside(Run(name="outer")) as outer:
+            session = prompted(tmp_path)
+            session.take({"type": "assistant", "message": message})
+            outer.outcome = "cancelled"
+        session.close()
+    assert "slow" not in calls_in_flight

@@ -205,10 +205,12 @@ class Agent:
             if not call.span.ended and not call.span.end_ns:
                 call.span.outcome, call.span.end_ns = "cancelled", self.run.end_ns
             call.end("stopped_early" if call.span.outcome else "in_total")
-        for tool in self.tools.values():
+        for call_id, tool in self.tools.items():
             if not tool.ended:
                 tool.outcome = "cancelled" if stopped else "incomplete"
                 self._end_tool(tool, self.run.end_ns)
+            elif calls_in_flight.get(call_id) is tool:  # It ended with a run around this one.
+                calls_in_flight.pop(call_id, None)
         end(self.run)
 
     def _end_tool(self, tool: Tool, at: int) -> None:
