@@ -42,7 +42,7 @@ def _reset_tracing():
 
     worker.drain()
     control.uninstrument()
-    worker.forget_all()
+    worker._pipelines.clear()
     runtime.retire_senders()
     runtime.warned.clear()
 

@@ -25,8 +25,8 @@ Item = FinishedSpan | FinishedLog | Score
 
 
 class _Job(Struct):
-    item: Item
-    bare: Item  # The same without content.
+    item: Any
+    bare: Any  # The same without content.
     destination: str
     counts: Delivery
     deliver: Callable[[Any], None]
