@@ -190,3 +190,12 @@ def test_git_runs_on_its_own_thread_with_a_timeout_and_only_when_asked_for(bench
     assert root_attributes(bench("conversations")) == {"source_type": "disabled"} and not threads
     assert root_attributes(bench("metadata-only", "source_metadata")) == {"source_type": "unavailable"}
     assert len(threads) == 1 and threads[0] is not threading.current_thread()
+
+
+def test_a_tenant_with_two_kinds_of_backend_gets_content_in_both(otlp, langfuse, ask):
+    entry = {name.lower(): value for name, value in langfuse.env.items()}
+    turntrace.instrument(tenants={"a": entry | {"otlp_endpoint": otlp.url, "privacy": "conversations"}})
+    with turntrace.context(tenant="a"):
+        ask()
+    turntrace.flush()
+    assert b"Mail " in langfuse.raw and b"Mail " in otlp.raw

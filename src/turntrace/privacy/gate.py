@@ -150,10 +150,11 @@ class Gate:
         if record is not self._record:
             self._record, self._made = record, {}
             self._contents.provenance.note(record, identity.session_id)
-        if allowed not in self._made:
+        content = self._made.get(allowed)
+        # The settings do not list a tenant's destinations, so its shape may be missing.
+        if content is None or destination.type.shape not in content.attributes:
             shapes = self._shapes_for(destination.type.shape, allowed, identity.privacy)
-            self._made[allowed] = self._contents.of(record, allowed, shapes)
-        content = self._made[allowed]
+            content = self._made[allowed] = self._contents.of(record, allowed, shapes)
         added: Any = content.attributes[destination.type.shape]
         if self._settings.redact is not None or not destination.type.takes_bytes:
             added = {key: value.decode() if type(value) is bytes else value for key, value in added.items()}
