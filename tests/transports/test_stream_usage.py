@@ -1,6 +1,7 @@
 """A chat stream that does not ask for its usage, with TURNTRACE_STREAM_USAGE off and on."""
 
 import asyncio
+import zlib
 
 import httpx
 import pytest
@@ -41,6 +42,26 @@ def test_on_the_app_sees_the_same_chunks_as_without(server, is_async, gzip):
         assert asyncio.run(call()) == untraced
     assert server.last_request == CHAT.request | {"stream": True, "stream_options": {"include_usage": True}}
     assert_whole(the_call(captured), CHAT, streamed=True)
+
+
+@pytest.mark.parametrize("wbits", [zlib.MAX_WBITS, -zlib.MAX_WBITS], ids=["with a header", "bare"])
+def test_on_a_deflated_stream_reaches_the_app(server, wbits):
+    packed = zlib.compress(b"".join(CHAT.chunks()), wbits=wbits)
+    server.will(Answer([packed[:50], packed[50:]], SSE, headers={"content-encoding": "deflate"}))
+    with turntrace.capture(stream_usage=True):
+        chunks = list(resource_for(CHAT, server).create(**CHAT.request, stream=True))
+    assert len(chunks) == len(UNASKED) - 1
+
+
+def test_on_a_damaged_compressed_stream_raises_the_clients_own_error(server):
+    server.will(Answer([b"not gzip at all"], SSE, headers={"content-encoding": "gzip"}))
+    url, request = f"{server.url}/v1/chat/completions", {**CHAT.request, "stream": True}
+    with (
+        turntrace.capture(stream_usage=True),
+        httpx.stream("POST", url, json=request) as response,
+        pytest.raises(httpx.DecodingError),
+    ):
+        response.read()
 
 
 def test_on_a_stream_read_in_one_go_has_the_same_bytes(server):

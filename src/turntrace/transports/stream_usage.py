@@ -11,7 +11,6 @@ from msgspec import Raw, Struct
 
 from turntrace.adapter import Call
 from turntrace.records import Generation
-from turntrace.transports.compression import Decompressor
 from turntrace.transports.httpx_streams import stream_class
 from turntrace.wire.formats import FORMATS
 
@@ -72,11 +71,11 @@ class UsageRequest(Struct):
             response._content = _without_usage(bytearray(), response.content, last=True)
         else:
             filtered = stream_class(_AsyncFiltered if is_async else _SyncFiltered, self._package, is_async)
-            response.stream = filtered(response.stream, response.headers.pop("content-encoding", ""))
+            response.stream = filtered(response)
 
 
 def _without_usage(rest: bytearray, chunk: bytes, last: bool = False) -> bytes:
-    """Return the events that `chunk` completes, but for one with only usage. `rest` holds an unfinished one."""
+    """Return the events that `chunk` completes, except one with only usage. `rest` keeps what is left."""
     searched, start, kept = max(0, len(rest) - 2), 0, []
     rest += chunk
     for end in [found.end() for found in _EVENT_END.finditer(rest, searched)] + [len(rest)] * last:
@@ -91,32 +90,31 @@ def _without_usage(rest: bytearray, chunk: bytes, last: bool = False) -> bytes:
 
 
 class _Filtered:
-    def __init__(self, stream: Any, content_encoding: str) -> None:
-        self._stream, self._rest, self._decompress = stream, bytearray(), Decompressor(content_encoding)
-
-    def _strip(self, chunk: bytes) -> bytes:
-        batches = self._decompress([chunk], [0])
-        return b"".join(_without_usage(self._rest, b"".join(parts)) for parts, _ in batches)
+    def __init__(self, response: Any) -> None:
+        # A second response decompresses, so the app gets its own client's decoding and errors.
+        headers = {"content-encoding": response.headers.pop("content-encoding", "identity")}
+        self._plain = type(response)(response.status_code, headers=headers, stream=response.stream)
+        self._strip = partial(_without_usage, bytearray())
 
 
 class _SyncFiltered(_Filtered):
     def __iter__(self) -> Iterator[bytes]:
-        yield from filter(None, map(self._strip, self._stream))
-        if rest := _without_usage(self._rest, b"", last=True):
+        yield from filter(None, map(self._strip, self._plain.iter_bytes()))
+        if rest := self._strip(b"", last=True):
             yield rest
 
     def close(self) -> None:
-        self._stream.close()
+        self._plain.close()
 
 
 class _AsyncFiltered(_Filtered):
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        async with aclosing(self._stream.__aiter__()) as chunks:
+        async with aclosing(self._plain.aiter_bytes()) as chunks:
             async for chunk in chunks:
                 if kept := self._strip(chunk):
                     yield kept
-        if rest := _without_usage(self._rest, b"", last=True):
+        if rest := self._strip(b"", last=True):
             yield rest
 
     async def aclose(self) -> None:
-        await self._stream.aclose()
+        await self._plain.aclose()
