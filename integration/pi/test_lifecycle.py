@@ -56,6 +56,10 @@ TREES = {
 }
 
 
+def bills_summaries(host):
+    return host.name == "omp" and not host.version.startswith(("17.", "18."))
+
+
 if PINNED:
 
     def test_snapshot(story):
@@ -69,10 +73,9 @@ if PINNED:
 def test_the_tree_and_its_tokens(story, step):
     roots = story.roots(step)
     assert tree(*roots) == TREES[step]
-    # Oh My Pi tells nobody what its summaries used, and the missing numbers stay missing.
-    assert tokens(*roots) == handed_out(
-        each for each in story.requests(step) if each.tools or story.host.name == "pi"
-    )
+    # Oh My Pi before 19 tells nobody what its summaries used, and the missing numbers stay missing.
+    tells = story.host.name == "pi" or bills_summaries(story.host)
+    assert tokens(*roots) == handed_out(each for each in story.requests(step) if each.tools or tells)
     assert all(span.get("gen_ai.usage.input_tokens") != 0 for root in roots for span in root.walk())
 
 
@@ -157,9 +160,10 @@ def test_compaction_says_how_full_the_context_was(story):
     assert end.attributes["tokens_before"] == 125_000 + 20  # The last call's input and output.
 
 
-def test_summaries_say_that_their_model_is_assumed(story):
+def test_summaries_say_if_their_model_is_assumed(story):
+    source = None if bills_summaries(story.host) else "session-settings"
     for step in ("manual compaction", "branch summary"):
-        assert story.root(step)["turntrace.model.source"] == "session-settings"
+        assert story.root(step).get("turntrace.model.source") == source
         assert story.root(step)["session.id"] == story.sessions["first"]
 
 

@@ -148,6 +148,41 @@ def test_cache_warming_is_counted_once():
     assert (call.attributes["gen_ai.usage.input_tokens"], call.attributes["session.id"]) == (100, "s1")
 
 
+def billed(key, purpose="compaction:soft", model="m1"):
+    usage = USAGE | {"cost": {"input": 0.25, "total": 0.25}}
+    return bare("model_usage", id=key, purpose=purpose, provider="acme", model=model, usage=usage)
+
+
+def bills(events):
+    keys = ("turntrace.purpose", "gen_ai.request.model", "gen_ai.usage.input_tokens", "gen_ai.usage.cost")
+    return [tuple(map(span.attributes.get, keys)) for span in traced([START, *events], settles=False).spans]
+
+
+def test_a_summary_has_the_sum_of_its_own_calls_and_other_calls_stay_apart():
+    entries = [billed("a", model="m0"), billed("b"), billed("c"), billed("d", "compaction:advisor")]
+    events = [
+        bare("auto_compaction_start"),
+        bare("session_compact", compactionEntry={"id": "e1"}, billed=entries),
+        bare("auto_compaction_end", result={"summary": "So far"}, billed=[billed("e", "recap")]),
+        bare("session_tree", summaryEntry={"id": "e2"}, billed=[billed("f", "branch-summary", "m2")]),
+    ]
+    assert sorted(bills(events), key=str) == [
+        ("branch_summary", "m2", 100, 0.25),
+        ("compaction", "m0", 100, 0.25),
+        ("compaction", "m1", 100, 0.25),
+        ("compaction", "m1", 200, 0.5),
+        (None, "m1", 100, 0.25),
+    ]
+
+
+def test_a_summary_that_was_billed_before_its_use_is_not_recorded_again():
+    events = [
+        bare("entry_appended", entry=billed("a")),
+        bare("session_compact", compactionEntry={"id": "e1"}),
+    ]
+    assert bills(events) == [("compaction", "m1", 100, 0.25)]
+
+
 @pytest.mark.parametrize(
     "ending",
     [

@@ -16,6 +16,7 @@ const EVENTS = `session_start session_switch session_branch session_shutdown ses
   session_before_tree session_tree model_select input before_agent_start agent_start agent_end agent_settled turn_start
   context context_with_system before_provider_request after_provider_response message_start message_update message_end
   tool_execution_start tool_execution_end auto_compaction_start auto_compaction_end auto_retry_start auto_retry_end`;
+const SUMMARY_ENDS = ["session_compact", "auto_compaction_end", "session_tree"];
 
 const quietly = (work) => {
   try {
@@ -256,12 +257,15 @@ class Session {
   }
 
   /** Usage that is billed to the session, as for cache warming, comes with no event. */
-  sendNewEntries({ sessionManager }) {
+  takeNewUsage({ sessionManager }) {
     const entries = sessionManager.getEntries();
-    for (const entry of entries.slice(this.entries ?? entries.length)) {
-      if (entry.type.endsWith("usage")) this.send({ type: "entry_appended", entry });
-    }
+    const added = entries.slice(this.entries ?? entries.length);
     this.entries = entries.length;
+    return added.filter((entry) => entry.type.endsWith("usage"));
+  }
+
+  sendNewEntries(ctx) {
+    for (const entry of this.takeNewUsage(ctx)) this.send({ type: "entry_appended", entry });
   }
 
   enter(event, ctx) {
@@ -339,6 +343,8 @@ class Session {
     for (const key of ["result", "compactionEntry", "summaryEntry"]) {
       if (event[key]) slim[key] = this.message(event[key]);
     }
+    if (link.host === "omp" && SUMMARY_ENDS.includes(event.type))
+      slim.billed = quietly(() => this.takeNewUsage(ctx));
     if (event.type === "tool_execution_end")
       slim.aborted = link.host === "omp" && event.isError && saysAborted(event.result);
     this.send(slim);
