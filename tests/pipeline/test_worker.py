@@ -2,6 +2,7 @@
 
 import itertools
 import pkgutil
+import threading
 import time
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import turntrace
 from turntrace.pipeline import schedule as module
 from turntrace.pipeline import worker as worker_module
+from turntrace.pipeline.pipeline import Pipeline
 from turntrace.pipeline.worker import worker
 
 
@@ -112,3 +114,24 @@ def test_tools_content_counts_against_the_queues_bound(otlp, send_to, monkeypatc
     assert max(queued) <= 8
     turntrace.flush()
     assert len(otlp.spans) == 30
+
+
+def test_new_settings_lose_nothing_that_the_worker_is_in_the_middle_of(ask, otlp, send_to, monkeypatch):
+    busy, replaced, prepare = threading.Event(), threading.Event(), Pipeline.prepare
+
+    def held_up(pipeline):
+        busy.set()
+        assert replaced.wait(30)
+        return prepare(pipeline)
+
+    monkeypatch.setattr(Pipeline, "prepare", held_up)
+    send_to(otlp)
+    turntrace.instrument(release="old", flush_interval=600)
+    ask()
+    worker.wake()
+    assert busy.wait(30)
+    turntrace.instrument(release="new")
+    ask()
+    replaced.set()
+    turntrace.flush()
+    assert len(otlp.roots) == 2

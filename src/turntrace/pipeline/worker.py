@@ -60,7 +60,10 @@ class Worker:
 
     def serve(self, pipeline: Pipeline) -> None:
         """Take on a new pipeline, and let go of earlier ones that have nothing left to deliver."""
-        self._pipelines = {each: None for each in list(self._pipelines) if each.has_work()} | {pipeline: None}
+        with self.turn(timeout=0) as idle:
+            if idle:  # While the worker reads a pipeline's records, that pipeline shows no work.
+                self._pipelines = {each: None for each in list(self._pipelines) if each.has_work()}
+            self._pipelines[pipeline] = None
         self.make_room()
         self.wake()  # Its flush interval may be shorter.
 
