@@ -10,7 +10,7 @@ import pytest
 import turntrace
 from turntrace.pipeline import schedule as module
 from turntrace.pipeline import worker as worker_module
-from turntrace.pipeline.pipeline import Pipeline
+from turntrace.pipeline.stages import Stages
 from turntrace.pipeline.worker import worker
 
 
@@ -117,14 +117,14 @@ def test_tools_content_counts_against_the_queues_bound(otlp, send_to, monkeypatc
 
 
 def test_new_settings_lose_nothing_that_the_worker_is_in_the_middle_of(ask, otlp, send_to, monkeypatch):
-    busy, replaced, prepare = threading.Event(), threading.Event(), Pipeline.prepare
+    busy, replaced, read = threading.Event(), threading.Event(), Stages.read
 
-    def held_up(pipeline):
+    def held_up(stages, item):
         busy.set()
         assert replaced.wait(30)
-        return prepare(pipeline)
+        read(stages, item)
 
-    monkeypatch.setattr(Pipeline, "prepare", held_up)
+    monkeypatch.setattr(Stages, "read", held_up)
     send_to(otlp)
     turntrace.instrument(release="old", flush_interval=600)
     ask()
