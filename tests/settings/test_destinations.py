@@ -166,6 +166,7 @@ def test_credentials_of_unused_destinations_are_known_for_masking_but_routing_is
         TURNTRACE_DESTINATIONS="local",
         OTEL_EXPORTER_OTLP_ENDPOINT="http://me:in%2Furl@h",
         OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer abc123,x-project-name=customer-support-agent",
+        TURNTRACE_LABEL_HEADERS="x-auth-session=session,x-plan=metadata.customer_plan",
     )
     assert settings.credentials == {"pk-lf-1", SECRET, LOGIN, "in/url", "abc123"}
 

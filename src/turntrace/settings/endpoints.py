@@ -213,7 +213,7 @@ def credentials(sources: Sources) -> frozenset[str]:
 
 
 def _secrets_in(given: Given) -> Iterator[str]:
-    if given.key.endswith("_headers"):
+    if names.is_secret(given.key) and given.key.endswith("_headers"):
         for name, value in values.pairs(given.value).items():
             # Headers also carry routing, such as a project's name, which must stay readable in traces.
             if re.search("auth|key|token|secret|pass|cookie|sign|credential", name, re.IGNORECASE) or (
