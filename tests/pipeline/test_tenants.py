@@ -1,5 +1,6 @@
 """One process, many customers: each tenant's data reaches its own backend, and no other."""
 
+import gc
 import shutil
 import threading
 import time
@@ -160,6 +161,36 @@ def test_new_keys_take_over_what_the_old_ones_could_not_send(is_function, langfu
     result = turntrace.flush()["tenants"]
     assert (result.sent, result.dropped, result.ok) == (len(langfuse.spans), 0, True)
     langfuse.violations.clear()
+
+
+@pytest.mark.parametrize("status", [None, 401])
+def test_new_keys_take_a_request_that_is_out_only_if_it_fails(status, backends):
+    own, answer = backends(), threading.Event()
+    own.fail(status, hang=answer)
+    entries = {"a": entry(own, otlp_headers="x-key=old")}
+    turntrace.instrument(tenants=entries, flush_interval=0.05, scores=False)
+    work("a")
+    own.wait_for(lambda: own.requests)
+    entries["a"] = entry(own, otlp_headers="x-key=new")
+    work("a")
+    own.wait_for_spans(2)
+    turntrace.flush(0.3)
+    answer.set()
+    own.wait_for(lambda: own.requests[0].status)
+    own.wait_for_spans(4)
+    assert (turntrace.flush()["tenants"].sent, len(own.spans)) == (4, 4)
+
+
+def test_a_tenant_that_was_closed_and_comes_back_is_counted_once(backends, monkeypatch, request):
+    monkeypatch.setattr(tenants, "MAX_OPEN_TENANTS", 1)
+    gc.disable()  # Its sender then outlives it.
+    request.addfinalizer(gc.enable)
+    own = backends()
+    turntrace.instrument(tenants={"a": entry(own), "b": entry(own)}, scores=False)
+    for tenant in "abab":
+        work(tenant)
+        counts = turntrace.flush()["tenants"]
+    assert (counts.sent, len(own.spans)) == (8, 8)
 
 
 def test_privacy_narrows_exporters_and_any_tenants_keys_are_masked(backends):

@@ -1,6 +1,7 @@
 """The tenants' own destinations, which are sealed, awaited and counted as one."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import cast
 
 from msgspec.structs import replace
@@ -75,7 +76,10 @@ class TenantDestinations:
         if reason is FlushReason.DUE and is_early and not self._is_large():
             return
         for destination in list(self._busy):
-            with guard("exporting for a tenant"):
+            with guard("exporting for a tenant"), ExitStack() as stack:
+                if self._closing.get(destination):  # Its last batch must not go out under the old keys.
+                    for sender in senders_of(destination):
+                        stack.enter_context(sender.paused())
                 destination.seal(reason)
                 self._tidy(destination)
         self._keep_caps()
@@ -130,6 +134,8 @@ class TenantDestinations:
             del self._closing[destination], self._open[destination]
             if not any(senders_of(each)[0] is senders[0] for each in self._of_same_tenant(destination)):
                 self._closed = total([self._closed, replace(destination.status(), error=None)])
+                for sender in senders:  # Until they are collected, a tenant that comes back gets them again.
+                    sender.reset_counts()
 
     def _of_same_tenant(self, destination: RemoteDestination) -> Iterable[RemoteDestination]:
         return (each for each in self._open if each.settings.tenant == destination.settings.tenant)

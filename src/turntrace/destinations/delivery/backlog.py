@@ -147,7 +147,7 @@ class Backlog:
         return {batch.name: batch for batch in unlisted if batch.name in present}
 
     def _claim(self, batch: Batch) -> bytes | None:
-        if batch.elsewhere:
+        if batch.elsewhere or batch.taken:
             return None
         cached = self._cached.pop(batch.name, None)
         data = batch.data if batch.data is not None else self._claim_file(batch, cached)

@@ -1,10 +1,13 @@
 """A tenant's sender, which has no thread or connection of its own between requests."""
 
+from contextlib import AbstractContextManager
+
 from turntrace.destinations import base
 from turntrace.destinations.delivery.fair_queue import FairQueue
 from turntrace.destinations.delivery.outcomes import Uploader
 from turntrace.destinations.delivery.sender import Sender
 from turntrace.destinations.delivery.spool import Folder, room_for
+from turntrace.model.finished import Delivery
 from turntrace.util import clock
 from turntrace.util.runtime import runtime
 
@@ -40,8 +43,16 @@ class TenantSender(Sender):
         with self._changed:
             self._backlog.shed_memory(max_bytes)
 
+    def reset_counts(self) -> None:
+        with self._changed:
+            self._totals = Delivery()
+
+    def paused(self) -> AbstractContextManager[object]:
+        """Return a block in which no request begins."""
+        return self._changed
+
     def hand_over(self, successor: "TenantSender") -> None:
-        """Give what is unsent to the sender that has the tenant's new keys."""
+        """Give what is unsent to the sender that has the tenant's new keys. A request that is out stays."""
         with self._changed:
             while taken := self._backlog.take(0):
                 for batch, data in taken:
