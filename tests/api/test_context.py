@@ -180,3 +180,26 @@ def test_it_decorates_static_and_class_methods(captured):
     Shop().browse()
     asyncio.run(Shop.pay())
     assert [span.attributes["user.id"] for span in captured.spans] == ["ann", "bob"]
+
+
+@pytest.mark.parametrize("decorator", ["step", "tool", "trace"])
+@pytest.mark.parametrize("kind", [classmethod, staticmethod])
+def test_a_bare_decorator_keeps_a_class_or_static_method_working(decorator, kind, captured):
+    def last(*arguments):
+        return arguments[-1]
+
+    class Shop:
+        find = getattr(turntrace, decorator)(kind(last))
+
+    assert (Shop.find(1), Shop().find(2)) == (1, 2)
+    assert decorator == "trace" or [span.name.split()[-1] for span in captured.spans] == ["last"] * 2
+
+
+def test_headers_are_made_from_labels_that_are_not_valid_unicode(captured):
+    with turntrace.context(prompt=("caf\udce9", 1), user_id="ann"):
+        found = turntrace.headers()
+        with turntrace.trace("caf\udce9"):
+            assert "traceparent" in turntrace.headers()
+    with turntrace.trace("later", parent=found):
+        turntrace.record_usage("m", input_tokens=1)
+    assert {span.attributes["user.id"] for span in captured.spans} == {"ann"}

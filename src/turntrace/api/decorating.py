@@ -10,6 +10,11 @@ import wrapt
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def is_decoratable(value: object) -> bool:
+    """Tell what a decorator without brackets is given from a name. A `classmethod` cannot be called."""
+    return callable(value) or isinstance(value, classmethod)
+
+
 def decorated(function: Function, around: Callable[[Any, Any, Any, Any], Any]) -> Function:
     """Return `function` inside the wrapt wrapper `around`, which gives a coroutine for a coroutine."""
     if isinstance(function, staticmethod | classmethod):

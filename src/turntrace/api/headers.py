@@ -8,11 +8,13 @@ import msgspec
 from msgspec.structs import replace
 
 from turntrace.api.checks import is_recording
+from turntrace.otlp.encoding import well_formed
 from turntrace.pipeline.identity import identity_of
 from turntrace.recording import origin, restrictions, units
 from turntrace.recording.activation import UNIT, exported_span
 from turntrace.records import Identity, Trace
 from turntrace.util.diagnostics import guard, suppress, warn_once
+from turntrace.util.nested import map_texts
 from turntrace.util.runtime import runtime
 
 # Not `baggage`, which instrumented clients overwrite and servers pass on.
@@ -35,7 +37,7 @@ def headers() -> dict[str, str]:
         known = known.with_tenant_of(restrictions.tenant_here())
         labels = replace(known.over(limits), name=None, enabled=limits.enabled)
     if labels != Identity():
-        found[_LABELS] = quote(msgspec.json.encode(_stated(labels), enc_hook=str))
+        found[_LABELS] = quote(msgspec.json.encode(map_texts(_stated(labels), well_formed), enc_hook=str))
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, overload
 
 from turntrace.adapter import AS_LABELLED, Activation, Call, Patch, join_loop, keep_output, wrapper_for
 from turntrace.api.checks import is_recording
-from turntrace.api.decorating import Function, decorated
+from turntrace.api.decorating import Function, decorated, is_decoratable
 from turntrace.api.trace_ids import trace_id
 from turntrace.model.blocks import task_or_thread
 from turntrace.recording import ending, spans
@@ -100,7 +100,7 @@ def step(name: str | None = None) -> SpanBlock: ...
 def step(name: Function) -> Function: ...
 def step(name: Any = None) -> Any:
     """Record a block or a function as a step. The name defaults to the function's."""
-    return step()(name) if callable(name) else SpanBlock(name, lambda text: Step(name=text))
+    return step()(name) if is_decoratable(name) else SpanBlock(name, lambda text: Step(name=text))
 
 
 @overload
@@ -109,4 +109,4 @@ def tool(name: str | None = None) -> SpanBlock: ...
 def tool(name: Function) -> Function: ...
 def tool(name: Any = None) -> Any:
     """Record a block or a function as a tool call. The name defaults to the function's."""
-    return tool()(name) if callable(name) else SpanBlock(name, _new_tool)
+    return tool()(name) if is_decoratable(name) else SpanBlock(name, _new_tool)

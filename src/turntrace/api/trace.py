@@ -13,6 +13,7 @@ from turntrace.adapter import Call
 from turntrace.api import headers
 from turntrace.api.checks import is_recording
 from turntrace.api.context import carry_context
+from turntrace.api.decorating import is_decoratable
 from turntrace.api.steps import SpanBlock
 from turntrace.model.blocks import Block
 from turntrace.patching.unit_calls import following_as
@@ -30,7 +31,7 @@ class trace(SpanBlock):
     """
 
     def __new__(cls, name: Any = None, **options: Any) -> Any:
-        return cls(**options)(name) if callable(name) else super().__new__(cls)
+        return cls(**options)(name) if is_decoratable(name) else super().__new__(cls)
 
     def __init__(self, name: str | None = None, *, id: object = None, parent: Any = None) -> None:
         super().__init__(name, _naming_step)

@@ -104,7 +104,7 @@ def carrier_of(span: Span) -> dict[str, str]:
     context = span.trace.otel_context or otel.Context()
     for key, value in entries.items():
         if value:
-            context = baggage.set_baggage(key, value, context)
+            context = baggage.set_baggage(key, str(value).encode(errors="replace").decode(), context)
     span_id = span.trace.parent_id if span.silent else span.span_id
     carrier = {
         "traceparent": f"00-{span.trace.id:032x}-{span_id:016x}-{span.trace.parent_sampled:02x}",
