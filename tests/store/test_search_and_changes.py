@@ -47,6 +47,14 @@ def test_search_orders_filters_and_finds_words_in_any_case():
     assert names(words="gen_ai") == []
 
 
+def test_an_old_id_that_starts_with_the_words_does_not_hide_a_newer_trace():
+    old, new = span("invoke_agent old", age=900), span("invoke_agent got 404", age=9)
+    old.trace_id = int("404".ljust(32, "1"), 16)
+    store([old, new])
+    (found,) = search(Store(load_settings({}).directory), Filter(), 1, words="404")
+    assert found.root.subject == "got 404"
+
+
 @pytest.mark.parametrize("seconds", [1, 500, 90_000, 10**8])
 def test_a_timeline_loses_no_cost_in_any_order(seconds):
     chance = random.Random(seconds)

@@ -29,7 +29,7 @@ def search(
     ranked = _ranked(store, keep, order)
     if words:
         holders = _holders(store, words, set(ranked), limit if order == "time" else len(ranked))
-        ranked = [trace_id for trace_id in ranked if trace_id in holders]
+        ranked = [trace_id for trace_id in ranked if trace_id in holders or trace_id.startswith(words)]
     return store.summaries(ranked[:limit], keep)
 
 
@@ -57,7 +57,7 @@ def _holders(store: Store, words: str, among: set[str], enough: int) -> set[str]
     """Return the traces that hold the words, reading the newest files first until there are enough."""
     # Content is stored as JSON, in which quotes and backslashes are escaped.
     spellings = {words, json.dumps(words, ensure_ascii=False)[1:-1]}
-    found = {trace_id for trace_id in among if trace_id.startswith(words)}
+    found: set[str] = set()
     for segment in reversed(store.with_running):
         if len(found) >= enough:
             break
