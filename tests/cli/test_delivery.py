@@ -4,9 +4,13 @@ import json
 import os
 import socket
 import ssl
+import sys
+import threading
+import time
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
@@ -154,6 +158,49 @@ def test_flush_says_what_is_left_and_status_keeps_the_last_error(cli, send_to, o
     status = cli("status")
     assert any("last error" in line and "401" in line for line in status.lines)
     assert "`turntrace flush` sends it" in status.out
+
+
+def spool_for_tenants(launch, **servers):
+    """Leave one span of each tenant in the spool. Return the entries."""
+    entries = {name: {"otlp_endpoint": server.url} for name, server in servers.items()}
+    for server in servers.values():
+        server.fail(401, times=None)
+    program = f"""
+import turntrace
+turntrace.instrument(tenants={entries}, dir={str(load_settings({}).directory)!r})
+for name in {[*entries]}:
+    with turntrace.context(tenant=name):
+        turntrace.record_usage("gpt-4o-mini", input_tokens=1, output_tokens=1)
+"""
+    launch(program)
+    for server in servers.values():
+        server.faults.clear()
+    return entries
+
+
+@pytest.mark.parametrize("silent", ["backend", "lookup"])
+def test_flush_has_one_time_limit_and_no_silence_holds_up_another(
+    silent, cli, launch, send_to, otlp, monkeypatch
+):
+    over = threading.Event()
+
+    def find(tenant):
+        over.wait(8 if (tenant, silent) == ("stuck", "lookup") else 0)
+        return entries[tenant]
+
+    with OtlpReceiver() as stuck, OtlpReceiver() as healthy:
+        entries = spool_for_tenants(launch, stuck=stuck, healthy=healthy)
+        send_to(otlp)
+        spool_a_trace()
+        for server in (otlp, stuck):
+            server.fail(hang=True, times=None)
+        monkeypatch.setitem(sys.modules, "customers", SimpleNamespace(find=find))
+        os.environ["TURNTRACE_TENANTS"] = "customers:find"
+        began = time.monotonic()
+        result = cli("flush", "--timeout", "3", status=1)
+        over.set()
+        assert time.monotonic() - began < 5.5
+        assert "sent 1 span; 1 still spooled" in result.out and len(healthy.spans) == 1
 
 
 def test_a_backend_that_takes_no_scores_is_no_lasting_problem(cli, send_to, otlp):
