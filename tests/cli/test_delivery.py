@@ -203,6 +203,24 @@ def test_flush_has_one_time_limit_and_no_silence_holds_up_another(
         assert "sent 1 span; 1 still spooled" in result.out and len(healthy.spans) == 1
 
 
+@pytest.mark.parametrize("variable", ["TURNTRACE_TENANTS", "TURNTRACE_REDACT"])
+@pytest.mark.parametrize(
+    ("module", "is_there"),
+    [
+        *((each, True) for each in ("shop", "shop.hooks", "shop.plain.hooks", "json.decoder", "os.path")),
+        *((each, False) for each in ("shpo", "shop.hoosk", "shop.hooks.json", ".shop")),
+    ],
+)
+def test_status_looks_for_the_apps_modules_without_running_them(variable, module, is_there, cli):
+    Path("shop/plain").mkdir(parents=True)
+    for name in ("__init__", "hooks", "plain/hooks"):
+        Path(f"shop/{name}.py").write_text("open('ran', 'w').close()")
+    os.environ[variable] = f"{module}:find"
+    problems = json.loads(cli("status", "--json").out)["problems"]
+    assert any(variable in each and module in each for each in problems) != is_there
+    assert not Path("ran").exists()
+
+
 def test_a_backend_that_takes_no_scores_is_no_lasting_problem(cli, send_to, otlp):
     send_to(otlp)
     otlp.fail(404, path="/logs", times=None)

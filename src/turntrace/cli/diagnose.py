@@ -28,6 +28,7 @@ def reasons(sources: Sources, settings: Settings, spool: list[SpoolSummary]) -> 
     yield from _destinations(sources, settings)
     yield from _packages(settings)
     yield from _files(settings)
+    yield from _modules(sources, settings)
     yield from _dotenv()
     for summary in spool:
         if summary.destination is None:
@@ -98,6 +99,19 @@ def _files(settings: Settings) -> Iterator[str]:
         problems: list[str] = []
         read_prices(settings.prices, problems.append)
         yield from problems
+
+
+def _modules(sources: Sources, settings: Settings) -> Iterator[str]:
+    for key, name, loss in (
+        ("tenants", settings.tenant_lookup, "no tenant's data is sent"),
+        ("redact", settings.redact, "content is dropped"),
+    ):
+        module = name.partition(":")[0] if isinstance(name, str) else None
+        if module and not installed.has_module(module):
+            yield (
+                f"{sources.find(key)} names the module {module}, which is neither installed "
+                f"nor in this folder; correct it, as {loss} unless the app can import it"
+            )
 
 
 def _dotenv() -> Iterator[str]:

@@ -1,9 +1,12 @@
 """What is installed in this Python: the SDKs that adapters serve, and other tracers."""
 
 import os
+import sys
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module, metadata
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -39,6 +42,17 @@ def versions() -> dict[str, str]:
         if about and "Name" in about and "Version" in about:
             found.setdefault(canonicalize_name(about["Name"]), about["Version"])
     return found
+
+
+def has_module(name: str) -> bool:
+    """Return whether a module is installed or in this folder. None of its code, or its packages', is run."""
+    top, *inner = name.split(".")
+    if name in sys.modules or not top:
+        return bool(top)
+    spec = PathFinder.find_spec(top, [os.getcwd(), *sys.path]) or find_spec(top)
+    for part in inner:  # Given the whole name, `find_spec` would import each package.
+        spec = spec and PathFinder.find_spec(part, [*(spec.submodule_search_locations or ())])
+    return spec is not None
 
 
 def sdks(disabled: frozenset[str]) -> Iterator[Sdk]:
