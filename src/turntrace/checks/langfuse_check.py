@@ -83,8 +83,9 @@ def project_of(destination: DestinationSettings, deadline: float) -> Project:
     endpoint, base = destination.traces, destination.base_url
     assert endpoint is not None
     answer = get(destination, "/projects", deadline)
-    if project := _project_in(answer):
-        return project
+    match answer.status, answer.json():
+        case 200, {"data": [{"id": str(project_id), "name": str(name)}, *_]}:
+            return Project(project_id, name)
     if answer.status in (401, 403) and "version" in get(destination, "/health", deadline).json():
         keys = endpoint.credentials_setting
         if answer.status == 403:
@@ -125,11 +126,4 @@ def _home_region(destination: DestinationSettings, deadline: float) -> str | Non
             answer = get(replace(destination, base_url=base, traces=public), "/projects", deadline)
             if answer.status in (200, 403) and answer.json():  # A firewall's 403 is not JSON.
                 return base
-    return None
-
-
-def _project_in(answer: Response) -> Project | None:
-    match answer.status, answer.json():
-        case 200, {"data": [{"id": str(project_id), "name": str(name)}, *_]}:
-            return Project(project_id, name)
     return None

@@ -106,14 +106,14 @@ class TenantDestinations:
             sender.finish_flush(exiting)
 
     def status(self) -> Delivery:
-        return total([self._closed, *self._statuses(list(self._open))])
+        return total([self._closed, *self._statuses()])
 
     def _is_large(self) -> bool:
         return sum(each.unsealed_bytes for each in self._open) >= MAX_UNSEALED_BYTES
 
-    def _statuses(self, destinations: list[RemoteDestination]) -> Iterable[Delivery]:
+    def _statuses(self) -> Iterable[Delivery]:
         # Two may share their senders, as when only the tenant's privacy has changed.
-        for each in {senders_of(each)[0]: each for each in destinations}.values():
+        for each in {senders_of(each)[0]: each for each in list(self._open)}.values():
             status = each.status()
             yield replace(status, error=status.error and f"{safe(str(each.settings.tenant))}: {status.error}")
 
@@ -132,13 +132,10 @@ class TenantDestinations:
         del self._busy[destination]
         if destination in self._closing:
             del self._closing[destination], self._open[destination]
-            if not any(senders_of(each)[0] is senders[0] for each in self._of_same_tenant(destination)):
+            if not any(each.senders["spans"] is senders[0] for each in self._open):
                 self._closed = total([self._closed, replace(destination.status(), error=None)])
                 for sender in senders:  # Until they are collected, a tenant that comes back gets them again.
                     sender.reset_counts()
-
-    def _of_same_tenant(self, destination: RemoteDestination) -> Iterable[RemoteDestination]:
-        return (each for each in self._open if each.settings.tenant == destination.settings.tenant)
 
     def _keep_caps(self) -> None:
         if self._unchecked_bytes > spool.MAX_BYTES / 32:

@@ -28,9 +28,6 @@ class TenantSettings(Struct, kw_only=True, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-USUAL = TenantSettings(destinations=None, privacy=None)
-
-
 def most_captured(sources: Sources) -> frozenset[str]:
     """Return the most that any entry could ask for, which must be kept until its tenant is known."""
     widest = _over(sources, Sources({"privacy": "full-debug"}, alone=True))
@@ -44,7 +41,7 @@ def credentials_in(entry: object) -> frozenset[str]:
 def read_entry(tenant: str, entry: object, process: Sources) -> TenantSettings:
     """Return the settings that a lookup's answer gives `tenant`."""
     if entry is None:
-        return USUAL
+        return TenantSettings(destinations=None, privacy=None)
     if not isinstance(entry, Mapping):
         return TenantSettings(problem=f"its entry is a {type(entry).__name__}, and not a mapping or None")
     own = Sources(entry, alone=True)
@@ -74,7 +71,10 @@ def read_entry(tenant: str, entry: object, process: Sources) -> TenantSettings:
         privacy = frozenset()
     metrics = None if is_off else destinations.metrics(sources, chosen)
     return TenantSettings(
-        destinations=tuple(_of_tenant(each, tenant) for each in chosen),
+        destinations=tuple(
+            replace(each, tenant=tenant, traces=_renamed(each.traces), logs=_renamed(each.logs))
+            for each in chosen
+        ),
         privacy=privacy,
         metrics=_renamed(metrics),
         credentials=endpoints.credentials(own),
@@ -98,12 +98,6 @@ def _over(process: Sources, own: Sources) -> Sources:
     merged.restrictions, merged.unknown = process.restrictions, own.unknown
     merged.problems = own.problems.copy()
     return merged
-
-
-def _of_tenant(destination: DestinationSettings, tenant: str) -> DestinationSettings:
-    return replace(
-        destination, tenant=tenant, traces=_renamed(destination.traces), logs=_renamed(destination.logs)
-    )
 
 
 def _renamed(endpoint: Endpoint | None) -> Endpoint | None:

@@ -1,6 +1,5 @@
 """The tenants' spool as a whole: the caps that they share, and who has data in it."""
 
-import heapq
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,10 +16,9 @@ def trim(directory: Path) -> int:
 
 def fair_share(sizes: list[int], max_total: int) -> int:
     """Return the largest limit on each of `sizes` that keeps their sum within `max_total`."""
-    left = sizes.copy()
-    heapq.heapify(left)
-    while left and left[0] * len(left) <= max_total:
-        max_total -= heapq.heappop(left)
+    left = sorted(sizes, reverse=True)
+    while left and left[-1] * len(left) <= max_total:
+        max_total -= left.pop()
     return max_total // len(left) if left else max(sizes, default=0)
 
 
