@@ -18,6 +18,7 @@ from tests.support import Reply, ToolCall, outline
 from tests.support.records import inside
 from turntrace.adapter import end, start
 from turntrace.records import Run, Tool
+from turntrace.util.runtime import runtime
 
 
 def app_provider(**options):
@@ -186,3 +187,16 @@ def test_the_app_destination_says_when_there_is_no_provider(ask, caplog):
     ask()
     assert not turntrace.flush(60)["app"].ok
     assert "no tracer provider" in caplog.text
+
+
+def test_status_survives_an_sdk_being_imported_meanwhile(captured, monkeypatch):
+    class Importing:
+        problem = None
+
+        @property
+        def active(self):  # As if another thread ran just now.
+            runtime.installations["late"] = self
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runtime, "installations", {"early": Importing()})
+        assert turntrace.status().enabled

@@ -48,7 +48,7 @@ def status() -> Status:
     disabled = pipeline.settings.disabled_adapters
     adapters = {
         name: each.problem or ("disabled" if name in disabled else "active")
-        for name, each in runtime.installations.items()
+        for name, each in runtime.installations.copy().items()  # Another thread may be importing an SDK.
         if each.active or each.problem
     }
     for client in UNTRACED_CLIENTS:
