@@ -55,6 +55,14 @@ def test_an_old_id_that_starts_with_the_words_does_not_hide_a_newer_trace():
     assert found.root.subject == "got 404"
 
 
+@pytest.mark.parametrize("ending", ["timed out", "ist zu groß"])
+def test_search_finds_the_last_words_of_a_long_text(ending):
+    other = span("invoke_agent other", prompt="a" * 2000 + ending[-1])
+    store([other, span("invoke_agent wanted", prompt="b" * 2000 + ending)])
+    found = search(Store(load_settings({}).directory), Filter(), 9, words=ending)
+    assert [each.root.subject for each in found] == ["wanted"]
+
+
 @pytest.mark.parametrize("seconds", [1, 500, 90_000, 10**8])
 def test_a_timeline_loses_no_cost_in_any_order(seconds):
     chance = random.Random(seconds)

@@ -88,7 +88,8 @@ class Store:
             data = Path(segment.path).read_bytes()
             is_ascii = all(map(str.isascii, texts))  # Then no decoding is needed, which is far quicker.
             data = data.lower() if is_ascii else data.decode(errors="replace").lower().encode()
-            return any(text.encode(errors="replace") in data for text in texts)
+            # A shared text's last byte is stored apart from the rest of it.
+            return any(text[:-1].encode(errors="replace") in data for text in texts)
         return False
 
     def find(self, id_start: str | None = None, with_scores: bool = False) -> StoredTrace | None:
