@@ -26,6 +26,7 @@ class ReplyReader(Generic[Event]):
     """Reads one reply. A subclass merges events into its unstreamed shape, which `conclude` then reads."""
 
     decode: Decoder[Event]
+    decode_body: Decoder[Event] | None = None  # Makes an event of a whole reply that has another shape.
     # With content off and the first token seen, only events that hold one of these are decoded. A
     # quote inside a JSON string is escaped, so the model's text cannot pass for a key. None: all are.
     marks: ClassVar[Sequence[re.Pattern[bytes]] | None] = None
@@ -54,7 +55,7 @@ class ReplyReader(Generic[Event]):
 
     def read_body(self, data: bytes) -> bool:
         """Take a whole reply. False if it could not be read."""
-        event = self.decode(data)
+        event = (self.decode_body or self.decode)(data)
         if event is not None:
             self.read_events([event])
         return event is not None

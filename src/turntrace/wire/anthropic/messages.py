@@ -9,7 +9,7 @@ from turntrace.model.calls import Request
 from turntrace.model.messages import Prompt, present
 from turntrace.wire.anthropic.blocks import Block, Refusal, parts_of, read_entry, read_system
 from turntrace.wire.anthropic.usage import Counts, note_usage
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Whole, Word, as_raw
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Translator, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.normalize import arguments_from
 from turntrace.wire.openai.content import read_tools
@@ -87,16 +87,12 @@ class _Event(Shape):
 
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
+    decode_body = Translator(_Message, lambda whole: _Event(message=whole))
     marks = marks_of(rb'message_(?:start|delta|stop)"', rb'use(?:"|_id":)', rb'rror":')
 
     def prepare(self) -> None:
         self._whole = _Message()
         self._blocks = StreamedBlocks(_fill)
-
-    def read_body(self, data: bytes) -> bool:
-        message = _Message.from_json(data)
-        self._whole = message or self._whole
-        return message is not None
 
     def has_content(self, event: _Event) -> bool:
         if block := event.content_block:

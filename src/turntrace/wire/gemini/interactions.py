@@ -8,7 +8,7 @@ from msgspec import Raw, field
 from turntrace.model.calls import ForcedTool, Request, first_given
 from turntrace.model.messages import Prompt, Text, Thinking
 from turntrace.wire.charges import tool_fees
-from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Tokens, Typed, Whole, Word, as_raw
+from turntrace.wire.decoding import ABSENT, Count, Decoder, Shape, Tokens, Translator, Whole, Word, as_raw
 from turntrace.wire.errors import Problem, note_problem
 from turntrace.wire.gemini.steps import Step, parts_of, read_entry
 from turntrace.wire.gemini.usage import Counts, Share
@@ -62,7 +62,8 @@ def read_request(path: str, body: Body) -> Request | None:
     )
 
 
-class _Uses(Typed):
+class _Uses(Shape):
+    type: Word = None
     count: Count = None
 
 
@@ -101,14 +102,12 @@ class _Event(Shape):
 
 class Reader(ReplyReader[_Event]):
     decode = Decoder(_Event)
+    decode_body = Translator(_Interaction, lambda whole: _Event(interaction=whole))
     marks = marks_of(rb'interaction":', rb'step":', rb'rror":')
 
     def prepare(self) -> None:
         self._whole = _Interaction()
         self._steps: dict[int | None, tuple[Step, list[Step]]] = {}
-
-    def read_body(self, data: bytes) -> bool:
-        return self._take(_Interaction.from_json(data))
 
     def has_content(self, event: _Event) -> bool:
         return bool(parts_of(event.step or event.delta))
@@ -120,7 +119,9 @@ class Reader(ReplyReader[_Event]):
             elif event.delta and (self.content or event.delta.is_error):
                 self._steps.setdefault(event.index, (Step("model_output"), []))[1].append(event.delta)
             elif event.interaction or event.error:
-                self._take(event.interaction)
+                if whole := event.interaction:
+                    self._whole, reply = whole, self.reply
+                    reply.id, reply.model = reply.id or whole.id or None, whole.model or reply.model
                 note_problem(self.reply, event.error)
 
     def conclude(self) -> None:
@@ -144,12 +145,6 @@ class Reader(ReplyReader[_Event]):
         self.note_parts(parts_of(steps))
         if self.content and steps:
             reply.raw = msgspec.json.encode(whole)
-
-    def _take(self, interaction: _Interaction | None) -> bool:
-        if interaction is not None:
-            self._whole, reply = interaction, self.reply
-            reply.id, reply.model = reply.id or interaction.id or None, interaction.model or reply.model
-        return interaction is not None
 
 
 def _is_of_a_tool(step: Step) -> bool:
