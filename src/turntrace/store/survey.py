@@ -93,7 +93,7 @@ class Survey:
         self.trace_ids: set[str] = set()
         self._used: set[str | None] = set()
         # By agent and set of tools: how many requests offered it, and their bytes.
-        self._offers: dict[tuple[str | None, str], list[int]] = defaultdict(lambda: [0, 0])
+        self._offers: dict[str | None, dict[str, list[int]]] = defaultdict(dict)
         self.problems = problems_in(self._traces(batches, keep))
 
     def _traces(self, batches: _Batches, keep: Filter) -> Iterator[tuple[str, list[Row]]]:
@@ -110,15 +110,11 @@ class Survey:
 
     def unused_tools(self) -> list[UnusedTools]:
         """Return each agent's unused tools, those that waste the most bytes first."""
-        offers = defaultdict(list)
-        for (agent, tool_set), (requests, size) in self._offers.items():
-            offers[agent].append((tool_sizes(tool_set), requests, size))
-        found = (each for agent, sets in offers.items() for each in self._unused_by(agent, sets))
+        found = (each for agent in self._offers for each in self._unused_by(agent))
         return sorted(found, key=lambda each: -sum(each.tool_bytes.values()))
 
-    def _unused_by(
-        self, agent: str | None, sets: list[tuple[dict[str, int], int, int]]
-    ) -> Iterator[UnusedTools]:
+    def _unused_by(self, agent: str | None) -> Iterator[UnusedTools]:
+        sets = [(tool_sizes(tools), count, size) for tools, (count, size) in self._offers[agent].items()]
         always = set.intersection(*(set(sizes) for sizes, _, _ in sets)) - self._used
         sent = {name: sum(sizes[name] * requests for sizes, requests, _ in sets) for name in sorted(always)}
         requests, size = sum(each[1] for each in sets), sum(each[2] for each in sets)
@@ -130,7 +126,7 @@ class Survey:
         if row.kind == "tool":
             self._used.add(row.subject)
         elif row.tool_set is not None and 0 <= row.tool_set < len(batch.tool_sets):
-            offer = self._offers[row.agent, batch.tool_sets[row.tool_set]]
+            offer = self._offers[row.agent].setdefault(batch.tool_sets[row.tool_set], [0, 0])
             offer[0] += 1
             offer[1] += row.request_bytes
             self._used.update(row.requested_tools)
