@@ -56,9 +56,9 @@ def _a_number(context: click.Context, parameter: click.Parameter, value: float) 
 
 
 def _trace_ids(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    from turntrace.cli import traces
+    from turntrace.cli.stored import UserStore
 
-    return traces.completions(start)
+    return [each for each in UserStore().latest_ids(20) if each.startswith(start)]
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

@@ -89,13 +89,9 @@ def _destination() -> DestinationSettings:
 def _in_langfuse_terms(
     session: str | None, user: str | None, since: int | None, until: int | None, errors_only: bool
 ) -> dict[str, Any]:
-    times = {"from_start_time": _time(since), "to_start_time": _time(until)}
+    start, end = (time_ns and datetime.fromtimestamp(time_ns / 1e9, UTC) for time_ns in (since, until))
     which = {"level": "ERROR"} if errors_only else {"is_root_observation": True}
-    return {"session_id": session, "user_id": user, **times, **which}
-
-
-def _time(time_ns: int | None) -> datetime | None:
-    return None if time_ns is None else datetime.fromtimestamp(time_ns / 1e9, UTC)
+    return {"session_id": session, "user_id": user, "from_start_time": start, "to_start_time": end, **which}
 
 
 class _Reader:

@@ -102,10 +102,6 @@ def _follow_listing(wanted: Filter, as_json: bool) -> None:
         console.print(line, soft_wrap=True)
 
 
-def completions(start: str) -> list[str]:
-    return [each for each in UserStore().latest_ids(20) if each.startswith(start)]
-
-
 def _changing() -> Iterator[tuple[Store, str, TraceSummary | None]]:
     """Yield each trace that finishes from now on, and with its summary each that waits for something new."""
     first = UserStore()

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from math import ceil, floor, log10
 from typing import Any
 
+from turntrace.render.findings import what_happened
 from turntrace.render.totals import cost_cell
 from turntrace.store.timeline import Timeline
 from turntrace.store.totals import Totals
 from turntrace.store.trace import StoredSpan, StoredTrace
-from turntrace.viewer.problems import cache_miss
 
 MAX_MODELS = 5  # The rest share one colour.
 _PARTS = {"cached": "Read from cache", "written": "Written to cache", "fresh": "Fresh"}
@@ -58,12 +58,13 @@ def context_chart(trace: StoredTrace) -> dict[str, Any] | None:
 
 def _context_bar(span: StoredSpan) -> dict[str, Any]:
     values = [span.cache_read, span.cache_write, span.totals.fresh_input]
+    miss = next((finding for finding in span.own_findings if finding.code == "cache_miss"), None)
     return {
         "span": span.id,
         "label": f"Call {span.turn:,}",
         "values": values,
         "texts": [f"{value:,}" if value else "" for value in values],
-        "alert": cache_miss(span),
+        "alert": miss and f"Cache miss: {what_happened(miss)}",
     }
 
 

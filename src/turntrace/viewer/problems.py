@@ -46,11 +46,6 @@ def span_problems(span: StoredSpan) -> list[dict[str, Any]]:
     return problems
 
 
-def cache_miss(span: StoredSpan) -> str | None:
-    misses = (finding for finding in span.own_findings if finding.code == "cache_miss")
-    return next((f"Cache miss: {what_happened(finding)}" for finding in misses), None)
-
-
 def trace_findings(trace: StoredTrace) -> list[dict[str, Any]]:
     """Return the findings merged by cause, the dearest first, each with the span where it first arose."""
     shown = []

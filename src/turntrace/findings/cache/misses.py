@@ -11,7 +11,7 @@ from turntrace.findings.answers import reply_sums_passes
 from turntrace.findings.cache import verdicts
 from turntrace.findings.cache.comparison import Comparison, Difference
 from turntrace.findings.cache.kept import Call, KeptCalls, agent_of, head_bytes
-from turntrace.findings.cache.prefix import FORMATS, Prefix, read_prefix
+from turntrace.findings.cache.prefix import FORMATS, read_prefix
 from turntrace.findings.cache.rules import STATED_CAUSES
 from turntrace.findings.cache.verdicts import CALLS_IN_A_ROW, Miss, readable_tokens, shortfall
 from turntrace.model import keys
@@ -94,7 +94,7 @@ class CacheMisses:
         self.kept.add(key, call, replacing=earlier)
         if not (earlier and falls_short and shortfall(call, readable_tokens(earlier, call))):
             return None
-        comparison = Comparison(_prefix_of(earlier), _prefix_of(call))
+        comparison = Comparison(read_prefix(earlier.api, earlier.body), read_prefix(call.api, call.body))
         if (miss := verdicts.between_conversations(earlier, call, comparison, has_cache)) is None:
             return None
         where = (miss.why.cause, miss.why.at)
@@ -153,8 +153,8 @@ def _judge_within(
         calls = [each for each in calls[:1] if candidates[each]]
     prefix = None
     for earlier in (each for each in calls[:MAX_COMPARISONS] if each.body):
-        prefix = prefix or _prefix_of(call)
-        comparison = Comparison(_prefix_of(earlier), prefix)
+        prefix = prefix or read_prefix(call.api, call.body)
+        comparison = Comparison(read_prefix(earlier.api, earlier.body), prefix)
         if verdicts.continues(earlier, call, comparison, candidates[earlier]):
             if earlier not in short_of:
                 return earlier, None
@@ -188,10 +188,6 @@ def _lists_of(generation: Generation, span: FinishedSpan) -> dict[Hashable, bool
 def _is_opening(request: Request) -> bool:
     """Return whether the request is too short to hold an answer and what followed it."""
     return not request.previous_response_id and len(request.prompt.history if request.prompt else ()) < 3
-
-
-def _prefix_of(call: Call) -> Prefix:
-    return read_prefix(call.api, call.body or b"")
 
 
 def _as_stated(stated: Difference, miss: Miss | None, call: Call, reply: Reply) -> Miss | None:

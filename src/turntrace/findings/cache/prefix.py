@@ -90,8 +90,8 @@ class Prefix(Struct, kw_only=True):
         return None
 
 
-def read_prefix(api: str, body: bytes) -> Prefix:
-    fields = read_object(body) or {}
+def read_prefix(api: str, body: bytes | None) -> Prefix:
+    fields = read_object(body or b"") or {}
     # A deferred tool stays out of the prompt until a search finds it.
     tools = [each for each in _elements(fields, _TOOLS) if not _DEFERRED.search(each.json)]
     system, messages = _elements(fields, _SYSTEM), _elements(fields, _MESSAGES)
