@@ -1,24 +1,21 @@
 """A trace as a tree of typed spans, which is what every renderer draws."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import astuple
 
 from turntrace.model import keys
+from turntrace.model.finish_reasons import Stop, stop_of
 from turntrace.model.finished import FinishedSpan
 from turntrace.store.index import Row, row_of, texts_in
 from turntrace.store.scores import StoredScore
 from turntrace.store.totals import Totals
 
-# Providers name these finish reasons in many ways: `length`, `MAX_TOKENS`, `content_filter`, `IMAGE_SAFETY`…
-_STOPS = {
-    "cut off at the token limit": "length|max_?(output_)?tokens|token_limit|context_window",
-    "stopped by a filter or refusal": (
-        "filter|refusal|safety|recitation|blocklist|prohibited|spii|guardrail|sensitive|armor|jailbreak|toxic"
-    ),
-    "ended early by the provider": "incomplete|malformed|unexpected|too_many|insufficient|language|^other$",
+_STOPS: dict[Stop, str] = {
+    "truncated": "cut off at the token limit",
+    "refused": "stopped by a filter or refusal",
+    "incomplete": "ended early by the provider",
 }
 VALUE_KEYS = _INPUT_VALUE, _OUTPUT_VALUE = "input.value", "output.value"
 _INPUTS = (keys.INPUT_MESSAGES, keys.TOOL_ARGUMENTS, keys.OBSERVATION_INPUT, _INPUT_VALUE)
@@ -101,7 +98,7 @@ def _typed(span: FinishedSpan) -> StoredSpan:
         return next((str(span.attributes[name]) for name in names if name in span.attributes), None)
 
     error_type, status, message = first(keys.ERROR_TYPE), first(keys.STATUS_CODE), span.status_message
-    reasons = [each.lower() for each in texts_in(span.attributes.get(keys.FINISH_REASONS))]
+    stops = set(map(stop_of, texts_in(span.attributes.get(keys.FINISH_REASONS))))
     return StoredSpan(  # type: ignore[misc]
         *astuple(row_of(span)),
         source=span,
@@ -110,7 +107,7 @@ def _typed(span: FinishedSpan) -> StoredSpan:
         call_id=first(keys.TOOL_CALL_ID),
         failure=[*filter(None, (error_type, status and f"HTTP {status}", first(keys.TERMINATED_BY)))],
         error_text="" if message == error_type else message.removeprefix(f"{error_type}: "),
-        stops=[stop for stop, names in _STOPS.items() if any(re.search(names, each) for each in reasons)],
+        stops=[text for stop, text in _STOPS.items() if stop in stops],
         cost_excludes=texts_in(span.attributes.get(keys.COST_EXCLUDES)),
         instructions=first(keys.SYSTEM_INSTRUCTIONS),
         input_text=first(*_INPUTS),
