@@ -121,3 +121,9 @@ def test_usage_and_status_date_the_price_list_and_name_the_models_that_it_lacks(
         )
         monkeypatch.setattr(price_list, "MAX_AGE_DAYS", -1)
         assert "so costs may be wrong: pip install -U" in " ".join(cli(command).out.split())
+
+
+def test_usage_names_no_unpriced_model_that_its_filter_leaves_out(cli):
+    store(trip(), [span("chat gpt-5", session="s2", input=10, output=5, cost=0.01)])
+    assert "No price for local-llama" in cli("usage", "--session", "s1").out
+    assert "No price for" not in cli("usage", "--session", "s2").out

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from turntrace.store.index import Row
+from turntrace.store.index import Filter, Row
 
 MAX_AGE_DAYS = 60
 MAX_NAMED_MODELS = 5
@@ -52,9 +52,9 @@ class UnpricedModels:
     def __init__(self) -> None:
         self._priced: dict[str, bool] = {}
 
-    def noted(self, rows: Iterable[Row], since_ns: int) -> Iterator[Row]:
+    def noted(self, rows: Iterable[Row], keep: Filter) -> Iterator[Row]:
         for row in rows:
-            if row.kind == "call" and row.subject and row.input is not None and row.start_ns >= since_ns:
+            if row.kind == "call" and row.subject and row.input is not None and keep.matches(row):
                 self._priced[row.subject] = row.cost is not None or self._priced.get(row.subject, False)
             yield row
 

@@ -27,6 +27,7 @@ from turntrace.settings.load import resolve
 from turntrace.settings.model import PRESETS, DestinationSettings, Settings
 from turntrace.settings.sources import CODE, Given, Sources
 from turntrace.store.files import MAX_STORE_BYTES, segments
+from turntrace.store.index import Filter
 from turntrace.store.reader import Store
 from turntrace.util import urls
 from turntrace.util.printable import safe
@@ -82,7 +83,8 @@ class _Status:
         self._store_bytes, unpriced, since_ns = 0, UnpricedModels(), time.time_ns() - _RECENT_NS
         with suppress(OSError):  # Among the problems.
             self._store_bytes = sum(segment.size for segment in segments(settings.directory))
-            deque(unpriced.noted(Store(settings.directory, since_ns).finished_rows(), since_ns), 0)
+            rows = Store(settings.directory, since_ns).finished_rows()
+            deque(unpriced.noted(rows, Filter(since_ns=since_ns)), 0)
         self._prices = PriceList.installed(unpriced.names())
 
     def as_json(self) -> dict[str, object]:

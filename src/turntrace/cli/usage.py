@@ -25,7 +25,7 @@ def report(by: list[str], since: int | None, whole: bool, as_json: bool, as_csv:
     store, keep = UserStore(since or 0), Filter(since_ns=since or 0, **labels)
     rows = chain.from_iterable(rows for _, rows in store.rows(with_progress(store.segments, "Reading")))
     unpriced = UnpricedModels()
-    groups = group_by(by, unpriced.noted(rows, since or 0), keep)
+    groups = group_by(by, unpriced.noted(rows, keep), keep)
     if not groups:
         kind = "tool" if "tool" in by else "model"
         which = " that match" if any(labels.values()) else " for that time" if since else ""
