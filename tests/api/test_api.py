@@ -91,6 +91,20 @@ def test_capture_sends_nothing_and_puts_tracing_back(ask, otlp, send_to):
     assert otlp.one().name == "chat outside"
 
 
+def test_capture_puts_tracing_back_when_its_last_wait_is_interrupted(ask, otlp, send_to):
+    send_to(otlp)
+    turntrace.instrument()
+
+    def interrupt(reason):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), turntrace.capture() as captured:
+        captured._read = interrupt
+    ask(model="outside")
+    turntrace.flush(60)
+    assert otlp.one().name == "chat outside"
+
+
 def test_a_disabled_adapter_records_nothing(ask):
     with turntrace.capture(disable="httpx") as captured:
         ask()

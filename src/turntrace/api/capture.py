@@ -76,11 +76,13 @@ def capture(**settings: Any) -> Iterator[Captured]:
     try:
         yield captured
     finally:
-        captured._read(FlushReason.EXIT)
-        worker.forget(pipeline)
-        was_started, earlier, runtime.capturing = before
-        runtime.use(earlier)
-        if was_started:
-            control.start()
-        else:
-            runtime.stop()
+        try:
+            captured._read(FlushReason.EXIT)
+        finally:  # A test's time limit or Ctrl-C may end the wait.
+            worker.forget(pipeline)
+            was_started, earlier, runtime.capturing = before
+            runtime.use(earlier)
+            if was_started:
+                control.start()
+            else:
+                runtime.stop()
