@@ -37,6 +37,8 @@ LAUNCHERS = {"claude_agent_sdk": ["sh", "integration/claude_agent_sdk/loopback-o
 # When genai-prices 0.0.73, the oldest that turntrace accepts, came out. Earlier days lack these packages.
 EARLIEST_PRICES = datetime.fromisoformat("2026-07-29T12:50Z")
 PRICES_PACKAGES = ("genai-prices", "httpx2", "httpcore2")
+# The MCP suite also needs OpenAI Agents, which did not accept MCP 2 before this day.
+EARLIEST_CUTOFFS = {"mcp": datetime.fromisoformat("2026-08-12T23:59Z")}
 # LiteLLM 1.106 imports mcp without requiring it, as Agno 2's workflows do FastAPI.
 UNDECLARED_DEPENDENCIES = {"google_adk": ["mcp"], "agno": ["fastapi"]}
 # Unlike the oldest and the latest, Pydantic AI 2.62 opens a stream inside its event iterator.
@@ -112,6 +114,7 @@ def passes(release, wheel, pytest_args):
     venv = VENVS / f"{release.suite}-{release.version}"
     log = VENVS / f"{venv.name}.log"
     cutoff = release.published + timedelta(days=1)
+    cutoff = max(cutoff, EARLIEST_CUTOFFS.get(release.suite, cutoff))
     prices_cutoff = max(cutoff, EARLIEST_PRICES)
     install = [
         *("uv", "pip", "install", "--python", venv, "--exclude-newer", cutoff.isoformat()),
