@@ -1,5 +1,7 @@
 """What holds in every scenario."""
 
+import re
+
 import pytest
 from genai_prices import Usage, calc_price
 
@@ -22,6 +24,8 @@ NOISE = (
     "never awaited",
     "never retrieved",
 )
+# Traced or not, openai's client complains if it happens to be collected under a later event loop.
+LATE_CLOSE = re.compile(r"never retrieved\nfuture: .*AsyncClient\.aclose.*Event loop is closed.*\nTraceback")
 
 
 @on(but=RECONFIGURING)
@@ -39,7 +43,7 @@ def test_we_print_nothing_and_cause_no_complaints(played):
     assert played.launch.warnings == []
     assert len(traced.stdout.splitlines()) == len(untraced.stdout.splitlines())
     for noise in NOISE:
-        assert traced.stderr.count(noise) <= untraced.stderr.count(noise), traced.stderr
+        assert LATE_CLOSE.sub("", traced.stderr).count(noise) <= untraced.stderr.count(noise), traced.stderr
 
 
 @on("labelled", "restarted")
