@@ -15,6 +15,8 @@ def reply_sums_passes(reply: Reply) -> bool:
 def stopped_by(request: Request, reply: Reply) -> Code | None:
     if reply.refused or reply.error_type in _FILTER_ERRORS:
         return "refused"
+    if reply.masked:
+        return None
     for stop in map(stop_of, reply.finish_reasons):
         # A classifier, a ping or a cache warmer asks for one token on purpose.
         if stop == "refused" or (stop == "truncated" and request.parameters.get("max_tokens") not in (0, 1)):

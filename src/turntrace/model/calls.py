@@ -147,6 +147,7 @@ class Reply(Struct, kw_only=True):
     pass_input: int | None = None
     gateway_cached: bool = False  # A gateway answered from its own cache, so no list price applies.
     refused: bool = False  # The model declined, though its finish reason does not say so.
+    masked: bool = False  # Its finish reason names a filter, but that only masked words of a whole answer.
     dimensions: int | None = None  # Of each embedding.
     service_tier: str | None = None  # As served: flex, priority, batch, fast…
     openai_tier: str | None = None  # The same in OpenAI's own word, the standard tier included.

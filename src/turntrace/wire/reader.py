@@ -11,6 +11,7 @@ from turntrace.wire.aws_frames import FrameReader
 from turntrace.wire.decoding import Decoder, read_list
 from turntrace.wire.errors import note_refusal
 from turntrace.wire.events import EventBatch, Splitter
+from turntrace.wire.guardrails import note_block
 from turntrace.wire.provider_tools import provider_tools
 
 Event = TypeVar("Event")
@@ -105,6 +106,8 @@ class ReplyReader(Generic[Event]):
             reply.complete = self.read_body(data)
             if self._has_vectors:
                 reply.dimensions = _dimensions_in(data)
+            else:
+                note_block(reply, data)
         self.conclude()
         # A whole reply with nothing but zeros was not billed, as when a gateway serves it from its cache.
         if not (reply.complete and reply.usage == Usage()):

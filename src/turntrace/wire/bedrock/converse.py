@@ -19,6 +19,7 @@ from turntrace.wire.bedrock.blocks import (
 )
 from turntrace.wire.charges import note_loop, tool_fees
 from turntrace.wire.decoding import ABSENT, CamelShape, Count, Decoder, Tokens, Whole, Word
+from turntrace.wire.guardrails import Trace
 from turntrace.wire.normalize import arguments_from, clamped, input_and_output, tier_of
 from turntrace.wire.reader import ReplyReader, marks_of
 from turntrace.wire.requests import CommonBody, SettingGroup, model_in
@@ -87,10 +88,6 @@ class _Output(CamelShape):
     message: Turn | None = None
 
 
-class _Trace(CamelShape):
-    guardrail: Raw = ABSENT
-
-
 class _Change(CamelShape):
     content_block_index: Whole = None
     start: Block | None = None
@@ -105,7 +102,7 @@ class _Event(CamelShape):
     usage: _Counts | None = None
     service_tier: _Tier | None = None
     performance_config: _Tier | None = None
-    trace: _Trace | None = None
+    trace: Trace | None = None
     content_block_start: _Change | None = None
     content_block_delta: _Change | None = None
     message_stop: "_Event | None" = None
@@ -119,6 +116,7 @@ class Reader(ReplyReader[_Event]):
     def prepare(self) -> None:
         self._whole = _Event()
         self._guarded = False
+        self._guard_actions: set[bytes] = set()
         self._blocks = StreamedBlocks(_fill)
 
     def has_content(self, event: _Event) -> bool:
@@ -136,12 +134,15 @@ class Reader(ReplyReader[_Event]):
             whole.stop_reason = event.stop_reason or whole.stop_reason
             whole.service_tier = event.service_tier or whole.service_tier
             whole.performance_config = event.performance_config or whole.performance_config
-            self._guarded |= bool(event.trace and event.trace.guardrail)
+            if event.trace and event.trace.guardrail:
+                self._guarded = True
+                self._guard_actions |= event.trace.actions()
 
     def conclude(self) -> None:
         reply, whole = self.reply, self._whole
         if whole.stop_reason:
             reply.finish_reasons, reply.complete = [whole.stop_reason], True
+        reply.masked = whole.stop_reason == "guardrail_intervened" and self._guard_actions == {b"ANONYMIZED"}
         reply.usage = _usage(whole.usage) or reply.usage
         tier, speed = whole.service_tier or _Tier(), whole.performance_config or _Tier()
         reply.service_tier = tier_of(tier.type) or tier_of(speed.latency)
