@@ -12,7 +12,7 @@ from integration.agent_framework.agent_framework_app import AgentFrameworkApp, I
 from integration.in_process import calling, of_type
 from tests.contract.app import Agent
 from tests.contract.scenarios import broken, lookup
-from tests.support import Reply, outline
+from tests.support import Reply, ToolCall, outline
 
 CHAT = "chat gpt-5-mini"
 ONE_TOOL = [CHAT, "  execute_tool lookup", CHAT]
@@ -105,6 +105,20 @@ def test_a_workflow_pauses_and_resumes_within_one_prompt(traced, run):
     paused, resumed = traced(main(), calling("lookup", city="Oslo"), "Sunny.")
     assert (paused.outcome, resumed.outcome, len(of_type(resumed, "tool"))) == ("paused", "ok", 1)
     assert paused["turntrace.prompt_number"] == resumed["turntrace.prompt_number"]
+
+
+@pytest.mark.parametrize("waits_for", ["approval", "the app"])
+def test_each_call_of_a_reply_that_waits_has_one_span(traced, run, waits_for):
+    if waits_for == "approval":
+        waiting = af.tool(lookup, name="book", approval_mode="always_require")
+    else:
+        waiting = af.FunctionTool(name="book", description="Book a trip.", func=None)
+    built = af.Agent(client=app.client(), name="assistant", tools=[waiting, lookup])
+    both = Reply(tool_calls=[ToolCall(name, {"city": "Oslo"}) for name in ("book", "lookup")])
+    (root,) = traced(run(built, "Go."), both)
+    outcomes = sorted((span["gen_ai.tool.name"], span.outcome) for span in root.children[0].children)
+    assert [name for name, _ in outcomes] == ["book", "lookup"]
+    assert (root.outcome, outcomes[0][1]) == ("paused", "paused")
 
 
 def test_each_turn_of_a_handoff_workflow_is_a_prompt(traced, run):

@@ -91,6 +91,16 @@ def test_over_responses_a_tool_stands_under_its_call_with_the_model_s_id(traces,
 
 
 @MODES
+def test_over_responses_a_waiting_tool_stands_under_its_call(traces, model, mode):
+    model.script = in_turn(Reply(tool_calls=[ToolCall("add", {"a": 1, "b": 2}, id="call_waiting")]))
+    drive(mode, agent_with(tool(requires_confirmation=True)(add), model=OpenAIResponses("gpt-5-mini")), "Go.")
+
+    (root,) = traces()
+    (waiting,) = root.children[0].children
+    assert (waiting["gen_ai.tool.call.id"], waiting.outcome) == ("call_waiting", "paused")
+
+
+@MODES
 def test_a_workflows_steps_hold_their_work(traces, model, mode):
     model.script = lambda request: Reply("Done.")
     both = Parallel(*(Step(name=name, agent=agent_with(name=name)) for name in "ab"))

@@ -11,10 +11,12 @@ from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.run import AgentRun
+from pydantic_ai.tools import Tool, ToolDefinition
+from pydantic_ai.toolsets import ExternalToolset
 from pydantic_ai.usage import RequestUsage
 
 from integration.in_process import calling
-from tests.support import Reply, outline
+from tests.support import Reply, ToolCall, outline
 
 RUN, CHAT = "invoke_agent assistant", "  chat gpt-5-mini"
 WITH_OWN_SPANS = """
@@ -149,6 +151,32 @@ def test_a_tool_that_asks_for_approval_pauses_with_its_run(traced, model):
     (root,) = traced(lambda: agent_with(erase, output_type=[str, DeferredToolRequests]).run("Go."))
     assert [span.outcome for span in root.walk()] == ["paused", "ok", "paused"]
     assert "output.value" not in root
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_each_deferred_call_has_one_span_whether_or_not_its_tool_began(traced, model, streamed):
+    def erase() -> str:
+        raise ApprovalRequired
+
+    async def main():
+        agent = agent_with(
+            erase,
+            Tool(erase, name="guarded", requires_approval=True),
+            toolsets=[ExternalToolset([ToolDefinition(name="external")])],
+            output_type=[str, DeferredToolRequests],
+            end_strategy="exhaustive",  # Or else an old release would skip `erase` in a stream.
+        )
+        if streamed:
+            async with agent.run_stream("Go.") as result:
+                await result.get_output()
+        else:
+            await agent.run("Go.")
+
+    names = ["erase", "external", "guarded"]
+    model.script = [Reply(tool_calls=[ToolCall(name) for name in names])]
+    (root,) = traced(main)
+    waiting = sorted((span["gen_ai.tool.name"], span.outcome) for span in root.children[0].children)
+    assert waiting == [(name, "paused") for name in names]
 
 
 @pytest.mark.parametrize("streamed", [False, True])

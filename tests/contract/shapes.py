@@ -168,7 +168,9 @@ def test_an_approved_tool_runs_once_and_nothing_fails(played):
 def test_waiting_for_approval_is_a_pause_within_one_prompt(played):
     paused, resumed = played.roots
     assert paused.outcome == "paused"
-    assert all(span.outcome == "paused" for span in paused.walk() if span.type == "tool")
+    (waiting,) = (span for span in paused.walk() if span.type == "tool")
+    assert (waiting.name, waiting.outcome) == ("execute_tool lookup", "paused")
+    assert waiting.parent.type == "generation"
     assert paused["turntrace.prompt_number"] == resumed["turntrace.prompt_number"]
     assert paused.get("session.id") == resumed.get("session.id")
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turntrace.adapter import (
@@ -10,6 +11,7 @@ from turntrace.adapter import (
     Call,
     Patch,
     current,
+    current_state,
     enclosing,
     end,
     is_a,
@@ -19,7 +21,28 @@ from turntrace.adapter import (
 )
 from turntrace.agents.agent_framework import models, runs
 from turntrace.agents.agent_framework.streams import now_or_streamed
+from turntrace.agents.pending_tools import record_waiting
+from turntrace.agents.reading import listed
 from turntrace.records import Generation, Run, Scope, Tool
+
+
+class _Batch(Struct):
+    not_begun: dict[int, Any]  # The tool calls of one reply, by identity.
+
+
+def start_batch(call: Call) -> Scope[_Batch] | None:
+    if enclosing(Run) is None:
+        return None
+    requests = (each for each in call.arg("function_calls") if each.type == "function_call")
+    ours = {id(each): each for each in requests if not getattr(each, "informational_only", False)}
+    return Scope(state=_Batch(ours))
+
+
+def finish_batch(scope: Scope[_Batch], result: Any) -> None:
+    """One call that needs approval, or the app's own answer, holds up the others too."""
+    if any(content.user_input_request for group in result[0] for content in listed(group)):
+        for request in scope.state.not_begun.values():
+            record_waiting(scope, request.name, request.call_id, request.arguments)
 
 
 def start_tool(call: Call) -> Tool | None:
@@ -27,6 +50,8 @@ def start_tool(call: Call) -> Tool | None:
     # A bare chat client's loop is inferred from its requests, tools included.
     if enclosing(Run) is None:
         return None
+    if batch := current_state(_Batch):
+        batch.not_begun.pop(id(request), None)
     if request.type != "function_call":
         request = request.function_call
         if request is None or not call.arg("function_call_content").approved:
@@ -73,6 +98,10 @@ _AGENTS = (
     f"{_WORKFLOWS}._agent:WorkflowAgent",
 )
 _WORKFLOW = Patch(f"{_WORKFLOWS}._workflow:Workflow.run", runs.start_workflow, runs.finish_workflow)
+_BATCHES = (
+    "agent_framework._tools:_try_execute_function_calls",
+    "agent_framework._tools:_try_execute_function_call_groups",
+)
 _GET_RESPONSE = "agent_framework._clients:BaseChatClient.get_response"
 
 ADAPTER = Adapter(
@@ -87,6 +116,7 @@ ADAPTER = Adapter(
             replace(_WORKFLOW, target=f"{_WORKFLOWS}._functional:FunctionalWorkflow.run", optional=True)
         ),
         Patch(f"{_WORKFLOWS}._functional:StepWrapper.__call__", runs.start_step, keep_output, optional=True),
+        Patch(_BATCHES, start_batch, finish_batch, optional=True),
         # Around the tool's middleware too, and so around handoffs and unknown tools.
         Patch(
             "agent_framework._tools:_auto_invoke_function", start_tool, finish_tool, raised=note_termination

@@ -5,10 +5,12 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
-from turntrace.adapter import Call, enclosing, end, is_a, start
+from turntrace.adapter import Call, enclosing, is_a
+from turntrace.agents.agno.work import models_call_id
 from turntrace.agents.labels import metadata_of
+from turntrace.agents.pending_tools import record_waiting
 from turntrace.agents.reading import field, listed, prompt_messages, text_in
-from turntrace.records import Identity, Run, Span, Tool
+from turntrace.records import Identity, Run, Span
 
 _LAST_EVENTS = {
     f"{kind}{ending}": status
@@ -132,10 +134,7 @@ def _conclude(run: Run[Progress], status: str, response: Any, event: Any) -> Non
             run.parent.outcome = "paused"
         for tool in getattr(response, "tools", None) or ():
             if tool.is_paused:
-                waiting = Tool(
-                    name=tool.tool_name, call_id=tool.tool_call_id, input=tool.tool_args, outcome="paused"
-                )
-                end(start(waiting, run))
+                record_waiting(run, tool.tool_name, models_call_id(tool.tool_call_id), tool.tool_args)
     elif status == "COMPLETED":
         run.outcome, run.output = "ok", response.content
         # A workflow's last step may give anything that it has gathered.

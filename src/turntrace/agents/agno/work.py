@@ -30,9 +30,12 @@ def start_tool(call: Call) -> Tool:
     return tool
 
 
+def models_call_id(agnos: str) -> str | None:
+    return _call_ids.get(agnos, agnos)
+
+
 def _tool(request: Any) -> Tool:
-    call_id = _call_ids.get(request.call_id, request.call_id)
-    return Tool(name=request.function.name, call_id=call_id, input=request.arguments)
+    return Tool(name=request.function.name, call_id=models_call_id(request.call_id), input=request.arguments)
 
 
 def note_exception(call: Call) -> None:
@@ -69,7 +72,7 @@ def finish_choosing_tools(scope: Scope[_ToolRequests], _: Any) -> None:
             _call_ids[each["id"]] = each["call_id"]
     for answer in scope.state.messages[scope.state.count_before :]:
         asked = next(each["function"] for each in asking.tool_calls if each.get("id") == answer.tool_call_id)
-        call_id = _call_ids.get(answer.tool_call_id, answer.tool_call_id)
+        call_id = models_call_id(answer.tool_call_id)
         tool = Tool(name=asked["name"], call_id=call_id, input=asked.get("arguments"))
         tool.output = answer.content
         tool.fail("invalid_tool_call")

@@ -18,6 +18,7 @@ from turntrace.agents.langgraph.runnables import (
     pass_command,
 )
 from turntrace.agents.langgraph.values import prompt_of, set_output
+from turntrace.agents.pending_tools import record_waiting
 from turntrace.agents.reading import field
 from turntrace.records import Run, Step, Tool
 
@@ -88,8 +89,17 @@ def start_tool(call: Call) -> Tool[ToolAttempts]:
     return Tool(name=name, call_id=call_id, input=given, declared=declared, state=ToolAttempts())
 
 
+def note_review(call: Call, error: BaseException) -> None:
+    """A review interrupts the graph before its tool node, so every call of the reply waits."""
+    if is_a(error, "GraphInterrupt") and (above := current()) is not None:
+        reply = next(each for each in reversed(call.arg("state")["messages"]) if is_a(each, "AIMessage"))
+        for asked in reply.tool_calls:
+            record_waiting(above, asked["name"], asked["id"], asked["args"])
+
+
 _NODE_RUNNERS = "langgraph.pregel._runner:run_with_retry,arun_with_retry"
 _TOOL_NODE = "langgraph.prebuilt.tool_node:ToolNode"
+_REVIEWER = "langchain.agents.middleware.human_in_the_loop:HumanInTheLoopMiddleware"
 _SUMMARIZER = "langchain.agents.middleware.summarization:SummarizationMiddleware"
 
 ADAPTER = Adapter(
@@ -105,6 +115,8 @@ ADAPTER = Adapter(
         Patch(_NODE_RUNNERS, start_node, finish_node, raised=pass_command, opaque=True),
         # Middleware, with its retries and refusals, runs inside these.
         Patch(f"{_TOOL_NODE}._run_one,_arun_one", start_tool, finish_tool, raised=pass_command),
+        # Its async twin calls this.
+        observe(f"{_REVIEWER}.after_model", raised=note_review, optional=True),
         # deepagents summarizes through these too.
         compaction(f"{_SUMMARIZER}._create_summary,_acreate_summary"),
         *RUNNABLE_PATCHES,

@@ -23,10 +23,15 @@ from turntrace.adapter import (
     log_event,
 )
 from turntrace.agents.labels import metadata_of
+from turntrace.agents.pending_tools import record_waiting
 from turntrace.agents.pydantic_ai.messages import mixes_roles, prompt_of, text_of
 from turntrace.agents.pydantic_ai.models import MODEL_PATCHES
 from turntrace.agents.pydantic_ai.runs import forget, parent_for, rejoin, rejoining, remember, run_of
 from turntrace.records import Identity, Run, Scope, Tool
+
+
+class _Paused(set[str | None]):
+    """A run's state: the ids of the calls whose tools began, and then asked to wait."""
 
 
 def start_run(call: Call) -> Run | Scope:
@@ -44,6 +49,7 @@ def start_run(call: Call) -> Run | Scope:
         ids=Identity(session_id=None if given == "new" else given),
         resumed=prompt is None and bool(history),
         mixed_roles=capturing() and any(mixes_roles(each, first=not n) for n, each in enumerate(history)),
+        state=_Paused(),
     )
 
 
@@ -71,6 +77,10 @@ def finish_run(run: Run | Scope, agent_run: Any) -> None:
         run.outcome = "cancelled"  # The app left the block before the answer.
     elif is_a(result.output, "DeferredToolRequests", "PendingModelResponse"):
         run.outcome = "paused"
+        if is_a(result.output, "DeferredToolRequests"):
+            for asked in (*result.output.approvals, *result.output.calls):
+                if asked.tool_call_id not in (run.state_as(_Paused) or ()):
+                    record_waiting(run, asked.tool_name, asked.tool_call_id, asked.args)
     elif isinstance(run, Run):
         run.output = result.output
 
@@ -115,6 +125,8 @@ def tool_raised(tool: Tool, error: BaseException) -> None:
     """A failure that goes back to the model comes wrapped."""
     if is_a(error, "ToolRetryError", "ToolFailedError"):
         tool.fail(type(error.__cause__ or error).__name__, str(error))
+    elif tool.outcome == "paused" and tool.run and (paused := tool.run.state_as(_Paused)) is not None:
+        paused.add(tool.call_id)
 
 
 _GRAPH = "pydantic_ai._agent_graph"
