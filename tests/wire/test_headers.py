@@ -2,7 +2,8 @@ import pytest
 
 from tests.wire.samples import encoded
 from turntrace import wire
-from turntrace.wire.headers import note_headers
+from turntrace.model.calls import filled_in
+from turntrace.wire.formats import FORMATS
 
 
 @pytest.mark.parametrize(
@@ -18,6 +19,6 @@ def test_bedrocks_headers_supply_only_the_counts_that_the_body_lacks(in_body, ou
     reader = wire.reply_reader("bedrock.converse", "application/json", 200, content=False)
     reader.feed([encoded({"stopReason": "end_turn", "usage": in_body})], [1])
     reply = reader.finish()
-    headers = {"X-Amzn-Bedrock-Input-Token-Count": "31", "X-Amzn-Bedrock-Output-Token-Count": output_header}
-    note_headers(reply, headers)
+    headers = {"x-amzn-bedrock-input-token-count": "31", "x-amzn-bedrock-output-token-count": output_header}
+    reply.usage = filled_in(reply.usage, FORMATS["bedrock.invoke"].header_usage("/model/m/invoke", headers))
     assert (reply.usage.input, reply.usage.output, reply.usage.unstated) == expected

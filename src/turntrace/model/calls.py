@@ -89,6 +89,16 @@ def possible_usage(usage: Usage | None) -> Usage | None:
     return usage
 
 
+def filled_in(usage: Usage | None, fallback: Usage | None) -> Usage | None:
+    """Take from `fallback` the counts that `usage` lacks, as when a guardrail rewrites Nova's reply."""
+    if usage is None or fallback is None:
+        return usage or fallback
+    for name in usage.unstated:
+        setattr(usage, name, getattr(fallback, name))
+    usage.unstated = tuple(name for name in usage.unstated if not getattr(usage, name))
+    return usage
+
+
 class Iteration(Struct, kw_only=True):
     """One model pass inside a call. Each falls in a long-context price tier of its own."""
 

@@ -2,7 +2,7 @@
 
 from turntrace import wire
 from turntrace.model import keys
-from turntrace.model.calls import Reply, Request
+from turntrace.model.calls import Reply, Request, filled_in
 from turntrace.pipeline import background
 from turntrace.privacy import tool_names
 from turntrace.records import Generation
@@ -40,7 +40,7 @@ def finish(generation: Generation) -> None:
     reply = generation.reply or Reply()
     if exchange.reader is not None and not generation.silent:
         from_headers, reply = reply.usage, exchange.reader.finish()
-        reply.usage = reply.usage or from_headers
+        reply.usage = filled_in(reply.usage, from_headers)
     if exchange.headers is not None:
         with guard("reading a reply's headers"):
             note_headers(reply, exchange.headers)

@@ -1,21 +1,19 @@
-"""What gateways and Bedrock say of a call's cost and tokens in their response headers."""
+"""What gateways and Bedrock say of a call's cost in their response headers."""
 
 import re
 from collections.abc import Mapping
 
-from turntrace.model.calls import MAX_CALL_TOKENS, Reply, Usage
+from turntrace.model.calls import Reply
 from turntrace.model.exchange import raw_headers
 from turntrace.wire.decoding import Decoder, Dollars
 from turntrace.wire.normalize import tier_of
 
 _COST = b"x-litellm-response-cost"
 _TIERS = (b"x-amzn-bedrock-service-tier", b"x-amzn-bedrock-performanceconfig-latency")
-_COUNTS = {b"x-amzn-bedrock-input-token-count": "input", b"x-amzn-bedrock-output-token-count": "output"}
 # Cloudflare, Helicone, Portkey, OpenRouter, Braintrust and Kong each name this header in their own way.
 _CACHE_STATUS = re.compile(rb"(?!.*(prompt|prefix|kv)).*cached?(-status)?")
 _HIT = re.compile(rb"(?i)\s*(semantic )?hit\b")
 _ONLY_ON_A_HIT = b"x-litellm-cache-key"
-_read_count: Decoder[int] = Decoder(int)
 _read_dollars: Decoder[Dollars] = Decoder(Dollars)
 
 
@@ -29,12 +27,3 @@ def note_headers(reply: Reply, headers: Mapping[str, str]) -> None:
             reply.cost = _read_dollars(value) or reply.cost
         elif name in _TIERS:
             reply.service_tier = reply.service_tier or tier_of(value.decode(errors="replace"))
-        elif name in _COUNTS and reply.usage is not None:
-            _fill_in(reply.usage, _COUNTS[name], _read_count(value))
-
-
-def _fill_in(usage: Usage, bucket: str, count: int | None) -> None:
-    """Supply a count that the body lacks, as when a guardrail rewrites Nova's reply."""
-    if bucket in usage.unstated and count is not None and 0 < count <= MAX_CALL_TOKENS:
-        setattr(usage, bucket, count)
-        usage.unstated = tuple(each for each in usage.unstated if each != bucket)
