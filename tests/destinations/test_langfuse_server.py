@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -12,6 +13,7 @@ from tests.destinations.test_langfuse import routes, score, step, trace
 from tests.support import Langfuse
 from turntrace.adapter import AS_LABELLED, end, log_event, start
 from turntrace.checks.trial import probe
+from turntrace.destinations.delivery.client import Client
 from turntrace.destinations.delivery.spool import folders_of
 from turntrace.destinations.langfuse import events
 from turntrace.destinations.langfuse import spans as routing
@@ -76,6 +78,19 @@ def test_a_late_answer_is_awaited_past_the_timeout_and_past_silence_at_exit(lang
     threading.Timer(1.5, answer.set).start()
     result = destination.wait(60, FlushReason.EXIT)
     assert (result.sent, result.failures, len(langfuse.spans)) == (1, 0, 1)
+
+
+def test_exit_waits_until_a_late_answer_is_recorded(langfuse, impatient, monkeypatch):
+    request = Client.request
+
+    def then_stall(*args, **kwargs):
+        response = request(*args, **kwargs)
+        time.sleep(0.8)  # As when the sender's thread is not scheduled.
+        return response
+
+    monkeypatch.setattr(Client, "request", then_stall)
+    result = flush(destination_for(langfuse), step(), exiting=True)
+    assert (result.sent, result.spooled) == (1, 0)
 
 
 def test_a_batch_that_is_never_answered_is_kept_and_retried(langfuse, monkeypatch):

@@ -26,7 +26,7 @@ class Client:
         self.endpoint = endpoint
         self.deadline = math.inf  # Cuts the endpoint's own time limit short.
         self.uploaded_at = 0.0  # When a piece of a long body last went out.
-        self.awaited_until = 0.0  # Set while it waits longer for the answer to a request that is out.
+        self.awaited_until = 0.0  # Set to wait longer for an answer. The sender clears it.
         self._max_answer_bytes = max_answer_bytes
         self._connection: Connection | None = None
         self._fresh_until = 0.0
@@ -100,8 +100,6 @@ class Client:
                 return self._exchange(method, url, body, headers, deadline, answer_timeout)
             connected = connection is not None
             raise RequestFailed(_describe(error, url, connected), connected=connected) from None
-        finally:
-            self.awaited_until = 0.0
 
     def _send(self, connection: Connection, head: bytes, body: bytes) -> bool:
         """Return False if the server hung up before it had all of the request. Its answer still counts."""

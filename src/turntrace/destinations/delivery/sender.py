@@ -161,6 +161,8 @@ class Sender:
             outcome = Failure("an internal error", "unknown", tries=1)
         finally:
             self._changed.acquire()
+            # Only under the lock, or exit could give up on an accepted batch and leave it to be sent twice.
+            self.uploader.client.awaited_until = 0.0
             if self._registry is runtime.senders:
                 self._apply(outcome, batches, data)
 
